@@ -1,0 +1,16 @@
+# The language, warnings and sanitizers of every target in this directory and below.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(
+  -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wshadow -Wcast-qual -Wformat=2 -Wundef
+  -Wstrict-prototypes -Wmissing-prototypes -Wdouble-promotion -Wvla -Wno-missing-field-initializers)
+if(SA2A_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SA2A_SANITIZE)
+  add_compile_options(-fsanitize=${SA2A_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SA2A_SANITIZE})
+endif()

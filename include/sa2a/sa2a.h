@@ -1,0 +1,402 @@
+/* sa2a: a sparse all-to-all collective.
+ *
+ * Each rank streams chunks of any size to a few others and receives theirs in order.
+ *
+ * Unless a declaration says otherwise, a call
+ *   - may come from any thread, and does not block;
+ *   - keeps none of the pointers that it is given, and writes its outputs only on SA2A_OK;
+ *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
+ *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
+ * A timeout is in milliseconds: 0 makes one progress pass, and SA2A_FOREVER has no limit.
+ * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default. */
+#ifndef SA2A_SA2A_H
+#define SA2A_SA2A_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SA2A_API __attribute__((visibility("default")))
+
+typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
+typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */
+typedef struct sa2a_writer sa2a_writer_t;     /* writes chunks in place for one destination */
+typedef struct sa2a_batch sa2a_batch_t;       /* consecutive chunks from one source */
+typedef struct sa2a_buffer sa2a_buffer_t;     /* a pool buffer, or a retained chunk */
+
+enum {
+    SA2A_FOREVER = -1,
+    SA2A_ANY_SOURCE = -1,
+    SA2A_ANY_PEER = -1,
+    SA2A_MAX_RANKS = 1 << 24,
+    SA2A_MAX_META_LEN = (1 << 23) - 1,
+    SA2A_MAX_CHUNK_BITS = 40, /* a payload is shorter than 2^40 bytes */
+    SA2A_MAX_ALIGNMENT = 256
+};
+
+/* ---- Statuses and errors ---- */
+
+typedef enum sa2a_status {
+    SA2A_OK = 0,
+    SA2A_END = 1,     /* everything has arrived and has been read */
+    SA2A_AGAIN = 2,   /* a streaming exchange has no room now; nothing changed */
+    SA2A_TIMEOUT = 3, /* the time ran out; nothing changed */
+
+    SA2A_ERR_INVALID = -1,     /* a bad argument or setting */
+    SA2A_ERR_STATE = -2,       /* the call is out of order */
+    SA2A_ERR_NO_MEMORY = -3,   /* an allocation failed */
+    SA2A_ERR_LIMIT = -4,       /* a holding exchange passed the memory limit, here or at a peer */
+    SA2A_ERR_CANCELLED = -5,   /* this rank or a peer cancelled, or discarded the op id */
+    SA2A_ERR_PEER = -6,        /* a peer died, fell silent or left */
+    SA2A_ERR_MISMATCH = -7,    /* two ranks disagree on a mode or a version */
+    SA2A_ERR_PROTOCOL = -8,    /* a peer sent something malformed */
+    SA2A_ERR_UNSUPPORTED = -9, /* not built in, or not present here */
+    SA2A_ERR_SYSTEM = -10      /* the system, the transport or the launcher refused */
+} sa2a_status_t;
+
+typedef struct sa2a_error {
+    sa2a_status_t status;
+    int peer;       /* the rank at fault, or -1 */
+    char text[248]; /* one line that names the cause */
+} sa2a_error_t;
+
+/* Returns "major.minor.patch". */
+SA2A_API const char *sa2a_version(void);
+
+/* Returns a few static words for `status`. */
+SA2A_API const char *sa2a_status_string(sa2a_status_t status);
+
+/* Describes this thread's latest error or SA2A_TIMEOUT. Valid until its next call. */
+SA2A_API const sa2a_error_t *sa2a_last_error(void);
+
+/* Parses a size as the settings do: "4096", "16M", "16MiB", "1g". Units are powers of 1024. */
+SA2A_API sa2a_status_t sa2a_parse_size(const char *text, uint64_t *bytes_p);
+
+/* ---- Communicators ---- */
+
+typedef enum sa2a_bootstrap {
+    SA2A_BOOTSTRAP_LAUNCHER = 0, /* ask PMIx; with no launcher, a job of one rank */
+    SA2A_BOOTSTRAP_ALLGATHER,    /* `rank`, `n_ranks` and `allgather` are given */
+    SA2A_BOOTSTRAP_MANUAL        /* `rank` and `n_ranks` are given; see sa2a_comm_set_peer() */
+} sa2a_bootstrap_t;
+
+typedef enum sa2a_transport { SA2A_TRANSPORT_UCX = 1 } sa2a_transport_t;
+typedef enum sa2a_progress { SA2A_PROGRESS_THREAD = 1, SA2A_PROGRESS_CALLER } sa2a_progress_t;
+typedef enum sa2a_switch { SA2A_OFF = 1, SA2A_ON } sa2a_switch_t;
+
+typedef enum sa2a_log_level {
+    SA2A_LOG_ERROR = 1,
+    SA2A_LOG_WARN,
+    SA2A_LOG_INFO,
+    SA2A_LOG_DEBUG
+} sa2a_log_level_t;
+
+/* Receives one line, with no newline, on any thread. Must not call sa2a. */
+typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line);
+
+/* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
+typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
+
+typedef struct sa2a_comm_params {
+    size_t struct_size;
+    sa2a_bootstrap_t bootstrap;
+    int rank;
+    int n_ranks;
+
+    /* Settings. One that is zero comes from the variable named beside it, or has its default. */
+    sa2a_transport_t transport; /* SA2A_TRANSPORT */
+    sa2a_progress_t progress;   /* SA2A_PROGRESS */
+    sa2a_switch_t share;        /* SA2A_SHARE */
+    sa2a_log_level_t log_level; /* SA2A_LOG_LEVEL */
+    uint32_t spin_us;           /* SA2A_SPIN_US */
+    uint32_t peer_timeout_ms;   /* SA2A_PEER_TIMEOUT_MS */
+    uint32_t launch_timeout_ms; /* SA2A_LAUNCH_TIMEOUT_MS */
+    uint64_t memory_limit;      /* SA2A_MEMORY_LIMIT, in bytes */
+
+    sa2a_allgather_fn allgather; /* called only during creation */
+    void *allgather_arg;
+    sa2a_log_fn log; /* NULL: silence, or stderr if a log level is set */
+    void *log_arg;
+} sa2a_comm_params_t;
+
+/* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
+ * it blocks until all have. SA2A_ERR_UNSUPPORTED: no UCX, or a launcher without PMIx.
+ * SA2A_ERR_SYSTEM, SA2A_ERR_PEER, SA2A_ERR_MISMATCH: this rank or another could not join. */
+SA2A_API sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p);
+
+/* Makes a job of `n_ranks` inside this process and fills `comms[0..n_ranks)`. The ranks share one
+ * progress thread, and a wait on any of them drives them all. Close each one. `params` may be
+ * NULL; its bootstrap fields are ignored. */
+SA2A_API sa2a_status_t sa2a_comm_create_loopback(const sa2a_comm_params_t *params, int n_ranks,
+                                                 sa2a_comm_t **comms);
+
+/* Cancels unfinished exchanges, waits until peers have what was sent, and frees the communicator,
+ * whatever it returns. Exchanges, batches and buffers stay valid until destroyed or released.
+ * Overlaps no other call on `comm`; SA2A_ERR_STATE, and no effect, from a callback.
+ * SA2A_TIMEOUT: a peer did not acknowledge in time, and may see this rank as failed. */
+SA2A_API sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms);
+
+SA2A_API int sa2a_comm_rank(const sa2a_comm_t *comm);
+SA2A_API int sa2a_comm_size(const sa2a_comm_t *comm);
+
+/* Gives the bytes that peers need to reach this rank, valid until it closes. They admit a process
+ * to the job, so show them to no one else. SA2A_ERR_UNSUPPORTED on loopback. */
+SA2A_API sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_t *len_p);
+
+/* Sets a peer's address, at any time. Traffic between two ranks waits until each has the other's.
+ * A new address for a failed or closed peer replaces that rank; for a live one, SA2A_ERR_STATE.
+ * SA2A_ERR_MISMATCH: the address is of another wire version, rank or job size. */
+SA2A_API sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *address,
+                                          size_t len);
+
+/* Declares `peer` failed, as if it had died. `reason` may be NULL. */
+SA2A_API sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reason);
+
+/* Returns SA2A_OK unless `peer` is known to have failed; one that closed has not. Otherwise
+ * returns the failure and copies it to `error`, which may be NULL. */
+SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error);
+
+/* Promises never again to open the op ids `first` to `last`, both included. What has arrived for
+ * them is dropped, and their senders get SA2A_ERR_CANCELLED. Live exchanges go on. */
+SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last);
+
+/* Returns unused pool memory to the system. */
+SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
+
+/* ---- Exchanges ---- */
+
+typedef enum sa2a_exchange_flags {
+    SA2A_STREAMING = 1 << 0, /* bound memory by back-pressure; both ends of an edge must agree */
+    SA2A_DISCOVER = 1 << 1   /* sources are unknown; every rank of the job takes part */
+} sa2a_exchange_flags_t;
+
+/* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any
+ * call, sa2a_exchange_create() and sa2a_exchange_destroy() included, with no lock held.
+ * Must not block. May insert, extract, create and destroy. */
+typedef void (*sa2a_done_fn)(sa2a_exchange_t *ex, sa2a_status_t status, void *user);
+
+/* Called by the thread that extracts. Returns NULL for failure. */
+typedef void *(*sa2a_alloc_fn)(void *arg, size_t len, size_t alignment);
+
+/* Gives memory back to its owner, on any thread, with no lock held. Must not block. */
+typedef void (*sa2a_free_fn)(void *arg, void *data, size_t len);
+
+typedef struct sa2a_exchange_params {
+    size_t struct_size;
+    uint64_t op_id;  /* pairs this exchange with the peers' */
+    const int *dsts; /* in any order, each once; may include this rank */
+    size_t n_dsts;
+    const int *srcs; /* likewise; empty with SA2A_DISCOVER */
+    size_t n_srcs;
+    uint32_t flags;     /* of sa2a_exchange_flags_t */
+    uint32_t alignment; /* of payloads: a power of two, 8 by default; no less at a source */
+    sa2a_done_fn done;
+    void *user;
+    sa2a_alloc_fn alloc; /* with `free`: extract into this allocator's memory, at one copy */
+    sa2a_free_fn free;
+    void *alloc_arg;
+} sa2a_exchange_params_t;
+
+/* Starts a round. Local: it waits for nobody. On each edge, the nth exchange that sends with an op
+ * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded. */
+SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
+                                            sa2a_exchange_t **ex_p);
+
+/* Fails an unfinished exchange with SA2A_ERR_CANCELLED, wakes its waiters and tells the peers on
+ * its unfinished edges. Has no effect on one that is complete or has failed. */
+SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex);
+
+/* Cancels `ex` and frees it, with its open writers and unextracted chunks; NULL is ignored.
+ * Overlaps no other call on `ex`. Its callback has run when this returns. */
+SA2A_API void sa2a_exchange_destroy(sa2a_exchange_t *ex);
+
+SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
+
+/* Returns SA2A_OK once complete and SA2A_AGAIN until then, with no progress pass. Otherwise
+ * returns the failure and copies it to `error`, which may be NULL. */
+SA2A_API sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error);
+
+/* Writes up to `max` of the sources known so far, and returns how many there are. */
+SA2A_API size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max);
+
+/* Blocks until `ex` is complete and its callback has run: this rank has finished, every source has
+ * arrived, and no peer needs another call from it. SA2A_TIMEOUT names the peers still owed. */
+SA2A_API sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms);
+
+/* ---- Inserting ----
+ * A chunk is metadata, which is always copied, and a payload. Either may be empty. Each call here
+ * can return SA2A_AGAIN (streaming only), SA2A_ERR_STATE after finishing, or the exchange's
+ * failure. Unless it returns SA2A_OK, nothing was inserted and the memory is still the caller's. */
+
+typedef struct sa2a_segment {
+    const void *data;
+    size_t len;
+} sa2a_segment_t;
+
+/* Copies a chunk for `dst`. Small chunks are packed, and leave when their frame is full, on a
+ * flush, at the next call that waits or polls, or within milliseconds by the progress thread. */
+SA2A_API sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                   const void *data, size_t len);
+
+/* Like sa2a_insert(); the payload is the segments, joined. */
+SA2A_API sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta,
+                                          size_t meta_len, const sa2a_segment_t *segments,
+                                          size_t n_segments);
+
+/* Sends the first `len` bytes of `buffer`, which SA2A_OK takes from the caller. */
+SA2A_API sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,
+                                          size_t meta_len, sa2a_buffer_t *buffer, size_t len);
+
+/* Sends the caller's memory. After SA2A_OK it must stay unchanged until `release` runs, which it
+ * does exactly once: maybe inside this call, at the latest when the communicator closes. */
+SA2A_API sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta,
+                                           size_t meta_len, void *data, size_t len,
+                                           sa2a_free_fn release, void *arg);
+
+/* Sends every partly filled frame now, except those of writers. */
+SA2A_API sa2a_status_t sa2a_flush(sa2a_exchange_t *ex);
+
+/* Says that `dst` gets no more chunks. SA2A_ERR_STATE: said twice, or a writer for it is open. */
+SA2A_API sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst);
+
+/* Says that no destination gets more chunks. Required, also with no destinations or after
+ * finishing each. SA2A_ERR_STATE: said twice, or a writer is open. */
+SA2A_API sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex);
+
+/* ---- Writing in place ----
+ * A writer is used by one thread at a time, and takes no lock until its frame is full. Its chunks
+ * keep their order; between writers and inserts, order is that of their flushes. */
+
+SA2A_API sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p);
+
+/* Gives room for a payload of up to `max_len` bytes. Reserving again, flushing or closing drops an
+ * uncommitted reservation. SA2A_AGAIN flushes this writer; flush the others before blocking. */
+SA2A_API sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
+                                           size_t max_len, void **data_p);
+
+/* Makes the reservation a chunk with a payload of `len` bytes. SA2A_ERR_STATE: there is none. */
+SA2A_API sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len);
+
+/* Sends what is committed. */
+SA2A_API sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer);
+
+/* Flushes and frees the writer, whatever it returns. */
+SA2A_API sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer);
+
+/* Takes `len` bytes from the pool, aligned to SA2A_MAX_ALIGNMENT, to fill and insert. */
+SA2A_API sa2a_status_t sa2a_buffer_alloc(sa2a_comm_t *comm, size_t len, sa2a_buffer_t **buffer_p);
+
+/* The bytes of a buffer. Those of a retained chunk are read-only. */
+SA2A_API void *sa2a_buffer_data(const sa2a_buffer_t *buffer);
+SA2A_API size_t sa2a_buffer_len(const sa2a_buffer_t *buffer);
+
+/* Frees a buffer that was not inserted; NULL is ignored. */
+SA2A_API void sa2a_buffer_release(sa2a_buffer_t *buffer);
+
+/* ---- Reading ---- */
+
+typedef enum sa2a_memory_kind { SA2A_MEMORY_HOST = 0 } sa2a_memory_kind_t;
+
+/* A read-only view. The pointers are never NULL, and `meta` is aligned to 8. */
+typedef struct sa2a_chunk {
+    const void *meta;
+    size_t meta_len;
+    const void *data;
+    size_t len;
+    sa2a_memory_kind_t memory; /* where `data` is */
+    int device;                /* -1 for host memory */
+} sa2a_chunk_t;
+
+/* Blocks for the next batch of `src`, or of SA2A_ANY_SOURCE. SA2A_END: the source, or every one,
+ * is drained and whole. After a failure, what had arrived comes first, and then the error. */
+SA2A_API sa2a_status_t sa2a_extract(sa2a_exchange_t *ex, int src, int timeout_ms,
+                                    sa2a_batch_t **batch_p);
+
+SA2A_API int sa2a_batch_source(const sa2a_batch_t *batch);
+
+/* The number of chunks. Only a last batch can have none. */
+SA2A_API size_t sa2a_batch_count(const sa2a_batch_t *batch);
+
+/* Whether the source ends here. Each whole source has exactly one last batch. */
+SA2A_API bool sa2a_batch_is_last(const sa2a_batch_t *batch);
+
+/* Fills up to `max` views with the next chunks, `stride` bytes apart (sizeof(sa2a_chunk_t) for an
+ * array), and sets `*n_p`. One thread at a time. SA2A_END: all were read. SA2A_ERR_PROTOCOL: the
+ * frame is malformed, which fails its source. */
+SA2A_API sa2a_status_t sa2a_batch_read(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_t max,
+                                       size_t stride, size_t *n_p);
+
+/* Keeps a chunk of `batch` valid until `*buffer_p` is released, or inserted to forward it. */
+SA2A_API sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
+                                         sa2a_buffer_t **buffer_p);
+
+/* Ends the life of the batch's views, which outlast the exchange, the communicator and the sender
+ * until then. NULL is ignored. */
+SA2A_API void sa2a_batch_release(sa2a_batch_t *batch);
+
+/* ---- Polling and event loops ---- */
+
+typedef enum sa2a_events {
+    SA2A_READABLE = 1 << 0, /* a batch can be extracted */
+    SA2A_WRITABLE = 1 << 1, /* an insert that got SA2A_AGAIN is worth repeating */
+    SA2A_DONE = 1 << 2      /* complete or failed; reported whether asked for or not */
+} sa2a_events_t;
+
+/* Blocks until one of `events` holds, and gives those that do. `src` narrows SA2A_READABLE and
+ * `dst` narrows SA2A_WRITABLE to one rank; either can be SA2A_ANY_PEER. */
+SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
+                                          int timeout_ms, uint32_t *events_p);
+
+/* Makes one progress pass and runs the callbacks that are due. */
+SA2A_API sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm);
+
+/* Blocks until some exchange has new events, and gives it with the events that hold now. Each
+ * change is reported once, so extract until SA2A_TIMEOUT or SA2A_END. */
+SA2A_API sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms,
+                                            sa2a_exchange_t **ex_p, uint32_t *events_p);
+
+/* Gives a descriptor to poll for reading, which the communicator owns. When it is readable, call
+ * sa2a_comm_next_ready() with timeout 0 until that returns SA2A_TIMEOUT. */
+SA2A_API sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p);
+
+/* ---- Counters ---- */
+
+/* Bytes are those of frames: metadata, payload, padding and 8 more for each chunk. */
+typedef struct sa2a_peer_counters {
+    size_t struct_size;
+    uint64_t chunks_sent, chunks_received;
+    uint64_t bytes_sent, bytes_received;
+    uint64_t messages_sent, messages_received; /* control included */
+    uint64_t bytes_inline;                     /* sent inside a record */
+    uint64_t bytes_shared;                     /* sent with no copy */
+    uint64_t bytes_transport;                  /* sent through the transport */
+    uint64_t mappings_refused;                 /* slabs that could not be shared */
+} sa2a_peer_counters_t;
+
+typedef struct sa2a_comm_counters {
+    size_t struct_size;
+    uint64_t pool_bytes, pool_bytes_peak; /* mapped for the pool */
+    uint64_t used_bytes, used_bytes_peak; /* of those, in use */
+    uint64_t lent_bytes, lent_bytes_peak; /* of those, handed to peers and not yet released */
+    uint64_t held_bytes, held_bytes_peak; /* arrived and not yet extracted */
+    uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
+} sa2a_comm_counters_t;
+
+/* Fills the counters of one peer, or with SA2A_ANY_PEER their sums. */
+SA2A_API sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer,
+                                               sa2a_peer_counters_t *counters);
+
+SA2A_API sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_t *counters);
+
+/* Names the transport, "ucx" or "loopback", in a static string. */
+SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
