@@ -1,1 +1,43 @@
-add_subdirectory(programs)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion>=2.4)
+
+# sa2a_add_suite(<target> <source>...): a Criterion program that has the harness and the library.
+function(sa2a_add_suite target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE sa2a_test_support)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+# sa2a_add_run(<name> <target> [TIMEOUT s] [LABELS l...] [ENV name=value...] [ARGS a...]
+#              [NEEDS variable...]): one CTest run of a suite, disabled if a NEEDS variable is false.
+function(sa2a_add_run name target)
+  cmake_parse_arguments(PARSE_ARGV 2 run "" TIMEOUT "LABELS;ENV;ARGS;NEEDS")
+  if(NOT run_TIMEOUT)
+    set(run_TIMEOUT 600)
+  endif()
+  # One test at a time: each has several ranks of its own.
+  add_test(NAME ${name} COMMAND ${target} --jobs 1 ${run_ARGS})
+  list(APPEND run_ENV UCX_NET_DEVICES=lo)
+  set_tests_properties(${name} PROPERTIES
+    LABELS "${run_LABELS}" ENVIRONMENT "${run_ENV}" TIMEOUT ${run_TIMEOUT}
+    SKIP_REGULAR_EXPRESSION "Synthesis: Tested: 0 ")
+  foreach(need IN LISTS run_NEEDS)
+    if(NOT ${need})
+      set_tests_properties(${name} PROPERTIES DISABLED TRUE)
+    endif()
+  endforeach()
+endfunction()
+
+# The paths that bytes can take, as arguments of sa2a_add_run(). ThreadSanitizer cannot see into
+# UCX, so only loopback has the label `threaded`.
+set(SA2A_PATH_loopback ENV TEST_WORLD=loopback SA2A_SHARE=1 LABELS threaded)
+set(SA2A_PATH_loopback-copy ENV TEST_WORLD=loopback SA2A_SHARE=0 LABELS threaded)
+set(SA2A_PATH_ucx ENV TEST_WORLD=processes SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_ucx-copy ENV TEST_WORLD=processes SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_ucx-tcp ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=tcp NEEDS SA2A_UCX_FOUND)
+
+foreach(folder support contract api limits programs bench unit sim fault fuzz verbs cuda)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

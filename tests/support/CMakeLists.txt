@@ -1,0 +1,8 @@
+add_library(sa2a_test_support STATIC
+  board.c check.c counters.c crew.c flow.c pattern.c rank.c resident.c round.c timing.c world.c)
+target_include_directories(sa2a_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(sa2a_test_support PUBLIC sa2a::sa2a PkgConfig::CRITERION Threads::Threads)
+if(SA2A_SANITIZE)
+  target_compile_definitions(sa2a_test_support PUBLIC TEST_SANITIZED)
+  target_sources(sa2a_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/sanitizers.c)
+endif()

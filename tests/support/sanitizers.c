@@ -1,0 +1,40 @@
+/* Makes Criterion 2.4 and the sanitizers get along. Linked into every suite of a sanitized build.
+ */
+#include <stdlib.h>
+
+#if defined(__has_feature) && !defined(__SANITIZE_THREAD__)
+#if __has_feature(thread_sanitizer)
+#define __SANITIZE_THREAD__ 1
+#endif
+#endif
+
+const char *__asan_default_options(void);
+const char *__tsan_default_options(void);
+const char *__ubsan_default_options(void);
+
+/* Criterion ignores the exit status of a test that has already passed, which is how leaks and races
+ * are reported by default. It does notice a signal. */
+const char *__asan_default_options(void)
+{
+    return "abort_on_error=1";
+}
+
+const char *__tsan_default_options(void)
+{
+    return "halt_on_error=1:abort_on_error=1";
+}
+
+const char *__ubsan_default_options(void)
+{
+    return "print_stacktrace=1";
+}
+
+#if defined(__SANITIZE_THREAD__) && defined(__x86_64__)
+/* Criterion's sandbox maps its arenas at 0x200000000000 + rand_r() * 16 MiB, and ThreadSanitizer
+ * forbids nearly all of that range. These values land just above 0x550000000000, which it allows.
+ */
+int rand_r(unsigned *seed)
+{
+    return (int)(0x350000 + ++*seed % 0x1000);
+}
+#endif

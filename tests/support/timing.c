@@ -1,0 +1,41 @@
+#include "support/timing.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+int timing_scale(int ms)
+{
+    const char *text = getenv("TEST_TIME_SCALE");
+    if (text == NULL)
+        return ms;
+    char *end = NULL;
+    double scale = strtod(text, &end);
+    CHECK_THAT(*end == '\0' && scale > 0 && scale <= 1000,
+               "TEST_TIME_SCALE is \"%s\", not a number above 0 and up to 1000", text);
+    return (int)(scale * ms);
+}
+
+int64_t timing_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void sleep_us(long us)
+{
+    struct timespec left = {.tv_sec = us / 1000000, .tv_nsec = us % 1000000 * 1000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}
+
+void timing_pause(void)
+{
+    sleep_us(100);
+}
+
+void timing_sleep_ms(int ms)
+{
+    sleep_us(ms * 1000L);
+}
