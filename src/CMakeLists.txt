@@ -1,0 +1,42 @@
+# The objects are a target of their own, for the tests that reach below the public interface.
+add_library(sa2a_objects OBJECT
+  api/buffer.c api/comm.c api/counters.c api/create.c api/events.c api/exchange.c api/extract.c
+  api/insert.c api/params.c api/writer.c
+  coll/batch.c coll/budget.c coll/cause.c coll/coll.c coll/credit.c coll/describe.c coll/discard.c
+  coll/discovery.c coll/exchange.c coll/frame.c coll/match.c coll/outbox.c coll/peer_map.c
+  coll/postbox.c coll/source.c
+  comm/address.c comm/bootstrap.c comm/link.c comm/listen.c comm/liveness.c comm/net.c
+  comm/receive.c comm/record.c comm/send.c comm/share.c
+  comm/local/inlet.c comm/local/local.c comm/local/ring.c comm/local/socket.c
+  comm/loopback/loopback.c
+  memory/memfd.c memory/pool.c memory/slab.c
+  progress/engine.c progress/placement.c progress/sleep.c progress/thread.c progress/wait.c
+  util/base.c util/config.c util/error.c util/log.c util/system.c util/table.c)
+set_target_properties(sa2a_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
+target_compile_options(sa2a_objects PRIVATE -fno-semantic-interposition)
+target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+if(SA2A_UCX_FOUND)
+  target_sources(sa2a_objects PRIVATE comm/ucx/library.c comm/ucx/ucx.c comm/ucx/worker.c)
+  target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
+  target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_UCX)
+endif()
+include(comm/verbs/verbs.cmake OPTIONAL)
+if(SA2A_PMIX_FOUND)
+  target_sources(sa2a_objects PRIVATE comm/pmix.c)
+  target_link_libraries(sa2a_objects PUBLIC PkgConfig::SA2A_PMIX)
+  target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_PMIX)
+endif()
+if(SA2A_HWLOC_FOUND)
+  target_link_libraries(sa2a_objects PUBLIC PkgConfig::SA2A_HWLOC)
+  target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_HWLOC)
+endif()
+
+add_library(sa2a SHARED)
+add_library(sa2a::sa2a ALIAS sa2a)
+target_link_libraries(sa2a PRIVATE sa2a_objects)
+target_include_directories(sa2a PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(sa2a PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

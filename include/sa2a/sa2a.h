@@ -84,7 +84,7 @@ typedef enum sa2a_bootstrap {
     SA2A_BOOTSTRAP_MANUAL        /* `rank` and `n_ranks` are given; see sa2a_comm_set_peer() */
 } sa2a_bootstrap_t;
 
-typedef enum sa2a_transport { SA2A_TRANSPORT_UCX = 1 } sa2a_transport_t;
+typedef enum sa2a_transport { SA2A_TRANSPORT_UCX = 1, SA2A_TRANSPORT_VERBS } sa2a_transport_t;
 typedef enum sa2a_progress { SA2A_PROGRESS_THREAD = 1, SA2A_PROGRESS_CALLER } sa2a_progress_t;
 typedef enum sa2a_switch { SA2A_OFF = 1, SA2A_ON } sa2a_switch_t;
 
@@ -108,14 +108,17 @@ typedef struct sa2a_comm_params {
     int n_ranks;
 
     /* Settings. One that is zero comes from the variable named beside it, or has its default. */
-    sa2a_transport_t transport; /* SA2A_TRANSPORT */
-    sa2a_progress_t progress;   /* SA2A_PROGRESS */
-    sa2a_switch_t share;        /* SA2A_SHARE */
-    sa2a_log_level_t log_level; /* SA2A_LOG_LEVEL */
-    uint32_t spin_us;           /* SA2A_SPIN_US */
-    uint32_t peer_timeout_ms;   /* SA2A_PEER_TIMEOUT_MS */
-    uint32_t launch_timeout_ms; /* SA2A_LAUNCH_TIMEOUT_MS */
-    uint64_t memory_limit;      /* SA2A_MEMORY_LIMIT, in bytes */
+    sa2a_transport_t transport;  /* SA2A_TRANSPORT */
+    sa2a_progress_t progress;    /* SA2A_PROGRESS */
+    sa2a_switch_t share;         /* SA2A_SHARE */
+    sa2a_log_level_t log_level;  /* SA2A_LOG_LEVEL */
+    uint32_t spin_us;            /* SA2A_SPIN_US */
+    uint32_t peer_timeout_ms;    /* SA2A_PEER_TIMEOUT_MS */
+    uint32_t launch_timeout_ms;  /* SA2A_LAUNCH_TIMEOUT_MS */
+    uint64_t memory_limit;       /* SA2A_MEMORY_LIMIT, in bytes */
+    const char *verbs_device;    /* SA2A_VERBS_DEVICE */
+    const char *verbs_port;      /* SA2A_VERBS_PORT */
+    const char *verbs_gid_index; /* SA2A_VERBS_GID_INDEX */
 
     sa2a_allgather_fn allgather; /* called only during creation */
     void *allgather_arg;
@@ -284,7 +287,7 @@ SA2A_API sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len);
 /* Sends what is committed. */
 SA2A_API sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer);
 
-/* Flushes and frees the writer, whatever it returns. */
+/* Frees the writer, whatever it returns. What is committed leaves as an inserted chunk does. */
 SA2A_API sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer);
 
 /* Takes `len` bytes from the pool, aligned to SA2A_MAX_ALIGNMENT, to fill and insert. */
@@ -392,7 +395,7 @@ SA2A_API sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer,
 
 SA2A_API sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_t *counters);
 
-/* Names the transport, "ucx" or "loopback", in a static string. */
+/* Names the transport, "ucx", "verbs" or "loopback", in a static string. */
 SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
 
 #ifdef __cplusplus

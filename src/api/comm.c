@@ -1,0 +1,209 @@
+/* A communicator's life once it exists, and the calls about its peers. */
+#include "api/handles.h"
+#include "progress/thread.h"
+
+sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, bool in_process,
+                            sa2a_comm_t **comm_p)
+{
+    sa2a_comm_t *comm = malloc(sizeof(*comm));
+    if (comm == NULL)
+        return SA2A_FAIL_NO_MEMORY("a communicator");
+    *comm = (sa2a_comm_t){.engine = engine, .refs = 1, .ready_fd = -1, .user_fd = -1};
+    sa2a_list_init(&comm->ready);
+    sa2a_sink_t sink = sa2a_coll_init(&comm->coll, &comm->net, sa2a_event_hooks);
+    sa2a_net_init(&comm->net, engine, config, in_process, sink);
+    engine->refs++;
+    engine->n_open++;
+    *comm_p = comm;
+    return SA2A_OK;
+}
+
+static void trim(sa2a_comm_t *comm)
+{
+    sa2a_cache_trim(&comm->writer_cache);
+    sa2a_cache_trim(&comm->buffer_cache);
+    sa2a_cache_trim(&comm->foreign_cache);
+    sa2a_coll_trim(&comm->coll);
+    sa2a_net_trim(&comm->net);
+}
+
+void sa2a_comm_unref(sa2a_comm_t *comm)
+{
+    if (--comm->refs > 0)
+        return;
+    trim(comm);
+    sa2a_coll_cleanup(&comm->coll);
+    sa2a_net_cleanup(&comm->net);
+    comm->engine->refs--;
+    free(comm);
+}
+
+static bool nothing_wrapped(void *arg)
+{
+    return ((const sa2a_comm_t *)arg)->n_wrapped == 0;
+}
+
+void sa2a_comm_drop(sa2a_comm_t *comm)
+{
+    sa2a_engine_t *engine = comm->engine;
+    comm->net.closing = true;
+    sa2a_coll_close(&comm->coll);
+    sa2a_net_shut_down(&comm->net);
+
+    /* Every release is due now, but another thread may be in the middle of one. */
+    sa2a_engine_wait(engine, SA2A_FOREVER, nothing_wrapped, comm);
+    sa2a_engine_settle(engine);
+    if (--engine->n_open == 0)
+        sa2a_thread_stop(engine);
+    sa2a_close(&comm->user_fd);
+    sa2a_close(&comm->ready_fd);
+    trim(comm);
+    sa2a_comm_unref(comm);
+}
+
+static bool goodbyes_settled(void *arg)
+{
+    return sa2a_net_lingering_link(arg) == NULL;
+}
+
+sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
+{
+    if (comm == NULL)
+        return SA2A_OK;
+    if (sa2a_in_callback())
+        return SA2A_FAIL(SA2A_ERR_STATE, "a communicator cannot be closed from a callback");
+
+    sa2a_engine_t *engine = comm->engine;
+    sa2a_engine_enter(engine);
+    sa2a_coll_close(&comm->coll);
+    sa2a_net_say_goodbye(&comm->net);
+    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, &comm->net);
+    const sa2a_link_t *link = sa2a_net_lingering_link(&comm->net);
+    int silent_peer = link != NULL ? link->peer : -1;
+    sa2a_comm_drop(comm);
+    sa2a_engine_leave(engine);
+
+    if (silent_peer >= 0)
+        return SA2A_FAIL_PEER(SA2A_TIMEOUT, silent_peer,
+                              "rank %d did not acknowledge the close within %d ms", silent_peer,
+                              timeout_ms);
+    return SA2A_OK;
+}
+
+int sa2a_comm_rank(const sa2a_comm_t *comm)
+{
+    return comm != NULL ? comm->net.rank : -1;
+}
+
+int sa2a_comm_size(const sa2a_comm_t *comm)
+{
+    return comm != NULL ? comm->net.n_ranks : 0;
+}
+
+const char *sa2a_comm_transport(const sa2a_comm_t *comm)
+{
+    return comm != NULL ? comm->net.wide->ops->name : "";
+}
+
+sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role)
+{
+    if (rank < 0 || rank >= comm->net.n_ranks)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%s rank %d is out of range: the job has ranks 0 to %d",
+                         role, rank, comm->net.n_ranks - 1);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm)
+{
+    return comm->net.closing ? SA2A_FAIL(SA2A_ERR_STATE, "the communicator is closed") : SA2A_OK;
+}
+
+static sa2a_status_t check_has_addresses(const sa2a_comm_t *comm)
+{
+    if (comm->net.address == NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "loopback ranks have no addresses");
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_t *len_p)
+{
+    if (comm == NULL || address_p == NULL || len_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the outputs");
+    sa2a_status_t status = check_has_addresses(comm);
+    if (status == SA2A_OK) {
+        *address_p = comm->net.address;
+        *len_p = sa2a_address_len(comm->net.address);
+    }
+    return status;
+}
+
+sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *address, size_t len)
+{
+    if (comm == NULL || address == NULL)
+        return SA2A_FAIL_NULL("the communicator and the address");
+    sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
+    if (status != SA2A_OK || (status = check_has_addresses(comm)) != SA2A_OK)
+        return status;
+
+    sa2a_engine_enter(comm->engine);
+    status = sa2a_check_open(comm);
+    if (status == SA2A_OK)
+        status = sa2a_net_set_peer(&comm->net, peer, address, len);
+    return sa2a_leave(comm->engine, status);
+}
+
+sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reason)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
+    if (status != SA2A_OK)
+        return status;
+    if (peer == comm->net.rank)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d cannot declare itself failed", peer);
+
+    sa2a_link_t *link;
+    sa2a_engine_enter(comm->engine);
+    status = sa2a_check_open(comm);
+    if (status == SA2A_OK && (status = sa2a_net_link(&comm->net, peer, &link)) == SA2A_OK)
+        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d was declared failed by rank %d%s%s", peer,
+                       comm->net.rank, reason != NULL ? ": " : "", reason != NULL ? reason : "");
+    return sa2a_leave(comm->engine, status);
+}
+
+sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
+    if (status != SA2A_OK)
+        return status;
+
+    sa2a_engine_enter(comm->engine);
+    const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
+    if (link != NULL && link->state == SA2A_LINK_DOWN && !link->departed)
+        status = sa2a_error_repeat(&link->error);
+    if (status != SA2A_OK && error != NULL)
+        *error = link->error;
+    return sa2a_leave(comm->engine, status);
+}
+
+sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    if (first > last)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the first op id to discard is after the last");
+    sa2a_engine_enter(comm->engine);
+    return sa2a_leave(comm->engine, sa2a_coll_discard(&comm->coll, first, last));
+}
+
+sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    sa2a_engine_enter(comm->engine);
+    sa2a_engine_assist(comm->engine); /* releases do not wake a sleeping rank */
+    trim(comm);
+    return sa2a_leave(comm->engine, SA2A_OK);
+}

@@ -1,0 +1,143 @@
+/* Making communicators. */
+#include "api/handles.h"
+#include "comm/bootstrap.h"
+#include "comm/loopback/loopback.h"
+#include "progress/thread.h"
+
+static sa2a_status_t read_params(const sa2a_comm_params_t *given, sa2a_comm_params_t *params)
+{
+    *params = (sa2a_comm_params_t){.struct_size = sizeof(*params)};
+    return given != NULL ? sa2a_struct_read(given, params, sizeof(*params), "sa2a_comm_params_t")
+                         : SA2A_OK;
+}
+
+static sa2a_status_t check_size(int n_ranks)
+{
+    if (n_ranks < 1 || n_ranks > SA2A_MAX_RANKS)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a job has 1 to %d ranks, not %d", SA2A_MAX_RANKS,
+                         n_ranks);
+    return SA2A_OK;
+}
+
+/* Makes `n_comms` communicators on a new engine: a loopback group, or one rank that listens. */
+static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
+                            sa2a_comm_t **comms)
+{
+    sa2a_engine_t *engine;
+    sa2a_status_t status = sa2a_engine_create(config->params.spin_us, &engine);
+    if (status != SA2A_OK)
+        return status;
+
+    sa2a_engine_enter(engine);
+    sa2a_loopback_group_t *group = NULL;
+    int n_made = 0;
+    while (n_made < n_comms && status == SA2A_OK) {
+        if (in_process)
+            config->params.rank = n_made;
+        status = sa2a_comm_new(engine, config, in_process, &comms[n_made]);
+        if (status == SA2A_OK) {
+            sa2a_net_t *net = &comms[n_made++]->net;
+            status =
+                in_process ? sa2a_loopback_attach(net, &group, &net->wide) : sa2a_net_listen(net);
+        }
+    }
+    if (status == SA2A_OK && config->params.progress == SA2A_PROGRESS_THREAD)
+        status = sa2a_thread_start(engine, &config->log);
+
+    sa2a_error_t error = *sa2a_last_error();
+    while (status != SA2A_OK && n_made > 0) {
+        sa2a_comm_drop(comms[--n_made]);
+        comms[n_made] = NULL;
+    }
+    sa2a_error_repeat(&error);
+    engine->refs--;
+    return sa2a_leave(engine, status);
+}
+
+sa2a_status_t sa2a_comm_create_loopback(const sa2a_comm_params_t *params, int n_ranks,
+                                        sa2a_comm_t **comms)
+{
+    if (comms == NULL)
+        return SA2A_FAIL_NULL("the array of communicators");
+    sa2a_comm_params_t own;
+    sa2a_config_t config;
+    sa2a_status_t status = read_params(params, &own);
+    if (status != SA2A_OK || (status = check_size(n_ranks)) != SA2A_OK ||
+        (status = sa2a_config_read(&own, &config)) != SA2A_OK)
+        return status;
+    config.params.n_ranks = n_ranks;
+    return create(&config, true, n_ranks, comms);
+}
+
+/* Settles `rank`, `n_ranks` and `allgather`. A job that nobody launched has one rank. */
+static sa2a_status_t find_place(sa2a_comm_params_t *params, sa2a_launcher_t *launcher)
+{
+    if (params->bootstrap == SA2A_BOOTSTRAP_LAUNCHER) {
+        if (params->rank != 0 || params->n_ranks != 0 || params->allgather != NULL)
+            return SA2A_FAIL(
+                SA2A_ERR_INVALID,
+                "rank, n_ranks and allgather need `bootstrap` to say how they are used");
+        sa2a_status_t status = sa2a_launcher_open(launcher, params);
+        if (status != SA2A_OK)
+            return status;
+    } else if (params->bootstrap == SA2A_BOOTSTRAP_MANUAL) {
+        params->allgather = NULL;
+    } else if (params->bootstrap != SA2A_BOOTSTRAP_ALLGATHER) {
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%d is no kind of bootstrap", (int)params->bootstrap);
+    } else if (params->allgather == NULL) {
+        return SA2A_FAIL(SA2A_ERR_INVALID, "SA2A_BOOTSTRAP_ALLGATHER needs an allgather callback");
+    }
+
+    sa2a_status_t status = check_size(params->n_ranks);
+    if (status == SA2A_OK && (params->rank < 0 || params->rank >= params->n_ranks))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is out of range for a job of %d", params->rank,
+                         params->n_ranks);
+    return status;
+}
+
+/* Takes part in the gathering whatever `status` is, so that a rank's failure hangs no other. */
+static sa2a_status_t meet_peers(const sa2a_comm_params_t *params, sa2a_status_t status,
+                                sa2a_comm_t *comm)
+{
+    sa2a_roster_t roster;
+    status =
+        sa2a_roster_gather(params, status, status == SA2A_OK ? comm->net.address : NULL, &roster);
+    for (int peer = 0; peer < params->n_ranks && status == SA2A_OK; peer++) {
+        size_t len;
+        const void *address = sa2a_roster_address(&roster, peer, &len);
+        status = sa2a_comm_set_peer(comm, peer, address, len);
+    }
+    sa2a_roster_free(&roster);
+    return status;
+}
+
+sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p)
+{
+    if (comm_p == NULL)
+        return SA2A_FAIL_NULL("the output");
+    sa2a_comm_params_t own;
+    sa2a_launcher_t launcher = {0};
+    sa2a_status_t status = read_params(params, &own);
+    if (status != SA2A_OK || (status = find_place(&own, &launcher)) != SA2A_OK)
+        return status;
+
+    sa2a_config_t config;
+    sa2a_comm_t *comm = NULL;
+    bool alone = own.bootstrap == SA2A_BOOTSTRAP_LAUNCHER && own.n_ranks == 1;
+    status = sa2a_config_read(&own, &config);
+    if (status == SA2A_OK) {
+        launcher.timeout_ms = config.params.launch_timeout_ms;
+        status = create(&config, alone, 1, &comm);
+    }
+    if (!alone && own.allgather != NULL)
+        status = meet_peers(&own, status, comm);
+
+    if (status == SA2A_OK) {
+        *comm_p = comm;
+    } else if (comm != NULL) {
+        sa2a_error_t error = *sa2a_last_error();
+        sa2a_comm_close(comm, 0);
+        sa2a_error_repeat(&error);
+    }
+    return status;
+}

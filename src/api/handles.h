@@ -1,0 +1,133 @@
+/* What the public calls share. */
+#ifndef SA2A_API_HANDLES_H
+#define SA2A_API_HANDLES_H
+
+#include "coll/outbox.h"
+#include "coll/source.h"
+#include "util/error.h"
+
+/* Everything that the user holds keeps a reference, so it all outlives sa2a_comm_close(). */
+struct sa2a_comm {
+    sa2a_engine_t *engine;
+    size_t refs;
+    sa2a_coll_t coll;
+    sa2a_net_t net;
+
+    sa2a_list_t ready; /* exchanges with events not yet reported */
+    int ready_fd;      /* -1 until the user asks for a descriptor */
+    int user_fd;
+    bool ready_raised;
+
+    size_t n_wrapped; /* inserted buffers that are not yet released */
+    size_t n_stalled; /* edges */
+    uint64_t stalls_counted_ns;
+    uint64_t stalls, stall_ns;
+
+    sa2a_cache_t writer_cache, buffer_cache, foreign_cache;
+};
+
+struct sa2a_buffer {
+    sa2a_comm_t *comm;
+    sa2a_block_t *block;      /* holds `data` */
+    sa2a_block_t *meta_block; /* holds a retained chunk's metadata */
+    uint8_t *data;
+    size_t len;
+    bool fresh; /* from sa2a_buffer_alloc() */
+};
+
+#define SA2A_FAIL_NULL(pointer) \
+    SA2A_FAIL(SA2A_ERR_INVALID, "%s: %s must not be NULL", __func__, pointer)
+
+static inline sa2a_comm_t *sa2a_comm_of(sa2a_coll_t *coll)
+{
+    return SA2A_CONTAINER_OF(coll, sa2a_comm_t, coll);
+}
+
+static inline sa2a_engine_t *sa2a_engine_of(const sa2a_exchange_t *ex)
+{
+    return sa2a_comm_of(ex->coll)->engine;
+}
+
+/* Leaves the engine and returns `status`. The work and the callbacks that leaving runs can set the
+ * thread's last error, so the one that goes with `status` is put back. */
+static inline sa2a_status_t sa2a_leave(sa2a_engine_t *engine, sa2a_status_t status)
+{
+    if (status >= SA2A_OK && status != SA2A_TIMEOUT) {
+        sa2a_engine_leave(engine);
+    } else {
+        sa2a_error_t error = *sa2a_last_error();
+        sa2a_engine_leave(engine);
+        sa2a_error_repeat(&error);
+    }
+    return status;
+}
+
+/* comm.c */
+
+/* Makes an open communicator with no transport, on an engine that is entered. */
+sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, bool in_process,
+                            sa2a_comm_t **comm_p);
+
+/* Ends an open one with no goodbye, as a crash would, and drops the user's reference. */
+void sa2a_comm_drop(sa2a_comm_t *comm);
+
+void sa2a_comm_unref(sa2a_comm_t *comm);
+
+sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role);
+
+/* Returns SA2A_ERR_STATE once the communicator is closing. */
+sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm);
+
+/* params.c */
+
+/* Copies a struct that leads with its size into one of `size` bytes. Fields that the caller's lacks
+ * are zero; fields that this library lacks must be. */
+sa2a_status_t sa2a_struct_read(const void *from, void *to, size_t size, const char *name);
+
+/* The reverse: fills as much as the caller's struct has, and zeroes the rest of it. */
+sa2a_status_t sa2a_struct_write(const void *from, size_t size, void *to, const char *name);
+
+/* exchange.c */
+
+/* Whether `ex` has, or in a discovery could have, such an edge. These two need no lock. The first
+ * also takes SA2A_ANY_SOURCE. */
+sa2a_status_t sa2a_check_source(sa2a_exchange_t *ex, int src);
+sa2a_status_t sa2a_check_destination(sa2a_exchange_t *ex, int dst);
+
+/* Returns SA2A_TIMEOUT, and says who is owing unless the caller was only polling. */
+sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms);
+
+/* events.c */
+
+extern const sa2a_coll_hooks_t sa2a_event_hooks;
+
+/* Brings `stall_ns` up to now. */
+void sa2a_count_stalls(sa2a_comm_t *comm);
+
+/* buffer.c */
+
+/* Makes a block of the user's memory. It calls nothing until it is given a `release`. */
+sa2a_status_t sa2a_foreign_create(sa2a_comm_t *comm, void *data, size_t len,
+                                  sa2a_block_t **block_p);
+void sa2a_foreign_own(sa2a_block_t *block, sa2a_free_fn release, void *arg, bool inserted);
+
+/* The engine is entered. */
+void sa2a_buffer_free(sa2a_buffer_t *buffer);
+
+/* insert.c; the engine is entered for the first two */
+
+/* Gives the outbox for `dst`, which a discovery adds on first use. */
+sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p);
+
+/* Like sa2a_outbox_open_frame(), but makes progress on the way, and flushes on SA2A_AGAIN. */
+sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
+                              size_t attachment_len, sa2a_frame_t *frame);
+
+sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len);
+
+/* writer.c */
+
+/* Frees the writers of an exchange that is being destroyed. */
+void sa2a_writers_free(sa2a_exchange_t *ex);
+
+#endif

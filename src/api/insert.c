@@ -1,0 +1,309 @@
+/* Inserting by copy and by reference, and finishing. */
+#include "api/handles.h"
+
+#include <inttypes.h>
+
+/* A chunk up to this size is copied under the postbox's lock. A larger one gets its own frame. */
+#define POSTBOX_CHUNK_MAX (32 * SA2A_KIB)
+
+/* Below this, packing a copy beats sending memory that cannot be lent in a message of its own. */
+#define SEPARATE_MESSAGE_MIN (16 * SA2A_KIB)
+
+sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len)
+{
+    if (meta_len > SA2A_MAX_META_LEN)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes of metadata is over the limit of %d",
+                         meta_len, SA2A_MAX_META_LEN);
+    if (len > SA2A_CHUNK_LEN_MAX)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a payload of %zu bytes is over the limit of %" PRIu64,
+                         len, SA2A_CHUNK_LEN_MAX);
+    if (meta == NULL && meta_len > 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the metadata is NULL, but has %zu bytes", meta_len);
+    return SA2A_OK;
+}
+
+static sa2a_status_t fail_finished(const sa2a_exchange_t *ex)
+{
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting", ex->op_id);
+}
+
+sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p)
+{
+    *outbox_p = sa2a_exchange_outbox(ex, dst);
+    if (*outbox_p != NULL)
+        return sa2a_outbox_check(*outbox_p);
+
+    sa2a_status_t status = sa2a_check_destination(ex, dst);
+    if (status != SA2A_OK || (status = sa2a_exchange_check(ex)) != SA2A_OK)
+        return status;
+    if (ex->finished)
+        return fail_finished(ex);
+    if ((status = sa2a_outbox_add(ex, dst)) != SA2A_OK)
+        return status;
+    *outbox_p = sa2a_exchange_outbox(ex, dst);
+    if ((*outbox_p)->link->state == SA2A_LINK_DOWN)
+        sa2a_exchange_fail(ex, &(*outbox_p)->link->error);
+    return sa2a_exchange_check(ex);
+}
+
+sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
+                              size_t attachment_len, sa2a_frame_t *frame)
+{
+    /* A pass sends the frame before, and collects releases and credit. The first frame of a small
+     * exchange has no need of one. */
+    sa2a_exchange_t *ex = outbox->ex;
+    if (outbox->next_ordinal != sa2a_counter_origin || room + attachment_len > SA2A_INLINE_MAX ||
+        sa2a_exchange_streams(ex) || ex->coll->net->config.params.memory_limit != 0)
+        sa2a_engine_assist(sa2a_engine_of(ex));
+
+    sa2a_status_t status = sa2a_outbox_open_frame(outbox, room, packed, attachment_len, frame);
+    if (status == SA2A_AGAIN)
+        sa2a_postboxes_flush(ex->coll, ex);
+    return status;
+}
+
+typedef struct chunk {
+    const void *meta;
+    size_t meta_len;
+    const sa2a_segment_t *segments;
+    size_t n_segments;
+    size_t len;
+} chunk_t;
+
+/* The engine is entered, and is left while a large chunk is copied. */
+static sa2a_status_t insert_in_new_frame(sa2a_outbox_t *outbox, const chunk_t *chunk)
+{
+    sa2a_engine_t *engine = sa2a_engine_of(outbox->ex);
+    size_t alignment = outbox->ex->alignment;
+    size_t room = sa2a_frame_room_for(chunk->meta_len, chunk->len, alignment);
+    bool small = room <= POSTBOX_CHUNK_MAX;
+    sa2a_frame_t frame;
+    sa2a_postbox_flush(outbox);
+    sa2a_status_t status = sa2a_open_frame(outbox, room, small, 0, &frame);
+    if (status != SA2A_OK)
+        return status;
+
+    if (!small)
+        sa2a_engine_pause(engine);
+    sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
+                      alignment);
+    if (small) {
+        sa2a_postbox_put(outbox, &frame);
+        return SA2A_OK;
+    }
+
+    sa2a_engine_enter(engine);
+    sa2a_postbox_flush(outbox);
+    status = sa2a_outbox_check(outbox);
+    if (status == SA2A_OK)
+        sa2a_outbox_publish(outbox, &frame, NULL);
+    else
+        sa2a_outbox_drop_frame(outbox, &frame);
+    return status;
+}
+
+static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst, const chunk_t *chunk)
+{
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_outbox_t *outbox;
+    sa2a_engine_enter(engine);
+    sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
+
+    /* Another thread may have opened a frame meanwhile. */
+    if (status == SA2A_OK &&
+        (sa2a_list_empty(&outbox->postbox_node) || chunk->len > POSTBOX_CHUNK_MAX ||
+         !sa2a_postbox_try_append(outbox, chunk->meta, chunk->meta_len, chunk->segments,
+                                  chunk->n_segments, chunk->len)))
+        status = insert_in_new_frame(outbox, chunk);
+    return sa2a_leave(engine, status);
+}
+
+sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                 const sa2a_segment_t *segments, size_t n_segments)
+{
+    if (ex == NULL || (segments == NULL && n_segments > 0))
+        return SA2A_FAIL_NULL("the exchange and the segments");
+    size_t len = 0;
+    for (size_t i = 0; i < n_segments; i++) {
+        if (segments[i].data == NULL && segments[i].len > 0)
+            return SA2A_FAIL(SA2A_ERR_INVALID, "the payload is NULL, but has %zu bytes",
+                             segments[i].len);
+        if (__builtin_add_overflow(len, segments[i].len, &len))
+            len = SIZE_MAX;
+    }
+    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, len);
+    if (status != SA2A_OK)
+        return status;
+
+    sa2a_outbox_t *outbox = sa2a_exchange_outbox(ex, dst);
+    if (outbox != NULL && len <= POSTBOX_CHUNK_MAX &&
+        sa2a_postbox_try_append(outbox, meta, meta_len, segments, n_segments, len))
+        return SA2A_OK;
+    return insert_slowly(ex, dst, &(chunk_t){meta, meta_len, segments, n_segments, len});
+}
+
+sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                          const void *data, size_t len)
+{
+    return sa2a_insert_gather(ex, dst, meta, meta_len, &(sa2a_segment_t){data, len}, 1);
+}
+
+/* Whether a payload travels better by reference. `lendable` says that it is in this rank's pool. */
+static bool worth_attaching(const sa2a_outbox_t *outbox, const void *data, size_t len,
+                            bool lendable)
+{
+    if (!sa2a_link_prefers_pool(outbox->link))
+        return len >= SEPARATE_MESSAGE_MIN &&
+               (!lendable || (uintptr_t)data % outbox->ex->alignment == 0);
+    return lendable && len > SA2A_INLINE_MAX && (uintptr_t)data % outbox->ex->alignment == 0;
+}
+
+/* Sends a frame with the metadata alone, and the payload as its attachment. */
+static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
+                            sa2a_block_t *block, const uint8_t *data, size_t len)
+{
+    size_t alignment = outbox->ex->alignment;
+    sa2a_frame_t frame;
+    sa2a_postbox_flush(outbox);
+    sa2a_status_t status =
+        sa2a_open_frame(outbox, sa2a_frame_room_for(meta_len, 0, alignment), false, len, &frame);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_message_t *attachment = sa2a_message_create(outbox->link->net, block, data, len);
+    if (attachment == NULL) {
+        sa2a_outbox_drop_frame(outbox, &frame);
+        return SA2A_FAIL_NO_MEMORY("a chunk");
+    }
+    sa2a_frame_begin(&frame, meta, meta_len, alignment);
+    sa2a_frame_commit(&frame, meta_len, len, alignment, SA2A_CHUNK_ATTACHED);
+    sa2a_outbox_publish(outbox, &frame, attachment);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                  void *data, size_t len, sa2a_free_fn release, void *arg)
+{
+    if (ex == NULL || release == NULL || (data == NULL && len > 0))
+        return SA2A_FAIL_NULL("the exchange, the payload and the release callback");
+    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, len);
+    if (status != SA2A_OK)
+        return status;
+
+    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
+    sa2a_outbox_t *outbox;
+    sa2a_block_t *block;
+    sa2a_engine_enter(comm->engine);
+    if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK)
+        return sa2a_leave(comm->engine, status);
+    if (!worth_attaching(outbox, data, len, false)) {
+        sa2a_engine_pause(comm->engine);
+        status = sa2a_insert(ex, dst, meta, meta_len, data, len);
+        if (status == SA2A_OK)
+            release(arg, data, len);
+        return status;
+    }
+
+    if ((status = sa2a_foreign_create(comm, data, len, &block)) == SA2A_OK) {
+        status = attach(outbox, meta, meta_len, block, data, len);
+        if (status == SA2A_OK)
+            sa2a_foreign_own(block, release, arg, true);
+        sa2a_block_unref(block);
+    }
+    return sa2a_leave(comm->engine, status);
+}
+
+static void release_buffer(void *arg, void *data, size_t len)
+{
+    (void)data;
+    (void)len;
+    sa2a_buffer_release(arg);
+}
+
+sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                 sa2a_buffer_t *buffer, size_t len)
+{
+    if (ex == NULL || buffer == NULL)
+        return SA2A_FAIL_NULL("the exchange and the buffer");
+    if (len > buffer->len)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the buffer has %zu bytes, not %zu", buffer->len, len);
+    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, len);
+    if (status != SA2A_OK)
+        return status;
+
+    /* Whatever cannot be lent from this rank's pool is like any other memory. */
+    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
+    if (buffer->comm == comm && buffer->block->slab != NULL) {
+        sa2a_outbox_t *outbox;
+        sa2a_engine_enter(comm->engine);
+        if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK)
+            return sa2a_leave(comm->engine, status);
+        if (worth_attaching(outbox, buffer->data, len, true)) {
+            status = attach(outbox, meta, meta_len, buffer->block, buffer->data, len);
+            if (status == SA2A_OK && buffer->fresh)
+                sa2a_pool_shrink(buffer->block, len);
+            if (status == SA2A_OK)
+                sa2a_buffer_free(buffer);
+            return sa2a_leave(comm->engine, status);
+        }
+        sa2a_engine_pause(comm->engine);
+        status = sa2a_insert(ex, dst, meta, meta_len, buffer->data, len);
+        if (status == SA2A_OK)
+            sa2a_buffer_release(buffer);
+        return status;
+    }
+    return sa2a_insert_wrapped(ex, dst, meta, meta_len, buffer->data, len, release_buffer, buffer);
+}
+
+sa2a_status_t sa2a_flush(sa2a_exchange_t *ex)
+{
+    if (ex == NULL)
+        return SA2A_FAIL_NULL("the exchange");
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    sa2a_postboxes_flush(ex->coll, ex);
+    return sa2a_leave(engine, sa2a_exchange_check(ex));
+}
+
+static sa2a_status_t fail_open_writer(const sa2a_exchange_t *ex)
+{
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " cannot finish with an open writer",
+                     ex->op_id);
+}
+
+sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst)
+{
+    if (ex == NULL)
+        return SA2A_FAIL_NULL("the exchange");
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_outbox_t *outbox;
+    sa2a_engine_enter(engine);
+    sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
+    if (status == SA2A_OK && outbox->n_writers > 0)
+        status = fail_open_writer(ex);
+    if (status == SA2A_OK)
+        sa2a_outbox_finish(outbox);
+    return sa2a_leave(engine, status);
+}
+
+sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
+{
+    if (ex == NULL)
+        return SA2A_FAIL_NULL("the exchange");
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    sa2a_status_t status = sa2a_exchange_check(ex);
+    if (status == SA2A_OK && ex->finished)
+        status = fail_finished(ex);
+    if (status == SA2A_OK && !sa2a_list_empty(&ex->handle.writers))
+        status = fail_open_writer(ex);
+    if (status != SA2A_OK)
+        return sa2a_leave(engine, status);
+
+    ex->finished = true;
+    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
+        if (!outbox->finished)
+            sa2a_outbox_finish(outbox);
+    }
+    sa2a_exchange_advance(ex);
+    return sa2a_leave(engine, SA2A_OK);
+}

@@ -1,0 +1,161 @@
+/* Writing chunks in place. The open frame is the writer's alone, so the fast paths take no lock. */
+#include "api/handles.h"
+
+#define NO_RESERVATION SIZE_MAX
+
+struct sa2a_writer {
+    sa2a_frame_t frame;
+    size_t alignment;
+    size_t reserved_meta_len;
+    size_t reserved_len; /* or NO_RESERVATION */
+    sa2a_outbox_t *outbox;
+    sa2a_list_t node;
+
+    /* Keeps the writers of different threads off each other's cache lines. */
+    char padding[2 * SA2A_CACHE_LINE];
+};
+
+sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p)
+{
+    if (ex == NULL || writer_p == NULL)
+        return SA2A_FAIL_NULL("the exchange and the output");
+    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
+    sa2a_outbox_t *outbox;
+    sa2a_engine_enter(comm->engine);
+    sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
+    if (status != SA2A_OK)
+        return sa2a_leave(comm->engine, status);
+    sa2a_writer_t *writer = sa2a_cache_get(&comm->writer_cache, sizeof(*writer));
+    if (writer == NULL)
+        return sa2a_leave(comm->engine, SA2A_FAIL_NO_MEMORY("a writer"));
+
+    writer->frame = (sa2a_frame_t){.base = NULL};
+    writer->alignment = ex->alignment;
+    writer->reserved_len = NO_RESERVATION;
+    writer->outbox = outbox;
+    sa2a_list_append(&ex->handle.writers, &writer->node);
+    outbox->n_writers++;
+    *writer_p = writer;
+    return sa2a_leave(comm->engine, SA2A_OK);
+}
+
+/* What was inserted before a writer's flush goes before its frame. */
+static void publish(sa2a_writer_t *writer)
+{
+    writer->reserved_len = NO_RESERVATION;
+    if (writer->frame.count > 0)
+        sa2a_postbox_flush(writer->outbox);
+    sa2a_outbox_publish(writer->outbox, &writer->frame, NULL);
+}
+
+static inline void *reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
+                            size_t max_len)
+{
+    writer->reserved_meta_len = meta_len;
+    writer->reserved_len = max_len;
+    return sa2a_frame_begin(&writer->frame, meta, meta_len, writer->alignment);
+}
+
+static SA2A_NOINLINE sa2a_status_t reserve_slowly(sa2a_writer_t *writer, const void *meta,
+                                                  size_t meta_len, size_t max_len, void **data_p)
+{
+    if (writer == NULL || data_p == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the writer and the output must not be NULL");
+    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, max_len);
+    if (status != SA2A_OK)
+        return status;
+
+    if (!sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment)) {
+        sa2a_engine_t *engine = sa2a_engine_of(writer->outbox->ex);
+        size_t room = sa2a_frame_room_for(meta_len, max_len, writer->alignment);
+        sa2a_engine_enter(engine);
+        publish(writer);
+        status = sa2a_leave(engine, sa2a_open_frame(writer->outbox, room, true, 0, &writer->frame));
+    }
+    if (status == SA2A_OK)
+        *data_p = reserve(writer, meta, meta_len, max_len);
+    return status;
+}
+
+sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
+                                  size_t max_len, void **data_p)
+{
+    /* With a word of metadata or none, this path makes no call, and so needs no stack frame. */
+    bool simple = meta_len == 0 || (meta_len == sizeof(uint64_t) && meta != NULL);
+    if (SA2A_UNLIKELY(writer == NULL || data_p == NULL || !simple || max_len > SA2A_CHUNK_LEN_MAX ||
+                      !sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment)))
+        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
+    *data_p = meta_len == 0 ? reserve(writer, NULL, 0, max_len)
+                            : reserve(writer, meta, sizeof(uint64_t), max_len);
+    return SA2A_OK;
+}
+
+static SA2A_NOINLINE sa2a_status_t refuse_commit(const sa2a_writer_t *writer, size_t len)
+{
+    if (writer == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the writer must not be NULL");
+    if (writer->reserved_len == NO_RESERVATION)
+        return SA2A_FAIL(SA2A_ERR_STATE, "the writer has no reservation to commit");
+    return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu", writer->reserved_len,
+                     len);
+}
+
+sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
+{
+    if (SA2A_UNLIKELY(writer == NULL || writer->reserved_len == NO_RESERVATION ||
+                      len > writer->reserved_len))
+        return refuse_commit(writer, len);
+
+    sa2a_frame_t *frame = &writer->frame;
+    size_t before = frame->used;
+    writer->reserved_len = NO_RESERVATION;
+    sa2a_frame_commit(frame, writer->reserved_meta_len, len, writer->alignment, 0);
+
+    /* A frame with no room for another such chunk is full. */
+    if (SA2A_UNLIKELY(frame->room - frame->used < frame->used - before))
+        return sa2a_writer_flush(writer);
+    return SA2A_OK;
+}
+
+SA2A_NOINLINE sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer)
+{
+    if (writer == NULL)
+        return SA2A_FAIL_NULL("the writer");
+    sa2a_exchange_t *ex = writer->outbox->ex;
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    publish(writer);
+    return sa2a_leave(engine, sa2a_exchange_check(ex));
+}
+
+static void writer_free(sa2a_writer_t *writer)
+{
+    sa2a_outbox_t *outbox = writer->outbox;
+    sa2a_outbox_drop_frame(outbox, &writer->frame);
+    sa2a_list_remove(&writer->node);
+    outbox->n_writers--;
+    sa2a_cache_put(&sa2a_comm_of(outbox->ex->coll)->writer_cache, writer);
+}
+
+sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
+{
+    if (writer == NULL)
+        return SA2A_OK;
+    sa2a_exchange_t *ex = writer->outbox->ex;
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+
+    /* A small frame waits in the postbox, where the end mark can join it. */
+    if (writer->frame.count > 0 && writer->frame.used <= 4 * SA2A_KIB)
+        sa2a_postbox_put(writer->outbox, &writer->frame);
+    else
+        publish(writer);
+    writer_free(writer);
+    return sa2a_leave(engine, sa2a_exchange_check(ex));
+}
+
+void sa2a_writers_free(sa2a_exchange_t *ex)
+{
+    SA2A_LIST_FOREACH (sa2a_writer_t, writer, &ex->handle.writers, node)
+        writer_free(writer);
+}

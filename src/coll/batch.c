@@ -1,0 +1,146 @@
+/* Frames that have arrived and wait to be extracted, and the credit that extracting them frees. */
+#include "coll/source.h"
+
+/* Takes a reference to a body, or copies an inline one. False if there is no memory. */
+static bool keep(sa2a_coll_t *coll, const sa2a_body_t *body, sa2a_block_t **block_p,
+                 const uint8_t **data_p)
+{
+    if (body->block != NULL) {
+        *block_p = sa2a_block_ref(body->block);
+        *data_p = body->data;
+        return true;
+    }
+    if (sa2a_pool_alloc(&coll->net->pool, body->len, block_p) != SA2A_OK)
+        return false;
+    *data_p = memcpy((*block_p)->data, body->data, body->len);
+    return true;
+}
+
+sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *record,
+                                const sa2a_body_t *body)
+{
+    sa2a_coll_t *coll = source->coll;
+    sa2a_batch_t *batch = sa2a_cache_get(&coll->batch_cache, sizeof(*batch));
+    if (batch == NULL)
+        return NULL;
+    *batch = (sa2a_batch_t){
+        .reader = {.len = body->len,
+                   .alignment = (size_t)1 << (record->flags >> SA2A_FLAG_ALIGNMENT_SHIFT),
+                   .left = record->count},
+        .coll = coll,
+        .link = source->link,
+        .count = record->count,
+        .last = record->flags & SA2A_FLAG_END,
+        .source = source,
+        .charge = sa2a_charge(body->len),
+        .early = record->flags & SA2A_FLAG_EARLY};
+    sa2a_list_init(&batch->exchange_node);
+    if (body->len > 0 && !keep(coll, body, &batch->frame_block, &batch->reader.base)) {
+        sa2a_batch_free(batch);
+        return NULL;
+    }
+    return batch;
+}
+
+bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_body_t *body)
+{
+    if (!keep(batch->coll, body, &batch->attachment_block, &batch->reader.attachment))
+        return false;
+    batch->reader.attachment_len = body->len;
+    batch->charge += sa2a_charge(body->len);
+    return true;
+}
+
+void sa2a_batch_free(sa2a_batch_t *batch)
+{
+    sa2a_block_unref(batch->frame_block);
+    sa2a_block_unref(batch->attachment_block);
+    sa2a_cache_put(&batch->coll->batch_cache, batch);
+}
+
+static bool is_holding(const sa2a_source_t *source)
+{
+    return (source->flags & SA2A_FLAG_STREAMING) == 0;
+}
+
+void sa2a_batch_queue(sa2a_batch_t *batch)
+{
+    sa2a_source_t *source = batch->source;
+    sa2a_coll_t *coll = source->coll;
+    sa2a_list_append(&source->batches, &batch->source_node);
+    source->held += batch->charge;
+    sa2a_gauge_add(&coll->held, batch->charge);
+    coll->holding += is_holding(source) ? batch->charge : 0;
+    if (source->ex != NULL) {
+        sa2a_list_append(&source->ex->batches, &batch->exchange_node);
+        coll->hooks.event(source->ex, SA2A_READABLE);
+    }
+}
+
+static void dequeue(sa2a_batch_t *batch)
+{
+    sa2a_source_t *source = batch->source;
+    sa2a_list_remove(&batch->source_node);
+    sa2a_list_remove(&batch->exchange_node);
+    source->held -= batch->charge;
+    source->extracted += batch->charge;
+    sa2a_gauge_sub(&source->coll->held, batch->charge);
+    source->coll->holding -= is_holding(source) ? batch->charge : 0;
+    if (batch->early)
+        sa2a_budget_refund(source->link, batch->charge);
+    batch->source = NULL;
+}
+
+void sa2a_batch_extract(sa2a_batch_t *batch)
+{
+    sa2a_source_t *source = batch->source;
+    dequeue(batch);
+    sa2a_source_grant(source, false);
+}
+
+void sa2a_source_drop_unattached(sa2a_source_t *source)
+{
+    sa2a_batch_t *batch = source->unattached;
+    if (batch == NULL)
+        return;
+    source->unattached = NULL;
+    if (batch->early)
+        sa2a_budget_refund(source->link, batch->charge);
+    sa2a_batch_free(batch);
+}
+
+void sa2a_source_drop_batches(sa2a_source_t *source)
+{
+    sa2a_source_drop_unattached(source);
+    SA2A_LIST_FOREACH (sa2a_batch_t, batch, &source->batches, source_node) {
+        dequeue(batch);
+        sa2a_batch_free(batch);
+    }
+}
+
+void sa2a_source_grant(sa2a_source_t *source, bool first)
+{
+    sa2a_coll_t *coll = source->coll;
+    coll->promised -= source->promised;
+    if (!source->streaming || source->refused) {
+        /* Nothing more will be kept, so it needs only the room that it fills. */
+        source->promised = sa2a_min(source->promised, source->held);
+        coll->promised += source->promised;
+        return;
+    }
+
+    /* A promise cannot be taken back. A window that is too wide shrinks as it is used. */
+    uint64_t spare = sa2a_excess(sa2a_budget_pot(coll), coll->promised);
+    uint64_t fair = sa2a_min(sa2a_budget_share(coll, coll->n_streaming_in), spare);
+    source->promised = sa2a_max(sa2a_excess(source->limit, source->extracted), fair);
+    coll->promised += source->promised;
+
+    /* The sender must hear when the edge is empty, for that is when any chunk may pass. */
+    if (!first && source->held > 0 && source->extracted - source->reported < source->promised / 4)
+        return;
+    source->reported = source->extracted;
+    source->limit = source->extracted + source->promised;
+    sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_CREDIT);
+    record.ordinal = source->extracted;
+    sa2a_link_post(source->link, &record, &source->limit, sizeof(source->limit), NULL);
+}

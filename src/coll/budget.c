@@ -1,0 +1,59 @@
+#include "coll/budget.h"
+
+#include "util/error.h"
+
+#include <inttypes.h>
+
+#define DEFAULT_STREAMING_BUDGET (64 * SA2A_MIB)
+#define LARGEST_FRAME (64 * SA2A_KIB)
+#define SMALLEST_FRAME (2 * SA2A_KIB)
+
+uint64_t sa2a_budget_pot(const sa2a_coll_t *coll)
+{
+    uint64_t limit = coll->net->config.params.memory_limit;
+    return (limit != 0 ? limit : DEFAULT_STREAMING_BUDGET) / 4;
+}
+
+uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges)
+{
+    return sa2a_budget_pot(coll) / sa2a_max(n_edges, 1);
+}
+
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges)
+{
+    if (!streaming && coll->net->config.params.memory_limit == 0)
+        return LARGEST_FRAME;
+    /* A window of several frames lets one be written while another is read. */
+    uint64_t bytes = sa2a_budget_share(coll, streaming ? coll->n_streaming_out : n_edges) / 4;
+    return sa2a_max(SMALLEST_FRAME, sa2a_min(bytes, LARGEST_FRAME));
+}
+
+bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)
+{
+    uint64_t limit = coll->net->config.params.memory_limit;
+    return limit == 0 || coll->holding + coll->net->lent.now + charge <= limit;
+}
+
+void sa2a_describe_limit(int rank, uint64_t limit, uint64_t op_id, sa2a_error_t *cause)
+{
+    sa2a_error_set(cause, SA2A_ERR_LIMIT, rank,
+                   "holding exchange %" PRIu64 " passed rank %d's memory limit of %s (%" PRIu64
+                   " bytes); use streaming (SA2A_STREAMING), or raise SA2A_MEMORY_LIMIT",
+                   op_id, rank, sa2a_size_text(limit).text, limit);
+}
+
+void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
+{
+    sa2a_error_set(cause, SA2A_ERR_NO_MEMORY, coll->net->rank,
+                   "rank %d ran out of memory in exchange %" PRIu64, coll->net->rank, op_id);
+}
+
+void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge)
+{
+    link->allowance_owed += charge;
+    if (link->allowance_owed < SA2A_ALLOWANCE / 2)
+        return;
+    sa2a_record_t record = {.type = SA2A_RECORD_REFUND, .ordinal = link->allowance_owed};
+    link->allowance_owed = 0;
+    sa2a_link_post(link, &record, NULL, 0, NULL);
+}

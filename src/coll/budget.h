@@ -1,0 +1,38 @@
+/* How the memory limit is divided.
+ *
+ * Streaming edges share a quarter of it for what they have sent, and a quarter for what they may
+ * receive; lending has the other half. Holding exchanges count all that they keep against the
+ * whole, and fail past it. */
+#ifndef SA2A_COLL_BUDGET_H
+#define SA2A_COLL_BUDGET_H
+
+#include "coll/coll.h"
+
+/* Streaming bytes that may go to a peer before it grants any: enough for a small exchange. */
+#define SA2A_ALLOWANCE (32 * SA2A_KIB)
+
+/* What a body counts for: its block, and as much again as the records that describe it. */
+static inline uint64_t sa2a_charge(size_t len)
+{
+    return len == 0 ? 0 : sa2a_align_up(len, SA2A_POOL_GRANULE) + 256;
+}
+
+/* The part of the budget that streaming edges share, in each direction. */
+uint64_t sa2a_budget_pot(const sa2a_coll_t *coll);
+
+/* One edge's fair window, of `n_edges`. */
+uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges);
+
+/* How large frames should be, for an exchange with `n_edges` out. */
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges);
+
+/* Whether holding exchanges may keep `charge` more. */
+bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge);
+
+void sa2a_describe_limit(int rank, uint64_t limit, uint64_t op_id, sa2a_error_t *cause);
+void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause);
+
+/* Notes that early bytes from `link` are no longer held, and in time tells their sender. */
+void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge);
+
+#endif

@@ -1,0 +1,37 @@
+/* Why an edge ended early, as told to the other end. */
+#include "coll/coll.h"
+#include "util/error.h"
+
+#include <string.h>
+
+typedef struct cause_head {
+    int32_t status;
+    int32_t peer;
+} cause_head_t;
+
+typedef struct cause {
+    cause_head_t head;
+    char text[SA2A_CONTROL_BODY_MAX - sizeof(cause_head_t)]; /* not terminated */
+} cause_t;
+
+void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause)
+{
+    cause_t wire = {.head = {cause->status, cause->peer}};
+    size_t len = strnlen(cause->text, sizeof(wire.text));
+    memcpy(wire.text, cause->text, len);
+    sa2a_link_post(link, record, &wire, sizeof(wire.head) + len, NULL);
+}
+
+bool sa2a_cause_decode(const sa2a_net_t *net, const sa2a_body_t *body, sa2a_error_t *cause)
+{
+    cause_t wire;
+    if (body->len < sizeof(wire.head) || body->len > sizeof(wire))
+        return false;
+    memcpy(&wire, body->data, body->len);
+    if (wire.head.status >= 0 || wire.head.status < SA2A_ERR_SYSTEM || wire.head.peer < 0 ||
+        wire.head.peer >= net->n_ranks)
+        return false;
+    sa2a_error_set(cause, (sa2a_status_t)wire.head.status, wire.head.peer, "%.*s",
+                   (int)(body->len - sizeof(wire.head)), wire.text);
+    return true;
+}

@@ -1,0 +1,285 @@
+#include "coll/discovery.h"
+
+#include "coll/source.h"
+#include "util/error.h"
+
+#include <inttypes.h>
+
+/* All that an idle op id keeps. */
+typedef struct epochs {
+    sa2a_entry_t entry;
+    sa2a_list_t node;
+    uint64_t next;
+} epochs_t;
+
+/* What is known of one round, from its first record or its exchange until its end. */
+typedef struct sa2a_census {
+    sa2a_entry_t entry; /* op id and epoch */
+    sa2a_list_t node;
+    sa2a_exchange_t *ex;
+    sa2a_list_t early_sources;
+    uint32_t steps_heard; /* a bit each */
+    unsigned steps_sent;
+    sa2a_error_t cause; /* of a failure that came before the exchange */
+} census_t;
+
+static unsigned count_steps(const sa2a_net_t *net)
+{
+    return net->n_ranks > 1 ? sa2a_log2((uint64_t)net->n_ranks - 1) + 1 : 0;
+}
+
+static int rank_ahead(const sa2a_net_t *net, unsigned step)
+{
+    return (net->rank + (1 << step)) % net->n_ranks;
+}
+
+static int rank_behind(const sa2a_net_t *net, unsigned step)
+{
+    return (net->rank + net->n_ranks - (1 << step)) % net->n_ranks;
+}
+
+static bool has_heard(const census_t *census, unsigned step)
+{
+    return census->steps_heard >> step & 1;
+}
+
+static epochs_t *epochs_for(sa2a_coll_t *coll, uint64_t op_id)
+{
+    epochs_t *epochs = SA2A_TABLE_FIND(&coll->epochs_by_op, op_id, 0, epochs_t, entry);
+    if (epochs == NULL && (epochs = malloc(sizeof(*epochs))) != NULL) {
+        epochs->next = sa2a_counter_origin;
+        sa2a_table_insert(&coll->epochs_by_op, &epochs->entry, op_id, 0);
+        sa2a_list_append(&coll->epochs, &epochs->node);
+    }
+    return epochs;
+}
+
+static census_t *census_find(const sa2a_coll_t *coll, uint64_t op_id, uint64_t epoch)
+{
+    return SA2A_TABLE_FIND(&coll->censuses_by_round, op_id, epoch, census_t, entry);
+}
+
+static census_t *census_for(sa2a_coll_t *coll, uint64_t op_id, uint64_t epoch)
+{
+    census_t *census = census_find(coll, op_id, epoch);
+    if (census == NULL && (census = sa2a_cache_get(&coll->census_cache, sizeof(*census))) != NULL) {
+        memset(census, 0, offsetof(census_t, cause.text));
+        sa2a_list_init(&census->early_sources);
+        sa2a_table_insert(&coll->censuses_by_round, &census->entry, op_id, epoch);
+        sa2a_list_append(&coll->censuses, &census->node);
+    }
+    return census;
+}
+
+static void census_free(sa2a_coll_t *coll, census_t *census)
+{
+    sa2a_table_remove(&coll->censuses_by_round, &census->entry);
+    sa2a_list_remove(&census->node);
+    sa2a_cache_put(&coll->census_cache, census);
+}
+
+static sa2a_record_t step_record(uint64_t op_id, uint64_t epoch, unsigned step)
+{
+    return (sa2a_record_t){.type = SA2A_RECORD_STEP, .count = step, .op_id = op_id, .round = epoch};
+}
+
+static void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cause)
+{
+    /* Ranks that have had a good step from this one get the failure too, and so hear sooner. */
+    for (unsigned step = 0; step < count_steps(coll->net); step++) {
+        sa2a_record_t record = step_record(census->entry.id, census->entry.tag, step);
+        sa2a_link_t *link;
+        record.flags = SA2A_FLAG_FAILED;
+        if (sa2a_net_link(coll->net, rank_ahead(coll->net, step), &link) == SA2A_OK)
+            sa2a_cause_post(link, &record, cause);
+    }
+    SA2A_LIST_FOREACH (sa2a_source_t, source, &census->early_sources, node)
+        sa2a_source_disown(source, cause);
+    census_free(coll, census);
+}
+
+/* Stands in for the exchange of a round that will never be opened. */
+static void give_up_discarded(sa2a_coll_t *coll, epochs_t *epochs, census_t *census)
+{
+    sa2a_error_t cause;
+    sa2a_coll_describe_discard(coll, census->entry.id, &cause);
+    epochs->next = sa2a_max(epochs->next, census->entry.tag + 1);
+    give_up(coll, census, &cause);
+}
+
+/* Gives the census of a round that a record names, or NULL if that round is over here. */
+static sa2a_status_t look_up(sa2a_coll_t *coll, uint64_t op_id, uint64_t epoch, census_t **census_p)
+{
+    *census_p = census_find(coll, op_id, epoch);
+    if (*census_p != NULL)
+        return SA2A_OK;
+    epochs_t *epochs = epochs_for(coll, op_id);
+    if (epochs != NULL && epoch < epochs->next)
+        return SA2A_OK;
+    census_t *census = epochs != NULL ? census_for(coll, op_id, epoch) : NULL;
+    if (census == NULL)
+        return SA2A_ERR_NO_MEMORY;
+
+    if (sa2a_coll_is_discarded(coll, op_id))
+        give_up_discarded(coll, epochs, census);
+    else
+        *census_p = census;
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
+{
+    sa2a_coll_t *coll = ex->coll;
+    sa2a_status_t status = SA2A_OK;
+    for (unsigned step = 0; step < count_steps(coll->net) && status == SA2A_OK; step++) {
+        sa2a_link_t *link;
+        status = sa2a_net_link(coll->net, rank_ahead(coll->net, step), &link);
+        if (status == SA2A_OK)
+            status = sa2a_net_link(coll->net, rank_behind(coll->net, step), &link);
+    }
+    if (status != SA2A_OK)
+        return status;
+
+    epochs_t *epochs = epochs_for(coll, ex->op_id);
+    ex->census = epochs != NULL ? census_for(coll, ex->op_id, epochs->next) : NULL;
+    if (ex->census == NULL)
+        return SA2A_FAIL_NO_MEMORY("a discovery");
+    ex->round = epochs->next++;
+    return SA2A_OK;
+}
+
+void sa2a_discovery_start(sa2a_exchange_t *ex)
+{
+    /* Adopting can fail the exchange, which frees the census. */
+    census_t *census = ex->census;
+    census->ex = ex;
+    while (ex->census != NULL && !sa2a_list_empty(&census->early_sources))
+        sa2a_source_adopt(ex, SA2A_LIST_FIRST(&census->early_sources, sa2a_source_t, node));
+    if (ex->census != NULL && census->cause.status != SA2A_OK)
+        sa2a_exchange_fail(ex, &census->cause);
+
+    const sa2a_net_t *net = ex->coll->net;
+    for (unsigned step = 0; step < count_steps(net) && ex->census != NULL; step++) {
+        const sa2a_link_t *link = sa2a_net_find(net, rank_behind(net, step));
+        if (link->state == SA2A_LINK_DOWN && !has_heard(census, step))
+            sa2a_exchange_fail(ex, &link->error);
+    }
+}
+
+bool sa2a_discovery_advance(sa2a_exchange_t *ex)
+{
+    const sa2a_net_t *net = ex->coll->net;
+    census_t *census = ex->census;
+    while (census->steps_sent == 0 || has_heard(census, census->steps_sent - 1)) {
+        if (census->steps_sent == count_steps(net))
+            return true;
+        /* A rank that was replaced in mid-round has no link yet, and no part in the round. */
+        sa2a_record_t record = step_record(ex->op_id, ex->round, census->steps_sent);
+        sa2a_link_t *link = sa2a_net_find(net, rank_ahead(net, census->steps_sent++));
+        if (link != NULL)
+            sa2a_link_post(link, &record, NULL, 0, ex->replies);
+    }
+    return false;
+}
+
+void sa2a_discovery_end(sa2a_exchange_t *ex)
+{
+    census_t *census = ex->census;
+    ex->census = NULL;
+    if (ex->status == SA2A_OK)
+        census_free(ex->coll, census);
+    else
+        give_up(ex->coll, census, &ex->error);
+}
+
+void sa2a_discovery_place(sa2a_source_t *source)
+{
+    sa2a_coll_t *coll = source->coll;
+    census_t *census;
+    sa2a_status_t status = look_up(coll, source->op_id, source->round, &census);
+    if (census != NULL && census->ex != NULL) {
+        sa2a_source_adopt(census->ex, source);
+        return;
+    }
+    if (census != NULL) {
+        sa2a_list_append(&census->early_sources, &source->node);
+        return;
+    }
+
+    sa2a_error_t cause;
+    if (status != SA2A_OK)
+        sa2a_describe_no_memory(coll, source->op_id, &cause);
+    else if (sa2a_coll_is_discarded(coll, source->op_id))
+        sa2a_coll_describe_discard(coll, source->op_id, &cause);
+    else
+        sa2a_error_set(&cause, SA2A_ERR_CANCELLED, coll->net->rank,
+                       "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
+                       source->op_id, coll->net->rank);
+    sa2a_source_disown(source, &cause);
+}
+
+const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
+                                   const sa2a_record_t *record, const sa2a_body_t *body)
+{
+    const sa2a_net_t *net = coll->net;
+    sa2a_error_t cause;
+    bool failed = record->flags & SA2A_FLAG_FAILED;
+    if (record->count >= count_steps(net) || rank_behind(net, record->count) != link->peer)
+        return "a step that is not its to take";
+    if (failed && !sa2a_cause_decode(net, body, &cause))
+        return "a failed step with no cause";
+
+    census_t *census;
+    if (look_up(coll, record->op_id, record->round, &census) != SA2A_OK)
+        sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a step from rank %d",
+                          net->rank, link->peer);
+    if (census == NULL)
+        return NULL;
+
+    if (!failed)
+        census->steps_heard |= UINT32_C(1) << record->count;
+    else if (census->cause.status == SA2A_OK)
+        census->cause = cause;
+    if (census->ex != NULL && failed)
+        sa2a_exchange_fail(census->ex, &cause);
+    else if (census->ex != NULL)
+        sa2a_exchange_advance(census->ex);
+    return NULL;
+}
+
+bool sa2a_discovery_awaits(const sa2a_exchange_t *ex, int peer)
+{
+    const sa2a_net_t *net = ex->coll->net;
+    for (unsigned step = 0; ex->census != NULL && step < count_steps(net); step++) {
+        if (rank_behind(net, step) == peer && !has_heard(ex->census, step))
+            return true;
+    }
+    return false;
+}
+
+const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)
+{
+    const census_t *census = ex->census;
+    if (census == NULL || census->steps_sent == 0 || has_heard(census, census->steps_sent - 1))
+        return NULL;
+    return sa2a_net_find(ex->coll->net, rank_behind(ex->coll->net, census->steps_sent - 1));
+}
+
+void sa2a_discovery_apply_discards(sa2a_coll_t *coll)
+{
+    SA2A_LIST_FOREACH (census_t, census, &coll->censuses, node) {
+        if (census->ex == NULL && sa2a_coll_is_discarded(coll, census->entry.id))
+            give_up_discarded(coll, epochs_for(coll, census->entry.id), census);
+    }
+}
+
+void sa2a_discovery_close(sa2a_coll_t *coll)
+{
+    SA2A_LIST_FOREACH (census_t, census, &coll->censuses, node)
+        census_free(coll, census);
+    SA2A_LIST_FOREACH (epochs_t, epochs, &coll->epochs, node) {
+        sa2a_table_remove(&coll->epochs_by_op, &epochs->entry);
+        sa2a_list_remove(&epochs->node);
+        free(epochs);
+    }
+}

@@ -1,0 +1,43 @@
+/* The end of an exchange whose sources are unknown.
+ *
+ * Each edge is acknowledged on arrival. A rank whose edges all are enters a dissemination barrier:
+ * in step s it tells rank + 2^s and hears from rank - 2^s. Past the barrier, every edge to it has
+ * arrived. A rank that fails sends all of its steps at once, with the cause, so none waits on it.
+ *
+ * Every rank counts the rounds of an op id, and records carry that epoch, so rounds never merge. */
+#ifndef SA2A_COLL_DISCOVERY_H
+#define SA2A_COLL_DISCOVERY_H
+
+#include "coll/exchange.h"
+
+/* Allocates what starting needs, and connects to the barrier's partners. */
+sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex);
+
+/* Sets the round, and adopts what came early. */
+void sa2a_discovery_start(sa2a_exchange_t *ex);
+
+/* Takes the steps that it can; the rank's own edges are done. True once past the barrier. */
+bool sa2a_discovery_advance(sa2a_exchange_t *ex);
+
+/* The exchange has just completed or failed. */
+void sa2a_discovery_end(sa2a_exchange_t *ex);
+
+/* Finds the round of a source whose edge has just begun. */
+void sa2a_discovery_place(sa2a_source_t *source);
+
+/* Returns NULL, or what is wrong with the step. */
+const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
+                                   const sa2a_record_t *record, const sa2a_body_t *body);
+
+/* Whether `ex`, of any kind, has yet to hear a step from `peer`. */
+bool sa2a_discovery_awaits(const sa2a_exchange_t *ex, int peer);
+
+/* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
+const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
+
+void sa2a_discovery_apply_discards(sa2a_coll_t *coll);
+
+/* No exchange is live, and no source is unclaimed. */
+void sa2a_discovery_close(sa2a_coll_t *coll);
+
+#endif

@@ -1,0 +1,85 @@
+/* The frame format. A frame is a run of chunks, each of them
+ *
+ *     header (8 bytes) | metadata | padding to the alignment | payload | padding to 8
+ *
+ * The header holds the payload's length in bits 0-39 and the metadata's in bits 40-62. With bit 63
+ * the payload is not there but in the frame's attachment; only the last chunk can have it. */
+#ifndef SA2A_COLL_FRAME_H
+#define SA2A_COLL_FRAME_H
+
+#include "util/base.h"
+
+#include <string.h>
+
+#define SA2A_CHUNK_HEADER sizeof(uint64_t)
+#define SA2A_CHUNK_LEN_MAX ((UINT64_C(1) << SA2A_MAX_CHUNK_BITS) - 1)
+#define SA2A_CHUNK_ATTACHED (UINT64_C(1) << 63)
+
+/* A frame that is being written, or with no `base` none. Its room is a multiple of 8. */
+typedef struct sa2a_frame {
+    uint8_t *base;
+    size_t used;
+    size_t room;
+    uint32_t count;
+    struct sa2a_message *message;
+} sa2a_frame_t;
+
+/* Where the payload goes for a chunk that starts at `offset`. */
+static inline size_t sa2a_frame_payload_at(size_t offset, size_t meta_len, size_t alignment)
+{
+    return sa2a_align_up(offset + SA2A_CHUNK_HEADER + meta_len, alignment);
+}
+
+/* The most that a chunk takes up, in a run of its like. */
+static inline size_t sa2a_frame_room_for(size_t meta_len, size_t len, size_t alignment)
+{
+    return sa2a_align_up(sa2a_frame_payload_at(0, meta_len, alignment) + len, alignment);
+}
+
+/* The lengths are within their limits. */
+static inline bool sa2a_frame_fits(const sa2a_frame_t *frame, size_t meta_len, size_t len,
+                                   size_t alignment)
+{
+    return sa2a_frame_payload_at(frame->used, meta_len, alignment) + len <= frame->room;
+}
+
+/* Starts a chunk that fits, and returns the place of its payload. */
+static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, size_t meta_len,
+                                        size_t alignment)
+{
+    uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
+    if (meta_len == sizeof(uint64_t)) /* the usual case is worth saving a call for */
+        memcpy(place, meta, sizeof(uint64_t));
+    else if (meta_len > 0)
+        memcpy(place, meta, meta_len);
+    return frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
+}
+
+/* Completes that chunk. `mark` is 0 or SA2A_CHUNK_ATTACHED. */
+static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_t len,
+                                     size_t alignment, uint64_t mark)
+{
+    uint64_t header = len | (uint64_t)meta_len << SA2A_MAX_CHUNK_BITS | mark;
+    size_t end = sa2a_frame_payload_at(frame->used, meta_len, alignment) + (mark != 0 ? 0 : len);
+    memcpy(frame->base + frame->used, &header, sizeof(header));
+    frame->used = sa2a_align_up(end, SA2A_CHUNK_HEADER);
+    frame->count++;
+}
+
+/* Reads a frame whose bytes are not trusted, and may even be changing. */
+typedef struct sa2a_frame_reader {
+    const uint8_t *base;
+    size_t len;
+    size_t offset;
+    size_t alignment;
+    size_t left; /* chunks */
+    const uint8_t *attachment;
+    size_t attachment_len;
+} sa2a_frame_reader_t;
+
+/* Fills up to `max` views and sets `*n_p`. False, with nothing consumed, if the frame is
+ * malformed. */
+bool sa2a_frame_read(sa2a_frame_reader_t *reader, sa2a_chunk_t *chunks, size_t max, size_t stride,
+                     size_t *n_p);
+
+#endif

@@ -1,0 +1,281 @@
+#include "coll/outbox.h"
+
+#include "util/error.h"
+
+#include <inttypes.h>
+
+static sa2a_record_t record_for(const sa2a_outbox_t *outbox, sa2a_record_type_t type)
+{
+    const sa2a_exchange_t *ex = outbox->ex;
+    return (sa2a_record_t){.type = (uint8_t)type,
+                           .flags = ex->wire_flags,
+                           .op_id = ex->op_id,
+                           .round = ex->round,
+                           .ordinal = outbox->next_ordinal};
+}
+
+/* Lets go of the link and of the budget. */
+static void retire(sa2a_outbox_t *outbox)
+{
+    sa2a_exchange_t *ex = outbox->ex;
+    sa2a_flow_close(outbox->flow);
+    outbox->flow = NULL;
+    ex->n_sending--;
+    ex->coll->holding -= outbox->unsent;
+    if (sa2a_exchange_streams(ex))
+        sa2a_credit_withdraw(outbox);
+}
+
+static void retire_if_done(sa2a_outbox_t *outbox)
+{
+    const sa2a_flow_t *flow = outbox->flow;
+    if (flow->ended && sa2a_flow_drained(flow) && (outbox->acked || !flow->wants_ack)) {
+        retire(outbox);
+        sa2a_exchange_advance(outbox->ex);
+    }
+}
+
+static void message_sent(void *arg, uint64_t charge)
+{
+    sa2a_outbox_t *outbox = arg;
+    if (!sa2a_exchange_streams(outbox->ex)) {
+        outbox->unsent -= charge;
+        outbox->ex->coll->holding -= charge;
+    }
+    retire_if_done(outbox);
+}
+
+sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer)
+{
+    sa2a_coll_t *coll = ex->coll;
+    sa2a_link_t *link;
+    sa2a_status_t status = sa2a_net_link(coll->net, peer, &link);
+    if (status != SA2A_OK)
+        return status;
+    if (!sa2a_peer_map_reserve(&ex->outbox_map, &coll->peer_tables, 1))
+        return SA2A_FAIL_NO_MEMORY("a destination");
+    sa2a_outbox_t *outbox = sa2a_cache_get(&coll->outbox_cache, sizeof(*outbox));
+    sa2a_flow_t *flow =
+        outbox != NULL ? sa2a_flow_open(coll->net, link, message_sent, outbox) : NULL;
+    if (flow == NULL) {
+        free(outbox);
+        return SA2A_FAIL_NO_MEMORY("a destination");
+    }
+
+    const uint64_t origin = sa2a_counter_origin;
+    *outbox = (sa2a_outbox_t){.peer = peer,
+                              .ex = ex,
+                              .link = link,
+                              .flow = flow,
+                              .next_ordinal = origin,
+                              .published = origin,
+                              .passed = origin,
+                              .extracted = origin};
+    sa2a_list_init(&outbox->backlog);
+    sa2a_list_init(&outbox->postbox_node);
+    sa2a_list_append(&ex->outboxes, &outbox->node);
+    sa2a_peer_map_add(&ex->outbox_map, &outbox->peer);
+    ex->n_sending++;
+    coll->n_streaming_out += sa2a_exchange_streams(ex);
+    return SA2A_OK;
+}
+
+void sa2a_outbox_free(sa2a_outbox_t *outbox)
+{
+    if (outbox->flow != NULL)
+        retire(outbox);
+    sa2a_cache_put(&outbox->ex->coll->outbox_cache, outbox);
+}
+
+sa2a_status_t sa2a_outbox_check(const sa2a_outbox_t *outbox)
+{
+    sa2a_status_t status = sa2a_exchange_check(outbox->ex);
+    if (status == SA2A_OK && outbox->finished)
+        return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting for rank %d",
+                         outbox->ex->op_id, outbox->peer);
+    return status;
+}
+
+static sa2a_status_t admit_holding(sa2a_outbox_t *outbox, uint64_t charge)
+{
+    sa2a_exchange_t *ex = outbox->ex;
+    const sa2a_net_t *net = ex->coll->net;
+    uint64_t peer_limit = outbox->link->peer_memory_limit;
+    sa2a_error_t cause;
+    if (!sa2a_budget_can_hold(ex->coll, charge))
+        sa2a_describe_limit(net->rank, net->config.params.memory_limit, ex->op_id, &cause);
+    else if (peer_limit != 0 && charge > peer_limit + SA2A_MIB)
+        /* The receiver would find this out only once it held the whole chunk. */
+        sa2a_describe_limit(outbox->peer, peer_limit, ex->op_id, &cause);
+    else
+        return SA2A_OK;
+    sa2a_exchange_fail(ex, &cause);
+    return sa2a_exchange_check(ex);
+}
+
+sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
+                                     size_t attachment_len, sa2a_frame_t *frame)
+{
+    sa2a_exchange_t *ex = outbox->ex;
+    sa2a_net_t *net = ex->coll->net;
+    bool streaming = sa2a_exchange_streams(ex);
+    if (packed) {
+        /* A whole number of such chunks, so that the frame fills exactly. */
+        size_t wanted = sa2a_budget_frame_bytes(ex->coll, streaming, ex->outbox_map.count);
+        room = room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
+                                  : (wanted + room - 1) / room * room;
+    }
+
+    uint64_t charge = sa2a_charge(room) + sa2a_charge(attachment_len);
+    sa2a_status_t status = sa2a_outbox_check(outbox);
+    if (status == SA2A_OK && streaming)
+        status = sa2a_credit_admit(outbox, charge) ? SA2A_OK : SA2A_AGAIN;
+    else if (status == SA2A_OK)
+        status = admit_holding(outbox, charge);
+    sa2a_block_t *block;
+    if (status != SA2A_OK || (status = sa2a_pool_alloc(&net->pool, room, &block)) != SA2A_OK)
+        return status;
+
+    sa2a_message_t *message = sa2a_message_create(net, block, block->data, 0);
+    if (message != NULL)
+        *frame = (sa2a_frame_t){.base = block->data, .room = room, .message = message};
+    sa2a_block_unref(block);
+    return message != NULL ? SA2A_OK : SA2A_FAIL_NO_MEMORY("a frame");
+}
+
+void sa2a_outbox_drop_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+{
+    if (frame->message != NULL)
+        sa2a_message_discard(outbox->ex->coll->net, frame->message);
+    *frame = (sa2a_frame_t){.base = NULL};
+}
+
+static void enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message)
+{
+    sa2a_coll_t *coll = outbox->ex->coll;
+    message->charge = sa2a_charge(message->len);
+    outbox->link->counters.bytes_sent += message->len;
+    if (sa2a_exchange_streams(outbox->ex)) {
+        outbox->published += message->charge;
+        coll->uncredited += message->charge;
+        sa2a_list_append(&outbox->backlog, &message->node);
+    } else {
+        outbox->unsent += message->charge;
+        coll->holding += message->charge;
+        sa2a_flow_send(outbox->flow, message);
+    }
+}
+
+static void pump(sa2a_outbox_t *outbox)
+{
+    if (sa2a_exchange_streams(outbox->ex) && !sa2a_credit_pump(outbox))
+        sa2a_exchange_fail_for_memory(outbox->ex);
+}
+
+/* Turns a frame into the edge's next message. */
+static sa2a_message_t *seal(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+{
+    sa2a_message_t *message = frame->message;
+    message->record = record_for(outbox, SA2A_RECORD_FRAME);
+    message->record.count = frame->count;
+    message->len = frame->used;
+    if (message->block != NULL)
+        sa2a_pool_shrink(message->block, frame->used);
+    outbox->next_ordinal += frame->count;
+    outbox->link->counters.chunks_sent += frame->count;
+    *frame = (sa2a_frame_t){.base = NULL};
+    return message;
+}
+
+void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment)
+{
+    if (frame->count == 0 || outbox->flow == NULL) {
+        assert(attachment == NULL);
+        sa2a_outbox_drop_frame(outbox, frame);
+        return;
+    }
+
+    sa2a_message_t *message = seal(outbox, frame);
+    if (attachment != NULL)
+        message->record.flags |= SA2A_FLAG_ATTACHED;
+    enqueue(outbox, message);
+    if (attachment != NULL) {
+        attachment->record = record_for(outbox, SA2A_RECORD_ATTACHMENT);
+        enqueue(outbox, attachment);
+    }
+    pump(outbox);
+}
+
+/* Whether the receiver must say that the edge has arrived before this rank may complete. */
+static bool needs_ack(const sa2a_outbox_t *outbox)
+{
+    /* With a limit, a holding receiver may yet refuse the edge; so may one not yet known. */
+    const sa2a_link_t *link = outbox->link;
+    bool may_refuse = link->peer_memory_limit != 0 || !link->started;
+    return sa2a_exchange_discovers(outbox->ex) ||
+           (may_refuse && !sa2a_exchange_streams(outbox->ex));
+}
+
+void sa2a_outbox_finish(sa2a_outbox_t *outbox)
+{
+    outbox->finished = true;
+    if (outbox->flow == NULL)
+        return;
+
+    /* The end mark rides on the open frame, if there is one. */
+    sa2a_frame_t frame = sa2a_postbox_take(outbox);
+    if (frame.message == NULL)
+        frame.message = sa2a_message_create(outbox->link->net, NULL, NULL, 0);
+    if (frame.message == NULL) {
+        sa2a_exchange_fail_for_memory(outbox->ex);
+        return;
+    }
+    sa2a_message_t *message = seal(outbox, &frame);
+    message->record.flags |= SA2A_FLAG_END | (needs_ack(outbox) ? SA2A_FLAG_WANT_ACK : 0);
+    enqueue(outbox, message);
+    pump(outbox);
+}
+
+void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause)
+{
+    if (outbox->flow == NULL)
+        return;
+    sa2a_frame_t frame = sa2a_postbox_take(outbox);
+    sa2a_outbox_drop_frame(outbox, &frame);
+    if (!outbox->flow->ended) {
+        sa2a_record_t record = record_for(outbox, SA2A_RECORD_ABORT);
+        record.ordinal = outbox->drawn_early;
+        sa2a_cause_post(outbox->link, &record, cause);
+    }
+    retire(outbox);
+}
+
+const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
+                                const sa2a_body_t *body)
+{
+    /* A reply can cross with the end of the exchange that it is for. */
+    sa2a_exchange_t *ex = sa2a_exchange_find_live(coll, record->op_id);
+    sa2a_outbox_t *outbox = ex != NULL ? sa2a_exchange_outbox(ex, link->peer) : NULL;
+    if (outbox == NULL || outbox->flow == NULL || record->round != ex->round ||
+        ((record->flags ^ ex->wire_flags) & SA2A_FLAG_DISCOVER))
+        return NULL;
+
+    if (record->type == SA2A_RECORD_ACK) {
+        outbox->acked = outbox->flow->ended;
+        retire_if_done(outbox);
+    } else if (record->type == SA2A_RECORD_REFUSE) {
+        sa2a_error_t cause;
+        if (!sa2a_cause_decode(coll->net, body, &cause))
+            return "a refusal with no cause";
+        sa2a_exchange_fail(ex, &cause);
+    } else {
+        uint64_t limit;
+        if (body->len != sizeof(limit) || !sa2a_exchange_streams(ex))
+            return "misplaced credit";
+        memcpy(&limit, body->data, sizeof(limit));
+        if (!sa2a_credit_accept(outbox, record->ordinal, limit))
+            return "credit for more than it was sent";
+        pump(outbox);
+    }
+    return NULL;
+}

@@ -1,0 +1,113 @@
+/* The sending end of an edge. It admits frames against the budget, gives chunks their ordinals as
+ * frames are published, holds frames back until there is credit, and ends the edge exactly once.
+ *
+ * Its postbox is the open frame that plain inserts share. */
+#ifndef SA2A_COLL_OUTBOX_H
+#define SA2A_COLL_OUTBOX_H
+
+#include "coll/budget.h"
+#include "coll/exchange.h"
+
+typedef enum sa2a_flow_control { SA2A_FLOWING, SA2A_BLOCKED, SA2A_UNBLOCKED } sa2a_flow_control_t;
+
+struct sa2a_outbox {
+    int peer;
+    sa2a_exchange_t *ex;
+    sa2a_list_t node;
+    sa2a_link_t *link;
+    sa2a_flow_t *flow; /* NULL once the edge is done or aborted */
+    uint64_t next_ordinal;
+    size_t n_writers;
+    bool finished;
+    bool acked;
+    uint64_t unsent; /* holding: its part of the collective's `holding` */
+
+    /* Streaming. Each total only grows. */
+    sa2a_list_t backlog;
+    bool announced;
+    bool granted;
+    uint64_t published, passed, extracted, limit;
+    uint64_t drawn_early;
+    sa2a_flow_control_t control;
+    uint64_t refused_charge;
+
+    /* The lock is taken alone or inside the engine's. Opening or publishing needs both. */
+    atomic_bool postbox_locked;
+    sa2a_frame_t postbox;
+    sa2a_list_t postbox_node;
+};
+
+/* outbox.c */
+
+sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer);
+void sa2a_outbox_free(sa2a_outbox_t *outbox);
+
+/* Returns SA2A_OK if chunks may still be inserted. */
+sa2a_status_t sa2a_outbox_check(const sa2a_outbox_t *outbox);
+
+/* Opens a frame of at least `room` bytes; with `packed`, one sized for many such chunks. It will
+ * have an attachment of `attachment_len`. Can return SA2A_AGAIN, or fail the exchange. */
+sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
+                                     size_t attachment_len, sa2a_frame_t *frame);
+
+/* Sends a frame, if there is one and it has chunks, and leaves none. Takes `attachment`. */
+void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment);
+
+/* Frees a frame, if there is one, and leaves none. */
+void sa2a_outbox_drop_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
+
+/* It is unfinished, and has no writer. */
+void sa2a_outbox_finish(sa2a_outbox_t *outbox);
+
+void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause);
+
+/* Handles a reply from an edge's receiver. Returns NULL, or what is wrong with it. */
+const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
+                                const sa2a_body_t *body);
+
+/* credit.c */
+
+/* Whether a streaming edge may take `charge` more. If not, it is blocked until it may. */
+bool sa2a_credit_admit(sa2a_outbox_t *outbox, uint64_t charge);
+
+/* Sends as much of the backlog as there is credit for. False if there was no memory. */
+bool sa2a_credit_pump(sa2a_outbox_t *outbox);
+
+/* Takes the receiver's totals. False if they are impossible. */
+bool sa2a_credit_accept(sa2a_outbox_t *outbox, uint64_t extracted, uint64_t limit);
+
+/* Drops the backlog, and gives the edge's part of the budget back. */
+void sa2a_credit_withdraw(sa2a_outbox_t *outbox);
+
+/* postbox.c */
+
+/* Appends a chunk to the postbox if it fits there. Needs no lock. */
+bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
+                             const sa2a_segment_t *segments, size_t n_segments, size_t len);
+
+/* Takes the open frame, if any. */
+sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox);
+
+void sa2a_postbox_flush(sa2a_outbox_t *outbox);
+
+/* Makes `frame` the open one, after sending any other, and leaves the caller none. */
+void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
+
+/* Flushes those of `ex`, or with NULL all. */
+void sa2a_postboxes_flush(sa2a_coll_t *coll, const sa2a_exchange_t *ex);
+
+/* Appends a chunk that fits. */
+static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
+                                     const sa2a_segment_t *segments, size_t n_segments,
+                                     size_t alignment)
+{
+    uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
+    size_t len = 0;
+    for (size_t i = 0; i < n_segments; len += segments[i++].len) {
+        if (segments[i].len > 0)
+            memcpy(payload + len, segments[i].data, segments[i].len);
+    }
+    sa2a_frame_commit(frame, meta_len, len, alignment, 0);
+}
+
+#endif

@@ -1,0 +1,66 @@
+#include "comm/address.h"
+
+#include "comm/record.h"
+#include "util/error.h"
+#include "util/system.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAGIC UINT32_C(0x61326173) /* "sa2a" */
+
+sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params)
+{
+    uint64_t random[4];
+    sa2a_status_t status = sa2a_random(random, sizeof(random));
+    if (status != SA2A_OK)
+        return status;
+    *address = (sa2a_address_t){.magic = MAGIC,
+                                .version = SA2A_WIRE_VERSION,
+                                .transport = (uint16_t)params->transport,
+                                .rank = (uint32_t)params->rank,
+                                .n_ranks = (uint32_t)params->n_ranks,
+                                .incarnation = random[0],
+                                .memory_limit = params->memory_limit,
+                                .door = random[1],
+                                .secret = {{random[2], random[3]}}};
+    return SA2A_OK;
+}
+
+static sa2a_status_t check(const sa2a_address_t *own, int peer, const void *bytes, size_t len)
+{
+    sa2a_address_t address = {0};
+    memcpy(&address, bytes, sa2a_min(len, sizeof(address)));
+    if (len < offsetof(sa2a_address_t, transport) || address.magic != MAGIC)
+        return SA2A_FAIL_PEER(SA2A_ERR_INVALID, peer, "rank %d's address is not sa2a's", peer);
+    if (address.version != own->version)
+        return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
+                              "rank %d speaks wire version %u, and rank %u version %u", peer,
+                              address.version, own->rank, own->version);
+    if (len < sizeof(address) || len > SA2A_ADDRESS_MAX ||
+        address.transport_len != len - sizeof(address))
+        return SA2A_FAIL_PEER(SA2A_ERR_INVALID, peer, "rank %d's address has the wrong length",
+                              peer);
+    if (address.rank != (uint32_t)peer || address.n_ranks != own->n_ranks)
+        return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
+                              "the address for rank %d of %u is that of rank %u of %u", peer,
+                              own->n_ranks, address.rank, address.n_ranks);
+    if (address.transport != own->transport)
+        return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
+                              "rank %d and rank %u differ in SA2A_TRANSPORT", peer, own->rank);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void *bytes, size_t len,
+                                 sa2a_address_t **address_p)
+{
+    sa2a_status_t status = check(own, peer, bytes, len);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_address_t *address = malloc(len);
+    if (address == NULL)
+        return SA2A_FAIL_NO_MEMORY("an address");
+    memcpy(address, bytes, len);
+    *address_p = address;
+    return SA2A_OK;
+}

@@ -1,0 +1,47 @@
+/* What a rank tells the others so that they can reach it. */
+#ifndef SA2A_COMM_ADDRESS_H
+#define SA2A_COMM_ADDRESS_H
+
+#include "util/base.h"
+
+#define SA2A_ADDRESS_MAX (64 * SA2A_KIB)
+
+typedef struct sa2a_secret {
+    uint64_t words[2];
+} sa2a_secret_t;
+
+/* The first two fields keep their place in every wire version. */
+typedef struct sa2a_address {
+    uint32_t magic;
+    uint16_t version;
+    uint16_t transport;
+    uint32_t rank;
+    uint32_t n_ranks;
+    uint64_t incarnation;  /* tells a rank from its replacement */
+    uint64_t memory_limit; /* 0 for none */
+    uint64_t host;         /* equal where local sockets reach; 0 if the rank has none */
+    uint64_t door;         /* names its local socket, and is public on the host */
+    sa2a_secret_t secret;  /* shown at that socket as proof of being in the job */
+    uint64_t transport_len;
+    uint8_t transport_address[];
+} sa2a_address_t;
+
+/* Fills all but `host` and the transport's part. */
+sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params);
+
+/* Checks bytes that claim to be `peer`'s address against this rank's, and gives a copy to free. */
+sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void *bytes, size_t len,
+                                 sa2a_address_t **address_p);
+
+static inline size_t sa2a_address_len(const sa2a_address_t *address)
+{
+    return sizeof(*address) + address->transport_len;
+}
+
+/* Takes the same time wherever they differ. */
+static inline bool sa2a_secret_equal(const sa2a_secret_t *a, const sa2a_secret_t *b)
+{
+    return ((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1])) == 0;
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Finding the other ranks. These calls block, and are made with no lock held. */
+#ifndef SA2A_COMM_BOOTSTRAP_H
+#define SA2A_COMM_BOOTSTRAP_H
+
+#include "comm/address.h"
+
+/* Every rank's address. */
+typedef struct sa2a_roster {
+    uint8_t *addresses;
+    uint32_t *lens;
+    size_t stride;
+} sa2a_roster_t;
+
+/* Collective over `params->allgather`. A rank that has failed passes its `status` and no address;
+ * then all fail, and it keeps its own error. Free the roster whatever this returns. */
+sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, sa2a_status_t status,
+                                 const sa2a_address_t *own, sa2a_roster_t *roster);
+
+const void *sa2a_roster_address(const sa2a_roster_t *roster, int rank, size_t *len_p);
+void sa2a_roster_free(sa2a_roster_t *roster);
+
+/* The argument of a launcher's allgather. */
+typedef struct sa2a_launcher {
+    int n_ranks;
+    uint32_t timeout_ms; /* 0 for none */
+} sa2a_launcher_t;
+
+/* Sets `rank`, `n_ranks` and, with more than one rank, `allgather`. */
+sa2a_status_t sa2a_launcher_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params);
+
+/* The same, for a launcher that is known to speak PMIx. */
+sa2a_status_t sa2a_pmix_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params);
+
+#endif

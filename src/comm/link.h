@@ -1,0 +1,152 @@
+/* A link is an ordered, reliable stream of records each way between this rank and one peer. It
+ * chooses how each body travels: inside the record, as a loan of a shared slab, or through the
+ * transport in pieces. Sending only queues; the link's service task does the rest. */
+#ifndef SA2A_COMM_LINK_H
+#define SA2A_COMM_LINK_H
+
+#include "comm/transport.h"
+#include "util/table.h"
+
+#define SA2A_CONTROL_BODY_MAX ((size_t)256)
+
+/* A record and its body, on their way out. */
+typedef struct sa2a_message {
+    sa2a_list_t node;
+    sa2a_record_t record;
+    sa2a_block_t *block; /* keeps `data` alive */
+    const uint8_t *data;
+    size_t len;
+    uint64_t charge; /* the sender's; it comes back in `sent` */
+
+    struct sa2a_flow *flow;
+    size_t offset; /* how much has gone to the transport */
+    uint32_t token;
+    unsigned refs;
+    uint8_t own_body[SA2A_CONTROL_BODY_MAX];
+} sa2a_message_t;
+
+/* A queue of messages that keep their order. A link serves its flows in turn, a piece at a time,
+ * so none waits behind another's large body. */
+typedef struct sa2a_flow {
+    sa2a_list_t node;
+    sa2a_list_t queue;
+    sa2a_net_t *net;
+    sa2a_link_t *link;
+    size_t pending; /* messages that the transport is not done with */
+    bool broken;    /* one was lost with the link */
+    bool ended;     /* a record with SA2A_FLAG_END has gone */
+    bool wants_ack; /* which also had SA2A_FLAG_WANT_ACK */
+    void (*sent)(void *arg, uint64_t charge);
+    void *arg;
+} sa2a_flow_t;
+
+typedef enum sa2a_link_state {
+    SA2A_LINK_OPEN,
+    SA2A_LINK_LEAVING, /* the peer said goodbye; packets in flight are finishing */
+    SA2A_LINK_DYING,   /* it failed; what has arrived is being drained */
+    SA2A_LINK_DOWN     /* the layer above has been told */
+} sa2a_link_state_t;
+
+/* This rank's slabs as the peer knows them, and the peer's as mapped here. */
+typedef struct sa2a_sharing {
+    sa2a_list_t exports; /* most recently used first */
+    sa2a_list_t imports; /* likewise */
+    struct sa2a_loan *loans;
+    uint32_t n_loans;
+    uint32_t first_free_loan;
+} sa2a_sharing_t;
+
+struct sa2a_link {
+    sa2a_entry_t entry;
+    sa2a_list_t node;
+    sa2a_list_t woken_node;
+    sa2a_net_t *net;
+    int peer;
+    sa2a_link_state_t state;
+    uint64_t peer_memory_limit;
+
+    sa2a_conn_t *local; /* NULL unless the peer is another process on this host */
+    sa2a_conn_t *wide;  /* made on first need */
+    sa2a_reach_t reach;
+    bool started;   /* the address is known, and connecting has begun */
+    bool answered;  /* the peer knows this rank, so records may go */
+    bool watched;   /* its death will be reported, so it needs no heartbeat */
+    bool lends;     /* pool blocks can travel as loans */
+    bool used_wide; /* so a goodbye needs acknowledging */
+    bool deaf;      /* nothing more from the peer is to be handled */
+    bool broken;    /* the connections are to be dropped */
+    bool departed;  /* the peer said goodbye: it has not failed */
+    bool said_goodbye;
+    bool goodbye_settled;
+    bool farewell_due;
+    bool ping_due, pong_due;
+    uint64_t silent_ns;
+
+    uint64_t next_seq_out;
+    sa2a_list_t control; /* messages that go before any flow's */
+    sa2a_list_t flows;
+    sa2a_list_t flows_awaiting_answer;
+    size_t packets_in_flight;
+    size_t bytes_in_flight;
+    size_t unconfirmed_bytes;
+    uint32_t last_token;
+
+    uint64_t next_seq_in;
+    sa2a_list_t arrivals; /* by sequence number */
+    sa2a_list_t assemblies;
+
+    sa2a_sharing_t sharing;
+    sa2a_peer_counters_t counters;
+
+    /* The layer above keeps these: early streaming bytes sent, and those it owes a refund of. */
+    uint64_t allowance_used;
+    uint64_t allowance_owed;
+
+    sa2a_error_t error; /* why it is not open */
+};
+
+/* Makes a message, which takes a reference to `block`. NULL if there is no memory. */
+sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len);
+
+/* Frees a message that was never given to a flow. */
+void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message);
+
+/* `sent` is called as each message is done with. With no link, the flow only keeps count for
+ * sa2a_link_post(). NULL if there is no memory. */
+sa2a_flow_t *sa2a_flow_open(sa2a_net_t *net, sa2a_link_t *link,
+                            void (*sent)(void *arg, uint64_t charge), void *arg);
+
+/* Takes `message`. The link is not down. */
+void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
+
+/* Drops what is still queued. `sent` is not called again. */
+void sa2a_flow_close(sa2a_flow_t *flow);
+
+static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
+{
+    return flow->pending == 0 && !flow->broken;
+}
+
+/* Sends a control record, ahead of all flows, and counts it in `tally` if that is not NULL. Such a
+ * record must not go missing, so a want of memory fails the link. */
+void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
+                    sa2a_flow_t *tally);
+
+/* Whether anything is queued or in flight. */
+bool sa2a_link_busy(const sa2a_link_t *link);
+
+/* Whether a body outside the pool would have to be copied into it to travel well. */
+bool sa2a_link_prefers_pool(const sa2a_link_t *link);
+
+/* Fails the link at once: nothing more from the peer is believed. */
+SA2A_PRINTF(3, 4)
+void sa2a_link_condemn(sa2a_link_t *link, sa2a_status_t status, const char *format, ...);
+
+/* Condemns the link for sending what `fault` describes. */
+void sa2a_link_reject(sa2a_link_t *link, const char *fault);
+
+/* Words for an error text if the link is not carrying records yet, and otherwise NULL. */
+const char *sa2a_link_hindrance(const sa2a_link_t *link);
+
+#endif

@@ -1,0 +1,161 @@
+#include "comm/local/socket.h"
+
+#include "util/error.h"
+#include "util/system.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+typedef union descriptor_space {
+    size_t alignment;
+    char bytes[CMSG_SPACE(sizeof(int))];
+} descriptor_space_t;
+
+sa2a_status_t sa2a_socket_host(uint64_t *host_p)
+{
+    unsigned char boot_id[64];
+    struct stat network;
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t len = fd >= 0 ? read(fd, boot_id, sizeof(boot_id)) : -1;
+    sa2a_close(&fd);
+    if (len <= 0 || stat("/proc/thread-self/ns/net", &network) != 0)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM, "/proc does not identify the host");
+
+    uint64_t hash = network.st_ino;
+    for (ssize_t i = 0; i < len; i++)
+        hash = (hash ^ boot_id[i]) * UINT64_C(0x100000001b3);
+    *host_p = hash != 0 ? hash : 1;
+    return SA2A_OK;
+}
+
+static socklen_t name_of(uint64_t door, struct sockaddr_un *name)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int len = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sa2a-%016" PRIx64, door);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
+}
+
+static int open_socket(void)
+{
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+sa2a_status_t sa2a_socket_connect(uint64_t door, int *fd_p)
+{
+    struct sockaddr_un name;
+    socklen_t name_len = name_of(door, &name);
+    int fd = open_socket();
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&name, name_len) == 0) {
+        *fd_p = fd;
+        return SA2A_OK;
+    }
+    sa2a_status_t status = errno == ECONNREFUSED ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM;
+    sa2a_error_raise_errno(status, errno, "connecting a local socket");
+    sa2a_close(&fd);
+    return status;
+}
+
+int sa2a_socket_accept(int listener)
+{
+    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+bool sa2a_socket_same_user(int fd)
+{
+    struct ucred peer;
+    socklen_t len = sizeof(peer);
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
+}
+
+/* A sandbox that denied one of these calls later would make this rank look dead, or mute. */
+static sa2a_status_t rehearse(int listener, uint64_t door)
+{
+    int caller;
+    sa2a_status_t status = sa2a_socket_connect(door, &caller);
+    if (status != SA2A_OK)
+        return status;
+
+    sa2a_note_t note = {.kind = SA2A_NOTE_BELL};
+    int passed = -1;
+    int callee = sa2a_socket_accept(listener);
+    if (callee < 0 || !sa2a_socket_same_user(callee) ||
+        sa2a_socket_send(caller, &note, -1) != SA2A_OK ||
+        sa2a_socket_receive(callee, &note, &passed) != SA2A_OK)
+        status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "trying out a local socket");
+    sa2a_close(&passed);
+    sa2a_close(&callee);
+    sa2a_close(&caller);
+    return status;
+}
+
+sa2a_status_t sa2a_socket_listen(uint64_t door, int *fd_p)
+{
+    struct sockaddr_un name;
+    socklen_t name_len = name_of(door, &name);
+    int fd = open_socket();
+    sa2a_status_t status;
+    if (fd < 0 || bind(fd, (struct sockaddr *)&name, name_len) != 0 || listen(fd, SOMAXCONN) != 0)
+        status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "listening on a local socket");
+    else
+        status = rehearse(fd, door);
+
+    if (status == SA2A_OK)
+        *fd_p = fd;
+    else
+        sa2a_close(&fd);
+    return status;
+}
+
+sa2a_status_t sa2a_socket_send(int fd, const sa2a_note_t *note, int passed_fd)
+{
+    sa2a_note_t copy = *note;
+    descriptor_space_t space = {.bytes = {0}};
+    struct iovec part = {&copy, sizeof(copy)};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    if (passed_fd >= 0) {
+        message.msg_control = space.bytes;
+        message.msg_controllen = sizeof(space.bytes);
+        struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+        control->cmsg_level = SOL_SOCKET;
+        control->cmsg_type = SCM_RIGHTS;
+        control->cmsg_len = CMSG_LEN(sizeof(int));
+        memcpy(CMSG_DATA(control), &passed_fd, sizeof(int));
+    }
+    if (sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sending on a local socket");
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_socket_receive(int fd, sa2a_note_t *note, int *passed_fd_p)
+{
+    descriptor_space_t space;
+    struct iovec part = {note, sizeof(*note)};
+    struct msghdr message;
+    ssize_t len;
+    /* A reset is reported once, ahead of the notes that were sent before it. */
+    do {
+        message = (struct msghdr){.msg_iov = &part,
+                                  .msg_iovlen = 1,
+                                  .msg_control = space.bytes,
+                                  .msg_controllen = CMSG_LEN(sizeof(int))};
+        len = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+    } while (len < 0 && (errno == EINTR || errno == ECONNRESET));
+
+    *passed_fd_p = -1;
+    if (len < 0)
+        return errno == EAGAIN || errno == ENOMEM ? SA2A_AGAIN : SA2A_END;
+    const struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+    if (control != NULL && control->cmsg_type == SCM_RIGHTS &&
+        control->cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(passed_fd_p, CMSG_DATA(control), sizeof(int));
+    if ((size_t)len == sizeof(*note))
+        return SA2A_OK;
+    sa2a_close(passed_fd_p);
+    return SA2A_END;
+}

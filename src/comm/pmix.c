@@ -1,0 +1,123 @@
+/* Ranks and an allgather from a launcher that speaks PMIx. */
+#include "comm/bootstrap.h"
+#include "util/error.h"
+#include "util/system.h"
+
+#include <pmix.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* PMIx does not reliably start twice, so it stays up until the process exits. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t connected_pid;
+static pmix_proc_t self;
+static unsigned n_gathers;
+
+static sa2a_status_t check(pmix_status_t status, const char *call)
+{
+    if (status == PMIX_SUCCESS)
+        return SA2A_OK;
+    return SA2A_FAIL(SA2A_ERR_SYSTEM, "cannot talk to the launcher: %s: %s", call,
+                     PMIx_Error_string(status));
+}
+
+/* The launcher takes an exit without this for a crash. A forked child must not say it. */
+static void disconnect(void)
+{
+    if (getpid() == connected_pid)
+        PMIx_Finalize(NULL, 0);
+}
+
+static sa2a_status_t connect_once(void)
+{
+    if (connected_pid != 0)
+        return SA2A_OK;
+    sigset_t signals;
+    sa2a_signals_block(&signals);
+    sa2a_status_t status = check(PMIx_Init(&self, NULL, 0), "PMIx_Init");
+    sa2a_signals_restore(&signals);
+    if (status == SA2A_OK) {
+        connected_pid = getpid();
+        atexit(disconnect);
+    }
+    return status;
+}
+
+static sa2a_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value_p)
+{
+    pmix_proc_t proc = self;
+    proc.rank = rank;
+    return check(PMIx_Get(&proc, key, NULL, 0, value_p), "PMIx_Get");
+}
+
+static void release(pmix_value_t *value)
+{
+    if (value->type == PMIX_BYTE_OBJECT)
+        free(value->data.bo.bytes);
+    free(value);
+}
+
+static sa2a_status_t publish(const char *key, void *bytes, size_t len, uint32_t timeout_ms)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, len}};
+    pmix_info_t info[] = {
+        {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}},
+        {.key = PMIX_TIMEOUT,
+         .value = {.type = PMIX_INT, .data.integer = (int)((timeout_ms + 999) / 1000)}}};
+    pmix_proc_t everyone = self;
+    everyone.rank = PMIX_RANK_WILDCARD;
+
+    sa2a_status_t status = check(PMIx_Put(PMIX_GLOBAL, key, &value), "PMIx_Put");
+    if (status == SA2A_OK)
+        status = check(PMIx_Commit(), "PMIx_Commit");
+    if (status == SA2A_OK)
+        status = check(PMIx_Fence(&everyone, 1, info, SA2A_COUNT_OF(info)),
+                       "waiting for the other ranks");
+    return status;
+}
+
+static sa2a_status_t collect(const char *key, int rank, uint8_t *place, size_t len)
+{
+    pmix_value_t *value;
+    sa2a_status_t status = get((pmix_rank_t)rank, key, &value);
+    if (status != SA2A_OK)
+        return status;
+    if (value->type == PMIX_BYTE_OBJECT && value->data.bo.size == len)
+        memcpy(place, value->data.bo.bytes, len);
+    else
+        status = SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, rank,
+                                "rank %d is creating a different communicator", rank);
+    release(value);
+    return status;
+}
+
+static int allgather(void *arg, const void *mine, void *all, size_t len)
+{
+    const sa2a_launcher_t *launcher = arg;
+    pmix_key_t key;
+    pthread_mutex_lock(&lock);
+    snprintf(key, sizeof(key), "sa2a.gather.%u", n_gathers++);
+    sa2a_status_t status = publish(key, memcpy(all, mine, len), len, launcher->timeout_ms);
+    for (int rank = 0; rank < launcher->n_ranks && status == SA2A_OK; rank++)
+        status = collect(key, rank, (uint8_t *)all + (size_t)rank * len, len);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+sa2a_status_t sa2a_pmix_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params)
+{
+    pmix_value_t *size;
+    pthread_mutex_lock(&lock);
+    sa2a_status_t status = connect_once();
+    pthread_mutex_unlock(&lock);
+    if (status != SA2A_OK || (status = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &size)) != SA2A_OK)
+        return status;
+
+    launcher->n_ranks = params->n_ranks = (int)size->data.uint32;
+    params->rank = (int)self.rank;
+    params->allgather = allgather;
+    params->allgather_arg = launcher;
+    release(size);
+    return SA2A_OK;
+}

@@ -1,0 +1,349 @@
+/* A link's outgoing side: queues, and their turning into packets. */
+#include "comm/internal.h"
+
+#include <string.h>
+
+/* These bound what the transport holds, and so what a control record can wait behind. */
+#define PIECE_BYTES (1 * SA2A_MIB)
+#define WINDOW_BYTES (4 * SA2A_MIB)
+enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
+
+/* A transport may call a send complete while the tail of it waits for room in a socket, and for
+ * another call from this rank. After more than a socket surely holds, an end is acknowledged. */
+#define UNCONFIRMED_MAX (16 * SA2A_KIB)
+
+sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len)
+{
+    sa2a_message_t *message = sa2a_cache_get(&net->messages, sizeof(*message));
+    if (message == NULL)
+        return NULL;
+    message->block = sa2a_block_ref(block);
+    message->data = data;
+    message->len = len;
+    message->charge = 0;
+    message->flow = NULL;
+    message->offset = 0;
+    message->refs = 1;
+    return message;
+}
+
+void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
+{
+    sa2a_block_unref(message->block);
+    sa2a_cache_put(&net->messages, message);
+}
+
+static void message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
+{
+    sa2a_flow_t *flow = message->flow;
+    if (lost && flow != NULL && flow->link != NULL)
+        flow->broken = true;
+    if (--message->refs > 0)
+        return;
+
+    uint64_t charge = message->charge;
+    sa2a_message_discard(net, message);
+    if (flow == NULL)
+        return;
+    flow->pending--;
+    if (flow->sent != NULL)
+        flow->sent(flow->arg, charge);
+    else if (flow->pending == 0)
+        sa2a_cache_put(&net->flows, flow);
+}
+
+sa2a_flow_t *sa2a_flow_open(sa2a_net_t *net, sa2a_link_t *link,
+                            void (*sent)(void *arg, uint64_t charge), void *arg)
+{
+    sa2a_flow_t *flow = sa2a_cache_get(&net->flows, sizeof(*flow));
+    if (flow == NULL)
+        return NULL;
+    *flow = (sa2a_flow_t){.net = net, .link = link, .sent = sent, .arg = arg};
+    sa2a_list_init(&flow->node);
+    sa2a_list_init(&flow->queue);
+    return flow;
+}
+
+void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    message->flow = flow;
+    flow->pending++;
+    sa2a_list_append(&flow->queue, &message->node);
+    sa2a_list_enlist(&flow->link->flows, &flow->node);
+    sa2a_link_wake(flow->link);
+}
+
+void sa2a_flow_close(sa2a_flow_t *flow)
+{
+    flow->sent = NULL;
+    flow->pending++;
+    sa2a_list_remove(&flow->node);
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node)) != NULL;) {
+        if (message->offset > 0) {
+            sa2a_record_t record = {.type = SA2A_RECORD_ABANDON, .count = message->token};
+            sa2a_link_post(flow->link, &record, NULL, 0, NULL);
+        }
+        message_unref(flow->net, message, true);
+    }
+    if (--flow->pending == 0)
+        sa2a_cache_put(&flow->net->flows, flow);
+}
+
+void sa2a_send_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
+                       sa2a_flow_t *tally)
+{
+    assert(len <= SA2A_CONTROL_BODY_MAX);
+    sa2a_message_t *message = sa2a_message_create(link->net, NULL, NULL, len);
+    if (message == NULL) {
+        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
+                       link->net->rank, link->peer);
+        return;
+    }
+    message->record = *record;
+    message->data = message->own_body;
+    if (len > 0)
+        memcpy(message->own_body, body, len);
+    message->flow = tally;
+    if (tally != NULL)
+        tally->pending++;
+    sa2a_list_append(&link->control, &message->node);
+    sa2a_link_wake(link);
+}
+
+void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
+                    sa2a_flow_t *tally)
+{
+    if (link->state == SA2A_LINK_OPEN && !link->said_goodbye)
+        sa2a_send_control(link, record, body, len, tally);
+}
+
+bool sa2a_link_busy(const sa2a_link_t *link)
+{
+    return link->packets_in_flight > 0 || !sa2a_list_empty(&link->control) ||
+           !sa2a_list_empty(&link->flows) || !sa2a_list_empty(&link->flows_awaiting_answer);
+}
+
+void sa2a_send_resume_flows(sa2a_link_t *link)
+{
+    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &link->flows_awaiting_answer, node) {
+        sa2a_list_remove(&flow->node);
+        sa2a_list_append(&link->flows, &flow->node);
+        sa2a_link_wake(link);
+    }
+}
+
+/* Takes the first message of a flow that has one. */
+static sa2a_message_t *flow_pop(sa2a_flow_t *flow)
+{
+    sa2a_message_t *message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node);
+    if (sa2a_list_empty(&flow->queue))
+        sa2a_list_remove(&flow->node);
+    return message;
+}
+
+void sa2a_send_drop_queued(sa2a_link_t *link)
+{
+    sa2a_send_resume_flows(link);
+    for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&link->flows, sa2a_flow_t, node)) != NULL;)
+        message_unref(link->net, flow_pop(flow), true);
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&link->control, sa2a_message_t, node)) != NULL;)
+        message_unref(link->net, message, true);
+}
+
+static void retire_packet(sa2a_packet_t *packet, bool lost)
+{
+    sa2a_link_t *link = packet->link;
+    sa2a_message_t *message = packet->message;
+    link->packets_in_flight--;
+    link->bytes_in_flight -= packet->payload_len;
+    sa2a_cache_put(&link->net->packets, packet);
+    if (message != NULL)
+        message_unref(link->net, message, lost);
+}
+
+void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
+{
+    sa2a_link_t *link = packet->link;
+    if (failure != NULL)
+        sa2a_link_fail(link, SA2A_ERR_PEER, "sending to rank %d failed: %s", link->peer, failure);
+    sa2a_link_wake(link);
+    retire_packet(packet, failure != NULL);
+}
+
+/* The connection for a packet with no payload if it has room, or NULL. */
+static sa2a_conn_t *record_conn(sa2a_link_t *link)
+{
+    sa2a_conn_t *conn = link->reach == SA2A_REACH_RECORDS ? link->local : sa2a_link_wide(link);
+    if (conn == NULL || link->packets_in_flight >= CONTROL_PACKETS)
+        return NULL;
+    return conn->port->ops->has_room == NULL || conn->port->ops->has_room(conn) ? conn : NULL;
+}
+
+static sa2a_packet_t *packet_create(sa2a_link_t *link, sa2a_message_t *message)
+{
+    sa2a_packet_t *packet = sa2a_cache_get(&link->net->packets, sizeof(*packet));
+    if (packet == NULL) {
+        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
+                       link->net->rank, link->peer);
+        return NULL;
+    }
+    packet->link = link;
+    packet->message = message;
+    packet->payload = NULL;
+    packet->payload_len = 0;
+    packet->slab = NULL;
+    return packet;
+}
+
+/* Completes the head with `record` and what follows it, and hands the packet over. */
+static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t *record, const void *rest,
+                 size_t rest_len)
+{
+    sa2a_link_t *link = packet->link;
+    record->version = SA2A_WIRE_VERSION;
+    if (record->type > SA2A_RECORD_PONG)
+        record->seq = link->next_seq_out++;
+    memcpy(packet->head, record, sizeof(*record));
+    if (rest_len > 0)
+        memcpy(packet->head + sizeof(*record), rest, rest_len);
+    packet->head_len = sizeof(*record) + rest_len;
+    packet->urgent = record->type != SA2A_RECORD_RELEASE;
+
+    link->counters.messages_sent++;
+    link->packets_in_flight++;
+    link->bytes_in_flight += packet->payload_len;
+    if (conn == link->wide) {
+        link->used_wide = true;
+        link->unconfirmed_bytes += packet->head_len + packet->payload_len;
+    }
+    sa2a_send_result_t result = conn->port->ops->send(conn, packet);
+    if (result != SA2A_SEND_PENDING)
+        retire_packet(packet, result == SA2A_SEND_LOST);
+}
+
+/* Takes a flow's first message off its queue, for the packet that ends it. */
+static sa2a_record_t *conclude(sa2a_flow_t *flow, size_t payload_len)
+{
+    sa2a_link_t *link = flow->link;
+    sa2a_record_t *record = &flow_pop(flow)->record;
+    if (record->flags & SA2A_FLAG_END) {
+        if (link->unconfirmed_bytes + payload_len > UNCONFIRMED_MAX)
+            record->flags |= SA2A_FLAG_WANT_ACK;
+        flow->ended = true;
+        flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
+        if (flow->wants_ack)
+            link->unconfirmed_bytes = 0;
+    }
+    return record;
+}
+
+static void send_piece(sa2a_flow_t *flow, sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    sa2a_link_t *link = flow->link;
+    sa2a_message_t *message = packet->message;
+    if (message->offset == 0)
+        message->token = ++link->last_token;
+    sa2a_span_t span = {.len = message->len, .offset = message->offset, .token = message->token};
+
+    /* A short tail joins the piece before it. */
+    size_t left = message->len - message->offset;
+    packet->payload = message->data + message->offset;
+    packet->payload_len = left > PIECE_BYTES + PIECE_BYTES / 4 ? PIECE_BYTES : left;
+    packet->slab = message->block->slab;
+    message->offset += packet->payload_len;
+    link->counters.bytes_transport += packet->payload_len;
+
+    sa2a_record_t piece = {.type = SA2A_RECORD_PIECE};
+    sa2a_record_t *record = &piece;
+    if (message->offset == message->len)
+        record = conclude(flow, packet->payload_len);
+    else
+        message->refs++;
+    record->flags |= SA2A_FLAG_CARRIED;
+    emit(conn, packet, record, &span, sizeof(span));
+}
+
+/* Sends one packet of a flow's first message. False if the link can take no more. */
+static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
+{
+    sa2a_link_t *link = flow->link;
+    sa2a_message_t *message = SA2A_LIST_FIRST(&flow->queue, sa2a_message_t, node);
+    sa2a_packet_t *packet = packet_create(link, message);
+    if (packet == NULL)
+        return false;
+    if (message->len <= SA2A_INLINE_MAX) {
+        link->counters.bytes_inline += message->len;
+        emit(conn, packet, conclude(flow, 0), message->data, message->len);
+        return true;
+    }
+
+    sa2a_span_t span;
+    sa2a_lending_t lending =
+        message->offset == 0 ? sa2a_share_lend(link, message, &span) : SA2A_LEND_REFUSED;
+    if (lending == SA2A_LENT) {
+        link->counters.bytes_shared += message->len;
+        message->record.flags |= SA2A_FLAG_SHARED;
+        emit(conn, packet, conclude(flow, 0), &span, sizeof(span));
+    } else if (lending == SA2A_LEND_REFUSED && sa2a_link_wide(link) != NULL) {
+        send_piece(flow, link->wide, packet);
+    } else {
+        sa2a_cache_put(&link->net->packets, packet);
+        sa2a_list_remove(&flow->node);
+        sa2a_list_append(&link->flows_awaiting_answer, &flow->node);
+    }
+    return true;
+}
+
+static bool send_heartbeat(sa2a_link_t *link, sa2a_conn_t *conn)
+{
+    sa2a_packet_t *packet = packet_create(link, NULL);
+    if (packet == NULL)
+        return false;
+    /* A ping asks for a pong, and does a pong's work too. */
+    sa2a_record_t record = {.type = link->ping_due ? SA2A_RECORD_PING : SA2A_RECORD_PONG};
+    link->ping_due = link->pong_due = false;
+    emit(conn, packet, &record, NULL, 0);
+    return true;
+}
+
+static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *message)
+{
+    sa2a_packet_t *packet = packet_create(link, message);
+    if (packet == NULL)
+        return false;
+    sa2a_list_remove(&message->node);
+    emit(conn, packet, &message->record, message->data, message->len);
+    return true;
+}
+
+/* False if there is nothing to send, or no room. */
+static bool send_one(sa2a_link_t *link)
+{
+    bool heartbeat = link->ping_due || (link->pong_due && link->answered);
+    sa2a_message_t *control = SA2A_LIST_FIRST(&link->control, sa2a_message_t, node);
+    sa2a_flow_t *flow = SA2A_LIST_FIRST(&link->flows, sa2a_flow_t, node);
+    if (link->broken || (!heartbeat && (!link->answered || (control == NULL && flow == NULL))))
+        return false;
+    sa2a_conn_t *conn = record_conn(link);
+    if (conn == NULL)
+        return false;
+
+    if (heartbeat)
+        return send_heartbeat(link, conn);
+    if (control != NULL)
+        return send_control(link, conn, control);
+    if (link->packets_in_flight >= WINDOW_PACKETS || link->bytes_in_flight >= WINDOW_BYTES)
+        return false;
+    sa2a_list_remove(&flow->node);
+    sa2a_list_append(&link->flows, &flow->node);
+    return send_from_flow(flow, conn);
+}
+
+void sa2a_send_queued(sa2a_link_t *link)
+{
+    while (send_one(link))
+        continue;
+}

@@ -1,0 +1,125 @@
+/* What a transport provides, and the calls with which it reports back.
+ *
+ * A transport moves packets, reliably but in any order. The link above it numbers them, bounds how
+ * many are in flight, and decides when a peer has failed. Everything runs with the engine entered.
+ * A transport may report from its poller, its watches and its tasks, and from `disconnect` and
+ * `destroy`; from its other operations it may only fail links. */
+#ifndef SA2A_COMM_TRANSPORT_H
+#define SA2A_COMM_TRANSPORT_H
+
+#include "comm/address.h"
+#include "comm/record.h"
+#include "memory/block.h"
+
+typedef struct sa2a_net sa2a_net_t;
+typedef struct sa2a_link sa2a_link_t;
+typedef struct sa2a_port sa2a_port_t;
+
+/* A transport's connection to one peer starts with this. */
+typedef struct sa2a_conn {
+    sa2a_port_t *port;
+    sa2a_link_t *link;
+} sa2a_conn_t;
+
+typedef struct sa2a_packet {
+    sa2a_list_t node; /* the transport's to use */
+    sa2a_link_t *link;
+    struct sa2a_message *message;
+    const uint8_t *payload;
+    size_t payload_len;
+    sa2a_slab_t *slab; /* the pool slab that holds the payload, or NULL */
+    bool urgent;       /* a sleeping peer must be woken for it */
+    size_t head_len;
+    uint8_t envelope[16]; /* the transport's to use; it adjoins the head */
+    uint8_t head[SA2A_HEAD_MAX];
+} sa2a_packet_t;
+
+/* A packet whose payload the transport has yet to deliver. */
+typedef struct sa2a_landing {
+    sa2a_list_t node;  /* the transport's to use */
+    uint8_t *place;    /* where it goes, or NULL to drop it */
+    sa2a_slab_t *slab; /* the pool slab that holds `place` */
+} sa2a_landing_t;
+
+typedef enum sa2a_send_result {
+    SA2A_SEND_DONE,
+    SA2A_SEND_PENDING, /* sa2a_link_sent() will follow */
+    SA2A_SEND_LOST     /* the transport has failed the link */
+} sa2a_send_result_t;
+
+/* Those marked optional may be NULL. */
+typedef struct sa2a_port_ops {
+    const char *name;
+
+    /* `address` is NULL for a peer in this process. */
+    sa2a_status_t (*connect)(sa2a_port_t *port, sa2a_link_t *link, const sa2a_address_t *address,
+                             sa2a_conn_t **conn_p);
+
+    /* Frees `conn` at once. Its packets and landings are still reported, by `destroy` at last. */
+    void (*disconnect)(sa2a_conn_t *conn);
+
+    /* Optional. After false, the transport calls sa2a_link_wake() when there is room again. */
+    bool (*has_room)(sa2a_conn_t *conn);
+
+    sa2a_send_result_t (*send)(sa2a_conn_t *conn, sa2a_packet_t *packet);
+
+    /* Optional. Follows a run of sends, on any connections. */
+    void (*flush)(sa2a_port_t *port);
+
+    /* Optional, as a pair. Makes a slab available to the peer, and maps one that the peer has. */
+    sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
+    sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);
+
+    /* Optional. Undoes and clears `slab->registration`; `destroy` does so for those left. */
+    void (*forget_slab)(sa2a_port_t *port, sa2a_slab_t *slab);
+
+    /* Optional. An address has been set, so a peer that had to wait may be admitted. */
+    void (*readmit)(sa2a_port_t *port);
+
+    /* Every connection is gone. */
+    void (*destroy)(sa2a_port_t *port);
+} sa2a_port_ops_t;
+
+/* A transport's state for one communicator starts with this. */
+struct sa2a_port {
+    const sa2a_port_ops_t *ops;
+    sa2a_net_t *net;
+    const void *address; /* what peers pass to `connect`, as `transport_address` */
+    size_t address_len;
+};
+
+/* Gives the link on which to report what comes from `rank`. Returns SA2A_AGAIN if this
+ * `incarnation` of it is not known yet, and an error if it is not welcome. A peer in this process
+ * has no incarnation, and any will do. */
+sa2a_status_t sa2a_net_admit(sa2a_net_t *net, uint32_t rank, uint64_t incarnation,
+                             sa2a_link_t **link_p);
+
+/* Reports a packet's head, which need not outlive the call. If that returns a landing, deliver or
+ * drop the payload and then call sa2a_link_landed(). Otherwise drop any payload. */
+sa2a_landing_t *sa2a_link_arrive(sa2a_link_t *link, const void *bytes, size_t head_len,
+                                 size_t payload_len);
+
+/* `failure` is NULL, or says why the link is broken. */
+void sa2a_link_landed(sa2a_landing_t *landing, const char *failure);
+void sa2a_link_sent(sa2a_packet_t *packet, const char *failure);
+
+/* Has the link look again at what it can send. */
+void sa2a_link_wake(sa2a_link_t *link);
+
+/* Fails the link, after what has already arrived has been handled. Later calls have no effect. */
+SA2A_PRINTF(3, 4)
+void sa2a_link_fail(sa2a_link_t *link, sa2a_status_t status, const char *format, ...);
+
+/* Like sa2a_link_fail(), for a peer that is known to have closed its communicator. */
+void sa2a_link_peer_closed(sa2a_link_t *link);
+
+/* What a connection on the same host turned out to be good for. */
+typedef enum sa2a_reach {
+    SA2A_REACH_NONE,
+    SA2A_REACH_WATCH,  /* it reports the peer's death */
+    SA2A_REACH_RECORDS /* and carries packets that have no payload, and slabs */
+} sa2a_reach_t;
+
+void sa2a_link_reached(sa2a_link_t *link, sa2a_reach_t reach);
+
+#endif

@@ -1,0 +1,290 @@
+#include "comm/ucx/ucx.h"
+
+#include "comm/ucx/worker.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Cancelled requests complete within a few passes. Those of a dead peer may never. */
+enum { CLOSING_PASSES = 64 };
+
+typedef struct ucx {
+    sa2a_port_t port;
+    sa2a_ucx_worker_t worker;
+    sa2a_poller_t poller;
+    sa2a_watch_t watch;
+    sa2a_list_t sending; /* packets */
+    sa2a_list_t landing; /* landings */
+} ucx_t;
+
+typedef struct endpoint {
+    sa2a_conn_t conn;
+    ucp_ep_h handle;
+    uint64_t key;
+} endpoint_t;
+
+/* Leads each message, since UCX does not say who sent one. */
+typedef struct envelope {
+    uint64_t rank;
+    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
+} envelope_t;
+
+static_assert(sizeof(envelope_t) ==
+                  offsetof(sa2a_packet_t, head) - offsetof(sa2a_packet_t, envelope),
+              "the envelope and the head are sent as one");
+
+static ucx_t *ucx_of(sa2a_port_t *port)
+{
+    return SA2A_CONTAINER_OF(port, ucx_t, port);
+}
+
+static const char *failure_of(ucs_status_t status)
+{
+    return status == UCS_OK ? NULL : sa2a_ucx.ucs_status_string(status);
+}
+
+/* Adds a slab's registration to `param`. Without one, UCX registers each payload by itself. */
+static void use_registration(ucx_t *ucx, sa2a_slab_t *slab, ucp_request_param_t *param)
+{
+    if (slab == NULL)
+        return;
+    if (slab->registration == NULL) {
+        ucp_mem_map_params_t map = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                  UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                  UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                                    .address = slab->base,
+                                    .length = slab->size,
+                                    .memory_type = UCS_MEMORY_TYPE_HOST};
+        ucp_mem_h handle;
+        if (sa2a_ucx.ucp_mem_map(ucx->worker.context, &map, &handle) != UCS_OK)
+            return;
+        slab->registration = handle;
+    }
+    param->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    param->memh = slab->registration;
+}
+
+static void ucx_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
+{
+    if (slab->registration != NULL)
+        sa2a_ucx.ucp_mem_unmap(ucx_of(port)->worker.context, slab->registration);
+    slab->registration = NULL;
+}
+
+static ucp_request_param_t request_for(void *user_data)
+{
+    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                                 UCP_OP_ATTR_FIELD_USER_DATA |
+                                                 UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                                 .user_data = user_data,
+                                 .memory_type = UCS_MEMORY_TYPE_HOST};
+}
+
+/* ---- Receiving ---- */
+
+static void on_landed(void *request, ucs_status_t status, size_t len, void *user_data)
+{
+    sa2a_landing_t *landing = user_data;
+    (void)len;
+    sa2a_ucx.ucp_request_free(request);
+    sa2a_list_remove(&landing->node);
+    sa2a_link_landed(landing, failure_of(status));
+}
+
+static void fetch(ucx_t *ucx, void *descriptor, size_t len, sa2a_landing_t *landing)
+{
+    ucp_request_param_t param = request_for(landing);
+    param.cb.recv_am = on_landed;
+    use_registration(ucx, landing->slab, &param);
+    sa2a_list_append(&ucx->landing, &landing->node);
+    ucs_status_ptr_t request =
+        sa2a_ucx.ucp_am_recv_data_nbx(ucx->worker.handle, descriptor, landing->place, len, &param);
+    if (!UCS_PTR_IS_PTR(request)) {
+        sa2a_list_remove(&landing->node);
+        sa2a_link_landed(landing, failure_of(UCS_PTR_STATUS(request)));
+    }
+}
+
+static ucs_status_t on_message(void *arg, const void *header, size_t header_len, void *data,
+                               size_t len, const ucp_am_recv_param_t *param)
+{
+    ucx_t *ucx = arg;
+    sa2a_net_t *net = ucx->port.net;
+    envelope_t envelope;
+    sa2a_link_t *link;
+    if (header_len < sizeof(envelope))
+        return UCS_OK;
+    memcpy(&envelope, header, sizeof(envelope));
+    if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)net->rank ||
+        sa2a_net_admit(net, (uint32_t)envelope.rank, envelope.key ^ net->address->incarnation,
+                       &link) != SA2A_OK)
+        return UCS_OK;
+
+    sa2a_landing_t *landing = sa2a_link_arrive(link, (const char *)header + sizeof(envelope),
+                                               header_len - sizeof(envelope), len);
+    if (landing == NULL)
+        return UCS_OK;
+    if (landing->place != NULL && (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
+        fetch(ucx, data, len, landing);
+        return UCS_INPROGRESS;
+    }
+    if (landing->place != NULL)
+        memcpy(landing->place, data, len);
+    sa2a_link_landed(landing, NULL);
+    return UCS_OK;
+}
+
+/* ---- Sending ---- */
+
+static void on_sent(void *request, ucs_status_t status, void *user_data)
+{
+    sa2a_packet_t *packet = user_data;
+    sa2a_ucx.ucp_request_free(request);
+    sa2a_list_remove(&packet->node);
+    sa2a_link_sent(packet, failure_of(status));
+}
+
+static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    ucx_t *ucx = ucx_of(conn->port);
+    const endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    envelope_t envelope = {(uint64_t)conn->port->net->rank, endpoint->key};
+    memcpy(packet->envelope, &envelope, sizeof(envelope));
+    ucp_request_param_t param = request_for(packet);
+    param.cb.send = on_sent;
+    use_registration(ucx, packet->slab, &param);
+
+    sa2a_list_append(&ucx->sending, &packet->node);
+    ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
+        endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope) + packet->head_len,
+        packet->payload, packet->payload_len, &param);
+
+    /* Even a complete send can leave UCX with work that it was not armed for. */
+    sa2a_engine_rouse(conn->port->net->engine);
+    if (UCS_PTR_IS_PTR(request))
+        return SA2A_SEND_PENDING;
+    sa2a_list_remove(&packet->node);
+    if (request == NULL)
+        return SA2A_SEND_DONE;
+    sa2a_link_fail(conn->link, SA2A_ERR_PEER, "sending to rank %d failed: %s", conn->link->peer,
+                   failure_of(UCS_PTR_STATUS(request)));
+    return SA2A_SEND_LOST;
+}
+
+/* ---- Connections ---- */
+
+static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
+{
+    sa2a_link_t *link = arg;
+    (void)handle;
+    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection: %s",
+                   link->peer, failure_of(status));
+}
+
+static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
+                                 const sa2a_address_t *address, sa2a_conn_t **conn_p)
+{
+    endpoint_t *endpoint = malloc(sizeof(*endpoint));
+    if (endpoint == NULL)
+        return SA2A_FAIL_NO_MEMORY("a connection");
+    *endpoint = (endpoint_t){.conn = {port, link},
+                             .key = address->incarnation ^ port->net->address->incarnation};
+
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                              .address = (const ucp_address_t *)address->transport_address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler = {on_error, link}};
+    ucs_status_t status =
+        sa2a_ucx.ucp_ep_create(ucx_of(port)->worker.handle, &params, &endpoint->handle);
+    if (status != UCS_OK) {
+        free(endpoint);
+        return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
+    }
+    *conn_p = &endpoint->conn;
+    return SA2A_OK;
+}
+
+static void ucx_disconnect(sa2a_conn_t *conn)
+{
+    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucs_status_ptr_t request = sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &param);
+    if (UCS_PTR_IS_PTR(request))
+        sa2a_ucx.ucp_request_free(request);
+    sa2a_engine_rouse(conn->port->net->engine);
+    free(endpoint);
+}
+
+/* ---- The port ---- */
+
+static bool ucx_poll(sa2a_poller_t *poller)
+{
+    return sa2a_ucx.ucp_worker_progress(SA2A_CONTAINER_OF(poller, ucx_t, poller)->worker.handle) >
+           0;
+}
+
+static bool ucx_arm(sa2a_poller_t *poller)
+{
+    ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
+    return !ucx_poll(poller) && sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK;
+}
+
+static void ucx_destroy(sa2a_port_t *port)
+{
+    ucx_t *ucx = ucx_of(port);
+    sa2a_list_remove(&ucx->poller.node);
+    sa2a_engine_unwatch(port->net->engine, &ucx->watch);
+    for (int i = 0; i < CLOSING_PASSES; i++)
+        ucx_poll(&ucx->poller);
+
+    /* Only now is it certain that UCX will not touch their bytes. */
+    sa2a_ucx_worker_stop(&ucx->worker);
+    SA2A_LIST_FOREACH (sa2a_packet_t, packet, &ucx->sending, node)
+        sa2a_link_sent(packet, "closed");
+    SA2A_LIST_FOREACH (sa2a_landing_t, landing, &ucx->landing, node)
+        sa2a_link_landed(landing, "closed");
+
+    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &port->net->pool.slabs, node)
+        ucx_forget_slab(port, slab);
+    sa2a_ucx_worker_close(&ucx->worker);
+    free(ucx);
+}
+
+static const sa2a_port_ops_t ucx_ops = {.name = "ucx",
+                                        .connect = ucx_connect,
+                                        .disconnect = ucx_disconnect,
+                                        .send = ucx_send,
+                                        .forget_slab = ucx_forget_slab,
+                                        .destroy = ucx_destroy};
+
+sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
+{
+    ucx_t *ucx = malloc(sizeof(*ucx));
+    if (ucx == NULL)
+        return SA2A_FAIL_NO_MEMORY("the UCX transport");
+    *ucx = (ucx_t){.port = {&ucx_ops, net}, .poller = {.poll = ucx_poll, .arm = ucx_arm}};
+    sa2a_list_init(&ucx->sending);
+    sa2a_list_init(&ucx->landing);
+
+    sa2a_status_t status = sa2a_ucx_worker_open(&ucx->worker, on_message, ucx);
+    if (status == SA2A_OK) {
+        ucx->watch.fd = ucx->worker.fd;
+        status = sa2a_engine_watch(net->engine, &ucx->watch);
+    }
+    if (status != SA2A_OK) {
+        sa2a_ucx_worker_close(&ucx->worker);
+        free(ucx);
+        return status;
+    }
+
+    sa2a_log(&net->config.log, SA2A_LOG_INFO, "UCX %s", sa2a_ucx.ucp_get_version_string());
+    ucx->port.address = ucx->worker.address;
+    ucx->port.address_len = ucx->worker.address_len;
+    sa2a_engine_add_poller(net->engine, &ucx->poller);
+    *port_p = &ucx->port;
+    return SA2A_OK;
+}

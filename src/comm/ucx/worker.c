@@ -1,0 +1,111 @@
+#include "comm/ucx/worker.h"
+
+#include "util/error.h"
+#include "util/system.h"
+
+#include <stdlib.h>
+
+/* What sa2a wants different from UCX's defaults, unless the user has set the variable. */
+static const struct {
+    const char *variable;
+    const char *key;
+    const char *value;
+} preferences[] = {
+    /* Without this, asking to hear of failures sends same-host traffic over TCP. */
+    {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
+};
+
+static sa2a_status_t check(ucs_status_t status, const char *call)
+{
+    if (status == UCS_OK)
+        return SA2A_OK;
+    return SA2A_FAIL(status == UCS_ERR_NO_MEMORY ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM,
+                     "UCX %s: %s: %s (UCX_LOG_LEVEL=warn says more)",
+                     sa2a_ucx.ucp_get_version_string(), call, sa2a_ucx.ucs_status_string(status));
+}
+
+static sa2a_status_t open_context(sa2a_ucx_worker_t *worker)
+{
+    ucp_config_t *config;
+    sa2a_status_t status = check(sa2a_ucx.ucp_config_read(NULL, NULL, &config), "ucp_config_read");
+    if (status != SA2A_OK)
+        return status;
+    for (size_t i = 0; i < SA2A_COUNT_OF(preferences); i++) {
+        if (getenv(preferences[i].variable) == NULL)
+            sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
+    }
+
+    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
+    status = check(
+        sa2a_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &worker->context),
+        "ucp_init");
+    sa2a_ucx.ucp_config_release(config);
+    return status;
+}
+
+static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
+                                 void *arg)
+{
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = SA2A_UCX_AM_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_message,
+        .arg = arg};
+
+    sa2a_status_t status = check(
+        sa2a_ucx.ucp_worker_create(worker->context, &params, &worker->handle), "ucp_worker_create");
+    if (status == SA2A_OK)
+        status = check(sa2a_ucx.ucp_worker_set_am_recv_handler(worker->handle, &handler),
+                       "ucp_worker_set_am_recv_handler");
+    if (status == SA2A_OK)
+        status =
+            check(sa2a_ucx.ucp_worker_get_efd(worker->handle, &worker->fd), "ucp_worker_get_efd");
+    if (status == SA2A_OK)
+        status = check(
+            sa2a_ucx.ucp_worker_get_address(worker->handle, &worker->address, &worker->address_len),
+            "ucp_worker_get_address");
+    return status;
+}
+
+sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
+                                   void *arg)
+{
+    *worker = (sa2a_ucx_worker_t){.fd = -1};
+
+    /* UCX starts a thread of its own. */
+    sigset_t signals;
+    sa2a_signals_block(&signals);
+    sa2a_status_t status = sa2a_ucx_load();
+    if (status == SA2A_OK)
+        status = open_context(worker);
+    if (status == SA2A_OK)
+        status = open_worker(worker, on_message, arg);
+    sa2a_signals_restore(&signals);
+
+    if (status != SA2A_OK)
+        sa2a_ucx_worker_close(worker);
+    return status;
+}
+
+void sa2a_ucx_worker_stop(sa2a_ucx_worker_t *worker)
+{
+    if (worker->address != NULL)
+        sa2a_ucx.ucp_worker_release_address(worker->handle, worker->address);
+    if (worker->handle != NULL)
+        sa2a_ucx.ucp_worker_destroy(worker->handle);
+    worker->address = NULL;
+    worker->handle = NULL;
+}
+
+void sa2a_ucx_worker_close(sa2a_ucx_worker_t *worker)
+{
+    sa2a_ucx_worker_stop(worker);
+    if (worker->context != NULL)
+        sa2a_ucx.ucp_cleanup(worker->context);
+    worker->context = NULL;
+}

@@ -1,0 +1,29 @@
+/* A counted reference to bytes, wherever they live: in the pool, in a peer's slab, or with the
+ * user. Counts are guarded by the engine's lock. */
+#ifndef SA2A_MEMORY_BLOCK_H
+#define SA2A_MEMORY_BLOCK_H
+
+#include "memory/slab.h"
+
+typedef struct sa2a_block {
+    uint8_t *data;
+    size_t size;
+    sa2a_slab_t *slab; /* set only if the bytes are this rank's pool's, and so can be lent */
+    size_t refs;
+    void (*release)(struct sa2a_block *block);
+} sa2a_block_t;
+
+static inline sa2a_block_t *sa2a_block_ref(sa2a_block_t *block)
+{
+    if (block != NULL)
+        block->refs++;
+    return block;
+}
+
+static inline void sa2a_block_unref(sa2a_block_t *block)
+{
+    if (block != NULL && --block->refs == 0)
+        block->release(block);
+}
+
+#endif

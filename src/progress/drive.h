@@ -1,0 +1,25 @@
+/* The steps that a driver takes, shared by waiters and the progress thread. */
+#ifndef SA2A_PROGRESS_DRIVE_H
+#define SA2A_PROGRESS_DRIVE_H
+
+#include "progress/engine.h"
+
+/* Polls, then runs the tasks. True if there was work. */
+bool sa2a_drive_pass(sa2a_engine_t *engine);
+
+void sa2a_drive_idle_tasks(sa2a_engine_t *engine);
+
+/* What is too slow for every pass: descriptors, timers and idle tasks. True if there was work. */
+bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns);
+
+/* Lets other threads that want the lock have it. */
+void sa2a_drive_make_way(sa2a_engine_t *engine);
+
+/* Sleeps with no lock until there may be work, or until the deadline. Nobody else is asleep. */
+void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns);
+
+/* Waits on a condition variable of CLOCK_MONOTONIC. */
+void sa2a_cond_init(pthread_cond_t *cond);
+void sa2a_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline_ns);
+
+#endif

@@ -1,0 +1,263 @@
+/* The lock, and the queues that are run before it is left. */
+#include "progress/drive.h"
+#include "util/error.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+/* Tasks queue more tasks. This many generations carry a loopback handshake and its data in one
+ * pass, and still bound the time that a call takes. */
+enum { GENERATIONS = 16, LOCK_SPINS = 200 };
+
+#define CHORES_INTERVAL_NS SA2A_NS_PER_MS
+
+/* The engine whose callback this thread is in. */
+static _Thread_local const sa2a_engine_t *calling_back;
+
+static void destroy(sa2a_engine_t *engine)
+{
+    sa2a_close(&engine->epoll_fd);
+    sa2a_close(&engine->wake_fd);
+    pthread_cond_destroy(&engine->news);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
+{
+    sa2a_engine_t *engine = malloc(sizeof(*engine));
+    if (engine == NULL)
+        return SA2A_FAIL_NO_MEMORY("a progress engine");
+    *engine = (sa2a_engine_t){.refs = 1, .spin_ns = spin_us * SA2A_NS_PER_US, .wake_fd = -1};
+    pthread_mutex_init(&engine->lock, NULL);
+    sa2a_cond_init(&engine->news);
+    sa2a_list_init(&engine->tasks);
+    sa2a_list_init(&engine->idle_tasks);
+    sa2a_list_init(&engine->callbacks);
+    sa2a_list_init(&engine->pollers);
+    sa2a_list_init(&engine->timers);
+
+    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    sa2a_status_t status = engine->epoll_fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_create1")
+                                                : sa2a_flag_create(&engine->wake_fd);
+    if (status != SA2A_OK) {
+        destroy(engine);
+        return status;
+    }
+    *engine_p = engine;
+    return SA2A_OK;
+}
+
+static SA2A_NOINLINE void contend(sa2a_engine_t *engine)
+{
+    atomic_fetch_add_explicit(&engine->contenders, 1, memory_order_relaxed);
+    int spins = 0;
+    while (spins < LOCK_SPINS && pthread_mutex_trylock(&engine->lock) != 0) {
+        sa2a_cpu_relax();
+        spins++;
+    }
+    if (spins == LOCK_SPINS)
+        pthread_mutex_lock(&engine->lock);
+    atomic_fetch_sub_explicit(&engine->contenders, 1, memory_order_relaxed);
+}
+
+void sa2a_engine_enter(sa2a_engine_t *engine)
+{
+    if (SA2A_UNLIKELY(pthread_mutex_trylock(&engine->lock) != 0))
+        contend(engine);
+}
+
+void sa2a_drive_make_way(sa2a_engine_t *engine)
+{
+    if (atomic_load_explicit(&engine->contenders, memory_order_relaxed) == 0)
+        return;
+
+    /* The mutex is not fair: taking it straight back would starve a thread that sleeps on it. */
+    pthread_mutex_unlock(&engine->lock);
+    for (int spins = 0; spins < LOCK_SPINS; spins++) {
+        if (atomic_load_explicit(&engine->contenders, memory_order_relaxed) == 0)
+            break;
+        if (spins < LOCK_SPINS / 4)
+            sa2a_cpu_relax();
+        else
+            sched_yield();
+    }
+    sa2a_engine_enter(engine);
+}
+
+/* Runs the tasks that are in `queue` now. */
+static bool run_generation(sa2a_list_t *queue)
+{
+    if (sa2a_list_empty(queue))
+        return false;
+    sa2a_list_t generation;
+    sa2a_list_move(queue, &generation);
+    for (sa2a_task_t *task; (task = SA2A_LIST_POP(&generation, sa2a_task_t, node)) != NULL;)
+        task->run(task);
+    return true;
+}
+
+static bool run_tasks(sa2a_engine_t *engine)
+{
+    int generations = 0;
+    while (generations < GENERATIONS && run_generation(&engine->tasks))
+        generations++;
+    if (generations == GENERATIONS)
+        sa2a_engine_rouse(engine);
+    return generations > 0;
+}
+
+static void announce(sa2a_engine_t *engine)
+{
+    if (!engine->has_news)
+        return;
+    engine->has_news = false;
+    if (engine->n_followers > 0)
+        pthread_cond_broadcast(&engine->news);
+    if (engine->sleeper == SA2A_WAITER)
+        sa2a_engine_rouse(engine);
+}
+
+void sa2a_engine_settle(sa2a_engine_t *engine)
+{
+    run_tasks(engine);
+    announce(engine);
+
+    /* Callbacks do not nest: the loop further up this thread's stack runs the next one. */
+    while (!sa2a_list_empty(&engine->callbacks) && calling_back != engine) {
+        sa2a_task_t *task = SA2A_LIST_POP(&engine->callbacks, sa2a_task_t, node);
+        task->run(task);
+        run_tasks(engine);
+        announce(engine);
+    }
+}
+
+void sa2a_engine_pause(sa2a_engine_t *engine)
+{
+    run_tasks(engine);
+    announce(engine);
+    if (!sa2a_list_empty(&engine->callbacks))
+        sa2a_engine_rouse(engine);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void sa2a_engine_leave(sa2a_engine_t *engine)
+{
+    sa2a_engine_settle(engine);
+    if (engine->polled_by_user && !engine->armed &&
+        !atomic_load_explicit(&engine->waiter_drives, memory_order_relaxed))
+        sa2a_engine_rouse(engine);
+
+    bool unused = engine->refs == 0;
+    pthread_mutex_unlock(&engine->lock);
+    if (unused)
+        destroy(engine);
+}
+
+const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine)
+{
+    const sa2a_engine_t *outer = calling_back;
+    calling_back = engine;
+    engine->refs++;
+    pthread_mutex_unlock(&engine->lock);
+    return outer;
+}
+
+void sa2a_engine_end_callback(sa2a_engine_t *engine, const sa2a_engine_t *outer)
+{
+    sa2a_engine_enter(engine);
+    engine->refs--;
+    calling_back = outer;
+}
+
+bool sa2a_in_callback(void)
+{
+    return calling_back != NULL;
+}
+
+void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task)
+{
+    sa2a_list_enlist(&engine->idle_tasks, &task->node);
+    sa2a_engine_rouse(engine);
+}
+
+void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns)
+{
+    timer->due_ns = sa2a_engine_now(engine) + delay_ns;
+    sa2a_list_enlist(&engine->timers, &timer->task.node);
+    sa2a_engine_rouse(engine);
+}
+
+void sa2a_engine_add_poller(sa2a_engine_t *engine, sa2a_poller_t *poller)
+{
+    sa2a_list_append(&engine->pollers, &poller->node);
+    sa2a_engine_rouse(engine);
+}
+
+sa2a_status_t sa2a_engine_watch(sa2a_engine_t *engine, sa2a_watch_t *watch)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = watch};
+    if (epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl");
+    return SA2A_OK;
+}
+
+void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch)
+{
+    epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+}
+
+bool sa2a_engine_poll(sa2a_engine_t *engine)
+{
+    bool worked = false;
+    SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node)
+        worked |= poller->poll(poller);
+
+    /* This may have consumed the event that a sleeper was armed for. */
+    if (worked)
+        sa2a_engine_rouse(engine);
+    return worked;
+}
+
+bool sa2a_drive_pass(sa2a_engine_t *engine)
+{
+    bool worked = sa2a_engine_poll(engine);
+    return run_tasks(engine) || worked;
+}
+
+void sa2a_drive_idle_tasks(sa2a_engine_t *engine)
+{
+    run_generation(&engine->idle_tasks);
+}
+
+static bool serve_descriptors(sa2a_engine_t *engine)
+{
+    struct epoll_event events[32];
+    int n_events = epoll_wait(engine->epoll_fd, events, SA2A_COUNT_OF(events), 0);
+    bool worked = false;
+    for (int i = 0; i < n_events; i++) {
+        sa2a_watch_t *watch = events[i].data.ptr;
+        if (watch->ready != NULL) {
+            watch->ready(watch);
+            worked = true;
+        }
+    }
+    if (worked)
+        sa2a_engine_rouse(engine);
+    return worked;
+}
+
+bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
+{
+    engine->chores_due_ns = now_ns + CHORES_INTERVAL_NS;
+    bool worked = engine->virtual_now_ns == NULL && serve_descriptors(engine);
+    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node) {
+        if (timer->due_ns <= now_ns) {
+            sa2a_task_cancel(&timer->task);
+            sa2a_engine_schedule(engine, &timer->task);
+        }
+    }
+    sa2a_drive_idle_tasks(engine);
+    return run_tasks(engine) || worked;
+}

@@ -1,0 +1,161 @@
+/* The engine decides who makes progress, and holds the one lock that guards every layer above it.
+ * A communicator has its own; the ranks of a loopback group share one.
+ *
+ * The waiter drives: the first thread to wait spins, then sleeps on the descriptors. Later ones
+ * wait for its news. The progress thread takes over only when users have been away for a while.
+ *
+ * Except where noted, every function here is called between enter and leave. */
+#ifndef SA2A_PROGRESS_ENGINE_H
+#define SA2A_PROGRESS_ENGINE_H
+
+#include "util/list.h"
+#include "util/log.h"
+#include "util/system.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Work that runs once each time it is queued. */
+typedef struct sa2a_task {
+    sa2a_list_t node;
+    void (*run)(struct sa2a_task *task);
+} sa2a_task_t;
+
+/* A source of work that can only be found by looking, on every pass. */
+typedef struct sa2a_poller {
+    sa2a_list_t node;
+    bool (*poll)(struct sa2a_poller *poller);   /* true if there was work */
+    bool (*arm)(struct sa2a_poller *poller);    /* true if new work will now wake a descriptor */
+    void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
+} sa2a_poller_t;
+
+/* A descriptor. `ready` may remove its own watch and no other; NULL only ends a sleep. */
+typedef struct sa2a_watch {
+    int fd;
+    void (*ready)(struct sa2a_watch *watch);
+} sa2a_watch_t;
+
+typedef struct sa2a_timer {
+    sa2a_task_t task;
+    uint64_t due_ns;
+} sa2a_timer_t;
+
+typedef enum sa2a_role { SA2A_NOBODY, SA2A_WAITER, SA2A_THREAD } sa2a_role_t;
+
+typedef struct sa2a_engine {
+    pthread_mutex_t lock;
+    atomic_uint contenders; /* threads that want the lock; a spinning driver makes way */
+    size_t refs;
+    size_t n_open; /* communicators; the thread stops with the last */
+
+    sa2a_list_t tasks;
+    sa2a_list_t idle_tasks;
+    sa2a_list_t callbacks;
+    sa2a_list_t pollers;
+    sa2a_list_t timers;
+    uint64_t chores_due_ns;
+    uint64_t spin_ns;
+    const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
+
+    int epoll_fd;
+    int wake_fd;
+    bool armed;          /* the pollers expect someone to sleep */
+    bool wake_raised;    /* wake_fd is readable */
+    bool polled_by_user; /* an event loop sleeps on the descriptors too */
+    sa2a_role_t sleeper;
+
+    atomic_bool waiter_drives;
+    atomic_uint user_passes;
+    bool has_news;
+    unsigned n_followers;
+    pthread_cond_t news;
+
+    struct sa2a_thread *thread;
+} sa2a_engine_t;
+
+/* Makes an engine with one reference and no thread. Called with no lock. */
+sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p);
+
+/* Takes the lock. */
+void sa2a_engine_enter(sa2a_engine_t *engine);
+
+/* Runs what was queued, wakes whom that concerns, and drops the lock. Frees the engine if its
+ * last reference has gone. */
+void sa2a_engine_leave(sa2a_engine_t *engine);
+
+/* Drops the lock in the middle of a call, running no callback. The call enters again later. */
+void sa2a_engine_pause(sa2a_engine_t *engine);
+
+/* Like leaving and entering again. */
+void sa2a_engine_settle(sa2a_engine_t *engine);
+
+static inline void sa2a_task_init(sa2a_task_t *task, void (*run)(sa2a_task_t *task))
+{
+    sa2a_list_init(&task->node);
+    task->run = run;
+}
+
+static inline void sa2a_task_cancel(sa2a_task_t *task)
+{
+    sa2a_list_remove(&task->node);
+}
+
+/* Runs `task` before the lock is next left, outside the calls now on the stack. */
+static inline void sa2a_engine_schedule(sa2a_engine_t *engine, sa2a_task_t *task)
+{
+    sa2a_list_enlist(&engine->tasks, &task->node);
+}
+
+/* Runs `task` when a user next waits, and with a thread within milliseconds. */
+void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task);
+
+/* Runs `task` where user code may run. It brackets that code with the next two calls. */
+static inline void sa2a_engine_schedule_callback(sa2a_engine_t *engine, sa2a_task_t *task)
+{
+    sa2a_list_enlist(&engine->callbacks, &task->node);
+}
+
+/* Drops the lock, and returns what the matching end call needs. */
+const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine);
+void sa2a_engine_end_callback(sa2a_engine_t *engine, const sa2a_engine_t *outer);
+
+/* Whether this thread is between those two, for any engine. Needs no lock. */
+bool sa2a_in_callback(void);
+
+void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns);
+
+void sa2a_engine_add_poller(sa2a_engine_t *engine, sa2a_poller_t *poller);
+sa2a_status_t sa2a_engine_watch(sa2a_engine_t *engine, sa2a_watch_t *watch);
+void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
+
+/* Says that something a waiter may be waiting for has happened. */
+static inline void sa2a_engine_notify(sa2a_engine_t *engine)
+{
+    engine->has_news = true;
+}
+
+/* Ends any sleep, because there is work that the pollers were not armed for. */
+void sa2a_engine_rouse(sa2a_engine_t *engine);
+
+/* Asks each poller once, and runs nothing that is queued. True if any had work. */
+bool sa2a_engine_poll(sa2a_engine_t *engine);
+
+/* One pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
+void sa2a_engine_assist(sa2a_engine_t *engine);
+
+/* Makes progress until `done`, which it returns, or the timeout. Inside a callback every timeout
+ * is 0. The lock is dropped and retaken on the way. */
+bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
+
+/* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass. */
+sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p);
+
+/* Prepares for the user to sleep on such a descriptor. */
+void sa2a_engine_park(sa2a_engine_t *engine);
+
+static inline uint64_t sa2a_engine_now(const sa2a_engine_t *engine)
+{
+    return engine->virtual_now_ns != NULL ? *engine->virtual_now_ns : sa2a_now_ns();
+}
+
+#endif

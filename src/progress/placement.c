@@ -1,0 +1,95 @@
+#include "progress/placement.h"
+
+#ifdef SA2A_HAVE_HWLOC
+
+#include <hwloc.h>
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static hwloc_topology_t topology;  /* NULL if it could not be read */
+static hwloc_nodeset_t slab_nodes; /* NULL where first touch is right */
+
+static void choose_slab_node(void)
+{
+    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
+    hwloc_nodeset_t nodes = hwloc_bitmap_alloc();
+    hwloc_membind_policy_t policy;
+    if (cpus != NULL && nodes != NULL &&
+        hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE) > 1 &&
+        hwloc_get_membind(topology, nodes, &policy, HWLOC_MEMBIND_BYNODESET) == 0 &&
+        policy == HWLOC_MEMBIND_FIRSTTOUCH &&
+        hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
+        hwloc_cpuset_to_nodeset(topology, cpus, nodes) == 0 && hwloc_bitmap_weight(nodes) == 1)
+        slab_nodes = nodes;
+    else
+        hwloc_bitmap_free(nodes);
+    hwloc_bitmap_free(cpus);
+}
+
+static void load(void)
+{
+    if (hwloc_topology_init(&topology) != 0) {
+        topology = NULL;
+        return;
+    }
+    /* This back end would move the calling thread over every CPU. */
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (hwloc_topology_load(topology) != 0) {
+        hwloc_topology_destroy(topology);
+        topology = NULL;
+        return;
+    }
+    choose_slab_node();
+}
+
+/* Narrows `cpus` to the NUMA node that the caller is running on. */
+static void keep_near(hwloc_cpuset_t cpus)
+{
+    hwloc_cpuset_t here = hwloc_bitmap_alloc();
+    if (here != NULL && hwloc_get_last_cpu_location(topology, here, HWLOC_CPUBIND_THREAD) == 0) {
+        hwloc_obj_t node =
+            hwloc_get_next_obj_covering_cpuset_by_type(topology, here, HWLOC_OBJ_NUMANODE, NULL);
+        if (node != NULL && hwloc_bitmap_intersects(cpus, node->cpuset))
+            hwloc_bitmap_and(cpus, cpus, node->cpuset);
+    }
+    hwloc_bitmap_free(here);
+}
+
+void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
+{
+    pthread_once(&once, load);
+    hwloc_cpuset_t cpus = topology != NULL ? hwloc_bitmap_alloc() : NULL;
+    if (cpus != NULL && hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0) {
+        char list[128];
+        keep_near(cpus);
+        hwloc_bitmap_list_snprintf(list, sizeof(list), cpus);
+        if (hwloc_set_thread_cpubind(topology, thread, cpus, 0) == 0)
+            sa2a_log(log, SA2A_LOG_INFO, "the progress thread runs on CPUs %s", list);
+    }
+    hwloc_bitmap_free(cpus);
+}
+
+void sa2a_place_memory(void *base, size_t size)
+{
+    pthread_once(&once, load);
+    /* Without HWLOC_MEMBIND_STRICT this is a preference, so a full node is no failure. */
+    if (slab_nodes != NULL)
+        hwloc_set_area_membind(topology, base, size, slab_nodes, HWLOC_MEMBIND_BIND,
+                               HWLOC_MEMBIND_BYNODESET);
+}
+
+#else
+
+void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
+{
+    (void)thread;
+    sa2a_log(log, SA2A_LOG_INFO, "built without hwloc: the progress thread is not placed");
+}
+
+void sa2a_place_memory(void *base, size_t size)
+{
+    (void)base;
+    (void)size;
+}
+
+#endif

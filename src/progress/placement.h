@@ -1,0 +1,17 @@
+/* Where the progress thread and the slabs go: always inside what the launcher allowed. Without
+ * hwloc, or where the system refuses, they stay where the system puts them. */
+#ifndef SA2A_PROGRESS_PLACEMENT_H
+#define SA2A_PROGRESS_PLACEMENT_H
+
+#include "util/log.h"
+
+#include <pthread.h>
+
+/* Gives `thread` the process's CPUs on the caller's NUMA node. It would otherwise inherit the
+ * binding of a pinned caller, and compete with it while other CPUs idle. */
+void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log);
+
+/* Prefers the process's NUMA node for untouched memory, if it has just one and no policy. */
+void sa2a_place_memory(void *base, size_t size);
+
+#endif

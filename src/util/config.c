@@ -1,0 +1,220 @@
+#include "util/config.h"
+
+#include "util/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+typedef enum setting_kind { CHOICE, NUMBER, SIZE, TEXT } setting_kind_t;
+
+typedef struct setting {
+    const char *name;
+    const char *fallback;
+    size_t offset;
+    setting_kind_t kind;
+    const char *choices; /* CHOICE: the values 1, 2 ..., each as words joined by '/' */
+    uint64_t least;      /* NUMBER, SIZE */
+} setting_t;
+
+#define FIELD(name) offsetof(sa2a_comm_params_t, name)
+
+static const setting_t settings[] = {
+    {"SA2A_LOG_LEVEL", "warn", FIELD(log_level), CHOICE, "error, warn, info, debug"},
+    {"SA2A_TRANSPORT", "ucx", FIELD(transport), CHOICE, "ucx, verbs"},
+    {"SA2A_PROGRESS", "thread", FIELD(progress), CHOICE, "thread, caller"},
+    {"SA2A_SHARE", "1", FIELD(share), CHOICE, "0/off/no, 1/on/yes"},
+    {"SA2A_MEMORY_LIMIT", "0", FIELD(memory_limit), SIZE, .least = 64 * SA2A_KIB},
+    {"SA2A_SPIN_US", "1000", FIELD(spin_us), NUMBER, .least = 1},
+    {"SA2A_PEER_TIMEOUT_MS", "30000", FIELD(peer_timeout_ms), NUMBER, .least = 100},
+    {"SA2A_LAUNCH_TIMEOUT_MS", "300000", FIELD(launch_timeout_ms), NUMBER, .least = 1},
+    {"SA2A_VERBS_DEVICE", "auto", FIELD(verbs_device), TEXT},
+    {"SA2A_VERBS_PORT", "auto", FIELD(verbs_port), TEXT},
+    {"SA2A_VERBS_GID_INDEX", "auto", FIELD(verbs_gid_index), TEXT},
+};
+
+static const char units[] = "KMGT";
+
+/* Returns what follows the digits, or NULL if there are none or too many. */
+static const char *parse_digits(const char *text, uint64_t *value_p)
+{
+    const char *c = text;
+    uint64_t value = 0;
+    for (; *c >= '0' && *c <= '9'; c++) {
+        if (__builtin_mul_overflow(value, 10U, &value) ||
+            __builtin_add_overflow(value, (uint64_t)(*c - '0'), &value))
+            return NULL;
+    }
+    *value_p = value;
+    return c == text ? NULL : c;
+}
+
+static bool parse_size(const char *text, uint64_t *bytes_p)
+{
+    uint64_t value;
+    const char *suffix = parse_digits(text, &value);
+    if (suffix == NULL)
+        return false;
+
+    unsigned shift = 0;
+    for (unsigned i = 0; units[i] != '\0' && shift == 0; i++) {
+        if (strncasecmp(suffix, &units[i], 1) == 0) {
+            shift = 10 * (i + 1);
+            suffix += strcasecmp(suffix + 1, "ib") == 0 ? 2 : 1;
+        }
+    }
+    if ((*suffix != '\0' && strcasecmp(suffix, "b") != 0) || value > UINT64_MAX >> shift)
+        return false;
+    *bytes_p = value << shift;
+    return true;
+}
+
+sa2a_status_t sa2a_parse_size(const char *text, uint64_t *bytes_p)
+{
+    if (text == NULL || bytes_p == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the text and the output must not be NULL");
+    if (!parse_size(text, bytes_p))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "'%.64s' is not a size such as 4096, 16M, 16MiB or 1g",
+                         text);
+    return SA2A_OK;
+}
+
+sa2a_size_text_t sa2a_size_text(uint64_t bytes)
+{
+    sa2a_size_text_t out;
+    int unit = -1;
+    for (; bytes != 0 && bytes % 1024 == 0 && units[unit + 1] != '\0'; unit++)
+        bytes /= 1024;
+    if (unit < 0)
+        snprintf(out.text, sizeof(out.text), "%" PRIu64 "B", bytes);
+    else
+        snprintf(out.text, sizeof(out.text), "%" PRIu64 "%ciB", bytes, units[unit]);
+    return out;
+}
+
+/* Returns the value of the choice `word`. With no such word, that is one more than the last. */
+static uint64_t find_choice(const char *choices, const char *word)
+{
+    uint64_t value = 1;
+    for (const char *c = choices; *c != '\0'; c += strspn(c, "/, ")) {
+        size_t len = strcspn(c, "/,");
+        if (strlen(word) == len && strncasecmp(word, c, len) == 0)
+            return value;
+        c += len;
+        value += *c != '/';
+    }
+    return value;
+}
+
+static bool parse(const setting_t *setting, const char *text, uint64_t *value_p)
+{
+    if (setting->kind == SIZE)
+        return parse_size(text, value_p);
+    if (setting->kind == CHOICE) {
+        *value_p = find_choice(setting->choices, text);
+        return true;
+    }
+    const char *rest = parse_digits(text, value_p);
+    return rest != NULL && *rest == '\0';
+}
+
+static bool in_range(const setting_t *setting, uint64_t value)
+{
+    if (setting->kind == SIZE)
+        return value == 0 || value >= setting->least;
+    if (setting->kind == CHOICE)
+        return value < find_choice(setting->choices, "");
+    return value >= setting->least && value <= INT32_MAX;
+}
+
+static sa2a_status_t refuse(const setting_t *setting, const char *origin, const char *text)
+{
+    sa2a_error_t error;
+    sa2a_error_set(&error, SA2A_ERR_INVALID, -1, "%s%s is '%.64s', but accepts ", origin,
+                   setting->name, text);
+    if (setting->kind == CHOICE)
+        sa2a_error_append(&error, "%s", setting->choices);
+    else if (setting->kind == NUMBER)
+        sa2a_error_append(&error, "%" PRIu64 " to %d", setting->least, INT32_MAX);
+    else
+        sa2a_error_append(&error, "0 for none, or a size from %s, such as 16M, 16MiB or 1g",
+                          sa2a_size_text(setting->least).text);
+    return sa2a_error_repeat(&error);
+}
+
+/* An empty variable counts as unset. */
+static const char *variable(const setting_t *setting)
+{
+    const char *text = getenv(setting->name);
+    return text != NULL && *text != '\0' ? text : NULL;
+}
+
+static const char *variable_or_default(const setting_t *setting)
+{
+    const char *text = variable(setting);
+    return text != NULL ? text : setting->fallback;
+}
+
+static sa2a_status_t resolve(const setting_t *setting, sa2a_comm_params_t *params)
+{
+    char *field = (char *)params + setting->offset;
+    if (setting->kind == TEXT) {
+        const char **text_p = (const char **)(void *)field;
+        if (*text_p == NULL)
+            *text_p = variable_or_default(setting);
+        return SA2A_OK;
+    }
+
+    size_t width = setting->kind == SIZE ? sizeof(uint64_t) : sizeof(uint32_t);
+    uint64_t value = 0;
+    memcpy(&value, field, width);
+    if (value != 0) {
+        char text[24];
+        snprintf(text, sizeof(text), "%" PRIu64, value);
+        return in_range(setting, value) ? SA2A_OK : refuse(setting, "the params field of ", text);
+    }
+
+    const char *text = variable_or_default(setting);
+    if (!parse(setting, text, &value) || !in_range(setting, value))
+        return refuse(setting, "", text);
+    memcpy(field, &value, width);
+    return SA2A_OK;
+}
+
+static bool is_setting(const char *name, size_t len)
+{
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
+        if (strlen(settings[i].name) == len && memcmp(settings[i].name, name, len) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_unknown_variables(const sa2a_log_t *log)
+{
+    for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
+        size_t len = strcspn(*entry, "=");
+        if (strncasecmp(*entry, "SA2A_", strlen("SA2A_")) == 0 && !is_setting(*entry, len))
+            sa2a_log(log, SA2A_LOG_WARN, "%.*s is not a setting, and is ignored", (int)len, *entry);
+    }
+}
+
+sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config)
+{
+    bool asked_for_log = params->log_level != 0 || variable(&settings[0]) != NULL;
+    config->params = *params;
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
+        sa2a_status_t status = resolve(&settings[i], &config->params);
+        if (status != SA2A_OK)
+            return status;
+    }
+
+    config->log = (sa2a_log_t){params->log, params->log_arg, config->params.log_level};
+    if (params->log == NULL && asked_for_log)
+        config->log.write = sa2a_log_to_stderr;
+    warn_of_unknown_variables(&config->log);
+    return SA2A_OK;
+}

@@ -1,0 +1,22 @@
+/* Settings. Each comes from its params field, or else its SA2A_* variable, or else its default. */
+#ifndef SA2A_UTIL_CONFIG_H
+#define SA2A_UTIL_CONFIG_H
+
+#include "util/log.h"
+
+typedef struct sa2a_config {
+    sa2a_comm_params_t params; /* with every setting filled in; texts last only for creation */
+    sa2a_log_t log;
+} sa2a_config_t;
+
+/* Reads the environment, and warns of SA2A_* variables that are not settings. */
+sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config);
+
+/* Writes `bytes` as sa2a_parse_size() reads it. */
+typedef struct sa2a_size_text {
+    char text[24];
+} sa2a_size_text_t;
+
+sa2a_size_text_t sa2a_size_text(uint64_t bytes);
+
+#endif

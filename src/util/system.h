@@ -1,0 +1,41 @@
+/* Thin covers for what several layers need from the system. */
+#ifndef SA2A_UTIL_SYSTEM_H
+#define SA2A_UTIL_SYSTEM_H
+
+#include "util/base.h"
+
+#include <signal.h>
+
+#define SA2A_NS_PER_US UINT64_C(1000)
+#define SA2A_NS_PER_MS UINT64_C(1000000)
+#define SA2A_NS_PER_S UINT64_C(1000000000)
+#define SA2A_NEVER UINT64_MAX
+
+/* CLOCK_MONOTONIC. */
+uint64_t sa2a_now_ns(void);
+
+/* Closes `*fd` unless it is -1, and leaves it so. */
+void sa2a_close(int *fd);
+
+/* An eventfd used as a flag that can be polled. */
+sa2a_status_t sa2a_flag_create(int *fd_p);
+void sa2a_flag_raise(int fd);
+void sa2a_flag_lower(int fd);
+
+/* Fills `bytes` with values that no other process can guess. */
+sa2a_status_t sa2a_random(void *bytes, size_t len);
+
+/* Threads started between these two calls never receive the host's signals. */
+void sa2a_signals_block(sigset_t *saved);
+void sa2a_signals_restore(const sigset_t *saved);
+
+static inline void sa2a_cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* An intrusive hash table with two-word keys. Inserting cannot fail: where the table cannot grow,
+ * its chains do. */
+#ifndef SA2A_UTIL_TABLE_H
+#define SA2A_UTIL_TABLE_H
+
+#include "util/base.h"
+
+typedef struct sa2a_entry {
+    struct sa2a_entry *next;
+    uint64_t id;
+    uint64_t tag;
+} sa2a_entry_t;
+
+typedef struct sa2a_table {
+    sa2a_entry_t **buckets;
+    size_t mask;
+    size_t count;
+    sa2a_entry_t *first_buckets[16];
+} sa2a_table_t;
+
+/* The element with this key, or NULL. */
+#define SA2A_TABLE_FIND(table, id, tag, type, member) \
+    ((type *)sa2a_table_find(table, id, tag, offsetof(type, member)))
+
+void sa2a_table_init(sa2a_table_t *table);
+
+/* Frees the buckets. The entries belong to the caller. */
+void sa2a_table_cleanup(sa2a_table_t *table);
+
+/* The key is not in the table yet. */
+void sa2a_table_insert(sa2a_table_t *table, sa2a_entry_t *entry, uint64_t id, uint64_t tag);
+void sa2a_table_remove(sa2a_table_t *table, sa2a_entry_t *entry);
+
+static inline sa2a_entry_t **sa2a_table_bucket(const sa2a_table_t *table, uint64_t id, uint64_t tag)
+{
+    uint64_t hash = (id ^ (id >> 32) ^ (tag * 0xff51afd7ed558ccdU)) * 0x9e3779b97f4a7c15U;
+    return &table->buckets[(hash >> 32) & table->mask];
+}
+
+static inline void *sa2a_table_find(const sa2a_table_t *table, uint64_t id, uint64_t tag,
+                                    size_t offset)
+{
+    for (sa2a_entry_t *entry = *sa2a_table_bucket(table, id, tag); entry; entry = entry->next) {
+        if (entry->id == id && entry->tag == tag)
+            return (char *)entry - offset;
+    }
+    return NULL;
+}
+
+#endif
