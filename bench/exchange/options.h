@@ -1,0 +1,21 @@
+/* The command line of sa2a-bench exchange. */
+#ifndef BENCH_EXCHANGE_OPTIONS_H
+#define BENCH_EXCHANGE_OPTIONS_H
+
+#include "exchange/method.h"
+#include "exchange/pattern.h"
+#include "exchange/timing.h"
+#include "row.h"
+
+typedef struct options {
+    shape_t shape;
+    schedule_t schedule;
+    method_list_t methods;
+    uint64_t memory;
+    format_t format;
+} options_t;
+
+/* Returns only if there is something to run: --help and bad usage end the job. */
+void options_parse(options_t *options, int argc, char **argv);
+
+#endif

@@ -1,0 +1,33 @@
+/* The MPI job: starting it, and every way to end it with one message and one exit status. */
+#ifndef BENCH_JOB_H
+#define BENCH_JOB_H
+
+#include <stddef.h>
+
+#define JOB_PRINTF __attribute__((format(printf, 1, 2)))
+
+/* Starts MPI. From here on an MPI error ends the job as job_fail() does, so callers check none. */
+void job_start(void);
+
+int job_rank(void);
+int job_size(void);
+
+/* Collective. Stops MPI and returns `exit_status`, or a failure if the output was lost. */
+int job_finish(int exit_status);
+
+/* Prints one line from this rank to stderr. */
+JOB_PRINTF void job_say(const char *format, ...);
+
+/* Collective, also before job_start(). Prints `text` once and exits with 0. */
+_Noreturn void job_help(const char *text);
+
+/* Collective, also before job_start(). Prints one line about bad usage and exits with 2. */
+JOB_PRINTF _Noreturn void job_refuse(const char *format, ...);
+
+/* Ends all ranks with 1, whatever the others are doing. Of those that fail, one says why. */
+JOB_PRINTF _Noreturn void job_fail(const char *format, ...);
+
+/* Returns zeroed memory for free(), or fails the job. */
+void *job_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
+
+#endif

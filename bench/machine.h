@@ -1,0 +1,25 @@
+/* Where the job runs, and with what: the facts without which a timing means little. */
+#ifndef BENCH_MACHINE_H
+#define BENCH_MACHINE_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct machine {
+    int n_hosts;
+    bool oversubscribed; /* some host has more ranks than they have CPUs between them */
+    char *binding;       /* at rank 0: each rank's CPUs, as in "0-1 2-3" */
+    char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
+    const char *compiler;
+} machine_t;
+
+/* Collective. */
+void machine_survey(machine_t *machine);
+
+void machine_free(machine_t *machine);
+
+/* Collective. The most that any rank has had resident so far. */
+uint64_t machine_peak_resident_bytes(void);
+
+#endif

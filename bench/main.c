@@ -1,0 +1,34 @@
+/* sa2a-bench: picks the subcommand. */
+#include "exchange/command.h"
+#include "job.h"
+
+#include <string.h>
+
+static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...]\n"
+                           "\n"
+                           "Times sa2a beside hand-written MPI, and checks every chunk.\n"
+                           "\n"
+                           "  exchange    a sparse all-to-all\n"
+                           "\n"
+                           "'sa2a-bench COMMAND --help' lists the options of a command.\n";
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"exchange", exchange_command},
+};
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        job_refuse("no command; try 'sa2a-bench --help'");
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        job_help(help);
+
+    for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    job_refuse("unknown command '%s'; try 'sa2a-bench --help'", argv[1]);
+}

@@ -1,0 +1,97 @@
+#include "row.h"
+
+#include "job.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+format_t format_parse(const char *text)
+{
+    if (strcmp(text, "table") == 0)
+        return FORMAT_TABLE;
+    if (strcmp(text, "csv") == 0)
+        return FORMAT_CSV;
+    if (strcmp(text, "json") == 0)
+        return FORMAT_JSON;
+    job_refuse("--format takes table, csv or json, not '%s'", text);
+}
+
+/* Prints all of a field but its value, and says whether the caller is to print that. */
+static bool begin_field(row_t *row, const char *name, bool applies)
+{
+    if (row->has_fields)
+        putchar(',');
+    else if (row->kind == ROW_JSON)
+        putchar('{');
+    row->has_fields = true;
+
+    if (row->kind == ROW_CSV_HEADER)
+        fputs(name, stdout);
+    if (row->kind == ROW_JSON)
+        printf("\"%s\":%s", name, applies ? "" : "null");
+    return applies && row->kind != ROW_CSV_HEADER;
+}
+
+static void print_json_text(const char *text)
+{
+    putchar('"');
+    for (; *text != '\0'; text++) {
+        if (*text == '"' || *text == '\\')
+            printf("\\%c", *text);
+        else if ((unsigned char)*text < ' ')
+            printf("\\u%04x", (unsigned)*text);
+        else
+            putchar(*text);
+    }
+    putchar('"');
+}
+
+static void print_csv_text(const char *text)
+{
+    if (strpbrk(text, ",\"\r\n") == NULL) {
+        fputs(text, stdout);
+        return;
+    }
+    putchar('"');
+    for (; *text != '\0'; text++) {
+        if (*text == '"')
+            putchar('"');
+        putchar(*text);
+    }
+    putchar('"');
+}
+
+void row_text(row_t *row, const char *name, const char *value)
+{
+    if (!begin_field(row, name, value != NULL))
+        return;
+    if (row->kind == ROW_JSON)
+        print_json_text(value);
+    else
+        print_csv_text(value);
+}
+
+void row_real(row_t *row, const char *name, double value, int decimals)
+{
+    if (begin_field(row, name, isfinite(value)))
+        printf("%.*f", decimals, value);
+}
+
+void row_count(row_t *row, const char *name, uint64_t value)
+{
+    if (begin_field(row, name, true))
+        printf("%" PRIu64, value);
+}
+
+void row_flag(row_t *row, const char *name, bool value)
+{
+    if (begin_field(row, name, true))
+        fputs(value ? "true" : "false", stdout);
+}
+
+void row_end(const row_t *row)
+{
+    puts(row->kind == ROW_JSON ? "}" : "");
+}

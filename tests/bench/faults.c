@@ -1,0 +1,64 @@
+/* Linked between the benchmark's own objects, this makes the last rank misbehave in the way that
+ * BENCH_FAULT names. The benchmark itself holds no hook for it. */
+#include "exchange/packed.h"
+#include "exchange/round.h"
+#include "job.h"
+#include "payload.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+
+/* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
+enum { FAULTY_ROUND = 2, FAULTY_CHUNK = 3 };
+
+__typeof__(payload_fill) __real_payload_fill, __wrap_payload_fill;
+__typeof__(round_read) __real_round_read, __wrap_round_read;
+__typeof__(packed_read) __real_packed_read, __wrap_packed_read;
+
+static bool is_fault(const char *name)
+{
+    const char *fault = getenv("BENCH_FAULT");
+
+    return fault != NULL && strcmp(fault, name) == 0 && job_rank() == job_size() - 1;
+}
+
+void __wrap_payload_fill(void *data, size_t len, uint64_t seed)
+{
+    unsigned char *bytes = data;
+
+    __real_payload_fill(data, len, seed);
+    if (is_fault("word-bit"))
+        bytes[len / 2] ^= 1;
+    if (is_fault("tail-bit"))
+        bytes[len - 1] ^= 1;
+}
+
+void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)
+{
+    __real_packed_read(round, src, message, is_fault("cut") ? len - sizeof(uint64_t) : len);
+}
+
+void __wrap_round_read(round_t *round, int src, const void *meta, size_t meta_len, const void *data,
+                       size_t len)
+{
+    const source_t *source = &round->sources[src];
+    uint64_t stamp;
+
+    if (round->number == FAULTY_ROUND && source->n_read == FAULTY_CHUNK) {
+        if (is_fault("drop"))
+            return;
+        if (is_fault("repeat"))
+            __real_round_read(round, src, meta, meta_len, data, len);
+        if (is_fault("stranger"))
+            __real_round_read(round, job_rank(), meta, meta_len, data, len);
+        if (is_fault("shorten"))
+            len--;
+        if (is_fault("stale")) {
+            stamp = edge_chunk_stamp(source->edge, FAULTY_ROUND - 1, FAULTY_CHUNK);
+            meta = &stamp;
+        }
+        if (is_fault("mpi-error"))
+            MPI_Send(NULL, 0, MPI_BYTE, job_size(), 0, MPI_COMM_WORLD);
+    }
+    __real_round_read(round, src, meta, meta_len, data, len);
+}
