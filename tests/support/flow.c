@@ -25,7 +25,7 @@ static size_t draw_len(uint64_t random, size_t most)
 static plan_t plan_next(const flow_t *flow)
 {
     const load_t *load = &flow->load;
-    uint64_t seed = pattern_seed(flow->src, flow->dst, load->round, flow->n_done);
+    uint64_t seed = pattern_mix(flow->seed, flow->n_done);
     plan_t plan = {.seed = seed,
                    .meta_seed = pattern_mix(seed, SALT_META),
                    .len = load->lens != NULL ? load->lens[flow->n_done] : load->len,

@@ -29,6 +29,7 @@ typedef struct flow {
     sa2a_comm_t *comm;
     int src, dst;
     load_t load;
+    uint64_t seed; /* from pattern_seed() */
     size_t n_done; /* chunks sent, or checked */
     bool ended;    /* the last batch has come */
 

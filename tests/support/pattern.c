@@ -14,10 +14,10 @@ uint64_t pattern_mix(uint64_t seed, uint64_t salt)
     return x ^ (x >> 31);
 }
 
-uint64_t pattern_seed(int src, int dst, uint64_t round, uint64_t chunk)
+uint64_t pattern_seed(int src, int dst, uint64_t round)
 {
     uint64_t edge = pattern_mix(pattern_mix(0, (uint64_t)src), (uint64_t)dst);
-    return pattern_mix(pattern_mix(edge, round), chunk);
+    return pattern_mix(edge, round);
 }
 
 void pattern_fill(void *data, size_t len, uint64_t seed)

@@ -11,8 +11,8 @@
 /* Makes an unrelated seed, or a random number, from `seed` and `salt`. */
 uint64_t pattern_mix(uint64_t seed, uint64_t salt);
 
-/* The seed of one chunk. */
-uint64_t pattern_seed(int src, int dst, uint64_t round, uint64_t chunk);
+/* The seed of one edge in one round. Mixed with a chunk's index, it gives that chunk's. */
+uint64_t pattern_seed(int src, int dst, uint64_t round);
 
 /* Writes bytes that depend on `seed` and on their position. */
 void pattern_fill(void *data, size_t len, uint64_t seed);

@@ -46,7 +46,7 @@ static bool always(int src, int dst, uint64_t key)
 
 static bool by_chance(int src, int dst, uint64_t round)
 {
-    return pattern_seed(src, dst, round, UINT64_MAX) % 2 == 0;
+    return pattern_seed(src, dst, round) % 2 == 0;
 }
 
 round_spec_t round_fan_in(const sa2a_comm_t *comm, int root, load_t load)
@@ -82,6 +82,7 @@ static flow_t make_flow(sa2a_comm_t *comm, const round_spec_t *spec, int src, in
     flow_t flow = {.comm = comm, .src = src, .dst = dst, .load = spec->load};
     if (spec->tailor != NULL)
         spec->tailor(&flow.load, src, dst);
+    flow.seed = pattern_seed(src, dst, flow.load.round);
     return flow;
 }
 

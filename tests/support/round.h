@@ -16,9 +16,9 @@ enum { ROUND_BLAME_ANYONE = -2 };
 #define PEERS(...) ((peers_t){sizeof((int[]){__VA_ARGS__}) / sizeof(int), {__VA_ARGS__}})
 
 typedef struct round_spec {
-    sa2a_exchange_params_t params; /* all but the size and the lists */
+    sa2a_exchange_params_t params; /* the size is filled in, and the lists unless discovering */
     peers_t dsts;
-    peers_t srcs; /* with SA2A_DISCOVER, those that should turn up; the library gets neither list */
+    peers_t srcs; /* with SA2A_DISCOVER, those that should turn up */
     load_t load;
     void (*tailor)(load_t *load, int src, int dst); /* if set, adapts the load to each edge */
 } round_spec_t;

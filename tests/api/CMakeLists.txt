@@ -1,0 +1,28 @@
+sa2a_add_suite(sa2a-test-api arguments.c environment.c launchers.c output.c settings.c structs.c text.c)
+target_compile_definitions(sa2a-test-api PRIVATE TEST_VERSION="${PROJECT_VERSION}")
+sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback LABELS api)
+sa2a_add_run(api.processes sa2a-test-api ${SA2A_PATH_ucx} LABELS api ARGS --filter "output/*")
+
+# sa2a_add_launched(<name> <source> <variable>...): a plain program, run on three ranks by mpirun
+# if every variable is true.
+function(sa2a_add_launched name source)
+  foreach(need IN LISTS ARGN)
+    if(NOT ${need})
+      add_test(NAME api.${name} COMMAND false)
+      set_tests_properties(api.${name} PROPERTIES LABELS api DISABLED TRUE)
+      return()
+    endif()
+  endforeach()
+  sa2a_add_suite(sa2a-test-${name} ${source} launched.c)
+  add_test(NAME api.${name}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun -n 3 $<TARGET_FILE:sa2a-test-${name}>)
+  # The launchers' libraries leak by themselves.
+  set_tests_properties(api.${name} PROPERTIES LABELS api TIMEOUT 150
+    ENVIRONMENT "UCX_NET_DEVICES=lo;MPIRUN_TIMEOUT=120;LSAN_OPTIONS=detect_leaks=0")
+endfunction()
+
+sa2a_add_launched(pmix under_pmix.c SA2A_UCX_FOUND SA2A_PMIX_FOUND SA2A_MPI_FOUND)
+sa2a_add_launched(mpi under_mpi.c SA2A_UCX_FOUND SA2A_MPI_FOUND)
+if(TARGET sa2a-test-mpi)
+  target_link_libraries(sa2a-test-mpi PRIVATE MPI::MPI_C)
+endif()

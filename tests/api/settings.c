@@ -1,0 +1,137 @@
+/* Settings, from variables and from params. */
+#include "api/environment.h"
+#include "support/counters.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(settings, .init = environment_clear);
+
+static const struct {
+    const char *name, *good, *bad, *accepted;
+} VARIABLES[] = {
+    {"SA2A_TRANSPORT", "ucx", "pigeon", "ucx"},
+    {"SA2A_PROGRESS", "caller", "threads", "caller"},
+    {"SA2A_SHARE", "0", "2", "1"},
+    {"SA2A_LOG_LEVEL", "error", "loud", "debug"},
+    {"SA2A_MEMORY_LIMIT", "16MiB", "16X", "16M"},
+    {"SA2A_MEMORY_LIMIT", "0", "100", "64KiB"},
+    {"SA2A_SPIN_US", "50", "-1", " to "},
+    {"SA2A_PEER_TIMEOUT_MS", "5000", "5s", " to "},
+    {"SA2A_LAUNCH_TIMEOUT_MS", "5000", "99999999999999999999999", " to "},
+};
+
+Test(settings, a_bad_value_names_its_variable_and_what_that_accepts)
+{
+    for (size_t i = 0; i < COUNT_OF(VARIABLES); i++) {
+        environment_set(VARIABLES[i].name, VARIABLES[i].bad);
+        CHECK_INVALID(environment_try(NULL));
+        CHECK_HAS(sa2a_last_error()->text, VARIABLES[i].name);
+        CHECK_HAS(sa2a_last_error()->text, VARIABLES[i].bad);
+        CHECK_HAS(sa2a_last_error()->text, VARIABLES[i].accepted);
+
+        environment_set(VARIABLES[i].name, VARIABLES[i].good);
+        CHECK_OK(environment_try(NULL));
+    }
+}
+
+Test(settings, a_bad_value_in_params_is_refused_by_name)
+{
+    const struct {
+        sa2a_comm_params_t params;
+        const char *name;
+    } cases[] = {{{.transport = 99}, "TRANSPORT"},
+                 {{.progress = 3}, "PROGRESS"},
+                 {{.share = 3}, "SHARE"},
+                 {{.log_level = 5}, "LOG_LEVEL"},
+                 {{.memory_limit = 1}, "MEMORY_LIMIT"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        sa2a_comm_params_t params = cases[i].params;
+        params.struct_size = sizeof(params);
+        CHECK_INVALID(environment_try(&params));
+        CHECK_HAS(sa2a_last_error()->text, cases[i].name);
+    }
+}
+
+Test(settings, the_error_stays_one_line_whatever_the_value)
+{
+    char value[1000] = {0};
+    memset(value, '\n', sizeof(value) - 1);
+    environment_set("SA2A_PROGRESS", value);
+    CHECK_INVALID(environment_try(NULL));
+    CHECK(strchr(sa2a_last_error()->text, '\n') == NULL);
+    CHECK_HAS(sa2a_last_error()->text, "thread");
+}
+
+/* Whether a chunk between two loopback ranks goes uncopied. */
+static bool job_shares(const sa2a_comm_params_t *params, const char *then_set_to)
+{
+    sa2a_comm_t *comms[2];
+    round_t *rounds[2];
+    CHECK_OK(sa2a_comm_create_loopback(params, 2, comms));
+    if (then_set_to != NULL)
+        environment_set("SA2A_SHARE", then_set_to);
+    for (size_t i = 0; i < 2; i++) {
+        rounds[i] = round_open(comms[i], round_ring(comms[i], (load_t){.n_chunks = 1, .len = MIB}));
+        round_send(rounds[i]);
+    }
+    for (size_t i = 0; i < 2; i++)
+        round_complete(rounds[i]);
+    bool shared = counters_with(comms[0], 1).bytes_shared > 0;
+    for (size_t i = 0; i < 2; i++)
+        CHECK_OK(sa2a_comm_close(comms[i], PATIENCE));
+    return shared;
+}
+
+Test(settings, params_beat_variables_and_variables_beat_defaults)
+{
+    sa2a_comm_params_t params = {.struct_size = sizeof(params)};
+    CHECK(job_shares(&params, NULL));
+    environment_set("SA2A_SHARE", "0");
+    CHECK(!job_shares(&params, NULL));
+    params.share = SA2A_ON;
+    CHECK(job_shares(&params, NULL));
+    environment_set("SA2A_SHARE", "1");
+    params.share = SA2A_OFF;
+    CHECK(!job_shares(&params, NULL));
+}
+
+Test(settings, variables_are_read_once_at_creation)
+{
+    CHECK(job_shares(NULL, "0"));
+    CHECK(!job_shares(NULL, "1"));
+}
+
+typedef struct warnings {
+    int n;
+    char last[400];
+} warnings_t;
+
+static void note_warning(void *arg, sa2a_log_level_t level, const char *line)
+{
+    warnings_t *warnings = arg;
+    CHECK_EQ(level, SA2A_LOG_WARN);
+    CHECK(strchr(line, '\n') == NULL);
+    snprintf(warnings->last, sizeof(warnings->last), "%s", line);
+    warnings->n++;
+}
+
+Test(settings, a_misspelt_name_is_a_warning_through_the_log_callback)
+{
+    warnings_t warnings = {0};
+    sa2a_comm_params_t params = {
+        .struct_size = sizeof(params), .log = note_warning, .log_arg = &warnings};
+    environment_set("SA2A_SHARE", "1");
+    CHECK_OK(environment_try(&params));
+    CHECK_EQ(warnings.n, 0);
+
+    environment_set("SA2A_SHARED", "0");
+    CHECK_OK(environment_try(&params));
+    CHECK_EQ(warnings.n, 1);
+    CHECK_HAS(warnings.last, "SA2A_SHARED");
+
+    params.log_level = SA2A_LOG_ERROR;
+    CHECK_OK(environment_try(&params));
+    CHECK_EQ(warnings.n, 1);
+}

@@ -1,0 +1,45 @@
+/* The adapter takes its ranks from any MPI_Comm, and needs MPI only while it creates. */
+#include "api/launched.h"
+
+#include <sa2a/mpi.h>
+#include <stdlib.h>
+
+/* Splits off the even and the odd ranks, in reverse, with params that say something else. */
+static void exercise_halves(int world_rank)
+{
+    MPI_Comm half;
+    int rank = 0;
+    int n_ranks = 0;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank % 2, -world_rank, &half);
+    MPI_Comm_rank(half, &rank);
+    MPI_Comm_size(half, &n_ranks);
+
+    sa2a_comm_params_t params = {.bootstrap = SA2A_BOOTSTRAP_MANUAL,
+                                 .rank = 77,
+                                 .n_ranks = 99,
+                                 .progress = SA2A_PROGRESS_CALLER};
+    sa2a_comm_t *comm = NULL;
+    CHECK_INVALID(sa2a_comm_create_mpi(half, &params, &comm));
+    params.struct_size = sizeof(params);
+    CHECK_OK(sa2a_comm_create_mpi(half, &params, &comm));
+    MPI_Comm_free(&half);
+    launched_exercise(comm, rank, n_ranks);
+}
+
+int main(int argc, char **argv)
+{
+    launched_init();
+    int rank = 0;
+    int n_ranks = 0;
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &n_ranks);
+    exercise_halves(rank);
+
+    sa2a_comm_t *comm = NULL;
+    CHECK_OK(sa2a_comm_create_mpi(MPI_COMM_WORLD, NULL, &comm));
+    MPI_Finalize();
+    launched_exercise(comm, rank, n_ranks);
+    return EXIT_SUCCESS;
+}

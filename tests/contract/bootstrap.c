@@ -1,0 +1,109 @@
+/* Joining a job. The harness joins every other test's processes by an allgather. */
+#include "support/round.h"
+
+#include <string.h>
+
+static const load_t SOME = {.n_chunks = 8, .len = MIB, .ragged = true, .way = WAY_MIXED};
+
+WORLD_TEST(bootstrap, each_rank_knows_its_place, .n_ranks = 3)
+{
+    CHECK_EQ(sa2a_comm_rank(self->comm), self->rank);
+    CHECK_EQ(sa2a_comm_size(self->comm), self->n_ranks);
+}
+
+WORLD_TEST(bootstrap, sends_queue_until_both_have_the_others_address, .n_ranks = 2, .manual = true)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    round_send(round);
+    for (int next = 0; next < 2; next++) {
+        CHECK_STATUS(round_take(round, SA2A_ANY_SOURCE, 10, NULL), SA2A_TIMEOUT);
+        rank_barrier(self);
+        if (self->rank == next)
+            rank_meet(self, 1 - next);
+    }
+    round_complete(round);
+}
+
+WORLD_TEST(bootstrap, only_neighbours_need_each_others_address, .n_ranks = 3, .manual = true)
+{
+    for (int peer = 0; peer < self->n_ranks; peer++) {
+        if (peer != self->rank && (peer == 0 || self->rank == 0))
+            rank_meet(self, peer);
+    }
+    round_run(self->comm, round_fan_in(self->comm, 0, SOME));
+}
+
+WORLD_TEST(bootstrap, a_wrong_address_is_refused_and_changes_nothing, .n_ranks = 3, .manual = true)
+{
+    int next = (self->rank + 1) % 3;
+    int previous = (self->rank + 2) % 3;
+    size_t len = 0;
+    const void *address = rank_address(next, &len);
+    CHECK_STATUS(sa2a_comm_set_peer(self->comm, previous, address, len), SA2A_ERR_MISMATCH);
+    CHECK_INVALID(sa2a_comm_set_peer(self->comm, 3, address, len));
+    CHECK_INVALID(sa2a_comm_set_peer(self->comm, next, NULL, len));
+    CHECK_INVALID(sa2a_comm_set_peer(self->comm, next, address, 3));
+
+    rank_meet(self, next);
+    rank_meet(self, previous);
+    round_run(self->comm, round_ring(self->comm, SOME));
+}
+
+/* Returns a second communicator for this rank's place in a job of `n_ranks`. */
+static sa2a_comm_t *create_stand_in(const rank_t *self, int n_ranks)
+{
+    sa2a_comm_params_t params = {.struct_size = sizeof(params),
+                                 .bootstrap = SA2A_BOOTSTRAP_MANUAL,
+                                 .rank = self->rank,
+                                 .n_ranks = n_ranks};
+    sa2a_comm_t *comm = NULL;
+    CHECK_OK(sa2a_comm_create(&params, &comm));
+    return comm;
+}
+
+WORLD_TEST(bootstrap, an_address_from_a_job_of_another_size_is_refused, .n_ranks = 2,
+           .manual = true)
+{
+    sa2a_comm_t *larger = create_stand_in(self, 3);
+    size_t len = 0;
+    const void *address = rank_address(1 - self->rank, &len);
+    CHECK_STATUS(sa2a_comm_set_peer(larger, 1 - self->rank, address, len), SA2A_ERR_MISMATCH);
+    CHECK_OK(sa2a_comm_close(larger, PATIENCE));
+}
+
+typedef struct posted_address {
+    size_t len;
+    char bytes[WORLD_SHARED_BYTES - sizeof(size_t)];
+} posted_address_t;
+
+static void post_address(sa2a_comm_t *comm, posted_address_t *posted)
+{
+    const void *address = NULL;
+    CHECK_OK(sa2a_comm_address(comm, &address, &posted->len));
+    CHECK_LE(posted->len, sizeof(posted->bytes));
+    memcpy(posted->bytes, address, posted->len);
+}
+
+WORLD_TEST(bootstrap, a_rank_is_replaced_only_once_it_has_left, .n_ranks = 2, .manual = true)
+{
+    posted_address_t *posted = self->shared;
+    sa2a_comm_t *stand_in = self->rank == 1 ? create_stand_in(self, 2) : NULL;
+    if (self->rank == 1)
+        post_address(stand_in, posted);
+    rank_meet(self, 1 - self->rank);
+    round_run(self->comm, round_ring(self->comm, SOME));
+    rank_barrier(self);
+    if (self->rank == 0)
+        CHECK_STATUS(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len), SA2A_ERR_STATE);
+    rank_barrier(self);
+
+    if (self->rank == 1) {
+        rank_close(self);
+        self->comm = stand_in;
+        rank_meet(self, 0);
+    }
+    rank_barrier(self);
+    if (self->rank == 0)
+        CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
+    round_run(self->comm, round_ring(self->comm, SOME));
+}

@@ -1,0 +1,171 @@
+/* When data moves and when an exchange is complete: contract rows 6 to 9 and 14. */
+#include "support/crew.h"
+#include "support/round.h"
+
+#include <string.h>
+
+static const load_t SMALL = {.n_chunks = 3, .len = 40, .meta_len = 4};
+static const load_t LARGE = {.n_chunks = 3, .len = MIB + 1};
+
+WORLD_TEST(completion, a_source_is_extracted_before_it_finishes, .n_ranks = 2)
+{
+    const load_t loads[] = {SMALL, LARGE};
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        round_t *round = round_open(self->comm, round_fan_in(self->comm, 1, loads[i]));
+        round_send_unfinished(round);
+        if (self->rank == 1) {
+            round_take_chunks(round, 0);
+            CHECK(!round_from(round, 0)->ended);
+            CHECK_STATUS(round_take(round, 0, 1, NULL), SA2A_TIMEOUT);
+        }
+        rank_barrier(self);
+        round_complete(round);
+    }
+}
+
+WORLD_TEST(completion, a_small_chunk_leaves_when_its_sender_waits, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, SMALL));
+    CHECK(round_offer(round));
+    round_take_chunks(round, 1 - self->rank);
+    CHECK_STATUS(sa2a_wait(round->ex, 0), SA2A_TIMEOUT);
+    rank_barrier(self);
+    round_complete(round);
+}
+
+WORLD_TEST(completion, the_thread_sends_a_small_chunk_unasked, .n_ranks = 2,
+           .params.progress = SA2A_PROGRESS_THREAD)
+{
+    round_t *round = round_open(self->comm, round_fan_in(self->comm, 1, SMALL));
+    CHECK(round_offer(round));
+    if (self->rank == 1)
+        round_take_chunks(round, 0);
+    rank_barrier_idle(self);
+    round_complete(round);
+}
+
+WORLD_TEST(completion, an_edge_that_carries_nothing_gives_one_empty_last_batch, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, (load_t){0}));
+    round_send(round);
+    sa2a_batch_t *batch = NULL;
+    CHECK_OK(round_take(round, 1 - self->rank, PATIENCE, &batch));
+    CHECK(sa2a_batch_is_last(batch));
+    CHECK_EQ(sa2a_batch_count(batch), 0);
+    sa2a_batch_release(batch);
+    round_complete(round);
+}
+
+WORLD_TEST(completion, needs_this_rank_to_finish, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_fan_in(self->comm, 1, SMALL));
+    if (self->rank == 1) {
+        round_drain(round, SA2A_ANY_SOURCE);
+        CHECK_STATUS(sa2a_wait(round->ex, 1), SA2A_TIMEOUT);
+        CHECK_STATUS(sa2a_exchange_status(round->ex, NULL), SA2A_AGAIN);
+    }
+    round_complete(round);
+}
+
+WORLD_TEST(completion, needs_no_extraction, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, LARGE));
+    round_send(round);
+    CHECK_OK(sa2a_wait(round->ex, PATIENCE));
+    CHECK_OK(sa2a_exchange_status(round->ex, NULL));
+    CHECK(round_step(round));
+    round_complete(round);
+}
+
+WORLD_TEST(completion, is_no_barrier, .n_ranks = 2)
+{
+    if (self->rank == 1)
+        rank_barrier(self);
+    round_run(self->comm, round_fan_in(self->comm, 1, LARGE));
+    if (self->rank == 0)
+        rank_barrier(self);
+}
+
+/* Whichever rank completes first makes no call until the others have too. */
+WORLD_TEST(completion, leaves_peers_in_need_of_no_further_call, .n_ranks = 3)
+{
+    for (uint64_t i = 0; i < 24; i++) {
+        load_t load = {.round = i, .n_chunks = 2, .len = (size_t)8 << i % 8 * 5 / 2};
+        load.way = (way_t)(i % WAY_MIXED);
+        round_spec_t spec = round_fan_in(self->comm, (int)(i % 3), load);
+        spec.params.flags = i < 16 ? 0 : SA2A_STREAMING;
+        round_run(self->comm, spec);
+        rank_barrier_idle(self);
+    }
+}
+
+WORLD_TEST(completion, the_thread_needs_no_call_from_the_user, .n_ranks = 2,
+           .params.progress = SA2A_PROGRESS_THREAD)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, LARGE));
+    round_send(round);
+    AWAIT(sa2a_exchange_status(round->ex, NULL) != SA2A_AGAIN);
+    round_complete(round);
+}
+
+WORLD_TEST(completion, one_destination_is_finished_early, .n_ranks = 3)
+{
+    round_spec_t spec = {.load = SMALL};
+    if (self->rank == 0)
+        spec.dsts = PEERS(1, 2);
+    else
+        spec.srcs = PEERS(0);
+    round_t *round = round_open(self->comm, spec);
+    if (self->rank == 0) {
+        CHECK_OK(flow_send(round_to(round, 1), round->ex));
+        CHECK_OK(sa2a_insert_finished_for(round->ex, 1));
+    } else if (self->rank == 1) {
+        round_send(round);
+        CHECK_OK(sa2a_wait(round->ex, PATIENCE));
+    }
+    rank_barrier(self);
+    round_complete(round);
+}
+
+WORLD_TEST(completion, a_timeout_names_only_the_peers_still_owed, .n_ranks = 4)
+{
+    round_t *round = round_open(self->comm, round_fan_in(self->comm, 0, SMALL));
+    if (self->rank != 3)
+        round_send(round);
+    if (self->rank == 0) {
+        round_drain(round, 1);
+        round_drain(round, 2);
+        CHECK_STATUS(round_take(round, SA2A_ANY_SOURCE, 0, NULL), SA2A_TIMEOUT);
+        CHECK_STATUS(sa2a_wait(round->ex, 5), SA2A_TIMEOUT);
+        const sa2a_error_t *error = sa2a_last_error();
+        CHECK_EQ(error->status, SA2A_TIMEOUT);
+        CHECK_HAS(error->text, "3");
+        CHECK_THAT(strchr(error->text, '2') == NULL, "rank 2 owes nothing: %s", error->text);
+    }
+    rank_barrier(self);
+    round_complete(round);
+}
+
+static void time_out_repeatedly(void *ex, int thread)
+{
+    for (int i = 0; i < 3; i++) {
+        int64_t start_ms = timing_now_ms();
+        CHECK_STATUS(sa2a_wait(ex, thread), SA2A_TIMEOUT);
+        CHECK_LE(thread, timing_now_ms() - start_ms);
+    }
+}
+
+static void wait_for_success(void *ex, int thread)
+{
+    CHECK_OK(sa2a_wait(ex, thread == 0 ? SA2A_FOREVER : PATIENCE));
+}
+
+WORLD_TEST(completion, any_number_of_threads_may_wait_and_time_out, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, LARGE));
+    crew_t *patient = crew_start(self, 3, wait_for_success, round->ex);
+    crew_join(crew_start(self, 4, time_out_repeatedly, round->ex));
+    round_send(round);
+    crew_join(patient);
+    round_complete(round);
+}
