@@ -1,0 +1,28 @@
+/* The halo exchange: brings each rank the elements of x that its rows need from others. */
+#ifndef SPMV_HALO_H
+#define SPMV_HALO_H
+
+#include "block.h"
+
+#include <sa2a/sa2a.h>
+
+typedef struct halo {
+    size_t n_srcs;
+    int *srcs;
+    uint32_t *ghost_counts; /* how many ghosts each source owns; those follow one another */
+
+    size_t n_dsts;
+    int *dsts;
+    sa2a_buffer_t **requests; /* the columns that each destination asked for, as uint32_t */
+    uint64_t n_requested;     /* in all */
+} halo_t;
+
+/* Asks the owners for the block's ghosts, and learns who asks this rank. Every rank calls it. */
+halo_t halo_discover(sa2a_comm_t *comm, uint64_t op_id, const block_t *block, uint32_t n_all_cols);
+
+/* Sends the elements that were asked for, and fills in the ghosts. Involves only neighbours. */
+void halo_exchange(sa2a_comm_t *comm, uint64_t op_id, const halo_t *halo, block_t *block);
+
+void halo_free(halo_t *halo);
+
+#endif

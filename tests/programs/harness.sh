@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Shared by the programs' tests. A test is a function named test_*, run in a folder of its own.
+#
+#   PROGRAM   the program under test
+#   LAUNCHER  scripts/mpirun, or empty where programs cannot be launched
+
+readonly SKIPPED=77 TIMEOUT_S=120
+export LC_ALL=C UCX_NET_DEVICES=lo MPIRUN_TIMEOUT=$TIMEOUT_S
+
+die() {
+    printf 'FAILED: %s\n  after: %s\n' "$1" "${last_command:-}" >&2
+    [[ ! -f err ]] || head -n 20 err >&2
+    exit 1
+}
+
+skip() {
+    echo "skipped: $1"
+    exit "$SKIPPED"
+}
+
+# capture COMMAND...: leaves the files `out` (or $OUTPUT) and `err`, and `status`.
+capture() {
+    last_command=$*
+    status=0
+    "$@" >"${OUTPUT:-out}" 2>err || status=$?
+}
+
+# run ARGUMENT...: the program as one process.
+run() {
+    capture timeout "$TIMEOUT_S" "$PROGRAM" "$@"
+}
+
+# mpirun ARGUMENT...: any job, under the launcher.
+mpirun() {
+    [[ -n ${LAUNCHER:-} ]] || skip "needs UCX, PMIx and Open MPI"
+    capture "$LAUNCHER" "$@"
+}
+
+# launch N ARGUMENT...: the program as N processes.
+launch() {
+    mpirun -n "$1" "$PROGRAM" "${@:2}"
+}
+
+# on_every_path COMMAND...: with sharing, without and over TCP, in both progress modes.
+on_every_path() {
+    local progress
+    for progress in thread caller; do
+        SA2A_PROGRESS=$progress SA2A_SHARE=1 "$@"
+        SA2A_PROGRESS=$progress SA2A_SHARE=0 "$@"
+        SA2A_PROGRESS=$progress SA2A_SHARE=0 UCX_TLS=tcp "$@"
+    done
+}
+
+expect_status() {
+    ((status == $1)) || die "exit status $status, not $1"
+}
+
+# expect_text FILE TEXT
+expect_text() {
+    grep -qF -- "$2" "$1" || die "no '$2' in $1: $(head -n 10 "$1")"
+}
+
+# expect_failure STATUS TEXT: no result, and exactly one line, which has TEXT.
+expect_failure() {
+    expect_status "$1"
+    expect_text err "$2"
+    [[ $(wc -l <err) -eq 1 ]] || die "not exactly one line on stderr"
+    [[ ! -s ${OUTPUT:-out} ]] || die "output despite the failure"
+}
+
+# expect_common_usage FILE: the options and the output checks that all the examples have.
+expect_common_usage() {
+    local ranks
+    run --help
+    expect_status 0
+    expect_text out "Usage: ${PROGRAM##*/} [--ranks N]"
+    for ranks in 0 -1 2x '' 1025 99999999999999999999; do
+        run --ranks "$ranks" "$1"
+        expect_failure 2 "--ranks takes a whole number from 1 to 1024, not '$ranks'"
+    done
+    run "$1" --ranks
+    expect_failure 2 "--ranks needs a value"
+    run --bogus "$1"
+    expect_failure 2 "unknown option '--bogus'"
+    run -x "$1"
+    expect_failure 2 "unknown option '-x'"
+    OUTPUT=/dev/full run --ranks 2 "$1"
+    expect_failure 1 "cannot write to standard output: No space left on device"
+    SA2A_PROGRESS=sideways run --ranks 2 "$1"
+    expect_failure 1 SA2A_PROGRESS
+    SA2A_SHAER=0 run --ranks 2 "$1"
+    expect_status 0
+    grep -q 'warning: .*SA2A_SHAER' err || die "no warning of the misspelt variable"
+}
+
+# run_test NAME
+run_test() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" || exit
+    "test_$1"
+}
