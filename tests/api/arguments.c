@@ -175,12 +175,10 @@ WORLD_TEST(arguments, reservations, .n_ranks = 1)
     round_complete(round);
 }
 
-WORLD_TEST(arguments, waits_and_polls, .n_ranks = 1)
+WORLD_TEST(arguments, extracts_and_polls, .n_ranks = 1)
 {
     round_t *round = open_to_self(self);
     uint32_t events = 0;
-    CHECK_INVALID(sa2a_wait(round->ex, -2));
-    CHECK_INVALID(round_take(round, 0, -2, NULL));
     CHECK_INVALID(round_take(round, -2, 0, NULL));
     CHECK_INVALID(sa2a_extract(round->ex, 0, 0, NULL));
     CHECK_INVALID(sa2a_exchange_poll(round->ex, 1U << 31, 0, 0, 0, &events));
@@ -207,18 +205,5 @@ WORLD_TEST(arguments, reads_of_a_batch, .n_ranks = 1)
 
     flow_check_batch(&round->in[0], batch, 8);
     sa2a_batch_release(batch);
-    round_complete(round);
-}
-
-WORLD_TEST(arguments, a_buffer_of_another_communicator_is_refused, .n_ranks = 1)
-{
-    sa2a_comm_t *other = NULL;
-    sa2a_buffer_t *buffer = NULL;
-    round_t *round = open_to_self(self);
-    CHECK_OK(sa2a_comm_create_loopback(NULL, 1, &other));
-    CHECK_OK(sa2a_buffer_alloc(other, SOME.len, &buffer));
-    CHECK_INVALID(sa2a_insert_buffer(round->ex, 0, NULL, 0, buffer, SOME.len));
-    sa2a_buffer_release(buffer);
-    CHECK_OK(sa2a_comm_close(other, PATIENCE));
     round_complete(round);
 }

@@ -53,6 +53,20 @@ WORLD_TEST(inserting, a_pool_buffer_is_aligned_and_may_be_sent_in_part, .n_ranks
     round_complete(round);
 }
 
+WORLD_TEST(inserting, a_buffer_may_come_from_another_communicator, .n_ranks = 2)
+{
+    const size_t len = 100 * KIB;
+    round_t *round = open_by_hand(self, (load_t){.n_chunks = 1, .len = len});
+    sa2a_comm_t *other = NULL;
+    sa2a_buffer_t *buffer = NULL;
+    CHECK_OK(sa2a_comm_create_loopback(NULL, 1, &other));
+    CHECK_OK(sa2a_buffer_alloc(other, len, &buffer));
+    CHECK_OK(sa2a_comm_close(other, PATIENCE));
+    fill_chunk(self, sa2a_buffer_data(buffer), len, 0);
+    CHECK_OK(sa2a_insert_buffer(round->ex, 1 - self->rank, NULL, 0, buffer, len));
+    round_complete(round);
+}
+
 typedef struct loan {
     char *data;
     size_t len;

@@ -262,6 +262,12 @@ sa2a_error_t round_expect_failure(round_t *round, sa2a_status_t status, int peer
     CHECK(sa2a_exchange_status(round->ex, &kept) == status);
     CHECK(kept.status == status && kept.peer == told.peer);
     CHECK_HAS(told.text, kept.text);
-    CHECK_STATUS(take_all(round, SA2A_ANY_SOURCE, PATIENCE), status);
+
+    /* Only if every source was whole before the failure may extracting end as if all were well. */
+    sa2a_status_t extracted = take_all(round, SA2A_ANY_SOURCE, PATIENCE);
+    bool whole = (round->spec.params.flags & SA2A_DISCOVER) == 0;
+    for (size_t i = 0; i < round->spec.srcs.n; i++)
+        whole = whole && round->in[i].ended;
+    CHECK_STATUS(extracted, whole ? SA2A_END : status);
     return kept;
 }
