@@ -127,7 +127,7 @@ static void send_claim(int peer)
 
     if (MPI_Isend(NULL, 0, MPI_BYTE, peer, 0, job.claims, &request) == MPI_SUCCESS)
         MPI_Request_free(&request);
-} /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it does not know that freeing ends a request */
+}
 
 /* Returns the rank behind a claim that has arrived, or -1. */
 static int take_claim(void)
