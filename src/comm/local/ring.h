@@ -13,7 +13,7 @@ enum { SA2A_RING_SLOTS = 128, SA2A_RING_REPORT_EVERY = SA2A_RING_SLOTS / 4 };
 typedef enum sa2a_ring_side { SA2A_RING_READER, SA2A_RING_WRITER } sa2a_ring_side_t;
 
 typedef struct sa2a_ring_slot {
-    _Atomic uint64_t stamp; /* its position plus one, then 16 bits of length */
+    _Atomic uint64_t stamp; /* a set bit, 47 bits of its position and 16 of length */
     uint8_t head[SA2A_HEAD_MAX];
 } sa2a_ring_slot_t;
 
@@ -45,7 +45,7 @@ void sa2a_ring_unmap(sa2a_ring_t *ring);
 
 static inline uint64_t sa2a_ring_stamp(const sa2a_ring_t *ring)
 {
-    return (ring->position + 1) << 16;
+    return UINT64_C(1) << 63 | ring->position << 16;
 }
 
 static inline bool sa2a_ring_has_room(sa2a_ring_t *ring)
