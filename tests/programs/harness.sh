@@ -6,6 +6,8 @@
 
 readonly SKIPPED=77 TIMEOUT_S=120
 export LC_ALL=C UCX_NET_DEVICES=lo MPIRUN_TIMEOUT=$TIMEOUT_S
+LSAN_OPTIONS=suppressions=$(realpath "$(dirname "$0")")/leaks.supp:print_suppressions=0
+export LSAN_OPTIONS
 
 die() {
     printf 'FAILED: %s\n  after: %s\n' "$1" "${last_command:-}" >&2
