@@ -15,7 +15,7 @@ function(sa2a_add_run name target)
   if(NOT run_TIMEOUT)
     set(run_TIMEOUT 600)
   endif()
-  # One test at a time: each has several ranks of its own.
+  # One test at a time unless ARGS says otherwise: each has several ranks of its own.
   add_test(NAME ${name} COMMAND ${target} --jobs 1 ${run_ARGS})
   list(APPEND run_ENV UCX_NET_DEVICES=lo)
   set_tests_properties(${name} PROPERTIES

@@ -5,7 +5,7 @@ sa2a_add_suite(sa2a-test-contract
 foreach(path loopback loopback-copy ucx ucx-copy ucx-tcp)
   foreach(progress thread caller)
     sa2a_add_run(contract.${path}.${progress} sa2a-test-contract ${SA2A_PATH_${path}}
-      ENV SA2A_PROGRESS=${progress} LABELS contract)
+      ENV SA2A_PROGRESS=${progress} LABELS contract ARGS --jobs 2)
   endforeach()
 endforeach()
 

@@ -8,6 +8,9 @@
 #define LIMIT_TEXT "4MiB"
 #define CHUNK (100 * KIB)
 
+/* What one peer's transport may be delivering at once. It counts only once it has arrived. */
+#define IN_FLIGHT (4 * MIB)
+
 static const load_t FLOOD = {.n_chunks = 16 * LIMIT / CHUNK, .len = CHUNK};
 static const load_t FITS = {.n_chunks = LIMIT / 4 / CHUNK, .len = CHUNK};
 
@@ -53,7 +56,10 @@ static void overflow(rank_t *self, bool receiver_is_late)
     if (self->rank == 0 && receiver_is_late)
         rank_barrier(self);
 
-    CHECK_LE(counters_of(self->comm).used_bytes_peak, LIMIT + 2 * CHUNK);
+    sa2a_comm_counters_t peaks = counters_of(self->comm);
+    CHECK_LE(peaks.held_bytes_peak, LIMIT);
+    CHECK_LE(peaks.lent_bytes_peak, LIMIT);
+    CHECK_LE(peaks.used_bytes_peak, LIMIT + (self->rank == 1 ? IN_FLIGHT : 0) + 2 * CHUNK);
     bound_check_resident(&bound, 2 * CHUNK);
     expect_recovery(self);
 }
