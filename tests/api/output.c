@@ -2,6 +2,7 @@
 #include "api/environment.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -63,6 +64,9 @@ Test(output, nothing_is_printed_unasked)
 {
     environment_set("SA2A_MISSPELT", "1");
     const char *printed = printed_by(run_eventful_job);
+    /* LeakSanitizer remarks, in each child, that Criterion's thread did not survive the fork. */
+    while (strncmp(printed, "==", 2) == 0 && strchr(printed, '\n') != NULL)
+        printed = strchr(printed, '\n') + 1;
     CHECK_THAT(printed[0] == '\0', "printed: %s", printed);
 }
 
