@@ -1,17 +1,19 @@
 # The objects are a target of their own, for the tests that reach below the public interface.
 add_library(sa2a_objects OBJECT
-  api/buffer.c api/comm.c api/counters.c api/create.c api/events.c api/exchange.c api/extract.c
-  api/insert.c api/params.c api/writer.c
+  api/buffer.c api/comm.c api/create.c api/cuda.c api/events.c api/exchange.c
+  api/extract.c api/insert.c api/inspect.c api/params.c api/writer.c
   coll/batch.c coll/budget.c coll/cause.c coll/coll.c coll/credit.c coll/describe.c coll/discard.c
   coll/discovery.c coll/exchange.c coll/frame.c coll/match.c coll/outbox.c coll/peer_map.c
-  coll/postbox.c coll/source.c
+  coll/place.c coll/postbox.c coll/source.c
   comm/address.c comm/bootstrap.c comm/link.c comm/listen.c comm/liveness.c comm/net.c
   comm/receive.c comm/record.c comm/send.c comm/share.c
+  comm/gpu/copy.c comm/gpu/gpu.c
   comm/local/inlet.c comm/local/local.c comm/local/ring.c comm/local/socket.c
   comm/loopback/loopback.c
   memory/memfd.c memory/pool.c memory/slab.c
+  memory/cuda/device.c memory/cuda/driver.c memory/cuda/pinned.c memory/cuda/vmm.c
   progress/engine.c progress/placement.c progress/sleep.c progress/thread.c progress/wait.c
-  util/base.c util/config.c util/error.c util/log.c util/system.c util/table.c)
+  util/base.c util/config.c util/error.c util/log.c util/symbols.c util/system.c util/table.c)
 set_target_properties(sa2a_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})

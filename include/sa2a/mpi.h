@@ -23,10 +23,11 @@ static inline sa2a_status_t sa2a_comm_create_mpi(MPI_Comm mpi, const sa2a_comm_p
     sa2a_comm_params_t own;
     memset(&own, 0, sizeof(own));
     own.struct_size = sizeof(own);
-    if (params != NULL)
+    if (params != NULL) {
         memcpy(&own, params, params->struct_size < sizeof(own) ? params->struct_size : sizeof(own));
-    if (params != NULL && own.struct_size != 0) /* zero stays, for the library to refuse */
-        own.struct_size = sizeof(own);
+        /* A size that is no struct's becomes zero, for the library to refuse. */
+        own.struct_size = params->struct_size - sizeof(size_t) < sizeof(own) ? sizeof(own) : 0;
+    }
 
     own.bootstrap = SA2A_BOOTSTRAP_ALLGATHER;
     own.allgather = sa2a_mpi_allgather;

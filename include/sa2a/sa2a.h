@@ -7,7 +7,7 @@
  *   - keeps none of the pointers that it is given, and writes its outputs only on SA2A_OK;
  *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
- * A timeout is in milliseconds: 0 makes one progress pass, and SA2A_FOREVER has no limit.
+ * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit.
  * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default. */
 #ifndef SA2A_SA2A_H
 #define SA2A_SA2A_H
@@ -115,7 +115,10 @@ typedef struct sa2a_comm_params {
     uint32_t spin_us;            /* SA2A_SPIN_US */
     uint32_t peer_timeout_ms;    /* SA2A_PEER_TIMEOUT_MS */
     uint32_t launch_timeout_ms;  /* SA2A_LAUNCH_TIMEOUT_MS */
-    uint64_t memory_limit;       /* SA2A_MEMORY_LIMIT, in bytes */
+    sa2a_switch_t cuda_copy;     /* SA2A_CUDA_COPY */
+    uint32_t reserved;           /* zero */
+    uint64_t memory_limit;       /* SA2A_MEMORY_LIMIT, in bytes: from 64 KiB */
+    uint64_t cuda_memory_limit;  /* SA2A_CUDA_MEMORY_LIMIT, in bytes */
     const char *verbs_device;    /* SA2A_VERBS_DEVICE */
     const char *verbs_port;      /* SA2A_VERBS_PORT */
     const char *verbs_gid_index; /* SA2A_VERBS_GID_INDEX */
@@ -124,6 +127,7 @@ typedef struct sa2a_comm_params {
     void *allgather_arg;
     sa2a_log_fn log; /* NULL: silence, or stderr if a log level is set */
     void *log_arg;
+    const struct sa2a_cuda_params *cuda; /* see sa2a/cuda.h; NULL: host memory only */
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
@@ -174,7 +178,13 @@ SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
 
 typedef enum sa2a_exchange_flags {
     SA2A_STREAMING = 1 << 0, /* bound memory by back-pressure; both ends of an edge must agree */
-    SA2A_DISCOVER = 1 << 1   /* sources are unknown; every rank of the job takes part */
+    SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the job takes part */
+
+    /* At most one of these says where payloads are delivered. By default they are in the kind of
+     * memory that they were sent in, or on the host if this rank has no `cuda` params. */
+    SA2A_INTO_HOST = 1 << 2,
+    SA2A_INTO_PINNED = 1 << 3,
+    SA2A_INTO_DEVICE = 1 << 4
 } sa2a_exchange_flags_t;
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any
@@ -214,7 +224,8 @@ SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchan
 SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex);
 
 /* Cancels `ex` and frees it, with its open writers and unextracted chunks; NULL is ignored.
- * Overlaps no other call on `ex`. Its callback has run when this returns. */
+ * Overlaps no other call on `ex`, except that its callback may make this one while the call that
+ * finished inserting returns. The callback has run when this returns. */
 SA2A_API void sa2a_exchange_destroy(sa2a_exchange_t *ex);
 
 SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
@@ -250,7 +261,8 @@ SA2A_API sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const vo
                                           size_t meta_len, const sa2a_segment_t *segments,
                                           size_t n_segments);
 
-/* Sends the first `len` bytes of `buffer`, which SA2A_OK takes from the caller. */
+/* Sends the first `len` bytes of `buffer`, which SA2A_OK takes from the caller. One from
+ * another communicator is sent like wrapped memory. */
 SA2A_API sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,
                                           size_t meta_len, sa2a_buffer_t *buffer, size_t len);
 
@@ -302,7 +314,11 @@ SA2A_API void sa2a_buffer_release(sa2a_buffer_t *buffer);
 
 /* ---- Reading ---- */
 
-typedef enum sa2a_memory_kind { SA2A_MEMORY_HOST = 0 } sa2a_memory_kind_t;
+typedef enum sa2a_memory_kind {
+    SA2A_MEMORY_HOST = 0,
+    SA2A_MEMORY_PINNED,
+    SA2A_MEMORY_DEVICE
+} sa2a_memory_kind_t;
 
 /* A read-only view. The pointers are never NULL, and `meta` is aligned to 8. */
 typedef struct sa2a_chunk {
@@ -311,11 +327,12 @@ typedef struct sa2a_chunk {
     const void *data;
     size_t len;
     sa2a_memory_kind_t memory; /* where `data` is */
-    int device;                /* -1 for host memory */
+    int device;                /* the GPU's ordinal, or -1 for memory on the host */
 } sa2a_chunk_t;
 
 /* Blocks for the next batch of `src`, or of SA2A_ANY_SOURCE. SA2A_END: the source, or every one,
- * is drained and whole. After a failure, what had arrived comes first, and then the error. */
+ * is drained and whole. After a failure, what had arrived comes first, and then the error unless
+ * the source was whole: only sa2a_wait() is sure to report a failure to send. */
 SA2A_API sa2a_status_t sa2a_extract(sa2a_exchange_t *ex, int src, int timeout_ms,
                                     sa2a_batch_t **batch_p);
 
@@ -366,7 +383,7 @@ SA2A_API sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms,
  * sa2a_comm_next_ready() with timeout 0 until that returns SA2A_TIMEOUT. */
 SA2A_API sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p);
 
-/* ---- Counters ---- */
+/* ---- Counters and settings ---- */
 
 /* Bytes are those of frames: metadata, payload, padding and 8 more for each chunk. */
 typedef struct sa2a_peer_counters {
@@ -375,9 +392,11 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_sent, bytes_received;
     uint64_t messages_sent, messages_received; /* control included */
     uint64_t bytes_inline;                     /* sent inside a record */
-    uint64_t bytes_shared;                     /* sent with no copy */
+    uint64_t bytes_shared;                     /* sent with no copy; so is all to oneself */
     uint64_t bytes_transport;                  /* sent through the transport */
     uint64_t mappings_refused;                 /* slabs that could not be shared */
+    uint64_t bytes_staged; /* device bytes that were sent by way of host memory */
+    uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
 } sa2a_peer_counters_t;
 
 typedef struct sa2a_comm_counters {
@@ -387,6 +406,8 @@ typedef struct sa2a_comm_counters {
     uint64_t lent_bytes, lent_bytes_peak; /* of those, handed to peers and not yet released */
     uint64_t held_bytes, held_bytes_peak; /* arrived and not yet extracted */
     uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
+    uint64_t device_pool_bytes, device_pool_bytes_peak; /* like the first two rows, on the GPU */
+    uint64_t device_used_bytes, device_used_bytes_peak;
 } sa2a_comm_counters_t;
 
 /* Fills the counters of one peer, or with SA2A_ANY_PEER their sums. */
@@ -397,6 +418,18 @@ SA2A_API sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_
 
 /* Names the transport, "ucx", "verbs" or "loopback", in a static string. */
 SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
+
+/* Says what the transport runs on, such as "UCX 1.13.1". Valid until the communicator closes. */
+SA2A_API const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm);
+
+/* Names the way that chunks take to `peer`, in a static string: "self", "shared", the transport's
+ * name, or "none" while there is no connection. */
+SA2A_API const char *sa2a_comm_path(sa2a_comm_t *comm, int peer);
+
+/* Gives the setting at `index`: its variable's name, the value in effect and a line of help, valid
+ * until the communicator closes. Any output may be NULL. SA2A_END: there are no more. */
+SA2A_API sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const char **name_p,
+                                         const char **value_p, const char **help_p);
 
 #ifdef __cplusplus
 }

@@ -76,25 +76,38 @@ static sa2a_status_t buffer_create(const sa2a_buffer_t *model, sa2a_buffer_t **b
     return SA2A_OK;
 }
 
-sa2a_status_t sa2a_buffer_alloc(sa2a_comm_t *comm, size_t len, sa2a_buffer_t **buffer_p)
+sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
+                                   sa2a_buffer_t **buffer_p)
 {
-    if (comm == NULL || buffer_p == NULL)
-        return SA2A_FAIL_NULL("the communicator and the output");
     sa2a_status_t status = sa2a_check_chunk(NULL, 0, len);
     if (status != SA2A_OK)
         return status;
 
     sa2a_block_t *block;
     sa2a_engine_enter(comm->engine);
-    if (comm->net.lent.now > 0)
+    if (comm->net.lent.now > 0 || comm->net.gpu != NULL)
         sa2a_engine_assist(comm->engine); /* what peers have released is the warmest memory */
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
-        (status = sa2a_pool_alloc(&comm->net.pool, len, &block)) == SA2A_OK) {
+        (status = sa2a_pool_alloc_in(&comm->net.pool, memory, len, &block)) == SA2A_OK) {
         status =
             buffer_create(&(sa2a_buffer_t){comm, block, NULL, block->data, len, true}, buffer_p);
         sa2a_block_unref(block);
     }
     return sa2a_leave(comm->engine, status);
+}
+
+sa2a_status_t sa2a_buffer_alloc(sa2a_comm_t *comm, size_t len, sa2a_buffer_t **buffer_p)
+{
+    if (comm == NULL || buffer_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the output");
+    return sa2a_buffer_alloc_in(comm, SA2A_MEMORY_HOST, len, buffer_p);
+}
+
+sa2a_status_t sa2a_check_buffer(const sa2a_buffer_t *buffer, size_t len)
+{
+    if (len > buffer->len)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the buffer has %zu bytes, not %zu", buffer->len, len);
+    return SA2A_OK;
 }
 
 /* Gives the place in `block` of a view that lies within the `size` bytes at `base`, or NULL. */
@@ -113,13 +126,10 @@ sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
     if (batch == NULL || chunk == NULL || buffer_p == NULL)
         return SA2A_FAIL_NULL("the batch, the chunk and the output");
     const sa2a_frame_reader_t *frame = &batch->reader;
-    sa2a_buffer_t model = {sa2a_comm_of(batch->coll), batch->frame_block, batch->frame_block,
-                           .len = chunk->len};
-    model.data = find_view(model.block, frame->base, frame->len, chunk);
-    if (model.data == NULL) {
-        model.block = batch->attachment_block;
-        model.data = find_view(model.block, frame->attachment, frame->attachment_len, chunk);
-    }
+    sa2a_buffer_t model = {sa2a_comm_of(batch->coll), sa2a_batch_payloads(batch),
+                           batch->frame_block, .len = chunk->len, .reading = batch->reading};
+    model.data = find_view(model.block, frame->attachment != NULL ? frame->attachment : frame->base,
+                           frame->attachment_len > 0 ? frame->attachment_len : frame->len, chunk);
     if (model.data == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the chunk is not one of this batch");
 
@@ -140,6 +150,8 @@ size_t sa2a_buffer_len(const sa2a_buffer_t *buffer)
 void sa2a_buffer_free(sa2a_buffer_t *buffer)
 {
     sa2a_comm_t *comm = buffer->comm;
+    if (buffer->reading.acquired)
+        sa2a_hold_for_stream(comm, buffer->reading.stream, buffer->block);
     sa2a_block_unref(buffer->block);
     sa2a_block_unref(buffer->meta_block);
     sa2a_cache_put(&comm->buffer_cache, buffer);

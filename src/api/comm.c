@@ -100,11 +100,6 @@ int sa2a_comm_size(const sa2a_comm_t *comm)
     return comm != NULL ? comm->net.n_ranks : 0;
 }
 
-const char *sa2a_comm_transport(const sa2a_comm_t *comm)
-{
-    return comm != NULL ? comm->net.wide->ops->name : "";
-}
-
 sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role)
 {
     if (rank < 0 || rank >= comm->net.n_ranks)

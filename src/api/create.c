@@ -1,6 +1,7 @@
 /* Making communicators. */
 #include "api/handles.h"
 #include "comm/bootstrap.h"
+#include "comm/gpu/gpu.h"
 #include "comm/loopback/loopback.h"
 #include "progress/thread.h"
 
@@ -19,6 +20,28 @@ static sa2a_status_t check_size(int n_ranks)
     return SA2A_OK;
 }
 
+static sa2a_status_t attach_gpu(sa2a_net_t *net, const sa2a_cuda_params_t *given)
+{
+    sa2a_cuda_params_t params;
+    sa2a_status_t status = sa2a_struct_read(given, &params, sizeof(params), "sa2a_cuda_params_t");
+    if (status != SA2A_OK)
+        return status;
+    if (params.device < 0 || params.n_peer_devices < 0 ||
+        (params.n_peer_devices > 0 && params.peer_devices == NULL))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the CUDA device or the list of its peers is invalid");
+    return sa2a_gpu_attach(net, &params);
+}
+
+/* `group_p` is NULL for a rank whose peers are other processes. */
+static sa2a_status_t attach(sa2a_net_t *net, sa2a_loopback_group_t **group_p)
+{
+    const sa2a_cuda_params_t *cuda = net->config.params.cuda;
+    sa2a_status_t status = cuda != NULL ? attach_gpu(net, cuda) : SA2A_OK;
+    if (status != SA2A_OK)
+        return status;
+    return group_p != NULL ? sa2a_loopback_attach(net, group_p, &net->wide) : sa2a_net_listen(net);
+}
+
 /* Makes `n_comms` communicators on a new engine: a loopback group, or one rank that listens. */
 static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
                             sa2a_comm_t **comms)
@@ -35,11 +58,8 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
         if (in_process)
             config->params.rank = n_made;
         status = sa2a_comm_new(engine, config, in_process, &comms[n_made]);
-        if (status == SA2A_OK) {
-            sa2a_net_t *net = &comms[n_made++]->net;
-            status =
-                in_process ? sa2a_loopback_attach(net, &group, &net->wide) : sa2a_net_listen(net);
-        }
+        if (status == SA2A_OK)
+            status = attach(&comms[n_made++]->net, in_process ? &group : NULL);
     }
     if (status == SA2A_OK && config->params.progress == SA2A_PROGRESS_THREAD)
         status = sa2a_thread_start(engine, &config->log);

@@ -50,10 +50,8 @@ typedef struct query {
 
 static bool is_readable(sa2a_exchange_t *ex, int src)
 {
-    if (src == SA2A_ANY_PEER)
-        return !sa2a_list_empty(&ex->batches);
-    const sa2a_source_t *source = sa2a_exchange_source(ex, src);
-    return source != NULL && !sa2a_list_empty(&source->batches);
+    const sa2a_batch_t *batch = sa2a_next_batch(ex, src);
+    return batch != NULL && !sa2a_batch_is_copying(batch);
 }
 
 static bool is_writable(sa2a_exchange_t *ex, int dst)

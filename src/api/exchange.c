@@ -20,7 +20,7 @@ static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size
 
 static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_params_t *params)
 {
-    if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER))
+    if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER | SA2A_INTO_FLAGS))
         return SA2A_FAIL(SA2A_ERR_INVALID, "0x%x has bits that are no flags", params->flags);
     if ((params->flags & SA2A_DISCOVER) && params->n_srcs > 0)
         return SA2A_FAIL(SA2A_ERR_INVALID, "an exchange with SA2A_DISCOVER takes no sources");
@@ -29,6 +29,13 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
                          params->alignment, SA2A_MAX_ALIGNMENT);
     if ((params->alloc == NULL) != (params->free == NULL))
         return SA2A_FAIL(SA2A_ERR_INVALID, "an allocator needs both alloc and free");
+    uint32_t into = params->flags & SA2A_INTO_FLAGS;
+    if ((into & (into - 1)) != 0 || (into > SA2A_INTO_HOST && params->alloc != NULL))
+        return SA2A_FAIL(SA2A_ERR_INVALID,
+                         "payloads can be delivered into only one kind of memory");
+    if (into > SA2A_INTO_HOST && comm->net.gpu == NULL)
+        return SA2A_FAIL(SA2A_ERR_STATE,
+                         "pinned and device memory need a communicator with `cuda` params");
     sa2a_status_t status = check_ranks(comm, params->dsts, params->n_dsts, "destination");
     return status == SA2A_OK ? check_ranks(comm, params->srcs, params->n_srcs, "source") : status;
 }

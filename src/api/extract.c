@@ -1,30 +1,57 @@
 /* Extracting batches and reading their chunks. */
 #include "api/handles.h"
+#include "comm/gpu/gpu.h"
 
 typedef struct request {
     sa2a_exchange_t *ex;
     int src;
     sa2a_batch_t *batch; /* the next one, if there is one */
-    bool whole;
 } request_t;
+
+/* False while it is worth waiting for the batch to reach the kind of memory that it should be in. A
+ * full device can have room again when the streams that read earlier batches are done. */
+static bool is_in_place(sa2a_batch_t *batch)
+{
+    if (batch->misplaced && sa2a_batch_place(batch) != SA2A_OK)
+        return sa2a_list_empty(&batch->coll->net->gpu->queues);
+    return !sa2a_batch_is_copying(batch);
+}
+
+/* Says why a batch that is_settled() gave cannot be handed out, if it cannot. */
+static sa2a_status_t check_batch(sa2a_exchange_t *ex, const sa2a_batch_t *batch)
+{
+    if (batch->misplaced)
+        return sa2a_last_error()->status;
+    if (batch->attachment_block == NULL || batch->attachment_block->unwritten == 0)
+        return SA2A_OK;
+    return sa2a_error_repeat(ex->status < 0 ? &ex->error : &ex->coll->net->gpu->error);
+}
+
+sa2a_batch_t *sa2a_next_batch(sa2a_exchange_t *ex, int src)
+{
+    if (src == SA2A_ANY_SOURCE)
+        return SA2A_LIST_FIRST(&ex->batches, sa2a_batch_t, exchange_node);
+    sa2a_source_t *source = sa2a_exchange_source(ex, src);
+    return source != NULL ? SA2A_LIST_FIRST(&source->batches, sa2a_batch_t, source_node) : NULL;
+}
+
+static bool is_whole(sa2a_exchange_t *ex, int src)
+{
+    const sa2a_source_t *source = src != SA2A_ANY_SOURCE ? sa2a_exchange_source(ex, src) : NULL;
+    if (source != NULL)
+        return sa2a_source_is_whole(source);
+    /* Only the end of a discovery shows that no other source is coming. */
+    return sa2a_exchange_discovers(ex) ? ex->status == SA2A_OK : ex->n_arriving == 0;
+}
 
 static bool is_settled(void *arg)
 {
     request_t *request = arg;
     sa2a_exchange_t *ex = request->ex;
-    sa2a_source_t *source =
-        request->src != SA2A_ANY_SOURCE ? sa2a_exchange_source(ex, request->src) : NULL;
-    if (source != NULL) {
-        request->batch = SA2A_LIST_FIRST(&source->batches, sa2a_batch_t, source_node);
-        request->whole = sa2a_source_is_whole(source);
-    } else {
-        /* Only the end of a discovery shows that no other source is coming. */
-        request->batch = request->src == SA2A_ANY_SOURCE
-                             ? SA2A_LIST_FIRST(&ex->batches, sa2a_batch_t, exchange_node)
-                             : NULL;
-        request->whole = sa2a_exchange_discovers(ex) ? ex->status == SA2A_OK : ex->n_arriving == 0;
-    }
-    return request->batch != NULL || request->whole || !sa2a_exchange_is_live(ex);
+    request->batch = sa2a_next_batch(ex, request->src);
+    if (request->batch != NULL)
+        return is_in_place(request->batch) || ex->status < 0;
+    return is_whole(ex, request->src) || !sa2a_exchange_is_live(ex);
 }
 
 /* Waits until the request has a batch, and returns SA2A_OK; or returns why it will have none. */
@@ -34,8 +61,8 @@ static sa2a_status_t await(request_t *request, int timeout_ms)
     if (!sa2a_engine_wait(sa2a_engine_of(ex), timeout_ms, is_settled, request))
         return sa2a_time_out(ex, request->src, timeout_ms);
     if (request->batch != NULL)
-        return SA2A_OK;
-    return request->whole ? SA2A_END : sa2a_exchange_check(ex);
+        return check_batch(ex, request->batch);
+    return is_whole(ex, request->src) ? SA2A_END : sa2a_exchange_check(ex);
 }
 
 static size_t attachment_offset(const sa2a_batch_t *batch)
@@ -186,6 +213,8 @@ void sa2a_batch_release(sa2a_batch_t *batch)
     sa2a_comm_t *comm = sa2a_comm_of(batch->coll);
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
+    if (batch->reading.acquired)
+        sa2a_hold_for_stream(comm, batch->reading.stream, sa2a_batch_payloads(batch));
     sa2a_batch_free(batch);
     sa2a_comm_unref(comm);
     sa2a_engine_leave(engine);

@@ -32,7 +32,8 @@ struct sa2a_buffer {
     sa2a_block_t *meta_block; /* holds a retained chunk's metadata */
     uint8_t *data;
     size_t len;
-    bool fresh; /* from sa2a_buffer_alloc() */
+    bool fresh; /* from the pool, and not a retained chunk */
+    sa2a_reading_t reading;
 };
 
 #define SA2A_FAIL_NULL(pointer) \
@@ -104,12 +105,22 @@ extern const sa2a_coll_hooks_t sa2a_event_hooks;
 /* Brings `stall_ns` up to now. */
 void sa2a_count_stalls(sa2a_comm_t *comm);
 
+/* extract.c */
+
+/* The first batch of `src`, or of SA2A_ANY_SOURCE; NULL if there is none. The engine is entered. */
+sa2a_batch_t *sa2a_next_batch(sa2a_exchange_t *ex, int src);
+
 /* buffer.c */
 
 /* Makes a block of the user's memory. It calls nothing until it is given a `release`. */
 sa2a_status_t sa2a_foreign_create(sa2a_comm_t *comm, void *data, size_t len,
                                   sa2a_block_t **block_p);
 void sa2a_foreign_own(sa2a_block_t *block, sa2a_free_fn release, void *arg, bool inserted);
+
+sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
+                                   sa2a_buffer_t **buffer_p);
+
+sa2a_status_t sa2a_check_buffer(const sa2a_buffer_t *buffer, size_t len);
 
 /* The engine is entered. */
 void sa2a_buffer_free(sa2a_buffer_t *buffer);
@@ -124,6 +135,11 @@ sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                               size_t attachment_len, sa2a_frame_t *frame);
 
 sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len);
+
+/* cuda.c */
+
+/* Keeps `block`, if there is one, until the work now on `stream` is done. The engine is entered. */
+void sa2a_hold_for_stream(sa2a_comm_t *comm, struct CUstream_st *stream, sa2a_block_t *block);
 
 /* writer.c */
 

@@ -224,10 +224,10 @@ sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,
 {
     if (ex == NULL || buffer == NULL)
         return SA2A_FAIL_NULL("the exchange and the buffer");
-    if (len > buffer->len)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "the buffer has %zu bytes, not %zu", buffer->len, len);
-    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, len);
-    if (status != SA2A_OK)
+    if (buffer->block->memory == SA2A_MEMORY_DEVICE)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a device buffer needs sa2a_cuda_insert_buffer()");
+    sa2a_status_t status = sa2a_check_buffer(buffer, len);
+    if (status != SA2A_OK || (status = sa2a_check_chunk(meta, meta_len, len)) != SA2A_OK)
         return status;
 
     /* Whatever cannot be lent from this rank's pool is like any other memory. */

@@ -33,7 +33,9 @@ sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *reco
         .last = record->flags & SA2A_FLAG_END,
         .source = source,
         .charge = sa2a_charge(body->len),
-        .early = record->flags & SA2A_FLAG_EARLY};
+        .early = record->flags & SA2A_FLAG_EARLY,
+        .misplaced = coll->net->gpu != NULL};
+    sa2a_list_init(&batch->copying_node);
     sa2a_list_init(&batch->exchange_node);
     if (body->len > 0 && !keep(coll, body, &batch->frame_block, &batch->reader.base)) {
         sa2a_batch_free(batch);
@@ -42,11 +44,14 @@ sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *reco
     return batch;
 }
 
-bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_body_t *body)
+bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_record_t *record, const sa2a_body_t *body)
 {
     if (!keep(batch->coll, body, &batch->attachment_block, &batch->reader.attachment))
         return false;
     batch->reader.attachment_len = body->len;
+    if (record->flags & (SA2A_FLAG_FROM_DEVICE | SA2A_FLAG_FROM_PINNED))
+        batch->sent_in =
+            record->flags & SA2A_FLAG_FROM_DEVICE ? SA2A_MEMORY_DEVICE : SA2A_MEMORY_PINNED;
     batch->charge += sa2a_charge(body->len);
     return true;
 }
@@ -73,6 +78,8 @@ void sa2a_batch_queue(sa2a_batch_t *batch)
     coll->holding += is_holding(source) ? batch->charge : 0;
     if (source->ex != NULL) {
         sa2a_list_append(&source->ex->batches, &batch->exchange_node);
+        if (batch->misplaced)
+            sa2a_batch_try_placing(batch);
         coll->hooks.event(source->ex, SA2A_READABLE);
     }
 }
@@ -82,6 +89,8 @@ static void dequeue(sa2a_batch_t *batch)
     sa2a_source_t *source = batch->source;
     sa2a_list_remove(&batch->source_node);
     sa2a_list_remove(&batch->exchange_node);
+    if (sa2a_batch_is_copying(batch))
+        sa2a_batch_stop_copying(batch);
     source->held -= batch->charge;
     source->extracted += batch->charge;
     sa2a_gauge_sub(&source->coll->held, batch->charge);

@@ -21,9 +21,8 @@ uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges)
 
 size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges)
 {
-    if (!streaming && coll->net->config.params.memory_limit == 0)
-        return LARGEST_FRAME;
-    /* A window of several frames lets one be written while another is read. */
+    /* A window of several frames lets one be written while another is read. With many edges, this
+     * also bounds the frames that are open at once. */
     uint64_t bytes = sa2a_budget_share(coll, streaming ? coll->n_streaming_out : n_edges) / 4;
     return sa2a_max(SMALLEST_FRAME, sa2a_min(bytes, LARGEST_FRAME));
 }
@@ -31,11 +30,14 @@ size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)
 {
     uint64_t limit = coll->net->config.params.memory_limit;
-    return limit == 0 || coll->holding + coll->net->lent.now + charge <= limit;
+    const sa2a_net_t *net = coll->net;
+    return limit == 0 || coll->holding + net->assembling + net->lent.now + charge <= limit;
 }
 
-void sa2a_describe_limit(int rank, uint64_t limit, uint64_t op_id, sa2a_error_t *cause)
+void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
 {
+    int rank = coll->net->rank;
+    uint64_t limit = coll->net->config.params.memory_limit;
     sa2a_error_set(cause, SA2A_ERR_LIMIT, rank,
                    "holding exchange %" PRIu64 " passed rank %d's memory limit of %s (%" PRIu64
                    " bytes); use streaming (SA2A_STREAMING), or raise SA2A_MEMORY_LIMIT",

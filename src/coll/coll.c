@@ -26,6 +26,11 @@ static const char *receive(void *arg, sa2a_link_t *link, const sa2a_record_t *re
     }
 }
 
+static bool has_room(void *arg, size_t len)
+{
+    return sa2a_budget_can_hold(arg, sa2a_charge(len));
+}
+
 static void link_down(void *arg, sa2a_link_t *link)
 {
     sa2a_coll_t *coll = arg;
@@ -40,6 +45,11 @@ static void link_down(void *arg, sa2a_link_t *link)
 static void link_replaced(void *arg, sa2a_link_t *link)
 {
     sa2a_sources_forget_link(arg, link);
+}
+
+static void blocks_written(void *arg)
+{
+    sa2a_batches_finish_copies(arg);
 }
 
 static void flush(sa2a_task_t *task)
@@ -57,11 +67,12 @@ sa2a_sink_t sa2a_coll_init(sa2a_coll_t *coll, sa2a_net_t *net, sa2a_coll_hooks_t
     sa2a_table_init(&coll->unmatched);
     sa2a_list_init(&coll->open_postboxes);
     sa2a_task_init(&coll->flush, flush);
+    sa2a_list_init(&coll->copying);
     sa2a_table_init(&coll->epochs_by_op);
     sa2a_list_init(&coll->epochs);
     sa2a_table_init(&coll->censuses_by_round);
     sa2a_list_init(&coll->censuses);
-    return (sa2a_sink_t){receive, link_down, link_replaced, coll};
+    return (sa2a_sink_t){receive, has_room, link_down, link_replaced, blocks_written, coll};
 }
 
 void sa2a_coll_trim(sa2a_coll_t *coll)

@@ -30,6 +30,7 @@ struct sa2a_coll {
     sa2a_table_t unmatched; /* likewise: the first that lacks its edge, or its exchange */
     sa2a_list_t open_postboxes;
     sa2a_task_t flush;
+    sa2a_list_t copying; /* batches on their way to another kind of memory */
 
     sa2a_table_t epochs_by_op;
     sa2a_list_t epochs;

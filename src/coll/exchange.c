@@ -17,6 +17,7 @@ static void initialise(sa2a_exchange_t *ex, sa2a_coll_t *coll, const sa2a_exchan
     ex->coll = coll;
     ex->op_id = params->op_id;
     ex->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
+    ex->into = params->alloc != NULL ? SA2A_INTO_HOST : params->flags & SA2A_INTO_FLAGS;
     ex->wire_flags = (uint16_t)(sa2a_log2(ex->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
                                 (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
                                 (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
@@ -112,7 +113,7 @@ void sa2a_exchange_advance(sa2a_exchange_t *ex)
         return;
     if (ex->census != NULL && !sa2a_discovery_advance(ex))
         return;
-    if (ex->n_arriving == 0 && ex->replies->pending == 0)
+    if (ex->n_arriving == 0 && ex->n_copying == 0 && ex->replies->pending == 0)
         conclude(ex, SA2A_OK);
 }
 

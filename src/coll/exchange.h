@@ -6,6 +6,8 @@
 #include "coll/coll.h"
 #include "coll/frame.h"
 
+#define SA2A_INTO_FLAGS (SA2A_INTO_HOST | SA2A_INTO_PINNED | SA2A_INTO_DEVICE)
+
 typedef struct sa2a_outbox sa2a_outbox_t;
 typedef struct sa2a_source sa2a_source_t;
 
@@ -30,6 +32,7 @@ struct sa2a_exchange {
     uint64_t op_id;
     uint64_t round; /* tells this exchange's edges from earlier ones with its op id */
     uint32_t alignment;
+    uint32_t into;       /* one of the SA2A_INTO_ flags, or 0 */
     uint16_t wire_flags; /* the mode and the alignment, as its records carry them */
     sa2a_peer_map_t outbox_map;
     sa2a_peer_map_t source_map;
@@ -43,6 +46,7 @@ struct sa2a_exchange {
     sa2a_list_t batches;        /* of all sources, in order of arrival */
     size_t n_sending;           /* outboxes that are not done */
     size_t n_arriving;          /* sources that are not whole */
+    size_t n_copying;           /* batches */
     size_t n_blocked;           /* outboxes that refused an insert, and still would */
     size_t n_unblocked;         /* those that now would not */
     sa2a_flow_t *replies;       /* counts the records for which peers are waiting */

@@ -3,7 +3,8 @@
  *     header (8 bytes) | metadata | padding to the alignment | payload | padding to 8
  *
  * The header holds the payload's length in bits 0-39 and the metadata's in bits 40-62. With bit 63
- * the payload is not there but in the frame's attachment; only the last chunk can have it. */
+ * the payload is not there but in the frame's attachment, at the next multiple of the alignment.
+ * All the chunks of a frame have that bit, or none has. */
 #ifndef SA2A_COLL_FRAME_H
 #define SA2A_COLL_FRAME_H
 
@@ -72,9 +73,12 @@ typedef struct sa2a_frame_reader {
     size_t len;
     size_t offset;
     size_t alignment;
-    size_t left; /* chunks */
-    const uint8_t *attachment;
+    size_t left;               /* chunks */
+    const uint8_t *attachment; /* with no length: NULL, or a copy of the frame to point into */
     size_t attachment_len;
+    size_t attachment_offset;
+    sa2a_memory_kind_t memory; /* of the payloads */
+    int device;
 } sa2a_frame_reader_t;
 
 /* Fills up to `max` views and sets `*n_p`. False, with nothing consumed, if the frame is

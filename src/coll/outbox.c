@@ -1,5 +1,6 @@
 #include "coll/outbox.h"
 
+#include "comm/gpu/gpu.h"
 #include "util/error.h"
 
 #include <inttypes.h>
@@ -42,7 +43,10 @@ static void message_sent(void *arg, uint64_t charge)
         outbox->unsent -= charge;
         outbox->ex->coll->holding -= charge;
     }
-    retire_if_done(outbox);
+    if (outbox->flow->spoiled)
+        sa2a_exchange_fail(outbox->ex, &outbox->link->net->gpu->error);
+    else
+        retire_if_done(outbox);
 }
 
 sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer)
@@ -96,19 +100,12 @@ sa2a_status_t sa2a_outbox_check(const sa2a_outbox_t *outbox)
     return status;
 }
 
-static sa2a_status_t admit_holding(sa2a_outbox_t *outbox, uint64_t charge)
+static sa2a_status_t admit_holding(sa2a_exchange_t *ex, uint64_t charge)
 {
-    sa2a_exchange_t *ex = outbox->ex;
-    const sa2a_net_t *net = ex->coll->net;
-    uint64_t peer_limit = outbox->link->peer_memory_limit;
-    sa2a_error_t cause;
-    if (!sa2a_budget_can_hold(ex->coll, charge))
-        sa2a_describe_limit(net->rank, net->config.params.memory_limit, ex->op_id, &cause);
-    else if (peer_limit != 0 && charge > peer_limit + SA2A_MIB)
-        /* The receiver would find this out only once it held the whole chunk. */
-        sa2a_describe_limit(outbox->peer, peer_limit, ex->op_id, &cause);
-    else
+    if (sa2a_budget_can_hold(ex->coll, charge))
         return SA2A_OK;
+    sa2a_error_t cause;
+    sa2a_describe_limit(ex->coll, ex->op_id, &cause);
     sa2a_exchange_fail(ex, &cause);
     return sa2a_exchange_check(ex);
 }
@@ -131,7 +128,7 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     if (status == SA2A_OK && streaming)
         status = sa2a_credit_admit(outbox, charge) ? SA2A_OK : SA2A_AGAIN;
     else if (status == SA2A_OK)
-        status = admit_holding(outbox, charge);
+        status = admit_holding(ex, charge);
     sa2a_block_t *block;
     if (status != SA2A_OK || (status = sa2a_pool_alloc(&net->pool, room, &block)) != SA2A_OK)
         return status;
@@ -201,6 +198,10 @@ void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_messag
     enqueue(outbox, message);
     if (attachment != NULL) {
         attachment->record = record_for(outbox, SA2A_RECORD_ATTACHMENT);
+        if (attachment->block->memory != SA2A_MEMORY_HOST)
+            attachment->record.flags |= attachment->block->memory == SA2A_MEMORY_DEVICE
+                                            ? SA2A_FLAG_FROM_DEVICE
+                                            : SA2A_FLAG_FROM_PINNED;
         enqueue(outbox, attachment);
     }
     pump(outbox);

@@ -109,6 +109,10 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
         if (source->acked && sa2a_link_busy(source->link))
             acknowledge(source);
     }
+    SA2A_LIST_FOREACH (sa2a_batch_t, batch, &ex->batches, exchange_node) {
+        if (batch->misplaced)
+            sa2a_batch_try_placing(batch);
+    }
     if (!sa2a_list_empty(&ex->batches))
         ex->coll->hooks.event(ex, SA2A_READABLE);
 }
@@ -116,15 +120,15 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
 /* Counts a body against the limit. False if the source has failed on it. */
 static bool admit(sa2a_source_t *source, const sa2a_body_t *body)
 {
-    const sa2a_net_t *net = source->coll->net;
     uint64_t charge =
         sa2a_charge(body->len) + (source->unattached ? source->unattached->charge : 0);
-    if (body->data == NULL) {
+    bool holding = (source->flags & SA2A_FLAG_STREAMING) == 0;
+    if (body->data == NULL && !body->unwanted) {
         fail_for_memory(source);
-    } else if ((source->flags & SA2A_FLAG_STREAMING) == 0 && charge > 0 &&
-               !sa2a_budget_can_hold(source->coll, charge)) {
+    } else if (body->unwanted ||
+               (holding && charge > 0 && !sa2a_budget_can_hold(source->coll, charge))) {
         sa2a_error_t cause;
-        sa2a_describe_limit(net->rank, net->config.params.memory_limit, source->op_id, &cause);
+        sa2a_describe_limit(source->coll, source->op_id, &cause);
         sa2a_source_fail(source, &cause);
         if (source->ex == NULL)
             sa2a_source_drop_batches(source);
@@ -153,10 +157,11 @@ static bool take_frame(sa2a_source_t *source, const sa2a_record_t *record, const
     return batch != NULL;
 }
 
-static bool take_attachment(sa2a_source_t *source, const sa2a_body_t *body)
+static bool take_attachment(sa2a_source_t *source, const sa2a_record_t *record,
+                            const sa2a_body_t *body)
 {
     sa2a_batch_t *batch = source->unattached;
-    if (!sa2a_batch_attach(batch, body)) {
+    if (!sa2a_batch_attach(batch, record, body)) {
         fail_for_memory(source);
         return false;
     }
@@ -178,6 +183,8 @@ static const char *check_data(const sa2a_source_t *source, const sa2a_record_t *
     if (alignment < SA2A_CHUNK_HEADER || alignment > SA2A_MAX_ALIGNMENT ||
         (body->block != NULL && (uintptr_t)body->data % alignment != 0))
         return "a misaligned body";
+    if (!attachment && body->block != NULL && body->block->memory == SA2A_MEMORY_DEVICE)
+        return "a frame in device memory";
     if ((attachment || attached) && (record->flags & SA2A_FLAG_END))
         return "an end in the middle of a chunk";
     if (attachment)
@@ -198,8 +205,9 @@ static void receive_data(sa2a_source_t *source, const sa2a_record_t *record,
     source->link->counters.chunks_received += record->count;
     source->link->counters.bytes_received += body->len;
 
-    bool kept = !source->refused && admit(source, body) &&
-                (attachment ? take_attachment(source, body) : take_frame(source, record, body));
+    bool kept =
+        !source->refused && admit(source, body) &&
+        (attachment ? take_attachment(source, record, body) : take_frame(source, record, body));
     if (record->flags & SA2A_FLAG_EARLY) {
         source->seen_early += sa2a_charge(body->len);
         if (!kept)

@@ -57,6 +57,12 @@ struct sa2a_source {
     sa2a_error_t cause; /* set if it is refused; last, so that it need not be cleared */
 };
 
+/* The stream, if any, on which the user reads a batch or a retained chunk. */
+typedef struct sa2a_reading {
+    bool acquired;
+    struct CUstream_st *stream;
+} sa2a_reading_t;
+
 struct sa2a_batch {
     sa2a_frame_reader_t reader;
     sa2a_coll_t *coll;
@@ -65,6 +71,7 @@ struct sa2a_batch {
     sa2a_block_t *attachment_block;
     size_t count;
     bool last;
+    sa2a_reading_t reading;
 
     /* Until it is extracted. */
     sa2a_source_t *source;
@@ -72,7 +79,21 @@ struct sa2a_batch {
     sa2a_list_t exchange_node;
     uint64_t charge;
     bool early;
+    sa2a_memory_kind_t sent_in;
+    bool misplaced; /* it may need a copy, which has not been started */
+    sa2a_list_t copying_node;
 };
+
+/* The block that holds the payloads; NULL if there are no chunks. */
+static inline sa2a_block_t *sa2a_batch_payloads(const sa2a_batch_t *batch)
+{
+    return batch->attachment_block != NULL ? batch->attachment_block : batch->frame_block;
+}
+
+static inline bool sa2a_batch_is_copying(const sa2a_batch_t *batch)
+{
+    return !sa2a_list_empty(&batch->copying_node);
+}
 
 static inline bool sa2a_source_is_whole(const sa2a_source_t *source)
 {
@@ -129,7 +150,7 @@ sa2a_record_t sa2a_source_reply(const sa2a_source_t *source, sa2a_record_type_t 
 /* NULL if there is no memory. */
 sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *record,
                                 const sa2a_body_t *body);
-bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_body_t *body);
+bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_record_t *record, const sa2a_body_t *body);
 void sa2a_batch_queue(sa2a_batch_t *batch);
 
 /* Takes the first batch of its source off the queues. */
@@ -143,5 +164,16 @@ void sa2a_source_drop_batches(sa2a_source_t *source);
 
 /* Renews the source's window, and tells the sender if that is due, or with `first`. */
 void sa2a_source_grant(sa2a_source_t *source, bool first);
+
+/* place.c: kinds of memory. The batches are queued, and their sources have exchanges. */
+
+/* Starts the copy that a misplaced batch needs, if any. */
+sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch);
+
+/* The same for any batch, if it is its turn. A failure is left for extraction to meet. */
+void sa2a_batch_try_placing(sa2a_batch_t *batch);
+
+void sa2a_batch_stop_copying(sa2a_batch_t *batch);
+void sa2a_batches_finish_copies(sa2a_coll_t *coll);
 
 #endif

@@ -17,7 +17,7 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
         return status;
     *address = (sa2a_address_t){.magic = MAGIC,
                                 .version = SA2A_WIRE_VERSION,
-                                .transport = (uint16_t)params->transport,
+                                .transport = (uint8_t)params->transport,
                                 .rank = (uint32_t)params->rank,
                                 .n_ranks = (uint32_t)params->n_ranks,
                                 .incarnation = random[0],

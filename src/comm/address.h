@@ -14,7 +14,8 @@ typedef struct sa2a_secret {
 typedef struct sa2a_address {
     uint32_t magic;
     uint16_t version;
-    uint16_t transport;
+    uint8_t transport;
+    uint8_t takes_device; /* its transport can land payloads in device memory */
     uint32_t rank;
     uint32_t n_ranks;
     uint64_t incarnation;  /* tells a rank from its replacement */

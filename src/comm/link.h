@@ -19,6 +19,7 @@ typedef struct sa2a_message {
     uint64_t charge; /* the sender's; it comes back in `sent` */
 
     struct sa2a_flow *flow;
+    bool staged;   /* the body is a host copy of device memory */
     size_t offset; /* how much has gone to the transport */
     uint32_t token;
     unsigned refs;
@@ -34,6 +35,7 @@ typedef struct sa2a_flow {
     sa2a_link_t *link;
     size_t pending; /* messages that the transport is not done with */
     bool broken;    /* one was lost with the link */
+    bool spoiled;   /* the GPU failed to produce the next; `sent` is called to say so */
     bool ended;     /* a record with SA2A_FLAG_END has gone */
     bool wants_ack; /* which also had SA2A_FLAG_WANT_ACK */
     void (*sent)(void *arg, uint64_t charge);
@@ -85,7 +87,7 @@ struct sa2a_link {
     uint64_t next_seq_out;
     sa2a_list_t control; /* messages that go before any flow's */
     sa2a_list_t flows;
-    sa2a_list_t flows_awaiting_answer;
+    sa2a_list_t flows_set_aside; /* until a slab is mapped, or a stream has written a block */
     size_t packets_in_flight;
     size_t bytes_in_flight;
     size_t unconfirmed_bytes;

@@ -38,6 +38,7 @@ sa2a_status_t sa2a_net_make_address(sa2a_net_t *net)
     sa2a_status_t status = sa2a_address_init(net->address, &net->config.params);
     if (status != SA2A_OK)
         return status;
+    net->address->takes_device = wide->carries_device;
     net->address->transport_len = wide->address_len;
     if (wide->address_len > 0)
         memcpy(net->address->transport_address, wide->address, wide->address_len);

@@ -1,3 +1,4 @@
+#include "comm/gpu/gpu.h"
 #include "comm/internal.h"
 #include "progress/placement.h"
 #include "util/error.h"
@@ -7,7 +8,8 @@
 static void slab_added(void *arg, sa2a_slab_t *slab)
 {
     (void)arg;
-    sa2a_place_memory(slab->base, slab->size);
+    if (slab->memory == SA2A_MEMORY_HOST)
+        sa2a_place_memory(slab->base, slab->size);
 }
 
 static void slab_dropping(void *arg, sa2a_slab_t *slab)
@@ -138,6 +140,16 @@ sa2a_status_t sa2a_net_set_peer(sa2a_net_t *net, int peer, const void *bytes, si
     return status;
 }
 
+sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t size,
+                                sa2a_slab_t **slab_p)
+{
+    if (sa2a_slab_id_memory(id) != SA2A_MEMORY_DEVICE)
+        return sa2a_slab_import(fd, size, slab_p);
+    if (net->gpu == NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this rank has no GPU");
+    return sa2a_vmm_import(net->gpu->device, fd, size, slab_p);
+}
+
 void sa2a_net_trim(sa2a_net_t *net)
 {
     sa2a_cache_t *caches[] = {&net->flows,    &net->messages,   &net->packets,
@@ -177,6 +189,8 @@ void sa2a_net_shut_down(sa2a_net_t *net)
     net->closing = true;
     SA2A_LIST_FOREACH (sa2a_link_t, link, &net->links, node)
         sa2a_link_shut_down(link);
+    if (net->gpu != NULL)
+        sa2a_gpu_close(net->gpu);
     destroy_port(&net->self);
     destroy_port(&net->local);
     destroy_port(&net->wide);
@@ -191,7 +205,9 @@ void sa2a_net_shut_down(sa2a_net_t *net)
 void sa2a_net_cleanup(sa2a_net_t *net)
 {
     sa2a_net_trim(net);
-    assert(net->pool.mapped.now == 0);
+    assert(sa2a_list_empty(&net->pool.slabs));
+    if (net->gpu != NULL)
+        sa2a_gpu_free(net->gpu);
     SA2A_LIST_FOREACH (sa2a_link_t, link, &net->links, node)
         free(link);
     sa2a_table_cleanup(&net->links_by_rank);

@@ -13,6 +13,7 @@ typedef struct sa2a_body {
     sa2a_block_t *block;
     const uint8_t *data; /* NULL if there was no memory to receive it */
     size_t len;
+    bool unwanted; /* it was `has_room` that denied the memory */
 } sa2a_body_t;
 
 /* The layer above. It is called only from tasks and pollers, never from its own calls. */
@@ -20,8 +21,11 @@ typedef struct sa2a_sink {
     /* Records come in the order sent. Returns NULL, or what is wrong, which fails the link. */
     const char *(*receive)(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
                            const sa2a_body_t *body);
+    /* Whether to allocate for a body that is not a streaming edge's. */
+    bool (*has_room)(void *arg, size_t len);
     void (*link_down)(void *arg, sa2a_link_t *link);
     void (*link_replaced)(void *arg, sa2a_link_t *link);
+    void (*blocks_written)(void *arg); /* a stream has finished with some */
     void *arg;
 } sa2a_sink_t;
 
@@ -45,8 +49,10 @@ struct sa2a_net {
     sa2a_task_t service;
     sa2a_timer_t heartbeat;
 
+    struct sa2a_gpu *gpu; /* NULL without CUDA */
     sa2a_pool_t pool;
     sa2a_gauge_t lent;
+    uint64_t assembling; /* bytes of such bodies that are allocated, and not delivered yet */
     sa2a_cache_t flows, messages, packets, arrivals, assemblies, borrowings;
 };
 
@@ -70,6 +76,10 @@ static inline sa2a_link_t *sa2a_net_find(const sa2a_net_t *net, int peer)
 
 /* Gives the link to `peer`, and starts connecting if it is new. It lasts as long as `net`. */
 sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p);
+
+/* Maps a slab that a peer has passed by descriptor. `fd` stays the caller's. */
+sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t size,
+                                sa2a_slab_t **slab_p);
 
 void sa2a_net_trim(sa2a_net_t *net);
 

@@ -10,6 +10,8 @@ typedef struct assembly {
     uint64_t len;
     uint64_t filled;     /* by pieces whose turn has come */
     sa2a_block_t *block; /* NULL if there was no memory */
+    uint64_t counted;    /* in the net's `assembling` */
+    bool unwanted;
 } assembly_t;
 
 /* A packet that waits for its payload, or for earlier packets. */
@@ -39,8 +41,23 @@ static assembly_t *assembly_find(sa2a_link_t *link, uint32_t token)
     return NULL;
 }
 
-static assembly_t *assembly_for(sa2a_link_t *link, const sa2a_span_t *span)
+/* Lands a body in the kind of memory that it was sent in, or as near to that as can be had. */
+static sa2a_block_t *allocate_body(sa2a_net_t *net, const sa2a_head_t *head)
 {
+    uint16_t flags = net->gpu != NULL ? head->record.flags : 0;
+    sa2a_block_t *block = NULL;
+    if ((flags & SA2A_FLAG_DIRECT) && net->wide->carries_device)
+        sa2a_pool_alloc_in(&net->pool, SA2A_MEMORY_DEVICE, head->span.len, &block);
+    if (block == NULL && (flags & (SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE)))
+        sa2a_pool_alloc_in(&net->pool, SA2A_MEMORY_PINNED, head->span.len, &block);
+    if (block == NULL)
+        sa2a_pool_alloc(&net->pool, head->span.len, &block);
+    return block;
+}
+
+static assembly_t *assembly_for(sa2a_link_t *link, const sa2a_head_t *head)
+{
+    const sa2a_span_t *span = &head->span;
     assembly_t *assembly = assembly_find(link, span->token);
     if (assembly != NULL)
         return assembly;
@@ -51,13 +68,20 @@ static assembly_t *assembly_for(sa2a_link_t *link, const sa2a_span_t *span)
     sa2a_list_append(&link->assemblies, &assembly->node);
 
     /* Without a block the pieces are dropped, and only the exchange that they are for fails. */
-    sa2a_pool_alloc(&link->net->pool, span->len, &assembly->block);
+    sa2a_net_t *net = link->net;
+    bool bounded = head->record.flags & SA2A_FLAG_STREAMING;
+    assembly->unwanted = !bounded && !net->sink.has_room(net->sink.arg, span->len);
+    if (!assembly->unwanted)
+        assembly->block = allocate_body(net, head);
+    assembly->counted = assembly->block != NULL && !bounded ? span->len : 0;
+    net->assembling += assembly->counted;
     return assembly;
 }
 
 static void assembly_free(sa2a_link_t *link, assembly_t *assembly)
 {
     sa2a_list_remove(&assembly->node);
+    link->net->assembling -= assembly->counted;
     sa2a_block_unref(assembly->block);
     sa2a_cache_put(&link->net->assemblies, assembly);
 }
@@ -96,6 +120,7 @@ static const char *add_piece(sa2a_link_t *link, const sa2a_span_t *span, size_t 
     assembly->filled += piece_len;
     if (assembly->filled == assembly->len) {
         body->block = sa2a_block_ref(assembly->block);
+        body->unwanted = assembly->unwanted;
         body->data = body->block != NULL ? body->block->data : NULL;
         assembly_free(link, assembly);
     }
@@ -154,7 +179,7 @@ static sa2a_list_t *place_in_line(sa2a_link_t *link, uint64_t seq)
 static bool prepare_landing(sa2a_link_t *link, arrival_t *arrival)
 {
     const sa2a_span_t *span = &arrival->head.span;
-    assembly_t *assembly = assembly_for(link, span);
+    assembly_t *assembly = assembly_for(link, &arrival->head);
     if (assembly == NULL) {
         fail_for_memory(link);
         return false;

@@ -24,7 +24,7 @@ typedef enum sa2a_record_type {
 
     /* Between exchanges. `op_id` and `round` name an edge. */
     SA2A_RECORD_FRAME,      /* count: chunks; ordinal: its place in the edge */
-    SA2A_RECORD_ATTACHMENT, /* the payload of the last chunk of the frame before */
+    SA2A_RECORD_ATTACHMENT, /* the payloads of the frame before */
     SA2A_RECORD_ABORT,      /* ends an edge in place of END; the body is a cause */
     SA2A_RECORD_REFUSE,     /* the receiver wants no more of an edge; the body is a cause */
     SA2A_RECORD_ACK,
@@ -42,8 +42,11 @@ enum {
     SA2A_FLAG_FAILED = 1 << 4,
     SA2A_FLAG_STREAMING = 1 << 5,
     SA2A_FLAG_DISCOVER = 1 << 6,
-    SA2A_FLAG_EARLY = 1 << 7,      /* drawn on the allowance, not on credit */
-    SA2A_FLAG_ATTACHED = 1 << 8,   /* an attachment follows */
+    SA2A_FLAG_EARLY = 1 << 7,       /* drawn on the allowance, not on credit */
+    SA2A_FLAG_ATTACHED = 1 << 8,    /* an attachment follows */
+    SA2A_FLAG_FROM_PINNED = 1 << 9, /* the kind of memory that the body was sent in */
+    SA2A_FLAG_FROM_DEVICE = 1 << 10,
+    SA2A_FLAG_DIRECT = 1 << 11,    /* the transport's payload is device memory */
     SA2A_FLAG_ALIGNMENT_SHIFT = 12 /* the top four bits are log2 of the payloads' alignment */
 };
 

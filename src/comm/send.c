@@ -1,4 +1,5 @@
 /* A link's outgoing side: queues, and their turning into packets. */
+#include "comm/gpu/gpu.h"
 #include "comm/internal.h"
 
 #include <string.h>
@@ -7,6 +8,9 @@
 #define PIECE_BYTES (1 * SA2A_MIB)
 #define WINDOW_BYTES (4 * SA2A_MIB)
 enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
+
+/* What a receiver needs to know of a body in order to allocate for it. */
+enum { PIECE_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE };
 
 /* A transport may call a send complete while the tail of it waits for room in a socket, and for
  * another call from this rank. After more than a socket surely holds, an end is acknowledged. */
@@ -23,6 +27,7 @@ sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const 
     message->len = len;
     message->charge = 0;
     message->flow = NULL;
+    message->staged = false;
     message->offset = 0;
     message->refs = 1;
     return message;
@@ -122,12 +127,12 @@ void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *
 bool sa2a_link_busy(const sa2a_link_t *link)
 {
     return link->packets_in_flight > 0 || !sa2a_list_empty(&link->control) ||
-           !sa2a_list_empty(&link->flows) || !sa2a_list_empty(&link->flows_awaiting_answer);
+           !sa2a_list_empty(&link->flows) || !sa2a_list_empty(&link->flows_set_aside);
 }
 
 void sa2a_send_resume_flows(sa2a_link_t *link)
 {
-    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &link->flows_awaiting_answer, node) {
+    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &link->flows_set_aside, node) {
         sa2a_list_remove(&flow->node);
         sa2a_list_append(&link->flows, &flow->node);
         sa2a_link_wake(link);
@@ -240,7 +245,14 @@ static sa2a_record_t *conclude(sa2a_flow_t *flow, size_t payload_len)
     return record;
 }
 
-static void send_piece(sa2a_flow_t *flow, sa2a_conn_t *conn, sa2a_packet_t *packet)
+/* A short tail joins the piece before it. */
+static size_t next_piece_len(const sa2a_message_t *message)
+{
+    size_t left = message->len - message->offset;
+    return left > PIECE_BYTES + PIECE_BYTES / 4 ? PIECE_BYTES : left;
+}
+
+static void send_piece(sa2a_flow_t *flow, sa2a_packet_t *packet)
 {
     sa2a_link_t *link = flow->link;
     sa2a_message_t *message = packet->message;
@@ -248,22 +260,75 @@ static void send_piece(sa2a_flow_t *flow, sa2a_conn_t *conn, sa2a_packet_t *pack
         message->token = ++link->last_token;
     sa2a_span_t span = {.len = message->len, .offset = message->offset, .token = message->token};
 
-    /* A short tail joins the piece before it. */
-    size_t left = message->len - message->offset;
     packet->payload = message->data + message->offset;
-    packet->payload_len = left > PIECE_BYTES + PIECE_BYTES / 4 ? PIECE_BYTES : left;
+    packet->payload_len = next_piece_len(message);
     packet->slab = message->block->slab;
     message->offset += packet->payload_len;
     link->counters.bytes_transport += packet->payload_len;
+    link->counters.bytes_staged += message->staged ? packet->payload_len : 0;
 
-    sa2a_record_t piece = {.type = SA2A_RECORD_PIECE};
+    sa2a_record_t piece = {.type = SA2A_RECORD_PIECE, .flags = message->record.flags & PIECE_FLAGS};
     sa2a_record_t *record = &piece;
     if (message->offset == message->len)
         record = conclude(flow, packet->payload_len);
     else
         message->refs++;
-    record->flags |= SA2A_FLAG_CARRIED;
-    emit(conn, packet, record, &span, sizeof(span));
+    record->flags |=
+        SA2A_FLAG_CARRIED | (message->block->memory == SA2A_MEMORY_DEVICE ? SA2A_FLAG_DIRECT : 0);
+    emit(link->wide, packet, record, &span, sizeof(span));
+}
+
+static bool carries_device(const sa2a_link_t *link)
+{
+    return link->wide->port->carries_device && link->net->addresses[link->peer]->takes_device;
+}
+
+/* Replaces a body in device memory by a pinned copy, which is sent as it fills. */
+static void stage(sa2a_link_t *link, sa2a_message_t *message)
+{
+    sa2a_gpu_t *gpu = link->net->gpu;
+    sa2a_block_t *copy;
+    if (sa2a_gpu_copy(gpu, message->block, message->data, message->len, SA2A_MEMORY_PINNED, link,
+                      &copy) != SA2A_OK) {
+        sa2a_gpu_note_failure(gpu);
+        message->flow->spoiled = true;
+        return;
+    }
+    sa2a_block_unref(message->block);
+    message->block = copy;
+    message->data = copy->data;
+    message->staged = true;
+}
+
+typedef enum way { INLINE, LOAN, PIECE, NOT_YET } way_t;
+
+static way_t choose_way(sa2a_link_t *link, sa2a_message_t *message, sa2a_span_t *span)
+{
+    const sa2a_block_t *block = message->block;
+    if (message->len <= SA2A_INLINE_MAX && (block == NULL || block->memory != SA2A_MEMORY_DEVICE))
+        return block == NULL || block->unwritten == 0 ? INLINE : NOT_YET;
+    if (message->offset == 0) {
+        sa2a_lending_t lending = sa2a_share_lend(link, message, span);
+        if (lending != SA2A_LEND_REFUSED)
+            return lending == SA2A_LENT ? LOAN : NOT_YET;
+    }
+
+    size_t end = (size_t)(message->data - block->data) + message->offset + next_piece_len(message);
+    if (sa2a_link_wide(link) == NULL || block->unwritten > block->size - end)
+        return NOT_YET;
+    if (block->memory != SA2A_MEMORY_DEVICE || carries_device(link))
+        return PIECE;
+    stage(link, message);
+    return message->staged ? choose_way(link, message, span) : NOT_YET;
+}
+
+static void set_aside(sa2a_flow_t *flow, const sa2a_message_t *first)
+{
+    sa2a_list_remove(&flow->node);
+    sa2a_list_append(&flow->link->flows_set_aside, &flow->node);
+    flow->spoiled |= first->block->unwritten == SA2A_SPOILED;
+    if (flow->spoiled)
+        flow->sent(flow->arg, 0);
 }
 
 /* Sends one packet of a flow's first message. False if the link can take no more. */
@@ -274,25 +339,26 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
     sa2a_packet_t *packet = packet_create(link, message);
     if (packet == NULL)
         return false;
-    if (message->len <= SA2A_INLINE_MAX) {
-        link->counters.bytes_inline += message->len;
-        emit(conn, packet, conclude(flow, 0), message->data, message->len);
-        return true;
-    }
 
     sa2a_span_t span;
-    sa2a_lending_t lending =
-        message->offset == 0 ? sa2a_share_lend(link, message, &span) : SA2A_LEND_REFUSED;
-    if (lending == SA2A_LENT) {
+    switch (choose_way(link, message, &span)) {
+    case INLINE:
+        link->counters.bytes_inline += message->len;
+        emit(conn, packet, conclude(flow, 0), message->data, message->len);
+        break;
+    case LOAN:
         link->counters.bytes_shared += message->len;
+        link->counters.bytes_staged += message->staged ? message->len : 0;
         message->record.flags |= SA2A_FLAG_SHARED;
         emit(conn, packet, conclude(flow, 0), &span, sizeof(span));
-    } else if (lending == SA2A_LEND_REFUSED && sa2a_link_wide(link) != NULL) {
-        send_piece(flow, link->wide, packet);
-    } else {
+        break;
+    case PIECE:
+        send_piece(flow, packet);
+        break;
+    case NOT_YET:
         sa2a_cache_put(&link->net->packets, packet);
-        sa2a_list_remove(&flow->node);
-        sa2a_list_append(&link->flows_awaiting_answer, &flow->node);
+        set_aside(flow, message);
+        break;
     }
     return true;
 }

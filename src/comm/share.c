@@ -1,5 +1,6 @@
 /* Slab sharing, above every transport that can pass a slab. The owner offers a slab once; when the
  * peer answers that it has mapped it, blocks in it travel as loans, which the peer releases. */
+#include "comm/gpu/gpu.h"
 #include "comm/internal.h"
 #include "util/error.h"
 
@@ -107,11 +108,16 @@ static bool add_free_loans(sa2a_sharing_t *sharing)
     return true;
 }
 
-/* Past half the limit, bodies are copied, so a receiver that keeps them cannot starve this rank. */
-static bool within_cap(const sa2a_net_t *net, const sa2a_block_t *block)
+static sa2a_gauge_t *lent_like(sa2a_net_t *net, const sa2a_block_t *block)
 {
-    uint64_t limit = net->config.params.memory_limit;
-    return limit == 0 || net->lent.now + block->size <= limit / 2;
+    return block->memory == SA2A_MEMORY_DEVICE ? &net->gpu->lent : &net->lent;
+}
+
+/* Past half the limit, bodies are copied, so a receiver that keeps them cannot starve this rank. */
+static bool within_cap(sa2a_net_t *net, const sa2a_block_t *block)
+{
+    uint64_t limit = block->memory == SA2A_MEMORY_DEVICE ? net->pool.device_limit : net->pool.limit;
+    return limit == 0 || lent_like(net, block)->now + block->size <= limit / 2;
 }
 
 sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_message_t *message, sa2a_span_t *span)
@@ -124,7 +130,7 @@ sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_message_t *message,
 
     const mapping_t *export = mapping_find(&sharing->exports, slab->id);
     mapping_state_t state = export != NULL ? export->state : offer(link, slab);
-    if (state == OFFERED)
+    if (state == OFFERED || (state == MAPPED && block->unwritten != 0))
         return SA2A_LEND_LATER;
     if (state == REFUSED || (sharing->first_free_loan == NO_LOAN && !add_free_loans(sharing)))
         return SA2A_LEND_REFUSED;
@@ -132,7 +138,7 @@ sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_message_t *message,
     uint32_t token = sharing->first_free_loan;
     sharing->first_free_loan = sharing->loans[token].next_free;
     sharing->loans[token].block = sa2a_block_ref(block);
-    sa2a_gauge_add(&link->net->lent, block->size);
+    sa2a_gauge_add(lent_like(link->net, block), block->size);
     *span = (sa2a_span_t){message->len, (uint64_t)(message->data - slab->base), slab->id, token};
     return SA2A_LENT;
 }
@@ -143,7 +149,7 @@ static void end_loan(sa2a_link_t *link, uint32_t token)
     sa2a_block_t *block = sharing->loans[token].block;
     sharing->loans[token] = (loan_t){.next_free = sharing->first_free_loan};
     sharing->first_free_loan = token;
-    sa2a_gauge_sub(&link->net->lent, block->size);
+    sa2a_gauge_sub(lent_like(link->net, block), block->size);
     sa2a_block_unref(block);
 }
 
@@ -227,11 +233,11 @@ const char *sa2a_share_borrow(sa2a_link_t *link, const sa2a_span_t *span, sa2a_b
         return NULL;
     }
     slab->refs++;
-    *borrowing = (borrowing_t){
-        .block = {slab->base + span->offset, span->len, .refs = 1, .release = give_back},
-        .link = link,
-        .slab = slab,
-        .loan = span->token};
+    *borrowing = (borrowing_t){.block = {slab->base + span->offset, span->len, NULL, 1, give_back,
+                                         slab->memory, slab->device},
+                               .link = link,
+                               .slab = slab,
+                               .loan = span->token};
     body->block = &borrowing->block;
     body->data = borrowing->block.data;
     return NULL;

@@ -86,6 +86,8 @@ struct sa2a_port {
     sa2a_net_t *net;
     const void *address; /* what peers pass to `connect`, as `transport_address` */
     size_t address_len;
+    char detail[64];     /* what it runs on, if its name does not say all */
+    bool carries_device; /* payloads and landings may be in device slabs */
 };
 
 /* Gives the link on which to report what comes from `rank`. Returns SA2A_AGAIN if this

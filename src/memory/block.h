@@ -11,7 +11,12 @@ typedef struct sa2a_block {
     sa2a_slab_t *slab; /* set only if the bytes are this rank's pool's, and so can be lent */
     size_t refs;
     void (*release)(struct sa2a_block *block);
+    sa2a_memory_kind_t memory;
+    int device;
+    size_t unwritten; /* bytes at its end that a stream has yet to fill, or SA2A_SPOILED */
 } sa2a_block_t;
+
+#define SA2A_SPOILED SIZE_MAX
 
 static inline sa2a_block_t *sa2a_block_ref(sa2a_block_t *block)
 {

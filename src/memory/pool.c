@@ -1,5 +1,7 @@
 #include "memory/pool.h"
 
+#include "memory/cuda/device.h"
+#include "util/config.h"
 #include "util/error.h"
 
 #define SMALLEST_SLAB (256 * SA2A_KIB)
@@ -15,6 +17,16 @@ typedef struct sa2a_extent {
     struct sa2a_extent **bin_place; /* what points to it */
 } extent_t;
 
+static sa2a_gauge_t *mapped_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory)
+{
+    return memory == SA2A_MEMORY_DEVICE ? &pool->device_mapped : &pool->mapped;
+}
+
+static sa2a_gauge_t *used_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory)
+{
+    return memory == SA2A_MEMORY_DEVICE ? &pool->device_used : &pool->used;
+}
+
 /* Four bins to each doubling. A bin holds sizes from its own up to the next one's. */
 static unsigned bin_of(size_t size)
 {
@@ -27,38 +39,40 @@ static unsigned bin_of(size_t size)
 
 static void bin_add(sa2a_pool_t *pool, extent_t *extent)
 {
+    sa2a_heap_t *heap = &pool->heaps[extent->block.memory];
     unsigned bin = bin_of(extent->block.size);
-    extent->bin_next = pool->bins[bin];
-    extent->bin_place = &pool->bins[bin];
+    extent->bin_next = heap->bins[bin];
+    extent->bin_place = &heap->bins[bin];
     if (extent->bin_next != NULL)
         extent->bin_next->bin_place = &extent->bin_next;
-    pool->bins[bin] = extent;
-    pool->filled_bins[bin / 64] |= UINT64_C(1) << (bin % 64);
+    heap->bins[bin] = extent;
+    heap->filled_bins[bin / 64] |= UINT64_C(1) << (bin % 64);
 }
 
 static void bin_remove(sa2a_pool_t *pool, extent_t *extent)
 {
+    sa2a_heap_t *heap = &pool->heaps[extent->block.memory];
     unsigned bin = bin_of(extent->block.size);
     *extent->bin_place = extent->bin_next;
     if (extent->bin_next != NULL)
         extent->bin_next->bin_place = extent->bin_place;
-    if (pool->bins[bin] == NULL)
-        pool->filled_bins[bin / 64] &= ~(UINT64_C(1) << (bin % 64));
+    if (heap->bins[bin] == NULL)
+        heap->filled_bins[bin / 64] &= ~(UINT64_C(1) << (bin % 64));
 }
 
-static extent_t *find_free(const sa2a_pool_t *pool, size_t size)
+static extent_t *find_free(const sa2a_heap_t *heap, size_t size)
 {
     /* Only some of the size's own bin are large enough, but the exact fits are there. */
     unsigned bin = bin_of(size);
-    extent_t *extent = pool->bins[bin];
+    extent_t *extent = heap->bins[bin];
     for (int tries = 0; extent != NULL && tries < 8; tries++, extent = extent->bin_next) {
         if (extent->block.size >= size)
             return extent;
     }
     for (bin++; bin < SA2A_POOL_BINS; bin = (bin | 63) + 1) {
-        uint64_t filled = pool->filled_bins[bin / 64] >> (bin % 64);
+        uint64_t filled = heap->filled_bins[bin / 64] >> (bin % 64);
         if (filled != 0)
-            return pool->bins[bin + (unsigned)__builtin_ctzll(filled)];
+            return heap->bins[bin + (unsigned)__builtin_ctzll(filled)];
     }
     return NULL;
 }
@@ -114,7 +128,7 @@ static void drop_slab(sa2a_pool_t *pool, sa2a_slab_t *slab)
     SA2A_LIST_FOREACH (extent_t, extent, &slab->extents, node)
         sa2a_cache_put(&pool->extents, extent);
     sa2a_list_remove(&slab->node);
-    sa2a_gauge_sub(&pool->mapped, slab->size);
+    sa2a_gauge_sub(mapped_in(pool, slab->memory), slab->size);
     pool->hooks.dropping(pool->hooks.arg, slab);
     sa2a_slab_unref(slab);
 }
@@ -123,59 +137,80 @@ static void release_block(sa2a_block_t *block)
 {
     sa2a_slab_t *slab = block->slab;
     sa2a_pool_t *pool = slab->pool;
-    sa2a_gauge_sub(&pool->used, block->size);
+    sa2a_gauge_sub(used_in(pool, block->memory), block->size);
+    block->unwritten = 0;
     merge_and_bin(pool, SA2A_CONTAINER_OF(block, extent_t, block));
     if (--slab->n_used == 0 && slab->retired)
         drop_slab(pool, slab);
 }
 
-/* Drops empty slabs until at most `keep` bytes are mapped. */
-static void drop_empty_slabs(sa2a_pool_t *pool, uint64_t keep)
+/* Drops empty slabs that count in `mapped` until that is at most `keep`. */
+static void drop_empty_slabs(sa2a_pool_t *pool, const sa2a_gauge_t *mapped, uint64_t keep)
 {
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node) {
-        if (slab->n_used == 0 && pool->mapped.now > keep)
+        if (slab->n_used == 0 && mapped_in(pool, slab->memory) == mapped && mapped->now > keep)
             drop_slab(pool, slab);
     }
 }
 
-static sa2a_status_t create_slab(sa2a_pool_t *pool, size_t needed, sa2a_slab_t **slab_p)
+static sa2a_status_t map_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t size,
+                              sa2a_slab_t **slab_p)
 {
-    /* Doubling keeps slabs, and so descriptors and offers, few. Untouched pages cost nothing. */
-    uint64_t step = sa2a_min(pool->mapped.now, LARGEST_STEP);
-    if (pool->limit != 0 && pool->mapped.now < pool->limit)
-        step = sa2a_min(step, pool->limit / 8);
-    else if (pool->limit != 0)
-        step /= 8;
-    size_t least = sa2a_align_up(needed, SLAB_ROUNDING);
-    size_t size = sa2a_max(least, sa2a_align_up(sa2a_max(step, SMALLEST_SLAB), SLAB_ROUNDING));
+    if (memory == SA2A_MEMORY_HOST)
+        return sa2a_slab_create(size, pool->shareable, slab_p);
+    if (memory == SA2A_MEMORY_PINNED)
+        return sa2a_pinned_create(pool->device, size, pool->shareable, slab_p);
+    if (pool->device_limit != 0 && pool->device_mapped.now + size > pool->device_limit)
+        return SA2A_FAIL(SA2A_ERR_NO_MEMORY,
+                         "%zu more bytes would pass SA2A_CUDA_MEMORY_LIMIT of %s", size,
+                         sa2a_size_text(pool->device_limit).text);
+    return sa2a_vmm_create(pool->device, size, pool->shareable, slab_p);
+}
 
-    /* Empty slabs are all too small for this block, so they go before the limit does. */
-    if (pool->limit != 0)
-        drop_empty_slabs(pool, sa2a_excess(pool->limit, size));
-    if (sa2a_slab_create(size, pool->shareable, slab_p) == SA2A_OK)
+static sa2a_status_t create_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t needed,
+                                 sa2a_slab_t **slab_p)
+{
+    bool on_device = memory == SA2A_MEMORY_DEVICE;
+    const sa2a_gauge_t *mapped = mapped_in(pool, memory);
+    uint64_t limit = on_device ? pool->device_limit : pool->limit;
+    size_t rounding = on_device ? pool->device->granularity : SLAB_ROUNDING;
+
+    /* Doubling keeps slabs, and so descriptors and offers, few. */
+    uint64_t step = sa2a_min(mapped->now, LARGEST_STEP);
+    if (limit != 0)
+        step = mapped->now < limit ? sa2a_min(step, limit / 8) : step / 8;
+    size_t least = sa2a_align_up(needed, rounding);
+    size_t size = sa2a_max(least, sa2a_align_up(sa2a_max(step, SMALLEST_SLAB), rounding));
+
+    /* Empty slabs are of no use for this block, so they go before the limit does. */
+    if (limit != 0)
+        drop_empty_slabs(pool, mapped, sa2a_excess(limit, size));
+    if (map_slab(pool, memory, size, slab_p) == SA2A_OK)
         return SA2A_OK;
-    drop_empty_slabs(pool, 0);
-    return sa2a_slab_create(least, pool->shareable, slab_p);
+    drop_empty_slabs(pool, mapped, 0);
+    return map_slab(pool, memory, least, slab_p);
 }
 
 /* Adds a slab, and gives its one extent, which is in no bin. */
-static SA2A_NOINLINE sa2a_status_t grow(sa2a_pool_t *pool, size_t needed, extent_t **extent_p)
+static SA2A_NOINLINE sa2a_status_t grow(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t needed,
+                                        extent_t **extent_p)
 {
     extent_t *extent = sa2a_cache_get(&pool->extents, sizeof(*extent));
     if (extent == NULL)
         return SA2A_FAIL_NO_MEMORY("a block");
     sa2a_slab_t *slab;
-    sa2a_status_t status = create_slab(pool, needed, &slab);
+    sa2a_status_t status = create_slab(pool, memory, needed, &slab);
     if (status != SA2A_OK) {
         sa2a_cache_put(&pool->extents, extent);
         return status;
     }
 
-    slab->id = ++pool->last_id;
+    slab->id = ++pool->n_slabs_made * SA2A_SLAB_ID_STRIDE + memory;
     slab->pool = pool;
     sa2a_list_append(&pool->slabs, &slab->node);
-    sa2a_gauge_add(&pool->mapped, slab->size);
-    extent->block = (sa2a_block_t){slab->base, slab->size, slab, .release = release_block};
+    sa2a_gauge_add(mapped_in(pool, memory), slab->size);
+    extent->block =
+        (sa2a_block_t){slab->base, slab->size, slab, 0, release_block, memory, slab->device};
     sa2a_list_init(&slab->extents);
     sa2a_list_append(&slab->extents, &extent->node);
     pool->hooks.added(pool->hooks.arg, slab);
@@ -195,22 +230,23 @@ static void split(sa2a_pool_t *pool, extent_t *extent, size_t size)
     extent_t *tail = size < block->size ? sa2a_cache_get(&pool->extents, sizeof(*tail)) : NULL;
     if (tail == NULL)
         return;
-    tail->block = (sa2a_block_t){block->data + size, block->size - size, block->slab,
-                                 .release = release_block};
+    tail->block = (sa2a_block_t){block->data + size, block->size - size, block->slab,  0,
+                                 release_block,      block->memory,      block->device};
     block->size = size;
     sa2a_list_insert_after(&extent->node, &tail->node);
     merge_and_bin(pool, tail);
 }
 
-sa2a_status_t sa2a_pool_alloc(sa2a_pool_t *pool, size_t size, sa2a_block_t **block_p)
+sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t size,
+                                 sa2a_block_t **block_p)
 {
     assert(size < UINT64_C(1) << (SA2A_MAX_CHUNK_BITS + 2));
     size = whole_granules(size);
-    extent_t *extent = find_free(pool, size);
+    extent_t *extent = find_free(&pool->heaps[memory], size);
     if (extent != NULL) {
         bin_remove(pool, extent);
     } else {
-        sa2a_status_t status = grow(pool, size, &extent);
+        sa2a_status_t status = grow(pool, memory, size, &extent);
         if (status != SA2A_OK)
             return status;
     }
@@ -218,7 +254,7 @@ sa2a_status_t sa2a_pool_alloc(sa2a_pool_t *pool, size_t size, sa2a_block_t **blo
     extent->block.refs = 1;
     extent->block.slab->n_used++;
     split(pool, extent, size);
-    sa2a_gauge_add(&pool->used, extent->block.size);
+    sa2a_gauge_add(used_in(pool, memory), extent->block.size);
     *block_p = &extent->block;
     return SA2A_OK;
 }
@@ -228,7 +264,7 @@ void sa2a_pool_shrink(sa2a_block_t *block, size_t size)
     sa2a_pool_t *pool = block->slab->pool;
     size_t before = block->size;
     split(pool, SA2A_CONTAINER_OF(block, extent_t, block), whole_granules(size));
-    sa2a_gauge_sub(&pool->used, before - block->size);
+    sa2a_gauge_sub(used_in(pool, block->memory), before - block->size);
 }
 
 void sa2a_pool_init(sa2a_pool_t *pool, uint64_t limit, bool shareable, sa2a_pool_hooks_t hooks)
@@ -237,9 +273,16 @@ void sa2a_pool_init(sa2a_pool_t *pool, uint64_t limit, bool shareable, sa2a_pool
     sa2a_list_init(&pool->slabs);
 }
 
+void sa2a_pool_use_device(sa2a_pool_t *pool, sa2a_device_t *device, uint64_t limit)
+{
+    pool->device = device;
+    pool->device_limit = limit;
+}
+
 void sa2a_pool_trim(sa2a_pool_t *pool)
 {
-    drop_empty_slabs(pool, 0);
+    drop_empty_slabs(pool, &pool->mapped, 0);
+    drop_empty_slabs(pool, &pool->device_mapped, 0);
     sa2a_cache_trim(&pool->extents);
 }
 

@@ -15,23 +15,42 @@ typedef struct sa2a_pool_hooks {
     void *arg;
 } sa2a_pool_hooks_t;
 
-typedef struct sa2a_pool {
+/* The free blocks of one kind of memory. */
+typedef struct sa2a_heap {
     uint64_t filled_bins[SA2A_POOL_BINS / 64];
     struct sa2a_extent *bins[SA2A_POOL_BINS];
+} sa2a_heap_t;
+
+typedef struct sa2a_pool {
+    sa2a_heap_t heaps[SA2A_MEMORY_DEVICE + 1];
     sa2a_cache_t extents;
     sa2a_list_t slabs;
-    sa2a_gauge_t mapped;
+    sa2a_gauge_t mapped; /* on the host, pinned or not */
     sa2a_gauge_t used;
     uint64_t limit; /* 0 for none; it shapes growth, and refuses nothing */
-    uint32_t last_id;
+    uint32_t n_slabs_made;
     bool shareable;
     sa2a_pool_hooks_t hooks;
+
+    struct sa2a_device *device; /* NULL if there is only plain host memory */
+    sa2a_gauge_t device_mapped;
+    sa2a_gauge_t device_used;
+    uint64_t device_limit; /* 0 for none; this one refuses */
 } sa2a_pool_t;
 
 void sa2a_pool_init(sa2a_pool_t *pool, uint64_t limit, bool shareable, sa2a_pool_hooks_t hooks);
 
+/* Adds pinned and device memory. `device` outlives the pool. */
+void sa2a_pool_use_device(sa2a_pool_t *pool, struct sa2a_device *device, uint64_t limit);
+
 /* The block has at least `size` bytes, is aligned to the granule, and has one reference. */
-sa2a_status_t sa2a_pool_alloc(sa2a_pool_t *pool, size_t size, sa2a_block_t **block_p);
+sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t size,
+                                 sa2a_block_t **block_p);
+
+static inline sa2a_status_t sa2a_pool_alloc(sa2a_pool_t *pool, size_t size, sa2a_block_t **block_p)
+{
+    return sa2a_pool_alloc_in(pool, SA2A_MEMORY_HOST, size, block_p);
+}
 
 /* Gives back what follows the first `size` bytes of a block from sa2a_pool_alloc(). */
 void sa2a_pool_shrink(sa2a_block_t *block, size_t size);

@@ -7,6 +7,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+static void destroy(sa2a_slab_t *slab)
+{
+    munmap(slab->base, slab->size);
+    sa2a_close(&slab->fd);
+    free(slab);
+}
+
 /* Takes the mapping and the descriptor, also on failure. */
 static sa2a_status_t describe(void *base, size_t size, int fd, sa2a_slab_t **slab_p)
 {
@@ -16,7 +23,7 @@ static sa2a_status_t describe(void *base, size_t size, int fd, sa2a_slab_t **sla
         sa2a_close(&fd);
         return SA2A_FAIL_NO_MEMORY("a slab");
     }
-    *slab = (sa2a_slab_t){.base = base, .size = size, .refs = 1, .fd = fd};
+    *slab = (sa2a_slab_t){.base = base, .size = size, .refs = 1, .fd = fd, .destroy = destroy};
     *slab_p = slab;
     return SA2A_OK;
 }
@@ -45,13 +52,4 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p)
     void *base;
     sa2a_status_t status = sa2a_memfd_map(fd, size, SA2A_OTHERS_READ, &base);
     return status == SA2A_OK ? describe(base, size, -1, slab_p) : status;
-}
-
-void sa2a_slab_unref(sa2a_slab_t *slab)
-{
-    if (--slab->refs > 0)
-        return;
-    munmap(slab->base, slab->size);
-    sa2a_close(&slab->fd);
-    free(slab);
 }

@@ -14,6 +14,7 @@ typedef enum setting_kind { CHOICE, NUMBER, SIZE, TEXT } setting_kind_t;
 typedef struct setting {
     const char *name;
     const char *fallback;
+    const char *help;
     size_t offset;
     setting_kind_t kind;
     const char *choices; /* CHOICE: the values 1, 2 ..., each as words joined by '/' */
@@ -23,18 +24,34 @@ typedef struct setting {
 #define FIELD(name) offsetof(sa2a_comm_params_t, name)
 
 static const setting_t settings[] = {
-    {"SA2A_LOG_LEVEL", "warn", FIELD(log_level), CHOICE, "error, warn, info, debug"},
-    {"SA2A_TRANSPORT", "ucx", FIELD(transport), CHOICE, "ucx, verbs"},
-    {"SA2A_PROGRESS", "thread", FIELD(progress), CHOICE, "thread, caller"},
-    {"SA2A_SHARE", "1", FIELD(share), CHOICE, "0/off/no, 1/on/yes"},
-    {"SA2A_MEMORY_LIMIT", "0", FIELD(memory_limit), SIZE, .least = 64 * SA2A_KIB},
-    {"SA2A_SPIN_US", "1000", FIELD(spin_us), NUMBER, .least = 1},
-    {"SA2A_PEER_TIMEOUT_MS", "30000", FIELD(peer_timeout_ms), NUMBER, .least = 100},
-    {"SA2A_LAUNCH_TIMEOUT_MS", "300000", FIELD(launch_timeout_ms), NUMBER, .least = 1},
-    {"SA2A_VERBS_DEVICE", "auto", FIELD(verbs_device), TEXT},
-    {"SA2A_VERBS_PORT", "auto", FIELD(verbs_port), TEXT},
-    {"SA2A_VERBS_GID_INDEX", "auto", FIELD(verbs_gid_index), TEXT},
+    {"SA2A_LOG_LEVEL", "warn", "The least that is logged; setting it sends the log to stderr",
+     FIELD(log_level), CHOICE, "error, warn, info, debug"},
+    {"SA2A_TRANSPORT", "ucx", "What carries the chunks that are not shared", FIELD(transport),
+     CHOICE, "ucx, verbs"},
+    {"SA2A_PROGRESS", "thread", "Who makes progress while no call is waiting", FIELD(progress),
+     CHOICE, "thread, caller"},
+    {"SA2A_SHARE", "1", "Whether ranks on one host map each other's slabs", FIELD(share), CHOICE,
+     "0/off/no, 1/on/yes"},
+    {"SA2A_MEMORY_LIMIT", "0", "A rank's budget for chunks; 0 for none", FIELD(memory_limit), SIZE,
+     .least = 64 * SA2A_KIB},
+    {"SA2A_SPIN_US", "1000", "How long a wait polls before it sleeps", FIELD(spin_us), NUMBER,
+     .least = 1},
+    {"SA2A_PEER_TIMEOUT_MS", "30000", "The silence after which a rank on another host has failed",
+     FIELD(peer_timeout_ms), NUMBER, .least = 100},
+    {"SA2A_LAUNCH_TIMEOUT_MS", "300000", "How long to wait for the other ranks of a launched job",
+     FIELD(launch_timeout_ms), NUMBER, .least = 1},
+    {"SA2A_CUDA_MEMORY_LIMIT", "0", "The most GPU memory that a rank's pool takes; 0 for no limit",
+     FIELD(cuda_memory_limit), SIZE, .least = 2 * SA2A_MIB},
+    {"SA2A_CUDA_COPY", "0", "Whether to copy device chunks on arrival, as if from another GPU",
+     FIELD(cuda_copy), CHOICE, "0/off/no, 1/on/yes"},
+    {"SA2A_VERBS_DEVICE", "auto", "The RDMA device; by default the nearest", FIELD(verbs_device),
+     TEXT},
+    {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", FIELD(verbs_port),
+     TEXT},
+    {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID", FIELD(verbs_gid_index), TEXT},
 };
+
+static_assert(SA2A_COUNT_OF(settings) == SA2A_N_SETTINGS, "a config has a value for each");
 
 static const char units[] = "KMGT";
 
@@ -158,29 +175,45 @@ static const char *variable_or_default(const setting_t *setting)
     return text != NULL ? text : setting->fallback;
 }
 
-static sa2a_status_t resolve(const setting_t *setting, sa2a_comm_params_t *params)
+/* Writes a value that is in range as its variable would give it. */
+static void show(const setting_t *setting, uint64_t value, sa2a_setting_text_t text)
+{
+    const char *word = setting->choices;
+    for (uint64_t i = 1; setting->kind == CHOICE && i < value; i++)
+        word += strcspn(word, " ") + 1;
+    if (setting->kind == CHOICE)
+        snprintf(text, sizeof(sa2a_setting_text_t), "%.*s", (int)strcspn(word, "/,"), word);
+    else if (setting->kind == SIZE && value != 0)
+        snprintf(text, sizeof(sa2a_setting_text_t), "%s", sa2a_size_text(value).text);
+    else
+        snprintf(text, sizeof(sa2a_setting_text_t), "%" PRIu64, value);
+}
+
+static sa2a_status_t resolve(const setting_t *setting, sa2a_comm_params_t *params,
+                             sa2a_setting_text_t shown)
 {
     char *field = (char *)params + setting->offset;
     if (setting->kind == TEXT) {
         const char **text_p = (const char **)(void *)field;
         if (*text_p == NULL)
             *text_p = variable_or_default(setting);
+        snprintf(shown, sizeof(sa2a_setting_text_t), "%s", *text_p);
         return SA2A_OK;
     }
 
     size_t width = setting->kind == SIZE ? sizeof(uint64_t) : sizeof(uint32_t);
     uint64_t value = 0;
     memcpy(&value, field, width);
-    if (value != 0) {
-        char text[24];
-        snprintf(text, sizeof(text), "%" PRIu64, value);
-        return in_range(setting, value) ? SA2A_OK : refuse(setting, "the params field of ", text);
+    if (value == 0) {
+        const char *text = variable_or_default(setting);
+        if (!parse(setting, text, &value) || !in_range(setting, value))
+            return refuse(setting, "", text);
+        memcpy(field, &value, width);
+    } else if (!in_range(setting, value)) {
+        snprintf(shown, sizeof(sa2a_setting_text_t), "%" PRIu64, value);
+        return refuse(setting, "the params field of ", shown);
     }
-
-    const char *text = variable_or_default(setting);
-    if (!parse(setting, text, &value) || !in_range(setting, value))
-        return refuse(setting, "", text);
-    memcpy(field, &value, width);
+    show(setting, value, shown);
     return SA2A_OK;
 }
 
@@ -207,7 +240,7 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
     bool asked_for_log = params->log_level != 0 || variable(&settings[0]) != NULL;
     config->params = *params;
     for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
-        sa2a_status_t status = resolve(&settings[i], &config->params);
+        sa2a_status_t status = resolve(&settings[i], &config->params, config->values[i]);
         if (status != SA2A_OK)
             return status;
     }
@@ -217,4 +250,14 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
         config->log.write = sa2a_log_to_stderr;
     warn_of_unknown_variables(&config->log);
     return SA2A_OK;
+}
+
+const char *sa2a_setting_name(size_t index)
+{
+    return settings[index].name;
+}
+
+const char *sa2a_setting_help(size_t index)
+{
+    return settings[index].help;
 }

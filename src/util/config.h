@@ -4,13 +4,21 @@
 
 #include "util/log.h"
 
+enum { SA2A_N_SETTINGS = 13 };
+
+typedef char sa2a_setting_text_t[32];
+
 typedef struct sa2a_config {
     sa2a_comm_params_t params; /* with every setting filled in; texts last only for creation */
     sa2a_log_t log;
+    sa2a_setting_text_t values[SA2A_N_SETTINGS];
 } sa2a_config_t;
 
 /* Reads the environment, and warns of SA2A_* variables that are not settings. */
 sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config);
+
+const char *sa2a_setting_name(size_t index);
+const char *sa2a_setting_help(size_t index);
 
 /* Writes `bytes` as sa2a_parse_size() reads it. */
 typedef struct sa2a_size_text {

@@ -178,7 +178,7 @@ static void local_flush(sa2a_port_t *port)
 static sa2a_status_t local_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
 {
     if (slab->fd < 0)
-        return SA2A_FAIL(SA2A_ERR_SYSTEM, "the system refused a memfd for it");
+        return SA2A_FAIL(SA2A_ERR_SYSTEM, "the system refused a descriptor for it");
     sa2a_note_t note = {.kind = SA2A_NOTE_SLAB, .number = slab->id};
     return sa2a_socket_send(outlet_of(conn)->watch.fd, &note, slab->fd);
 }
@@ -190,7 +190,7 @@ static sa2a_status_t local_import_slab(sa2a_conn_t *conn, uint32_t id, size_t si
     int fd = inlet != NULL ? sa2a_inlet_take_slab(inlet, id) : -1;
     if (fd < 0)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "its descriptor did not arrive");
-    sa2a_status_t status = sa2a_slab_import(fd, size, slab_p);
+    sa2a_status_t status = sa2a_net_map_slab(conn->port->net, fd, id, size, slab_p);
     sa2a_close(&fd);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "comm/ucx/library.h"
 
 #include "util/error.h"
+#include "util/symbols.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -57,10 +58,7 @@ static void *open_politely(void)
 
 static sa2a_status_t load(void)
 {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } symbols[] = {
+    static const sa2a_symbol_t symbols[] = {
 #define SYMBOL(name) {#name, offsetof(sa2a_ucx_library_t, name)},
         SA2A_UCX_FUNCTIONS(SYMBOL)
 #undef SYMBOL
@@ -72,13 +70,10 @@ static sa2a_status_t load(void)
         return reason != NULL ? SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "cannot load UCX: %s", reason)
                               : SA2A_FAIL_NO_MEMORY("loading UCX");
     }
-    for (size_t i = 0; i < SA2A_COUNT_OF(symbols); i++) {
-        void *function = dlsym(handle, symbols[i].name);
-        if (function == NULL)
-            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this UCX has no %s; sa2a needs 1.13 or later",
-                             symbols[i].name);
-        memcpy((char *)&sa2a_ucx + symbols[i].offset, &function, sizeof(function));
-    }
+    const char *missing = sa2a_symbols_bind(handle, symbols, SA2A_COUNT_OF(symbols), &sa2a_ucx);
+    if (missing != NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this UCX has no %s; sa2a needs 1.13 or later",
+                         missing);
     return SA2A_OK;
 }
 

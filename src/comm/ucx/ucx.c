@@ -1,8 +1,10 @@
 #include "comm/ucx/ucx.h"
 
+#include "comm/gpu/gpu.h"
 #include "comm/ucx/worker.h"
 #include "util/error.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,18 +46,37 @@ static const char *failure_of(ucs_status_t status)
     return status == UCS_OK ? NULL : sa2a_ucx.ucs_status_string(status);
 }
 
+/* UCX's CUDA transports work in whichever context is current. True if leave_gpu() has work. */
+static bool enter_gpu(const sa2a_port_t *port)
+{
+    return port->carries_device && sa2a_device_enter(port->net->gpu->device) == SA2A_OK;
+}
+
+static void leave_gpu(bool entered)
+{
+    if (entered)
+        sa2a_device_leave();
+}
+
+static bool is_on_device(const sa2a_slab_t *slab)
+{
+    return slab != NULL && slab->memory == SA2A_MEMORY_DEVICE;
+}
+
 /* Adds a slab's registration to `param`. Without one, UCX registers each payload by itself. */
 static void use_registration(ucx_t *ucx, sa2a_slab_t *slab, ucp_request_param_t *param)
 {
     if (slab == NULL)
         return;
+    if (is_on_device(slab))
+        param->memory_type = UCS_MEMORY_TYPE_CUDA;
     if (slab->registration == NULL) {
         ucp_mem_map_params_t map = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                                   UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                                                   UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
                                     .address = slab->base,
                                     .length = slab->size,
-                                    .memory_type = UCS_MEMORY_TYPE_HOST};
+                                    .memory_type = param->memory_type};
         ucp_mem_h handle;
         if (sa2a_ucx.ucp_mem_map(ucx->worker.context, &map, &handle) != UCS_OK)
             return;
@@ -67,8 +88,11 @@ static void use_registration(ucx_t *ucx, sa2a_slab_t *slab, ucp_request_param_t 
 
 static void ucx_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
 {
-    if (slab->registration != NULL)
-        sa2a_ucx.ucp_mem_unmap(ucx_of(port)->worker.context, slab->registration);
+    if (slab->registration == NULL)
+        return;
+    bool entered = enter_gpu(port);
+    sa2a_ucx.ucp_mem_unmap(ucx_of(port)->worker.context, slab->registration);
+    leave_gpu(entered);
     slab->registration = NULL;
 }
 
@@ -129,9 +153,9 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
         fetch(ucx, data, len, landing);
         return UCS_INPROGRESS;
     }
-    if (landing->place != NULL)
+    if (landing->place != NULL && !is_on_device(landing->slab))
         memcpy(landing->place, data, len);
-    sa2a_link_landed(landing, NULL);
+    sa2a_link_landed(landing, is_on_device(landing->slab) ? "device memory came eagerly" : NULL);
     return UCS_OK;
 }
 
@@ -153,12 +177,18 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     memcpy(packet->envelope, &envelope, sizeof(envelope));
     ucp_request_param_t param = request_for(packet);
     param.cb.send = on_sent;
-    use_registration(ucx, packet->slab, &param);
+    if (is_on_device(packet->slab)) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        param.flags = UCP_AM_SEND_FLAG_RNDV;
+    }
 
+    bool entered = enter_gpu(conn->port);
+    use_registration(ucx, packet->slab, &param);
     sa2a_list_append(&ucx->sending, &packet->node);
     ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
         endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope) + packet->head_len,
         packet->payload, packet->payload_len, &param);
+    leave_gpu(entered);
 
     /* Even a complete send can leave UCX with work that it was not armed for. */
     sa2a_engine_rouse(conn->port->net->engine);
@@ -197,8 +227,10 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
                               .address = (const ucp_address_t *)address->transport_address,
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                               .err_handler = {on_error, link}};
+    bool entered = enter_gpu(port);
     ucs_status_t status =
         sa2a_ucx.ucp_ep_create(ucx_of(port)->worker.handle, &params, &endpoint->handle);
+    leave_gpu(entered);
     if (status != UCS_OK) {
         free(endpoint);
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
@@ -223,14 +255,20 @@ static void ucx_disconnect(sa2a_conn_t *conn)
 
 static bool ucx_poll(sa2a_poller_t *poller)
 {
-    return sa2a_ucx.ucp_worker_progress(SA2A_CONTAINER_OF(poller, ucx_t, poller)->worker.handle) >
-           0;
+    ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
+    bool entered = enter_gpu(&ucx->port);
+    unsigned n_events = sa2a_ucx.ucp_worker_progress(ucx->worker.handle);
+    leave_gpu(entered);
+    return n_events > 0;
 }
 
 static bool ucx_arm(sa2a_poller_t *poller)
 {
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
-    return !ucx_poll(poller) && sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK;
+    bool entered = enter_gpu(&ucx->port);
+    bool armed = !ucx_poll(poller) && sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK;
+    leave_gpu(entered);
+    return armed;
 }
 
 static void ucx_destroy(sa2a_port_t *port)
@@ -238,6 +276,7 @@ static void ucx_destroy(sa2a_port_t *port)
     ucx_t *ucx = ucx_of(port);
     sa2a_list_remove(&ucx->poller.node);
     sa2a_engine_unwatch(port->net->engine, &ucx->watch);
+    bool entered = enter_gpu(port);
     for (int i = 0; i < CLOSING_PASSES; i++)
         ucx_poll(&ucx->poller);
 
@@ -251,6 +290,7 @@ static void ucx_destroy(sa2a_port_t *port)
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &port->net->pool.slabs, node)
         ucx_forget_slab(port, slab);
     sa2a_ucx_worker_close(&ucx->worker);
+    leave_gpu(entered);
     free(ucx);
 }
 
@@ -270,7 +310,10 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     sa2a_list_init(&ucx->sending);
     sa2a_list_init(&ucx->landing);
 
+    ucx->port.carries_device = net->gpu != NULL;
+    bool entered = enter_gpu(&ucx->port);
     sa2a_status_t status = sa2a_ucx_worker_open(&ucx->worker, on_message, ucx);
+    leave_gpu(entered);
     if (status == SA2A_OK) {
         ucx->watch.fd = ucx->worker.fd;
         status = sa2a_engine_watch(net->engine, &ucx->watch);
@@ -281,7 +324,9 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
         return status;
     }
 
-    sa2a_log(&net->config.log, SA2A_LOG_INFO, "UCX %s", sa2a_ucx.ucp_get_version_string());
+    snprintf(ucx->port.detail, sizeof(ucx->port.detail), "UCX %s",
+             sa2a_ucx.ucp_get_version_string());
+    ucx->port.carries_device = entered && sa2a_ucx_worker_has_cuda(&ucx->worker);
     ucx->port.address = ucx->worker.address;
     ucx->port.address_len = ucx->worker.address_len;
     sa2a_engine_add_poller(net->engine, &ucx->poller);

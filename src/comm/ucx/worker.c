@@ -92,6 +92,13 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
     return status;
 }
 
+bool sa2a_ucx_worker_has_cuda(const sa2a_ucx_worker_t *worker)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return sa2a_ucx.ucp_context_query(worker->context, &attributes) == UCS_OK &&
+           (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
+}
+
 void sa2a_ucx_worker_stop(sa2a_ucx_worker_t *worker)
 {
     if (worker->address != NULL)

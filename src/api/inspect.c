@@ -1,3 +1,4 @@
+/* What a communicator tells of itself: counters, paths and settings. */
 #include "api/handles.h"
 
 static void add_link(sa2a_peer_counters_t *sum, const sa2a_link_t *link)
@@ -13,6 +14,8 @@ static void add_link(sa2a_peer_counters_t *sum, const sa2a_link_t *link)
     sum->bytes_shared += counters->bytes_shared;
     sum->bytes_transport += counters->bytes_transport;
     sum->mappings_refused += counters->mappings_refused;
+    sum->bytes_staged += counters->bytes_staged;
+    sum->bytes_copied += counters->bytes_copied;
 }
 
 sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer, sa2a_peer_counters_t *counters)
@@ -51,7 +54,53 @@ sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_t *counte
                                 .held_bytes = comm->coll.held.now,
                                 .held_bytes_peak = comm->coll.held.peak,
                                 .stalls = comm->stalls,
-                                .stall_ns = comm->stall_ns};
+                                .stall_ns = comm->stall_ns,
+                                .device_pool_bytes = net->pool.device_mapped.now,
+                                .device_pool_bytes_peak = net->pool.device_mapped.peak,
+                                .device_used_bytes = net->pool.device_used.now,
+                                .device_used_bytes_peak = net->pool.device_used.peak};
     sa2a_engine_leave(comm->engine);
     return sa2a_struct_write(&now, sizeof(now), counters, "sa2a_comm_counters_t");
+}
+
+const char *sa2a_comm_transport(const sa2a_comm_t *comm)
+{
+    return comm != NULL ? comm->net.wide->ops->name : "";
+}
+
+const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm)
+{
+    if (comm == NULL || comm->net.wide->detail[0] == '\0')
+        return sa2a_comm_transport(comm);
+    return comm->net.wide->detail;
+}
+
+const char *sa2a_comm_path(sa2a_comm_t *comm, int peer)
+{
+    if (comm == NULL)
+        return "none";
+    if (peer == comm->net.rank)
+        return "self";
+    sa2a_engine_enter(comm->engine);
+    const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
+    bool connected = link != NULL && link->answered && link->state == SA2A_LINK_OPEN;
+    const char *path = !connected ? "none" : link->lends ? "shared" : sa2a_comm_transport(comm);
+    sa2a_engine_leave(comm->engine);
+    return path;
+}
+
+sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const char **name_p,
+                                const char **value_p, const char **help_p)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    if (index >= SA2A_N_SETTINGS)
+        return SA2A_END;
+    if (name_p != NULL)
+        *name_p = sa2a_setting_name(index);
+    if (value_p != NULL)
+        *value_p = comm->net.config.values[index];
+    if (help_p != NULL)
+        *help_p = sa2a_setting_help(index);
+    return SA2A_OK;
 }

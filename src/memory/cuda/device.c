@@ -1,0 +1,162 @@
+#include "memory/cuda/device.h"
+
+#include "util/error.h"
+#include "util/system.h"
+
+#include <stdlib.h>
+
+/* Trimming leaves holes in the arena, so it is larger than the memory that can fill it. */
+enum { ARENA_FACTOR = 4 };
+
+sa2a_status_t sa2a_device_enter(const sa2a_device_t *device)
+{
+    return SA2A_CU(cuCtxPushCurrent_v2, device->context);
+}
+
+void sa2a_device_leave(void)
+{
+    sa2a_cu_context_t ours;
+    sa2a_cu.cuCtxPopCurrent_v2(&ours);
+}
+
+static bool has_attribute(const sa2a_device_t *device, int attribute)
+{
+    int value = 0;
+    return sa2a_cu.cuDeviceGetAttribute(&value, attribute, device->handle) == SA2A_CU_SUCCESS &&
+           value != 0;
+}
+
+static sa2a_status_t find_device(int ordinal, int *handle_p)
+{
+    if (SA2A_CU(cuDeviceGet, handle_p, ordinal) != SA2A_OK)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no GPU %d: %s", ordinal,
+                         sa2a_last_error()->text);
+    return SA2A_OK;
+}
+
+static sa2a_status_t describe(sa2a_device_t *device, const sa2a_cuda_params_t *params)
+{
+    sa2a_status_t status = SA2A_OK;
+    for (int i = params->n_peer_devices; i >= 0 && status == SA2A_OK; i--) {
+        int ordinal = i == 0 ? params->device : params->peer_devices[i - 1];
+        device->access[i] =
+            (sa2a_cu_access_t){{SA2A_CU_LOCATION_DEVICE, ordinal}, SA2A_CU_ACCESS_READ_WRITE};
+        status = find_device(ordinal, &device->handle);
+    }
+    if (status != SA2A_OK)
+        return status;
+    if (!has_attribute(device, SA2A_CU_ATTRIBUTE_VMM))
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "GPU %d has no virtual memory management",
+                         device->ordinal);
+
+    device->allocation = (sa2a_cu_allocation_t){
+        .type = SA2A_CU_ALLOCATION_PINNED,
+        .handle_types =
+            has_attribute(device, SA2A_CU_ATTRIBUTE_POSIX_FD) ? SA2A_CU_HANDLE_POSIX_FD : 0,
+        .location = device->access[0].location,
+        .rdma_capable = has_attribute(device, SA2A_CU_ATTRIBUTE_VMM_RDMA)};
+    return SA2A_OK;
+}
+
+static sa2a_status_t reserve_arena(sa2a_device_t *device)
+{
+    size_t total;
+    void *arena;
+    sa2a_status_t status = SA2A_CU(cuDeviceTotalMem_v2, &total, device->handle);
+    if (status == SA2A_OK)
+        status = SA2A_CU(cuMemGetAllocationGranularity, &device->granularity, &device->allocation,
+                         SA2A_CU_GRANULARITY_RECOMMENDED);
+    if (status != SA2A_OK)
+        return status;
+    device->arena_size = sa2a_align_up(ARENA_FACTOR * total, device->granularity);
+    status = SA2A_CU(cuMemAddressReserve, &arena, device->arena_size, device->granularity, NULL, 0);
+    if (status == SA2A_OK)
+        device->arena = arena;
+    return status;
+}
+
+static sa2a_status_t retain_context(sa2a_device_t *device)
+{
+    /* The driver starts threads with a context. */
+    sigset_t signals;
+    sa2a_cu_context_t context;
+    sa2a_signals_block(&signals);
+    sa2a_status_t status = SA2A_CU(cuDevicePrimaryCtxRetain, &context, device->handle);
+    sa2a_signals_restore(&signals);
+    if (status == SA2A_OK)
+        device->context = context;
+    return status;
+}
+
+sa2a_status_t sa2a_device_open(const sa2a_cuda_params_t *params, sa2a_device_t **device_p)
+{
+    sa2a_status_t status = sa2a_cu_load();
+    if (status != SA2A_OK)
+        return status;
+    size_t n_access = 1 + (size_t)params->n_peer_devices;
+    sa2a_device_t *device = calloc(1, sizeof(*device) + n_access * sizeof(device->access[0]));
+    if (device == NULL)
+        return SA2A_FAIL_NO_MEMORY("a device");
+    device->refs = 1;
+    device->ordinal = params->device;
+    device->n_access = n_access;
+    sa2a_list_init(&device->slabs);
+
+    if ((status = describe(device, params)) == SA2A_OK &&
+        (status = retain_context(device)) == SA2A_OK &&
+        (status = sa2a_device_enter(device)) == SA2A_OK) {
+        status = reserve_arena(device);
+        sa2a_device_leave();
+    }
+    if (status == SA2A_OK)
+        *device_p = device;
+    else
+        sa2a_device_unref(device);
+    return status;
+}
+
+void sa2a_device_unref(sa2a_device_t *device)
+{
+    if (--device->refs > 0)
+        return;
+    if (device->arena != NULL && sa2a_device_enter(device) == SA2A_OK) {
+        while (device->n_spare_events > 0)
+            sa2a_cu.cuEventDestroy_v2(device->spare_events[--device->n_spare_events]);
+        for (int lane = 0; lane < SA2A_LANES; lane++) {
+            if (device->streams[lane] != NULL)
+                sa2a_cu.cuStreamDestroy_v2(device->streams[lane]);
+        }
+        sa2a_cu.cuMemAddressFree(device->arena, device->arena_size);
+        sa2a_device_leave();
+    }
+    if (device->context != NULL)
+        sa2a_cu.cuDevicePrimaryCtxRelease_v2(device->handle);
+    free(device);
+}
+
+sa2a_status_t sa2a_device_stream(sa2a_device_t *device, sa2a_lane_t lane, sa2a_stream_t *stream_p)
+{
+    *stream_p = device->streams[lane];
+    if (*stream_p != NULL)
+        return SA2A_OK;
+    sa2a_status_t status = SA2A_CU(cuStreamCreate, stream_p, SA2A_CU_STREAM_NON_BLOCKING);
+    if (status == SA2A_OK)
+        device->streams[lane] = *stream_p;
+    return status;
+}
+
+sa2a_status_t sa2a_device_get_event(sa2a_device_t *device, sa2a_cu_event_t *event_p)
+{
+    if (device->n_spare_events == 0)
+        return SA2A_CU(cuEventCreate, event_p, SA2A_CU_EVENT_DISABLE_TIMING);
+    *event_p = device->spare_events[--device->n_spare_events];
+    return SA2A_OK;
+}
+
+void sa2a_device_put_event(sa2a_device_t *device, sa2a_cu_event_t event)
+{
+    if (device->n_spare_events < SA2A_COUNT_OF(device->spare_events))
+        device->spare_events[device->n_spare_events++] = event;
+    else
+        sa2a_cu.cuEventDestroy_v2(event);
+}
