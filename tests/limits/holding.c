@@ -8,9 +8,6 @@
 #define LIMIT_TEXT "4MiB"
 #define CHUNK (100 * KIB)
 
-/* What one peer's transport may be delivering at once. It counts only once it has arrived. */
-#define IN_FLIGHT (4 * MIB)
-
 static const load_t FLOOD = {.n_chunks = 16 * LIMIT / CHUNK, .len = CHUNK};
 static const load_t FITS = {.n_chunks = LIMIT / 4 / CHUNK, .len = CHUNK};
 
@@ -59,7 +56,7 @@ static void overflow(rank_t *self, bool receiver_is_late)
     sa2a_comm_counters_t peaks = counters_of(self->comm);
     CHECK_LE(peaks.held_bytes_peak, LIMIT);
     CHECK_LE(peaks.lent_bytes_peak, LIMIT);
-    CHECK_LE(peaks.used_bytes_peak, LIMIT + (self->rank == 1 ? IN_FLIGHT : 0) + 2 * CHUNK);
+    CHECK_LE(peaks.used_bytes_peak, LIMIT + 2 * CHUNK);
     bound_check_resident(&bound, 2 * CHUNK);
     expect_recovery(self);
 }
