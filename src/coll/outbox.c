@@ -251,6 +251,21 @@ void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause)
     retire(outbox);
 }
 
+void sa2a_outbox_lose_link(sa2a_outbox_t *outbox)
+{
+    const sa2a_flow_t *flow = outbox->flow;
+    if (flow == NULL)
+        return;
+
+    /* A receiver can have the whole edge, and leave, before the transport reports it sent. */
+    if (outbox->acked || (flow->ended && !flow->wants_ack && outbox->link->departed)) {
+        retire(outbox);
+        sa2a_exchange_advance(outbox->ex);
+    } else {
+        sa2a_exchange_fail(outbox->ex, &outbox->link->error);
+    }
+}
+
 const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
                                 const sa2a_body_t *body)
 {

@@ -61,6 +61,10 @@ void sa2a_outbox_finish(sa2a_outbox_t *outbox);
 
 void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause);
 
+/* Ends the edge, whose link is down: as done if nothing more was owed, or by failing its exchange.
+ */
+void sa2a_outbox_lose_link(sa2a_outbox_t *outbox);
+
 /* Handles a reply from an edge's receiver. Returns NULL, or what is wrong with it. */
 const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
                                 const sa2a_body_t *body);
