@@ -48,7 +48,7 @@ void sa2a_link_reached(sa2a_link_t *link, sa2a_reach_t reach)
     link->reach = reach;
     link->lends = reach == SA2A_REACH_RECORDS;
     link->watched = reach != SA2A_REACH_NONE;
-    link->answered = link->watched;
+    link->answered = link->watched || link->counters.messages_received > 0;
     if (!link->watched)
         sa2a_liveness_track(link);
     sa2a_link_wake(link);
