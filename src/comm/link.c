@@ -13,6 +13,7 @@ void sa2a_link_init(sa2a_link_t *link, sa2a_net_t *net, int peer)
                           .next_seq_in = sa2a_counter_origin};
     sa2a_list_init(&link->woken_node);
     sa2a_list_init(&link->control);
+    sa2a_list_init(&link->control_in_flight);
     sa2a_list_init(&link->flows);
     sa2a_list_init(&link->flows_set_aside);
     sa2a_list_init(&link->arrivals);

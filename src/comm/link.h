@@ -86,6 +86,7 @@ struct sa2a_link {
 
     uint64_t next_seq_out;
     sa2a_list_t control; /* messages that go before any flow's */
+    sa2a_list_t control_in_flight;
     sa2a_list_t flows;
     sa2a_list_t flows_set_aside; /* until a slab is mapped, or a stream has written a block */
     size_t packets_in_flight;

@@ -39,6 +39,17 @@ void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
     sa2a_cache_put(&net->messages, message);
 }
 
+static void count_sent(sa2a_flow_t *flow, uint64_t charge)
+{
+    if (flow == NULL)
+        return;
+    flow->pending--;
+    if (flow->sent != NULL)
+        flow->sent(flow->arg, charge);
+    else if (flow->pending == 0)
+        sa2a_cache_put(&flow->net->flows, flow);
+}
+
 static void message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
 {
     sa2a_flow_t *flow = message->flow;
@@ -48,14 +59,9 @@ static void message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
         return;
 
     uint64_t charge = message->charge;
+    sa2a_list_remove(&message->node);
     sa2a_message_discard(net, message);
-    if (flow == NULL)
-        return;
-    flow->pending--;
-    if (flow->sent != NULL)
-        flow->sent(flow->arg, charge);
-    else if (flow->pending == 0)
-        sa2a_cache_put(&net->flows, flow);
+    count_sent(flow, charge);
 }
 
 sa2a_flow_t *sa2a_flow_open(sa2a_net_t *net, sa2a_link_t *link,
@@ -156,6 +162,14 @@ void sa2a_send_drop_queued(sa2a_link_t *link)
     for (sa2a_message_t *message;
          (message = SA2A_LIST_POP(&link->control, sa2a_message_t, node)) != NULL;)
         message_unref(link->net, message, true);
+
+    /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&link->control_in_flight, sa2a_message_t, node)) != NULL;) {
+        sa2a_flow_t *tally = message->flow;
+        message->flow = NULL;
+        count_sent(tally, 0);
+    }
 }
 
 static void retire_packet(sa2a_packet_t *packet, bool lost)
@@ -381,6 +395,7 @@ static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *m
     if (packet == NULL)
         return false;
     sa2a_list_remove(&message->node);
+    sa2a_list_append(&link->control_in_flight, &message->node);
     emit(conn, packet, &message->record, message->data, message->len);
     return true;
 }
