@@ -12,9 +12,6 @@ void sa2a_link_say_goodbye(sa2a_link_t *link);
 void sa2a_link_receive_goodbye(sa2a_link_t *link, const sa2a_record_t *record);
 void sa2a_link_shut_down(sa2a_link_t *link);
 
-/* The connection that carries payloads, made if need be. NULL if that fails the link. */
-sa2a_conn_t *sa2a_link_wide(sa2a_link_t *link);
-
 /* The connection through which slabs pass, or NULL. */
 sa2a_conn_t *sa2a_link_slab_conn(sa2a_link_t *link);
 

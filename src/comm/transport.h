@@ -96,6 +96,10 @@ struct sa2a_port {
 sa2a_status_t sa2a_net_admit(sa2a_net_t *net, uint32_t rank, uint64_t incarnation,
                              sa2a_link_t **link_p);
 
+/* The connection that carries payloads, made if need be. NULL if that fails the link. A transport
+ * whose connections need both ends calls this when the peer has begun one. */
+sa2a_conn_t *sa2a_link_wide(sa2a_link_t *link);
+
 /* Reports a packet's head, which need not outlive the call. If that returns a landing, deliver or
  * drop the payload and then call sa2a_link_landed(). Otherwise drop any payload. */
 sa2a_landing_t *sa2a_link_arrive(sa2a_link_t *link, const void *bytes, size_t head_len,

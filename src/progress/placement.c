@@ -3,6 +3,7 @@
 #ifdef SA2A_HAVE_HWLOC
 
 #include <hwloc.h>
+#include <hwloc/linux.h>
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static hwloc_topology_t topology;  /* NULL if it could not be read */
@@ -78,6 +79,21 @@ void sa2a_place_memory(void *base, size_t size)
                                HWLOC_MEMBIND_BYNODESET);
 }
 
+int sa2a_place_nearness(const char *path)
+{
+    pthread_once(&once, load);
+    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
+    hwloc_cpuset_t near = hwloc_bitmap_alloc();
+    bool known = topology != NULL && cpus != NULL && near != NULL &&
+                 hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
+                 hwloc_linux_read_path_as_cpumask(path, near) == 0 &&
+                 hwloc_bitmap_and(near, near, cpus) == 0;
+    int count = known ? hwloc_bitmap_weight(near) : 0;
+    hwloc_bitmap_free(near);
+    hwloc_bitmap_free(cpus);
+    return count;
+}
+
 #else
 
 void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
@@ -90,6 +106,12 @@ void sa2a_place_memory(void *base, size_t size)
 {
     (void)base;
     (void)size;
+}
+
+int sa2a_place_nearness(const char *path)
+{
+    (void)path;
+    return 0;
 }
 
 #endif

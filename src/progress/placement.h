@@ -14,4 +14,8 @@ void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log);
 /* Prefers the process's NUMA node for untouched memory, if it has just one and no policy. */
 void sa2a_place_memory(void *base, size_t size);
 
+/* How near a device is: the number of the process's CPUs in the mask that the file at `path` holds,
+ * such as a PCI device's `local_cpus`. 0 if that cannot be told. */
+int sa2a_place_nearness(const char *path);
+
 #endif
