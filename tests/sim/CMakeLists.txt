@@ -1,0 +1,16 @@
+add_executable(sa2a-sim
+  draw.c faults.c heap.c local.c main.c node.c oracle.c part.c reader.c report.c scenario.c
+  sender.c station.c tape.c wide.c world.c)
+target_link_libraries(sa2a-sim PRIVATE sa2a_objects)
+set_target_properties(sa2a-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(function malloc calloc realloc free mmap munmap madvise sa2a_place_memory)
+  target_link_options(sa2a-sim PRIVATE LINKER:--wrap=${function})
+endforeach()
+
+if(SA2A_SANITIZE)
+  set(seeds 4000)
+else()
+  set(seeds 20000)
+endif()
+add_test(NAME sim COMMAND sa2a-sim --count ${seeds})
+set_tests_properties(sim PROPERTIES LABELS sim TIMEOUT 900)

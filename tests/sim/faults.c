@@ -1,0 +1,145 @@
+#include "faults.h"
+
+#include "draw.h"
+#include "heap.h"
+#include "node.h"
+#include "oracle.h"
+#include "part.h"
+#include "report.h"
+
+typedef struct fault {
+    struct fault *next;
+    uint64_t step; /* of its node */
+    void (*strike)(node_t *node);
+} fault_t;
+
+/* A time of failing allocations. It has a stream of its own because builds differ in how often
+ * they allocate, and that should change as little else as it can. */
+typedef struct famine {
+    uint64_t stream;
+    uint64_t odds;
+    uint64_t failures_left;
+} famine_t;
+
+static void cancel(node_t *node)
+{
+    size_t first = draw(MAX_ROUNDS);
+    for (size_t i = 0; i < node->n_parts; i++) {
+        part_t *part = node->parts[(first + i) % node->n_parts];
+        if (part->state == PART_LIVE) {
+            part_cancel(part);
+            return;
+        }
+    }
+}
+
+static void discard(node_t *node)
+{
+    int first = (int)draw(LATE_LANE);
+    int last = first + (int)draw((uint64_t)(LATE_LANE - first));
+    node_discard(node, first, last);
+}
+
+/* Returns another node, or NULL. It is never the victim, whose rank comes to mean two nodes. */
+static node_t *draw_other(const node_t *node)
+{
+    node_t *other = &world.nodes[draw((uint64_t)world.n_ranks)];
+    return other->rank != node->rank && other != world.victim ? other : NULL;
+}
+
+static void cut_link(node_t *node)
+{
+    /* Within a host there is no cable to cut, and no heartbeat that would tell. */
+    node_t *other = draw_other(node);
+    if (other == NULL || (node->host != 0 && node->host == other->host))
+        return;
+    TRACE("is cut off from rank %d", other->rank);
+    report_count(TALLY_CUTS);
+    node->cut_from |= RANK_BIT(other->rank);
+    oracle_excuse_pair(node, other);
+}
+
+static void accuse(node_t *node)
+{
+    /* An address that is set for a failed rank is taken to be its replacement's. */
+    const node_t *other = draw_other(node);
+    if (other == NULL || (node->strangers & RANK_BIT(other->rank)))
+        return;
+    TRACE("declares rank %d failed", other->rank);
+    oracle_excuse_pair(node, other);
+    oracle_check_call(node, sa2a_comm_fail_peer(node->comm, other->rank, "it seemed slow"));
+}
+
+static void starve(node_t *node)
+{
+    node->famine = HEAP_NEW(famine_t, 1);
+    node->famine->stream = draw(UINT64_MAX);
+    node->famine->odds = 1 + draw_scale(32);
+    node->famine->failures_left = 1 + draw_scale(8);
+}
+
+/* Roughly how many steps the node will take. */
+static uint64_t estimate_steps(const node_t *node)
+{
+    uint64_t n_steps = 4;
+    for (size_t i = 0; i < node->n_parts; i++) {
+        n_steps += 16;
+        for (size_t j = 0; j < node->parts[i]->n_out; j++)
+            n_steps += 4 + node->parts[i]->out[j]->n_chunks / 2;
+    }
+    return n_steps;
+}
+
+static void plan(node_t *node, void (*strike)(node_t *node))
+{
+    fault_t *fault = HEAP_NEW(fault_t, 1);
+    *fault = (fault_t){node->faults, draw(estimate_steps(node)), strike};
+    node->faults = fault;
+}
+
+void faults_draw(void)
+{
+    static void (*const strikes[])(node_t * node) = {
+        cancel,  cancel,     cancel,   starve,   starve,   starve, discard,
+        discard, node_close, node_die, cut_link, cut_link, accuse};
+    if (world.victim != NULL)
+        plan(world.victim, node_die);
+    for (uint64_t n = draw_scale(8) + (world.victim == NULL); n > 0; n--) {
+        node_t *node = &world.nodes[draw((uint64_t)world.n_nodes)];
+        plan(node, DRAW_FROM(strikes));
+    }
+}
+
+void faults_strike(node_t *node)
+{
+    for (fault_t **place = &node->faults; *place != NULL;) {
+        fault_t *fault = *place;
+        if (fault->step > node->n_steps) {
+            place = &fault->next;
+            continue;
+        }
+        *place = fault->next;
+        if (node->state == NODE_OPEN || fault->strike == node_die)
+            fault->strike(node);
+        if (node->state == NODE_GONE)
+            return;
+    }
+}
+
+bool faults_refuse_allocation(void)
+{
+    node_t *node = world.running;
+    famine_t *famine = node != NULL ? node->famine : NULL;
+    if (famine == NULL || famine->failures_left == 0 ||
+        draw_next(&famine->stream) % famine->odds != 0)
+        return false;
+    TRACE("an allocation fails");
+    report_count(TALLY_ALLOCATIONS_FAILED);
+    famine->failures_left--;
+    node->starved = true;
+
+    /* It can cost a link, and then each end of that link blames the other. */
+    oracle_excuse_node(node, SA2A_ERR_NO_MEMORY, ALL_RANKS);
+    oracle_excuse_node(node, SA2A_ERR_PEER, ALL_RANKS);
+    return true;
+}

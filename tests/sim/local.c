@@ -1,0 +1,283 @@
+/* Connections within a host. Each has one direction: its caller knocks, and if welcomed writes
+ * records to a ring and passes slabs. Either end's hanging up reaches the other, but can be slow,
+ * while a record is there to be read as soon as it is written. */
+#include "draw.h"
+#include "heap.h"
+#include "report.h"
+#include "station.h"
+#include "util/error.h"
+
+#include <string.h>
+
+typedef struct line {
+    sa2a_conn_t conn;
+    node_t *from, *to;
+    sa2a_list_t visitor_node;
+    bool knocked;
+    bool closed;          /* by the caller */
+    sa2a_reach_t reach;   /* the answer */
+    uint64_t replied_ns;  /* when the latest reply arrives */
+    sa2a_link_t *reader;  /* at the far end, from the welcome until that end hangs up */
+    struct line *reverse; /* the peer's line, once this end has welcomed it */
+    size_t n_records;
+    bool wants_room;
+    sa2a_list_t slabs; /* passed, and not yet taken */
+} line_t;
+
+typedef struct passed_slab {
+    sa2a_list_t node;
+    sa2a_slab_t *slab;
+} passed_slab_t;
+
+typedef struct slot {
+    line_t *line;
+    size_t len;
+    uint8_t head[];
+} slot_t;
+
+static station_t *station_of(sa2a_port_t *port)
+{
+    return SA2A_CONTAINER_OF(port, station_t, local);
+}
+
+static line_t *line_of(sa2a_conn_t *conn)
+{
+    return SA2A_CONTAINER_OF(conn, line_t, conn);
+}
+
+static void report_gone(sa2a_link_t *link)
+{
+    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has hung up", link->peer);
+}
+
+/* ---- Replies to the caller ---- */
+
+static void hear_answer(void *arg)
+{
+    line_t *line = arg;
+    if (!line->closed)
+        sa2a_link_reached(line->conn.link, line->reach);
+}
+
+static void hear_of_close(void *arg)
+{
+    line_t *line = arg;
+    if (!line->closed)
+        sa2a_link_peer_closed(line->conn.link);
+}
+
+static void hear_hang_up(void *arg)
+{
+    line_t *line = arg;
+    if (!line->closed)
+        report_gone(line->conn.link);
+}
+
+static void hear_of_room(void *arg)
+{
+    line_t *line = arg;
+    if (!line->closed)
+        sa2a_link_wake(line->conn.link);
+}
+
+/* Replies keep their order. */
+static void reply(line_t *line, void (*hear)(void *arg))
+{
+    line->replied_ns = sa2a_max(line->replied_ns, station_draw_arrival());
+    station_post(line->from, line->replied_ns, hear, line);
+}
+
+/* ---- The end that is called ---- */
+
+static void welcome(line_t *line, sa2a_link_t *link)
+{
+    bool has_ring = line->from->shares && line->to->shares && !one_in(2 * world.refusal_odds);
+    line->reach = has_ring ? SA2A_REACH_RECORDS : SA2A_REACH_WATCH;
+    line->reader = link;
+    line_of(link->local)->reverse = line;
+}
+
+static void consider(line_t *line)
+{
+    sa2a_link_t *link;
+    sa2a_status_t status = station_admit(line->to, line->from, &link);
+    if (status == SA2A_AGAIN)
+        return;
+    sa2a_list_remove(&line->visitor_node);
+    if (status == SA2A_OK && link->local != NULL && !line->closed &&
+        !one_in(4 * world.refusal_odds)) {
+        welcome(line, link);
+        reply(line, hear_answer);
+    } else if (status != SA2A_ERR_STATE) {
+        reply(line, hear_answer);
+    } else {
+        reply(line, line->to->state == NODE_CLOSING ? hear_of_close : hear_hang_up);
+    }
+}
+
+static void hear_knock(void *arg)
+{
+    line_t *line = arg;
+    line->knocked = true;
+    if (!sa2a_list_empty(&line->visitor_node))
+        consider(line);
+}
+
+static void hear_caller_hang_up(void *arg)
+{
+    line_t *line = arg;
+    sa2a_list_remove(&line->visitor_node);
+    if (line->reader != NULL)
+        report_gone(line->reader);
+}
+
+static void read_slot(void *arg)
+{
+    const slot_t *slot = arg;
+    line_t *line = slot->line;
+    if (line->reader == NULL)
+        return;
+    station_trace("from", line->from, slot->head);
+    sa2a_link_arrive(line->reader, slot->head, slot->len, 0);
+    line->n_records--;
+    if (line->wants_room)
+        reply(line, hear_of_room);
+    line->wants_room = false;
+}
+
+static void stop_reading(line_t *line)
+{
+    SA2A_LIST_FOREACH (passed_slab_t, passed, &line->slabs, node) {
+        sa2a_list_remove(&passed->node);
+        sa2a_slab_unref(passed->slab);
+    }
+    line->reader = NULL;
+    reply(line, hear_hang_up);
+}
+
+/* ---- The port ---- */
+
+static sa2a_status_t local_connect(sa2a_port_t *port, sa2a_link_t *link,
+                                   const sa2a_address_t *address, sa2a_conn_t **conn_p)
+{
+    node_t *to = station_find(address);
+    if (one_in(4 * world.refusal_odds))
+        return SA2A_FAIL(SA2A_ERR_SYSTEM, "no socket is left");
+    if (to->state == NODE_GONE) {
+        report_gone(link);
+        return SA2A_FAIL(SA2A_ERR_PEER, "nobody listens");
+    }
+
+    line_t *line = HEAP_NEW(line_t, 1);
+    *line = (line_t){.conn = {port, link}, .from = station_of(port)->node, .to = to};
+    sa2a_list_init(&line->slabs);
+    sa2a_list_append(&to->station->visitors, &line->visitor_node);
+    station_post(to, station_draw_arrival(), hear_knock, line);
+    *conn_p = &line->conn;
+    return SA2A_OK;
+}
+
+static void local_disconnect(sa2a_conn_t *conn)
+{
+    line_t *line = line_of(conn);
+    line->closed = true;
+    station_post(line->to, station_draw_arrival(), hear_caller_hang_up, line);
+    if (line->reverse != NULL)
+        stop_reading(line->reverse);
+}
+
+static void hear_bell(void *arg)
+{
+    (void)arg;
+}
+
+static bool local_has_room(sa2a_conn_t *conn)
+{
+    line_t *line = line_of(conn);
+    if (line->n_records < world.ring_slots)
+        return true;
+    if (!line->wants_room) {
+        report_count(TALLY_FULL_RINGS);
+        station_post(line->to, world.now_ns, hear_bell, NULL);
+    }
+    line->wants_room = true;
+    return false;
+}
+
+static sa2a_send_result_t local_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    line_t *line = line_of(conn);
+    CHECK(!line->closed && line->reach == SA2A_REACH_RECORDS &&
+              line->n_records < world.ring_slots && packet->payload_len == 0,
+          "the library writes what a ring cannot take");
+    station_trace("to", line->to, packet->head);
+    slot_t *slot = heap_scratch(sizeof(*slot) + packet->head_len);
+    *slot = (slot_t){line, packet->head_len};
+    memcpy(slot->head, packet->head, packet->head_len);
+    line->n_records++;
+    (packet->urgent ? station_post : station_post_quietly)(line->to, world.now_ns, read_slot, slot);
+    return SA2A_SEND_DONE;
+}
+
+static sa2a_status_t refuse_mapping(void)
+{
+    report_count(TALLY_NOT_MAPPED);
+    return SA2A_FAIL(SA2A_ERR_SYSTEM, "no descriptor is left");
+}
+
+static sa2a_status_t local_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
+{
+    line_t *line = line_of(conn);
+    if (line->reader == NULL || one_in(world.refusal_odds))
+        return refuse_mapping();
+    passed_slab_t *passed = HEAP_NEW(passed_slab_t, 1);
+    passed->slab = sa2a_pool_find(slab->pool, slab->id);
+    passed->slab->refs++;
+    sa2a_list_append(&line->slabs, &passed->node);
+    return SA2A_OK;
+}
+
+static sa2a_status_t local_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,
+                                       sa2a_slab_t **slab_p)
+{
+    line_t *reverse = line_of(conn)->reverse;
+    CHECK(reverse != NULL, "a slab is offered on a line that was never welcomed");
+    SA2A_LIST_FOREACH (passed_slab_t, passed, &reverse->slabs, node) {
+        if (passed->slab->id != id || passed->slab->size != size)
+            continue;
+        if (one_in(world.refusal_odds))
+            return refuse_mapping();
+        report_count(TALLY_MAPPED);
+        sa2a_list_remove(&passed->node);
+        *slab_p = passed->slab;
+        return SA2A_OK;
+    }
+    report_failure("slab %u is offered, but was never passed", id);
+}
+
+static void local_readmit(sa2a_port_t *port)
+{
+    SA2A_LIST_FOREACH (line_t, line, &station_of(port)->visitors, visitor_node) {
+        if (line->knocked)
+            consider(line);
+    }
+}
+
+static void local_destroy(sa2a_port_t *port)
+{
+    station_t *station = station_of(port);
+    SA2A_LIST_FOREACH (line_t, line, &station->visitors, visitor_node) {
+        sa2a_list_remove(&line->visitor_node);
+        reply(line, station->node->state == NODE_CLOSING ? hear_of_close : hear_hang_up);
+    }
+}
+
+const sa2a_port_ops_t local_ops = {.name = "simulated local",
+                                   .connect = local_connect,
+                                   .disconnect = local_disconnect,
+                                   .has_room = local_has_room,
+                                   .send = local_send,
+                                   .export_slab = local_export_slab,
+                                   .import_slab = local_import_slab,
+                                   .readmit = local_readmit,
+                                   .destroy = local_destroy};

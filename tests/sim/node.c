@@ -1,0 +1,276 @@
+#include "node.h"
+
+#include "api/handles.h"
+#include "draw.h"
+#include "faults.h"
+#include "heap.h"
+#include "oracle.h"
+#include "part.h"
+#include "reader.h"
+#include "report.h"
+#include "station.h"
+
+#include <inttypes.h>
+
+/* A user may go this long with no progress pass, which is far inside the heartbeat's deadline. */
+#define INATTENTION_NS (2 * SA2A_NS_PER_MS)
+
+/* How often a computing node looks whether the others are done. */
+#define COMPUTING_NS (20 * SA2A_NS_PER_MS)
+
+/* The first idle step can itself have stirred something up; a second has seen that too. */
+enum { IDLE_STEPS_BEFORE_SLEEP = 2 };
+
+static void log_line(void *arg, sa2a_log_level_t level, const char *line)
+{
+    (void)arg;
+    (void)level;
+    report_line("  log: %s", line);
+}
+
+static sa2a_config_t config_for(const node_t *node)
+{
+    return (sa2a_config_t){.params = {.rank = node->rank,
+                                      .n_ranks = world.n_ranks,
+                                      .share = node->shares ? SA2A_ON : SA2A_OFF,
+                                      .peer_timeout_ms = world.peer_timeout_ms,
+                                      .memory_limit = node->memory_limit},
+                           .log = {report_tracing ? log_line : NULL, NULL, SA2A_LOG_DEBUG}};
+}
+
+void node_start(node_t *node)
+{
+    TRACE("rank %d starts on host %" PRIu64 " with a limit of %" PRIu64, node->rank, node->host,
+          node->memory_limit);
+    sa2a_config_t config = config_for(node);
+    sa2a_engine_t *engine;
+    oracle_check_call(node, sa2a_engine_create(1, &engine));
+    engine->virtual_now_ns = &world.now_ns;
+    sa2a_engine_enter(engine);
+    oracle_check_call(node, sa2a_comm_new(engine, &config, false, &node->comm));
+    station_open(node, &node->comm->net);
+    engine->refs--;
+    sa2a_engine_leave(engine);
+
+    /* Peers may set the address after its owner has gone. */
+    const void *address;
+    oracle_check_call(node, sa2a_comm_address(node->comm, &address, &node->address_len));
+    node->address = memcpy(heap_scratch(node->address_len), address, node->address_len);
+    node->strangers = (ALL_RANKS >> (MAX_RANKS - world.n_ranks)) & ~RANK_BIT(node->rank);
+    node->introduction_ns += world.now_ns;
+    node->wake_ns = world.now_ns;
+    node->state = NODE_OPEN;
+    if (node == world.replacement) {
+        node->knows_replacement = true;
+        oracle_excuse_node(world.victim, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
+        node_discard(node, 0, LATE_LANE - 1);
+    }
+}
+
+static sa2a_status_t set_peer(const node_t *node, const node_t *peer)
+{
+    return sa2a_comm_set_peer(node->comm, peer->rank, peer->address, peer->address_len);
+}
+
+/* Sets the addresses that are due, and returns whether there were any. */
+static bool meet_peers(node_t *node)
+{
+    if (node->strangers != 0 && world.now_ns >= node->introduction_ns) {
+        for (int rank = 0; rank < world.n_ranks; rank++) {
+            if ((node->strangers & RANK_BIT(rank)) &&
+                oracle_check_call(node, set_peer(node, &world.nodes[rank])))
+                node->strangers &= ~RANK_BIT(rank);
+        }
+        return true;
+    }
+
+    const node_t *newcomer = world.replacement;
+    if (node->strangers != 0 || newcomer == NULL || newcomer->state == NODE_UNBORN ||
+        node->knows_replacement)
+        return false;
+    TRACE("replaces rank %d", newcomer->rank);
+    sa2a_status_t status = set_peer(node, newcomer);
+    if (status == SA2A_ERR_STATE &&
+        (status = sa2a_comm_fail_peer(node->comm, newcomer->rank, NULL)) == SA2A_OK)
+        status = set_peer(node, newcomer);
+    node->knows_replacement = oracle_check_call(node, status);
+    return true;
+}
+
+void node_discard(node_t *node, int first_lane, int last_lane)
+{
+    /* Its callbacks run inside the call, and must not open what it is giving up. */
+    TRACE("discards lanes %d to %d", first_lane, last_lane);
+    report_count(TALLY_DISCARDS);
+    for (size_t i = 0; i < node->n_parts; i++) {
+        part_t *part = node->parts[i];
+        int lane = part->round->lane;
+        if (part->state == PART_WAITING && lane >= first_lane && lane <= last_lane)
+            part_forgo(part);
+        else if (lane >= first_lane && lane <= last_lane && part->status != SA2A_OK)
+            oracle_excuse_round(part->round, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
+    }
+    while (!oracle_check_call(
+        node, sa2a_comm_discard(node->comm, world_op_id(first_lane), world_op_id(last_lane))))
+        continue;
+}
+
+/* What it holds outlives the communicator, and is dealt with afterwards. */
+static void drop(node_t *node)
+{
+    sa2a_engine_t *engine = node->comm->engine;
+    sa2a_engine_enter(engine);
+    sa2a_comm_drop(node->comm);
+    sa2a_engine_leave(engine);
+    node->comm = NULL;
+    node->state = NODE_GONE;
+    for (size_t i = 0; i < node->n_parts; i++)
+        part_wind_up(node->parts[i]);
+    world_advance();
+}
+
+void node_die(node_t *node)
+{
+    TRACE("dies");
+    report_count(TALLY_DEATHS);
+    oracle_excuse_node(node, SA2A_ERR_PEER, RANK_BIT(node->rank));
+    oracle_excuse_node(node, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
+    node->state = NODE_GONE;
+    drop(node);
+}
+
+/* sa2a_comm_close() blocks between these steps and the drop, while here other nodes must run. */
+void node_close(node_t *node)
+{
+    TRACE("closes");
+    report_count(TALLY_CLOSES);
+    oracle_check_peers(node);
+    for (size_t i = 0; i < node->n_parts; i++) {
+        const part_t *part = node->parts[i];
+        if (part->state == PART_LIVE)
+            oracle_excuse_round(part->round, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
+        if (!part_has_completed(part))
+            oracle_excuse_round(part->round, SA2A_ERR_PEER, RANK_BIT(node->rank));
+    }
+    node->state = NODE_CLOSING;
+    node->idle_steps = 0;
+    world_advance();
+
+    sa2a_comm_t *comm = node->comm;
+    sa2a_engine_enter(comm->engine);
+    sa2a_coll_close(&comm->coll);
+    sa2a_net_say_goodbye(&comm->net);
+    sa2a_engine_leave(comm->engine);
+}
+
+static void linger(node_t *node)
+{
+    sa2a_comm_progress(node->comm);
+    if (sa2a_net_lingering_link(&node->comm->net) == NULL) {
+        TRACE("has closed");
+        drop(node);
+    }
+}
+
+static void take_news(node_t *node)
+{
+    node->listened_ns = world.now_ns;
+    if (node->event_driven) {
+        sa2a_exchange_t *ex;
+        uint32_t events;
+        while (sa2a_comm_next_ready(node->comm, 0, &ex, &events) == SA2A_OK)
+            part_notify(sa2a_exchange_user(ex), events);
+    } else {
+        sa2a_comm_progress(node->comm);
+        for (size_t i = 0; i < node->n_parts; i++)
+            part_poll(node->parts[i]);
+    }
+}
+
+static bool is_done(const node_t *node)
+{
+    for (size_t i = 0; i < node->n_parts; i++) {
+        if (node->parts[i]->state != PART_GONE)
+            return false;
+    }
+    return true;
+}
+
+/* A complete exchange needs no further call, so the others must end while this node makes none. */
+static bool is_computing(const node_t *node)
+{
+    if (!node->computes || world.troubled || !is_done(node))
+        return false;
+    for (int i = 0; i < world.n_nodes; i++) {
+        if (!is_done(&world.nodes[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether there was anything to do. */
+static bool act(node_t *node)
+{
+    if (one_in(64))
+        oracle_check_call(node, sa2a_comm_trim(node->comm));
+    if (!node->hoards && one_in(2) && reader_release_one(node))
+        return true;
+    size_t first = draw(MAX_ROUNDS);
+    for (size_t i = 0; i < node->n_parts; i++) {
+        if (part_act(node->parts[(first + i) % node->n_parts]))
+            return true;
+    }
+    return false;
+}
+
+static void work(node_t *node)
+{
+    bool acted = meet_peers(node);
+    if (is_done(node)) {
+        if (node == world.victim)
+            node_die(node);
+        else
+            node_close(node);
+        return;
+    }
+
+    if (node->idle_steps > 0 || world.now_ns > node->listened_ns + INATTENTION_NS || one_in(2))
+        take_news(node);
+    for (uint64_t n = 1 + draw_scale(8); n > 0 && act(node); n--)
+        acted = true;
+    if (acted)
+        node->idle_steps = 0;
+}
+
+static void plan_next_step(node_t *node)
+{
+    node->wake_ns = world.now_ns + 1 + draw(node->pace_ns);
+    node->asleep = node->idle_steps > IDLE_STEPS_BEFORE_SLEEP;
+    if (!node->asleep)
+        return;
+    uint64_t next_ns = station_next_work(node);
+    if (node->state == NODE_OPEN && node->strangers != 0)
+        next_ns = sa2a_min(next_ns, node->introduction_ns);
+    node->wake_ns = sa2a_max(node->wake_ns, next_ns);
+}
+
+void node_step(node_t *node)
+{
+    node->asleep = false;
+    if (node->state == NODE_OPEN && is_computing(node)) {
+        node->wake_ns = world.now_ns + COMPUTING_NS;
+        return;
+    }
+
+    faults_strike(node);
+    node->n_steps++;
+    node->idle_steps++;
+    if (node->state == NODE_OPEN)
+        work(node);
+    else if (node->state == NODE_CLOSING)
+        linger(node);
+    if (node->state != NODE_GONE) {
+        oracle_check_budget(node);
+        plan_next_step(node);
+    }
+}

@@ -1,0 +1,125 @@
+#include "station.h"
+
+#include "draw.h"
+#include "heap.h"
+#include "report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool poll_events(sa2a_poller_t *poller)
+{
+    station_t *station = SA2A_CONTAINER_OF(poller, station_t, poller);
+    bool worked = false;
+    bool stops_short = false;
+    for (event_t *event; (event = SA2A_LIST_FIRST(&station->events, event_t, node)) != NULL &&
+                         event->due_ns <= world.now_ns;) {
+        if (!worked)
+            stops_short = one_in(2);
+        else if (stops_short && one_in(2))
+            break;
+        sa2a_list_remove(&event->node);
+        event->happen(event->arg);
+        worked = true;
+    }
+    if (worked)
+        station->node->idle_steps = 0;
+    return worked;
+}
+
+static bool arm(sa2a_poller_t *poller)
+{
+    (void)poller;
+    report_failure("the library is going to sleep in a call that must not block");
+}
+
+void station_open(node_t *node, sa2a_net_t *net)
+{
+    station_t *station = node->station = HEAP_NEW(station_t, 1);
+    *station = (station_t){.node = node,
+                           .poller = {.poll = poll_events, .arm = arm},
+                           .wide = {&wide_ops, net, &node->index, sizeof(node->index)},
+                           .local = {&local_ops, net}};
+    sa2a_list_init(&station->events);
+    sa2a_list_init(&station->routes);
+    sa2a_list_init(&station->sending);
+    sa2a_list_init(&station->landing);
+    sa2a_list_init(&station->visitors);
+    sa2a_engine_add_poller(net->engine, &station->poller);
+
+    net->wide = &station->wide;
+    CHECK(sa2a_net_make_address(net) == SA2A_OK, "%s", sa2a_last_error()->text);
+    net->local = node->host != 0 ? &station->local : NULL;
+    net->address->host = node->host;
+    net->pool.shareable = false; /* one process needs no descriptor to share a slab */
+}
+
+node_t *station_find(const sa2a_address_t *address)
+{
+    int index;
+    memcpy(&index, address->transport_address, sizeof(index));
+    return &world.nodes[index];
+}
+
+sa2a_status_t station_admit(const node_t *to, const node_t *from, sa2a_link_t **link_p)
+{
+    const sa2a_address_t *address = from->address;
+    return sa2a_net_admit(to->station->wide.net, address->rank, address->incarnation, link_p);
+}
+
+uint64_t station_draw_arrival(void)
+{
+    return world.now_ns + (one_in(2) ? draw(world.latency_ns + 1) : draw_scale(world.latency_ns));
+}
+
+void station_post_quietly(node_t *node, uint64_t due_ns, void (*happen)(void *arg), void *arg)
+{
+    if (node->state == NODE_GONE)
+        return;
+    sa2a_list_t *events = &node->station->events;
+    sa2a_list_t *place = events->prev;
+    while (place != events && SA2A_CONTAINER_OF(place, event_t, node)->due_ns > due_ns)
+        place = place->prev;
+    event_t *event = HEAP_NEW(event_t, 1);
+    *event = (event_t){.due_ns = due_ns, .happen = happen, .arg = arg};
+    sa2a_list_insert_after(place, &event->node);
+}
+
+void station_post(node_t *node, uint64_t due_ns, void (*happen)(void *arg), void *arg)
+{
+    station_post_quietly(node, due_ns, happen, arg);
+    if (node->asleep)
+        node->wake_ns = sa2a_min(node->wake_ns, due_ns);
+}
+
+uint64_t station_next_work(const node_t *node)
+{
+    const station_t *station = node->station;
+    const sa2a_engine_t *engine = station->wide.net->engine;
+    if (!sa2a_list_empty(&engine->tasks) || !sa2a_list_empty(&engine->idle_tasks) ||
+        !sa2a_list_empty(&engine->callbacks))
+        return world.now_ns;
+
+    const event_t *event = SA2A_LIST_FIRST(&station->events, event_t, node);
+    uint64_t next_ns = event != NULL ? event->due_ns : SA2A_NEVER;
+    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
+        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->chores_due_ns));
+    return next_ns;
+}
+
+void station_trace(const char *verb, const node_t *peer, const uint8_t *head)
+{
+#define NAME(type) [SA2A_RECORD_##type] = #type
+    static const char *const names[SA2A_RECORD_TYPES] = {
+        NAME(PING),  NAME(PONG),    NAME(OFFER),   NAME(ANSWER),   NAME(DROP),   NAME(RELEASE),
+        NAME(PIECE), NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL), NAME(FRAME),  NAME(ATTACHMENT),
+        NAME(ABORT), NAME(REFUSE),  NAME(ACK),     NAME(CREDIT),   NAME(REFUND), NAME(STEP)};
+    if (!report_tracing)
+        return;
+    sa2a_record_t record;
+    memcpy(&record, head, sizeof(record));
+    const char *name = names[record.type] != NULL ? names[record.type] : "?";
+    report_line("    %s %d: %s seq %" PRIu64 " op %" PRIu64 " round %" PRIu64 " flags %#x count %u",
+                verb, peer->rank, name, record.seq, record.op_id, record.round, record.flags,
+                record.count);
+}
