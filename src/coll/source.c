@@ -105,9 +105,11 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
         else if (source->state != SA2A_SOURCE_EXPECTED)
             meet(source);
 
-        /* If the first has not left, the exchange must wait for it. A second, behind it, tells. */
-        if (source->acked && sa2a_link_busy(source->link))
-            acknowledge(source);
+        /* If its acknowledgement has not left, the exchange must wait for that. */
+        if (source->acked) {
+            sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_ACK);
+            sa2a_link_tally(source->link, &record, ex->replies);
+        }
     }
     SA2A_LIST_FOREACH (sa2a_batch_t, batch, &ex->batches, exchange_node) {
         if (batch->misplaced)

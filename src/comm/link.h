@@ -136,6 +136,9 @@ static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
 void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
                     sa2a_flow_t *tally);
 
+/* Counts in `tally` a record that was posted without one, unless it has left by now. */
+void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_flow_t *tally);
+
 /* Whether anything is queued or in flight. */
 bool sa2a_link_busy(const sa2a_link_t *link);
 

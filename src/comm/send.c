@@ -130,6 +130,26 @@ void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *
         sa2a_send_control(link, record, body, len, tally);
 }
 
+static sa2a_message_t *find_untallied(sa2a_list_t *messages, const sa2a_record_t *record)
+{
+    SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
+        const sa2a_record_t *other = &message->record;
+        if (message->flow == NULL && other->type == record->type && other->flags == record->flags &&
+            other->op_id == record->op_id && other->round == record->round)
+            return message;
+    }
+    return NULL;
+}
+
+void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_flow_t *tally)
+{
+    sa2a_message_t *message = find_untallied(&link->control_in_flight, record);
+    if (message != NULL || (message = find_untallied(&link->control, record)) != NULL) {
+        message->flow = tally;
+        tally->pending++;
+    }
+}
+
 bool sa2a_link_busy(const sa2a_link_t *link)
 {
     return link->packets_in_flight > 0 || !sa2a_list_empty(&link->control) ||
