@@ -50,10 +50,15 @@ void sa2a_inlet_close(sa2a_inlet_t *inlet)
 /* Tells a caller that it will get no ring, but should not take this rank for dead. */
 static void decline(sa2a_net_t *net, int fd)
 {
-    sa2a_note_t note = {.kind = net->closing ? SA2A_NOTE_CLOSED : SA2A_NOTE_DECLINE};
-    sa2a_socket_send(fd, &note, -1);
+    sa2a_socket_send(fd, &(sa2a_note_t){.kind = SA2A_NOTE_DECLINE}, -1);
     if (!net->closing)
         sa2a_liveness_stay_awake(net);
+}
+
+/* This ends the caller's link at once, so it is not for one that may have records on the way. */
+static void say_closed(const sa2a_inlet_t *inlet)
+{
+    sa2a_socket_send(inlet->watch.fd, &(sa2a_note_t){.kind = SA2A_NOTE_CLOSED}, -1);
 }
 
 static sa2a_status_t welcome(sa2a_inlet_t *inlet, sa2a_link_t *link)
@@ -95,8 +100,10 @@ static void consider(sa2a_inlet_t *inlet)
         return;
 
     /* A rank that was declared failed gets no answer, and so fails the link in turn. */
-    if (status != SA2A_ERR_STATE || net->closing)
+    if (status != SA2A_ERR_STATE)
         decline(net, inlet->watch.fd);
+    else if (net->closing)
+        say_closed(inlet);
     sa2a_inlet_close(inlet);
 }
 
@@ -164,7 +171,7 @@ int sa2a_inlet_take_slab(sa2a_inlet_t *inlet, uint32_t id)
 /* Takes `fd`. */
 static void receive_visitor(sa2a_door_t *door, int fd)
 {
-    bool fit = door->spare_fd >= 0 && !door->net->closing && sa2a_socket_same_user(fd);
+    bool fit = door->spare_fd >= 0 && sa2a_socket_same_user(fd);
     sa2a_inlet_t *inlet = fit ? malloc(sizeof(*inlet)) : NULL;
     if (inlet != NULL) {
         *inlet = (sa2a_inlet_t){.door = door, .watch = {fd, inlet_ready}};
@@ -222,7 +229,7 @@ void sa2a_door_close(sa2a_door_t *door)
 {
     listener_ready(&door->listener);
     SA2A_LIST_FOREACH (sa2a_inlet_t, inlet, &door->visitors, node) {
-        decline(door->net, inlet->watch.fd);
+        say_closed(inlet);
         sa2a_inlet_close(inlet);
     }
     sa2a_engine_unwatch(door->net->engine, &door->listener);
