@@ -13,12 +13,11 @@ add_library(sa2a_objects OBJECT
   memory/memfd.c memory/pool.c memory/slab.c
   memory/cuda/device.c memory/cuda/driver.c memory/cuda/pinned.c memory/cuda/vmm.c
   progress/engine.c progress/placement.c progress/sleep.c progress/thread.c progress/wait.c
-  util/base.c util/config.c util/error.c util/log.c util/symbols.c util/system.c util/table.c)
+  util/base.c util/config.c util/error.c util/lock.c util/log.c util/symbols.c util/system.c util/table.c)
 set_target_properties(sa2a_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
-target_compile_options(sa2a_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 if(SA2A_UCX_FOUND)
@@ -39,6 +38,7 @@ endif()
 
 add_library(sa2a SHARED)
 add_library(sa2a::sa2a ALIAS sa2a)
-target_link_libraries(sa2a PRIVATE sa2a_objects)
+include(${PROJECT_SOURCE_DIR}/cmake/Optimise.cmake)
+sa2a_build_from(sa2a sa2a_objects)
 target_include_directories(sa2a PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(sa2a PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

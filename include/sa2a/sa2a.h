@@ -20,7 +20,12 @@
 extern "C" {
 #endif
 
+/* Calls for each small chunk are cheaper without a jump through the linker's table. */
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define SA2A_API __attribute__((visibility("default"), noplt))
+#else
 #define SA2A_API __attribute__((visibility("default")))
+#endif
 
 typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
 typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */

@@ -143,7 +143,7 @@ static sa2a_status_t insert(sa2a_exchange_t *ex, int dst, const sa2a_cuda_chunk_
         n_chunks == 0)
         return status;
     sa2a_postbox_flush(outbox);
-    if ((status = sa2a_open_frame(outbox, layout.room, false, layout.len, &frame)) != SA2A_OK)
+    if ((status = sa2a_open_frame(outbox, layout.room, layout.len, &frame)) != SA2A_OK)
         return status;
 
     sa2a_message_t *attachment = NULL;

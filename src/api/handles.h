@@ -125,14 +125,21 @@ sa2a_status_t sa2a_check_buffer(const sa2a_buffer_t *buffer, size_t len);
 /* The engine is entered. */
 void sa2a_buffer_free(sa2a_buffer_t *buffer);
 
-/* insert.c; the engine is entered for the first two */
+/* insert.c; the engine is entered for all but the last */
 
 /* Gives the outbox for `dst`, which a discovery adds on first use. */
 sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p);
 
-/* Like sa2a_outbox_open_frame(), but makes progress on the way, and flushes on SA2A_AGAIN. */
-sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
-                              size_t attachment_len, sa2a_frame_t *frame);
+/* Opens a new frame, making progress on the way. SA2A_AGAIN flushes the exchange. */
+sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,
+                              sa2a_frame_t *frame);
+
+/* Makes room for a chunk that does not fit in `frame`: by growing it, or by publishing it and
+ * opening another. Unless this returns SA2A_OK, the frame is published and there is none. */
+sa2a_status_t sa2a_replace_frame(sa2a_outbox_t *outbox, size_t room, sa2a_frame_t *frame);
+
+/* Sends `frame`, if there is one, after whatever is in the postbox. */
+void sa2a_publish_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
 
 sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len);
 

@@ -46,20 +46,48 @@ sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **out
     return sa2a_exchange_check(ex);
 }
 
-sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
-                              size_t attachment_len, sa2a_frame_t *frame)
+/* Whether a pass could send earlier frames, or bring the releases and credit that make room. */
+static bool worth_a_pass(const sa2a_outbox_t *outbox, const sa2a_frame_t *frame, size_t room)
 {
-    /* A pass sends the frame before, and collects releases and credit. The first frame of a small
-     * exchange has no need of one. */
-    sa2a_exchange_t *ex = outbox->ex;
-    if (outbox->next_ordinal != sa2a_counter_origin || room + attachment_len > SA2A_INLINE_MAX ||
-        sa2a_exchange_streams(ex) || ex->coll->net->config.params.memory_limit != 0)
-        sa2a_engine_assist(sa2a_engine_of(ex));
+    return frame->message != NULL || !sa2a_outbox_starts_tiny(outbox, room) ||
+           outbox->control != SA2A_FLOWING || (outbox->flow != NULL && outbox->flow->pending > 0);
+}
 
+static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
+                                size_t attachment_len, sa2a_frame_t *frame)
+{
+    sa2a_exchange_t *ex = outbox->ex;
+    if (worth_a_pass(outbox, frame, room + attachment_len))
+        sa2a_engine_assist(sa2a_engine_of(ex));
     sa2a_status_t status = sa2a_outbox_open_frame(outbox, room, packed, attachment_len, frame);
     if (status == SA2A_AGAIN)
         sa2a_postboxes_flush(ex->coll, ex);
     return status;
+}
+
+sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,
+                              sa2a_frame_t *frame)
+{
+    *frame = (sa2a_frame_t){.base = NULL};
+    return open_frame(outbox, room, false, attachment_len, frame);
+}
+
+sa2a_status_t sa2a_replace_frame(sa2a_outbox_t *outbox, size_t room, sa2a_frame_t *frame)
+{
+    if (!sa2a_frame_is_tiny(frame) || room > POSTBOX_CHUNK_MAX)
+        sa2a_publish_frame(outbox, frame);
+    sa2a_status_t status = open_frame(outbox, room, true, 0, frame);
+    if (status != SA2A_OK)
+        sa2a_publish_frame(outbox, frame);
+    return status;
+}
+
+void sa2a_publish_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+{
+    if (frame->count > 0)
+        sa2a_postbox_flush(outbox);
+    if (frame->message != NULL)
+        sa2a_outbox_publish(outbox, frame, NULL);
 }
 
 typedef struct chunk {
@@ -70,36 +98,42 @@ typedef struct chunk {
     size_t len;
 } chunk_t;
 
-/* The engine is entered, and is left while a large chunk is copied. */
-static sa2a_status_t insert_in_new_frame(sa2a_outbox_t *outbox, const chunk_t *chunk)
+/* The engine is entered, and is left while the chunk is copied. */
+static sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *chunk, size_t room)
 {
     sa2a_engine_t *engine = sa2a_engine_of(outbox->ex);
-    size_t alignment = outbox->ex->alignment;
-    size_t room = sa2a_frame_room_for(chunk->meta_len, chunk->len, alignment);
-    bool small = room <= POSTBOX_CHUNK_MAX;
     sa2a_frame_t frame;
     sa2a_postbox_flush(outbox);
-    sa2a_status_t status = sa2a_open_frame(outbox, room, small, 0, &frame);
+    sa2a_status_t status = sa2a_open_frame(outbox, room, 0, &frame);
     if (status != SA2A_OK)
         return status;
 
-    if (!small)
-        sa2a_engine_pause(engine);
+    sa2a_engine_pause(engine);
     sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
-                      alignment);
-    if (small) {
-        sa2a_postbox_put(outbox, &frame);
-        return SA2A_OK;
-    }
-
+                      outbox->ex->alignment);
     sa2a_engine_enter(engine);
-    sa2a_postbox_flush(outbox);
     status = sa2a_outbox_check(outbox);
     if (status == SA2A_OK)
-        sa2a_outbox_publish(outbox, &frame, NULL);
+        sa2a_publish_frame(outbox, &frame);
     else
         sa2a_outbox_drop_frame(outbox, &frame);
     return status;
+}
+
+static sa2a_status_t insert_in_postbox(sa2a_outbox_t *outbox, const chunk_t *chunk, size_t room)
+{
+    /* Another thread may have made room meanwhile. */
+    size_t alignment = outbox->ex->alignment;
+    sa2a_frame_t frame = sa2a_postbox_take(outbox);
+    if (!sa2a_frame_fits(&frame, chunk->meta_len, chunk->len, alignment)) {
+        sa2a_status_t status = sa2a_replace_frame(outbox, room, &frame);
+        if (status != SA2A_OK)
+            return status;
+    }
+    sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
+                      alignment);
+    sa2a_postbox_put(outbox, &frame);
+    return SA2A_OK;
 }
 
 static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst, const chunk_t *chunk)
@@ -108,21 +142,20 @@ static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst, c
     sa2a_outbox_t *outbox;
     sa2a_engine_enter(engine);
     sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
-
-    /* Another thread may have opened a frame meanwhile. */
-    if (status == SA2A_OK &&
-        (sa2a_list_empty(&outbox->postbox_node) || chunk->len > POSTBOX_CHUNK_MAX ||
-         !sa2a_postbox_try_append(outbox, chunk->meta, chunk->meta_len, chunk->segments,
-                                  chunk->n_segments, chunk->len)))
-        status = insert_in_new_frame(outbox, chunk);
+    size_t room = sa2a_frame_room_for(chunk->meta_len, chunk->len, ex->alignment);
+    if (status == SA2A_OK)
+        status = room <= POSTBOX_CHUNK_MAX ? insert_in_postbox(outbox, chunk, room)
+                                           : insert_in_own_frame(outbox, chunk, room);
     return sa2a_leave(engine, status);
 }
 
-sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
-                                 const sa2a_segment_t *segments, size_t n_segments)
+/* Inlined twice, so that the call with one segment has no loops. */
+static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, const void *meta,
+                                               size_t meta_len, const sa2a_segment_t *segments,
+                                               size_t n_segments)
 {
     if (ex == NULL || (segments == NULL && n_segments > 0))
-        return SA2A_FAIL_NULL("the exchange and the segments");
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the exchange and the segments must not be NULL");
     size_t len = 0;
     for (size_t i = 0; i < n_segments; i++) {
         if (segments[i].data == NULL && segments[i].len > 0)
@@ -145,7 +178,13 @@ sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta,
 sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                           const void *data, size_t len)
 {
-    return sa2a_insert_gather(ex, dst, meta, meta_len, &(sa2a_segment_t){data, len}, 1);
+    return insert(ex, dst, meta, meta_len, &(sa2a_segment_t){data, len}, 1);
+}
+
+sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                 const sa2a_segment_t *segments, size_t n_segments)
+{
+    return insert(ex, dst, meta, meta_len, segments, n_segments);
 }
 
 /* Whether a payload travels better by reference. `lendable` says that it is in this rank's pool. */
@@ -166,7 +205,7 @@ static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta
     sa2a_frame_t frame;
     sa2a_postbox_flush(outbox);
     sa2a_status_t status =
-        sa2a_open_frame(outbox, sa2a_frame_room_for(meta_len, 0, alignment), false, len, &frame);
+        sa2a_open_frame(outbox, sa2a_frame_room_for(meta_len, 0, alignment), len, &frame);
     if (status != SA2A_OK)
         return status;
     sa2a_message_t *attachment = sa2a_message_create(outbox->link->net, block, data, len);

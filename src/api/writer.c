@@ -39,13 +39,10 @@ sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **wri
     return sa2a_leave(comm->engine, SA2A_OK);
 }
 
-/* What was inserted before a writer's flush goes before its frame. */
 static void publish(sa2a_writer_t *writer)
 {
     writer->reserved_len = NO_RESERVATION;
-    if (writer->frame.count > 0)
-        sa2a_postbox_flush(writer->outbox);
-    sa2a_outbox_publish(writer->outbox, &writer->frame, NULL);
+    sa2a_publish_frame(writer->outbox, &writer->frame);
 }
 
 static inline void *reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
@@ -69,8 +66,8 @@ static SA2A_NOINLINE sa2a_status_t reserve_slowly(sa2a_writer_t *writer, const v
         sa2a_engine_t *engine = sa2a_engine_of(writer->outbox->ex);
         size_t room = sa2a_frame_room_for(meta_len, max_len, writer->alignment);
         sa2a_engine_enter(engine);
-        publish(writer);
-        status = sa2a_leave(engine, sa2a_open_frame(writer->outbox, room, true, 0, &writer->frame));
+        writer->reserved_len = NO_RESERVATION;
+        status = sa2a_leave(engine, sa2a_replace_frame(writer->outbox, room, &writer->frame));
     }
     if (status == SA2A_OK)
         *data_p = reserve(writer, meta, meta_len, max_len);
@@ -111,8 +108,9 @@ sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
     writer->reserved_len = NO_RESERVATION;
     sa2a_frame_commit(frame, writer->reserved_meta_len, len, writer->alignment, 0);
 
-    /* A frame with no room for another such chunk is full. */
-    if (SA2A_UNLIKELY(frame->room - frame->used < frame->used - before))
+    /* A frame with no room for another such chunk is full, unless it can still grow. */
+    if (SA2A_UNLIKELY(frame->room - frame->used < frame->used - before) &&
+        !sa2a_frame_is_tiny(frame))
         return sa2a_writer_flush(writer);
     return SA2A_OK;
 }

@@ -1,19 +1,43 @@
 /* Frames that have arrived and wait to be extracted, and the credit that extracting them frees. */
 #include "coll/source.h"
 
+/* Holds a body that came inside its record, more cheaply than the pool can. */
+typedef struct cell {
+    sa2a_block_t block;
+    sa2a_coll_t *coll;
+    _Alignas(max_align_t) uint8_t bytes[SA2A_INLINE_MAX];
+} cell_t;
+
+static void release_cell(sa2a_block_t *block)
+{
+    cell_t *cell = SA2A_CONTAINER_OF(block, cell_t, block);
+    sa2a_cache_put(&cell->coll->cell_cache, cell);
+}
+
+static sa2a_block_t *allocate_small(const sa2a_batch_t *batch, size_t len)
+{
+    sa2a_coll_t *coll = batch->coll;
+    sa2a_block_t *block = NULL;
+    cell_t *cell;
+    if (batch->reader.alignment > _Alignof(max_align_t)) {
+        sa2a_pool_alloc(&coll->net->pool, len, &block);
+    } else if ((cell = sa2a_cache_get(&coll->cell_cache, sizeof(*cell))) != NULL) {
+        cell->block = (sa2a_block_t){cell->bytes, len, .refs = 1, .release = release_cell};
+        cell->coll = coll;
+        block = &cell->block;
+    }
+    return block;
+}
+
 /* Takes a reference to a body, or copies an inline one. False if there is no memory. */
-static bool keep(sa2a_coll_t *coll, const sa2a_body_t *body, sa2a_block_t **block_p,
+static bool keep(const sa2a_batch_t *batch, const sa2a_body_t *body, sa2a_block_t **block_p,
                  const uint8_t **data_p)
 {
-    if (body->block != NULL) {
-        *block_p = sa2a_block_ref(body->block);
-        *data_p = body->data;
-        return true;
-    }
-    if (sa2a_pool_alloc(&coll->net->pool, body->len, block_p) != SA2A_OK)
-        return false;
-    *data_p = memcpy((*block_p)->data, body->data, body->len);
-    return true;
+    *block_p = body->block != NULL ? sa2a_block_ref(body->block) : allocate_small(batch, body->len);
+    if (*block_p != NULL)
+        *data_p =
+            body->block != NULL ? body->data : memcpy((*block_p)->data, body->data, body->len);
+    return *block_p != NULL;
 }
 
 sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *record,
@@ -37,7 +61,7 @@ sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *reco
         .misplaced = coll->net->gpu != NULL};
     sa2a_list_init(&batch->copying_node);
     sa2a_list_init(&batch->exchange_node);
-    if (body->len > 0 && !keep(coll, body, &batch->frame_block, &batch->reader.base)) {
+    if (body->len > 0 && !keep(batch, body, &batch->frame_block, &batch->reader.base)) {
         sa2a_batch_free(batch);
         return NULL;
     }
@@ -46,7 +70,7 @@ sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *reco
 
 bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_record_t *record, const sa2a_body_t *body)
 {
-    if (!keep(batch->coll, body, &batch->attachment_block, &batch->reader.attachment))
+    if (!keep(batch, body, &batch->attachment_block, &batch->reader.attachment))
         return false;
     batch->reader.attachment_len = body->len;
     if (record->flags & (SA2A_FLAG_FROM_DEVICE | SA2A_FLAG_FROM_PINNED))

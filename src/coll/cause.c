@@ -11,7 +11,7 @@ typedef struct cause_head {
 
 typedef struct cause {
     cause_head_t head;
-    char text[SA2A_CONTROL_BODY_MAX - sizeof(cause_head_t)]; /* not terminated */
+    char text[sizeof(((sa2a_error_t *)NULL)->text)]; /* not terminated */
 } cause_t;
 
 void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause)

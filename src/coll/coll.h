@@ -47,7 +47,7 @@ struct sa2a_coll {
     size_t n_streaming_out; /* edges that share the budget */
     size_t n_streaming_in;
 
-    sa2a_cache_t exchange_cache, outbox_cache, source_cache, batch_cache, census_cache;
+    sa2a_cache_t exchange_cache, outbox_cache, source_cache, batch_cache, cell_cache, census_cache;
     sa2a_peer_tables_t peer_tables;
 };
 

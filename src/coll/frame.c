@@ -1,11 +1,8 @@
 #include "coll/frame.h"
 
-/* Each header's place depends on the one before, so the processor cannot fetch ahead alone. */
-#define PREFETCH_DISTANCE (2 * SA2A_KIB)
-
 /* Inlined twice, so that the loop for a plain frame does nothing about attachments. */
-static inline __attribute__((always_inline)) bool
-read_chunks(sa2a_frame_reader_t *reader, bool attached, char *views, size_t n, size_t stride)
+static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool attached, char *views,
+                                           size_t n, size_t stride)
 {
     sa2a_frame_reader_t frame = *reader;
     const uint8_t *payloads = frame.attachment != NULL ? frame.attachment : frame.base;
@@ -15,7 +12,11 @@ read_chunks(sa2a_frame_reader_t *reader, bool attached, char *views, size_t n, s
         if (frame.len - frame.offset < SA2A_CHUNK_HEADER)
             return false;
         const uint8_t *at = frame.base + frame.offset;
-        __builtin_prefetch(frame.base + sa2a_min(frame.offset + PREFETCH_DISTANCE, frame.len - 1));
+        /* Each header's place depends on the last, so the processor cannot fetch ahead alone. */
+        if (frame.len - frame.offset > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE) {
+            __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
+            __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
+        }
         /* Volatile, so that the value checked is the value used. */
         uint64_t header = *(const volatile uint64_t *)(const void *)at;
         size_t len = header & SA2A_CHUNK_LEN_MAX;

@@ -8,10 +8,11 @@
 #ifndef SA2A_COLL_FRAME_H
 #define SA2A_COLL_FRAME_H
 
-#include "util/base.h"
+#include "util/system.h"
 
 #include <string.h>
 
+#define SA2A_PREFETCH_DISTANCE (2 * SA2A_KIB)
 #define SA2A_CHUNK_HEADER sizeof(uint64_t)
 #define SA2A_CHUNK_LEN_MAX ((UINT64_C(1) << SA2A_MAX_CHUNK_BITS) - 1)
 #define SA2A_CHUNK_ATTACHED (UINT64_C(1) << 63)
@@ -48,12 +49,16 @@ static inline bool sa2a_frame_fits(const sa2a_frame_t *frame, size_t meta_len, s
 static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, size_t meta_len,
                                         size_t alignment)
 {
+    /* The last reader of these lines still has them, and taking each back is a trip to its core. */
     uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
+    uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
+    sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE);
+    sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
     if (meta_len == sizeof(uint64_t)) /* the usual case is worth saving a call for */
         memcpy(place, meta, sizeof(uint64_t));
     else if (meta_len > 0)
         memcpy(place, meta, meta_len);
-    return frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
+    return payload;
 }
 
 /* Completes that chunk. `mark` is 0 or SA2A_CHUNK_ATTACHED. */

@@ -110,34 +110,53 @@ static sa2a_status_t admit_holding(sa2a_exchange_t *ex, uint64_t charge)
     return sa2a_exchange_check(ex);
 }
 
+/* A whole number of such chunks, so that the frame fills exactly. */
+static size_t packed_room(const sa2a_exchange_t *ex, size_t room)
+{
+    size_t wanted =
+        sa2a_budget_frame_bytes(ex->coll, sa2a_exchange_streams(ex), ex->outbox_map.count);
+    return room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
+                              : (wanted + room - 1) / room * room;
+}
+
+static sa2a_status_t admit(sa2a_outbox_t *outbox, uint64_t charge)
+{
+    sa2a_status_t status = sa2a_outbox_check(outbox);
+    if (status != SA2A_OK)
+        return status;
+    if (sa2a_exchange_streams(outbox->ex))
+        return sa2a_credit_admit(outbox, charge) ? SA2A_OK : SA2A_AGAIN;
+    return admit_holding(outbox->ex, charge);
+}
+
 sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame)
 {
-    sa2a_exchange_t *ex = outbox->ex;
-    sa2a_net_t *net = ex->coll->net;
-    bool streaming = sa2a_exchange_streams(ex);
-    if (packed) {
-        /* A whole number of such chunks, so that the frame fills exactly. */
-        size_t wanted = sa2a_budget_frame_bytes(ex->coll, streaming, ex->outbox_map.count);
-        room = room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
-                                  : (wanted + room - 1) / room * room;
+    sa2a_net_t *net = outbox->link->net;
+    bool tiny = frame->message == NULL && sa2a_outbox_starts_tiny(outbox, room);
+    if (tiny)
+        room = SA2A_INLINE_MAX;
+    else if (packed)
+        room = frame->used + packed_room(outbox->ex, room);
+
+    sa2a_block_t *block = NULL;
+    sa2a_status_t status = admit(outbox, sa2a_charge(room) + sa2a_charge(attachment_len));
+    if (status != SA2A_OK ||
+        (!tiny && (status = sa2a_pool_alloc(&net->pool, room, &block)) != SA2A_OK))
+        return status;
+    if (frame->message == NULL &&
+        (frame->message = sa2a_message_create(net, NULL, NULL, 0)) == NULL) {
+        sa2a_block_unref(block);
+        return SA2A_FAIL_NO_MEMORY("a frame");
     }
 
-    uint64_t charge = sa2a_charge(room) + sa2a_charge(attachment_len);
-    sa2a_status_t status = sa2a_outbox_check(outbox);
-    if (status == SA2A_OK && streaming)
-        status = sa2a_credit_admit(outbox, charge) ? SA2A_OK : SA2A_AGAIN;
-    else if (status == SA2A_OK)
-        status = admit_holding(ex, charge);
-    sa2a_block_t *block;
-    if (status != SA2A_OK || (status = sa2a_pool_alloc(&net->pool, room, &block)) != SA2A_OK)
-        return status;
-
-    sa2a_message_t *message = sa2a_message_create(net, block, block->data, 0);
-    if (message != NULL)
-        *frame = (sa2a_frame_t){.base = block->data, .room = room, .message = message};
-    sa2a_block_unref(block);
-    return message != NULL ? SA2A_OK : SA2A_FAIL_NO_MEMORY("a frame");
+    sa2a_message_t *message = frame->message;
+    message->block = block;
+    message->data = frame->base = tiny ? message->own_body : block->data;
+    frame->room = room;
+    if (frame->used > 0)
+        memcpy(frame->base, message->own_body, frame->used);
+    return SA2A_OK;
 }
 
 void sa2a_outbox_drop_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
@@ -178,6 +197,7 @@ static sa2a_message_t *seal(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
     message->len = frame->used;
     if (message->block != NULL)
         sa2a_pool_shrink(message->block, frame->used);
+    outbox->bulky = frame->used > SA2A_INLINE_MAX;
     outbox->next_ordinal += frame->count;
     outbox->link->counters.chunks_sent += frame->count;
     *frame = (sa2a_frame_t){.base = NULL};

@@ -20,6 +20,7 @@ struct sa2a_outbox {
     size_t n_writers;
     bool finished;
     bool acked;
+    bool bulky;      /* its last frame was too large to ride inside a record */
     uint64_t unsent; /* holding: its part of the collective's `holding` */
 
     /* Streaming. Each total only grows. */
@@ -32,7 +33,7 @@ struct sa2a_outbox {
     uint64_t refused_charge;
 
     /* The lock is taken alone or inside the engine's. Opening or publishing needs both. */
-    atomic_bool postbox_locked;
+    sa2a_lock_t postbox_lock;
     sa2a_frame_t postbox;
     sa2a_list_t postbox_node;
 };
@@ -45,8 +46,22 @@ void sa2a_outbox_free(sa2a_outbox_t *outbox);
 /* Returns SA2A_OK if chunks may still be inserted. */
 sa2a_status_t sa2a_outbox_check(const sa2a_outbox_t *outbox);
 
-/* Opens a frame of at least `room` bytes; with `packed`, one sized for many such chunks. It will
- * have an attachment of `attachment_len`. Can return SA2A_AGAIN, or fail the exchange. */
+/* A tiny frame is written straight into its message, and takes nothing from the pool. */
+static inline bool sa2a_frame_is_tiny(const sa2a_frame_t *frame)
+{
+    return frame->message != NULL && frame->message->block == NULL;
+}
+
+/* Whether the next frame starts tiny, given the room that its first chunk needs. */
+static inline bool sa2a_outbox_starts_tiny(const sa2a_outbox_t *outbox, size_t room)
+{
+    return room <= SA2A_INLINE_MAX && !outbox->bulky &&
+           outbox->ex->alignment <= _Alignof(max_align_t);
+}
+
+/* Makes `room` more bytes in `frame`, which is none or a tiny one that moves to the pool; with
+ * `packed`, enough for many such chunks. It will have an attachment of `attachment_len`. Can return
+ * SA2A_AGAIN, or fail the exchange. */
 sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame);
 
@@ -85,10 +100,6 @@ void sa2a_credit_withdraw(sa2a_outbox_t *outbox);
 
 /* postbox.c */
 
-/* Appends a chunk to the postbox if it fits there. Needs no lock. */
-bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
-                             const sa2a_segment_t *segments, size_t n_segments, size_t len);
-
 /* Takes the open frame, if any. */
 sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox);
 
@@ -112,6 +123,20 @@ static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size
             memcpy(payload + len, segments[i].data, segments[i].len);
     }
     sa2a_frame_commit(frame, meta_len, len, alignment, 0);
+}
+
+/* Appends a chunk to the postbox if it fits there. Needs no lock. */
+static inline bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
+                                           const sa2a_segment_t *segments, size_t n_segments,
+                                           size_t len)
+{
+    size_t alignment = outbox->ex->alignment;
+    sa2a_lock(&outbox->postbox_lock);
+    bool fits = sa2a_frame_fits(&outbox->postbox, meta_len, len, alignment);
+    if (fits)
+        sa2a_frame_append(&outbox->postbox, meta, meta_len, segments, n_segments, alignment);
+    sa2a_unlock(&outbox->postbox_lock);
+    return fits;
 }
 
 #endif

@@ -1,49 +1,16 @@
 /* The open frame that plain inserts share. Its lock is held for one small copy at most. */
 #include "coll/outbox.h"
 
-#include <sched.h>
-
-enum { SPINS_BEFORE_YIELDING = 64 };
-
-static void lock(sa2a_outbox_t *outbox)
-{
-    while (atomic_exchange_explicit(&outbox->postbox_locked, true, memory_order_acquire)) {
-        for (int spins = 0; atomic_load_explicit(&outbox->postbox_locked, memory_order_relaxed);) {
-            if (spins++ < SPINS_BEFORE_YIELDING)
-                sa2a_cpu_relax();
-            else
-                sched_yield();
-        }
-    }
-}
-
-static void unlock(sa2a_outbox_t *outbox)
-{
-    atomic_store_explicit(&outbox->postbox_locked, false, memory_order_release);
-}
-
-bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
-                             const sa2a_segment_t *segments, size_t n_segments, size_t len)
-{
-    size_t alignment = outbox->ex->alignment;
-    lock(outbox);
-    bool fits = sa2a_frame_fits(&outbox->postbox, meta_len, len, alignment);
-    if (fits)
-        sa2a_frame_append(&outbox->postbox, meta, meta_len, segments, n_segments, alignment);
-    unlock(outbox);
-    return fits;
-}
-
 sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox)
 {
     sa2a_frame_t frame = {.base = NULL};
     if (sa2a_list_empty(&outbox->postbox_node))
         return frame;
     sa2a_list_remove(&outbox->postbox_node);
-    lock(outbox);
+    sa2a_lock(&outbox->postbox_lock);
     frame = outbox->postbox;
     outbox->postbox = (sa2a_frame_t){.base = NULL};
-    unlock(outbox);
+    sa2a_unlock(&outbox->postbox_lock);
     return frame;
 }
 
@@ -62,9 +29,9 @@ void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
         sa2a_outbox_drop_frame(outbox, frame);
         return;
     }
-    lock(outbox);
+    sa2a_lock(&outbox->postbox_lock);
     outbox->postbox = *frame;
-    unlock(outbox);
+    sa2a_unlock(&outbox->postbox_lock);
     *frame = (sa2a_frame_t){.base = NULL};
     sa2a_list_append(&coll->open_postboxes, &outbox->postbox_node);
     sa2a_engine_schedule_idle(coll->net->engine, &coll->flush);

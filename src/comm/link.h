@@ -7,8 +7,6 @@
 #include "comm/transport.h"
 #include "util/table.h"
 
-#define SA2A_CONTROL_BODY_MAX ((size_t)256)
-
 /* A record and its body, on their way out. */
 typedef struct sa2a_message {
     sa2a_list_t node;
@@ -23,7 +21,7 @@ typedef struct sa2a_message {
     size_t offset; /* how much has gone to the transport */
     uint32_t token;
     unsigned refs;
-    uint8_t own_body[SA2A_CONTROL_BODY_MAX];
+    _Alignas(max_align_t) uint8_t own_body[SA2A_INLINE_MAX]; /* a place for one with no block */
 } sa2a_message_t;
 
 /* A queue of messages that keep their order. A link serves its flows in turn, a piece at a time,

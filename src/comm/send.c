@@ -105,7 +105,7 @@ void sa2a_flow_close(sa2a_flow_t *flow)
 void sa2a_send_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
                        sa2a_flow_t *tally)
 {
-    assert(len <= SA2A_CONTROL_BODY_MAX);
+    assert(len <= SA2A_INLINE_MAX);
     sa2a_message_t *message = sa2a_message_create(link->net, NULL, NULL, len);
     if (message == NULL) {
         sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",

@@ -13,13 +13,13 @@ void sa2a_drive_idle_tasks(sa2a_engine_t *engine);
 bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns);
 
 /* Lets other threads that want the lock have it. */
-void sa2a_drive_make_way(sa2a_engine_t *engine);
+static inline void sa2a_drive_make_way(sa2a_engine_t *engine)
+{
+    if (SA2A_UNLIKELY(sa2a_lock_is_wanted(&engine->lock)))
+        sa2a_lock_yield(&engine->lock);
+}
 
 /* Sleeps with no lock until there may be work, or until the deadline. Nobody else is asleep. */
 void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns);
-
-/* Waits on a condition variable of CLOCK_MONOTONIC. */
-void sa2a_cond_init(pthread_cond_t *cond);
-void sa2a_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline_ns);
 
 #endif

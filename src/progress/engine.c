@@ -2,13 +2,12 @@
 #include "progress/drive.h"
 #include "util/error.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
 /* Tasks queue more tasks. This many generations carry a loopback handshake and its data in one
  * pass, and still bound the time that a call takes. */
-enum { GENERATIONS = 16, LOCK_SPINS = 200 };
+enum { GENERATIONS = 16 };
 
 #define CHORES_INTERVAL_NS SA2A_NS_PER_MS
 
@@ -19,8 +18,6 @@ static void destroy(sa2a_engine_t *engine)
 {
     sa2a_close(&engine->epoll_fd);
     sa2a_close(&engine->wake_fd);
-    pthread_cond_destroy(&engine->news);
-    pthread_mutex_destroy(&engine->lock);
     free(engine);
 }
 
@@ -30,8 +27,6 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     if (engine == NULL)
         return SA2A_FAIL_NO_MEMORY("a progress engine");
     *engine = (sa2a_engine_t){.refs = 1, .spin_ns = spin_us * SA2A_NS_PER_US, .wake_fd = -1};
-    pthread_mutex_init(&engine->lock, NULL);
-    sa2a_cond_init(&engine->news);
     sa2a_list_init(&engine->tasks);
     sa2a_list_init(&engine->idle_tasks);
     sa2a_list_init(&engine->callbacks);
@@ -49,43 +44,6 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     return SA2A_OK;
 }
 
-static SA2A_NOINLINE void contend(sa2a_engine_t *engine)
-{
-    atomic_fetch_add_explicit(&engine->contenders, 1, memory_order_relaxed);
-    int spins = 0;
-    while (spins < LOCK_SPINS && pthread_mutex_trylock(&engine->lock) != 0) {
-        sa2a_cpu_relax();
-        spins++;
-    }
-    if (spins == LOCK_SPINS)
-        pthread_mutex_lock(&engine->lock);
-    atomic_fetch_sub_explicit(&engine->contenders, 1, memory_order_relaxed);
-}
-
-void sa2a_engine_enter(sa2a_engine_t *engine)
-{
-    if (SA2A_UNLIKELY(pthread_mutex_trylock(&engine->lock) != 0))
-        contend(engine);
-}
-
-void sa2a_drive_make_way(sa2a_engine_t *engine)
-{
-    if (atomic_load_explicit(&engine->contenders, memory_order_relaxed) == 0)
-        return;
-
-    /* The mutex is not fair: taking it straight back would starve a thread that sleeps on it. */
-    pthread_mutex_unlock(&engine->lock);
-    for (int spins = 0; spins < LOCK_SPINS; spins++) {
-        if (atomic_load_explicit(&engine->contenders, memory_order_relaxed) == 0)
-            break;
-        if (spins < LOCK_SPINS / 4)
-            sa2a_cpu_relax();
-        else
-            sched_yield();
-    }
-    sa2a_engine_enter(engine);
-}
-
 /* Runs the tasks that are in `queue` now. */
 static bool run_generation(sa2a_list_t *queue)
 {
@@ -98,14 +56,21 @@ static bool run_generation(sa2a_list_t *queue)
     return true;
 }
 
-static bool run_tasks(sa2a_engine_t *engine)
+static SA2A_NOINLINE void run_generations(sa2a_engine_t *engine)
 {
     int generations = 0;
     while (generations < GENERATIONS && run_generation(&engine->tasks))
         generations++;
     if (generations == GENERATIONS)
         sa2a_engine_rouse(engine);
-    return generations > 0;
+}
+
+static bool run_tasks(sa2a_engine_t *engine)
+{
+    if (sa2a_list_empty(&engine->tasks))
+        return false;
+    run_generations(engine);
+    return true;
 }
 
 static void announce(sa2a_engine_t *engine)
@@ -114,7 +79,7 @@ static void announce(sa2a_engine_t *engine)
         return;
     engine->has_news = false;
     if (engine->n_followers > 0)
-        pthread_cond_broadcast(&engine->news);
+        sa2a_cond_broadcast(&engine->news);
     if (engine->sleeper == SA2A_WAITER)
         sa2a_engine_rouse(engine);
 }
@@ -139,10 +104,10 @@ void sa2a_engine_pause(sa2a_engine_t *engine)
     announce(engine);
     if (!sa2a_list_empty(&engine->callbacks))
         sa2a_engine_rouse(engine);
-    pthread_mutex_unlock(&engine->lock);
+    sa2a_unlock(&engine->lock);
 }
 
-void sa2a_engine_leave(sa2a_engine_t *engine)
+void sa2a_engine_leave_slowly(sa2a_engine_t *engine)
 {
     sa2a_engine_settle(engine);
     if (engine->polled_by_user && !engine->armed &&
@@ -150,7 +115,7 @@ void sa2a_engine_leave(sa2a_engine_t *engine)
         sa2a_engine_rouse(engine);
 
     bool unused = engine->refs == 0;
-    pthread_mutex_unlock(&engine->lock);
+    sa2a_unlock(&engine->lock);
     if (unused)
         destroy(engine);
 }
@@ -160,7 +125,7 @@ const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine)
     const sa2a_engine_t *outer = calling_back;
     calling_back = engine;
     engine->refs++;
-    pthread_mutex_unlock(&engine->lock);
+    sa2a_unlock(&engine->lock);
     return outer;
 }
 

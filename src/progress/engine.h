@@ -9,11 +9,9 @@
 #define SA2A_PROGRESS_ENGINE_H
 
 #include "util/list.h"
+#include "util/lock.h"
 #include "util/log.h"
 #include "util/system.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
 
 /* Work that runs once each time it is queued. */
 typedef struct sa2a_task {
@@ -43,8 +41,7 @@ typedef struct sa2a_timer {
 typedef enum sa2a_role { SA2A_NOBODY, SA2A_WAITER, SA2A_THREAD } sa2a_role_t;
 
 typedef struct sa2a_engine {
-    pthread_mutex_t lock;
-    atomic_uint contenders; /* threads that want the lock; a spinning driver makes way */
+    sa2a_lock_t lock;
     size_t refs;
     size_t n_open; /* communicators; the thread stops with the last */
 
@@ -67,8 +64,9 @@ typedef struct sa2a_engine {
     atomic_bool waiter_drives;
     atomic_uint user_passes;
     bool has_news;
+    unsigned n_waits;
     unsigned n_followers;
-    pthread_cond_t news;
+    sa2a_cond_t news;
 
     struct sa2a_thread *thread;
 } sa2a_engine_t;
@@ -77,11 +75,23 @@ typedef struct sa2a_engine {
 sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p);
 
 /* Takes the lock. */
-void sa2a_engine_enter(sa2a_engine_t *engine);
+static inline void sa2a_engine_enter(sa2a_engine_t *engine)
+{
+    sa2a_lock(&engine->lock);
+}
+
+void sa2a_engine_leave_slowly(sa2a_engine_t *engine);
 
 /* Runs what was queued, wakes whom that concerns, and drops the lock. Frees the engine if its
  * last reference has gone. */
-void sa2a_engine_leave(sa2a_engine_t *engine);
+static inline void sa2a_engine_leave(sa2a_engine_t *engine)
+{
+    if (sa2a_list_empty(&engine->tasks) && sa2a_list_empty(&engine->callbacks) &&
+        !engine->has_news && !engine->polled_by_user && engine->refs > 0)
+        sa2a_unlock(&engine->lock);
+    else
+        sa2a_engine_leave_slowly(engine);
+}
 
 /* Drops the lock in the middle of a call, running no callback. The call enters again later. */
 void sa2a_engine_pause(sa2a_engine_t *engine);
@@ -131,7 +141,8 @@ void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
 /* Says that something a waiter may be waiting for has happened. */
 static inline void sa2a_engine_notify(sa2a_engine_t *engine)
 {
-    engine->has_news = true;
+    /* Any other waiter looks for itself when it next has the lock. */
+    engine->has_news |= engine->n_followers > 0 || engine->sleeper != SA2A_NOBODY;
 }
 
 /* Ends any sleep, because there is work that the pollers were not armed for. */
@@ -143,9 +154,15 @@ bool sa2a_engine_poll(sa2a_engine_t *engine);
 /* One pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
 void sa2a_engine_assist(sa2a_engine_t *engine);
 
+bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
+
 /* Makes progress until `done`, which it returns, or the timeout. Inside a callback every timeout
  * is 0. The lock is dropped and retaken on the way. */
-bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
+static inline bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
+                                    void *arg)
+{
+    return done(arg) || sa2a_engine_await(engine, timeout_ms, done, arg);
+}
 
 /* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass. */
 sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p);

@@ -8,29 +8,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-static struct timespec to_timespec(uint64_t ns)
-{
-    return (struct timespec){(time_t)(ns / SA2A_NS_PER_S), (long)(ns % SA2A_NS_PER_S)};
-}
-
-void sa2a_cond_init(pthread_cond_t *cond)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(cond, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
-void sa2a_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline_ns)
-{
-    struct timespec deadline = to_timespec(deadline_ns);
-    if (deadline_ns == SA2A_NEVER)
-        pthread_cond_wait(cond, mutex);
-    else
-        pthread_cond_timedwait(cond, mutex, &deadline);
-}
-
 static void disarm(sa2a_engine_t *engine)
 {
     if (!engine->armed)
@@ -84,9 +61,9 @@ void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline
         deadline_ns = sa2a_min(deadline_ns, timer->due_ns);
 
     struct pollfd fds[] = {{engine->epoll_fd, POLLIN, 0}, {engine->wake_fd, POLLIN, 0}};
-    struct timespec timeout = to_timespec(sa2a_excess(deadline_ns, sa2a_now_ns()));
+    struct timespec timeout = sa2a_timespec(sa2a_excess(deadline_ns, sa2a_now_ns()));
     engine->sleeper = role;
-    pthread_mutex_unlock(&engine->lock);
+    sa2a_unlock(&engine->lock);
     ppoll(fds, SA2A_COUNT_OF(fds), deadline_ns == SA2A_NEVER ? NULL : &timeout, NULL);
     sa2a_engine_enter(engine);
     engine->sleeper = SA2A_NOBODY;

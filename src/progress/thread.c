@@ -23,27 +23,27 @@ typedef struct sa2a_thread {
     bool parked; /* guarded by the engine's lock */
 
     /* It naps on a lock of its own, so as not to disturb the user who holds the engine's. */
-    pthread_mutex_t nap_lock;
-    pthread_cond_t nap_over;
+    sa2a_lock_t nap_lock;
+    sa2a_cond_t nap_over;
     bool nudged;
     atomic_bool stopping;
 } thread_t;
 
 static void nap(thread_t *thread, uint64_t deadline_ns)
 {
-    pthread_mutex_lock(&thread->nap_lock);
+    sa2a_lock(&thread->nap_lock);
     while (!thread->nudged && sa2a_now_ns() < deadline_ns)
         sa2a_cond_wait(&thread->nap_over, &thread->nap_lock, deadline_ns);
     thread->nudged = false;
-    pthread_mutex_unlock(&thread->nap_lock);
+    sa2a_unlock(&thread->nap_lock);
 }
 
 static void nudge(thread_t *thread)
 {
-    pthread_mutex_lock(&thread->nap_lock);
+    sa2a_lock(&thread->nap_lock);
     thread->nudged = true;
-    pthread_cond_signal(&thread->nap_over);
-    pthread_mutex_unlock(&thread->nap_lock);
+    sa2a_cond_broadcast(&thread->nap_over);
+    sa2a_unlock(&thread->nap_lock);
 }
 
 /* Whether a user has made a pass since the last look. */
@@ -118,13 +118,6 @@ static void *thread_main(void *arg)
     return NULL;
 }
 
-static void free_thread(thread_t *thread)
-{
-    pthread_cond_destroy(&thread->nap_over);
-    pthread_mutex_destroy(&thread->nap_lock);
-    free(thread);
-}
-
 sa2a_status_t sa2a_thread_start_sentinel(sa2a_engine_t *engine, uint64_t interval_ns,
                                          const sa2a_log_t *log)
 {
@@ -134,15 +127,13 @@ sa2a_status_t sa2a_thread_start_sentinel(sa2a_engine_t *engine, uint64_t interva
     if (thread == NULL)
         return SA2A_FAIL_NO_MEMORY("the progress thread");
     *thread = (thread_t){.engine = engine, .sentinel_ns = interval_ns};
-    pthread_mutex_init(&thread->nap_lock, NULL);
-    sa2a_cond_init(&thread->nap_over);
 
     sigset_t signals;
     sa2a_signals_block(&signals);
     int failure = pthread_create(&thread->handle, NULL, thread_main, thread);
     sa2a_signals_restore(&signals);
     if (failure != 0) {
-        free_thread(thread);
+        free(thread);
         errno = failure;
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot start the progress thread");
     }
@@ -175,8 +166,8 @@ void sa2a_thread_stop(sa2a_engine_t *engine)
     sa2a_engine_rouse(engine);
     nudge(thread);
 
-    pthread_mutex_unlock(&engine->lock);
+    sa2a_unlock(&engine->lock);
     pthread_join(thread->handle, NULL);
     sa2a_engine_enter(engine);
-    free_thread(thread);
+    free(thread);
 }

@@ -8,7 +8,7 @@
  * that ranks that share one do not wait out each other's time slices. */
 #define QUIET_SPIN_NS (20 * SA2A_NS_PER_US)
 
-enum { PASSES_PER_CLOCK_READING = 16 };
+enum { PASSES_PER_CLOCK_READING = 16, WAITS_PER_CLOCK_READING = 8 };
 
 typedef struct goal {
     bool (*done)(void *arg);
@@ -16,8 +16,7 @@ typedef struct goal {
     uint64_t deadline_ns;
 } goal_t;
 
-/* Returns the time. */
-static uint64_t user_pass(sa2a_engine_t *engine)
+static void user_pass(sa2a_engine_t *engine)
 {
     /* The progress thread runs callbacks, and must not stand back for itself. */
     if (!sa2a_in_callback()) {
@@ -25,6 +24,11 @@ static uint64_t user_pass(sa2a_engine_t *engine)
         atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
     }
     sa2a_drive_pass(engine);
+}
+
+/* Returns the time. */
+static uint64_t do_due_chores(sa2a_engine_t *engine)
+{
     uint64_t now_ns = sa2a_engine_now(engine);
     if (now_ns >= engine->chores_due_ns)
         sa2a_drive_chores(engine, now_ns);
@@ -34,6 +38,7 @@ static uint64_t user_pass(sa2a_engine_t *engine)
 void sa2a_engine_assist(sa2a_engine_t *engine)
 {
     user_pass(engine);
+    do_due_chores(engine);
 }
 
 static void follow(sa2a_engine_t *engine, uint64_t deadline_ns)
@@ -60,7 +65,7 @@ static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
 static void rest(sa2a_engine_t *engine, uint64_t idle_ns, uint64_t deadline_ns)
 {
     if (idle_ns < engine->spin_ns) {
-        pthread_mutex_unlock(&engine->lock);
+        sa2a_unlock(&engine->lock);
         sched_yield();
         sa2a_engine_enter(engine);
     } else if (engine->sleeper == SA2A_NOBODY) {
@@ -101,17 +106,20 @@ static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
 
     /* Someone else must drive now: a follower, or in a while the progress thread. */
     if (engine->n_followers > 0)
-        pthread_cond_broadcast(&engine->news);
+        sa2a_cond_broadcast(&engine->news);
     sa2a_thread_resume(engine);
     return reached;
 }
 
-bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg)
+bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg)
 {
-    if (done(arg))
-        return true;
     sa2a_drive_idle_tasks(engine);
-    uint64_t now_ns = user_pass(engine);
+    user_pass(engine);
+
+    /* A wait that one pass ends seldom reads the clock, but must now and then, for the chores. */
+    if (++engine->n_waits % WAITS_PER_CLOCK_READING != 0 && done(arg))
+        return true;
+    uint64_t now_ns = do_due_chores(engine);
     if (sa2a_in_callback())
         timeout_ms = 0;
 

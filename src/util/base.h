@@ -15,6 +15,7 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define SA2A_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define SA2A_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+#define SA2A_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SA2A_NOINLINE __attribute__((noinline))
 
 #define SA2A_KIB ((size_t)1 << 10)

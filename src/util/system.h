@@ -5,6 +5,7 @@
 #include "util/base.h"
 
 #include <signal.h>
+#include <time.h>
 
 #define SA2A_NS_PER_US UINT64_C(1000)
 #define SA2A_NS_PER_MS UINT64_C(1000000)
@@ -13,6 +14,11 @@
 
 /* CLOCK_MONOTONIC. */
 uint64_t sa2a_now_ns(void);
+
+static inline struct timespec sa2a_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / SA2A_NS_PER_S), (long)(ns % SA2A_NS_PER_S)};
+}
 
 /* Closes `*fd` unless it is -1, and leaves it so. */
 void sa2a_close(int *fd);
@@ -28,6 +34,17 @@ sa2a_status_t sa2a_random(void *bytes, size_t len);
 /* Threads started between these two calls never receive the host's signals. */
 void sa2a_signals_block(sigset_t *saved);
 void sa2a_signals_restore(const sigset_t *saved);
+
+/* Asks for a cache line that is about to be written. Any address will do. */
+static inline void sa2a_prefetch_for_write(uintptr_t address)
+{
+#if defined(__x86_64__)
+    /* The builtin would fetch it for reading unless the whole build assumed this instruction. */
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch((const void *)address, 1);
+#endif
+}
 
 static inline void sa2a_cpu_relax(void)
 {
