@@ -126,6 +126,14 @@ void faults_strike(node_t *node)
     }
 }
 
+/* It can cost a link, and then each end of that link blames the other. */
+static void excuse_starvation(node_t *node)
+{
+    node->starved = true;
+    oracle_excuse_node(node, SA2A_ERR_NO_MEMORY, ALL_RANKS);
+    oracle_excuse_node(node, SA2A_ERR_PEER, ALL_RANKS);
+}
+
 bool faults_refuse_allocation(void)
 {
     node_t *node = world.running;
@@ -136,10 +144,11 @@ bool faults_refuse_allocation(void)
     TRACE("an allocation fails");
     report_count(TALLY_ALLOCATIONS_FAILED);
     famine->failures_left--;
-    node->starved = true;
 
-    /* It can cost a link, and then each end of that link blames the other. */
-    oracle_excuse_node(node, SA2A_ERR_NO_MEMORY, ALL_RANKS);
-    oracle_excuse_node(node, SA2A_ERR_PEER, ALL_RANKS);
+    /* In a loopback group, a node's call allocates for the others too. */
+    for (int i = 0; i < world.n_nodes; i++) {
+        if (world.loopback || i == node->index)
+            excuse_starvation(&world.nodes[i]);
+    }
     return true;
 }

@@ -3,14 +3,11 @@
 #include "api/handles.h"
 #include "draw.h"
 #include "faults.h"
-#include "heap.h"
 #include "oracle.h"
 #include "part.h"
 #include "reader.h"
 #include "report.h"
 #include "station.h"
-
-#include <inttypes.h>
 
 /* A user may go this long with no progress pass, which is far inside the heartbeat's deadline. */
 #define INATTENTION_NS (2 * SA2A_NS_PER_MS)
@@ -20,52 +17,6 @@
 
 /* The first idle step can itself have stirred something up; a second has seen that too. */
 enum { IDLE_STEPS_BEFORE_SLEEP = 2 };
-
-static void log_line(void *arg, sa2a_log_level_t level, const char *line)
-{
-    (void)arg;
-    (void)level;
-    report_line("  log: %s", line);
-}
-
-static sa2a_config_t config_for(const node_t *node)
-{
-    return (sa2a_config_t){.params = {.rank = node->rank,
-                                      .n_ranks = world.n_ranks,
-                                      .share = node->shares ? SA2A_ON : SA2A_OFF,
-                                      .peer_timeout_ms = world.peer_timeout_ms,
-                                      .memory_limit = node->memory_limit},
-                           .log = {report_tracing ? log_line : NULL, NULL, SA2A_LOG_DEBUG}};
-}
-
-void node_start(node_t *node)
-{
-    TRACE("rank %d starts on host %" PRIu64 " with a limit of %" PRIu64, node->rank, node->host,
-          node->memory_limit);
-    sa2a_config_t config = config_for(node);
-    sa2a_engine_t *engine;
-    oracle_check_call(node, sa2a_engine_create(1, &engine));
-    engine->virtual_now_ns = &world.now_ns;
-    sa2a_engine_enter(engine);
-    oracle_check_call(node, sa2a_comm_new(engine, &config, false, &node->comm));
-    station_open(node, &node->comm->net);
-    engine->refs--;
-    sa2a_engine_leave(engine);
-
-    /* Peers may set the address after its owner has gone. */
-    const void *address;
-    oracle_check_call(node, sa2a_comm_address(node->comm, &address, &node->address_len));
-    node->address = memcpy(heap_scratch(node->address_len), address, node->address_len);
-    node->strangers = (ALL_RANKS >> (MAX_RANKS - world.n_ranks)) & ~RANK_BIT(node->rank);
-    node->introduction_ns += world.now_ns;
-    node->wake_ns = world.now_ns;
-    node->state = NODE_OPEN;
-    if (node == world.replacement) {
-        node->knows_replacement = true;
-        oracle_excuse_node(world.victim, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
-        node_discard(node, 0, LATE_LANE - 1);
-    }
-}
 
 static sa2a_status_t set_peer(const node_t *node, const node_t *peer)
 {
@@ -242,13 +193,26 @@ static void work(node_t *node)
         node->idle_steps = 0;
 }
 
+/* When the library next has a task, an event or a timer to attend to. */
+static uint64_t next_work(const node_t *node)
+{
+    const sa2a_engine_t *engine = node->comm->engine;
+    if (!sa2a_list_empty(&engine->tasks) || !sa2a_list_empty(&engine->idle_tasks) ||
+        !sa2a_list_empty(&engine->callbacks))
+        return world.now_ns;
+    uint64_t next_ns = world.loopback ? SA2A_NEVER : station_next_event(node);
+    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
+        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->chores_due_ns));
+    return next_ns;
+}
+
 static void plan_next_step(node_t *node)
 {
     node->wake_ns = world.now_ns + 1 + draw(node->pace_ns);
     node->asleep = node->idle_steps > IDLE_STEPS_BEFORE_SLEEP;
     if (!node->asleep)
         return;
-    uint64_t next_ns = station_next_work(node);
+    uint64_t next_ns = next_work(node);
     if (node->state == NODE_OPEN && node->strangers != 0)
         next_ns = sa2a_min(next_ns, node->introduction_ns);
     node->wake_ns = sa2a_max(node->wake_ns, next_ns);
@@ -273,4 +237,8 @@ void node_step(node_t *node)
         oracle_check_budget(node);
         plan_next_step(node);
     }
+
+    /* In a loopback group, one rank's call does the work of all. */
+    if (world.loopback && (node->idle_steps == 0 || world.advanced_ns == world.now_ns))
+        world_wake_all();
 }

@@ -1,10 +1,8 @@
-/* A node's life, from creating its communicator to closing it or dying. */
+/* A node's life, once it has a communicator: meeting peers, working, closing or dying. */
 #ifndef SIM_NODE_H
 #define SIM_NODE_H
 
 #include "world.h"
-
-void node_start(node_t *node);
 
 /* Makes a few calls, checks the budget, and sets the time of the next step. */
 void node_step(node_t *node);

@@ -221,11 +221,9 @@ void part_forgo(part_t *part)
     oracle_excuse_round(part->round, SA2A_ERR_CANCELLED, RANK_BIT(part->node->rank));
 
     /* A discard tells the sources. Only the application can tell the declared destinations. */
-    for (size_t i = 0; i < part->n_out && (part->flags & SA2A_DISCOVER) == 0; i++) {
-        part_t *orphan = part->out[i]->to;
-        orphan->orphaned = true;
-        orphan->node->wake_ns = sa2a_min(orphan->node->wake_ns, world.now_ns);
-    }
+    for (size_t i = 0; i < part->n_out && (part->flags & SA2A_DISCOVER) == 0; i++)
+        part->out[i]->to->orphaned = true;
+    world_wake_all();
 }
 
 void part_wind_up(part_t *part)

@@ -72,6 +72,10 @@ static void draw_nodes(bool calm)
         node->host = n_hosts == 0 || one_in(16) ? 0 : 1 + draw(n_hosts);
         node->memory_limit = one_in(limit_odds) ? DRAW_FROM(limits_kib) * SA2A_KIB : 0;
         node->shares = !one_in(8);
+        if (world.loopback) {
+            node->host = 1;
+            node->memory_limit = world.nodes[0].memory_limit;
+        }
         sa2a_list_init(&node->kept);
         draw_habits(node, calm);
     }
@@ -198,7 +202,8 @@ void scenario_draw(void)
 {
     bool calm = one_in(4);
     world.n_ranks = draw_size();
-    world.n_nodes = world.n_ranks + (!calm && world.n_ranks > 1 && one_in(6));
+    world.loopback = one_in(8);
+    world.n_nodes = world.n_ranks + (!calm && !world.loopback && world.n_ranks > 1 && one_in(6));
 
     /* The thread that answers heartbeats for a computing rank is not simulated. */
     world.peer_timeout_ms = calm ? 4000 : 400;

@@ -92,19 +92,10 @@ void station_post(node_t *node, uint64_t due_ns, void (*happen)(void *arg), void
         node->wake_ns = sa2a_min(node->wake_ns, due_ns);
 }
 
-uint64_t station_next_work(const node_t *node)
+uint64_t station_next_event(const node_t *node)
 {
-    const station_t *station = node->station;
-    const sa2a_engine_t *engine = station->wide.net->engine;
-    if (!sa2a_list_empty(&engine->tasks) || !sa2a_list_empty(&engine->idle_tasks) ||
-        !sa2a_list_empty(&engine->callbacks))
-        return world.now_ns;
-
-    const event_t *event = SA2A_LIST_FIRST(&station->events, event_t, node);
-    uint64_t next_ns = event != NULL ? event->due_ns : SA2A_NEVER;
-    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
-        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->chores_due_ns));
-    return next_ns;
+    const event_t *event = SA2A_LIST_FIRST(&node->station->events, event_t, node);
+    return event != NULL ? event->due_ns : SA2A_NEVER;
 }
 
 void station_trace(const char *verb, const node_t *peer, const uint8_t *head)

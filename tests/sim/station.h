@@ -45,8 +45,8 @@ void station_post(node_t *node, uint64_t due_ns, void (*happen)(void *arg), void
 /* The same, but it does not end a sleep. */
 void station_post_quietly(node_t *node, uint64_t due_ns, void (*happen)(void *arg), void *arg);
 
-/* When the node next has an event, a timer or a task to attend to. */
-uint64_t station_next_work(const node_t *node);
+/* When its first event is due, or SA2A_NEVER. */
+uint64_t station_next_event(const node_t *node);
 
 /* Shows a packet's record in a replay. */
 void station_trace(const char *verb, const node_t *peer, const uint8_t *head);

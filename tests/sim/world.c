@@ -3,6 +3,7 @@
 
 #include "draw.h"
 #include "heap.h"
+#include "launch.h"
 #include "node.h"
 #include "oracle.h"
 #include "reader.h"
@@ -45,11 +46,14 @@ static bool replacement_is_due(void)
     return true;
 }
 
-static void start_replacement(void)
+void world_wake_all(void)
 {
-    node_start(world.replacement);
-    for (node_t *node = world.nodes; node < world.replacement; node++)
-        node->wake_ns = sa2a_min(node->wake_ns, world.now_ns);
+    for (node_t *node = world.nodes; node < world.nodes + world.n_nodes; node++) {
+        if (node->asleep) {
+            node->wake_ns = sa2a_min(node->wake_ns, world.now_ns + node->pace_ns);
+            node->idle_steps = 0;
+        }
+    }
 }
 
 void world_run(uint64_t seed)
@@ -58,8 +62,7 @@ void world_run(uint64_t seed)
     draw_restart(seed);
     world = (world_t){.n_ranks = 0};
     scenario_draw();
-    for (int rank = 0; rank < world.n_ranks; rank++)
-        node_start(&world.nodes[rank]);
+    launch_job();
 
     uint64_t patience_ns = PATIENCE * SA2A_NS_PER_MS * world.peer_timeout_ms;
     uint64_t n_steps = 0;
@@ -70,8 +73,10 @@ void world_run(uint64_t seed)
         world.running = node;
         node_step(node);
         world.running = NULL;
-        if (replacement_is_due())
-            start_replacement();
+        if (replacement_is_due()) {
+            launch_node(world.replacement);
+            world_wake_all();
+        }
     }
 
     for (node_t *node = world.nodes; node < world.nodes + world.n_nodes; node++)

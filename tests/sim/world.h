@@ -121,6 +121,7 @@ typedef struct world {
     uint64_t first_op_id;
     size_t largest_chunk;
 
+    bool loopback; /* the nodes are a loopback group, and need no network */
     uint32_t peer_timeout_ms;
     uint64_t latency_ns;
     size_t ring_slots;
@@ -146,5 +147,8 @@ static inline void world_advance(void)
 {
     world.advanced_ns = world.now_ns;
 }
+
+/* Ends every sleep, for news that comes by no transport. */
+void world_wake_all(void);
 
 #endif
