@@ -28,11 +28,18 @@ void sa2a_local_report_gone(sa2a_link_t *link)
     sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection", link->peer);
 }
 
+void sa2a_local_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch)
+{
+    if (watch->fd < 0)
+        return;
+    sa2a_engine_unwatch(engine, watch);
+    sa2a_socket_end(watch->fd);
+    sa2a_close(&watch->fd);
+}
+
 static void hang_up(sa2a_inlet_t *inlet)
 {
-    if (inlet->watch.fd >= 0)
-        sa2a_engine_unwatch(inlet->door->net->engine, &inlet->watch);
-    sa2a_close(&inlet->watch.fd);
+    sa2a_local_hang_up(inlet->door->net->engine, &inlet->watch);
 }
 
 void sa2a_inlet_close(sa2a_inlet_t *inlet)
@@ -227,13 +234,14 @@ sa2a_status_t sa2a_door_open(sa2a_door_t *door, sa2a_net_t *net)
 
 void sa2a_door_close(sa2a_door_t *door)
 {
+    /* First, so that nobody can call after the last caller has been answered. */
+    sa2a_socket_end(door->listener.fd);
     listener_ready(&door->listener);
     SA2A_LIST_FOREACH (sa2a_inlet_t, inlet, &door->visitors, node) {
         say_closed(inlet);
         sa2a_inlet_close(inlet);
     }
-    sa2a_engine_unwatch(door->net->engine, &door->listener);
-    sa2a_close(&door->listener.fd);
+    sa2a_local_hang_up(door->net->engine, &door->listener);
     sa2a_close(&door->spare_fd);
 }
 

@@ -42,6 +42,9 @@ int sa2a_inlet_take_slab(sa2a_inlet_t *inlet, uint32_t id);
 
 void sa2a_inlet_close(sa2a_inlet_t *inlet);
 
+/* Stops watching a descriptor and closes it, unless it is -1. A socket is ended first. */
+void sa2a_local_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch);
+
 /* Reports that the other end of a socket has gone. */
 void sa2a_local_report_gone(sa2a_link_t *link);
 

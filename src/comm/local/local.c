@@ -17,6 +17,7 @@ typedef struct local {
 typedef struct outlet {
     sa2a_local_conn_t base;
     sa2a_watch_t watch;
+    sa2a_watch_t process; /* the peer's, since a child of it can keep the socket open */
     bool welcomed;
     sa2a_ring_t ring;
     sa2a_list_t written_node;
@@ -33,11 +34,32 @@ static outlet_t *outlet_of(sa2a_conn_t *conn)
     return SA2A_CONTAINER_OF(conn, outlet_t, base.conn);
 }
 
+static sa2a_engine_t *engine_of(const outlet_t *outlet)
+{
+    return outlet->base.conn.port->net->engine;
+}
+
 static void hang_up(outlet_t *outlet)
 {
+    sa2a_local_hang_up(engine_of(outlet), &outlet->watch);
+}
+
+/* The socket then gives the peer's last notes, and its end, as if no child held it. */
+static void process_ended(sa2a_watch_t *watch)
+{
+    outlet_t *outlet = SA2A_CONTAINER_OF(watch, outlet_t, process);
+    sa2a_local_hang_up(engine_of(outlet), watch);
     if (outlet->watch.fd >= 0)
-        sa2a_engine_unwatch(outlet->base.conn.port->net->engine, &outlet->watch);
-    sa2a_close(&outlet->watch.fd);
+        sa2a_socket_end(outlet->watch.fd);
+}
+
+static void watch_process(outlet_t *outlet)
+{
+    sa2a_status_t status = sa2a_socket_process(outlet->watch.fd, &outlet->process.fd);
+    if (status == SA2A_ERR_PEER)
+        process_ended(&outlet->process);
+    else if (status == SA2A_OK && sa2a_engine_watch(engine_of(outlet), &outlet->process) != SA2A_OK)
+        sa2a_close(&outlet->process.fd);
 }
 
 static void take_answer(outlet_t *outlet, const sa2a_note_t *note, int ring_fd)
@@ -95,6 +117,7 @@ static sa2a_status_t dial(outlet_t *outlet, const sa2a_address_t *address)
     status = sa2a_engine_watch(net->engine, &outlet->watch);
     if (status != SA2A_OK)
         return status;
+    watch_process(outlet);
 
     /* If the listener has hung up already, its reason is waiting to be read. */
     sa2a_note_t knock = {.kind = SA2A_NOTE_KNOCK,
@@ -112,6 +135,7 @@ static void local_disconnect(sa2a_conn_t *conn)
     if (outlet->base.inlet != NULL)
         sa2a_inlet_close(outlet->base.inlet);
     hang_up(outlet);
+    sa2a_local_hang_up(engine_of(outlet), &outlet->process);
     sa2a_list_remove(&outlet->written_node);
     sa2a_list_remove(&outlet->full_node);
     sa2a_ring_unmap(&outlet->ring);
@@ -124,7 +148,8 @@ static sa2a_status_t local_connect(sa2a_port_t *port, sa2a_link_t *link,
     outlet_t *outlet = malloc(sizeof(*outlet));
     if (outlet == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    *outlet = (outlet_t){.base = {{port, link}}, .watch = {-1, outlet_ready}};
+    *outlet = (outlet_t){
+        .base = {{port, link}}, .watch = {-1, outlet_ready}, .process = {-1, process_ended}};
     sa2a_list_init(&outlet->written_node);
     sa2a_list_init(&outlet->full_node);
 

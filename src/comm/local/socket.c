@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -66,11 +67,33 @@ int sa2a_socket_accept(int listener)
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
+static bool identify(int fd, struct ucred *peer)
+{
+    socklen_t len = sizeof(*peer);
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &len) == 0;
+}
+
 bool sa2a_socket_same_user(int fd)
 {
     struct ucred peer;
-    socklen_t len = sizeof(peer);
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
+    return identify(fd, &peer) && peer.uid == geteuid();
+}
+
+sa2a_status_t sa2a_socket_process(int fd, int *process_fd_p)
+{
+    /* A process in another PID namespace shows as 0. */
+    struct ucred peer;
+    if (!identify(fd, &peer) || peer.pid == 0)
+        return SA2A_ERR_UNSUPPORTED;
+    *process_fd_p = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    if (*process_fd_p >= 0)
+        return SA2A_OK;
+    return errno == ESRCH ? SA2A_ERR_PEER : SA2A_ERR_UNSUPPORTED;
+}
+
+void sa2a_socket_end(int fd)
+{
+    shutdown(fd, SHUT_RDWR);
 }
 
 /* A sandbox that denied one of these calls later would make this rank look dead, or mute. */

@@ -36,6 +36,14 @@ int sa2a_socket_accept(int listener);
 
 bool sa2a_socket_same_user(int fd);
 
+/* Gives a descriptor that becomes readable when the process at the other end of `fd` has ended.
+ * SA2A_ERR_PEER: it already has. SA2A_ERR_UNSUPPORTED: the kernel cannot say. */
+sa2a_status_t sa2a_socket_process(int fd, int *process_fd_p);
+
+/* Ends a connection, or listening, even where a forked child holds a copy of the descriptor. What
+ * was sent can still be read. */
+void sa2a_socket_end(int fd);
+
 /* `passed_fd` may be -1. */
 sa2a_status_t sa2a_socket_send(int fd, const sa2a_note_t *note, int passed_fd);
 
