@@ -214,6 +214,15 @@ static void listener_ready(sa2a_watch_t *watch)
         if (fd >= 0)
             receive_visitor(door, fd);
     } while (fd >= 0);
+
+    /* Callers that can never be accepted would wait for ever, and keep this rank from sleeping. */
+    if (errno != EAGAIN && errno != ENOMEM && errno != ECONNABORTED && !door->net->closing) {
+        sa2a_error_raise_errno(SA2A_ERR_SYSTEM, errno, "accept4");
+        sa2a_log(&door->net->config.log, SA2A_LOG_ERROR,
+                 "ranks that have yet to connect will take rank %d for failed: %s", door->net->rank,
+                 sa2a_last_error()->text);
+        sa2a_local_hang_up(door->net->engine, watch);
+    }
     keep_spare_fd(door);
 }
 
