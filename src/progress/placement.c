@@ -2,8 +2,10 @@
 
 #ifdef SA2A_HAVE_HWLOC
 
+#include <errno.h>
 #include <hwloc.h>
 #include <hwloc/linux.h>
+#include <sched.h>
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static hwloc_topology_t topology;  /* NULL if it could not be read */
@@ -26,9 +28,16 @@ static void choose_slab_node(void)
     hwloc_bitmap_free(cpus);
 }
 
+/* hwloc asks with ever larger masks until this call succeeds, so a denial would hang it. */
+static bool may_read_affinity(void)
+{
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 || errno == EINVAL;
+}
+
 static void load(void)
 {
-    if (hwloc_topology_init(&topology) != 0) {
+    if (!may_read_affinity() || hwloc_topology_init(&topology) != 0) {
         topology = NULL;
         return;
     }
