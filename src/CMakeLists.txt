@@ -21,7 +21,8 @@ target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VER
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 if(SA2A_UCX_FOUND)
-  target_sources(sa2a_objects PRIVATE comm/ucx/library.c comm/ucx/ucx.c comm/ucx/worker.c)
+  target_sources(sa2a_objects PRIVATE
+    comm/ucx/library.c comm/ucx/rehearsal.c comm/ucx/ucx.c comm/ucx/worker.c)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_UCX)
 endif()

@@ -1,6 +1,7 @@
 #include "comm/ucx/ucx.h"
 
 #include "comm/gpu/gpu.h"
+#include "comm/ucx/rehearsal.h"
 #include "comm/ucx/worker.h"
 #include "util/error.h"
 
@@ -215,6 +216,9 @@ static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
 static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
                                  const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
+    sa2a_status_t rehearsed = sa2a_ucx_rehearse_endpoint();
+    if (rehearsed != SA2A_OK)
+        return rehearsed;
     endpoint_t *endpoint = malloc(sizeof(*endpoint));
     if (endpoint == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");

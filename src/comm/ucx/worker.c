@@ -1,5 +1,6 @@
 #include "comm/ucx/worker.h"
 
+#include "comm/ucx/rehearsal.h"
 #include "util/error.h"
 #include "util/system.h"
 
@@ -80,7 +81,9 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
     /* UCX starts a thread of its own. */
     sigset_t signals;
     sa2a_signals_block(&signals);
-    sa2a_status_t status = sa2a_ucx_load();
+    sa2a_status_t status = sa2a_ucx_rehearse_worker();
+    if (status == SA2A_OK)
+        status = sa2a_ucx_load();
     if (status == SA2A_OK)
         status = open_context(worker);
     if (status == SA2A_OK)
