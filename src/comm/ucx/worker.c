@@ -5,6 +5,10 @@
 #include "util/system.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
+
+/* More than any file that UCX makes for shared memory. */
+#define LARGEST_SEGMENT (256 * SA2A_MIB)
 
 /* What sa2a wants different from UCX's defaults, unless the user has set the variable. */
 static const struct {
@@ -25,7 +29,8 @@ static sa2a_status_t check(ucs_status_t status, const char *call)
                      sa2a_ucx.ucp_get_version_string(), call, sa2a_ucx.ucs_status_string(status));
 }
 
-static sa2a_status_t open_context(sa2a_ucx_worker_t *worker)
+/* `transports` is NULL for all of them, and gives way to the user's choice. */
+static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transports)
 {
     ucp_config_t *config;
     sa2a_status_t status = check(sa2a_ucx.ucp_config_read(NULL, NULL, &config), "ucp_config_read");
@@ -35,6 +40,8 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker)
         if (getenv(preferences[i].variable) == NULL)
             sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
     }
+    if (transports != NULL && getenv("UCX_TLS") == NULL)
+        sa2a_ucx.ucp_config_modify(config, "TLS", transports);
 
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
@@ -73,6 +80,30 @@ static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback
     return status;
 }
 
+/* UCX sizes those files without a look at the limit, and so would raise SIGXFSZ. */
+static bool files_may_be_large(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= LARGEST_SEGMENT;
+}
+
+/* One transport that cannot start fails the whole worker, so the second try does without shared
+ * memory, which is what containers restrict. */
+static sa2a_status_t open_what_works(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
+                                     void *arg)
+{
+    const char *const tries[] = {files_may_be_large() ? NULL : "^posix", "^sm"};
+    sa2a_status_t status = SA2A_AGAIN;
+    for (size_t i = 0; i < SA2A_COUNT_OF(tries) && status != SA2A_OK; i++) {
+        status = open_context(worker, tries[i]);
+        if (status == SA2A_OK)
+            status = open_worker(worker, on_message, arg);
+        if (status != SA2A_OK)
+            sa2a_ucx_worker_close(worker);
+    }
+    return status;
+}
+
 sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                    void *arg)
 {
@@ -85,13 +116,8 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
     if (status == SA2A_OK)
         status = sa2a_ucx_load();
     if (status == SA2A_OK)
-        status = open_context(worker);
-    if (status == SA2A_OK)
-        status = open_worker(worker, on_message, arg);
+        status = open_what_works(worker, on_message, arg);
     sa2a_signals_restore(&signals);
-
-    if (status != SA2A_OK)
-        sa2a_ucx_worker_close(worker);
     return status;
 }
 
