@@ -22,7 +22,7 @@ target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 if(SA2A_UCX_FOUND)
   target_sources(sa2a_objects PRIVATE
-    comm/ucx/library.c comm/ucx/rehearsal.c comm/ucx/ucx.c comm/ucx/worker.c)
+    comm/ucx/cloexec.c comm/ucx/library.c comm/ucx/rehearsal.c comm/ucx/ucx.c comm/ucx/worker.c)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_UCX)
 endif()
@@ -40,6 +40,8 @@ endif()
 add_library(sa2a SHARED)
 add_library(sa2a::sa2a ALIAS sa2a)
 include(${PROJECT_SOURCE_DIR}/cmake/Optimise.cmake)
+# UCX stays loaded, and calls into this library from then on.
+target_link_options(sa2a PRIVATE LINKER:-z,nodelete)
 sa2a_build_from(sa2a sa2a_objects)
 target_include_directories(sa2a PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(sa2a PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

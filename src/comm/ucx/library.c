@@ -1,5 +1,6 @@
 #include "comm/ucx/library.h"
 
+#include "comm/ucx/cloexec.h"
 #include "util/error.h"
 #include "util/symbols.h"
 
@@ -74,6 +75,7 @@ static sa2a_status_t load(void)
     if (missing != NULL)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this UCX has no %s; sa2a needs 1.13 or later",
                          missing);
+    sa2a_ucx_close_on_exec();
     return SA2A_OK;
 }
 
