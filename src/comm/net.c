@@ -91,7 +91,12 @@ sa2a_status_t sa2a_net_admit(sa2a_net_t *net, uint32_t rank, uint64_t incarnatio
 static sa2a_status_t replace(sa2a_net_t *net, int peer)
 {
     sa2a_link_t *link = sa2a_net_find(net, peer);
-    if (link == NULL || (link->state == SA2A_LINK_OPEN && !link->started))
+    if (link == NULL)
+        return SA2A_OK;
+
+    /* A first address is a replacement's only if the rank was declared failed. A link that failed
+     * here while it waited has lost records, so a new one would pair the wrong rounds. */
+    if (net->addresses[peer] == NULL && link->error.status != SA2A_ERR_PEER)
         return SA2A_OK;
     if (link->state == SA2A_LINK_OPEN)
         return SA2A_FAIL_PEER(SA2A_ERR_STATE, peer,
@@ -112,7 +117,7 @@ static void adopt_address(sa2a_net_t *net, int peer, sa2a_address_t *address)
         sa2a_liveness_stay_awake(net);
 
     sa2a_link_t *link = sa2a_net_find(net, peer);
-    if (link != NULL)
+    if (link != NULL && link->state == SA2A_LINK_OPEN)
         sa2a_link_start(link);
     if (net->local != NULL)
         net->local->ops->readmit(net->local);
