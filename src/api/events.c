@@ -107,7 +107,10 @@ typedef struct search {
 /* Takes exchanges off the ready list until one still has an event. */
 static bool find_ready(void *arg)
 {
+    /* Callbacks go first: one may destroy the exchange that this call was about to return. */
     search_t *search = arg;
+    if (!sa2a_list_empty(&search->comm->engine->callbacks) && !sa2a_in_callback())
+        return false;
     for (sa2a_exchange_t *ex;
          (ex = SA2A_LIST_POP(&search->comm->ready, sa2a_exchange_t, handle.ready_node)) != NULL;) {
         uint32_t wanted = SA2A_READABLE | (ex->n_unblocked > 0 ? SA2A_WRITABLE : 0);
