@@ -7,10 +7,12 @@
 #include "part.h"
 #include "report.h"
 
+typedef void (*strike_fn)(node_t *node);
+
 typedef struct fault {
     struct fault *next;
     uint64_t step; /* of its node */
-    void (*strike)(node_t *node);
+    strike_fn strike;
 } fault_t;
 
 /* A time of failing allocations. It has a stream of its own because builds differ in how often
@@ -75,7 +77,7 @@ static void starve(node_t *node)
     node->famine = HEAP_NEW(famine_t, 1);
     node->famine->stream = draw(UINT64_MAX);
     node->famine->odds = 1 + draw_scale(32);
-    node->famine->failures_left = 1 + draw_scale(8);
+    node->famine->failures_left = 1 + draw_scale(16);
 }
 
 /* Roughly how many steps the node will take. */
@@ -90,24 +92,36 @@ static uint64_t estimate_steps(const node_t *node)
     return n_steps;
 }
 
-static void plan(node_t *node, void (*strike)(node_t *node))
+static void plan(node_t *node, strike_fn strike)
 {
     fault_t *fault = HEAP_NEW(fault_t, 1);
-    *fault = (fault_t){node->faults, draw(estimate_steps(node)), strike};
+    uint64_t n_steps = estimate_steps(node);
+    *fault = (fault_t){node->faults, one_in(4) ? draw_scale(n_steps) : draw(n_steps), strike};
     node->faults = fault;
+}
+
+/* As when a query is given up everywhere, or a whole host runs short. */
+static void plan_epidemic(strike_fn strike)
+{
+    for (node_t *node = world.nodes; node < world.nodes + world.n_nodes; node++) {
+        if (!one_in(4))
+            plan(node, strike);
+    }
 }
 
 void faults_draw(void)
 {
-    static void (*const strikes[])(node_t * node) = {
-        cancel,  cancel,     cancel,   starve,   starve,   starve, discard,
-        discard, node_close, node_die, cut_link, cut_link, accuse};
+    static const strike_fn strikes[] = {cancel,   cancel,   cancel,  starve,     starve,
+                                        starve,   discard,  discard, node_close, node_die,
+                                        cut_link, cut_link, accuse};
     if (world.victim != NULL)
         plan(world.victim, node_die);
     for (uint64_t n = draw_scale(8) + (world.victim == NULL); n > 0; n--) {
         node_t *node = &world.nodes[draw((uint64_t)world.n_nodes)];
         plan(node, DRAW_FROM(strikes));
     }
+    while (one_in(4))
+        plan_epidemic(DRAW_FROM(strikes));
 }
 
 void faults_strike(node_t *node)

@@ -162,7 +162,8 @@ static bool is_computing(const node_t *node)
 /* Returns whether there was anything to do. */
 static bool act(node_t *node)
 {
-    if (one_in(64))
+    /* Trimming empties the object caches, behind which no allocation could fail. */
+    if (one_in(node->famine != NULL ? 2 : 64))
         oracle_check_call(node, sa2a_comm_trim(node->comm));
     if (!node->hoards && one_in(2) && reader_release_one(node))
         return true;
