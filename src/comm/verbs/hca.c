@@ -1,0 +1,137 @@
+#include "comm/verbs/hca.h"
+
+#include "comm/verbs/choose.h"
+#include "util/config.h"
+#include "util/error.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { HOP_LIMIT = 64, GID_PREFIX_BYTES = 8 };
+
+sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
+{
+    const char *name = ibv_get_device_name(hca->context->device);
+    struct rlimit limit;
+
+    /* Queues and regions are pinned, and these are the kernel's ways to say that no more may be. */
+    if ((number == ENOMEM || number == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+        limit.rlim_cur != RLIM_INFINITY)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM,
+                         "%s on %s cannot lock more memory under the limit of %s: raise it with "
+                         "'ulimit -l unlimited', or memlock in limits.conf",
+                         call, name, sa2a_size_text(limit.rlim_cur).text);
+    errno = number;
+    return SA2A_FAIL_ERRNO(number == ENOMEM ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM, "%s on %s",
+                           call, name);
+}
+
+sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_comm_params_t *params)
+{
+    sa2a_status_t status = sa2a_hca_choose(hca, params);
+    if (status != SA2A_OK)
+        return status;
+    hca->pd = ibv_alloc_pd(hca->context);
+    if (hca->pd == NULL)
+        return sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
+    hca->wakeups = ibv_create_comp_channel(hca->context);
+    if (hca->wakeups == NULL || fcntl(hca->wakeups->fd, F_SETFL, O_NONBLOCK) != 0)
+        return sa2a_hca_fail(hca, "ibv_create_comp_channel", errno);
+    return SA2A_OK;
+}
+
+void sa2a_hca_close(sa2a_hca_t *hca)
+{
+    if (hca->wakeups != NULL)
+        ibv_destroy_comp_channel(hca->wakeups);
+    if (hca->pd != NULL)
+        ibv_dealloc_pd(hca->pd);
+    if (hca->context != NULL)
+        ibv_close_device(hca->context);
+}
+
+struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route)
+{
+    /* Within an InfiniBand subnet the LID is enough, and saves a header on every packet. */
+    bool global = route->lid == 0 || memcmp(route->gid, hca->route.gid, GID_PREFIX_BYTES) != 0;
+    struct ibv_ah_attr path = {.grh = {.sgid_index = hca->gid_index, .hop_limit = HOP_LIMIT},
+                               .dlid = route->lid,
+                               .is_global = global,
+                               .port_num = hca->port};
+    memcpy(path.grh.dgid.raw, route->gid, sizeof(route->gid));
+    return path;
+}
+
+static int move_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
+{
+    attr->qp_state = state;
+    return ibv_modify_qp(qp, attr, IBV_QP_STATE | mask);
+}
+
+sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,
+                                const sa2a_qp_masks_t *masks)
+{
+    int number = move_qp(qp, attr, IBV_QPS_INIT, masks->init);
+    if (number == 0)
+        number = move_qp(qp, attr, IBV_QPS_RTR, masks->receive);
+    if (number == 0)
+        number = move_qp(qp, attr, IBV_QPS_RTS, masks->send);
+    return number == 0 ? SA2A_OK : sa2a_hca_fail(hca, "ibv_modify_qp", number);
+}
+
+void sa2a_hca_clear_wakeups(sa2a_hca_t *hca)
+{
+    struct ibv_cq *queue;
+    void *unused;
+    while (ibv_get_cq_event(hca->wakeups, &queue, &unused) == 0)
+        ibv_ack_cq_events(queue, 1);
+}
+
+sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,
+                                struct ibv_mr **region_p)
+{
+    union {
+        const void *given;
+        void *wanted; /* by the verb, even for memory that it only reads */
+    } start = {bytes};
+    struct ibv_mr *region = ibv_reg_mr_iova2(hca->pd, start.wanted, len, (uintptr_t)bytes, access);
+    if (region == NULL)
+        return sa2a_hca_fail(hca, "ibv_reg_mr", errno);
+    *region_p = region;
+    return SA2A_OK;
+}
+
+void sa2a_hca_deregister(struct ibv_mr **region_p)
+{
+    if (*region_p != NULL)
+        ibv_dereg_mr(*region_p);
+    *region_p = NULL;
+}
+
+sa2a_status_t sa2a_hca_expose(sa2a_hca_t *hca, sa2a_slab_t *slab, const void *bytes, size_t len,
+                              bool incoming, sa2a_ref_t *ref_p, struct ibv_mr **temporary_p)
+{
+    const unsigned writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    struct ibv_mr *region = slab != NULL ? slab->registration : NULL;
+    if (region == NULL && slab != NULL &&
+        sa2a_hca_register(hca, slab->base, slab->size, writable, &region) == SA2A_OK)
+        slab->registration = region;
+
+    /* This also serves a slab that is too large for the locked-memory limit. */
+    if (region == NULL) {
+        sa2a_status_t status = sa2a_hca_register(hca, bytes, len, incoming ? writable : 0, &region);
+        if (status != SA2A_OK)
+            return status;
+        *temporary_p = region;
+    }
+    *ref_p = (sa2a_ref_t){(uintptr_t)bytes, incoming ? region->rkey : region->lkey};
+    return SA2A_OK;
+}
+
+void sa2a_hca_forget_slab(sa2a_slab_t *slab)
+{
+    struct ibv_mr *region = slab->registration;
+    sa2a_hca_deregister(&region);
+    slab->registration = NULL;
+}
