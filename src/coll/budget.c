@@ -5,7 +5,11 @@
 #include <inttypes.h>
 
 #define DEFAULT_STREAMING_BUDGET (64 * SA2A_MIB)
-#define LARGEST_FRAME (64 * SA2A_KIB)
+
+/* A lent frame costs one record, and is best read while still in cache. One that is carried costs
+ * system calls. */
+#define LENT_FRAME (64 * SA2A_KIB)
+#define CARRIED_FRAME (256 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
 uint64_t sa2a_budget_pot(const sa2a_coll_t *coll)
@@ -19,12 +23,12 @@ uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges)
     return sa2a_budget_pot(coll) / sa2a_max(n_edges, 1);
 }
 
-size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges)
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges, bool lent)
 {
     /* A window of several frames lets one be written while another is read. With many edges, this
      * also bounds the frames that are open at once. */
     uint64_t bytes = sa2a_budget_share(coll, streaming ? coll->n_streaming_out : n_edges) / 4;
-    return sa2a_max(SMALLEST_FRAME, sa2a_min(bytes, LARGEST_FRAME));
+    return sa2a_max(SMALLEST_FRAME, sa2a_min(bytes, lent ? LENT_FRAME : CARRIED_FRAME));
 }
 
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)

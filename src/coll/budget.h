@@ -24,7 +24,7 @@ uint64_t sa2a_budget_pot(const sa2a_coll_t *coll);
 uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges);
 
 /* How large frames should be, for an exchange with `n_edges` out. */
-size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges);
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges, bool lent);
 
 /* Whether holding exchanges may keep `charge` more. */
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge);

@@ -111,10 +111,12 @@ static sa2a_status_t admit_holding(sa2a_exchange_t *ex, uint64_t charge)
 }
 
 /* A whole number of such chunks, so that the frame fills exactly. */
-static size_t packed_room(const sa2a_exchange_t *ex, size_t room)
+static size_t packed_room(const sa2a_outbox_t *outbox, size_t room)
 {
+    const sa2a_exchange_t *ex = outbox->ex;
     size_t wanted =
-        sa2a_budget_frame_bytes(ex->coll, sa2a_exchange_streams(ex), ex->outbox_map.count);
+        sa2a_budget_frame_bytes(ex->coll, sa2a_exchange_streams(ex), ex->outbox_map.count,
+                                sa2a_link_prefers_pool(outbox->link));
     return room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
                               : (wanted + room - 1) / room * room;
 }
@@ -137,7 +139,7 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     if (tiny)
         room = SA2A_INLINE_MAX;
     else if (packed)
-        room = frame->used + packed_room(outbox->ex, room);
+        room = frame->used + packed_room(outbox, room);
 
     sa2a_block_t *block = NULL;
     sa2a_status_t status = admit(outbox, sa2a_charge(room) + sa2a_charge(attachment_len));

@@ -291,6 +291,12 @@ bool sa2a_door_poll(sa2a_door_t *door)
     return worked;
 }
 
+void sa2a_door_prefetch(sa2a_door_t *door)
+{
+    SA2A_LIST_FOREACH (sa2a_inlet_t, inlet, &door->readers, node)
+        sa2a_ring_prefetch(&inlet->ring);
+}
+
 void sa2a_door_set_asleep(sa2a_door_t *door, bool asleep)
 {
     SA2A_LIST_FOREACH (sa2a_inlet_t, inlet, &door->readers, node)

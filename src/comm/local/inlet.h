@@ -33,6 +33,8 @@ void sa2a_door_readmit(sa2a_door_t *door);
 /* True if any ring had a record. */
 bool sa2a_door_poll(sa2a_door_t *door);
 
+void sa2a_door_prefetch(sa2a_door_t *door);
+
 /* Tells the writers whether to ring the bell. */
 void sa2a_door_set_asleep(sa2a_door_t *door, bool asleep);
 bool sa2a_door_has_records(sa2a_door_t *door);

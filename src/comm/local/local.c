@@ -191,7 +191,10 @@ static void local_flush(sa2a_port_t *port)
     if (sa2a_list_empty(&local->written))
         return;
 
-    /* One fence for all rings, so that their stores travel side by side. */
+    /* One fence for all rings, so that their stores travel side by side. In an exchange, the peers'
+     * records can travel meanwhile too. */
+    if (local->written.next != local->written.prev)
+        sa2a_door_prefetch(&local->door);
     sa2a_ring_fence();
     for (outlet_t *outlet;
          (outlet = SA2A_LIST_POP(&local->written, outlet_t, written_node)) != NULL;) {

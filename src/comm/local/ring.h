@@ -81,6 +81,14 @@ static inline const uint8_t *sa2a_ring_peek(const sa2a_ring_t *ring, size_t *len
     return (stamp & ~(uint64_t)UINT16_MAX) == sa2a_ring_stamp(ring) ? slot->head : NULL;
 }
 
+/* Starts fetching what a small record in the next slot would take up. */
+static inline void sa2a_ring_prefetch(const sa2a_ring_t *ring)
+{
+    const char *slot = (const char *)&ring->memory->slots[ring->position % SA2A_RING_SLOTS];
+    __builtin_prefetch(slot);
+    __builtin_prefetch(slot + SA2A_CACHE_LINE);
+}
+
 /* Frees that slot. True if room was reported, which a sleeping writer needs to hear of. */
 static inline bool sa2a_ring_advance(sa2a_ring_t *ring)
 {

@@ -5,7 +5,9 @@
 #include "util/system.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* More than any file that UCX makes for shared memory. */
 #define LARGEST_SEGMENT (256 * SA2A_MIB)
@@ -18,6 +20,12 @@ static const struct {
 } preferences[] = {
     /* Without this, asking to hear of failures sends same-host traffic over TCP. */
     {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
+
+    /* A frame should cross a socket in one call. Up to 1.15 the keys have no prefix. */
+    {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "384k"},
+    {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
+    {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "384k"},
+    {"UCX_TCP_RX_SEG_SIZE", "TCP_RX_SEG_SIZE", "384k"},
 };
 
 static sa2a_status_t check(ucs_status_t status, const char *call)
@@ -27,6 +35,13 @@ static sa2a_status_t check(ucs_status_t status, const char *call)
     return SA2A_FAIL(status == UCS_ERR_NO_MEMORY ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM,
                      "UCX %s: %s: %s (UCX_LOG_LEVEL=warn says more)",
                      sa2a_ucx.ucp_get_version_string(), call, sa2a_ucx.ucs_status_string(status));
+}
+
+static bool may_use_rdma(void)
+{
+    const char *transports = getenv("UCX_TLS");
+    return access("/dev/infiniband", F_OK) == 0 &&
+           (transports == NULL || strcmp(transports, "tcp") != 0);
 }
 
 /* `transports` is NULL for all of them, and gives way to the user's choice. */
@@ -40,6 +55,9 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
         if (getenv(preferences[i].variable) == NULL)
             sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
     }
+    /* Without RDMA, a rendezvous saves no copy and costs two trips. */
+    if (!may_use_rdma() && getenv("UCX_RNDV_THRESH") == NULL)
+        sa2a_ucx.ucp_config_modify(config, "RNDV_THRESH", "380k");
     if (transports != NULL && getenv("UCX_TLS") == NULL)
         sa2a_ucx.ucp_config_modify(config, "TLS", transports);
 
