@@ -37,9 +37,8 @@ static void link_down(void *arg, sa2a_link_t *link)
     sa2a_sources_lose_link(coll, link);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->live, node) {
         sa2a_outbox_t *outbox = sa2a_exchange_outbox(ex, link->peer);
-        if (sa2a_discovery_awaits(ex, link->peer))
-            sa2a_exchange_fail(ex, &link->error);
-        else if (outbox != NULL)
+        sa2a_discovery_lose_link(ex, link);
+        if (outbox != NULL)
             sa2a_outbox_lose_link(outbox);
     }
 }

@@ -10,6 +10,7 @@ typedef struct epochs {
     sa2a_entry_t entry;
     sa2a_list_t node;
     uint64_t next;
+    uint64_t first_unopened; /* less than `next` only once the op id is discarded */
 } epochs_t;
 
 /* What is known of one round, from its first record or its exchange until its end. */
@@ -20,6 +21,7 @@ typedef struct sa2a_census {
     sa2a_list_t early_sources;
     uint32_t steps_heard; /* a bit each */
     unsigned steps_sent;
+    bool has_asked;
     sa2a_error_t cause; /* of a failure that came before the exchange */
 } census_t;
 
@@ -47,7 +49,7 @@ static epochs_t *epochs_for(sa2a_coll_t *coll, uint64_t op_id)
 {
     epochs_t *epochs = SA2A_TABLE_FIND(&coll->epochs_by_op, op_id, 0, epochs_t, entry);
     if (epochs == NULL && (epochs = malloc(sizeof(*epochs))) != NULL) {
-        epochs->next = sa2a_counter_origin;
+        epochs->next = epochs->first_unopened = sa2a_counter_origin;
         sa2a_table_insert(&coll->epochs_by_op, &epochs->entry, op_id, 0);
         sa2a_list_append(&coll->epochs, &epochs->node);
     }
@@ -83,16 +85,24 @@ static sa2a_record_t step_record(uint64_t op_id, uint64_t epoch, unsigned step)
     return (sa2a_record_t){.type = SA2A_RECORD_STEP, .count = step, .op_id = op_id, .round = epoch};
 }
 
+static void post_failure(sa2a_coll_t *coll, int peer, sa2a_record_t record,
+                         const sa2a_error_t *cause)
+{
+    sa2a_link_t *link;
+    record.flags = SA2A_FLAG_FAILED;
+    if (sa2a_net_link(coll->net, peer, &link) == SA2A_OK)
+        sa2a_cause_post(link, &record, cause);
+}
+
 static void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cause)
 {
     /* Ranks that have had a good step from this one get the failure too, and so hear sooner. */
-    for (unsigned step = 0; step < count_steps(coll->net); step++) {
-        sa2a_record_t record = step_record(census->entry.id, census->entry.tag, step);
-        sa2a_link_t *link;
-        record.flags = SA2A_FLAG_FAILED;
-        if (sa2a_net_link(coll->net, rank_ahead(coll->net, step), &link) == SA2A_OK)
-            sa2a_cause_post(link, &record, cause);
-    }
+    for (unsigned step = 0; step < count_steps(coll->net); step++)
+        post_failure(coll, rank_ahead(coll->net, step),
+                     step_record(census->entry.id, census->entry.tag, step), cause);
+    if (count_steps(coll->net) > 0)
+        post_failure(coll, rank_behind(coll->net, 0),
+                     step_record(census->entry.id, census->entry.tag, 0), cause);
     SA2A_LIST_FOREACH (sa2a_source_t, source, &census->early_sources, node)
         sa2a_source_disown(source, cause);
     census_free(coll, census);
@@ -145,7 +155,15 @@ sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
     if (ex->census == NULL)
         return SA2A_FAIL_NO_MEMORY("a discovery");
     ex->round = epochs->next++;
+    epochs->first_unopened = epochs->next;
     return SA2A_OK;
+}
+
+static void check_partner(sa2a_exchange_t *ex, int peer)
+{
+    const sa2a_link_t *link = sa2a_net_find(ex->coll->net, peer);
+    if (link->state == SA2A_LINK_DOWN)
+        sa2a_discovery_lose_link(ex, link);
 }
 
 void sa2a_discovery_start(sa2a_exchange_t *ex)
@@ -159,10 +177,9 @@ void sa2a_discovery_start(sa2a_exchange_t *ex)
         sa2a_exchange_fail(ex, &census->cause);
 
     const sa2a_net_t *net = ex->coll->net;
-    for (unsigned step = 0; step < count_steps(net) && ex->census != NULL; step++) {
-        const sa2a_link_t *link = sa2a_net_find(net, rank_behind(net, step));
-        if (link->state == SA2A_LINK_DOWN && !has_heard(census, step))
-            sa2a_exchange_fail(ex, &link->error);
+    for (unsigned step = 0; step < count_steps(net); step++) {
+        check_partner(ex, rank_behind(net, step));
+        check_partner(ex, rank_ahead(net, step));
     }
 }
 
@@ -218,13 +235,59 @@ void sa2a_discovery_place(sa2a_source_t *source)
     sa2a_source_disown(source, &cause);
 }
 
+/* Asks each rank whose step is missing for it. They ask in turn, up to any that has discarded. */
+static void ask_for_steps(sa2a_coll_t *coll, census_t *census)
+{
+    for (unsigned step = 0; step < count_steps(coll->net) && !census->has_asked; step++) {
+        sa2a_record_t record = step_record(census->entry.id, census->entry.tag, step);
+        sa2a_link_t *link;
+        record.flags = SA2A_FLAG_WANT_ACK;
+        if (!has_heard(census, step) &&
+            sa2a_net_link(coll->net, rank_behind(coll->net, step), &link) == SA2A_OK)
+            sa2a_link_post(link, &record, NULL, 0, NULL);
+    }
+    census->has_asked = true;
+}
+
+/* Giving up on one discarded round passes over those before it, so each caller is answered. */
+static void answer_if_never_opened(sa2a_coll_t *coll, int peer, const sa2a_record_t *record)
+{
+    const epochs_t *epochs = epochs_for(coll, record->op_id);
+    if (epochs == NULL || record->round < epochs->first_unopened ||
+        !sa2a_coll_is_discarded(coll, record->op_id))
+        return;
+    sa2a_error_t cause;
+    sa2a_coll_describe_discard(coll, record->op_id, &cause);
+    post_failure(coll, peer, step_record(record->op_id, record->round, record->count), &cause);
+}
+
+/* A step goes ahead and a question back. A failure goes either way. */
+static bool is_from_partner(const sa2a_net_t *net, int peer, const sa2a_record_t *record)
+{
+    if (record->count >= count_steps(net))
+        return false;
+    bool from_ahead = rank_ahead(net, record->count) == peer;
+    bool from_behind = rank_behind(net, record->count) == peer;
+    if (record->flags & SA2A_FLAG_FAILED)
+        return from_ahead || from_behind;
+    return record->flags & SA2A_FLAG_WANT_ACK ? from_ahead : from_behind;
+}
+
+static void note_failure(census_t *census, const sa2a_error_t *cause)
+{
+    if (census->ex != NULL)
+        sa2a_exchange_fail(census->ex, cause);
+    else if (census->cause.status == SA2A_OK)
+        census->cause = *cause;
+}
+
 const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
                                    const sa2a_record_t *record, const sa2a_body_t *body)
 {
     const sa2a_net_t *net = coll->net;
     sa2a_error_t cause;
     bool failed = record->flags & SA2A_FLAG_FAILED;
-    if (record->count >= count_steps(net) || rank_behind(net, record->count) != link->peer)
+    if (!is_from_partner(net, link->peer, record))
         return "a step that is not its to take";
     if (failed && !sa2a_cause_decode(net, body, &cause))
         return "a failed step with no cause";
@@ -233,28 +296,30 @@ const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
     if (look_up(coll, record->op_id, record->round, &census) != SA2A_OK)
         sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a step from rank %d",
                           net->rank, link->peer);
-    if (census == NULL)
-        return NULL;
-
-    if (!failed)
+    if (census == NULL) {
+        if (!failed)
+            answer_if_never_opened(coll, link->peer, record);
+    } else if (failed) {
+        note_failure(census, &cause);
+    } else if (record->flags & SA2A_FLAG_WANT_ACK) {
+        ask_for_steps(coll, census);
+    } else {
         census->steps_heard |= UINT32_C(1) << record->count;
-    else if (census->cause.status == SA2A_OK)
-        census->cause = cause;
-    if (census->ex != NULL && failed)
-        sa2a_exchange_fail(census->ex, &cause);
-    else if (census->ex != NULL)
-        sa2a_exchange_advance(census->ex);
+        if (census->ex != NULL)
+            sa2a_exchange_advance(census->ex);
+    }
     return NULL;
 }
 
-bool sa2a_discovery_awaits(const sa2a_exchange_t *ex, int peer)
+void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link)
 {
     const sa2a_net_t *net = ex->coll->net;
     for (unsigned step = 0; ex->census != NULL && step < count_steps(net); step++) {
-        if (rank_behind(net, step) == peer && !has_heard(ex->census, step))
-            return true;
+        if (rank_behind(net, step) == link->peer && !has_heard(ex->census, step))
+            sa2a_exchange_fail(ex, &link->error);
     }
-    return false;
+    if (ex->census != NULL && rank_ahead(net, 0) == link->peer)
+        ask_for_steps(ex->coll, ex->census);
 }
 
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)

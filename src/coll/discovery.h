@@ -4,6 +4,10 @@
  * in step s it tells rank + 2^s and hears from rank - 2^s. Past the barrier, every edge to it has
  * arrived. A rank that fails sends all of its steps at once, with the cause, so none waits on it.
  *
+ * A rank that has discarded the op id fails each round that it hears of, and so must hear of every
+ * round in which some rank waits for it. Where the next rank fails, it tells this one too. Where
+ * the next rank is lost, this one asks for the steps that it lacks.
+ *
  * Every rank counts the rounds of an op id, and records carry that epoch, so rounds never merge. */
 #ifndef SA2A_COLL_DISCOVERY_H
 #define SA2A_COLL_DISCOVERY_H
@@ -29,8 +33,8 @@ void sa2a_discovery_place(sa2a_source_t *source);
 const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
                                    const sa2a_record_t *record, const sa2a_body_t *body);
 
-/* Whether `ex`, of any kind, has yet to hear a step from `peer`. */
-bool sa2a_discovery_awaits(const sa2a_exchange_t *ex, int peer);
+/* Fails `ex`, of any kind, if it has yet to hear a step on `link`, which is down. */
+void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link);
 
 /* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
