@@ -8,9 +8,9 @@ foreach(function malloc calloc realloc free mmap munmap madvise sa2a_place_memor
 endforeach()
 
 if(SA2A_SANITIZE)
-  set(seeds 4000)
+  set(seeds 10000)
 else()
-  set(seeds 20000)
+  set(seeds 50000)
 endif()
 add_test(NAME sim COMMAND sa2a-sim --count ${seeds})
 set_tests_properties(sim PROPERTIES LABELS sim TIMEOUT 900)

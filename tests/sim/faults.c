@@ -135,6 +135,8 @@ void faults_strike(node_t *node)
         *place = fault->next;
         if (node->state == NODE_OPEN || fault->strike == node_die)
             fault->strike(node);
+        if (world.loopback)
+            world_wake_all();
         if (node->state == NODE_GONE)
             return;
     }
@@ -164,5 +166,11 @@ bool faults_refuse_allocation(void)
         if (world.loopback || i == node->index)
             excuse_starvation(&world.nodes[i]);
     }
+    if (world.loopback)
+        world_wake_all();
+
+    /* A discovery that outlives the victim can send to its replacement. */
+    if (node == world.replacement)
+        excuse_starvation(world.victim);
     return true;
 }

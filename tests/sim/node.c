@@ -58,7 +58,7 @@ void node_discard(node_t *node, int first_lane, int last_lane)
         int lane = part->round->lane;
         if (part->state == PART_WAITING && lane >= first_lane && lane <= last_lane)
             part_forgo(part);
-        else if (lane >= first_lane && lane <= last_lane && part->status != SA2A_OK)
+        else if (lane >= first_lane && lane <= last_lane && !part_has_completed(part))
             oracle_excuse_round(part->round, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
     }
     while (!oracle_check_call(

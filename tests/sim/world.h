@@ -78,37 +78,37 @@ struct node {
     int rank;
     uint64_t host; /* 0 for a rank with no local sockets */
     uint64_t memory_limit;
-    bool shares;
     part_t *parts[MAX_ROUNDS];
     size_t n_parts;
 
     /* The user's habits. */
     uint64_t pace_ns;
     neglect_t neglect;
+    bool shares;
     bool event_driven; /* learns only from sa2a_comm_next_ready() */
     bool hoards;       /* releases nothing until the job has ended */
     bool computes;     /* once done, makes no call until all others are */
 
-    node_state_t state;
     sa2a_comm_t *comm;
+    struct station *station;
     void *address;
     size_t address_len;
     uint64_t strangers; /* ranks whose addresses it has yet to set */
     uint64_t introduction_ns;
-    bool knows_replacement;
     sa2a_list_t kept;
+    node_state_t state;
+    bool knows_replacement;
 
-    uint64_t wake_ns, listened_ns;
+    bool asleep;
     unsigned idle_steps;
     uint64_t n_steps;
-    bool asleep;
+    uint64_t wake_ns, listened_ns;
 
-    uint64_t cut_from;     /* ranks */
     uint64_t traffic;      /* bytes inserted by it and for it */
+    uint64_t cut_from;     /* ranks */
     struct fault *faults;  /* those yet to strike */
     struct famine *famine; /* or NULL */
     bool starved;          /* an allocation has failed */
-    struct station *station;
 };
 
 typedef struct world {
