@@ -8,12 +8,11 @@ typedef struct request {
     sa2a_batch_t *batch; /* the next one, if there is one */
 } request_t;
 
-/* False while it is worth waiting for the batch to reach the kind of memory that it should be in. A
- * full device can have room again when the streams that read earlier batches are done. */
+/* False while the batch waits to reach the kind of memory that it should be in. */
 static bool is_in_place(sa2a_batch_t *batch)
 {
     if (batch->misplaced && sa2a_batch_place(batch) != SA2A_OK)
-        return sa2a_list_empty(&batch->coll->net->gpu->queues);
+        return true;
     return !sa2a_batch_is_copying(batch);
 }
 
@@ -50,7 +49,7 @@ static bool is_settled(void *arg)
     sa2a_exchange_t *ex = request->ex;
     request->batch = sa2a_next_batch(ex, request->src);
     if (request->batch != NULL)
-        return is_in_place(request->batch) || ex->status < 0;
+        return is_in_place(request->batch);
     return is_whole(ex, request->src) || !sa2a_exchange_is_live(ex);
 }
 

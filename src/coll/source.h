@@ -167,7 +167,7 @@ void sa2a_source_grant(sa2a_source_t *source, bool first);
 
 /* place.c: kinds of memory. The batches are queued, and their sources have exchanges. */
 
-/* Starts the copy that a misplaced batch needs, if any. */
+/* Starts the copy that a misplaced batch needs, if any, or its wait for room on the device. */
 sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch);
 
 /* The same for any batch, if it is its turn. A failure is left for extraction to meet. */

@@ -378,6 +378,7 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
     switch (choose_way(link, message, &span)) {
     case INLINE:
         link->counters.bytes_inline += message->len;
+        link->counters.bytes_staged += message->staged ? message->len : 0;
         emit(conn, packet, conclude(flow, 0), message->data, message->len);
         break;
     case LOAN:
