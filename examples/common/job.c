@@ -31,12 +31,17 @@ static void print_log_line(void *arg, sa2a_log_level_t level, const char *line)
 
 job_t job_start(int n_loopback, uint64_t memory_limit)
 {
+    return job_start_with(n_loopback, (sa2a_comm_params_t){.memory_limit = memory_limit});
+}
+
+job_t job_start_with(int n_loopback, sa2a_comm_params_t params)
+{
     /* Otherwise the next descriptor to be opened would receive the results. */
     if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
         fail("standard output is closed");
 
-    sa2a_comm_params_t params = {
-        .struct_size = sizeof(params), .memory_limit = memory_limit, .log = print_log_line};
+    params.struct_size = sizeof(params);
+    params.log = print_log_line;
     job_t job = {.n_local = n_loopback ? n_loopback : 1, .launched = n_loopback == 0};
     job.comms = must_allocate((size_t)job.n_local, sizeof(sa2a_comm_t *));
     if (job.launched) {

@@ -16,6 +16,9 @@ typedef void (*job_rank_fn)(sa2a_comm_t *comm, const void *arg);
  * A `memory_limit` of 0 leaves the library's. */
 job_t job_start(int n_loopback, uint64_t memory_limit);
 
+/* The same with any settings. */
+job_t job_start_with(int n_loopback, sa2a_comm_params_t params);
+
 /* Calls `rank_main` for each local rank, and then ends the job. */
 void job_run(job_t *job, job_rank_fn rank_main, const void *arg);
 
