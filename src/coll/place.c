@@ -1,5 +1,5 @@
-/* Brings payloads into the kind of memory that the receiver wants. A batch whose copy is under way
- * keeps its place in the queues, and cannot be extracted yet. */
+/* Brings payloads into the kind of memory that the receiver wants. A batch that waits for its copy,
+ * or for room to make one, is "copying": it keeps its place, and cannot be extracted yet. */
 #include "coll/source.h"
 #include "comm/gpu/gpu.h"
 #include "util/error.h"
@@ -41,14 +41,10 @@ static sa2a_status_t copy(sa2a_batch_t *batch, sa2a_block_t *block, sa2a_memory_
     batch->attachment_block = target;
     reader->attachment = target->data;
     batch->link->counters.bytes_copied += len;
-    if (target->unwritten != 0 && target->unwritten != SA2A_SPOILED) {
-        sa2a_list_append(&coll->copying, &batch->copying_node);
-        batch->source->ex->n_copying++;
-    }
     return SA2A_OK;
 }
 
-sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
+static sa2a_status_t start_placing(sa2a_batch_t *batch)
 {
     const sa2a_net_t *net = batch->coll->net;
     sa2a_block_t *block = sa2a_batch_payloads(batch);
@@ -64,14 +60,9 @@ sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
     return SA2A_OK;
 }
 
-void sa2a_batch_try_placing(sa2a_batch_t *batch)
+static size_t unwritten_bytes(const sa2a_batch_t *batch)
 {
-    /* On a full device, later batches must not take the room that an earlier one needs. */
-    sa2a_list_t *batches = &batch->source->batches;
-    const sa2a_batch_t *earlier =
-        sa2a_list_item(batches, batch->source_node.prev, offsetof(sa2a_batch_t, source_node));
-    if (batch->misplaced && (earlier == NULL || !earlier->misplaced))
-        sa2a_batch_place(batch);
+    return batch->attachment_block != NULL ? batch->attachment_block->unwritten : 0;
 }
 
 void sa2a_batch_stop_copying(sa2a_batch_t *batch)
@@ -80,18 +71,56 @@ void sa2a_batch_stop_copying(sa2a_batch_t *batch)
     sa2a_list_remove(&batch->copying_node);
 }
 
+/* Tells the exchange when a batch begins or ceases to wait. */
+static void set_copying(sa2a_batch_t *batch, bool copying)
+{
+    sa2a_coll_t *coll = batch->coll;
+    sa2a_exchange_t *ex = batch->source->ex;
+    if (copying == sa2a_batch_is_copying(batch))
+        return;
+    if (copying) {
+        sa2a_list_append(&coll->copying, &batch->copying_node);
+        ex->n_copying++;
+        return;
+    }
+
+    sa2a_batch_stop_copying(batch);
+    coll->hooks.event(ex, SA2A_READABLE);
+    if (unwritten_bytes(batch) == SA2A_SPOILED)
+        sa2a_exchange_fail(ex, &coll->net->gpu->error);
+    else
+        sa2a_exchange_advance(ex);
+}
+
+sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
+{
+    /* A full device can have room again when the streams that read earlier batches are done. Those
+     * are the user's and may never be, so an exchange that has failed does not wait for them. */
+    sa2a_status_t status = start_placing(batch);
+    bool may_get_room = status == SA2A_ERR_NO_MEMORY && batch->source->ex->status >= 0 &&
+                        sa2a_gpu_has_fences(batch->coll->net->gpu);
+    set_copying(batch, may_get_room || unwritten_bytes(batch) != 0);
+    return may_get_room ? SA2A_OK : status;
+}
+
+void sa2a_batch_try_placing(sa2a_batch_t *batch)
+{
+    /* On a full device, later batches must not take the room that an earlier one needs. */
+    sa2a_list_t *batches = &batch->source->batches;
+    const sa2a_batch_t *earlier =
+        sa2a_list_item(batches, batch->source_node.prev, offsetof(sa2a_batch_t, source_node));
+    if (batch->misplaced && (earlier == NULL || !earlier->misplaced) &&
+        start_placing(batch) == SA2A_OK)
+        set_copying(batch, unwritten_bytes(batch) != 0);
+}
+
 void sa2a_batches_finish_copies(sa2a_coll_t *coll)
 {
     SA2A_LIST_FOREACH (sa2a_batch_t, batch, &coll->copying, copying_node) {
-        size_t unwritten = batch->attachment_block->unwritten;
-        if (unwritten != 0 && unwritten != SA2A_SPOILED)
-            continue;
-        sa2a_exchange_t *ex = batch->source->ex;
-        sa2a_batch_stop_copying(batch);
-        coll->hooks.event(ex, SA2A_READABLE);
-        if (unwritten == SA2A_SPOILED)
-            sa2a_exchange_fail(ex, &coll->net->gpu->error);
-        else
-            sa2a_exchange_advance(ex);
+        size_t unwritten = unwritten_bytes(batch);
+        if (batch->misplaced)
+            sa2a_batch_place(batch);
+        else if (unwritten == 0 || unwritten == SA2A_SPOILED)
+            set_copying(batch, false);
     }
 }

@@ -1,5 +1,6 @@
 /* The copies that chunks need when they cannot be handed over. */
 #include "comm/gpu/gpu.h"
+#include "util/error.h"
 
 #include <string.h>
 
@@ -8,8 +9,8 @@
 
 enum { COPIES_PER_BATCH = 128 };
 
-static void copy_in_pieces(sa2a_gpu_t *gpu, sa2a_stream_t stream, const uint8_t *data, size_t len,
-                           sa2a_fence_work_t work)
+static sa2a_status_t copy_in_pieces(sa2a_gpu_t *gpu, sa2a_stream_t stream, const uint8_t *data,
+                                    size_t len, sa2a_fence_work_t work)
 {
     sa2a_block_t *target = work.target;
     size_t piece = work.link != NULL ? STAGING_PIECE : len;
@@ -22,6 +23,7 @@ static void copy_in_pieces(sa2a_gpu_t *gpu, sa2a_stream_t stream, const uint8_t 
         work.written = left > piece ? piece : target->size - offset;
         sa2a_gpu_fence(gpu, stream, true, work);
     }
+    return target->unwritten != SA2A_SPOILED ? SA2A_OK : sa2a_error_repeat(&gpu->error);
 }
 
 sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t *data, size_t len,
@@ -38,8 +40,9 @@ sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t
         sa2a_stream_t stream;
         sa2a_lane_t lane = memory == SA2A_MEMORY_DEVICE ? SA2A_LANE_IN : SA2A_LANE_OUT;
         if ((status = sa2a_device_stream(gpu->device, lane, &stream)) == SA2A_OK)
-            copy_in_pieces(gpu, stream, data, len,
-                           (sa2a_fence_work_t){.target = target, .held = source, .link = link});
+            status =
+                copy_in_pieces(gpu, stream, data, len,
+                               (sa2a_fence_work_t){.target = target, .held = source, .link = link});
         sa2a_device_leave();
     }
     if (status == SA2A_OK)

@@ -66,7 +66,8 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     gpu->changed_ns = 0;
     sa2a_engine_rouse(gpu->net->engine);
     SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
-        if (oldest->stream == fence->stream) {
+        if (oldest->stream == fence->stream &&
+            (uintptr_t)fence->stream != SA2A_CU_STREAM_PER_THREAD) {
             sa2a_list_append(&oldest->later, &fence->later);
             return;
         }
@@ -93,25 +94,22 @@ static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_
 
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
-    sa2a_status_t status = sa2a_device_enter(gpu->device);
-    if (status != SA2A_OK) {
-        perform(gpu, &work, status);
-        return;
-    }
     /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. */
-    if (!busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
+    bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
+    if (entered && !busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
         perform(gpu, &work, SA2A_OK);
-    else if (!record(gpu, stream, &work))
+    else if (!entered || !record(gpu, stream, &work))
         perform(gpu, &work, SA2A_CU(cuStreamSynchronize, stream));
-    sa2a_device_leave();
+    if (entered)
+        sa2a_device_leave();
 }
 
 /* Retires the fences that have fired, or with `wait` all. True if there were any. */
 static bool reap(sa2a_gpu_t *gpu, bool wait)
 {
-    if (sa2a_list_empty(&gpu->queues))
+    if (!sa2a_gpu_has_fences(gpu))
         return false;
-    sa2a_status_t entered = sa2a_device_enter(gpu->device);
+    bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     bool worked = false;
     for (sa2a_list_t *before = &gpu->queues; before->next != &gpu->queues;) {
         fence_t *fence = SA2A_CONTAINER_OF(before->next, fence_t, queue_node);
@@ -124,26 +122,25 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
             worked = true;
         }
     }
-    if (entered == SA2A_OK)
+    if (entered)
         sa2a_device_leave();
+    if (worked) {
+        gpu->changed_ns = 0;
+        gpu->net->sink.blocks_written(gpu->net->sink.arg);
+        sa2a_engine_notify(gpu->net->engine);
+    }
     return worked;
 }
 
 static bool gpu_poll(sa2a_poller_t *poller)
 {
-    sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
-    if (!reap(gpu, false))
-        return false;
-    gpu->changed_ns = 0;
-    gpu->net->sink.blocks_written(gpu->net->sink.arg);
-    sa2a_engine_notify(gpu->net->engine);
-    return true;
+    return reap(SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller), false);
 }
 
 static bool gpu_arm(sa2a_poller_t *poller)
 {
     sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
-    bool pending = !sa2a_list_empty(&gpu->queues);
+    bool pending = sa2a_gpu_has_fences(gpu);
     if (!pending && !gpu->alarm_set)
         return true;
 

@@ -44,6 +44,11 @@ void sa2a_gpu_free(sa2a_gpu_t *gpu);
  * is known to have work. */
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work);
 
+static inline bool sa2a_gpu_has_fences(const sa2a_gpu_t *gpu)
+{
+    return !sa2a_list_empty(&gpu->queues);
+}
+
 /* Keeps the thread's last error as the reason why a block will never be filled. The second also
  * marks the block so. */
 void sa2a_gpu_note_failure(sa2a_gpu_t *gpu);

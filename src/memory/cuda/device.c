@@ -8,22 +8,27 @@
 /* Trimming leaves holes in the arena, so it is larger than the memory that can fill it. */
 enum { ARENA_FACTOR = 4 };
 
+/* Unless a thread's capture mode is relaxed, even its query of an event spoils a graph that any
+ * other thread is capturing. The outermost entry keeps the caller's mode here. */
+static _Thread_local unsigned n_entries;
+static _Thread_local int callers_capture_mode;
+
 sa2a_status_t sa2a_device_enter(const sa2a_device_t *device)
 {
-    return SA2A_CU(cuCtxPushCurrent_v2, device->context);
+    sa2a_status_t status = SA2A_CU(cuCtxPushCurrent_v2, device->context);
+    if (status == SA2A_OK && n_entries++ == 0) {
+        callers_capture_mode = SA2A_CU_CAPTURE_RELAXED;
+        sa2a_cu.cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
+    }
+    return status;
 }
 
 void sa2a_device_leave(void)
 {
     sa2a_cu_context_t ours;
+    if (--n_entries == 0)
+        sa2a_cu.cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
     sa2a_cu.cuCtxPopCurrent_v2(&ours);
-}
-
-static bool has_attribute(const sa2a_device_t *device, int attribute)
-{
-    int value = 0;
-    return sa2a_cu.cuDeviceGetAttribute(&value, attribute, device->handle) == SA2A_CU_SUCCESS &&
-           value != 0;
 }
 
 static sa2a_status_t find_device(int ordinal, int *handle_p)
@@ -43,18 +48,24 @@ static sa2a_status_t describe(sa2a_device_t *device, const sa2a_cuda_params_t *p
             (sa2a_cu_access_t){{SA2A_CU_LOCATION_DEVICE, ordinal}, SA2A_CU_ACCESS_READ_WRITE};
         status = find_device(ordinal, &device->handle);
     }
+
+    enum { VMM, SHAREABLE, RDMA, FEATURES };
+    static const int attributes[FEATURES] = {SA2A_CU_ATTRIBUTE_VMM, SA2A_CU_ATTRIBUTE_POSIX_FD,
+                                             SA2A_CU_ATTRIBUTE_VMM_RDMA};
+    int has[FEATURES] = {0};
+    for (int i = 0; i < FEATURES && status == SA2A_OK; i++)
+        status = SA2A_CU(cuDeviceGetAttribute, &has[i], attributes[i], device->handle);
     if (status != SA2A_OK)
         return status;
-    if (!has_attribute(device, SA2A_CU_ATTRIBUTE_VMM))
+    if (!has[VMM])
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "GPU %d has no virtual memory management",
                          device->ordinal);
 
-    device->allocation = (sa2a_cu_allocation_t){
-        .type = SA2A_CU_ALLOCATION_PINNED,
-        .handle_types =
-            has_attribute(device, SA2A_CU_ATTRIBUTE_POSIX_FD) ? SA2A_CU_HANDLE_POSIX_FD : 0,
-        .location = device->access[0].location,
-        .rdma_capable = has_attribute(device, SA2A_CU_ATTRIBUTE_VMM_RDMA)};
+    device->allocation =
+        (sa2a_cu_allocation_t){.type = SA2A_CU_ALLOCATION_PINNED,
+                               .handle_types = has[SHAREABLE] ? SA2A_CU_HANDLE_POSIX_FD : 0,
+                               .location = device->access[0].location,
+                               .rdma_capable = has[RDMA] != 0};
     return SA2A_OK;
 }
 
@@ -119,7 +130,8 @@ void sa2a_device_unref(sa2a_device_t *device)
 {
     if (--device->refs > 0)
         return;
-    if (device->arena != NULL && sa2a_device_enter(device) == SA2A_OK) {
+    if (device->arena != NULL) {
+        bool entered = sa2a_device_enter(device) == SA2A_OK;
         while (device->n_spare_events > 0)
             sa2a_cu.cuEventDestroy_v2(device->spare_events[--device->n_spare_events]);
         for (int lane = 0; lane < SA2A_LANES; lane++) {
@@ -127,7 +139,8 @@ void sa2a_device_unref(sa2a_device_t *device)
                 sa2a_cu.cuStreamDestroy_v2(device->streams[lane]);
         }
         sa2a_cu.cuMemAddressFree(device->arena, device->arena_size);
-        sa2a_device_leave();
+        if (entered)
+            sa2a_device_leave();
     }
     if (device->context != NULL)
         sa2a_cu.cuDevicePrimaryCtxRelease_v2(device->handle);

@@ -34,7 +34,8 @@ typedef struct sa2a_device {
 sa2a_status_t sa2a_device_open(const sa2a_cuda_params_t *params, sa2a_device_t **device_p);
 void sa2a_device_unref(sa2a_device_t *device);
 
-/* Makes the device's context current. After SA2A_OK, sa2a_device_leave() puts the last one back. */
+/* Makes the device's context current. After SA2A_OK, sa2a_device_leave() puts the last one back.
+ * Cleaning up goes on without it where it is refused: few of those calls need one. */
 sa2a_status_t sa2a_device_enter(const sa2a_device_t *device);
 void sa2a_device_leave(void);
 

@@ -22,6 +22,8 @@ enum {
     SA2A_CU_ATTRIBUTE_VMM_RDMA = 110,
 
     SA2A_CU_STREAM_NON_BLOCKING = 1,
+    SA2A_CU_STREAM_PER_THREAD = 2, /* a handle that is another stream on each thread */
+    SA2A_CU_CAPTURE_RELAXED = 2,
     SA2A_CU_EVENT_DISABLE_TIMING = 2,
     SA2A_CU_REGISTER_PORTABLE = 1,
     SA2A_CU_ALLOCATION_PINNED = 1,
@@ -73,6 +75,7 @@ typedef struct sa2a_cu_copy_attributes {
     X(cuDevicePrimaryCtxRelease_v2, (int device)) \
     X(cuCtxPushCurrent_v2, (sa2a_cu_context_t context)) \
     X(cuCtxPopCurrent_v2, (sa2a_cu_context_t *context_p)) \
+    X(cuThreadExchangeStreamCaptureMode, (int *mode_p)) \
     X(cuStreamCreate, (sa2a_stream_t *stream_p, unsigned flags)) \
     X(cuStreamDestroy_v2, (sa2a_stream_t stream)) \
     X(cuStreamQuery, (sa2a_stream_t stream)) \

@@ -13,10 +13,10 @@ typedef struct pinned_slab {
 static void destroy(sa2a_slab_t *slab)
 {
     pinned_slab_t *pinned = SA2A_CONTAINER_OF(slab, pinned_slab_t, slab);
-    if (sa2a_device_enter(pinned->device) == SA2A_OK) {
-        sa2a_cu.cuMemHostUnregister(slab->base);
+    bool entered = sa2a_device_enter(pinned->device) == SA2A_OK;
+    sa2a_cu.cuMemHostUnregister(slab->base);
+    if (entered)
         sa2a_device_leave();
-    }
     sa2a_slab_unref(pinned->host);
     sa2a_device_unref(pinned->device);
     free(pinned);

@@ -20,15 +20,15 @@ static void destroy(sa2a_slab_t *slab)
 {
     vmm_slab_t *vmm = SA2A_CONTAINER_OF(slab, vmm_slab_t, slab);
     sa2a_error_t error = *sa2a_last_error();
-    if (sa2a_device_enter(vmm->device) == SA2A_OK) {
-        if (vmm->mapped)
-            sa2a_cu.cuMemUnmap(slab->base, slab->size);
-        if (vmm->has_handle)
-            sa2a_cu.cuMemRelease(vmm->handle);
-        if (slab->base != NULL && sa2a_list_empty(&vmm->arena_node))
-            sa2a_cu.cuMemAddressFree(slab->base, slab->size);
+    bool entered = sa2a_device_enter(vmm->device) == SA2A_OK;
+    if (vmm->mapped)
+        sa2a_cu.cuMemUnmap(slab->base, slab->size);
+    if (vmm->has_handle)
+        sa2a_cu.cuMemRelease(vmm->handle);
+    if (slab->base != NULL && sa2a_list_empty(&vmm->arena_node))
+        sa2a_cu.cuMemAddressFree(slab->base, slab->size);
+    if (entered)
         sa2a_device_leave();
-    }
     sa2a_list_remove(&vmm->arena_node);
     sa2a_close(&slab->fd);
     sa2a_device_unref(vmm->device);
