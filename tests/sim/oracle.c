@@ -7,7 +7,7 @@
 
 /* What the documentation promises, stated apart from the code that delivers it. */
 #define DEFAULT_BUDGET (64 * SA2A_MIB)
-#define LARGEST_FRAME (64 * SA2A_KIB)
+#define LARGEST_FRAME (256 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 #define CHUNK_OVERHEAD (2 * SA2A_KIB) /* metadata, padding and records, at most */
 
