@@ -17,6 +17,7 @@ static const struct {
     const char *variable;
     const char *key;
     const char *value;
+    const char *before; /* the first version that can do without it, or NULL */
 } preferences[] = {
     /* Without this, asking to hear of failures sends same-host traffic over TCP. */
     {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
@@ -26,7 +27,23 @@ static const struct {
     {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
     {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "384k"},
     {"UCX_TCP_RX_SEG_SIZE", "TCP_RX_SEG_SIZE", "384k"},
+
+    /* A blocking connect holds the lock for as long as a lost host stays silent, and UCX asserts if
+     * the peer dies during one. */
+    {"UCX_TCP_CONN_NB", "TCP_CONN_NB", "y"},
+    {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
+
+    /* A zero-copy TCP send that meets a reset is completed twice, which is fatal in a build with
+     * assertions, such as Debian's 1.13. So those versions copy. Rendezvous by
+     * RDMA heeds neither setting, until the protocols of 1.16. */
+    {"UCX_ZCOPY_THRESH", "ZCOPY_THRESH", "inf", "1.16"},
+    {"UCX_TCP_PUT_ENABLE", "PUT_ENABLE", "n", "1.16"},
 };
+
+static bool is_before(const char *version)
+{
+    return version == NULL || strverscmp(sa2a_ucx.ucp_get_version_string(), version) < 0;
+}
 
 static sa2a_status_t check(ucs_status_t status, const char *call)
 {
@@ -52,7 +69,7 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
     if (status != SA2A_OK)
         return status;
     for (size_t i = 0; i < SA2A_COUNT_OF(preferences); i++) {
-        if (getenv(preferences[i].variable) == NULL)
+        if (getenv(preferences[i].variable) == NULL && is_before(preferences[i].before))
             sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
     }
     /* Without RDMA, a rendezvous saves no copy and costs two trips. */
