@@ -199,6 +199,10 @@ static const char *receive_offer(sa2a_link_t *link, const sa2a_record_t *record)
         answer.flags = SA2A_FLAG_FAILED;
         if (import != NULL)
             mapping_free(import);
+
+        /* The chunks will come through the transport now. If that lacks descriptors too, making the
+         * connection says so, where receiving would lose them without a word. */
+        sa2a_link_wide(link);
     }
     sa2a_link_post(link, &answer, NULL, 0, NULL);
     return NULL;
