@@ -19,7 +19,7 @@ static void check(sa2a_link_t *link)
      * tick in hand is counted ahead, to stay within the deadline. */
     const sa2a_net_t *net = link->net;
     link->silent_ns += tick_ns(net);
-    if (link->silent_ns + tick_ns(net) > deadline_ns(net)) {
+    if (link->silent_ns + tick_ns(net) >= deadline_ns(net)) {
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d %s for %u ms (SA2A_PEER_TIMEOUT_MS)",
                        link->peer, link->answered ? "has been silent" : "did not answer",
                        net->config.params.peer_timeout_ms);
