@@ -43,5 +43,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Optimise.cmake)
 # UCX stays loaded, and calls into this library from then on.
 target_link_options(sa2a PRIVATE LINKER:-z,nodelete)
 sa2a_build_from(sa2a sa2a_objects)
+# UCX and atexit() keep pointers into the library, so it must not be unloaded.
+target_link_options(sa2a PRIVATE LINKER:-z,nodelete)
 target_include_directories(sa2a PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(sa2a PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -6,6 +6,8 @@
 #include "coll/source.h"
 #include "util/error.h"
 
+#include <inttypes.h>
+
 /* Everything that the user holds keeps a reference, so it all outlives sa2a_comm_close(). */
 struct sa2a_comm {
     sa2a_engine_t *engine;
@@ -61,6 +63,19 @@ static inline sa2a_status_t sa2a_leave(sa2a_engine_t *engine, sa2a_status_t stat
         sa2a_error_repeat(&error);
     }
     return status;
+}
+
+static inline sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len)
+{
+    if (meta_len > SA2A_MAX_META_LEN)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes of metadata is over the limit of %d",
+                         meta_len, SA2A_MAX_META_LEN);
+    if (len > SA2A_CHUNK_LEN_MAX)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a payload of %zu bytes is over the limit of %" PRIu64,
+                         len, SA2A_CHUNK_LEN_MAX);
+    if (meta == NULL && meta_len > 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the metadata is NULL, but has %zu bytes", meta_len);
+    return SA2A_OK;
 }
 
 /* comm.c */
@@ -125,7 +140,7 @@ sa2a_status_t sa2a_check_buffer(const sa2a_buffer_t *buffer, size_t len);
 /* The engine is entered. */
 void sa2a_buffer_free(sa2a_buffer_t *buffer);
 
-/* insert.c; the engine is entered for all but the last */
+/* insert.c; the engine is entered */
 
 /* Gives the outbox for `dst`, which a discovery adds on first use. */
 sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p);
@@ -140,8 +155,6 @@ sa2a_status_t sa2a_replace_frame(sa2a_outbox_t *outbox, size_t room, sa2a_frame_
 
 /* Sends `frame`, if there is one, after whatever is in the postbox. */
 void sa2a_publish_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
-
-sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len);
 
 /* cuda.c */
 

@@ -9,19 +9,6 @@
 /* Below this, packing a copy beats sending memory that cannot be lent in a message of its own. */
 #define SEPARATE_MESSAGE_MIN (16 * SA2A_KIB)
 
-sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len)
-{
-    if (meta_len > SA2A_MAX_META_LEN)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes of metadata is over the limit of %d",
-                         meta_len, SA2A_MAX_META_LEN);
-    if (len > SA2A_CHUNK_LEN_MAX)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "a payload of %zu bytes is over the limit of %" PRIu64,
-                         len, SA2A_CHUNK_LEN_MAX);
-    if (meta == NULL && meta_len > 0)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "the metadata is NULL, but has %zu bytes", meta_len);
-    return SA2A_OK;
-}
-
 static sa2a_status_t fail_finished(const sa2a_exchange_t *ex)
 {
     return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting", ex->op_id);

@@ -52,8 +52,8 @@ static void leave_line(sa2a_source_t *source)
         return;
     if (first_in_line(coll, source->op_id, source->peer) == source) {
         sa2a_table_remove(&coll->unmatched, &source->line_entry);
-        sa2a_source_t *next = SA2A_LIST_FIRST(&source->line, sa2a_source_t, line);
-        if (next != NULL)
+        sa2a_source_t *next = SA2A_CONTAINER_OF(source->line.next, sa2a_source_t, line);
+        if (next != source)
             sa2a_table_insert(&coll->unmatched, &next->line_entry, next->op_id,
                               (uint64_t)next->peer);
     }
