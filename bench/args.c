@@ -6,13 +6,18 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sa2a/sa2a.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-int args_next(int argc, char **argv, const struct option *options)
+int args_next(int argc, char **argv, const char *letters, const struct option *options)
 {
+    char spec[64];
+
     /* "+" keeps the arguments in order, so this is the one that getopt is about to read. */
     const char *argument = argv[optind];
-    int option = getopt_long(argc, argv, "+:h", options, NULL);
+    snprintf(spec, sizeof(spec), "+:%s", letters);
+    int option = getopt_long(argc, argv, spec, options, NULL);
 
     if (option == ':')
         job_refuse("%s needs a value", argument);
@@ -57,4 +62,30 @@ double args_real(const char *option, const char *text, double max)
     if (end == text || *end != '\0' || !(value >= 0 && value <= max))
         job_refuse("%s takes a number from 0 to %g, not '%s'", option, max, text);
     return value;
+}
+
+double args_seconds(const char *option, const char *text)
+{
+    double seconds = args_real(option, text, 24 * 60 * 60);
+
+    if (seconds == 0)
+        job_refuse("%s takes a time above 0, not '%s'", option, text);
+    return seconds;
+}
+
+args_list_t args_list(args_parse_fn parse, const char *option, const char *text, uint64_t min,
+                      uint64_t max)
+{
+    args_list_t list = {.count = 0};
+    const size_t room = sizeof(list.values) / sizeof(list.values[0]);
+    char *copy = job_calloc(strlen(text) + 1, 1);
+    char *rest = memcpy(copy, text, strlen(text) + 1);
+
+    while (rest != NULL) {
+        if (list.count == room)
+            job_refuse("%s takes at most %zu values", option, room);
+        list.values[list.count++] = parse(option, strsep(&rest, ","), min, max);
+    }
+    free(copy);
+    return list;
 }

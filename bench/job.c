@@ -182,6 +182,22 @@ void job_fail(const char *format, ...)
     _Exit(EXIT_FAILURE);
 }
 
+bool job_is_faultless(const char *method, const char *fault, bool explain)
+{
+    int witness = fault[0] != '\0' ? job.rank : job.size;
+
+    MPI_Allreduce(MPI_IN_PLACE, &witness, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    if (explain && witness == job.rank)
+        job_say("rank %d: %s: %s", witness, method, fault);
+    return witness == job.size;
+}
+
+double job_max(double value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return value;
+}
+
 void *job_calloc(size_t count, size_t size)
 {
     void *memory = calloc(count > 0 ? count : 1, size);

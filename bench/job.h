@@ -2,6 +2,7 @@
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define JOB_PRINTF __attribute__((format(printf, 1, 2)))
@@ -26,6 +27,13 @@ JOB_PRINTF _Noreturn void job_refuse(const char *format, ...);
 
 /* Ends all ranks with 1, whatever the others are doing. Of those that fail, one says why. */
 JOB_PRINTF _Noreturn void job_fail(const char *format, ...);
+
+/* Collective. Returns whether `fault` is "" on every rank. If not, and with `explain`, the lowest
+ * rank that has one prints it as that of `method`. */
+bool job_is_faultless(const char *method, const char *fault, bool explain);
+
+/* Collective. The largest of the ranks' values. */
+double job_max(double value);
 
 /* Returns zeroed memory for free(), or fails the job. */
 void *job_calloc(size_t count, size_t size) __attribute__((returns_nonnull));

@@ -2,6 +2,7 @@
 
 #include "job.h"
 
+#include <sa2a/sa2a.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,6 +94,26 @@ void machine_survey(machine_t *machine)
     machine->binding = gather_binding(&mine);
     get_mpi_version(machine->mpi_version);
     machine->compiler = COMPILER;
+}
+
+void machine_add_fields(row_t *row, const machine_t *machine)
+{
+    row_count(row, "ranks", (uint64_t)job_size());
+    row_count(row, "hosts", (uint64_t)machine->n_hosts);
+    row_text(row, "cpus", machine->binding);
+    row_flag(row, "oversubscribed", machine->oversubscribed);
+    row_text(row, "sa2a_version", sa2a_version());
+    row_text(row, "mpi_version", machine->mpi_version);
+    row_text(row, "compiler", machine->compiler);
+}
+
+void machine_print(const machine_t *machine)
+{
+    printf("Ranks:    %d on %d host%s\n", job_size(), machine->n_hosts,
+           machine->n_hosts == 1 ? "" : "s");
+    printf("CPUs:     %s (by rank)%s\n", machine->binding,
+           machine->oversubscribed ? "; more ranks than CPUs, so these times mean little" : "");
+    printf("Versions: sa2a %s, %s, %s\n", sa2a_version(), machine->mpi_version, machine->compiler);
 }
 
 void machine_free(machine_t *machine)

@@ -2,6 +2,8 @@
 #ifndef BENCH_MACHINE_H
 #define BENCH_MACHINE_H
 
+#include "row.h"
+
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +18,10 @@ typedef struct machine {
 
 /* Collective. */
 void machine_survey(machine_t *machine);
+
+/* The facts as fields of a row, and as lines above a table. For rank 0 only. */
+void machine_add_fields(row_t *row, const machine_t *machine);
+void machine_print(const machine_t *machine);
 
 void machine_free(machine_t *machine);
 

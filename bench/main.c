@@ -1,6 +1,9 @@
 /* sa2a-bench: picks the subcommand. */
 #include "exchange/command.h"
 #include "job.h"
+#include "overlap/command.h"
+#include "pingpong/command.h"
+#include "threads/command.h"
 
 #include <string.h>
 
@@ -9,6 +12,9 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "Times sa2a beside hand-written MPI, and checks every chunk.\n"
                            "\n"
                            "  exchange    a sparse all-to-all\n"
+                           "  pingpong    latency and bandwidth between two ranks\n"
+                           "  threads     the insert rate of many threads against one\n"
+                           "  overlap     how much of an exchange hides behind computation\n"
                            "\n"
                            "'sa2a-bench COMMAND --help' lists the options of a command.\n";
 
@@ -17,6 +23,9 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"exchange", exchange_command},
+    {"pingpong", pingpong_command},
+    {"threads", threads_command},
+    {"overlap", overlap_command},
 };
 
 int main(int argc, char **argv)

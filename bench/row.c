@@ -7,6 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
+typedef enum row_kind { ROW_CSV_HEADER, ROW_CSV, ROW_JSON } row_kind_t;
+
+struct row {
+    row_kind_t kind;
+    bool has_fields;
+};
+
 format_t format_parse(const char *text)
 {
     if (strcmp(text, "table") == 0)
@@ -91,7 +98,29 @@ void row_flag(row_t *row, const char *name, bool value)
         fputs(value ? "true" : "false", stdout);
 }
 
-void row_end(const row_t *row)
+static void print_line(row_kind_t kind, row_fields_fn add_fields, const void *results, size_t index)
 {
-    puts(row->kind == ROW_JSON ? "}" : "");
+    row_t row = {.kind = kind};
+
+    add_fields(&row, results, index);
+    puts(kind == ROW_JSON ? "}" : "");
+}
+
+void row_print(format_t format, row_fields_fn add_fields, const void *results, size_t count)
+{
+    static bool has_header;
+
+    if (format == FORMAT_CSV && !has_header)
+        print_line(ROW_CSV_HEADER, add_fields, results, 0);
+    has_header = true;
+    for (size_t i = 0; i < count; i++)
+        print_line(format == FORMAT_CSV ? ROW_CSV : ROW_JSON, add_fields, results, i);
+}
+
+void row_print_ratio(double ratio)
+{
+    if (isfinite(ratio))
+        printf(" %8.2f", ratio);
+    else
+        printf(" %8s", "-");
 }

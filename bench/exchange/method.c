@@ -19,6 +19,7 @@ static const method_t methods[] = {
     {"nbx-copy", &nbx_ops, FAMILY_MPI, true},
     {"perchunk-copy", &perchunk_ops, FAMILY_MPI, true},
     {"floor", &floor_ops, FAMILY_FLOOR, false},
+    {"ucc", &ucc_ops, FAMILY_UCC, false},
 };
 _Static_assert(sizeof(methods) / sizeof(methods[0]) == METHOD_COUNT, "METHOD_COUNT is stale");
 
@@ -33,6 +34,8 @@ static bool in_group(const method_t *method, const char *group)
 {
     bool is_mpi_copy = method->family == FAMILY_MPI && method->copies;
 
+    if (method->family == FAMILY_UCC)
+        return false;
     if (strcmp(group, "default") == 0)
         return !is_mpi_copy;
     if (strcmp(group, "mpi") == 0)

@@ -5,10 +5,12 @@
 #include "exchange/round.h"
 #include "library.h"
 #include "machine.h"
+#include "traffic.h"
 
 typedef struct setting {
     const workload_t *work;
     const machine_t *machine;
+    const memory_t *memory;
     uint64_t stream_memory;
 } setting_t;
 
@@ -30,12 +32,13 @@ typedef struct method_ops {
 } method_ops_t;
 
 extern const method_ops_t sa2a_holding_ops, sa2a_stream_ops, sa2a_discover_ops;
-extern const method_ops_t alltoallv_ops, neighbor_ops, probe_ops, nbx_ops, perchunk_ops, floor_ops;
+extern const method_ops_t alltoallv_ops, neighbor_ops, probe_ops, nbx_ops, perchunk_ops;
+extern const method_ops_t floor_ops, ucc_ops;
 
 /* The obstacle of the methods that send packed messages through MPI. */
 const char *method_packed_obstacle(const setting_t *setting);
 
-typedef enum family { FAMILY_SA2A, FAMILY_MPI, FAMILY_FLOOR } family_t;
+typedef enum family { FAMILY_SA2A, FAMILY_MPI, FAMILY_FLOOR, FAMILY_UCC } family_t;
 
 typedef struct method {
     const char *name;
@@ -44,7 +47,7 @@ typedef struct method {
     bool copies; /* chunks are written in the user's memory first */
 } method_t;
 
-enum { METHOD_COUNT = 15 };
+enum { METHOD_COUNT = 16 };
 
 typedef struct method_choice {
     const method_t *method;

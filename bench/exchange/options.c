@@ -1,6 +1,5 @@
 #include "exchange/options.h"
 
-#include "args.h"
 #include "exchange/workload.h"
 #include "job.h"
 
@@ -21,6 +20,11 @@ static const char help[] =
     "  --degree D      destinations of a rank; less than RANKS (default 1)\n"
     "  --chunks N      chunks for each destination (default 64; 1 for a matrix)\n"
     "  --bytes B       size of a chunk, such as 64, 16K or 4MiB (default 16K; 8 for a matrix)\n"
+    "                  N and B may be lists, as in 8,64,1K; every pair is then run in turn\n"
+    "  --buffers KIND  where sa2a's chunks are: host (the default), pinned, or cuda, which "
+    "kernels\n"
+    "                  write and check; the other methods use host memory, and with cuda none "
+    "runs\n"
     "  --skew S        draw the sizes from a log-normal law of mean B and sigma S (default 0)\n"
     "  --pattern P     who sends to whom:\n"
     "      ring          rank r to ranks r+1 ... r+D (the default)\n"
@@ -32,7 +36,8 @@ static const char help[] =
     "\n"
     "The run:\n"
     "  --method LIST   methods and groups, separated by commas (default: default)\n"
-    "  --rounds R      timed rounds of a method, in all (default: a third of a second's worth)\n"
+    "  --seconds S     about how long to time each method (default 0.3)\n"
+    "  --rounds R      instead of that, the timed rounds of a method, in all\n"
     "  --warmup W      untimed rounds after the first, which is timed alone (default: a few ms)\n"
     "  --memory SIZE   memory limit of sa2a-stream (default 16M)\n"
     "  --format F      table (the default), csv, or json with one object a line\n"
@@ -49,14 +54,15 @@ static const char help[] =
     "  nbx             MPI_Issend, MPI_Improbe and MPI_Ibarrier, with the sources unknown\n"
     "  perchunk        a metadata and a payload message for each chunk, 32 chunks at a time\n"
     "  floor           the reader reads the shared memory that the writer wrote; one host only\n"
+    "  ucc             UCC's alltoall and alltoallv, if built with UCC; in no group\n"
     "The five MPI methods write in place. With -copy after its name, each starts from the user's\n"
     "memory as sa2a-copy does, and the best of those that ran is then sa2a-copy's yardstick.\n"
     "\n"
     "Groups:\n"
-    "  default         the ten methods above\n"
+    "  default         the first ten methods above\n"
     "  mpi             the five MPI methods\n"
     "  mpi-copy        their five -copy forms\n"
-    "  all             every method\n"
+    "  all             those fifteen\n"
     "\n"
     "Exit status: 0 if every chunk was right, 1 on a failure, 2 on bad usage.\n";
 
@@ -66,6 +72,7 @@ static const struct option long_options[] = {
     {"pattern", required_argument, NULL, 'p'}, {"method", required_argument, NULL, 'm'},
     {"rounds", required_argument, NULL, 'r'},  {"warmup", required_argument, NULL, 'w'},
     {"memory", required_argument, NULL, 'M'},  {"format", required_argument, NULL, 'f'},
+    {"buffers", required_argument, NULL, 'B'}, {"seconds", required_argument, NULL, 'S'},
     {"help", no_argument, NULL, 'h'},          {0},
 };
 
@@ -76,10 +83,10 @@ static void take_option(options_t *options, int option, const char *value)
         options->shape.degree = args_count("--degree", value, 0, SA2A_MAX_RANKS - 1);
         break;
     case 'c':
-        options->shape.n_chunks = args_count("--chunks", value, 0, MAX_COUNT);
+        options->chunks = args_list(args_count, "--chunks", value, 0, MAX_COUNT);
         break;
     case 'b':
-        options->shape.bytes = args_size("--bytes", value, 0, WORKLOAD_MAX_CHUNK_BYTES);
+        options->bytes = args_list(args_size, "--bytes", value, 0, WORKLOAD_MAX_CHUNK_BYTES);
         break;
     case 's':
         options->shape.skew = args_real("--skew", value, MAX_SKEW);
@@ -97,7 +104,13 @@ static void take_option(options_t *options, int option, const char *value)
         options->schedule.warmup = args_count("--warmup", value, 0, MAX_COUNT);
         break;
     case 'M':
-        options->memory = args_size("--memory", value, 1, INT64_MAX);
+        options->stream_memory = args_size("--memory", value, 1, INT64_MAX);
+        break;
+    case 'B':
+        options->memory = memory_parse(value);
+        break;
+    case 'S':
+        options->schedule.budget_us = 1e6 * args_seconds("--seconds", value);
         break;
     case 'f':
         options->format = format_parse(value);
@@ -108,32 +121,35 @@ static void take_option(options_t *options, int option, const char *value)
 }
 
 /* The defaults of the work depend on the pattern, which may come last on the line. */
-static void complete_shape(shape_t *shape)
+static void complete_work(options_t *options)
 {
+    shape_t *shape = &options->shape;
+
     shape->pattern = pattern_find(shape->name);
     if (shape->degree != UNSET && !shape->pattern->has_degree)
         job_refuse("--degree does not apply to the pattern %s", shape->name);
 
     if (shape->degree == UNSET)
         shape->degree = shape->pattern->has_degree ? 1 : 0;
-    if (shape->n_chunks == UNSET)
-        shape->n_chunks = shape->pattern->default_chunks;
-    if (shape->bytes == UNSET)
-        shape->bytes = shape->pattern->default_bytes;
+    if (options->chunks.count == 0)
+        options->chunks = (args_list_t){{shape->pattern->default_chunks}, 1};
+    if (options->bytes.count == 0)
+        options->bytes = (args_list_t){{shape->pattern->default_bytes}, 1};
 }
 
 void options_parse(options_t *options, int argc, char **argv)
 {
     *options = (options_t){
-        .shape = {.name = "ring", .degree = UNSET, .n_chunks = UNSET, .bytes = UNSET},
-        .schedule = {.rounds = SCHEDULE_AUTO, .warmup = SCHEDULE_AUTO},
-        .memory = 16 << 20,
+        .shape = {.name = "ring", .degree = UNSET},
+        .schedule = {.rounds = SCHEDULE_AUTO, .warmup = SCHEDULE_AUTO, .budget_us = 300e3},
+        .memory = memory_parse("host"),
+        .stream_memory = 16 << 20,
         .format = FORMAT_TABLE,
     };
 
-    for (int option; (option = args_next(argc, argv, long_options)) != -1;)
+    for (int option; (option = args_next(argc, argv, "h", long_options)) != -1;)
         take_option(options, option, optarg);
-    complete_shape(&options->shape);
+    complete_work(options);
     if (options->methods.count == 0)
         method_list_add(&options->methods, "default");
 }

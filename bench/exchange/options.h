@@ -2,16 +2,20 @@
 #ifndef BENCH_EXCHANGE_OPTIONS_H
 #define BENCH_EXCHANGE_OPTIONS_H
 
+#include "args.h"
 #include "exchange/method.h"
 #include "exchange/pattern.h"
 #include "exchange/timing.h"
 #include "row.h"
 
 typedef struct options {
-    shape_t shape;
+    shape_t shape; /* but for its chunks and bytes, which are each pair of these in turn */
+    args_list_t chunks;
+    args_list_t bytes;
     schedule_t schedule;
     method_list_t methods;
-    uint64_t memory;
+    memory_t memory;
+    uint64_t stream_memory;
     format_t format;
 } options_t;
 

@@ -36,7 +36,6 @@ static double ratio(const trial_t *trial, const trial_t *yardstick)
 static void add_result(row_t *row, const report_t *report, const trial_t *trial)
 {
     const trial_t *mpi = best_mpi(report, trial);
-    const traffic_t *traffic = &trial->traffic;
 
     row_text(row, "method", trial->method->name);
     row_real(row, "median_us", trial->median_us, 3);
@@ -48,18 +47,15 @@ static void add_result(row_t *row, const report_t *report, const trial_t *trial)
     row_text(row, "best_mpi", mpi != NULL ? mpi->method->name : NULL);
     row_real(row, "ratio_to_best_mpi", ratio(trial, mpi), 4);
     row_real(row, "ratio_to_floor", ratio(trial, fastest(report, FAMILY_FLOOR, false)), 4);
-    row_text(row, "transport", traffic->transport);
-    row_text(row, "path", traffic->path);
-    row_real(row, "path_fraction", traffic->path != NULL ? traffic->fraction : (double)NAN, 4);
+    traffic_add_fields(row, &trial->traffic);
 }
 
 static void add_conditions(row_t *row, const report_t *report)
 {
     const shape_t *shape = report->shape;
     const workload_t *work = report->setting->work;
-    const machine_t *machine = report->setting->machine;
 
-    row_count(row, "ranks", (uint64_t)work->n_ranks);
+    row_text(row, "buffers", report->setting->memory->name);
     row_text(row, "pattern", shape->name);
     row_real(row, "degree", shape->pattern->has_degree ? (double)shape->degree : (double)NAN, 0);
     row_count(row, "chunks", shape->n_chunks);
@@ -69,28 +65,21 @@ static void add_conditions(row_t *row, const report_t *report)
     row_count(row, "round_bytes", work->payload_bytes);
     row_count(row, "stream_memory_bytes", report->setting->stream_memory);
     row_count(row, "peak_resident_bytes", report->peak_resident_bytes);
-    row_count(row, "hosts", (uint64_t)machine->n_hosts);
-    row_text(row, "cpus", machine->binding);
-    row_flag(row, "oversubscribed", machine->oversubscribed);
-    row_text(row, "sa2a_version", sa2a_version());
-    row_text(row, "mpi_version", machine->mpi_version);
-    row_text(row, "compiler", machine->compiler);
+    machine_add_fields(row, report->setting->machine);
 }
 
-static void print_row(const report_t *report, const trial_t *trial, row_kind_t kind)
+static void add_fields(row_t *row, const void *results, size_t index)
 {
-    row_t row = {.kind = kind};
+    const report_t *report = results;
 
-    add_result(&row, report, trial);
-    add_conditions(&row, report);
-    row_end(&row);
+    add_result(row, report, &report->trials[index]);
+    add_conditions(row, report);
 }
 
 static void print_heading(const report_t *report)
 {
     const shape_t *shape = report->shape;
     const workload_t *work = report->setting->work;
-    const machine_t *machine = report->setting->machine;
 
     printf("Work:     %s", shape->name);
     if (shape->pattern->has_degree)
@@ -99,22 +88,14 @@ static void print_heading(const report_t *report)
     if (shape->skew > 0)
         printf(" with skew %g", shape->skew);
     printf("; %" PRIu64 " B a round on %" PRIu64 " edges\n", work->payload_bytes, work->n_edges);
-    printf("Ranks:    %d on %d host%s\n", work->n_ranks, machine->n_hosts,
-           machine->n_hosts == 1 ? "" : "s");
-    printf("CPUs:     %s (by rank)%s\n", machine->binding,
-           machine->oversubscribed ? "; more ranks than CPUs, so these times mean little" : "");
-    printf("Memory:   %.1f MiB resident at the peak, in the largest process\n",
-           (double)report->peak_resident_bytes / MIB);
-    printf("Versions: sa2a %s, %s, %s\n\n", sa2a_version(), machine->mpi_version,
-           machine->compiler);
-}
-
-static void print_ratio(double value)
-{
-    if (isfinite(value))
-        printf(" %8.2f", value);
-    else
-        printf(" %8s", "-");
+    machine_print(report->setting->machine);
+    printf("Memory:   %.1f MiB resident at the peak, in the largest process; %s buffers\n",
+           (double)report->peak_resident_bytes / MIB, report->setting->memory->name);
+    for (size_t i = 0; i < report->n_trials; i++) {
+        if (traffic_print(&report->trials[i].traffic, report->trials[i].method->name))
+            break;
+    }
+    putchar('\n');
 }
 
 static void print_line(const report_t *report, const trial_t *trial)
@@ -123,8 +104,8 @@ static void print_line(const report_t *report, const trial_t *trial)
 
     printf("%-14s %11.2f %11.2f %8" PRIu64, trial->method->name, trial->median_us,
            trial->first_round_us, trial->n_rounds);
-    print_ratio(ratio(trial, best_mpi(report, trial)));
-    print_ratio(ratio(trial, fastest(report, FAMILY_FLOOR, false)));
+    row_print_ratio(ratio(trial, best_mpi(report, trial)));
+    row_print_ratio(ratio(trial, fastest(report, FAMILY_FLOOR, false)));
     printf(" %5s", trial->valid ? "ok" : "WRONG");
     if (traffic->transport != NULL)
         printf("  %s", traffic->transport);
@@ -153,12 +134,8 @@ static void print_table(const report_t *report)
 
 void report_print(const report_t *report, format_t format)
 {
-    if (format == FORMAT_TABLE) {
+    if (format == FORMAT_TABLE)
         print_table(report);
-        return;
-    }
-    if (format == FORMAT_CSV)
-        print_row(report, report->trials, ROW_CSV_HEADER);
-    for (size_t i = 0; i < report->n_trials; i++)
-        print_row(report, &report->trials[i], format == FORMAT_CSV ? ROW_CSV : ROW_JSON);
+    else
+        row_print(format, add_fields, report, report->n_trials);
 }

@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void round_init(round_t *round, const workload_t *work, bool copies)
+void round_init(round_t *round, const workload_t *work, const memory_t *memory, bool copies)
 {
     static const edge_t no_edge = {.n_chunks = 0};
 
-    *round = (round_t){.work = work};
+    *round = (round_t){.work = work, .memory = memory};
     if (copies)
-        buffer_reserve(&round->user_memory, work->out.longest_chunk);
+        round->user_memory = memory_alloc_own(memory, work->out.longest_chunk);
 
     round->sources = job_calloc((size_t)work->n_ranks, sizeof(*round->sources));
     for (int rank = 0; rank < work->n_ranks; rank++)
@@ -23,7 +23,7 @@ void round_init(round_t *round, const workload_t *work, bool copies)
 
 void round_free(round_t *round)
 {
-    buffer_free(&round->user_memory);
+    memory_free_own(round->memory, round->user_memory);
     free(round->sources);
 }
 
@@ -48,6 +48,8 @@ void round_read(round_t *round, int src, const void *meta, size_t meta_len, cons
         round_fault(round, src, "has the wrong metadata");
     else if (len != edge_chunk_len(edge, source->n_read))
         round_fault(round, src, "has the wrong size");
+    else if (round->memory->gpu != NULL)
+        round->memory->gpu->check(data, len, stamp);
     else if (!payload_sum_is_right(data, len, stamp))
         round_fault(round, src, "has the wrong bytes");
     source->n_read++;
@@ -63,5 +65,8 @@ void round_end(round_t *round)
             round_fault(round, in->peers[i], "is missing");
         source->n_read = 0;
     }
+    if (!memory_await_checks(round->memory) && round->fault[0] == '\0')
+        snprintf(round->fault, sizeof(round->fault),
+                 "in round %" PRIu64 ", a chunk on the GPU has the wrong bytes", round->number);
     round->number++;
 }

@@ -4,6 +4,7 @@
 #define BENCH_EXCHANGE_ROUND_H
 
 #include "buffer.h"
+#include "chunk_memory.h"
 #include "exchange/workload.h"
 #include "payload.h"
 
@@ -18,22 +19,23 @@ typedef struct source {
 typedef struct round {
     const workload_t *work;
     uint64_t number;
-    buffer_t user_memory; /* where a copying method's chunks start; empty for the others */
-    source_t *sources;    /* by rank */
-    char fault[160];      /* the first thing that was wrong in any round, or "" */
+    const memory_t *memory;
+    void *user_memory; /* where a copying method's chunks start; NULL for the others */
+    source_t *sources; /* by rank */
+    char fault[160];   /* the first thing that was wrong in any round, or "" */
 } round_t;
 
-void round_init(round_t *round, const workload_t *work, bool copies);
+void round_init(round_t *round, const workload_t *work, const memory_t *memory, bool copies);
 void round_free(round_t *round);
 
-/* Writes a chunk's payload where the method will send it from. */
+/* Writes a chunk's payload where the method will send it from, on the host. */
 static inline void round_write(const round_t *round, void *data, size_t len, uint64_t stamp)
 {
-    if (round->user_memory.data == NULL) {
+    if (round->user_memory == NULL) {
         payload_fill(data, len, stamp);
     } else {
-        payload_fill(round->user_memory.data, len, stamp);
-        memcpy(data, round->user_memory.data, len);
+        payload_fill(round->user_memory, len, stamp);
+        memcpy(data, round->user_memory, len);
     }
 }
 

@@ -1,20 +1,21 @@
 #include "exchange/timing.h"
 
+#include "clock.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 enum { N_BATCHES = 9, N_SLOW_BATCHES = 3 };
 
-#define WARMUP_US 20e3
-#define BATCH_US 35e3
-#define SLOW_ROUND_US 300e3
+#define WARMUP_SHARE 0.06     /* of a method's time */
 #define FASTEST_ROUND_US 0.02 /* an empty round can be shorter than a tick of the clock */
 
 /* Every rank gets the same times from trial_time(), so all take the same decisions below. */
 
 /* Returns the best estimate so far of a round's time. */
-static double warm_up(trial_t *trial, uint64_t warmup)
+static double warm_up(trial_t *trial, const schedule_t *schedule)
 {
+    uint64_t warmup = schedule->warmup;
+
     if (warmup == 0)
         return trial->first_round_us;
     if (warmup != SCHEDULE_AUTO)
@@ -22,37 +23,28 @@ static double warm_up(trial_t *trial, uint64_t warmup)
 
     /* The fastest step counts, or one preemption would cut the whole measurement short. */
     double round_us = HUGE_VAL;
-    double spent_us = 0;
-    for (uint64_t n_rounds = 1; n_rounds <= 2 || spent_us < WARMUP_US; n_rounds *= 2) {
+    double left_us = WARMUP_SHARE * schedule->budget_us;
+    for (uint64_t n_rounds = 1; n_rounds <= 2 || left_us > 0; n_rounds *= 2) {
         double step_us = trial_time(trial, n_rounds);
         round_us = fmin(round_us, step_us / (double)n_rounds);
-        spent_us += step_us;
+        left_us -= step_us;
     }
     return round_us;
 }
 
-static uint64_t choose_rounds(double round_us)
+static uint64_t choose_rounds(double round_us, double budget_us)
 {
-    if (round_us > SLOW_ROUND_US)
+    if (round_us > budget_us)
         return N_SLOW_BATCHES;
-    return N_BATCHES * (uint64_t)ceil(BATCH_US / fmax(round_us, FASTEST_ROUND_US));
-}
-
-static int compare_times(const void *left, const void *right)
-{
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-
-    return (a > b) - (a < b);
+    return N_BATCHES * (uint64_t)ceil(budget_us / N_BATCHES / fmax(round_us, FASTEST_ROUND_US));
 }
 
 static void summarise(trial_t *trial, double *batch_us)
 {
     size_t n = trial->n_rounds < N_BATCHES ? trial->n_rounds : N_BATCHES;
 
-    qsort(batch_us, n, sizeof(*batch_us), compare_times);
+    trial->median_us = clock_median(batch_us, n);
     trial->min_us = batch_us[0];
-    trial->median_us = (batch_us[(n - 1) / 2] + batch_us[n / 2]) / 2;
     trial->max_us = batch_us[n - 1];
 }
 
@@ -62,9 +54,10 @@ void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
 
     for (trial_t *trial = trials; trial < trials + n_trials; trial++) {
         trial->first_round_us = trial_time(trial, 1);
-        double round_us = warm_up(trial, schedule->warmup);
-        trial->n_rounds =
-            schedule->rounds == SCHEDULE_AUTO ? choose_rounds(round_us) : schedule->rounds;
+        double round_us = warm_up(trial, schedule);
+        trial->n_rounds = schedule->rounds == SCHEDULE_AUTO
+                              ? choose_rounds(round_us, schedule->budget_us)
+                              : schedule->rounds;
     }
 
     for (uint64_t batch = 0; batch < N_BATCHES; batch++) {

@@ -8,8 +8,9 @@
 #define SCHEDULE_AUTO UINT64_MAX
 
 typedef struct schedule {
-    uint64_t rounds; /* timed, in all batches together */
-    uint64_t warmup; /* between the first round and the timed ones */
+    uint64_t rounds;  /* timed, in all batches together */
+    uint64_t warmup;  /* between the first round and the timed ones */
+    double budget_us; /* what automatic rounds of a method should take in all */
 } schedule_t;
 
 /* Collective. Times each trial's first round and warms it up. Then the trials take turns, batch by

@@ -3,6 +3,7 @@
 #define BENCH_EXCHANGE_WORKLOAD_H
 
 #include "exchange/pattern.h"
+#include "payload.h"
 
 #include <sa2a/sa2a.h>
 
@@ -50,11 +51,10 @@ static inline size_t edge_chunk_len(const edge_t *edge, uint64_t index)
     return edge->lens[index & edge->lens_mask];
 }
 
-/* A chunk's metadata, and the seed of its payload. The factors are odd and unrelated, so a chunk
- * of another round or another place shows. */
+/* A chunk's metadata, and the seed of its payload. */
 static inline uint64_t edge_chunk_stamp(const edge_t *edge, uint64_t round, uint64_t index)
 {
-    return edge->key + round * UINT64_C(0xd1b54a32d192ed03) + index * UINT64_C(0x2545f4914f6cdd1d);
+    return edge->key + payload_seed(round, index);
 }
 
 #endif

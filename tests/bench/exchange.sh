@@ -1,75 +1,16 @@
 #!/usr/bin/env bash
-# Usage: exchange.sh SA2A-BENCH SA2A-BENCH-FAULTY CASE
-#
-# Runs test_CASE. CMake makes a test of each function that is named so.
-set -euo pipefail
+# Tests of sa2a-bench exchange.
+# shellcheck source=tests/bench/common.bash
+source "$(dirname "$0")/common.bash"
 
-bench=$1
-faulty=$2
-mpirun=$(cd "$(dirname "$0")/../.." && pwd)/scripts/mpirun
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-out=$work/out
-err=$work/err
-
-export MPIRUN_TIMEOUT=120
-# After a bad exit status, mpirun would otherwise pause for seconds between its signals.
-export OMPI_MCA_odls_base_sigkill_timeout=0
-# MPI does not free all that it allocates.
-export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0
-
-fail() {
-    printf 'FAILED: %s\n--- stdout\n%s\n--- stderr\n%s\n' "$*" "$(cat "$out")" "$(cat "$err")"
-    exit 1
-}
-
-# launch STATUS RANKS ARGUMENT...: the benchmark must exit with STATUS.
-launch() {
-    local want=$1 ranks=$2 status=0
-    shift 2
-    echo "-n $ranks $*"
-    "$mpirun" -n "$ranks" "$bench" "$@" >"$out" 2>"$err" </dev/null || status=$?
-    [[ $status == "$want" ]] || fail "exit status $status, not $want"
-}
-
-# Prints one field of every JSON line, without quotes.
-field() {
-    sed -nE "s/.*[{,]\"$1\":(\"([^\"]*)\"|([^,}]*)).*/\2\3/p" "$out"
-}
-
-# expect FIELD VALUES: the values of all the lines, joined by spaces.
-expect() {
-    [[ $(field "$1" | paste -sd ' ') == "$2" ]] || fail "$1 is not '$2'"
-}
-
-# expect_all FIELD VALUE: every line has that value, and there is a line.
-expect_all() {
-    [[ $(field "$1" | sort -u) == "$2" ]] || fail "$1 is not always '$2'"
-}
-
-expect_one_line() {
-    [[ $(wc -l <"$err") == 1 ]] || fail "stderr is not one line"
-    grep -qE -- "^sa2a-bench: .*$1" "$err" || fail "stderr does not say '$1'"
-}
-
-# exchange RANKS OPTION...: a short run that must pass its checks in silence.
+# exchange RANKS OPTION...
 exchange() {
-    launch 0 "$1" exchange --format json --rounds 3 --warmup 1 "${@:2}"
-    expect_all valid true
-    [[ ! -s $err ]] || fail "stderr is not empty"
-}
-
-# refused MESSAGE RANKS ARGUMENT...
-refused() {
-    launch 2 "${@:2}"
-    expect_one_line "$1"
-    [[ ! -s $out ]] || fail "stdout is not empty"
+    passes "$1" exchange --rounds 3 --warmup 1 "${@:2}"
 }
 
 # caught FAULT METHOD MESSAGE
 caught() {
-    BENCH_FAULT=$1 bench=$faulty launch 1 2 exchange --format json --rounds 3 --warmup 0 \
-        --chunks 4 --bytes 99 --method "$2"
+    with_fault "$1" 2 exchange --rounds 3 --warmup 0 --chunks 4 --bytes 99 --method "$2"
     expect_all valid false
     expect_one_line "$3"
 }
@@ -129,13 +70,10 @@ test_csv() {
 }
 
 test_table() {
-    local line
-
     launch 0 2 exchange --chunks 2 --method sa2a,probe,floor
-    for line in '^CPUs: +[0-9]' '^Memory: +[0-9.]+ MiB' '^Versions: sa2a [0-9].*MPI' \
-        '^sa2a .* ok +ucx, [0-9]+% shared$' '^floor .* 1\.00 +ok$' 'best MPI method is probe'; do
-        grep -qE "$line" "$out" || fail "no line matches '$line'"
-    done
+    expect_lines '^CPUs: +[0-9]' '^Memory: +[0-9.]+ MiB' '^Versions: sa2a [0-9].*MPI' \
+        '^sa2a .* ok +ucx, [0-9]+% shared$' '^floor .* 1\.00 +ok$' 'best MPI method is probe' \
+        "^Library: +sa2a runs on ucx \(UCX [0-9.]+\).*'shared'" '^Settings: .*SA2A_PROGRESS=thread'
 }
 
 test_ratios() {
@@ -154,8 +92,10 @@ test_ratios() {
 test_paths() {
     SA2A_SHARE=1 exchange 2 --method sa2a,probe
     expect path 'shared null'
+    expect peer_path 'shared null'
     SA2A_SHARE=0 exchange 2 --method sa2a,probe
     expect path 'transport null'
+    expect peer_path 'ucx null'
 }
 
 test_sizes() {
@@ -165,6 +105,22 @@ test_sizes() {
     exchange 2 --method all --chunks 65 --bytes 20001 --memory 1M
     exchange 2 --method all --chunks 2 --bytes 3M --memory 1M
     exchange 1 --method all --degree 0
+}
+
+test_lists() {
+    passes 2 exchange --method sa2a --chunks 1,3 --bytes 8,1K --seconds 0.001
+    expect round_bytes '16 2048 48 6144'
+    refused "--bytes takes a size.*''" 2 exchange --bytes 8,
+    refused '--seconds takes a time above 0' 2 exchange --seconds 0
+}
+
+test_ucc() {
+    if [[ $BENCH_HAS_UCC == 1 ]]; then
+        exchange 3 --method ucc --degree 2 --chunks 0,5 --bytes 13,100K
+        caught word-bit ucc 'has the wrong bytes'
+    else
+        refused 'ucc cannot run: .*without UCC' 2 exchange --method ucc
+    fi
 }
 
 test_patterns() {
@@ -225,7 +181,7 @@ test_one_rank_fails() {
     local method
 
     for method in sa2a probe floor; do
-        BENCH_FAULT=mpi-error bench=$faulty launch 1 2 exchange --method $method --rounds 90
+        with_fault mpi-error 2 exchange --method $method --rounds 90
         expect_one_line 'rank 1: .*[Ii]nvalid rank'
     done
 }

@@ -2,18 +2,21 @@
  * BENCH_FAULT names. The benchmark itself holds no hook for it. */
 #include "exchange/packed.h"
 #include "exchange/round.h"
+#include "gpu/kernels.h"
 #include "job.h"
 #include "payload.h"
+#include "pingpong/tally.h"
 
 #include <mpi.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
-enum { FAULTY_ROUND = 2, FAULTY_CHUNK = 3 };
+enum { FAULTY_ROUND = 2, FAULTY_CHUNK = 3, FAULTY_MESSAGE = 20 };
 
 __typeof__(payload_fill) __real_payload_fill, __wrap_payload_fill;
 __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
+__typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 
 static bool is_fault(const char *name)
 {
@@ -31,6 +34,32 @@ void __wrap_payload_fill(void *data, size_t len, uint64_t seed)
         bytes[len / 2] ^= 1;
     if (is_fault("tail-bit"))
         bytes[len - 1] ^= 1;
+    if (is_fault("one-byte") && seed == tally_seed(FAULTY_MESSAGE, 0))
+        bytes[len / 2] ^= UINT8_MAX;
+    if (is_fault("swap-words") && len >= 2 * sizeof(seed)) {
+        memcpy(bytes, bytes + sizeof(seed), sizeof(seed));
+        memcpy(bytes + sizeof(seed), &seed, sizeof(seed));
+    }
+}
+
+#ifdef BENCH_HAVE_CUDA
+__typeof__(kernels_fill) __real_kernels_fill, __wrap_kernels_fill;
+
+/* Leaves the last byte as it was. */
+void __wrap_kernels_fill(void *data, size_t len, uint64_t seed, sa2a_stream_t stream)
+{
+    __real_kernels_fill(data, len > 0 && is_fault("device-byte") ? len - 1 : len, seed, stream);
+}
+#endif
+
+void __wrap_tally_read(tally_t *tally, uint64_t value, const void *data, size_t len,
+                       size_t expected_len)
+{
+    if (value == FAULTY_MESSAGE && is_fault("value-again"))
+        value--;
+    else if (value == FAULTY_MESSAGE && is_fault("value-ahead"))
+        value++;
+    __real_tally_read(tally, value, data, len, expected_len);
 }
 
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)

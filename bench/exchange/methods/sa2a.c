@@ -11,11 +11,13 @@ typedef struct state {
     sa2a_exchange_params_t params;
 } state_t;
 
-static state_t *open_with(const workload_t *work, uint32_t flags, uint64_t memory_limit)
+static state_t *open_with(const setting_t *setting, uint32_t flags, uint64_t memory_limit)
 {
+    const workload_t *work = setting->work;
     state_t *state = job_calloc(1, sizeof(*state));
 
-    state->comm = library_open(memory_limit);
+    state->comm =
+        library_open((sa2a_comm_params_t){.memory_limit = memory_limit}, setting->memory->kind);
     state->params = (sa2a_exchange_params_t){.struct_size = sizeof(state->params),
                                              .op_id = OP_ID,
                                              .dsts = work->out.peers,
@@ -30,17 +32,17 @@ static state_t *open_with(const workload_t *work, uint32_t flags, uint64_t memor
 
 static void *open_holding(const setting_t *setting)
 {
-    return open_with(setting->work, 0, 0);
+    return open_with(setting, 0, 0);
 }
 
 static void *open_stream(const setting_t *setting)
 {
-    return open_with(setting->work, SA2A_STREAMING, setting->stream_memory);
+    return open_with(setting, SA2A_STREAMING, setting->stream_memory);
 }
 
 static void *open_discover(const setting_t *setting)
 {
-    return open_with(setting->work, SA2A_DISCOVER, 0);
+    return open_with(setting, SA2A_DISCOVER, 0);
 }
 
 /* Reads the next batch. Returns false if there is none: all were read, or none came in time. */
@@ -55,6 +57,7 @@ static bool read_batch(sa2a_exchange_t *ex, round_t *round, int timeout_ms)
     library_require(status);
 
     int src = sa2a_batch_source(batch);
+    memory_acquire(round->memory, batch);
     for (size_t n, n_left = sa2a_batch_count(batch); n_left > 0; n_left -= n) {
         library_require(sa2a_batch_read(batch, chunks, VIEWS_A_CALL, sizeof(chunks[0]), &n));
         for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + n; chunk++)
@@ -99,16 +102,35 @@ static void write_in_place(sa2a_exchange_t *ex, round_t *round, const edge_t *ed
     library_require(sa2a_writer_close(writer));
 }
 
-static void insert_copies(sa2a_exchange_t *ex, const round_t *round, const edge_t *edge)
+/* A writer's frames are ordinary host memory, so a chunk of another kind is a pool buffer. */
+static void insert_buffers(sa2a_comm_t *comm, sa2a_exchange_t *ex, round_t *round,
+                           const edge_t *edge)
 {
-    char *data = round->user_memory.data;
+    const memory_t *memory = round->memory;
 
     for (uint64_t i = 0; i < edge->n_chunks; i++) {
         uint64_t stamp = edge_chunk_stamp(edge, round->number, i);
         size_t len = edge_chunk_len(edge, i);
+        sa2a_buffer_t *buffer = memory_take_buffer(memory, comm, len);
+        sa2a_status_t status;
 
-        payload_fill(data, len, stamp);
-        library_require(sa2a_insert(ex, edge->peer, &stamp, sizeof(stamp), data, len));
+        memory_fill(memory, sa2a_buffer_data(buffer), len, stamp);
+        while ((status = memory_insert_buffer(memory, ex, edge->peer, stamp, buffer, len)) ==
+               SA2A_AGAIN)
+            wait_for_room(ex, round, edge->peer);
+        library_require(status);
+    }
+}
+
+static void insert_copies(sa2a_comm_t *comm, sa2a_exchange_t *ex, const round_t *round,
+                          const edge_t *edge)
+{
+    for (uint64_t i = 0; i < edge->n_chunks; i++) {
+        uint64_t stamp = edge_chunk_stamp(edge, round->number, i);
+        size_t len = edge_chunk_len(edge, i);
+
+        memory_fill(round->memory, round->user_memory, len, stamp);
+        memory_insert_copy(round->memory, comm, ex, edge->peer, stamp, round->user_memory, len);
     }
 }
 
@@ -120,24 +142,25 @@ static void run(void *opaque, round_t *round)
 
     library_require(sa2a_exchange_create(state->comm, &state->params, &ex));
     for (const edge_t *edge = out->edges; edge < out->edges + out->count; edge++) {
-        if (round->user_memory.data != NULL)
-            insert_copies(ex, round, edge);
-        else
+        if (round->user_memory != NULL)
+            insert_copies(state->comm, ex, round, edge);
+        else if (round->memory->kind == SA2A_MEMORY_HOST)
             write_in_place(ex, round, edge);
+        else
+            insert_buffers(state->comm, ex, round, edge);
     }
     library_require(sa2a_insert_finished(ex));
 
     while (read_batch(ex, round, SA2A_FOREVER))
         continue;
-    library_require(sa2a_wait(ex, SA2A_FOREVER));
-    sa2a_exchange_destroy(ex);
+    library_end_exchange(ex);
 }
 
 static traffic_t traffic(void *opaque)
 {
     const state_t *state = opaque;
 
-    return library_traffic(state->comm);
+    return traffic_survey(state->comm);
 }
 
 static void close_comm(void *opaque)
