@@ -1,0 +1,40 @@
+if(NOT TARGET sa2a-test-conformance)
+  add_subdirectory(../conformance ../conformance)
+endif()
+
+# The link core needs no libibverbs, and here no device: strict.c is its port.
+set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
+sa2a_add_suite(sa2a-test-verbs-core chains.c core.c host.c strict.c ${core})
+target_include_directories(sa2a-test-verbs-core PRIVATE ${PROJECT_SOURCE_DIR}/src)
+sa2a_add_run(verbs.core sa2a-test-verbs-core LABELS verbs)
+
+add_test(NAME verbs.freestanding
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/freestanding.sh ${PROJECT_SOURCE_DIR}/src)
+set_tests_properties(verbs.freestanding PROPERTIES LABELS verbs SKIP_RETURN_CODE 77 TIMEOUT 60)
+
+if(NOT SA2A_VERBS_FOUND)
+  return()
+endif()
+
+sa2a_add_suite(sa2a-test-verbs
+  chains.c host.c memlock.c real.c settings.c transport.c ../conformance/probe.c)
+target_link_libraries(sa2a-test-verbs PRIVATE sa2a_objects)
+target_compile_definitions(sa2a-test-verbs PRIVATE $<$<BOOL:${SA2A_HWLOC_FOUND}>:TEST_HAVE_HWLOC>)
+sa2a_add_run(verbs.settings sa2a-test-verbs LABELS verbs ARGS --filter "settings/*")
+
+set(programs
+  VERBS=$<TARGET_FILE:sa2a-test-verbs>
+  CONFORMANCE=$<TARGET_FILE:sa2a-test-conformance>
+  CONTRACT=$<TARGET_FILE:sa2a-test-contract>)
+if(SA2A_BUILD_PROGRAMS AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
+  list(APPEND programs WORDCOUNT=$<TARGET_FILE:sa2a-wordcount>)
+endif()
+if(SA2A_UCX_FOUND)
+  list(APPEND programs WITH_UCX=1)
+endif()
+
+# The guest can see its working directory wherever that is, so that is the top of the build.
+add_test(NAME verbs.device COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device.sh
+  WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
+set_tests_properties(verbs.device PROPERTIES
+  LABELS verbs ENVIRONMENT "${programs}" SKIP_RETURN_CODE 77 TIMEOUT 900 RUN_SERIAL TRUE)
