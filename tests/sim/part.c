@@ -67,14 +67,17 @@ bool part_check_call(part_t *part, sa2a_status_t status)
 static void destroy(part_t *part)
 {
     TRACE("destroys round %d", part->round->index);
+
+    /* Other callbacks can run inside the call, after the exchange has been freed. */
+    sa2a_exchange_t *ex = part->ex;
+    part->ex = NULL;
     part->in_call = true;
-    sa2a_exchange_destroy(part->ex);
+    sa2a_exchange_destroy(ex);
     CHECK(part->n_callbacks == part->has_callback, "round %d had %u callbacks", part->round->index,
           part->n_callbacks);
     if (part->state == PART_LIVE)
         part->status = SA2A_ERR_CANCELLED;
     part->state = PART_GONE;
-    part->ex = NULL;
 }
 
 static void drain_and_destroy(part_t *part)
@@ -119,8 +122,8 @@ static void open_exchange(part_t *part);
 static void on_done(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
 {
     part_t *part = user;
-    CHECK(++part->n_callbacks == 1 && ex == part->ex, "round %d has a stray callback",
-          part->round->index);
+    CHECK(++part->n_callbacks == 1 && sa2a_exchange_user(ex) == part,
+          "round %d has a stray callback", part->round->index);
     conclude(part, status, sa2a_last_error());
     if (!part->in_call && one_in(2))
         drain_and_destroy(part);
