@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Tests of scripts/bench.
+# shellcheck source=tests/bench/common.bash
+source "$(dirname "$0")/common.bash"
+
+results=$work/results
+
+# compare STATUS ARGUMENT...: the script must exit with STATUS. Its report is then in `out`.
+compare() {
+    local status=0
+
+    (($(nproc) >= 2)) || exit 77
+    "$scripts/bench" --build "${bench%/bin/*}" --output "$results" --quick --cores 2 "${@:2}" \
+        >"$out" 2>"$err" || status=$?
+    [[ $status == "$1" ]] || fail "exit status $status, not $1"
+    [[ ! -f $results/report.md ]] || cp "$results/report.md" "$out"
+}
+
+test_usage() {
+    compare 2 --parts shared,fast
+    compare 2 --seconds 0
+    compare 2 "$work/absent.mtx"
+    compare 2 --output
+}
+
+test_no_more_ranks_than_cores() {
+    local cores
+
+    for cores in 7:2 15:8 16:16; do
+        "$scripts/bench" --list --cores "${cores%:*}" >"$out" 2>"$err"
+        [[ $(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1/p' "$out" | sort -n | tail -1) == "${cores#*:}" ]] ||
+            fail "the largest job on ${cores%:*} cores is not of ${cores#*:} ranks"
+    done
+}
+
+test_goes_on_after_a_failure() {
+    echo 'not a matrix' >"$work/bad.mtx"
+    compare 1 --parts patterns,pingpong "$work/bad.mtx"
+    expect_lines '^\| patterns \| 2 ranks: bad.mtx \| failed ' 'timed out: 1\.' \
+        '^\| 2 ranks: stencil \| .sa2a. \| [0-9.]+ µs \| best MPI' '^\| 8 B .* ≤ 1\.3 \| .*(met|missed)'
+    grep -q '</svg>' "$results/patterns.svg" || fail "there is no bar chart"
+    grep -q '<path' "$results/latency.svg" || fail "there is no line chart"
+}
+
+test_timeout() {
+    compare 1 --parts pingpong --seconds 100 --timeout 2
+    expect_lines '^\| pingpong \| latency \| timed out ' '^\| pingpong \| bandwidth \| timed out '
+}
+
+# The fastest method is wrong here, and the second fastest is no peer for one small chunk.
+test_verdicts() {
+    printf '%s\n' part,case,method,median_us,valid,ranks,chunks,bytes \
+        shared,a,{sa2a,alltoallv}',10,true,2,1,64' shared,a,neighbor,1,false,2,1,64 \
+        shared,a,probe,2,true,2,1,64 \
+        shared,b,sa2a,7,true,2,64,9 shared,b,probe,10,true,2,64,9 \
+        shared,c,sa2a,7,true,8,64,9 shared,c,probe,10,true,8,64,9 \
+        shared,d,sa2a,7,true,8,64,9 shared,d,probe,10,true,8,64,9 shared,d,floor,6.5,true,8,64,9 \
+        >"$work/exchange.csv"
+    awk -f "$scripts/bench.d/csv.awk" -f "$scripts/bench.d/ratios.awk" "$work/exchange.csv" \
+        >"$out" 2>"$err"
+    expect_lines '^shared,a,.*,alltoallv,.*,1.0000,<=,0.9,missed$' '^shared,b,.*,0.7000,<=,0.75,met$' \
+        '^shared,c,.*,0.65,missed$' '^shared,d,.*,met by the floor$'
+}
+
+"test_$3"
