@@ -2,6 +2,8 @@
 #include "support/crew.h"
 #include "support/round.h"
 
+#include <time.h>
+
 #include <string.h>
 
 static const load_t SMALL = {.n_chunks = 3, .len = 40, .meta_len = 4};
@@ -167,5 +169,31 @@ WORLD_TEST(completion, any_number_of_threads_may_wait_and_time_out, .n_ranks = 2
     crew_join(crew_start(self, 4, time_out_repeatedly, round->ex));
     round_send(round);
     crew_join(patient);
+    round_complete(round);
+}
+
+static int64_t processor_ms(void)
+{
+    return clock() / (CLOCKS_PER_SEC / 1000);
+}
+
+WORLD_TEST(completion, waiting_for_a_receiver_that_is_stopped_takes_no_processor, .n_ranks = 2,
+           .needs_processes = true)
+{
+    /* The first round connects; the second is more than any transport takes at once. */
+    round_spec_t spec = round_fan_in(self->comm, 1, (load_t){.n_chunks = 256, .len = 16 * KIB});
+    round_run(self->comm, spec);
+    round_t *round = round_open(self->comm, spec);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        rank_stop(1);
+        round_send(round);
+        sa2a_wait(round->ex, 100);
+        int64_t before_ms = processor_ms();
+        sa2a_wait(round->ex, 500);
+        timing_sleep_ms(500); /* the progress thread's turn */
+        CHECK_LE(processor_ms() - before_ms, timing_scale(50));
+        rank_resume(1);
+    }
     round_complete(round);
 }

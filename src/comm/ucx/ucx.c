@@ -8,17 +8,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 
 /* Cancelled requests complete within a few passes. Those of a dead peer may never. */
 enum { CLOSING_PASSES = 64 };
+
+/* While a send waits for room in a peer's shared memory, UCX cannot be armed. Once that has lasted
+ * a while, a timer stands in, set to a quarter of the time so far. */
+#define BRIEF_STALL_NS (100 * SA2A_NS_PER_US)
+#define LONGEST_NAP_NS (10 * SA2A_NS_PER_MS)
 
 typedef struct ucx {
     sa2a_port_t port;
     sa2a_ucx_worker_t worker;
     sa2a_poller_t poller;
     sa2a_watch_t watch;
-    sa2a_list_t sending; /* packets */
-    sa2a_list_t landing; /* landings */
+    sa2a_watch_t alarm; /* that timer, made on first need */
+    sa2a_watch_t *watched;
+    uint64_t stalled_since_ns; /* 0 if anything has moved since UCX last refused to be armed */
+    sa2a_list_t sending;       /* packets */
+    sa2a_list_t landing;       /* landings */
 } ucx_t;
 
 typedef struct endpoint {
@@ -167,6 +176,7 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
     sa2a_packet_t *packet = user_data;
     sa2a_ucx.ucp_request_free(request);
     sa2a_list_remove(&packet->node);
+    ucx_of(packet->link->net->wide)->stalled_since_ns = 0;
     sa2a_link_sent(packet, failure_of(status));
 }
 
@@ -193,6 +203,7 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 
     /* Even a complete send can leave UCX with work that it was not armed for. */
     sa2a_engine_rouse(conn->port->net->engine);
+    ucx->stalled_since_ns = 0;
     if (UCS_PTR_IS_PTR(request))
         return SA2A_SEND_PENDING;
     sa2a_list_remove(&packet->node);
@@ -263,14 +274,50 @@ static bool ucx_poll(sa2a_poller_t *poller)
     bool entered = enter_gpu(&ucx->port);
     unsigned n_events = sa2a_ucx.ucp_worker_progress(ucx->worker.handle);
     leave_gpu(entered);
+    if (n_events > 0)
+        ucx->stalled_since_ns = 0;
     return n_events > 0;
+}
+
+/* Only one of the two is watched: UCX's descriptor can stay readable until it is armed. */
+static bool switch_watch(ucx_t *ucx, sa2a_watch_t *watch)
+{
+    sa2a_engine_t *engine = ucx->port.net->engine;
+    if (ucx->watched == watch)
+        return true;
+    if (sa2a_engine_watch(engine, watch) != SA2A_OK)
+        return false;
+    sa2a_engine_unwatch(engine, ucx->watched);
+    ucx->watched = watch;
+    return true;
+}
+
+static bool set_alarm(ucx_t *ucx, uint64_t delay_ns)
+{
+    if (ucx->alarm.fd < 0)
+        ucx->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    struct itimerspec setting = {.it_value = sa2a_timespec(delay_ns)};
+    return timerfd_settime(ucx->alarm.fd, 0, &setting, NULL) == 0 && switch_watch(ucx, &ucx->alarm);
+}
+
+static bool arm_worker(ucx_t *ucx)
+{
+    if (sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK) {
+        ucx->stalled_since_ns = 0;
+        return switch_watch(ucx, &ucx->watch);
+    }
+    uint64_t now_ns = sa2a_now_ns();
+    if (ucx->stalled_since_ns == 0)
+        ucx->stalled_since_ns = now_ns;
+    uint64_t stall_ns = now_ns - ucx->stalled_since_ns;
+    return stall_ns > BRIEF_STALL_NS && set_alarm(ucx, sa2a_min(stall_ns / 4, LONGEST_NAP_NS));
 }
 
 static bool ucx_arm(sa2a_poller_t *poller)
 {
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
     bool entered = enter_gpu(&ucx->port);
-    bool armed = !ucx_poll(poller) && sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK;
+    bool armed = !ucx_poll(poller) && arm_worker(ucx);
     leave_gpu(entered);
     return armed;
 }
@@ -279,7 +326,8 @@ static void ucx_destroy(sa2a_port_t *port)
 {
     ucx_t *ucx = ucx_of(port);
     sa2a_list_remove(&ucx->poller.node);
-    sa2a_engine_unwatch(port->net->engine, &ucx->watch);
+    sa2a_engine_unwatch(port->net->engine, ucx->watched);
+    sa2a_close(&ucx->alarm.fd);
     bool entered = enter_gpu(port);
     for (int i = 0; i < CLOSING_PASSES; i++)
         ucx_poll(&ucx->poller);
@@ -310,7 +358,8 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx = (ucx_t){.port = {&ucx_ops, net}, .poller = {.poll = ucx_poll, .arm = ucx_arm}};
+    *ucx = (ucx_t){
+        .port = {&ucx_ops, net}, .poller = {.poll = ucx_poll, .arm = ucx_arm}, .alarm.fd = -1};
     sa2a_list_init(&ucx->sending);
     sa2a_list_init(&ucx->landing);
 
@@ -320,7 +369,8 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     leave_gpu(entered);
     if (status == SA2A_OK) {
         ucx->watch.fd = ucx->worker.fd;
-        status = sa2a_engine_watch(net->engine, &ucx->watch);
+        ucx->watched = &ucx->watch;
+        status = sa2a_engine_watch(net->engine, ucx->watched);
     }
     if (status != SA2A_OK) {
         sa2a_ucx_worker_close(&ucx->worker);
