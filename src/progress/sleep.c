@@ -99,4 +99,8 @@ void sa2a_engine_park(sa2a_engine_t *engine)
         sa2a_engine_rouse(engine);
     else if (engine->sleeper == SA2A_NOBODY)
         arm(engine);
+
+    /* An edge-triggered loop does not come back for a flag that has merely stayed up. */
+    if (engine->wake_raised)
+        sa2a_flag_raise(engine->wake_fd);
 }

@@ -2,6 +2,8 @@
 #include "support/round.h"
 
 #include <poll.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 static const load_t SOME = {.n_chunks = 2, .len = 100};
 
@@ -120,4 +122,24 @@ WORLD_TEST(event_loop, the_descriptor_wakes_a_loop_and_then_falls_quiet, .n_rank
     }
     rank_barrier(self);
     AWAIT(!serve(self, 0, &n_live) && poll(&watched, 1, 0) == 0);
+}
+
+WORLD_TEST(event_loop, the_descriptor_may_be_edge_triggered, .n_ranks = 3,
+           .params.memory_limit = 8 * MIB)
+{
+    int fd = -1;
+    int loop = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    CHECK_OK(sa2a_comm_fd(self->comm, &fd));
+    CHECK_EQ(epoll_ctl(loop, EPOLL_CTL_ADD, fd, &event), 0);
+    for (int i = 0; i < 5; i++) {
+        round_t *slots[N_ROUNDS];
+        start_rounds(self, slots);
+        for (int n_live = N_ROUNDS; n_live > 0;) {
+            CHECK_EQ(epoll_wait(loop, &event, 1, PATIENCE), 1);
+            while (serve(self, 0, &n_live)) {
+            }
+        }
+    }
+    close(loop);
 }
