@@ -92,7 +92,8 @@ sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, 
     query_t query = {ex, events, src, dst};
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    if (sa2a_engine_wait(engine, timeout_ms, answer, &query))
+    /* Always a pass: an event that holds all along, as SA2A_WRITABLE does, must starve no other. */
+    if (sa2a_engine_await(engine, timeout_ms, answer, &query))
         *events_p = query.found;
     else
         status = sa2a_time_out(ex, SA2A_ANY_SOURCE, timeout_ms);

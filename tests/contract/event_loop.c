@@ -43,6 +43,17 @@ WORLD_TEST(event_loop, passes_that_never_block_complete_an_exchange, .n_ranks = 
     round_complete(round);
 }
 
+WORLD_TEST(event_loop, polling_makes_progress_even_if_an_event_holds_already, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    uint32_t events = 0;
+    CHECK(round_offer(round));
+    AWAIT(sa2a_exchange_poll(round->ex, SA2A_READABLE | SA2A_WRITABLE, SA2A_ANY_PEER, SA2A_ANY_PEER,
+                             0, &events) == SA2A_OK &&
+          (events & SA2A_READABLE));
+    round_complete(round);
+}
+
 WORLD_TEST(event_loop, a_change_is_reported_once_and_not_after_a_destroy, .n_ranks = 1)
 {
     sa2a_exchange_t *ready = NULL;
