@@ -48,7 +48,7 @@ static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
         sa2a_engine_assist(sa2a_engine_of(ex));
     sa2a_status_t status = sa2a_outbox_open_frame(outbox, room, packed, attachment_len, frame);
     if (status == SA2A_AGAIN)
-        sa2a_postboxes_flush(ex->coll, ex);
+        sa2a_postboxes_flush(ex);
     return status;
 }
 
@@ -286,7 +286,7 @@ sa2a_status_t sa2a_flush(sa2a_exchange_t *ex)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    sa2a_postboxes_flush(ex->coll, ex);
+    sa2a_postboxes_flush(ex);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }
 

@@ -55,7 +55,7 @@ static void blocks_written(void *arg)
 
 static void flush(sa2a_task_t *task)
 {
-    sa2a_postboxes_flush(SA2A_CONTAINER_OF(task, sa2a_coll_t, flush), NULL);
+    sa2a_postboxes_flush_all(SA2A_CONTAINER_OF(task, sa2a_coll_t, flush));
 }
 
 sa2a_sink_t sa2a_coll_init(sa2a_coll_t *coll, sa2a_net_t *net, sa2a_coll_hooks_t hooks)

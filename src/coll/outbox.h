@@ -108,8 +108,9 @@ void sa2a_postbox_flush(sa2a_outbox_t *outbox);
 /* Makes `frame` the open one, after sending any other, and leaves the caller none. */
 void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
 
-/* Flushes those of `ex`, or with NULL all. */
-void sa2a_postboxes_flush(sa2a_coll_t *coll, const sa2a_exchange_t *ex);
+/* Flushes those of one exchange, or of every one. */
+void sa2a_postboxes_flush(sa2a_exchange_t *ex);
+void sa2a_postboxes_flush_all(sa2a_coll_t *coll);
 
 /* Appends a chunk that fits. */
 static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,

@@ -37,15 +37,15 @@ void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
     sa2a_engine_schedule_idle(coll->net->engine, &coll->flush);
 }
 
-void sa2a_postboxes_flush(sa2a_coll_t *coll, const sa2a_exchange_t *ex)
+void sa2a_postboxes_flush(sa2a_exchange_t *ex)
 {
-    /* Flushing one can fail its exchange, which takes others off whichever list they are in. */
-    sa2a_list_t open;
-    sa2a_list_move(&coll->open_postboxes, &open);
-    while (!sa2a_list_empty(&open)) {
-        sa2a_outbox_t *outbox = SA2A_LIST_POP(&open, sa2a_outbox_t, postbox_node);
-        sa2a_list_append(&coll->open_postboxes, &outbox->postbox_node);
-        if (ex == NULL || outbox->ex == ex)
-            sa2a_postbox_flush(outbox);
-    }
+    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
+        sa2a_postbox_flush(outbox);
+}
+
+void sa2a_postboxes_flush_all(sa2a_coll_t *coll)
+{
+    /* Flushing one can fail its exchange, which takes others off the list. */
+    while (!sa2a_list_empty(&coll->open_postboxes))
+        sa2a_postbox_flush(SA2A_LIST_FIRST(&coll->open_postboxes, sa2a_outbox_t, postbox_node));
 }
