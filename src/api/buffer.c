@@ -160,7 +160,7 @@ void sa2a_buffer_free(sa2a_buffer_t *buffer)
 
 void sa2a_buffer_release(sa2a_buffer_t *buffer)
 {
-    if (buffer == NULL)
+    if (buffer == NULL || sa2a_engine_is_inherited(buffer->comm->engine))
         return;
     sa2a_engine_t *engine = buffer->comm->engine;
     sa2a_engine_enter(engine);

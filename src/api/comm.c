@@ -72,6 +72,8 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
         return SA2A_OK;
     if (sa2a_in_callback())
         return SA2A_FAIL(SA2A_ERR_STATE, "a communicator cannot be closed from a callback");
+    if (sa2a_engine_is_inherited(comm->engine))
+        return SA2A_FAIL(SA2A_ERR_STATE, "a forked child cannot close its parent's communicator");
 
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);

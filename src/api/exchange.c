@@ -110,7 +110,7 @@ static void cancel(sa2a_exchange_t *ex)
 
 void sa2a_exchange_cancel(sa2a_exchange_t *ex)
 {
-    if (ex == NULL)
+    if (ex == NULL || sa2a_engine_is_inherited(sa2a_engine_of(ex)))
         return;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
@@ -144,7 +144,7 @@ static void destroy(sa2a_exchange_t *ex)
 
 void sa2a_exchange_destroy(sa2a_exchange_t *ex)
 {
-    if (ex == NULL)
+    if (ex == NULL || sa2a_engine_is_inherited(sa2a_engine_of(ex)))
         return;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);

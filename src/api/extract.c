@@ -207,7 +207,7 @@ sa2a_status_t sa2a_batch_read(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_t 
 
 void sa2a_batch_release(sa2a_batch_t *batch)
 {
-    if (batch == NULL)
+    if (batch == NULL || sa2a_engine_is_inherited(sa2a_comm_of(batch->coll)->engine))
         return;
     sa2a_comm_t *comm = sa2a_comm_of(batch->coll);
     sa2a_engine_t *engine = comm->engine;

@@ -137,7 +137,7 @@ static void writer_free(sa2a_writer_t *writer)
 
 sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
 {
-    if (writer == NULL)
+    if (writer == NULL || sa2a_engine_is_inherited(sa2a_engine_of(writer->outbox->ex)))
         return SA2A_OK;
     sa2a_exchange_t *ex = writer->outbox->ex;
     sa2a_engine_t *engine = sa2a_engine_of(ex);

@@ -2,6 +2,7 @@
 #include "progress/drive.h"
 #include "util/error.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -14,6 +15,18 @@ enum { GENERATIONS = 16 };
 /* The engine whose callback this thread is in. */
 static _Thread_local const sa2a_engine_t *calling_back;
 
+unsigned sa2a_fork_depth;
+
+static void count_fork(void)
+{
+    sa2a_fork_depth++;
+}
+
+static void count_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
 static void destroy(sa2a_engine_t *engine)
 {
     sa2a_close(&engine->epoll_fd);
@@ -23,10 +36,15 @@ static void destroy(sa2a_engine_t *engine)
 
 sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, count_forks);
     sa2a_engine_t *engine = malloc(sizeof(*engine));
     if (engine == NULL)
         return SA2A_FAIL_NO_MEMORY("a progress engine");
-    *engine = (sa2a_engine_t){.refs = 1, .spin_ns = spin_us * SA2A_NS_PER_US, .wake_fd = -1};
+    *engine = (sa2a_engine_t){.refs = 1,
+                              .fork_depth = sa2a_fork_depth,
+                              .spin_ns = spin_us * SA2A_NS_PER_US,
+                              .wake_fd = -1};
     sa2a_list_init(&engine->tasks);
     sa2a_list_init(&engine->idle_tasks);
     sa2a_list_init(&engine->callbacks);

@@ -44,6 +44,7 @@ typedef struct sa2a_engine {
     sa2a_lock_t lock;
     size_t refs;
     size_t n_open; /* communicators; the thread stops with the last */
+    unsigned fork_depth;
 
     sa2a_list_t tasks;
     sa2a_list_t idle_tasks;
@@ -73,6 +74,16 @@ typedef struct sa2a_engine {
 
 /* Makes an engine with one reference and no thread. Called with no lock. */
 sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p);
+
+/* How many forks lie between this process and the first that made an engine. */
+extern unsigned sa2a_fork_depth;
+
+/* Whether this is a forked child's copy. Its rings, sockets and descriptors are still the parent's,
+ * and its lock may be held for good, so it must be left alone. Needs no lock. */
+static inline bool sa2a_engine_is_inherited(const sa2a_engine_t *engine)
+{
+    return SA2A_UNLIKELY(engine->fork_depth != sa2a_fork_depth);
+}
 
 /* Takes the lock. */
 static inline void sa2a_engine_enter(sa2a_engine_t *engine)

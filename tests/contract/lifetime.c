@@ -2,6 +2,9 @@
 #include "support/crew.h"
 #include "support/round.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 enum { N_CHUNKS = 6 };
 
 /* One for each way that bytes can be stored: in a record, a frame, or a block of their own. */
@@ -97,4 +100,29 @@ WORLD_TEST(lifetime, a_sender_may_leave_before_its_receiver_opens, .n_ranks = 2)
         rank_await_exit(self, 0);
     round_run(self->comm, round_fan_in(self->comm, 1, LOAD));
     rank_close(self);
+}
+
+/* As its exit handlers and destructors would. */
+WORLD_TEST(lifetime, a_forked_child_that_cleans_up_leaves_its_parent_intact, .n_ranks = 2,
+           .needs_processes = true)
+{
+    round_t *round =
+        round_open(self->comm, round_ring(self->comm, (load_t){.n_chunks = 4, .len = 40 * KIB}));
+    sa2a_batch_t *batch = NULL;
+    round_send_unfinished(round);
+    CHECK_OK(round_take(round, SA2A_ANY_SOURCE, PATIENCE, &batch));
+
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm((unsigned)PATIENCE / 1000);
+        sa2a_batch_release(batch);
+        sa2a_exchange_destroy(round->ex);
+        _exit(sa2a_comm_close(self->comm, 0) != SA2A_ERR_STATE);
+    }
+    int status = -1;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    sa2a_batch_release(batch);
+    round_complete(round);
+    CHECK_EQ(status, 0);
 }
