@@ -243,7 +243,8 @@ SA2A_API sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *e
 SA2A_API size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max);
 
 /* Blocks until `ex` is complete and its callback has run: this rank has finished, every source has
- * arrived, and no peer needs another call from it. SA2A_TIMEOUT names the peers still owed. */
+ * arrived, and no peer needs another call from it. SA2A_TIMEOUT names the peers still owed.
+ * Streaming sources arrive only as they are extracted, so do that first. */
 SA2A_API sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms);
 
 /* ---- Inserting ----

@@ -41,15 +41,19 @@ static void end_part(const part_t *part)
         sa2a_error_append(part->error, " and %zu more", part->n_ranks - RANKS_NAMED);
 }
 
+static const char *remark_on_source(const sa2a_source_t *source)
+{
+    if (source->state == SA2A_SOURCE_EXPECTED)
+        return "nothing yet: does it list this rank?";
+    return source->streaming && source->held > 0 ? "it streams: extract to make room" : NULL;
+}
+
 static void describe_sources(sa2a_exchange_t *ex, int src, sa2a_error_t *error)
 {
     part_t part = {error, "waiting for data from"};
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node) {
         if (source->state != SA2A_SOURCE_ENDED && (src == SA2A_ANY_SOURCE || src == source->peer))
-            name_owing(&part, source->link,
-                       source->state == SA2A_SOURCE_EXPECTED && part.n_ranks == 0
-                           ? "nothing yet: does it list this rank?"
-                           : NULL);
+            name_owing(&part, source->link, part.n_ranks == 0 ? remark_on_source(source) : NULL);
     }
     end_part(&part);
 }

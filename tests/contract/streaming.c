@@ -109,3 +109,17 @@ WORLD_TEST(streaming, a_cancel_frees_a_sender_that_waits_for_room, .n_ranks = 2,
     /* This would starve if the cancelled rounds had kept their credit. */
     round_run(self->comm, spec);
 }
+
+WORLD_TEST(streaming, a_wait_that_needs_extraction_says_so, .n_ranks = 2, SMALL_BUDGET)
+{
+    load_t load = {.n_chunks = 100, .len = 40 * KIB};
+    round_t *round = round_open(self->comm, streamed(round_ring(self->comm, load)));
+    uint32_t events = 0;
+    fill_window(round, 1 - self->rank);
+    CHECK_OK(sa2a_exchange_poll(round->ex, SA2A_READABLE, SA2A_ANY_PEER, SA2A_ANY_PEER, PATIENCE,
+                                &events));
+    CHECK_STATUS(sa2a_wait(round->ex, 1), SA2A_TIMEOUT);
+    CHECK_HAS(sa2a_last_error()->text, "extract to make room");
+    rank_barrier(self);
+    round_complete(round);
+}
