@@ -168,8 +168,8 @@ SA2A_API sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const voi
 /* Declares `peer` failed, as if it had died. `reason` may be NULL. */
 SA2A_API sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reason);
 
-/* Returns SA2A_OK unless `peer` is known to have failed; one that closed has not. Otherwise
- * returns the failure and copies it to `error`, which may be NULL. */
+/* Returns SA2A_OK unless `peer` is known to have failed; one that closed has not, unless it did so
+ * before any contact. Otherwise returns the failure and copies it to `error`, which may be NULL. */
 SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error);
 
 /* Promises never again to open the op ids `first` to `last`, both included. What has arrived for
@@ -230,7 +230,7 @@ SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex);
 
 /* Cancels `ex` and frees it, with its open writers and unextracted chunks; NULL is ignored.
  * Overlaps no other call on `ex`, except that its callback may make this one while the call that
- * finished inserting returns. The callback has run when this returns. */
+ * finished inserting returns. Outside callbacks, the callback has run when this returns. */
 SA2A_API void sa2a_exchange_destroy(sa2a_exchange_t *ex);
 
 SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
