@@ -1,5 +1,6 @@
 #include "cuda/cases.h"
 
+#include <fnmatch.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,7 +79,7 @@ static void run_cases(rank_t *self)
     const char *wanted = getenv("TEST_CASE");
     int n_run = 0;
     for (const gpu_case_t *entry = first; entry != NULL; entry = entry->next) {
-        if (wanted != NULL && strstr(entry->name, wanted) == NULL)
+        if (wanted != NULL && fnmatch(wanted, entry->name, FNM_EXTMATCH) != 0)
             continue;
         bool skipped = entry->world.configure != NULL && !self->is_process;
         if (self->rank == 0)

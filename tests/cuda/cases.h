@@ -1,7 +1,7 @@
 /* Tests that take turns in one world of two ranks, each with communicators and threads of its own.
  * A real driver takes seconds to start in a new process, and a case takes milliseconds.
  *
- * The variable TEST_CASE, if it is set, is part of the names of the cases to run. */
+ * The variable TEST_CASE, if it is set, is a shell pattern for the cases to run. */
 #ifndef TEST_CASES_H
 #define TEST_CASES_H
 

@@ -137,7 +137,7 @@ GPU_CASE(order, the_progress_thread_completes_an_exchange_with_no_call, .n_ranks
     rank_barrier_idle(self);
     CHECK_EQ(n_calls, 0);
     gpu_open(gate);
-    AWAIT(n_calls == 1);
+    AWAIT(atomic_load(&n_calls) == 1);
     rank_barrier_idle(self);
     CHECK_STATUS(ring_drain(&ring, 0), SA2A_END);
     CHECK_EQ(ring.n_taken, 1);

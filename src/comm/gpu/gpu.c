@@ -45,9 +45,10 @@ static void perform(sa2a_gpu_t *gpu, const sa2a_fence_work_t *work, sa2a_status_
 
 static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)
 {
-    fence_t *next = SA2A_LIST_FIRST(&fence->later, fence_t, later);
-    if (next != NULL)
+    if (!sa2a_list_empty(&fence->later)) {
+        fence_t *next = SA2A_CONTAINER_OF(fence->later.next, fence_t, later);
         sa2a_list_insert_after(&fence->queue_node, &next->queue_node);
+    }
     sa2a_list_remove(&fence->queue_node);
     sa2a_list_remove(&fence->later);
 
