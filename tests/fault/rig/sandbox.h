@@ -1,0 +1,23 @@
+/* What a container or a batch system does to a process. None of it can be undone, so it is for
+ * ranks only. Each call skips the test where the kernel does not offer what it needs. */
+#ifndef TEST_FAULT_SANDBOX_H
+#define TEST_FAULT_SANDBOX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+/* Makes a system call fail with `error`, on every thread. */
+void sandbox_deny(int call, int error);
+
+/* Lowers a soft limit. For RLIMIT_AS and RLIMIT_NOFILE, `room` is on top of what is in use. */
+void sandbox_limit(int resource, uint64_t room);
+
+/* Stops being root, whom some limits do not bind. False if the process could not change its user.
+ */
+bool sandbox_become_nobody(void);
+
+/* Runs `work` on a new thread, and returns how many system calls that thread made in it. */
+uint64_t sandbox_count_calls(void (*work)(void *arg), void *arg);
+
+#endif
