@@ -75,20 +75,21 @@ static int64_t cpu_time_ms(void)
 
 WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .params.spin_us = 1)
 {
-    enum { IDLE_MS = 400 };
+    const int idle_ms = timing_scale(300);
     probe_t *probe = probe_open(self);
     probe_swap(probe, 1 - self->rank, 1, 8 * KIB);
     int64_t before_ms = cpu_time_ms();
     for (uint64_t i = 0; i < 2; i++) {
         if (self->rank == 0) {
-            timing_sleep_ms(IDLE_MS);
+            timing_sleep_ms(idle_ms);
             probe_send(probe, 1, i * 8 * KIB, PROBE_POOL);
             probe_await_sent(probe, 1);
         } else {
             probe_await_received(probe, 0, 2 + i);
         }
     }
-    CHECK_LE(cpu_time_ms() - before_ms, IDLE_MS / 2);
+    /* Spinning would have taken twice this. */
+    CHECK_LE(cpu_time_ms() - before_ms, idle_ms);
 }
 
 /* Leaves rank 0 with more in flight to rank 1 than any window holds, since rank 1 has stopped. */

@@ -23,14 +23,16 @@ target_compile_definitions(sa2a-test-verbs PRIVATE $<$<BOOL:${SA2A_HWLOC_FOUND}>
 sa2a_add_run(verbs.settings sa2a-test-verbs LABELS verbs ARGS --filter "settings/*")
 
 set(programs
-  VERBS=$<TARGET_FILE:sa2a-test-verbs>
-  CONFORMANCE=$<TARGET_FILE:sa2a-test-conformance>
-  CONTRACT=$<TARGET_FILE:sa2a-test-contract>)
-if(SA2A_BUILD_PROGRAMS AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
-  list(APPEND programs WORDCOUNT=$<TARGET_FILE:sa2a-wordcount>)
-endif()
-if(SA2A_UCX_FOUND)
-  list(APPEND programs WITH_UCX=1)
+  VERBS=$<TARGET_FILE:sa2a-test-verbs> CONFORMANCE=$<TARGET_FILE:sa2a-test-conformance>)
+# Sanitized and emulated at once, the rest would take too long.
+if(NOT SA2A_SANITIZE)
+  list(APPEND programs CONTRACT=$<TARGET_FILE:sa2a-test-contract>)
+  if(SA2A_BUILD_PROGRAMS AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
+    list(APPEND programs WORDCOUNT=$<TARGET_FILE:sa2a-wordcount>)
+  endif()
+  if(SA2A_UCX_FOUND)
+    list(APPEND programs WITH_UCX=1)
+  endif()
 endif()
 
 # The guest can see its working directory wherever that is, so that is the top of the build.

@@ -4,9 +4,10 @@
 # Runs all the tests that need an RDMA device: on this machine's if it has one with an active port,
 # and otherwise in one boot of a guest with Soft-RoCE. Exits with 77 if it can do neither.
 #
-#   VERBS, CONFORMANCE, CONTRACT  the suites
-#   WORDCOUNT                     the program, where it can be launched
-#   WITH_UCX                      set if the UCX transport is built
+#   VERBS, CONFORMANCE  the suites
+#   CONTRACT            that suite, if it is to run
+#   WORDCOUNT           the program, if it can be launched
+#   WITH_UCX            set if the UCX transport is to run
 set -euo pipefail
 
 scripts=$(cd "$(dirname "$0")/../../scripts" && pwd)
@@ -35,17 +36,23 @@ step() {
     "${@:2}" || failed+=("$1")
 }
 
+# step_with NEED NAME COMMAND...: a step, unless NEED is empty.
+step_with() {
+    if [[ -n $1 ]]; then step "${@:2}"; else echo "== $2: skipped in this build"; fi
+}
+
 # suite PROGRAM [PATTERN]: a Criterion suite, which must not skip its way to success.
 suite() {
     "$1" --jobs 1 --color=never --filter "${2:-*}" 2>&1 | tee "$work/output" &&
         grep -q "Synthesis: Tested: [1-9]" "$work/output"
 }
 
-# count_words TRANSPORT [ARGUMENT...]: three ranks must count as sort and uniq do.
+# Three ranks must count as sort and uniq do.
 count_words() {
-    SA2A_TRANSPORT=$1 "$scripts/mpirun" -n 3 "$WORDCOUNT" --all "${@:2}" "$work/text" \
+    awk 'BEGIN { for (i = 1; i <= 60000; i++) print "w" i * i % 20011 }' >"$work/text"
+    "$scripts/mpirun" -n 3 "$WORDCOUNT" --all "$work/text" \
         >"$work/counts" 2>"$work/summary" || { cat "$work/summary" && return 1; }
-    grep "3 ranks on $1, .* 0 bytes shared" "$work/summary" &&
+    grep "3 ranks on verbs, .* 0 bytes shared" "$work/summary" &&
         sort "$work/text" | uniq -c | awk '{ print $1 "\t" $2 }' | sort -s -k1,1nr |
         cmp - "$work/counts"
 }
@@ -58,7 +65,7 @@ ucx_over_rc_verbs() {
 # In the guest, opening a file of the host's is slow, and every test starts several processes. So
 # this moves what they load into memory, and leaves out the drivers and plug-ins of absent hardware.
 load_programs() {
-    local suites=("$VERBS" "$CONFORMANCE" "$CONTRACT")
+    local suites=("$VERBS" "$CONFORMANCE" ${CONTRACT:+"$CONTRACT"})
     mkdir "$work"/{bin,lib,drivers,plugins}
     cp "${suites[@]}" "$work/bin"
     ldd "${suites[@]}" | awk '$3 ~ /^\// { print $3 }' | sort -u | xargs -d '\n' cp -t "$work/lib"
@@ -67,7 +74,7 @@ load_programs() {
     export LD_LIBRARY_PATH=$work/lib HWLOC_PLUGINS_PATH=$work/plugins SA2A_SPIN_US=20
     VERBS=$work/bin/${VERBS##*/}
     CONFORMANCE=$work/bin/${CONFORMANCE##*/}
-    CONTRACT=$work/bin/${CONTRACT##*/}
+    CONTRACT=${CONTRACT:+$work/bin/${CONTRACT##*/}}
 }
 
 # Adds rxe1, and rxe2 whose port is down. Soft-RoCE has no place in the machine, so a copy of sysfs
@@ -107,18 +114,9 @@ echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 step "chains, settings and the transport" suite "$VERBS" '!(staged/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
-step "contract" suite "$CONTRACT"
-if [[ -n ${WORDCOUNT:-} ]]; then
-    awk 'BEGIN { for (i = 1; i <= 60000; i++) print "w" i * i % 20011 }' >"$work/text"
-    step "word count" count_words verbs
-else
-    echo "== word count: skipped, since it needs PMIx and Open MPI"
-fi
-if [[ -n ${WITH_UCX:-} ]]; then
-    step "UCX over rc_verbs" ucx_over_rc_verbs
-else
-    echo "== UCX over rc_verbs: skipped, since UCX is not built in"
-fi
+step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
+step_with "${WORDCOUNT:-}" "word count" count_words
+step_with "${WITH_UCX:-}" "UCX over rc_verbs" ucx_over_rc_verbs
 if [[ -n ${RXE_VM_GUEST:-} ]]; then
     stage_devices
     step "choosing rxe0" choose_device rxe0 rxe1

@@ -61,15 +61,18 @@ WORLD_TEST(transport, an_error_completion_fails_that_peer_and_no_other, .n_ranks
 
 WORLD_TEST(transport, a_dropped_peer_is_told_and_its_slots_serve_the_next, .n_ranks = 4, VERBS)
 {
+    atomic_int *last_served = self->shared;
     probe_t *probe = open_apart(self);
     if (self->rank != 0) {
         probe_await_received(probe, 0, 1);
         probe_swap(probe, 0, 100, KIB);
+        *last_served = self->rank;
         CHECK_HAS(probe_await_down(probe, 0).text, "rank 0 has dropped the connection");
         return;
     }
     for (int peer = 1; peer < self->n_ranks; peer++) {
         probe_swap(probe, peer, 100, KIB);
+        AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && *last_served == peer);
         CHECK_OK(sa2a_comm_fail_peer(self->comm, peer, NULL));
         AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && count_channels(probe, true) == 0);
     }

@@ -152,9 +152,10 @@ static const char *receive_head(sa2a_channel_t *channel, const uint8_t *head, si
 
 static const char *receive_place(sa2a_traffic_t *traffic, const uint8_t *place, size_t len)
 {
-    if (len != sizeof(sa2a_ref_t) || sa2a_list_empty(&traffic->announced))
+    sa2a_packet_t *packet = SA2A_LIST_FIRST(&traffic->announced, sa2a_packet_t, node);
+    if (len != sizeof(sa2a_ref_t) || packet == NULL)
         return "a place for no payload";
-    sa2a_packet_t *packet = SA2A_LIST_POP(&traffic->announced, sa2a_packet_t, node);
+    sa2a_list_remove(&packet->node);
     memcpy(packet->envelope, place, len);
     sa2a_list_append(&traffic->placed, &packet->node);
     return NULL;
