@@ -57,8 +57,8 @@ static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
         sa2a_engine_settle(engine);
         if (goal->done(goal->arg))
             return true;
-        sa2a_cpu_relax();
     }
+    sa2a_cpu_relax(); /* once for them all: it takes longer than a pass does */
     return false;
 }
 
