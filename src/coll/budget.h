@@ -11,10 +11,13 @@
 /* Streaming bytes that may go to a peer before it grants any: enough for a small exchange. */
 #define SA2A_ALLOWANCE (32 * SA2A_KIB)
 
-/* What a body counts for: its block, and as much again as the records that describe it. */
+/* What an edge counts for while it waits for its exchange, however empty it is. */
+#define SA2A_EDGE_CHARGE SA2A_KIB
+
+/* What a body counts for: its block, and the structures that describe it. */
 static inline uint64_t sa2a_charge(size_t len)
 {
-    return len == 0 ? 0 : sa2a_align_up(len, SA2A_POOL_GRANULE) + 256;
+    return len == 0 ? 0 : sa2a_align_up(len, 2 * SA2A_POOL_GRANULE) + 512;
 }
 
 /* The part of the budget that streaming edges share, in each direction. */

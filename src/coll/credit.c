@@ -72,15 +72,19 @@ bool sa2a_credit_pump(sa2a_outbox_t *outbox)
         const sa2a_message_t *first = SA2A_LIST_FIRST(&outbox->backlog, sa2a_message_t, node);
         uint64_t charge;
         size_t n_messages = messages_in_unit(first, &charge);
-        bool early = charge > 0 && !outbox->granted;
-        if (early && link->allowance_used + charge > SA2A_ALLOWANCE)
+
+        /* An end mark needs no credit. One that is a whole edge draws on the allowance, or a
+         * sender could run any number of empty rounds ahead. */
+        uint64_t drawn = charge == 0 && !outbox->announced ? SA2A_EDGE_CHARGE : charge;
+        bool early = drawn > 0 && !outbox->granted;
+        if (early && link->allowance_used + drawn > SA2A_ALLOWANCE)
             return outbox->announced || announce(outbox, first);
         if (charge > 0 && !early && outbox->passed != outbox->extracted &&
             outbox->passed + charge > outbox->limit)
             return true;
 
-        link->allowance_used += early ? charge : 0;
-        outbox->drawn_early += early ? charge : 0;
+        link->allowance_used += early ? drawn : 0;
+        outbox->drawn_early += early ? drawn : 0;
         outbox->passed += charge;
         outbox->announced = true;
         while (n_messages-- > 0) {

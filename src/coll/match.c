@@ -24,6 +24,7 @@ static sa2a_source_t *source_create(sa2a_coll_t *coll, sa2a_link_t *link, uint64
 
 static void source_free(sa2a_source_t *source)
 {
+    sa2a_source_discharge(source);
     sa2a_list_remove(&source->coll_node);
     sa2a_cache_put(&source->coll->source_cache, source);
 }
@@ -89,6 +90,7 @@ void sa2a_sources_unreserve(sa2a_exchange_t *ex)
 
 static void bind(sa2a_exchange_t *ex, sa2a_source_t *source)
 {
+    sa2a_source_discharge(source);
     source->ex = ex;
     source->claimed = true;
     ex->n_arriving += !sa2a_source_is_whole(source);

@@ -119,6 +119,29 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
         ex->coll->hooks.event(ex, SA2A_READABLE);
 }
 
+void sa2a_source_discharge(sa2a_source_t *source)
+{
+    if (source->edge_charge == 0)
+        return;
+    if (source->flags & SA2A_FLAG_STREAMING)
+        sa2a_budget_refund(source->link, source->edge_charge);
+    else
+        source->coll->holding -= source->edge_charge;
+    source->edge_charge = 0;
+}
+
+/* Called with an edge's first record. */
+static void charge_edge(sa2a_source_t *source, const sa2a_record_t *record, size_t len)
+{
+    bool holding = (source->flags & SA2A_FLAG_STREAMING) == 0;
+    if (holding ? source->claimed : len > 0 || (record->flags & SA2A_FLAG_EARLY) == 0)
+        return;
+    source->edge_charge = SA2A_EDGE_CHARGE;
+    source->coll->holding += holding ? source->edge_charge : 0;
+    if (source->claimed)
+        sa2a_source_discharge(source);
+}
+
 /* Counts a body against the limit. False if the source has failed on it. */
 static bool admit(sa2a_source_t *source, const sa2a_body_t *body)
 {
@@ -127,8 +150,8 @@ static bool admit(sa2a_source_t *source, const sa2a_body_t *body)
     bool holding = (source->flags & SA2A_FLAG_STREAMING) == 0;
     if (body->data == NULL && !body->unwanted) {
         fail_for_memory(source);
-    } else if (body->unwanted ||
-               (holding && charge > 0 && !sa2a_budget_can_hold(source->coll, charge))) {
+    } else if (body->unwanted || (holding && charge + source->edge_charge > 0 &&
+                                  !sa2a_budget_can_hold(source->coll, charge))) {
         sa2a_error_t cause;
         sa2a_describe_limit(source->coll, source->op_id, &cause);
         sa2a_source_fail(source, &cause);
@@ -262,6 +285,8 @@ const char *sa2a_source_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a
     const char *fault = check_data(source, record, body);
     if (fault != NULL)
         return fault;
+    if (first)
+        charge_edge(source, record, body->len);
     if (first && source->ex != NULL && !source->refused)
         meet(source);
     receive_data(source, record, body);

@@ -48,6 +48,7 @@ struct sa2a_source {
     sa2a_list_t batches;
     sa2a_batch_t *unattached;
     uint64_t held;
+    uint64_t edge_charge; /* counted, or drawn on the allowance, until it is claimed */
 
     /* Streaming. */
     uint64_t extracted, reported, limit;
@@ -132,6 +133,9 @@ void sa2a_sources_close(sa2a_coll_t *coll);
 /* Returns NULL, or what is wrong with the record. */
 const char *sa2a_source_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
                                 const sa2a_body_t *body);
+
+/* Stops counting the edge itself, which has found its exchange or is going. */
+void sa2a_source_discharge(sa2a_source_t *source);
 
 /* Acts on what reached the sources of `ex` before it was created. */
 void sa2a_sources_review(sa2a_exchange_t *ex);

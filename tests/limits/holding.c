@@ -101,3 +101,35 @@ WORLD_TEST(holding, the_limit_is_on_what_is_held_and_not_on_what_has_passed, .n_
     CHECK_LE(15 * LIMIT, counters_with(self->comm, SA2A_ANY_PEER).bytes_received);
     bound_check_resident(&bound, 0);
 }
+
+/* Runs empty rounds to rank 1, which opens none, until one does not complete. */
+static size_t run_ahead(rank_t *self, uint32_t flags, sa2a_status_t expected)
+{
+    for (size_t n_rounds = 0;; n_rounds++) {
+        CHECK_LE(n_rounds, LIMIT / KIB);
+        round_t *round =
+            round_open(self->comm, (round_spec_t){.params.flags = flags, .dsts = PEERS(1)});
+        round_send(round);
+        bool sure_to_end = n_rounds == 0 || expected != SA2A_TIMEOUT;
+        sa2a_status_t status = sa2a_wait(round->ex, sure_to_end ? PATIENCE : 200);
+        round_destroy(round);
+        if (status != SA2A_OK) {
+            CHECK_EQ(status, expected);
+            return n_rounds;
+        }
+    }
+}
+
+WORLD_TEST(holding, empty_rounds_count_against_the_limit, .n_ranks = 2,
+           .params.memory_limit = LIMIT)
+{
+    if (self->rank == 0)
+        CHECK_EQ(run_ahead(self, 0, SA2A_ERR_LIMIT), LIMIT / KIB);
+}
+
+WORLD_TEST(holding, streaming_instead_keeps_empty_rounds_from_piling_up, .n_ranks = 2,
+           .params.memory_limit = LIMIT)
+{
+    if (self->rank == 0)
+        CHECK_EQ(run_ahead(self, SA2A_STREAMING, SA2A_TIMEOUT), 32);
+}

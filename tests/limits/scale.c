@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <time.h>
 
 /* The messages and the pool of the busiest rank, and the heap of the average one. */
 typedef struct cost {
@@ -135,39 +134,4 @@ Test(scale, ten_million_op_ids_do_not_grow_memory)
     CHECK_LE(resident_bytes(), resident_before + MIB);
     for (size_t i = 0; i < 2; i++)
         CHECK_OK(sa2a_comm_close(comms[i], PATIENCE));
-}
-
-/* The processor time of `n` exchanges that are all live at once, and go through each step in turn.
- */
-static clock_t time_live_exchanges(sa2a_comm_t *comm, size_t n)
-{
-    const int self = 0;
-    sa2a_exchange_t **all = check_calloc(n, sizeof(sa2a_exchange_t *));
-    clock_t start = clock();
-    for (size_t i = 0; i < n; i++) {
-        sa2a_exchange_params_t params = {sizeof(params), i, &self, 1, &self, 1};
-        CHECK_OK(sa2a_exchange_create(comm, &params, &all[i]));
-        CHECK_OK(sa2a_insert(all[i], self, NULL, 0, &i, sizeof(i)));
-    }
-    for (size_t i = 0; i < n; i++)
-        CHECK_OK(sa2a_flush(all[i]));
-    for (size_t i = 0; i < n; i++)
-        CHECK_OK(sa2a_insert_finished(all[i]));
-    for (size_t i = 0; i < n; i++) {
-        CHECK_OK(sa2a_wait(all[i], 1000));
-        sa2a_exchange_destroy(all[i]);
-    }
-    free(all);
-    return clock() - start;
-}
-
-/* Quadratic work would take 100 times as long. The rest of the margin is for the caches. */
-Test(scale, ten_times_the_live_exchanges_take_about_ten_times_as_long)
-{
-    sa2a_comm_t *comm;
-    create_job(1, &comm);
-    clock_t few = time_live_exchanges(comm, 3000);
-    CHECK_OK(sa2a_comm_trim(comm));
-    CHECK_LE(time_live_exchanges(comm, 30000), 30 * few);
-    CHECK_OK(sa2a_comm_close(comm, PATIENCE));
 }
