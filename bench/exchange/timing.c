@@ -6,7 +6,9 @@
 
 enum { N_BATCHES = 9, N_SLOW_BATCHES = 3 };
 
-#define WARMUP_SHARE 0.06     /* of a method's time */
+#define WARMUP_SHARE 0.06 /* of a method's time */
+#define SHORT_STEP_US 10e3
+#define SETTLED_RATIO 0.75
 #define FASTEST_ROUND_US 0.02 /* an empty round can be shorter than a tick of the clock */
 
 /* Every rank gets the same times from trial_time(), so all take the same decisions below. */
@@ -21,13 +23,19 @@ static double warm_up(trial_t *trial, const schedule_t *schedule)
     if (warmup != SCHEDULE_AUTO)
         return trial_time(trial, warmup) / (double)warmup;
 
-    /* The fastest step counts, or one preemption would cut the whole measurement short. */
+    /* The fastest step counts, or one preemption would cut the whole measurement short. Short
+     * steps go on for as long as they get much faster, which outgrows a stall at their start. */
     double round_us = HUGE_VAL;
     double left_us = WARMUP_SHARE * schedule->budget_us;
-    for (uint64_t n_rounds = 1; n_rounds <= 2 || left_us > 0; n_rounds *= 2) {
+    uint64_t n_rounds = 1;
+    for (int step = 0, settling = true; step < 2 || left_us > 0 || settling; step++) {
         double step_us = trial_time(trial, n_rounds);
+        bool is_short = step_us < SHORT_STEP_US;
+
+        settling = is_short && step_us / (double)n_rounds < SETTLED_RATIO * round_us;
         round_us = fmin(round_us, step_us / (double)n_rounds);
         left_us -= step_us;
+        n_rounds *= is_short ? 2 : 1;
     }
     return round_us;
 }

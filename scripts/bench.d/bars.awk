@@ -19,14 +19,16 @@ function draw_axis(bottom,    tick) {
         line(place(tick), TOP, place(tick), bottom, tick == 1 ? GREY : GRID, 1)
         text(place(tick), bottom + 16, tick, "middle", GREY)
     }
-    text((LEFT + RIGHT) / 2, bottom + 36, about[section, "axis"] "; shorter is faster", "middle", INK)
+    text((LEFT + RIGHT) / 2, bottom + 36, about[section, "axis"] "; shorter is faster", "middle",
+        INK)
 }
 
 function draw_bar(i, y,    ratio, verdict, target) {
     ratio = at(i, "ratio"); verdict = at(i, "verdict"); target = at(i, "target")
     if (starts_case(i))
         text(20, y + 11, at(i, "case"), "start", INK)
-    text(LEFT - 8, y + 11, at(i, "subject") (at(i, "peer") == "UCC" ? " against UCC" : ""), "end", GREY)
+    text(LEFT - 8, y + 11, at(i, "subject") (at(i, "peer") == "UCC" ? " against UCC" : ""), "end",
+        GREY)
     box(LEFT, y, place(ratio) - LEFT, 14, verdict == "missed" ? ORANGE : verdict == "met by the floor" ? GREEN : BLUE)
     if (target != "")
         line(place(target), y - 2, place(target), y + 16, INK, 2)
@@ -37,7 +39,7 @@ function draw(n,    i, y, tops, seen) {
     scale = 1.25
     y = TOP
     for (i = 1; i <= n; i++) {
-        while (scale < 4 && (at(i, "ratio") + 0 > scale || at(i, "target") + 0 >= scale))
+        while (scale < 2.5 && (at(i, "ratio") + 0 > scale || at(i, "target") + 0 >= scale))
             scale += scale < 2 ? 0.25 : 0.5
         tops[i] = y += starts_case(i) ? GAP : 0
         y += PITCH

@@ -22,7 +22,7 @@ function number(value) {
     if (value == "")
         return ""
     value += 0
-    return sprintf(value >= 99.95 ? "%.0f" : value >= 9.995 ? "%.1f" : value >= 0.1 ? "%.2f" : "%.3f", value)
+    return sprintf(value >= 99.95 ? "%.0f" : value >= 9.995 ? "%.1f" : value >= 0.9995 ? "%.2f" : "%.3f", value)
 }
 
 function size_text(bytes) {

@@ -32,7 +32,9 @@ function add_point(name, x, y) {
 }
 
 function place_x(x) {
-    return LEFT + (RIGHT - LEFT) * (last_x > first_x ? log(x / first_x) / log(last_x / first_x) : 0.5)
+    if (last_x == first_x)
+        return (LEFT + RIGHT) / 2
+    return LEFT + (RIGHT - LEFT) * log(x / first_x) / log(last_x / first_x)
 }
 
 function place_y(y) {
@@ -58,32 +60,37 @@ function draw_y_axis(base, is_ratio,    first, last, power, y) {
     for (power = first; power <= last; power++) {
         y = place_y(base ^ power)
         line(LEFT, y, RIGHT, y, is_ratio && power == 0 ? INK : GRID, 1)
-        text(LEFT - 8, y + 4, sprintf("%.7g", base ^ power), "end", GREY)
+        text(LEFT - 8, y + 4, sprintf("%.9g", base ^ power), "end", GREY)
     }
 }
 
+# A peer is dashed and drawn last, so that a line that it covers still shows.
 function draw_series(name,    i, x, y, path) {
     for (i = 1; i <= n_points[name]; i++) {
         x = place_x(points[name, i, "x"])
         y = place_y(points[name, i, "y"])
         path = path sprintf("%s%.1f %.1f", i == 1 ? "M" : " L", x, y)
-        printf "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\" fill=\"%s\"/>\n", x, y, colours[name] > file
+        printf "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\" fill=\"%s\"/>\n", x, y,
+            colours[name] > file
     }
-    printf "<path d=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"2\"/>\n", path, colours[name] > file
+    printf "<path d=\"%s\" fill=\"none\" stroke=\"%s\"", path, colours[name] > file
+    print (name in is_subject ? "" : " stroke-dasharray=\"6 4\"") " stroke-width=\"2\"/>" > file
 }
 
 function draw_panel(title, is_ratio,    i) {
     text(20, top - 12, title, "start", INK)
     draw_x_axis()
     draw_y_axis(!is_ratio || high / low > 64 ? 10 : 2, is_ratio)
-    for (i = n_series; i > 0; i--)
+    for (i = 1; i <= n_series; i++)
         draw_series(series[i])
 }
 
 function draw_figures(n,    i) {
     clear_series()
-    for (i = 1; i <= n; i++)
+    for (i = 1; i <= n; i++) {
+        is_subject[at(i, "subject")]
         add_point(at(i, "subject"), at(i, "x"), at(i, "value"))
+    }
     for (i = 1; i <= n; i++) {
         add_point(at(i, "peer"), at(i, "x"), at(i, "peer_value"))
         add_point("floor", at(i, "x"), at(i, "floor_value"))

@@ -63,11 +63,11 @@ part_stream() {
 part_sweep() {
     local sizes=8,13,32,64,100,256,512,1000,2K,4K,4097,8K,8193,16K,32K,65535,64K,65537,128K,256K
     local small=1,3,10,30,100,300,1000,3000,10000,30000 large=1,2,4,8,16,32,64,128,256,512
-    local brief=(--seconds "$(awk "BEGIN { print $seconds / 4 }")") settings=()
+    local brief=(--seconds "$(awk "BEGIN { print $seconds / 4 }")") settings=() longest=,64M
 
-    sizes+=,512K,1000003,2M,4M,16M,64M
-    ((!quick)) || sizes=8,100,4097,64K,1M small=1,30,1000 large=1,8,64
-    exchange sizes 2 "${brief[@]}" --chunks 1 --bytes $sizes --method sa2a,mpi,floor
+    sizes+=,512K,1000003,2M,4M,16M
+    ((!quick)) || sizes=8,100,4097,64K,1M longest='' small=1,30,1000 large=1,8,64
+    exchange sizes 2 "${brief[@]}" --chunks 1 --bytes $sizes$longest --method sa2a,mpi,floor
     exchange small-counts 2 "${brief[@]}" --chunks $small --bytes 64 --method sa2a,mpi,floor
     exchange large-counts 2 "${brief[@]}" --chunks $large --bytes 16K --method sa2a,mpi,floor
     settings=("${tcp[@]}")
@@ -99,7 +99,8 @@ part_patterns() {
     exchange "$ranks ranks: stencil" "$ranks" "${common[@]}" --pattern stencil
     exchange "$ranks ranks: random" "$ranks" "${common[@]}" --pattern random --degree "$degree"
     exchange "$ranks ranks: incast" "$ranks" "${common[@]}" --pattern incast
-    exchange "$ranks ranks: ring of skewed sizes" "$ranks" "${common[@]}" --degree "$degree" --skew 1
+    exchange "$ranks ranks: ring of skewed sizes" "$ranks" "${common[@]}" --degree "$degree" \
+        --skew 1
     for file in "${matrices[@]}"; do
         exchange "$ranks ranks: ${file##*/}" "$ranks" "${common[@]}" --pattern "$file"
     done
@@ -126,7 +127,8 @@ part_gpu() {
     measure gpu-rate 2 "${common[@]}" --no-validate --bw --method sa2a-copy,device-copy
     measure gpu-rounds 2 "${common[@]}"
     if command -v "$perftest" >/dev/null; then
-        table=ucx "$on_case" ucx_perftest "$helpers/tag-latency" "$perftest" cuda $sizes "$time_limit"
+        table=ucx "$on_case" ucx_perftest "$helpers/tag-latency" "$perftest" cuda $sizes \
+            "$time_limit"
     else
         skip_part "there is no $perftest to compare with"
     fi

@@ -2,7 +2,8 @@
 # are all here. A row with wrong data counts neither for sa2a nor for a peer.
 
 BEGIN {
-    print "section,case,x,subject,value,peer,peer_method,peer_value,floor_value,unit,ratio,sense,target,verdict"
+    print "section,case,x,subject,value,peer,peer_method,peer_value,floor_value," \
+        "unit,ratio,sense,target,verdict"
     MPI = "alltoallv neighbor probe nbx perchunk"
     MPI_COPY = "alltoallv-copy neighbor-copy probe-copy nbx-copy perchunk-copy"
 
@@ -15,7 +16,8 @@ BEGIN {
 
 # A group is the methods that did the same work in the same run.
 row["valid"] == "true" {
-    group = row["part"] SUBSEP (row["part"] == "stream" ? "" : row["case"]) SUBSEP row["chunks"] SUBSEP row["bytes"]
+    group = row["part"] SUBSEP (row["part"] == "stream" ? "" : row["case"]) SUBSEP \
+        row["chunks"] SUBSEP row["bytes"]
     if (!((group, "part") in work)) {
         groups[++n_groups] = group
         for (column in row)
@@ -80,13 +82,15 @@ function shared(    chunks, two, best) {
 
     section = "first"
     best = fastest(MPI)
-    emit("sa2a", get("sa2a", "first_round_us"), "best MPI", best, get(best, "first_round_us"), "µs", "<=", 1.5)
+    emit("sa2a", get("sa2a", "first_round_us"), "best MPI", best, get(best, "first_round_us"),
+        "µs", "<=", 1.5)
     section = "stream"
     stream_time()
 }
 
 function stream_time() {
-    emit("sa2a-stream", get("sa2a-stream", "median_us"), "holding", "", get("sa2a", "median_us"), "µs", "<=")
+    emit("sa2a-stream", get("sa2a-stream", "median_us"), "holding", "", get("sa2a", "median_us"),
+        "µs", "<=")
 }
 
 function stream(    column) {
@@ -122,21 +126,25 @@ function overlap(    methods, i, alone) {
 }
 
 function rates(subject, peer, target) {
-    emit(subject, get(subject, "average_mib_s"), peer, "", get(peer, "average_mib_s"), "MiB/s", ">=", target)
+    emit(subject, get(subject, "average_mib_s"), peer, "", get(peer, "average_mib_s"), "MiB/s",
+        ">=", target)
 }
 
 function gpu_latency(subject, target) {
     if (section == "gpu-latency")
-        emit(subject, get(subject, "typical_us"), "UCX tag_lat", "", gpu_time("ucx_perftest", "tag-lat"), "µs", "<=", target)
+        emit(subject, get(subject, "typical_us"), "UCX tag_lat", "", gpu_time("ucx_perftest",
+            "tag-lat"), "µs", "<=", target)
     else
-        emit(subject, get(subject, "typical_us"), subject " without kernels", "", gpu_time("gpu-latency", subject), "µs", "<=")
+        emit(subject, get(subject, "typical_us"), subject " without kernels", "",
+            gpu_time("gpu-latency", subject), "µs", "<=")
 }
 
 function pingpong() {
     section = label
     label = size_text(x = bytes)
     if (section == "latency")
-        emit("sa2a", get("sa2a", "typical_us"), "mpi", "", get("mpi", "typical_us"), "µs", "<=", bytes == 8 ? 1.3 : "")
+        emit("sa2a", get("sa2a", "typical_us"), "mpi", "", get("mpi", "typical_us"), "µs", "<=",
+            bytes == 8 ? 1.3 : "")
     else if (section == "bandwidth")
         rates("sa2a", "mpi")
     else if (section == "gpu-rate")

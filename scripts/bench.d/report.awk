@@ -24,7 +24,8 @@ function print_section(name) {
         print about[name, "note"] "\n"
     if (about[name, "chart"] != "")
         print "![" about[name, "title"] "](" name ".svg)\n"
-    print "| Case | Method | Its figure | Peer | Peer's figure | Ratio | To the floor | Target | Verdict |"
+    print "| Case | Method | Its figure | Peer | Peer's figure | Ratio | To the floor |" \
+        " Target | Verdict |"
     print "|---|---|--:|---|--:|--:|--:|--:|---|"
     printf "%s", lines[name]
 }
@@ -48,12 +49,13 @@ table == "ratios" {
     note_version("GPU", row["gpu"])
     note_version("ucx_perftest", row["version"])
     if (row["oversubscribed"] == "true")
-        note_version("Warning", "`" row["case"] "` had more ranks than CPUs, so its times mean little")
+        note_version("Warning", "`" row["case"] "` had more ranks than CPUs")
 }
 
 END {
     print "# sa2a beside MPI\n"
-    printf "**Targets met: %d of %d. Cases that failed or timed out: %d.**\n\n", n_met, n_targets, n_failed
+    printf "**Targets met: %d of %d. Cases that failed or timed out: %d.**\n\n", n_met, n_targets,
+        n_failed
     while ((getline line < "logs/conditions.txt") > 0)
         print "- " line
     print versions

@@ -2,12 +2,15 @@
 # CSV; its rows go to the file of its `table`, behind the part and the name.
 # shellcheck shell=bash disable=SC2154  # the options are set by scripts/bench
 
-tables=(exchange pingpong threads overlap ucx)
+tables=(exchange pingpong bandwidth threads overlap ucx)
 n_cases=0 n_run=0 n_failed=0
 
 # Two hardware threads of one core count once.
 count_cores() {
-    lscpu -p=CPU,CORE,SOCKET | awk -F, -v allowed="$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)" '
+    local allowed
+
+    allowed=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
+    lscpu -p=CPU,CORE,SOCKET | awk -F, -v allowed="$allowed" '
         BEGIN {
             for (i = split(allowed, ranges); i > 0; i--) {
                 n = split(ranges[i], ends, "-")
@@ -17,6 +20,13 @@ count_cores() {
         }
         $1 in usable && !seen[$2, $3]++ { cores++ }
         END { print cores }'
+}
+
+choose_launcher() {
+    launcher=("$root/scripts/mpirun")
+    if [[ $("${launcher[@]}" --version 2>/dev/null) == *'(Open MPI) '[5-9].* ]]; then
+        launcher=("$helpers/loopback-only" "${launcher[@]}")
+    fi
 }
 
 # Removes only what an earlier run may have written.
@@ -87,8 +97,9 @@ skip_part() {
 measure() {
     local table=$3 binding=(--map-by core --bind-to core)
 
+    [[ " $* " != *" --bw "* ]] || table=bandwidth
     (($2 <= ${physical_cores:=$(count_cores)})) || binding=(--use-hwthread-cpus --bind-to hwthread)
     [[ -z ${unbound:-} ]] || binding=(--bind-to none)
-    "$on_case" "$1" env "${settings[@]}" "$root/scripts/mpirun" -n "$2" "${binding[@]}" \
+    "$on_case" "$1" env "${settings[@]}" "${launcher[@]}" -n "$2" "${binding[@]}" \
         "$bench" "${@:3}" --format csv
 }

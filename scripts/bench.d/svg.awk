@@ -20,7 +20,8 @@ function at(i, column) {
 function text(x, y, words, anchor, colour, style) {
     gsub(/&/, "\\&amp;", words)
     gsub(/</, "\\&lt;", words)
-    printf "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\"%s>%s</text>\n", x, y, anchor, colour, style, words > file
+    printf "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\"%s>%s</text>\n", x, y,
+        anchor, colour, style, words > file
 }
 
 function line(x1, y1, x2, y2, colour, width) {
@@ -28,7 +29,8 @@ function line(x1, y1, x2, y2, colour, width) {
 }
 
 function box(x, y, width, height, colour) {
-    printf "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\"/>\n", x, y, width, height, colour > file
+    printf "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\"/>\n", x, y,
+        width, height, colour > file
 }
 
 # Its own white ground keeps a chart readable on a dark page.

@@ -35,7 +35,8 @@ test_bandwidth() {
 
 test_tables() {
     launch 0 2 pingpong -n 10 -s 8,16
-    expect_lines '#bytes #iterations t_min\[usec\].*99\.9%' '^ +16 +10 .* ok +sa2a$' '^Library: .*UCX'
+    expect_lines '#bytes #iterations t_min\[usec\].*99\.9%' '^ +16 +10 .* ok +sa2a$' \
+        '^Library: .*UCX'
     launch 0 2 pingpong -n 10 --bw --report_gbits
     expect_lines 'BW peak\[Gb/sec\] +BW average\[Gb/sec\] MsgRate' '^ +65536 +10 .* 1\.00 +ok +mpi$'
 }

@@ -24,12 +24,12 @@ test_usage() {
 }
 
 test_no_more_ranks_than_cores() {
-    local cores
+    local cores most
 
     for cores in 7:2 15:8 16:16; do
         "$scripts/bench" --list --cores "${cores%:*}" >"$out" 2>"$err"
-        [[ $(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1/p' "$out" | sort -n | tail -1) == "${cores#*:}" ]] ||
-            fail "the largest job on ${cores%:*} cores is not of ${cores#*:} ranks"
+        most=$(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1/p' "$out" | sort -n | tail -1)
+        [[ $most == "${cores#*:}" ]] || fail "the largest job on ${cores%:*} cores has $most ranks"
     done
 }
 
@@ -37,7 +37,8 @@ test_goes_on_after_a_failure() {
     echo 'not a matrix' >"$work/bad.mtx"
     compare 1 --parts patterns,pingpong "$work/bad.mtx"
     expect_lines '^\| patterns \| 2 ranks: bad.mtx \| failed ' 'timed out: 1\.' \
-        '^\| 2 ranks: stencil \| .sa2a. \| [0-9.]+ µs \| best MPI' '^\| 8 B .* ≤ 1\.3 \| .*(met|missed)'
+        '^\| 2 ranks: stencil \| .sa2a. \| [0-9.]+ µs \| best MPI' \
+        '^\| 8 B .* ≤ 1\.3 \| .*(met|missed)'
     grep -q '</svg>' "$results/patterns.svg" || fail "there is no bar chart"
     grep -q '<path' "$results/latency.svg" || fail "there is no line chart"
 }
@@ -58,8 +59,8 @@ test_verdicts() {
         >"$work/exchange.csv"
     awk -f "$scripts/bench.d/csv.awk" -f "$scripts/bench.d/ratios.awk" "$work/exchange.csv" \
         >"$out" 2>"$err"
-    expect_lines '^shared,a,.*,alltoallv,.*,1.0000,<=,0.9,missed$' '^shared,b,.*,0.7000,<=,0.75,met$' \
-        '^shared,c,.*,0.65,missed$' '^shared,d,.*,met by the floor$'
+    expect_lines '^shared,a,.*,alltoallv,.*,1.0000,<=,0.9,missed$' \
+        '^shared,b,.*,0.7000,<=,0.75,met$' '^shared,c,.*,0.65,missed$' '^shared,d,.*,met by the floor$'
 }
 
 "test_$3"
