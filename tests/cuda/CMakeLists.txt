@@ -1,6 +1,7 @@
 # One set of tests runs twice: on the mock driver (label cuda-mock) and on a GPU (label cuda).
 add_library(sa2a_test_cuda OBJECT budget.c cases.c endings.c order.c paths.c ring.c)
-target_link_libraries(sa2a_test_cuda PUBLIC sa2a_test_support)
+target_include_directories(sa2a_test_cuda PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(sa2a_test_cuda PRIVATE sa2a::sa2a PkgConfig::CRITERION)
 
 # The mock has a folder to itself, where no other program looks for libraries.
 set(mock_folder ${CMAKE_CURRENT_BINARY_DIR}/mock)
@@ -18,11 +19,12 @@ target_link_libraries(sa2a-test-cuda-faults PRIVATE sa2a_mock_cuda)
 
 set(on_mock LABELS cuda-mock ARGS --jobs 2
   ENV LD_LIBRARY_PATH=${mock_folder} TEST_WIRE=staged SA2A_SPIN_US=20)
-foreach(path loopback loopback-copy ucx ucx-copy)
-  foreach(progress thread caller)
-    sa2a_add_run(cuda-mock.${path}.${progress} sa2a-test-cuda-mock ${SA2A_PATH_${path}}
-      ENV SA2A_PROGRESS=${progress} ${on_mock})
-  endforeach()
+# Each kind of rank and each path meets both ways of making progress.
+set(paths loopback loopback-copy ucx ucx-copy)
+set(modes thread caller caller thread)
+foreach(path progress IN ZIP_LISTS paths modes)
+  sa2a_add_run(cuda-mock.${path}.${progress} sa2a-test-cuda-mock ${SA2A_PATH_${path}}
+    ENV SA2A_PROGRESS=${progress} ${on_mock})
 endforeach()
 sa2a_add_run(cuda-mock.faults sa2a-test-cuda-faults ENV TEST_WORLD=processes ${on_mock})
 

@@ -89,7 +89,7 @@ GPU_CASE(budget, a_full_receiver_gets_an_error_and_loses_nothing, .n_ranks = 2,
     ring_close(&ring);
 }
 
-GPU_CASE(budget, an_event_loop_hears_when_a_stream_has_made_room, .n_ranks = 2,
+GPU_CASE(held, an_event_loop_hears_when_a_stream_has_made_room, .n_ranks = 2,
          .params.cuda_memory_limit = 2 * MIB)
 {
     ring_t ring = overfill(self);

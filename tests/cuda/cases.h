@@ -1,7 +1,9 @@
 /* Tests that take turns in one world of two ranks, each with communicators and threads of its own.
  * A real driver takes seconds to start in a new process, and a case takes milliseconds.
  *
- * The variable TEST_CASE, if it is set, is a shell pattern for the cases to run. */
+ * The variable TEST_CASE, if it is set, is a shell pattern for the cases to run. Those of
+ * the suite `held` hold a stream, so they cannot run under compute-sanitizer, which makes a wait
+ * for one stream a wait for all. */
 #ifndef TEST_CASES_H
 #define TEST_CASES_H
 

@@ -1,7 +1,7 @@
 /* Cancelling, closing and dying while the GPU still has work. */
 #include "cuda/cases.h"
 
-GPU_CASE(endings, cancel_returns_while_a_stream_is_held_and_keeps_its_buffer, .n_ranks = 2)
+GPU_CASE(held, cancel_returns_while_a_stream_is_held_and_keeps_its_buffer, .n_ranks = 2)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
     gpu_gate_t *gate = gpu_hold(ring.stream);

@@ -9,7 +9,7 @@ static uint64_t device_bytes_used(sa2a_comm_t *comm)
     return counters_after_progress(comm).device_used_bytes;
 }
 
-GPU_CASE(order, a_chunk_that_is_ready_sooner_still_arrives_in_its_place, .n_ranks = 2)
+GPU_CASE(held, a_chunk_that_is_ready_sooner_still_arrives_in_its_place, .n_ranks = 2)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
     sa2a_stream_t slow = ring.stream;
@@ -33,7 +33,7 @@ GPU_CASE(order, a_chunk_that_is_ready_sooner_still_arrives_in_its_place, .n_rank
     gpu_stream_destroy(slow);
 }
 
-GPU_CASE(order, a_held_stream_holds_up_no_other_exchange, .n_ranks = 2)
+GPU_CASE(held, a_held_stream_holds_up_no_other_exchange, .n_ranks = 2)
 {
     ring_t held = ring_open(self->comm, (sa2a_exchange_params_t){.op_id = 1});
     gpu_gate_t *gate = gpu_hold(held.stream);
@@ -50,7 +50,7 @@ GPU_CASE(order, a_held_stream_holds_up_no_other_exchange, .n_ranks = 2)
     ring_complete(&held);
 }
 
-GPU_CASE(order, a_batch_is_not_reused_while_a_kernel_has_yet_to_read_it, .n_ranks = 2)
+GPU_CASE(held, a_batch_is_not_reused_while_a_kernel_has_yet_to_read_it, .n_ranks = 2)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){.op_id = 1});
     ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
@@ -70,7 +70,7 @@ GPU_CASE(order, a_batch_is_not_reused_while_a_kernel_has_yet_to_read_it, .n_rank
     AWAIT(device_bytes_used(self->comm) == 0);
 }
 
-GPU_CASE(order, a_buffer_or_a_retained_chunk_is_freed_when_its_stream_gets_there, .n_ranks = 1)
+GPU_CASE(held, a_buffer_or_a_retained_chunk_is_freed_when_its_stream_gets_there, .n_ranks = 1)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
     sa2a_chunk_t chunk;
@@ -93,7 +93,7 @@ GPU_CASE(order, a_buffer_or_a_retained_chunk_is_freed_when_its_stream_gets_there
     ring_complete(&ring);
 }
 
-GPU_CASE(order, the_descriptor_wakes_a_loop_and_then_falls_quiet, .n_ranks = 2,
+GPU_CASE(held, the_descriptor_wakes_a_loop_and_then_falls_quiet, .n_ranks = 2,
          .params.cuda_copy = SA2A_ON)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
@@ -125,7 +125,7 @@ static void note_done(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
     ++*(atomic_int *)user;
 }
 
-GPU_CASE(order, the_progress_thread_completes_an_exchange_with_no_call, .n_ranks = 2,
+GPU_CASE(held, the_progress_thread_completes_an_exchange_with_no_call, .n_ranks = 2,
          .params.progress = SA2A_PROGRESS_THREAD, .params.cuda_copy = SA2A_ON)
 {
     atomic_int n_calls = 0;

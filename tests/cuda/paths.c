@@ -167,7 +167,7 @@ GPU_CASE(paths, a_retained_chunk_is_forwarded, .n_ranks = 2)
     ring_complete(&first);
 }
 
-GPU_CASE(paths, discovery_finds_the_source_of_device_chunks, .n_ranks = 2)
+GPU_CASE(held, discovery_finds_the_source_of_device_chunks, .n_ranks = 2)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){.flags = SA2A_DISCOVER});
     gpu_gate_t *gate = gpu_hold(ring.stream);

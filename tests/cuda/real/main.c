@@ -7,7 +7,7 @@
 
 enum { EXIT_SKIPPED = 77 };
 
-GPU_CASE(real, polling_does_not_spoil_the_capture_of_a_graph, .n_ranks = 1)
+GPU_CASE(held, polling_does_not_spoil_the_capture_of_a_graph, .n_ranks = 1)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
     sa2a_stream_t capturing = gpu_stream_create(ring.device);
