@@ -22,6 +22,10 @@ static const struct {
     /* Without this, asking to hear of failures sends same-host traffic over TCP. */
     {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
 
+    /* Offered device fragments, UCX tries one out at the first send, and freeing it waits for every
+     * kernel of the process. */
+    {"UCX_RNDV_FRAG_MEM_TYPES", "RNDV_FRAG_MEM_TYPES", "host"},
+
     /* A frame should cross a socket in one call. Up to 1.15 the keys have no prefix. */
     {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "384k"},
     {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
