@@ -3,6 +3,7 @@
 #include "job.h"
 #include "overlap/command.h"
 #include "pingpong/command.h"
+#include "scale/command.h"
 #include "threads/command.h"
 
 #include <string.h>
@@ -15,6 +16,7 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "  pingpong    latency and bandwidth between two ranks\n"
                            "  threads     the insert rate of many threads against one\n"
                            "  overlap     how much of an exchange hides behind computation\n"
+                           "  scale       how time grows with the chunks and the live exchanges\n"
                            "\n"
                            "'sa2a-bench COMMAND --help' lists the options of a command.\n";
 
@@ -22,10 +24,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"exchange", exchange_command},
-    {"pingpong", pingpong_command},
-    {"threads", threads_command},
-    {"overlap", overlap_command},
+    {"exchange", exchange_command}, {"pingpong", pingpong_command}, {"threads", threads_command},
+    {"overlap", overlap_command},   {"scale", scale_command},
 };
 
 int main(int argc, char **argv)

@@ -13,7 +13,7 @@ set_target_properties(sa2a-bench-faulty PROPERTIES
 set(features
   BENCH_HAS_CUDA=$<BOOL:${CMAKE_CUDA_COMPILER}> BENCH_HAS_UCC=$<BOOL:${SA2A_UCC_LIBRARY}>)
 
-foreach(topic exchange pingpong threads overlap buffers script)
+foreach(topic exchange pingpong threads overlap scale buffers script)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} cases REGEX "^test_[a-z_]+\\(\\)")
