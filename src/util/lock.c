@@ -4,13 +4,12 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define LONGEST_SLEEP_NS SA2A_NS_PER_MS
 
-enum { SPINS = 128, YIELDS = 64 };
+enum { SPINS = 128 };
 
 static void futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns)
 {
@@ -32,33 +31,43 @@ static bool try_lock(sa2a_lock_t *lock)
 
 void sa2a_lock_contend(sa2a_lock_t *lock)
 {
-    atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
-    for (unsigned tries = 0; !try_lock(lock); tries++) {
+    atomic_fetch_add(&lock->contenders, 1);
+    unsigned tries = 0;
+    for (; !try_lock(lock); tries++) {
         if (tries < SPINS) {
             sa2a_cpu_relax();
         } else {
-            atomic_fetch_add(&lock->sleepers, 1);
+            atomic_store(&lock->wake_owed, true);
             futex_wait(&lock->held, 1, sa2a_now_ns() + LONGEST_SLEEP_NS);
-            atomic_fetch_sub(&lock->sleepers, 1);
         }
     }
-    atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
+
+    /* One wake-up clears the debt, so the thread that it woke takes the debt on for the rest. */
+    if (atomic_fetch_sub(&lock->contenders, 1) > 1 && tries > SPINS)
+        atomic_store(&lock->wake_owed, true);
+    if (atomic_load(&lock->yielders) != 0)
+        futex_wake(&lock->contenders, INT_MAX);
 }
 
-void sa2a_lock_wake(sa2a_lock_t *lock)
+void sa2a_unlock_and_wake(sa2a_lock_t *lock)
 {
+    atomic_store(&lock->wake_owed, false);
+    atomic_store(&lock->held, 0);
     futex_wake(&lock->held, 1);
 }
 
 void sa2a_lock_yield(sa2a_lock_t *lock)
 {
-    /* Taking it straight back would starve a thread that has to wake up first. */
+    unsigned contenders = atomic_load(&lock->contenders);
     sa2a_unlock(lock);
-    for (int tries = 0; tries < SPINS + YIELDS && sa2a_lock_is_wanted(lock); tries++) {
-        if (tries < SPINS)
-            sa2a_cpu_relax();
-        else
-            sched_yield();
+    for (int tries = 0; tries < SPINS && sa2a_lock_is_wanted(lock); tries++)
+        sa2a_cpu_relax();
+
+    /* The contender may need this very CPU, which sched_yield() does not promise it. */
+    if (contenders != 0 && sa2a_lock_is_wanted(lock)) {
+        atomic_fetch_add(&lock->yielders, 1);
+        futex_wait(&lock->contenders, contenders, sa2a_now_ns() + LONGEST_SLEEP_NS);
+        atomic_fetch_sub(&lock->yielders, 1);
     }
     sa2a_lock(lock);
 }

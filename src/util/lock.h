@@ -11,7 +11,8 @@
 typedef struct sa2a_lock {
     atomic_uint held;
     atomic_uint contenders; /* threads that want it */
-    atomic_uint sleepers;   /* those of them that have stopped spinning */
+    atomic_bool wake_owed;  /* one of them may be asleep */
+    atomic_uint yielders;   /* threads that wait for a contender to have its turn */
 } sa2a_lock_t;
 
 /* Ready when zeroed. */
@@ -20,7 +21,7 @@ typedef struct sa2a_cond {
 } sa2a_cond_t;
 
 void sa2a_lock_contend(sa2a_lock_t *lock);
-void sa2a_lock_wake(sa2a_lock_t *lock);
+void sa2a_unlock_and_wake(sa2a_lock_t *lock);
 
 static inline void sa2a_lock(sa2a_lock_t *lock)
 {
@@ -32,10 +33,10 @@ static inline void sa2a_unlock(sa2a_lock_t *lock)
 {
     /* The next owner may free the lock, so this looks first. A thread that falls asleep between
      * the two steps is missed, which is why sleeps are short. */
-    bool awaited = atomic_load_explicit(&lock->sleepers, memory_order_relaxed) != 0;
-    atomic_store_explicit(&lock->held, 0, memory_order_release);
-    if (SA2A_UNLIKELY(awaited))
-        sa2a_lock_wake(lock);
+    if (SA2A_UNLIKELY(atomic_load_explicit(&lock->wake_owed, memory_order_relaxed)))
+        sa2a_unlock_and_wake(lock);
+    else
+        atomic_store_explicit(&lock->held, 0, memory_order_release);
 }
 
 static inline bool sa2a_lock_is_wanted(sa2a_lock_t *lock)
