@@ -4,11 +4,13 @@
 #include "progress/placement.h"
 #include "util/error.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
-/* How long users must be away before the thread takes over. It often shares their core, where each
- * look costs them two context switches. */
-#define STAND_BACK_NS (2 * SA2A_NS_PER_MS)
+/* How long users must be away before the thread takes over. On their core each look costs them two
+ * context switches, so it looks less often. */
+#define STAND_BACK_NS (500 * SA2A_NS_PER_US)
+#define STAND_BACK_ON_ONE_CPU_NS (2 * SA2A_NS_PER_MS)
 
 /* How long it keeps polling after work, in case more follows. */
 #define LINGER_NS (20 * SA2A_NS_PER_US)
@@ -19,6 +21,7 @@ typedef struct sa2a_thread {
     pthread_t handle;
     sa2a_engine_t *engine;
     uint64_t sentinel_ns; /* 0 for a progress thread */
+    uint64_t stand_back_ns;
     unsigned seen_passes;
     bool parked; /* guarded by the engine's lock */
 
@@ -78,7 +81,7 @@ static void serve(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
     if (users_were_here(thread)) {
-        nap(thread, sa2a_now_ns() + STAND_BACK_NS);
+        nap(thread, sa2a_now_ns() + thread->stand_back_ns);
         return;
     }
 
@@ -91,7 +94,7 @@ static void serve(thread_t *thread)
     if (parked)
         nap(thread, SA2A_NEVER);
     if (!thread->stopping)
-        nap(thread, sa2a_now_ns() + STAND_BACK_NS);
+        nap(thread, sa2a_now_ns() + thread->stand_back_ns);
 }
 
 static void keep_watch(thread_t *thread)
@@ -109,6 +112,14 @@ static void *thread_main(void *arg)
 {
     thread_t *thread = arg;
     pthread_setname_np(pthread_self(), "sa2a-progress");
+
+    /* Its creator holds the lock until it has placed this thread. */
+    cpu_set_t cpus;
+    sa2a_lock(&thread->engine->lock);
+    bool has_choice = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) > 1;
+    sa2a_unlock(&thread->engine->lock);
+    thread->stand_back_ns = has_choice ? STAND_BACK_NS : STAND_BACK_ON_ONE_CPU_NS;
+
     while (!thread->stopping) {
         if (thread->sentinel_ns != 0)
             keep_watch(thread);
