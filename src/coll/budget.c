@@ -23,12 +23,16 @@ uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges)
     return sa2a_budget_pot(coll) / sa2a_max(n_edges, 1);
 }
 
-size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges, bool lent)
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, const sa2a_link_t *link, bool streaming,
+                               size_t n_edges)
 {
     /* A window of several frames lets one be written while another is read. With many edges, this
      * also bounds the frames that are open at once. */
     uint64_t bytes = sa2a_budget_share(coll, streaming ? coll->n_streaming_out : n_edges) / 4;
-    return sa2a_max(SMALLEST_FRAME, sa2a_min(bytes, lent ? LENT_FRAME : CARRIED_FRAME));
+    if (link->peer_memory_limit != 0)
+        bytes = sa2a_min(bytes, link->peer_memory_limit / 16);
+    bytes = sa2a_min(bytes, sa2a_link_prefers_pool(link) ? LENT_FRAME : CARRIED_FRAME);
+    return sa2a_max(bytes, SMALLEST_FRAME);
 }
 
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)

@@ -26,8 +26,9 @@ uint64_t sa2a_budget_pot(const sa2a_coll_t *coll);
 /* One edge's fair window, of `n_edges`. */
 uint64_t sa2a_budget_share(const sa2a_coll_t *coll, size_t n_edges);
 
-/* How large frames should be, for an exchange with `n_edges` out. */
-size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, bool streaming, size_t n_edges, bool lent);
+/* How large frames should be on `link`, for an exchange with `n_edges` out. */
+size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, const sa2a_link_t *link, bool streaming,
+                               size_t n_edges);
 
 /* Whether holding exchanges may keep `charge` more. */
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge);

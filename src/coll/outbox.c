@@ -114,9 +114,8 @@ static sa2a_status_t admit_holding(sa2a_exchange_t *ex, uint64_t charge)
 static size_t packed_room(const sa2a_outbox_t *outbox, size_t room)
 {
     const sa2a_exchange_t *ex = outbox->ex;
-    size_t wanted =
-        sa2a_budget_frame_bytes(ex->coll, sa2a_exchange_streams(ex), ex->outbox_map.count,
-                                sa2a_link_prefers_pool(outbox->link));
+    size_t wanted = sa2a_budget_frame_bytes(ex->coll, outbox->link, sa2a_exchange_streams(ex),
+                                            ex->outbox_map.count);
     return room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
                               : (wanted + room - 1) / room * room;
 }
