@@ -1,7 +1,3 @@
-if(NOT TARGET sa2a-test-conformance)
-  add_subdirectory(../conformance ../conformance)
-endif()
-
 # The link core needs no libibverbs, and here no device: strict.c is its port.
 set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
 sa2a_add_suite(sa2a-test-verbs-core chains.c core.c host.c strict.c ${core})
