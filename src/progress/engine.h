@@ -62,6 +62,7 @@ typedef struct sa2a_engine {
     bool polled_by_user; /* an event loop sleeps on the descriptors too */
     sa2a_role_t sleeper;
 
+    bool thread_intrudes; /* the progress thread is driving, on the users' own CPU */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
     bool has_news;
@@ -173,6 +174,9 @@ bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void 
 static inline bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
                                     void *arg)
 {
+    /* If that thread always gets there first, no user makes a pass, and it never stands back. */
+    if (SA2A_UNLIKELY(engine->thread_intrudes) && !sa2a_in_callback())
+        sa2a_engine_assist(engine);
     return done(arg) || sa2a_engine_await(engine, timeout_ms, done, arg);
 }
 

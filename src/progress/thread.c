@@ -12,7 +12,7 @@
 #define STAND_BACK_NS (500 * SA2A_NS_PER_US)
 #define STAND_BACK_ON_ONE_CPU_NS (2 * SA2A_NS_PER_MS)
 
-/* How long it keeps polling after work, in case more follows. */
+/* How long it keeps polling after work, in case more follows, where it has a CPU to do so. */
 #define LINGER_NS (20 * SA2A_NS_PER_US)
 
 enum { SENTINEL_PASSES = 64 };
@@ -21,7 +21,7 @@ typedef struct sa2a_thread {
     pthread_t handle;
     sa2a_engine_t *engine;
     uint64_t sentinel_ns; /* 0 for a progress thread */
-    uint64_t stand_back_ns;
+    bool shares_cpu;      /* it has one CPU, which must be the users' too */
     unsigned seen_passes;
     bool parked; /* guarded by the engine's lock */
 
@@ -39,6 +39,11 @@ static void nap(thread_t *thread, uint64_t deadline_ns)
         sa2a_cond_wait(&thread->nap_over, &thread->nap_lock, deadline_ns);
     thread->nudged = false;
     sa2a_unlock(&thread->nap_lock);
+}
+
+static void stand_back(thread_t *thread)
+{
+    nap(thread, sa2a_now_ns() + (thread->shares_cpu ? STAND_BACK_ON_ONE_CPU_NS : STAND_BACK_NS));
 }
 
 static void nudge(thread_t *thread)
@@ -60,10 +65,12 @@ static bool users_were_here(thread_t *thread)
 static void drive_until_relieved(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
+    uint64_t linger_ns = thread->shares_cpu ? 0 : sa2a_min(LINGER_NS, engine->spin_ns);
     uint64_t worked_ns = 0;
+    engine->thread_intrudes = thread->shares_cpu;
     while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
         uint64_t now_ns = sa2a_now_ns();
-        bool lingering = now_ns - worked_ns < sa2a_min(LINGER_NS, engine->spin_ns);
+        bool lingering = now_ns - worked_ns < linger_ns;
         bool worked = sa2a_drive_pass(engine);
         if (now_ns >= engine->chores_due_ns || !lingering)
             worked |= sa2a_drive_chores(engine, now_ns);
@@ -75,13 +82,14 @@ static void drive_until_relieved(thread_t *thread)
         sa2a_engine_settle(engine);
         sa2a_drive_make_way(engine);
     }
+    engine->thread_intrudes = false;
 }
 
 static void serve(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
     if (users_were_here(thread)) {
-        nap(thread, sa2a_now_ns() + thread->stand_back_ns);
+        stand_back(thread);
         return;
     }
 
@@ -94,7 +102,7 @@ static void serve(thread_t *thread)
     if (parked)
         nap(thread, SA2A_NEVER);
     if (!thread->stopping)
-        nap(thread, sa2a_now_ns() + thread->stand_back_ns);
+        stand_back(thread);
 }
 
 static void keep_watch(thread_t *thread)
@@ -116,9 +124,8 @@ static void *thread_main(void *arg)
     /* Its creator holds the lock until it has placed this thread. */
     cpu_set_t cpus;
     sa2a_lock(&thread->engine->lock);
-    bool has_choice = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) > 1;
+    thread->shares_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) == 1;
     sa2a_unlock(&thread->engine->lock);
-    thread->stand_back_ns = has_choice ? STAND_BACK_NS : STAND_BACK_ON_ONE_CPU_NS;
 
     while (!thread->stopping) {
         if (thread->sentinel_ns != 0)
