@@ -35,14 +35,22 @@ WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)
     round_spec_t spec = round_fan_in(self->comm, 1, (load_t){.n_chunks = 1, .len = 16});
     round_run(self->comm, spec); /* the first contact has messages of its own */
     rank_barrier(self);
-    sa2a_peer_counters_t before = counters_with(self->comm, 1);
-    round_run(self->comm, spec);
-    if (self->rank == 0) {
+
+    /* Another thread may flush the chunk just before the end mark can join it, but not always. */
+    uint64_t fewest = UINT64_MAX;
+    for (int i = 0; i < 200; i++) {
+        sa2a_peer_counters_t before = counters_with(self->comm, 1);
+        round_run(self->comm, spec);
         sa2a_peer_counters_t after = counters_with(self->comm, 1);
-        CHECK_EQ(after.messages_sent - before.messages_sent, 1);
+        if (self->rank != 0)
+            continue;
+        uint64_t n_messages = after.messages_sent - before.messages_sent;
+        fewest = n_messages < fewest ? n_messages : fewest;
+        CHECK_LE(n_messages, 2);
         CHECK_EQ(after.bytes_sent - before.bytes_sent, 16 + 8);
         CHECK_EQ(after.bytes_inline, after.bytes_sent);
     }
+    CHECK(self->rank != 0 || fewest == 1);
 }
 
 WORLD_TEST(paths, small_chunks_are_packed_into_few_messages, .n_ranks = 2)
