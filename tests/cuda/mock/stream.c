@@ -64,15 +64,22 @@ static void advance(sa2a_stream_t stream, unsigned n_steps)
     }
 }
 
+/* Not rand_r(), which the harness replaces under ThreadSanitizer. */
+static unsigned draw(unsigned bound)
+{
+    static uint32_t state;
+    state = state * 1664525U + 1013904223U;
+    return (state >> 16) % bound;
+}
+
 static void *run_worker(void *arg)
 {
     MOCK_LOCKED;
-    unsigned seed = 1;
     while (!sa2a_list_empty(&streams)) {
-        mock_pause((unsigned)rand_r(&seed) % LONGEST_DELAY_US);
+        mock_pause(draw(LONGEST_DELAY_US));
         SA2A_LIST_FOREACH (struct CUstream_st, stream, &streams, node) {
-            if (rand_r(&seed) % 2 == 0)
-                advance(stream, 1 + (unsigned)rand_r(&seed) % LONGEST_BURST);
+            if (draw(2) == 0)
+                advance(stream, 1 + draw(LONGEST_BURST));
         }
     }
     worker_runs = false;
