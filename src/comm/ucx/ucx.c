@@ -28,19 +28,23 @@ typedef struct ucx {
     uint64_t stalled_since_ns; /* 0 if anything has moved since UCX last refused to be armed */
     sa2a_list_t sending;       /* packets */
     sa2a_list_t landing;       /* landings */
+    sa2a_list_t dropped;       /* endpoints that no link uses, and that cannot be closed yet */
+    sa2a_task_t reaping;
 } ucx_t;
-
-typedef struct endpoint {
-    sa2a_conn_t conn;
-    ucp_ep_h handle;
-    uint64_t key;
-} endpoint_t;
 
 /* Leads each message, since UCX does not say who sent one. */
 typedef struct envelope {
     uint64_t rank;
     uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
 } envelope_t;
+
+typedef struct endpoint {
+    sa2a_conn_t conn;
+    ucp_ep_h handle;
+    envelope_t envelope;
+    bool failed;      /* UCX has said so */
+    sa2a_list_t node; /* in `dropped`, or in no list */
+} endpoint_t;
 
 static_assert(sizeof(envelope_t) ==
                   offsetof(sa2a_packet_t, head) - offsetof(sa2a_packet_t, envelope),
@@ -155,6 +159,10 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
                        &link) != SA2A_OK)
         return UCS_OK;
 
+    if (header_len == sizeof(envelope)) {
+        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
+        return UCS_OK;
+    }
     sa2a_landing_t *landing = sa2a_link_arrive(link, (const char *)header + sizeof(envelope),
                                                header_len - sizeof(envelope), len);
     if (landing == NULL)
@@ -184,8 +192,7 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
     ucx_t *ucx = ucx_of(conn->port);
     const endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
-    envelope_t envelope = {(uint64_t)conn->port->net->rank, endpoint->key};
-    memcpy(packet->envelope, &envelope, sizeof(envelope));
+    memcpy(packet->envelope, &endpoint->envelope, sizeof(envelope_t));
     ucp_request_param_t param = request_for(packet);
     param.cb.send = on_sent;
     if (is_on_device(packet->slab)) {
@@ -197,7 +204,7 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     use_registration(ucx, packet->slab, &param);
     sa2a_list_append(&ucx->sending, &packet->node);
     ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
-        endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope) + packet->head_len,
+        endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope_t) + packet->head_len,
         packet->payload, packet->payload_len, &param);
     leave_gpu(entered);
 
@@ -218,8 +225,12 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 
 static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
 {
-    sa2a_link_t *link = arg;
+    endpoint_t *endpoint = arg;
+    sa2a_link_t *link = endpoint->conn.link;
     (void)handle;
+    endpoint->failed = true;
+    if (!sa2a_list_empty(&endpoint->node))
+        sa2a_engine_schedule(link->net->engine, &ucx_of(endpoint->conn.port)->reaping);
     sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection: %s",
                    link->peer, failure_of(status));
 }
@@ -234,14 +245,16 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
     if (endpoint == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
     *endpoint = (endpoint_t){.conn = {port, link},
-                             .key = address->incarnation ^ port->net->address->incarnation};
+                             .envelope = {(uint64_t)port->net->rank,
+                                          address->incarnation ^ port->net->address->incarnation}};
+    sa2a_list_init(&endpoint->node);
 
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
                               .address = (const ucp_address_t *)address->transport_address,
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {on_error, link}};
+                              .err_handler = {on_error, endpoint}};
     bool entered = enter_gpu(port);
     ucs_status_t status =
         sa2a_ucx.ucp_ep_create(ucx_of(port)->worker.handle, &params, &endpoint->handle);
@@ -254,16 +267,47 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
     return SA2A_OK;
 }
 
-static void ucx_disconnect(sa2a_conn_t *conn)
+static void close_endpoint(endpoint_t *endpoint)
 {
-    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
     ucs_status_ptr_t request = sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &param);
     if (UCS_PTR_IS_PTR(request))
         sa2a_ucx.ucp_request_free(request);
-    sa2a_engine_rouse(conn->port->net->engine);
+    sa2a_engine_rouse(endpoint->conn.port->net->engine);
+    sa2a_list_remove(&endpoint->node);
     free(endpoint);
+}
+
+static void reap(sa2a_task_t *task)
+{
+    SA2A_LIST_FOREACH (endpoint_t, endpoint, &SA2A_CONTAINER_OF(task, ucx_t, reaping)->dropped,
+                       node) {
+        if (endpoint->failed)
+            close_endpoint(endpoint);
+    }
+}
+
+/* UCX may be in a handshake with a peer that is alive. Closing now would have it answer from a new
+ * endpoint, on which the peer aborts. So this one stays until UCX finds the peer gone. */
+static void ucx_disconnect(sa2a_conn_t *conn)
+{
+    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    if (endpoint->failed) {
+        close_endpoint(endpoint);
+        return;
+    }
+    sa2a_list_append(&ucx_of(conn->port)->dropped, &endpoint->node);
+    if (conn->link->watched || conn->link->departed || conn->port->net->closing)
+        return;
+
+    /* An envelope with no head tells a peer on another host, sooner than its heartbeats would. */
+    ucs_status_ptr_t request =
+        sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID, &endpoint->envelope,
+                                 sizeof(envelope_t), NULL, 0, &(ucp_request_param_t){0});
+    if (UCS_PTR_IS_PTR(request))
+        sa2a_ucx.ucp_request_free(request);
+    sa2a_engine_rouse(conn->port->net->engine);
 }
 
 /* ---- The port ---- */
@@ -329,7 +373,14 @@ static void ucx_destroy(sa2a_port_t *port)
     sa2a_engine_unwatch(port->net->engine, ucx->watched);
     sa2a_close(&ucx->alarm.fd);
     bool entered = enter_gpu(port);
-    for (int i = 0; i < CLOSING_PASSES; i++)
+    sa2a_task_cancel(&ucx->reaping);
+    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->dropped, node)
+        close_endpoint(endpoint);
+
+    /* A pass could answer a handshake too, so there is none unless a request needs it. */
+    for (int i = 0;
+         i < CLOSING_PASSES && !(sa2a_list_empty(&ucx->sending) && sa2a_list_empty(&ucx->landing));
+         i++)
         ucx_poll(&ucx->poller);
 
     /* Only now is it certain that UCX will not touch their bytes. */
@@ -362,6 +413,8 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
         .port = {&ucx_ops, net}, .poller = {.poll = ucx_poll, .arm = ucx_arm}, .alarm.fd = -1};
     sa2a_list_init(&ucx->sending);
     sa2a_list_init(&ucx->landing);
+    sa2a_list_init(&ucx->dropped);
+    sa2a_task_init(&ucx->reaping, reap);
 
     ucx->port.carries_device = net->gpu != NULL;
     bool entered = enter_gpu(&ucx->port);
