@@ -75,7 +75,9 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const uint8_t *head, size_
 /* The next head, whose length is unchecked, or NULL. */
 static inline const uint8_t *sa2a_ring_peek(const sa2a_ring_t *ring, size_t *len_p)
 {
+    /* Most records spill into a second line. It is written first, and can be on its way already. */
     sa2a_ring_slot_t *slot = &ring->memory->slots[ring->position % SA2A_RING_SLOTS];
+    __builtin_prefetch((const char *)slot + SA2A_CACHE_LINE);
     uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
     *len_p = stamp & UINT16_MAX;
     return (stamp & ~(uint64_t)UINT16_MAX) == sa2a_ring_stamp(ring) ? slot->head : NULL;
