@@ -31,7 +31,6 @@ if(NOT SA2A_SANITIZE)
   endif()
 endif()
 
-# The guest can see its working directory wherever that is, so that is the top of the build.
 add_test(NAME verbs.device COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device.sh
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 set_tests_properties(verbs.device PROPERTIES

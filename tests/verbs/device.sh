@@ -26,7 +26,8 @@ boot() {
         echo "skipped: no RDMA device, and no guest can be booted"
         exit 77
     fi
-    TEST_TIME_SCALE=${TEST_TIME_SCALE:-3} RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT:-840} \
+    # The guest has a /tmp of its own, where the checkout and the build may both be.
+    RXE_VM_KEEP=${scripts%/*} TEST_TIME_SCALE=${TEST_TIME_SCALE:-3} RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT:-840} \
         exec "$scripts/rxe-vm" "$0"
 }
 
