@@ -32,9 +32,7 @@ if(SA2A_UCC_LIBRARY)
   target_link_libraries(sa2a_bench_objects PUBLIC ${SA2A_UCC_LIBRARY})
 endif()
 
-include(CheckLanguage)
-check_language(CUDA)
-if(CMAKE_CUDA_COMPILER)
+if(SA2A_NVCC_FOUND)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
 

@@ -15,11 +15,6 @@ add_executable(sa2a-spmv
   spmv/block.c spmv/halo.c spmv/main.c spmv/options.c spmv/report.c spmv/serial.c)
 target_link_libraries(sa2a-spmv PRIVATE sa2a_example_common sa2a_mtx m)
 
-# The host's sanitizers and the CUDA driver want the same addresses.
-if(NOT SA2A_SANITIZE)
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(CMAKE_CUDA_COMPILER)
-    add_subdirectory(partition)
-  endif()
+if(SA2A_NVCC_FOUND)
+  add_subdirectory(partition)
 endif()

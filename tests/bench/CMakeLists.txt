@@ -6,12 +6,12 @@ add_executable(sa2a-bench-faulty faults.c)
 target_link_libraries(sa2a-bench-faulty PRIVATE sa2a_bench_objects)
 target_link_options(sa2a-bench-faulty PRIVATE
   LINKER:--wrap=payload_fill,--wrap=round_read,--wrap=packed_read,--wrap=tally_read
-  $<$<BOOL:${CMAKE_CUDA_COMPILER}>:LINKER:--wrap=kernels_fill>)
+  $<$<BOOL:${SA2A_NVCC_FOUND}>:LINKER:--wrap=kernels_fill>)
 set_target_properties(sa2a-bench-faulty PROPERTIES
   LINKER_LANGUAGE C RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(features
-  BENCH_HAS_CUDA=$<BOOL:${CMAKE_CUDA_COMPILER}> BENCH_HAS_UCC=$<BOOL:${SA2A_UCC_LIBRARY}>)
+  BENCH_HAS_CUDA=$<BOOL:${SA2A_NVCC_FOUND}> BENCH_HAS_UCC=$<BOOL:${SA2A_UCC_LIBRARY}>)
 
 foreach(topic exchange pingpong threads overlap scale buffers script)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)

@@ -32,11 +32,6 @@ sa2a_add_suite(sa2a-test-cuda-absent absent.c)
 target_link_libraries(sa2a-test-cuda-absent PRIVATE ${CMAKE_DL_LIBS})
 sa2a_add_run(cuda-mock.absent sa2a-test-cuda-absent LABELS cuda-mock)
 
-# The host's sanitizers and a real driver want the same addresses.
-if(NOT SA2A_SANITIZE)
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(CMAKE_CUDA_COMPILER)
-    add_subdirectory(real)
-  endif()
+if(SA2A_NVCC_FOUND)
+  add_subdirectory(real)
 endif()
