@@ -231,8 +231,13 @@ static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
     endpoint->failed = true;
     if (!sa2a_list_empty(&endpoint->node))
         sa2a_engine_schedule(link->net->engine, &ucx_of(endpoint->conn.port)->reaping);
-    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection: %s",
-                   link->peer, failure_of(status));
+    /* UCX reports a connection that it had no descriptor for as the peer's doing. */
+    if (sa2a_ucx_rehearse_endpoint() != SA2A_OK)
+        sa2a_link_fail(link, SA2A_ERR_SYSTEM, "rank %d lost its connection to rank %d: %s",
+                       link->net->rank, link->peer, sa2a_last_error()->text);
+    else
+        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection: %s",
+                       link->peer, failure_of(status));
 }
 
 static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
