@@ -66,6 +66,11 @@ build() {
     }
 }
 
+# run_tests DIRECTORY CTEST-ARGUMENT...: two at a time, since each has several ranks of its own.
+run_tests() {
+    ctest --test-dir "$1" --parallel 2 --output-on-failure --no-tests=error --timeout 600 "${@:2}"
+}
+
 # Builds the programs in build/. Tests stay as they were: off, unless scripts/test has been run.
 build_programs() {
     local tests=()

@@ -24,7 +24,7 @@ foreach(topic exchange pingpong threads overlap scale buffers script)
     add_test(NAME ${test}
       COMMAND ${script} $<TARGET_FILE:sa2a-bench> $<TARGET_FILE:sa2a-bench-faulty> ${case})
     set_tests_properties(${test} PROPERTIES
-      LABELS bench ENVIRONMENT "${features}" TIMEOUT 600 PROCESSORS 2 SKIP_RETURN_CODE 77)
+      LABELS bench ENVIRONMENT "${features}" TIMEOUT 600 SKIP_RETURN_CODE 77)
     if(case MATCHES "^gpu_")
       set_property(TEST ${test} APPEND PROPERTY LABELS cuda)
     endif()
