@@ -123,6 +123,12 @@ SA2A_NOINLINE sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer)
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
     publish(writer);
+
+    /* A writer that flushes small chunks is in a dialogue, and its next reply need not wait for a
+     * frame. One that is getting ahead of its link goes the long way, which makes a pass. */
+    const sa2a_flow_t *flow = writer->outbox->flow;
+    if (flow != NULL && flow->pending == 1)
+        sa2a_outbox_reopen_tiny(writer->outbox, &writer->frame);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }
 

@@ -160,6 +160,19 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     return SA2A_OK;
 }
 
+void sa2a_outbox_reopen_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+{
+    sa2a_net_t *net = outbox->link->net;
+    if (outbox->flow == NULL || !sa2a_outbox_starts_tiny(outbox, 0) ||
+        sa2a_exchange_streams(outbox->ex) || net->config.params.memory_limit != 0)
+        return;
+    sa2a_message_t *message = sa2a_message_create(net, NULL, NULL, 0);
+    if (message == NULL)
+        return;
+    message->data = message->own_body;
+    *frame = (sa2a_frame_t){.base = message->own_body, .room = SA2A_INLINE_MAX, .message = message};
+}
+
 void sa2a_outbox_drop_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
 {
     if (frame->message != NULL)

@@ -65,6 +65,9 @@ static inline bool sa2a_outbox_starts_tiny(const sa2a_outbox_t *outbox, size_t r
 sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame);
 
+/* Opens a tiny frame if the last was one and there is no budget to ask. Otherwise leaves none. */
+void sa2a_outbox_reopen_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
+
 /* Sends a frame, if there is one and it has chunks, and leaves none. Takes `attachment`. */
 void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment);
 
