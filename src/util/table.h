@@ -33,8 +33,10 @@ void sa2a_table_remove(sa2a_table_t *table, sa2a_entry_t *entry);
 
 static inline sa2a_entry_t **sa2a_table_bucket(const sa2a_table_t *table, uint64_t id, uint64_t tag)
 {
-    uint64_t hash = (id ^ (id >> 32) ^ (tag * 0xff51afd7ed558ccdU)) * 0x9e3779b97f4a7c15U;
-    return &table->buckets[(hash >> 32) & table->mask];
+    /* Ids often count up. A run of them takes adjacent buckets, and so neither collides nor misses
+     * the cache; only where each run starts is random. */
+    uint64_t run = (id >> 8 ^ id >> 40 ^ tag * 0xff51afd7ed558ccdU) * 0x9e3779b97f4a7c15U;
+    return &table->buckets[((run >> 32) + id) & table->mask];
 }
 
 static inline void *sa2a_table_find(const sa2a_table_t *table, uint64_t id, uint64_t tag,
