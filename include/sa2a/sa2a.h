@@ -90,7 +90,11 @@ typedef enum sa2a_bootstrap {
 } sa2a_bootstrap_t;
 
 typedef enum sa2a_transport { SA2A_TRANSPORT_UCX = 1, SA2A_TRANSPORT_VERBS } sa2a_transport_t;
-typedef enum sa2a_progress { SA2A_PROGRESS_THREAD = 1, SA2A_PROGRESS_CALLER } sa2a_progress_t;
+typedef enum sa2a_progress {
+    SA2A_PROGRESS_THREAD = 1,
+    SA2A_PROGRESS_CALLER,
+    SA2A_PROGRESS_DPA /* experimental: the thread, with a BlueField driving the network */
+} sa2a_progress_t;
 typedef enum sa2a_switch { SA2A_OFF = 1, SA2A_ON } sa2a_switch_t;
 
 typedef enum sa2a_log_level {

@@ -35,6 +35,9 @@ static sa2a_status_t attach_gpu(sa2a_net_t *net, const sa2a_cuda_params_t *given
 /* `group_p` is NULL for a rank whose peers are other processes. */
 static sa2a_status_t attach(sa2a_net_t *net, sa2a_loopback_group_t **group_p)
 {
+    if (group_p != NULL && net->config.params.progress == SA2A_PROGRESS_DPA)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "SA2A_PROGRESS is dpa, but a job within one process cannot use the DPA");
     const sa2a_cuda_params_t *cuda = net->config.params.cuda;
     sa2a_status_t status = cuda != NULL ? attach_gpu(net, cuda) : SA2A_OK;
     if (status != SA2A_OK)
@@ -61,7 +64,7 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
         if (status == SA2A_OK)
             status = attach(&comms[n_made++]->net, in_process ? &group : NULL);
     }
-    if (status == SA2A_OK && config->params.progress == SA2A_PROGRESS_THREAD)
+    if (status == SA2A_OK && config->params.progress != SA2A_PROGRESS_CALLER)
         status = sa2a_thread_start(engine, &config->log);
 
     sa2a_error_t error = *sa2a_last_error();

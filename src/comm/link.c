@@ -222,11 +222,19 @@ static void report_down(sa2a_link_t *link)
     net->sink.link_down(net->sink.arg, link);
 }
 
+/* Handles some of what has arrived. False if there was nothing. */
+static bool drain(sa2a_link_t *link)
+{
+    if (link->wide != NULL && link->wide->port->ops->catch_up != NULL)
+        link->wide->port->ops->catch_up(link->wide->port);
+    return sa2a_engine_poll(link->net->engine);
+}
+
 void sa2a_link_service(sa2a_link_t *link)
 {
     sa2a_net_t *net = link->net;
     if (link->state == SA2A_LINK_DYING) {
-        for (int i = 0; i < DRAIN_POLLS && !link->deaf && sa2a_engine_poll(net->engine); i++)
+        for (int i = 0; i < DRAIN_POLLS && !link->deaf && drain(link); i++)
             continue;
         report_down(link);
     } else if (link->state == SA2A_LINK_LEAVING && link->packets_in_flight == 0) {

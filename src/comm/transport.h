@@ -66,6 +66,9 @@ typedef struct sa2a_port_ops {
     /* Optional. Follows a run of sends, on any connections. */
     void (*flush)(sa2a_port_t *port);
 
+    /* Optional. Returns once what has arrived is where the next poll will find it. */
+    void (*catch_up)(sa2a_port_t *port);
+
     /* Optional, as a pair. Makes a slab available to the peer, and maps one that the peer has. */
     sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
     sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);

@@ -29,7 +29,7 @@ static const setting_t settings[] = {
     {"SA2A_TRANSPORT", "ucx", "What carries the chunks that are not shared", FIELD(transport),
      CHOICE, "ucx, verbs"},
     {"SA2A_PROGRESS", "thread", "Who makes progress while no call is waiting", FIELD(progress),
-     CHOICE, "thread, caller"},
+     CHOICE, "thread, caller, dpa"},
     {"SA2A_SHARE", "1", "Whether ranks on one host map each other's slabs", FIELD(share), CHOICE,
      "0/off/no, 1/on/yes"},
     {"SA2A_MEMORY_LIMIT", "0", "A rank's budget for chunks; 0 for none", FIELD(memory_limit), SIZE,

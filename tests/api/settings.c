@@ -42,7 +42,7 @@ Test(settings, a_bad_value_in_params_is_refused_by_name)
         sa2a_comm_params_t params;
         const char *name;
     } cases[] = {{{.transport = 99}, "TRANSPORT"},
-                 {{.progress = 3}, "PROGRESS"},
+                 {{.progress = 4}, "PROGRESS"},
                  {{.share = 3}, "SHARE"},
                  {{.log_level = 5}, "LOG_LEVEL"},
                  {{.memory_limit = 1}, "MEMORY_LIMIT"}};

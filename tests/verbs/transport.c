@@ -90,7 +90,7 @@ static void forge(probe_t *probe, int peer, const uint32_t words[2], uint32_t le
     sa2a_core_command_t send = {
         SA2A_CORE_SEND, channel->id, len,
         .local = {(uintptr_t)channel->slots.out[turn], channel->region->lkey}};
-    sa2a_rings_submit(&sa2a_verbs_of(probe->net->wide)->nic->rings, &send);
+    sa2a_rings_submit(sa2a_card_of(channel)->rings, &send);
     sa2a_engine_rouse(probe->net->engine);
     sa2a_engine_leave(probe->net->engine);
 }

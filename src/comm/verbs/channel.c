@@ -5,15 +5,15 @@
 
 static sa2a_status_t add_channel(sa2a_verbs_t *verbs)
 {
-    if (verbs->n_channels == verbs->nic->max_conns)
+    if (verbs->n_channels == verbs->card->max_conns)
         return SA2A_FAIL(SA2A_ERR_SYSTEM,
                          "verbs can connect a rank to %u others: for more, set SA2A_TRANSPORT=ucx",
-                         verbs->nic->max_conns);
+                         verbs->card->max_conns);
     sa2a_channel_t *channel = calloc(1, sizeof(*channel));
     if (channel == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    sa2a_status_t status = sa2a_hca_register(&verbs->hca, &channel->slots, sizeof(channel->slots),
-                                             IBV_ACCESS_LOCAL_WRITE, &channel->region);
+    sa2a_status_t status = sa2a_region_enrol(verbs->card, &channel->slots, sizeof(channel->slots),
+                                             SA2A_ACCESS_RECEIVE, &channel->region);
     if (status != SA2A_OK) {
         free(channel);
         return status;
@@ -43,7 +43,8 @@ sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
     sa2a_channel_t *channel;
     sa2a_status_t status = sa2a_handshake_parse(address, &handshake.peer);
     if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK ||
-        (status = sa2a_nic_add_pair(verbs->nic, channel->id, &handshake.pair)) != SA2A_OK)
+        (status = verbs->card->ops->add_pair(verbs->card, channel->id, &handshake.ticket)) !=
+            SA2A_OK)
         return status;
 
     channel->conn = (sa2a_conn_t){port, link};
@@ -61,7 +62,8 @@ sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
 void sa2a_channel_disconnect(sa2a_conn_t *conn)
 {
     sa2a_channel_t *channel = sa2a_channel_of(conn);
-    sa2a_nic_stop_pair(sa2a_verbs_of(conn->port)->nic, channel->id);
+    sa2a_card_t *card = sa2a_card_of(channel);
+    card->ops->stop_pair(card, channel->id);
     sa2a_handshake_hang_up(channel);
     channel->state = SA2A_CHANNEL_CLOSING;
     channel->open_due = false;
@@ -72,7 +74,8 @@ void sa2a_channel_disconnect(sa2a_conn_t *conn)
 
 void sa2a_channel_vacate(sa2a_channel_t *channel)
 {
-    sa2a_nic_remove_pair(sa2a_verbs_of(channel->conn.port)->nic, channel->id);
+    sa2a_card_t *card = sa2a_card_of(channel);
+    card->ops->remove_pair(card, channel->id);
     sa2a_traffic_abandon(&channel->traffic);
     sa2a_list_remove(&channel->node);
     channel->state = SA2A_CHANNEL_FREE;
@@ -89,7 +92,7 @@ void sa2a_channel_fail(sa2a_channel_t *channel)
 
 bool sa2a_channel_feed(sa2a_channel_t *channel)
 {
-    sa2a_core_rings_t *rings = &sa2a_verbs_of(channel->conn.port)->nic->rings;
+    sa2a_core_rings_t *rings = sa2a_card_of(channel)->rings;
     while (sa2a_rings_room(rings) >= 2) {
         if (channel->open_due || channel->close_due) {
             sa2a_core_command_t command = {
@@ -121,7 +124,7 @@ static void receive(sa2a_channel_t *channel, uint32_t slot, uint32_t len)
     if (fault != NULL)
         reject(channel, fault);
     sa2a_core_command_t release = {.op = SA2A_CORE_RELEASE, .conn = channel->id, .operand = slot};
-    sa2a_rings_submit(&verbs->nic->rings, &release);
+    sa2a_rings_submit(verbs->card->rings, &release);
 }
 
 static void report_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32_t code)
@@ -136,7 +139,7 @@ static void report_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint3
     } else {
         channel->state = SA2A_CHANNEL_FAILED;
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or cannot be reached: %s",
-                       link->peer, ibv_wc_status_str((enum ibv_wc_status)code));
+                       link->peer, sa2a_card_of(channel)->ops->explain(code));
     }
 }
 

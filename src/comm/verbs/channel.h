@@ -3,8 +3,7 @@
 #define SA2A_COMM_VERBS_CHANNEL_H
 
 #include "comm/net.h"
-#include "comm/verbs/mailbox.h"
-#include "comm/verbs/nic.h"
+#include "comm/verbs/card.h"
 
 /* How many payloads one side may have announced and not yet written. */
 enum { SA2A_CHANNEL_OFFERS = 32 };
@@ -20,13 +19,13 @@ typedef enum sa2a_channel_state {
 /* What ends when the core finishes a transfer. Either may be NULL. */
 typedef struct sa2a_transfer {
     sa2a_packet_t *packet;
-    struct ibv_mr *temporary;
+    sa2a_region_t *temporary;
 } sa2a_transfer_t;
 
 /* A payload that the peer has announced. */
 typedef struct sa2a_offer {
     sa2a_landing_t *landing; /* NULL if the link has no use for it */
-    struct ibv_mr *temporary;
+    sa2a_region_t *temporary;
     uint32_t len;
 } sa2a_offer_t;
 
@@ -36,6 +35,9 @@ typedef struct sa2a_traffic {
     sa2a_list_t announced; /* then, with a payload, until the peer says where it goes */
     sa2a_list_t placed;    /* then until there is room to write it */
     uint32_t n_unwritten;  /* the packets in those two */
+
+    uint32_t n_placed, n_written;
+    sa2a_region_t *imports[SA2A_CHANNEL_OFFERS]; /* for each of `placed`, or NULL */
 
     uint32_t n_submitted, n_finished;
     sa2a_transfer_t transfers[SA2A_CORE_BACKLOG];
@@ -48,7 +50,7 @@ typedef struct sa2a_handshake {
     sa2a_list_t node; /* among those that are still greeting */
     sa2a_mailbox_address_t peer;
     uint64_t incarnation; /* the peer's */
-    uint32_t pair;        /* the number of this end's queue pair */
+    sa2a_ticket_t ticket; /* this end's */
     bool stocked;         /* the core has receives posted for the peer */
     bool joined;          /* this end's queue pair knows the peer's */
     uint64_t waited_ns;
@@ -65,7 +67,7 @@ typedef struct sa2a_channel {
     sa2a_handshake_t handshake;
     sa2a_traffic_t traffic;
 
-    struct ibv_mr *region;
+    sa2a_region_t *region;
     struct {
         uint8_t in[SA2A_CORE_WINDOW][SA2A_CORE_SLOT_BYTES];   /* filled by any neighbour */
         uint8_t out[SA2A_CORE_BACKLOG][SA2A_CORE_SLOT_BYTES]; /* one for each transfer */
@@ -76,10 +78,10 @@ typedef struct sa2a_verbs {
     sa2a_port_t port;
     sa2a_hca_t hca;
     sa2a_mailbox_t mailbox;
-    sa2a_nic_t *nic;
+    sa2a_card_t *card;
     sa2a_poller_t poller;
-    sa2a_watch_t watch;
-    sa2a_timer_t retry;
+    sa2a_watch_t watch, card_watch;
+    sa2a_timer_t retry, checkup;
     sa2a_list_t greeting; /* channels, by `handshake.node` */
     sa2a_list_t woken;    /* channels */
     uint32_t n_channels;
@@ -94,6 +96,11 @@ static inline sa2a_verbs_t *sa2a_verbs_of(sa2a_port_t *port)
 static inline sa2a_channel_t *sa2a_channel_of(sa2a_conn_t *conn)
 {
     return SA2A_CONTAINER_OF(conn, sa2a_channel_t, conn);
+}
+
+static inline sa2a_card_t *sa2a_card_of(sa2a_channel_t *channel)
+{
+    return sa2a_verbs_of(channel->conn.port)->card;
 }
 
 /* Whether what the peer sends is still wanted. */

@@ -35,7 +35,7 @@ static sa2a_status_t send_note(sa2a_verbs_t *verbs, const sa2a_handshake_t *hand
                         .to = handshake->incarnation,
                         .rank = (uint32_t)net->rank,
                         .flags = flags | (net->closing ? NOTE_CLOSING : 0),
-                        .pair = handshake->pair};
+                        .ticket = handshake->ticket};
     return sa2a_mailbox_send(&verbs->mailbox, &handshake->peer, &note);
 }
 
@@ -103,12 +103,20 @@ void sa2a_handshake_hang_up(sa2a_channel_t *channel)
     send_note(sa2a_verbs_of(channel->conn.port), &channel->handshake, NOTE_HANG_UP);
 }
 
+static sa2a_status_t join(sa2a_channel_t *channel, const sa2a_note_t *note)
+{
+    const sa2a_handshake_t *handshake = &channel->handshake;
+    if ((note->ticket.blob_len == 0) != (handshake->ticket.blob_len == 0))
+        return SA2A_FAIL(SA2A_ERR_MISMATCH, "only one of them uses the DPA (SA2A_PROGRESS=dpa)");
+    sa2a_card_t *card = sa2a_card_of(channel);
+    return card->ops->join_pair(card, channel->id, &handshake->peer.route, &note->ticket,
+                                note->from ^ note->to);
+}
+
 static void hear_greeting(sa2a_channel_t *channel, const sa2a_note_t *note)
 {
     sa2a_handshake_t *handshake = &channel->handshake;
-    if (!handshake->joined &&
-        sa2a_nic_join_pair(sa2a_verbs_of(channel->conn.port)->nic, channel->id,
-                           &handshake->peer.route, note->pair, note->from ^ note->to) != SA2A_OK) {
+    if (!handshake->joined && join(channel, note) != SA2A_OK) {
         sa2a_channel_fail(channel);
         return;
     }

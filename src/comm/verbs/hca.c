@@ -32,6 +32,7 @@ sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_comm_params_t *params)
     sa2a_status_t status = sa2a_hca_choose(hca, params);
     if (status != SA2A_OK)
         return status;
+    hca->name = ibv_get_device_name(hca->context->device);
     hca->pd = ibv_alloc_pd(hca->context);
     if (hca->pd == NULL)
         return sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
@@ -91,11 +92,8 @@ void sa2a_hca_clear_wakeups(sa2a_hca_t *hca)
 sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,
                                 struct ibv_mr **region_p)
 {
-    union {
-        const void *given;
-        void *wanted; /* by the verb, even for memory that it only reads */
-    } start = {bytes};
-    struct ibv_mr *region = ibv_reg_mr_iova2(hca->pd, start.wanted, len, (uintptr_t)bytes, access);
+    struct ibv_mr *region =
+        ibv_reg_mr_iova2(hca->pd, sa2a_hca_unconst(bytes), len, (uintptr_t)bytes, access);
     if (region == NULL)
         return sa2a_hca_fail(hca, "ibv_reg_mr", errno);
     *region_p = region;
@@ -107,31 +105,4 @@ void sa2a_hca_deregister(struct ibv_mr **region_p)
     if (*region_p != NULL)
         ibv_dereg_mr(*region_p);
     *region_p = NULL;
-}
-
-sa2a_status_t sa2a_hca_expose(sa2a_hca_t *hca, sa2a_slab_t *slab, const void *bytes, size_t len,
-                              bool incoming, sa2a_ref_t *ref_p, struct ibv_mr **temporary_p)
-{
-    const unsigned writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-    struct ibv_mr *region = slab != NULL ? slab->registration : NULL;
-    if (region == NULL && slab != NULL &&
-        sa2a_hca_register(hca, slab->base, slab->size, writable, &region) == SA2A_OK)
-        slab->registration = region;
-
-    /* This also serves a slab that is too large for the locked-memory limit. */
-    if (region == NULL) {
-        sa2a_status_t status = sa2a_hca_register(hca, bytes, len, incoming ? writable : 0, &region);
-        if (status != SA2A_OK)
-            return status;
-        *temporary_p = region;
-    }
-    *ref_p = (sa2a_ref_t){(uintptr_t)bytes, incoming ? region->rkey : region->lkey};
-    return SA2A_OK;
-}
-
-void sa2a_hca_forget_slab(sa2a_slab_t *slab)
-{
-    struct ibv_mr *region = slab->registration;
-    sa2a_hca_deregister(&region);
-    slab->registration = NULL;
 }

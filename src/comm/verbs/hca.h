@@ -17,6 +17,7 @@ typedef struct sa2a_route {
 
 typedef struct sa2a_hca {
     struct ibv_context *context;
+    const char *name;
     struct ibv_pd *pd;
     struct ibv_comp_channel *wakeups; /* for every completion queue; it does not block */
     struct ibv_device_attr limits;
@@ -46,17 +47,20 @@ sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct
 /* Consumes what has made `wakeups` readable. */
 void sa2a_hca_clear_wakeups(sa2a_hca_t *hca);
 
+/* Registering wants a writable pointer, even to memory that the card only reads. */
+static inline void *sa2a_hca_unconst(const void *bytes)
+{
+    union {
+        const void *given;
+        void *wanted;
+    } pointer = {bytes};
+    return pointer.wanted;
+}
+
 sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,
                                 struct ibv_mr **region_p);
 
 /* Undoes that, unless `*region_p` is NULL, and leaves it so. */
 void sa2a_hca_deregister(struct ibv_mr **region_p);
-
-/* Makes a payload available to the card: to send from, or if `incoming` for a peer to write into.
- * A slab is registered once and for all. Other memory gets a region in `*temporary_p`. */
-sa2a_status_t sa2a_hca_expose(sa2a_hca_t *hca, sa2a_slab_t *slab, const void *bytes, size_t len,
-                              bool incoming, sa2a_ref_t *ref_p, struct ibv_mr **temporary_p);
-
-void sa2a_hca_forget_slab(sa2a_slab_t *slab);
 
 #endif

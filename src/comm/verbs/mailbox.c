@@ -108,7 +108,8 @@ sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_addr
         return sa2a_hca_fail(mailbox->hca, "ibv_create_ah", errno);
 
     mailbox->trays.out = *note;
-    struct ibv_sge piece = {(uintptr_t)&mailbox->trays.out, sizeof(*note), mailbox->region->lkey};
+    struct ibv_sge piece = {(uintptr_t)&mailbox->trays.out, (uint32_t)sa2a_note_len(note),
+                            mailbox->region->lkey};
     struct ibv_send_wr wr = {.sg_list = &piece,
                              .num_sge = 1,
                              .opcode = IBV_WR_SEND,
@@ -123,12 +124,19 @@ sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_addr
     return SA2A_OK;
 }
 
+bool sa2a_mailbox_arm(sa2a_mailbox_t *mailbox)
+{
+    return ibv_req_notify_cq(mailbox->arrivals, 0) == 0;
+}
+
 bool sa2a_mailbox_receive(sa2a_mailbox_t *mailbox, sa2a_note_t *note)
 {
     struct ibv_wc wc;
     if (ibv_poll_cq(mailbox->arrivals, 1, &wc) <= 0)
         return false;
-    bool whole = wc.status == IBV_WC_SUCCESS && wc.byte_len == sizeof(mailbox->trays.in[0]);
+    bool whole =
+        wc.status == IBV_WC_SUCCESS &&
+        wc.byte_len == sizeof(struct ibv_grh) + sa2a_note_len(&mailbox->trays.in[wc.wr_id].note);
     *note = whole ? mailbox->trays.in[wc.wr_id].note : (sa2a_note_t){0};
 
     /* In a queue pair that has failed, it would come straight back, for ever. */

@@ -11,16 +11,31 @@ typedef struct sa2a_mailbox_address {
     uint32_t number;
 } sa2a_mailbox_address_t;
 
+/* The longest description of a connection or a region that a note or a message has room for. */
+enum { SA2A_BLOB_MAX = 464 };
+
+/* What one end of a connection needs to know of the other: a queue pair's number, or DOCA's blob.
+ */
+typedef struct sa2a_ticket {
+    uint32_t number;
+    uint32_t blob_len;
+    uint8_t blob[SA2A_BLOB_MAX];
+} sa2a_ticket_t;
+
 typedef struct sa2a_note {
     uint64_t from, to; /* incarnations, so a stray or stale note matches nobody */
     uint32_t rank;     /* the sender's */
     uint32_t flags;
-    uint32_t pair; /* the number of the sender's queue pair for this connection */
-    uint32_t unused;
+    sa2a_ticket_t ticket; /* the sender's; it ends where its blob does */
 } sa2a_note_t;
 
-static_assert(sizeof(sa2a_mailbox_address_t) == 24 && sizeof(sa2a_note_t) == 32,
+static_assert(sizeof(sa2a_mailbox_address_t) == 24 && offsetof(sa2a_note_t, ticket.blob) == 32,
               "no padding on the wire");
+
+static inline size_t sa2a_note_len(const sa2a_note_t *note)
+{
+    return offsetof(sa2a_note_t, ticket.blob) + note->ticket.blob_len;
+}
 
 enum { SA2A_MAILBOX_DEPTH = 64 };
 
@@ -48,6 +63,9 @@ void sa2a_mailbox_close(sa2a_mailbox_t *mailbox);
 /* SA2A_OK does not mean that it will arrive. An error means that there is no way to `address`. */
 sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_address_t *address,
                                 const sa2a_note_t *note);
+
+/* True if the next note will raise the device's wake-ups. */
+bool sa2a_mailbox_arm(sa2a_mailbox_t *mailbox);
 
 /* False if none has come. A datagram that is no note gives one of zeros. */
 bool sa2a_mailbox_receive(sa2a_mailbox_t *mailbox, sa2a_note_t *note);

@@ -3,8 +3,8 @@
 #ifndef SA2A_COMM_VERBS_NIC_H
 #define SA2A_COMM_VERBS_NIC_H
 
+#include "comm/verbs/card.h"
 #include "comm/verbs/core/core.h"
-#include "comm/verbs/hca.h"
 #include "util/table.h"
 
 enum { SA2A_NIC_POLL_BATCH = 16 };
@@ -17,6 +17,7 @@ typedef struct sa2a_pair {
 
 typedef struct sa2a_nic {
     sa2a_core_rings_t rings;
+    sa2a_card_t card;
     sa2a_hca_t *hca;
     struct ibv_cq *completions;
     struct ibv_srq *receives;

@@ -9,7 +9,7 @@
 
 typedef enum message_kind {
     MESSAGE_HEAD = 1, /* a head follows */
-    MESSAGE_PLACE,    /* a reference follows, for the oldest payload; address 0 declines it */
+    MESSAGE_PLACE,    /* a place follows, for the oldest payload; address 0 declines it */
     MESSAGE_WRITTEN   /* the oldest payload that has a place is there */
 } message_kind_t;
 
@@ -18,6 +18,12 @@ typedef struct prefix {
     uint32_t payload_len;
 } prefix_t;
 
+typedef struct place {
+    sa2a_ref_t ref;
+    uint8_t blob[SA2A_BLOB_MAX]; /* its region's, to the end of the message */
+} place_t;
+
+static_assert(sizeof(prefix_t) + sizeof(place_t) <= SA2A_CORE_SLOT_BYTES, "a place fits a slot");
 static_assert(sizeof(prefix_t) + SA2A_HEAD_MAX <= SA2A_CORE_SLOT_BYTES, "a head fits a slot");
 static_assert(sizeof(sa2a_ref_t) == sizeof(((sa2a_packet_t *)NULL)->envelope),
               "a packet keeps its place in its envelope");
@@ -37,12 +43,11 @@ static void submit(sa2a_channel_t *channel, sa2a_core_command_t *command, sa2a_t
     sa2a_traffic_t *traffic = &channel->traffic;
     traffic->transfers[traffic->n_submitted++ % SA2A_CORE_BACKLOG] = transfer;
     command->conn = channel->id;
-    sa2a_rings_submit(&sa2a_verbs_of(channel->conn.port)->nic->rings, command);
+    sa2a_rings_submit(sa2a_card_of(channel)->rings, command);
 }
 
-/* `packet`, unless NULL, is sent once this message is. */
 static void submit_message(sa2a_channel_t *channel, prefix_t prefix, const void *body, size_t len,
-                           sa2a_packet_t *packet)
+                           sa2a_transfer_t transfer)
 {
     uint8_t *slot = channel->slots.out[channel->traffic.n_submitted % SA2A_CORE_BACKLOG];
     memcpy(slot, &prefix, sizeof(prefix));
@@ -51,7 +56,7 @@ static void submit_message(sa2a_channel_t *channel, prefix_t prefix, const void 
     sa2a_core_command_t command = {.op = SA2A_CORE_SEND,
                                    .len = (uint32_t)(sizeof(prefix) + len),
                                    .local = {(uintptr_t)slot, channel->region->lkey}};
-    submit(channel, &command, (sa2a_transfer_t){.packet = packet});
+    submit(channel, &command, transfer);
 }
 
 static void submit_head(sa2a_channel_t *channel, sa2a_packet_t *packet)
@@ -62,41 +67,55 @@ static void submit_head(sa2a_channel_t *channel, sa2a_packet_t *packet)
         channel->traffic.n_unwritten++;
     }
     submit_message(channel, (prefix_t){MESSAGE_HEAD, (uint32_t)packet->payload_len}, packet->head,
-                   packet->head_len, packet->payload_len > 0 ? NULL : packet);
+                   packet->head_len,
+                   (sa2a_transfer_t){.packet = packet->payload_len > 0 ? NULL : packet});
 }
 
 static sa2a_status_t submit_place(sa2a_channel_t *channel, sa2a_offer_t *offer)
 {
-    sa2a_ref_t place = {.address = 0};
+    place_t place;
+    place.ref = (sa2a_ref_t){.address = 0};
+    size_t len = sizeof(place.ref);
     const sa2a_landing_t *landing = offer->landing;
     if (landing != NULL && landing->place != NULL) {
+        const sa2a_region_t *region;
         sa2a_status_t status =
-            sa2a_hca_expose(&sa2a_verbs_of(channel->conn.port)->hca, landing->slab, landing->place,
-                            offer->len, true, &place, &offer->temporary);
+            sa2a_region_expose(sa2a_card_of(channel), landing->slab, landing->place, offer->len,
+                               true, &region, &offer->temporary);
         if (status != SA2A_OK)
             return status;
+        place.ref = (sa2a_ref_t){(uintptr_t)landing->place, region->rkey};
+        if (region->blob_len > 0)
+            memcpy(place.blob, region->blob, region->blob_len);
+        len += region->blob_len;
     }
     channel->traffic.n_answered++;
-    submit_message(channel, (prefix_t){.kind = MESSAGE_PLACE}, &place, sizeof(place), NULL);
+    submit_message(channel, (prefix_t){.kind = MESSAGE_PLACE}, &place, len,
+                   (sa2a_transfer_t){.packet = NULL});
     return SA2A_OK;
 }
 
 static sa2a_status_t submit_payload(sa2a_channel_t *channel, sa2a_packet_t *packet)
 {
+    sa2a_traffic_t *traffic = &channel->traffic;
     sa2a_core_command_t write = {.op = SA2A_CORE_WRITE, .len = (uint32_t)packet->payload_len};
     memcpy(&write.remote, packet->envelope, sizeof(write.remote));
     if (write.remote.address != 0) {
         sa2a_transfer_t transfer = {.packet = NULL};
+        const sa2a_region_t *region;
         sa2a_status_t status =
-            sa2a_hca_expose(&sa2a_verbs_of(channel->conn.port)->hca, packet->slab, packet->payload,
-                            packet->payload_len, false, &write.local, &transfer.temporary);
+            sa2a_region_expose(sa2a_card_of(channel), packet->slab, packet->payload,
+                               packet->payload_len, false, &region, &transfer.temporary);
         if (status != SA2A_OK)
             return status;
+        write.local = (sa2a_ref_t){(uintptr_t)packet->payload, region->lkey};
         submit(channel, &write, transfer);
     }
     sa2a_list_remove(&packet->node);
-    channel->traffic.n_unwritten--;
-    submit_message(channel, (prefix_t){.kind = MESSAGE_WRITTEN}, NULL, 0, packet);
+    traffic->n_unwritten--;
+    sa2a_region_t *import = traffic->imports[traffic->n_written++ % SA2A_CHANNEL_OFFERS];
+    submit_message(channel, (prefix_t){.kind = MESSAGE_WRITTEN}, NULL, 0,
+                   (sa2a_transfer_t){packet, import});
     return SA2A_OK;
 }
 
@@ -129,7 +148,7 @@ void sa2a_traffic_finish(sa2a_traffic_t *traffic, uint32_t count, const char *fa
 {
     for (; count > 0; count--) {
         sa2a_transfer_t *transfer = &traffic->transfers[traffic->n_finished++ % SA2A_CORE_BACKLOG];
-        sa2a_hca_deregister(&transfer->temporary);
+        sa2a_region_release(&transfer->temporary);
         if (transfer->packet != NULL)
             sa2a_link_sent(transfer->packet, failure);
     }
@@ -150,13 +169,30 @@ static const char *receive_head(sa2a_channel_t *channel, const uint8_t *head, si
     return NULL;
 }
 
-static const char *receive_place(sa2a_traffic_t *traffic, const uint8_t *place, size_t len)
+static const char *receive_place(sa2a_channel_t *channel, const uint8_t *place, size_t len)
 {
+    sa2a_traffic_t *traffic = &channel->traffic;
+    sa2a_card_t *card = sa2a_card_of(channel);
     sa2a_packet_t *packet = SA2A_LIST_FIRST(&traffic->announced, sa2a_packet_t, node);
-    if (len != sizeof(sa2a_ref_t) || packet == NULL)
+    sa2a_ref_t ref;
+    if (len < sizeof(ref) || packet == NULL)
         return "a place for no payload";
+    memcpy(&ref, place, sizeof(ref));
+    bool needs_blob = ref.address != 0 && card->ops->import != NULL;
+    if (needs_blob != (len > sizeof(ref)))
+        return "a place of the wrong length";
+
+    sa2a_region_t *import = NULL;
+    if (needs_blob) {
+        if (sa2a_region_import(card, place + sizeof(ref), len - sizeof(ref), &import) != SA2A_OK) {
+            sa2a_channel_fail(channel);
+            return NULL;
+        }
+        ref.key = import->rkey;
+    }
+    traffic->imports[traffic->n_placed++ % SA2A_CHANNEL_OFFERS] = import;
     sa2a_list_remove(&packet->node);
-    memcpy(packet->envelope, place, len);
+    memcpy(packet->envelope, &ref, sizeof(ref));
     sa2a_list_append(&traffic->placed, &packet->node);
     return NULL;
 }
@@ -164,7 +200,7 @@ static const char *receive_place(sa2a_traffic_t *traffic, const uint8_t *place, 
 static void land(sa2a_traffic_t *traffic, const char *failure)
 {
     sa2a_offer_t *offer = &traffic->offers[traffic->n_landed++ % SA2A_CHANNEL_OFFERS];
-    sa2a_hca_deregister(&offer->temporary);
+    sa2a_region_release(&offer->temporary);
     if (offer->landing != NULL)
         sa2a_link_landed(offer->landing, failure);
 }
@@ -181,7 +217,7 @@ const char *sa2a_traffic_receive(sa2a_channel_t *channel, const uint8_t *message
     if (prefix.kind == MESSAGE_HEAD)
         return receive_head(channel, body, len - sizeof(prefix), prefix.payload_len);
     if (prefix.kind == MESSAGE_PLACE)
-        return receive_place(traffic, body, len - sizeof(prefix));
+        return receive_place(channel, body, len - sizeof(prefix));
     if (prefix.kind != MESSAGE_WRITTEN)
         return "a message of an unknown kind";
     if (traffic->n_landed == traffic->n_answered)
@@ -200,6 +236,8 @@ void sa2a_traffic_abandon(sa2a_traffic_t *traffic)
              (packet = SA2A_LIST_POP(stages[i], sa2a_packet_t, node)) != NULL;)
             sa2a_link_sent(packet, failure);
     }
+    while (traffic->n_written != traffic->n_placed)
+        sa2a_region_release(&traffic->imports[traffic->n_written++ % SA2A_CHANNEL_OFFERS]);
     while (traffic->n_landed != traffic->n_offered)
         land(traffic, failure);
 }

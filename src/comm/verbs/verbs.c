@@ -6,24 +6,28 @@
 
 #include <stdio.h>
 
-/* Gives the core all that the channels have for it, and lets it run. Reports nothing. */
+#define CHECKUP_NS (250 * SA2A_NS_PER_MS)
+
+/* Gives the core what the channels have for it, and lets it run. Reports nothing. A core on the
+ * card makes room in its own time, and what did not fit then waits for a later pass. */
 static bool run_core(sa2a_verbs_t *verbs)
 {
-    bool worked = false;
+    bool worked = false, ran;
     do {
         SA2A_LIST_FOREACH (sa2a_channel_t, channel, &verbs->woken, node) {
             if (sa2a_channel_feed(channel))
                 sa2a_list_remove(&channel->node);
         }
-        worked |= sa2a_core_step(&verbs->nic->core, SA2A_CORE_RING_ENTRIES);
-    } while (!sa2a_list_empty(&verbs->woken));
+        ran = verbs->card->ops->run(verbs->card);
+        worked |= ran;
+    } while (ran && !sa2a_list_empty(&verbs->woken));
     return worked;
 }
 
 static bool verbs_poll(sa2a_poller_t *poller)
 {
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(poller, sa2a_verbs_t, poller);
-    sa2a_core_rings_t *rings = &verbs->nic->rings;
+    sa2a_core_rings_t *rings = verbs->card->rings;
     bool worked = sa2a_handshake_poll(verbs);
     worked |= run_core(verbs);
     if (sa2a_rings_events(rings) == 0)
@@ -42,8 +46,8 @@ static bool verbs_arm(sa2a_poller_t *poller)
 {
     /* Only later completions raise the descriptor, so look once more for earlier ones. */
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(poller, sa2a_verbs_t, poller);
-    return ibv_req_notify_cq(verbs->nic->completions, 0) == 0 &&
-           ibv_req_notify_cq(verbs->mailbox.arrivals, 0) == 0 && !verbs_poll(poller);
+    return verbs->card->ops->arm(verbs->card) && sa2a_mailbox_arm(&verbs->mailbox) &&
+           !verbs_poll(poller);
 }
 
 static void verbs_woken(sa2a_watch_t *watch)
@@ -67,24 +71,44 @@ static void verbs_flush(sa2a_port_t *port)
     run_core(verbs);
 
     /* Not every event comes of a completion, which would have woken a sleeper. */
-    if (sa2a_rings_events(&verbs->nic->rings) > 0)
+    if (sa2a_rings_events(verbs->card->rings) > 0)
         sa2a_engine_rouse(port->net->engine);
+}
+
+static void verbs_catch_up(sa2a_port_t *port)
+{
+    sa2a_card_t *card = sa2a_verbs_of(port)->card;
+    if (card->ops->catch_up != NULL)
+        card->ops->catch_up(card);
+}
+
+/* A core that has crashed raises nothing, so it has to be asked. */
+static void check_up(sa2a_task_t *task)
+{
+    sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(task, sa2a_verbs_t, checkup.task);
+    bool crashed = verbs->card->ops->check(verbs->card) != SA2A_OK;
+    for (uint32_t id = 0; crashed && id < verbs->n_channels; id++) {
+        if (sa2a_channel_live(verbs->channels[id]))
+            sa2a_channel_fail(verbs->channels[id]);
+    }
+    sa2a_engine_start_timer(verbs->port.net->engine, &verbs->checkup, CHECKUP_NS);
 }
 
 static void verbs_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
 {
     (void)port;
-    sa2a_hca_forget_slab(slab);
+    sa2a_region_forget_slab(slab);
 }
 
 /* Undoes as much of attaching as was done. */
 static void dismantle(sa2a_verbs_t *verbs)
 {
-    sa2a_nic_destroy(verbs->nic);
     for (uint32_t id = 0; id < verbs->n_channels; id++) {
-        sa2a_hca_deregister(&verbs->channels[id]->region);
+        sa2a_region_release(&verbs->channels[id]->region);
         free(verbs->channels[id]);
     }
+    if (verbs->card != NULL)
+        verbs->card->ops->destroy(verbs->card);
     sa2a_mailbox_close(&verbs->mailbox);
     sa2a_hca_close(&verbs->hca);
     free(verbs);
@@ -95,13 +119,16 @@ static void verbs_destroy(sa2a_port_t *port)
     sa2a_verbs_t *verbs = sa2a_verbs_of(port);
     sa2a_list_remove(&verbs->poller.node);
     sa2a_engine_unwatch(port->net->engine, &verbs->watch);
+    if (verbs->card->fd >= 0)
+        sa2a_engine_unwatch(port->net->engine, &verbs->card_watch);
     sa2a_task_cancel(&verbs->retry.task);
+    sa2a_task_cancel(&verbs->checkup.task);
     for (uint32_t id = 0; id < verbs->n_channels; id++) {
         if (verbs->channels[id]->state != SA2A_CHANNEL_FREE)
             sa2a_channel_vacate(verbs->channels[id]);
     }
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &port->net->pool.slabs, node)
-        sa2a_hca_forget_slab(slab);
+        sa2a_region_forget_slab(slab);
     dismantle(verbs);
 }
 
@@ -110,10 +137,23 @@ static const sa2a_port_ops_t verbs_ops = {.name = "verbs",
                                           .disconnect = sa2a_channel_disconnect,
                                           .send = verbs_send,
                                           .flush = verbs_flush,
+                                          .catch_up = verbs_catch_up,
                                           .forget_slab = verbs_forget_slab,
                                           .destroy = verbs_destroy};
 
-static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net)
+static sa2a_status_t watch(sa2a_verbs_t *verbs, sa2a_engine_t *engine)
+{
+    verbs->watch = (sa2a_watch_t){verbs->hca.wakeups->fd, verbs_woken};
+    verbs->card_watch = (sa2a_watch_t){verbs->card->fd, NULL};
+    sa2a_status_t status = sa2a_engine_watch(engine, &verbs->watch);
+    if (status == SA2A_OK && verbs->card->fd >= 0 &&
+        (status = sa2a_engine_watch(engine, &verbs->card_watch)) != SA2A_OK)
+        sa2a_engine_unwatch(engine, &verbs->watch);
+    return status;
+}
+
+static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net,
+                              sa2a_card_create_fn *create_card)
 {
     /* A failed peer's connection may still be closing when its replacement's is made. */
     uint32_t max_conns = 2 * (uint32_t)net->n_ranks;
@@ -121,19 +161,17 @@ static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net)
     if (status == SA2A_OK)
         status = sa2a_mailbox_open(&verbs->mailbox, &verbs->hca);
     if (status == SA2A_OK)
-        status = sa2a_nic_create(&verbs->hca, max_conns, &verbs->nic);
-    if (status != SA2A_OK)
-        return status;
-    verbs->watch = (sa2a_watch_t){verbs->hca.wakeups->fd, verbs_woken};
-    return sa2a_engine_watch(net->engine, &verbs->watch);
+        status = create_card(&verbs->hca, max_conns, &verbs->card);
+    return status == SA2A_OK ? watch(verbs, net->engine) : status;
 }
 
-sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_port_t **port_p)
+sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_card_create_fn *create_card,
+                                sa2a_port_t **port_p)
 {
     sa2a_verbs_t *verbs = calloc(1, sizeof(*verbs));
     if (verbs == NULL)
         return SA2A_FAIL_NO_MEMORY("the verbs transport");
-    sa2a_status_t status = assemble(verbs, net);
+    sa2a_status_t status = assemble(verbs, net, create_card);
     if (status != SA2A_OK) {
         dismantle(verbs);
         return status;
@@ -141,12 +179,14 @@ sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_port_t **port_p)
 
     verbs->port =
         (sa2a_port_t){&verbs_ops, net, &verbs->mailbox.address, sizeof(verbs->mailbox.address)};
-    snprintf(verbs->port.detail, sizeof(verbs->port.detail), "%s:%u, GID index %u",
-             ibv_get_device_name(verbs->hca.context->device), verbs->hca.port,
-             verbs->hca.gid_index);
+    snprintf(verbs->port.detail, sizeof(verbs->port.detail), "%s:%u, GID index %u%s",
+             verbs->hca.name, verbs->hca.port, verbs->hca.gid_index, verbs->card->ops->place);
     verbs->poller = (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm};
     sa2a_list_init(&verbs->woken);
     sa2a_handshake_init(verbs);
+    sa2a_task_init(&verbs->checkup.task, check_up);
+    if (verbs->card->ops->check != NULL)
+        sa2a_engine_start_timer(net->engine, &verbs->checkup, CHECKUP_NS);
     sa2a_engine_add_poller(net->engine, &verbs->poller);
     *port_p = &verbs->port;
     return SA2A_OK;

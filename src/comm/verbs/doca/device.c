@@ -1,0 +1,194 @@
+/* All that runs on the DPA besides the link core: the core's port, and the thread that steps it. */
+#include "comm/verbs/core/port.h"
+#include "comm/verbs/doca/shared.h"
+
+#include <doca_dpa_dev.h>
+#include <doca_dpa_dev_buf.h>
+#include <doca_dpa_dev_rdma.h>
+#include <doca_dpa_dev_sync_event.h>
+#include <dpaintrin.h>
+#include <stddef.h>
+
+/* A turn makes some thousands of calls at most, and the watchdog allows it seconds. */
+enum { STEPS_PER_TURN = 4, STEP_BUDGET = 32 };
+
+enum { NOT_SUPPORTED = 95 }; /* Linux's EOPNOTSUPP, for the host to put into words */
+
+__dpa_rpc__ uint64_t sa2a_dpa_start(uint64_t address);
+__dpa_global__ void sa2a_dpa_turn(uint64_t address);
+
+static void *pointer_to(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): as DOCA gives it */
+}
+
+static sa2a_dpa_state_t *state_of(sa2a_core_t *core)
+{
+    return (sa2a_dpa_state_t *)(void *)((char *)core - offsetof(sa2a_dpa_state_t, core));
+}
+
+static sa2a_dpa_window_t *window_of(const sa2a_dpa_state_t *state)
+{
+    return pointer_to(doca_dpa_dev_mmap_get_external_ptr(state->handles.window_mmap,
+                                                         state->handles.window_address));
+}
+
+/* ---- The port ---- */
+
+sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core)
+{
+    sa2a_dpa_state_t *state = state_of(core);
+    sa2a_dpa_window_t *window = window_of(state);
+
+    /* This could drop stores, but each is written back before its step or turn ends. */
+    __dpa_thread_window_read_inv();
+    if (!state->turn_begun)
+        state->call = sa2a_mark_get(&window->call);
+    state->turn_begun = true;
+    return &window->rings;
+}
+
+void sa2a_core_port_write_back(sa2a_core_t *core)
+{
+    (void)core;
+    __dpa_thread_window_writeback();
+}
+
+uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request)
+{
+    const sa2a_dpa_state_t *state = state_of(core);
+    const sa2a_ref_t *local = &request->local, *remote = &request->remote;
+    uint32_t id = sa2a_mark_get(&window_of(state)->id_of[conn]);
+    uint32_t flags = request->ends_chain ? DOCA_DPA_DEV_SUBMIT_FLAG_FLUSH
+                                         : DOCA_DPA_DEV_SUBMIT_FLAG_OPTIMIZE_REPORTS;
+    if (id == SA2A_DPA_NO_ID)
+        return 0; /* the command to close it is on its way */
+
+    if (request->op == SA2A_CORE_SEND)
+        doca_dpa_dev_rdma_post_send_imm(state->handles.rdma, id, local->key, local->address,
+                                        request->len, (uint32_t)request->operand, flags);
+    else if (request->op == SA2A_CORE_WRITE)
+        doca_dpa_dev_rdma_post_write(state->handles.rdma, id, remote->key, remote->address,
+                                     local->key, local->address, request->len, flags);
+    else
+        return NOT_SUPPORTED; /* the transport neither reads nor adds, and no region allows it */
+    return 0;
+}
+
+uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2a_ref_t *place)
+{
+    sa2a_dpa_state_t *state = state_of(core);
+    state->slot_at[state->n_receives++ % state->handles.receive_depth] = (uint16_t)slot;
+    doca_dpa_dev_rdma_post_receive(state->handles.rdma, place->key, place->address,
+                                   SA2A_CORE_SLOT_BYTES);
+    return 0;
+}
+
+static void translate(sa2a_dpa_state_t *state, doca_dpa_dev_completion_element_t element,
+                      uint32_t id, sa2a_core_completion_t *completion)
+{
+    doca_dpa_dev_completion_type_t type = doca_dpa_dev_get_completion_type(element);
+    completion->is_receive = type != DOCA_DPA_DEV_COMP_SEND && type != DOCA_DPA_DEV_COMP_SEND_ERR;
+    completion->failed = type != DOCA_DPA_DEV_COMP_SEND && type != DOCA_DPA_DEV_COMP_RECV_SEND_IMM;
+    completion->code = completion->is_receive ? SA2A_DPA_RECEIVE_FAILED : SA2A_DPA_SEND_FAILED;
+    completion->conn =
+        id < SA2A_DPA_NO_ID ? sa2a_mark_get(&window_of(state)->conn_of[id]) : SA2A_CORE_NO_CONN;
+    if (!completion->is_receive)
+        return;
+    uint32_t position = doca_dpa_dev_rdma_completion_get_wr_index(element);
+    completion->slot = state->slot_at[position % state->handles.receive_depth];
+    completion->immediate = completion->failed ? 0 : doca_dpa_dev_get_completion_immediate(element);
+    doca_dpa_dev_rdma_receive_ack(state->handles.rdma, 1);
+}
+
+bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
+{
+    sa2a_dpa_state_t *state = state_of(core);
+    doca_dpa_dev_completion_element_t element;
+    while (doca_dpa_dev_get_completion(state->handles.completions, &element)) {
+        state->n_unacked++;
+        uint32_t tag = doca_dpa_dev_get_completion_user_data(element);
+        if (tag == SA2A_DPA_TAG_BELL) {
+            state->bell_rang = true;
+        } else if (tag == SA2A_DPA_TAG_YIELD) {
+            state->yielding = false;
+        } else {
+            translate(state, element, tag, completion);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ---- The thread ---- */
+
+/* Returns whether the core did anything. */
+static bool step(sa2a_dpa_state_t *state)
+{
+    bool worked = sa2a_core_step(&state->core, STEP_BUDGET);
+    if (state->n_unacked > 0)
+        doca_dpa_dev_completion_ack(state->handles.completions, state->n_unacked);
+    state->n_unacked = 0;
+
+    uint64_t news = sa2a_dpa_progress(&window_of(state)->rings.core);
+    if (news != state->news)
+        doca_dpa_dev_sync_event_update_set(state->handles.news, news);
+    state->news = news;
+    return worked;
+}
+
+/* Returns whether that was the host's last call. */
+static bool answer(sa2a_dpa_state_t *state)
+{
+    sa2a_dpa_window_t *window = window_of(state);
+    if (sa2a_mark_get(&window->answer) == state->call)
+        return false;
+    bool last = sa2a_mark_get(&window->last_call) == state->call;
+    sa2a_mark_set(&window->answer, state->call);
+    __dpa_thread_window_writeback(); /* the answer, before the thread gives up its cache */
+    return last;
+}
+
+/* Has the thread woken by the bell's next ring, by the network, and if `busy` at once. */
+static void arrange_next_turn(sa2a_dpa_state_t *state, uint64_t rings_heard, bool busy)
+{
+    const sa2a_dpa_handles_t *handles = &state->handles;
+    if (state->bell_rang)
+        doca_dpa_dev_sync_event_post_wait_ne(handles->bell_ops, handles->bell, rings_heard);
+    state->bell_rang = false;
+
+    /* The bell counts from 0, so it already differs from this. */
+    if (busy && !state->yielding)
+        doca_dpa_dev_sync_event_post_wait_ne(handles->yield_ops, handles->bell, UINT64_MAX);
+    state->yielding |= busy;
+    doca_dpa_dev_completion_request_notification(handles->completions);
+}
+
+__dpa_global__ void sa2a_dpa_turn(uint64_t address)
+{
+    /* Read before the window is, so that a ring for anything that this turn misses ends the wait.
+     */
+    sa2a_dpa_state_t *state = pointer_to(address);
+    uint64_t rings_heard;
+    doca_dpa_dev_sync_event_get(state->handles.bell, &rings_heard);
+
+    bool busy = true;
+    state->turn_begun = false;
+    for (int i = 0; i < STEPS_PER_TURN && busy; i++)
+        busy = step(state);
+
+    if (answer(state)) {
+        doca_dpa_dev_thread_finish();
+    } else {
+        arrange_next_turn(state, rings_heard, busy);
+        doca_dpa_dev_thread_reschedule();
+    }
+}
+
+/* Only a completion starts a thread, so this posts the wait that will give it its first. */
+__dpa_rpc__ uint64_t sa2a_dpa_start(uint64_t address)
+{
+    const sa2a_dpa_state_t *state = pointer_to(address);
+    doca_dpa_dev_sync_event_post_wait_ne(state->handles.bell_ops, state->handles.bell, 0);
+    return 0;
+}
