@@ -8,8 +8,8 @@ build_packages=(gcc libc6-dev cmake ninja-build pkg-config libucx-dev libhwloc-d
     libibverbs-dev libopenmpi-dev openmpi-bin)
 # The last five are for the guest in which the verbs tests find an RDMA device.
 # shellcheck disable=SC2034  # used by the scripts that source this
-test_packages=(libcriterion-dev dict-gcide iproute2 qemu-system-x86 busybox-static cpio rdma-core
-    ibverbs-providers)
+test_packages=(libcriterion-dev clang lld qemu-user dict-gcide iproute2 qemu-system-x86
+    busybox-static cpio rdma-core ibverbs-providers)
 
 say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }

@@ -36,6 +36,6 @@ set(SA2A_PATH_ucx ENV TEST_WORLD=processes SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-copy ENV TEST_WORLD=processes SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-tcp ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=tcp NEEDS SA2A_UCX_FOUND)
 
-foreach(folder support contract api unit limits programs bench sim fuzz fault conformance verbs cuda)
+foreach(folder support contract api unit limits programs bench sim fuzz fault conformance verbs dpa cuda)
   add_subdirectory(${folder})
 endforeach()

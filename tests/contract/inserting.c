@@ -59,7 +59,8 @@ WORLD_TEST(inserting, a_buffer_may_come_from_another_communicator, .n_ranks = 2)
     round_t *round = open_by_hand(self, (load_t){.n_chunks = 1, .len = len});
     sa2a_comm_t *other = NULL;
     sa2a_buffer_t *buffer = NULL;
-    CHECK_OK(sa2a_comm_create_loopback(NULL, 1, &other));
+    sa2a_comm_params_t params = {.struct_size = sizeof(params), .progress = SA2A_PROGRESS_THREAD};
+    CHECK_OK(sa2a_comm_create_loopback(&params, 1, &other));
     CHECK_OK(sa2a_buffer_alloc(other, len, &buffer));
     CHECK_OK(sa2a_comm_close(other, PATIENCE));
     fill_chunk(self, sa2a_buffer_data(buffer), len, 0);

@@ -133,12 +133,15 @@ void rank_live(int rank, sa2a_comm_t *comm)
                    .arg = world->arg,
                    .shared = board->shared,
                    .is_process = comm == NULL};
+    /* The DPA comes with the thread, so it will do for a test that asks for that. */
+    if (params.progress == SA2A_PROGRESS_THREAD && variable_is("SA2A_PROGRESS", "dpa"))
+        params.progress = SA2A_PROGRESS_DPA;
     if (self.is_process)
         join(&self, &params);
     self.shares = params.share != 0
                       ? params.share == SA2A_ON
                       : !variable_is("SA2A_SHARE", "0") && !variable_is("SA2A_SHARE", "off");
-    self.has_thread = params.progress != 0 ? params.progress == SA2A_PROGRESS_THREAD
+    self.has_thread = params.progress != 0 ? params.progress != SA2A_PROGRESS_CALLER
                                            : !variable_is("SA2A_PROGRESS", "caller");
 
     world->body(&self);

@@ -1,0 +1,46 @@
+#include "dpa/bench.h"
+
+enum { N_CONNS = 4 };
+
+sa2a_doca_t *bench;
+
+static sa2a_hca_t hca;
+
+void bench_open(void)
+{
+    sa2a_card_t *card;
+    CHECK_OK(sa2a_hca_open(&hca, NULL));
+    CHECK_OK(sa2a_doca_create(&hca, N_CONNS, &card));
+    bench = sa2a_doca_of(card);
+    the_double.tolerant = true;
+}
+
+void bench_close(void)
+{
+    sa2a_card_t *card = &bench->card;
+    for (uint32_t conn = 0; conn < N_CONNS; conn++) {
+        card->ops->stop_pair(card, conn);
+        card->ops->remove_pair(card, conn);
+    }
+    card->ops->destroy(card);
+    sa2a_hca_close(&hca);
+    cr_assert_str_empty(double_take_complaint());
+    CHECK_EQ(the_double.n_objects, 0);
+}
+
+void bench_join(void)
+{
+    sa2a_card_t *card = &bench->card;
+    sa2a_ticket_t tickets[2];
+    for (uint32_t conn = 0; conn < 2; conn++)
+        CHECK_OK(card->ops->add_pair(card, conn, &tickets[conn]));
+    for (uint32_t conn = 0; conn < 2; conn++)
+        CHECK_OK(card->ops->join_pair(card, conn, NULL, &tickets[1 - conn], 0));
+}
+
+uint64_t bench_run(uint64_t (*code)(uint64_t))
+{
+    uint64_t value = 0;
+    CHECK_EQ(doca_dpa_rpc(bench->dpa, (doca_dpa_func_t *)code, &value, (uint64_t)0), DOCA_SUCCESS);
+    return value;
+}

@@ -1,0 +1,26 @@
+/* One card on the double, with nothing above it. Each test has a process, and so a bench, to
+ * itself. */
+#ifndef TEST_DPA_BENCH_H
+#define TEST_DPA_BENCH_H
+
+#include "comm/verbs/doca/host.h"
+#include "dpa/double/state.h"
+#include "support/timing.h"
+
+#include <criterion/criterion.h>
+
+extern sa2a_doca_t *bench;
+
+/* Makes a card for four connections, on a double that keeps its complaints. */
+void bench_open(void);
+
+/* Stops and removes every pair, and checks that nothing is left and that nothing was amiss. */
+void bench_close(void);
+
+/* Joins the card's connections 0 and 1 to each other. */
+void bench_join(void);
+
+/* Runs `code` on the DPA, with an argument of 0. */
+uint64_t bench_run(uint64_t (*code)(uint64_t));
+
+#endif

@@ -1,0 +1,107 @@
+/* The thread that plays the card: it moves requests, ends waits, and gives the DPA its turns. */
+#include "dpa/double/state.h"
+#include "support/timing.h"
+
+#include <sys/eventfd.h>
+
+/* The watchdog counts calls, not time, so that a busy machine cannot set it off. */
+enum { WATCHDOG_CALLS = 20000 };
+
+static _Thread_local struct doca_dpa *running;
+
+void double_enter_device(struct doca_dpa *dpa)
+{
+    running = dpa;
+    dpa->n_calls = 0;
+    dpa->ended = dpa->refreshed = false;
+}
+
+void double_leave_device(void)
+{
+    double_require(!double_window_is_dirty(&running->window), "stores that were not written back");
+    running = NULL;
+}
+
+struct doca_dpa *double_device_call(void)
+{
+    CHECK_THAT(running != NULL, "the double objects to a device call from the host");
+    double_require(!running->ended, "a call after the end of a turn");
+    double_require(++running->n_calls < WATCHDOG_CALLS, "an overrun of the watchdog");
+    return running;
+}
+
+void double_complete(struct doca_dpa *dpa, completion_t completion)
+{
+    struct doca_dpa_completion *queue = (void *)dpa->parts[COMPLETIONS];
+    if (double_require(queue->n_raised - queue->n_acked < queue->depth, "a full completion queue"))
+        queue->queue[queue->n_raised++ % MAX_COMPLETIONS] = completion;
+}
+
+static void end_wait(struct doca_dpa *dpa, struct doca_dpa_async_ops *ops)
+{
+    if (ops == NULL || ops->event == NULL || ops->event->value == ops->value)
+        return;
+    ops->event->base.n_users--;
+    ops->event = NULL;
+    double_complete(dpa, (completion_t){DOCA_DPA_DEV_COMP_SEND, ops->user_data, .ops = ops});
+}
+
+static bool give_turn(struct doca_dpa *dpa)
+{
+    struct doca_dpa_thread *thread = (void *)dpa->parts[THREAD];
+    struct doca_dpa_completion *queue = (void *)dpa->parts[COMPLETIONS];
+    if (queue == NULL || !queue->armed || queue->n_raised == queue->n_acked || !thread->runnable ||
+        the_double.crashed)
+        return false;
+    queue->armed = false;
+    the_double.n_turns++;
+    double_enter_device(dpa);
+    thread->function(thread->argument);
+    double_require(dpa->ended, "a turn that neither reschedules nor finishes");
+    double_leave_device();
+    return true;
+}
+
+void *double_card_main(void *context)
+{
+    struct doca_dpa *dpa = context;
+    struct pollfd fds[1 + 2 * MAX_CONNECTIONS] = {{dpa->kick, POLLIN}};
+    double_lock();
+    while (!dpa->stopping) {
+        struct doca_rdma *rdma = (void *)dpa->parts[RDMA];
+        bool worked = false;
+        nfds_t n_fds = 1;
+        for (size_t id = 0; rdma != NULL && id < MAX_CONNECTIONS; id++) {
+            if (rdma->connections[id].connected) {
+                worked |= double_wire_run(&rdma->connections[id], &fds[n_fds]);
+                n_fds += 2;
+            }
+        }
+        end_wait(dpa, (void *)dpa->parts[OPS]);
+        end_wait(dpa, (void *)dpa->parts[OTHER_OPS]);
+        worked |= give_turn(dpa);
+        dpa->n_rests += !worked;
+        double_unlock();
+
+        eventfd_t count;
+        if (poll(fds, n_fds, worked ? 0 : -1) > 0 && fds[0].revents != 0)
+            eventfd_read(dpa->kick, &count);
+        double_lock();
+    }
+    double_unlock();
+    return NULL;
+}
+
+void double_kick(struct doca_dpa *dpa)
+{
+    eventfd_write(dpa->kick, 1);
+}
+
+void double_settle(struct doca_dpa *dpa)
+{
+    double_lock();
+    unsigned before = dpa->n_rests;
+    double_kick(dpa);
+    double_unlock();
+    AWAIT(dpa->n_rests != before);
+}

@@ -1,0 +1,165 @@
+/* The calls of device code, other than those on the window. The card's lock is held throughout. */
+#include "dpa/double/state.h"
+
+static void *part_named(uint64_t handle, part_t first, part_t last)
+{
+    struct doca_dpa *dpa = double_device_call();
+    for (part_t part = first; part <= last; part++) {
+        if (dpa->parts[part] != NULL && (uintptr_t)dpa->parts[part] == handle &&
+            dpa->parts[part]->started)
+            return dpa->parts[part];
+    }
+    FAIL("the double objects to a handle of nothing that is running");
+}
+
+/* ---- The thread ---- */
+
+void doca_dpa_dev_thread_reschedule(void)
+{
+    struct doca_dpa *dpa = double_device_call();
+    double_require(dpa->refreshed, "going to sleep on a stale view of the host");
+    dpa->ended = true;
+}
+
+void doca_dpa_dev_thread_finish(void)
+{
+    struct doca_dpa *dpa = double_device_call();
+    ((struct doca_dpa_thread *)dpa->parts[THREAD])->runnable = false;
+    dpa->ended = true;
+}
+
+/* ---- Completions ---- */
+
+int doca_dpa_dev_get_completion(uint64_t handle, doca_dpa_dev_completion_element_t *element_p)
+{
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    if (queue->n_fetched == queue->n_raised)
+        return 0;
+    *element_p = queue->n_fetched++;
+    const completion_t *completion = &queue->queue[*element_p % MAX_COMPLETIONS];
+    struct doca_rdma *rdma = (void *)double_device_call()->parts[RDMA];
+    if (completion->ops != NULL)
+        completion->ops->full = false;
+    else if (rdma->connections[completion->user_data].serial == completion->serial)
+        rdma->connections[completion->user_data].n_freed = completion->n_freed;
+    return 1;
+}
+
+static const completion_t *completion_of(doca_dpa_dev_completion_element_t element)
+{
+    const struct doca_dpa_completion *queue = (void *)double_device_call()->parts[COMPLETIONS];
+    double_require((unsigned)element - queue->n_acked < queue->n_fetched - queue->n_acked,
+                   "reading a completion that it does not hold");
+    return &queue->queue[element % MAX_COMPLETIONS];
+}
+
+doca_dpa_dev_completion_type_t
+doca_dpa_dev_get_completion_type(doca_dpa_dev_completion_element_t element)
+{
+    return completion_of(element)->type;
+}
+
+uint32_t doca_dpa_dev_get_completion_user_data(doca_dpa_dev_completion_element_t element)
+{
+    return completion_of(element)->user_data;
+}
+
+uint32_t doca_dpa_dev_get_completion_immediate(doca_dpa_dev_completion_element_t element)
+{
+    return completion_of(element)->immediate;
+}
+
+uint32_t doca_dpa_dev_rdma_completion_get_wr_index(doca_dpa_dev_completion_element_t element)
+{
+    return completion_of(element)->position;
+}
+
+void doca_dpa_dev_completion_ack(uint64_t handle, uint64_t count)
+{
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    if (double_require(count <= queue->n_fetched - queue->n_acked, "acknowledging too much"))
+        queue->n_acked += (unsigned)count;
+}
+
+void doca_dpa_dev_completion_request_notification(uint64_t handle)
+{
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    queue->armed = true;
+}
+
+/* ---- RDMA ---- */
+
+static void post(uint64_t handle, uint32_t id, request_t request)
+{
+    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    struct doca_rdma_connection *connection = &rdma->connections[id % MAX_CONNECTIONS];
+    if (!double_require(id < MAX_CONNECTIONS && connection->connected, "a post on no connection") ||
+        !double_require(connection->n_posted - connection->n_freed < rdma->send_depth,
+                        "a full send queue"))
+        return;
+    connection->queue[connection->n_posted++ % MAX_SEND_DEPTH] = request;
+    if (request.flags & DOCA_DPA_DEV_SUBMIT_FLAG_FLUSH)
+        connection->n_flushed = connection->n_posted;
+}
+
+void doca_dpa_dev_rdma_post_send_imm(uint64_t handle, uint32_t id, uint32_t key, uint64_t address,
+                                     size_t len, uint32_t immediate, uint32_t flags)
+{
+    post(handle, id, (request_t){false, flags, immediate, key, 0, address, 0, len});
+}
+
+void doca_dpa_dev_rdma_post_write(uint64_t handle, uint32_t id, uint32_t to_key, uint64_t to,
+                                  uint32_t key, uint64_t address, size_t len, uint32_t flags)
+{
+    post(handle, id, (request_t){true, flags, 0, key, to_key, address, to, len});
+}
+
+/* An entry is free only once it has been acknowledged, the stricter of DOCA's two accounts. */
+void doca_dpa_dev_rdma_post_receive(uint64_t handle, uint32_t key, uint64_t address, size_t len)
+{
+    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    if (double_require(rdma->n_stocked - rdma->n_acked < rdma->receive_depth,
+                       "a full receive queue"))
+        rdma->receives[rdma->n_stocked++ % MAX_RECEIVE_DEPTH] =
+            (request_t){.key = key, .address = address, .len = len};
+}
+
+void doca_dpa_dev_rdma_receive_ack(uint64_t handle, uint32_t count)
+{
+    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    if (double_require(count <= rdma->n_filled - rdma->n_acked, "acknowledging too many receives"))
+        rdma->n_acked += count;
+}
+
+/* ---- Sync events ---- */
+
+static struct doca_sync_event *event_named(uint64_t handle, unsigned role)
+{
+    struct doca_sync_event *event = part_named(handle, EVENT, OTHER_EVENT);
+    double_require(event->base.settings & role, "using an event in a role that it was not given");
+    return event;
+}
+
+void doca_dpa_dev_sync_event_get(uint64_t handle, uint64_t *value_p)
+{
+    *value_p = event_named(handle, DPA_SUBSCRIBES)->value;
+}
+
+void doca_dpa_dev_sync_event_update_set(uint64_t handle, uint64_t value)
+{
+    struct doca_sync_event *event = event_named(handle, DPA_PUBLISHES);
+    double_require(!double_window_is_dirty(&event->dpa->window),
+                   "announcing stores that the host cannot see");
+    double_event_set(event, value);
+}
+
+void doca_dpa_dev_sync_event_post_wait_ne(uint64_t ops_handle, uint64_t handle, uint64_t value)
+{
+    struct doca_dpa_async_ops *ops = part_named(ops_handle, OPS, OTHER_OPS);
+    if (!double_require(!ops->full, "a full queue of operations"))
+        return;
+    ops->full = true;
+    ops->event = event_named(handle, DPA_SUBSCRIBES);
+    ops->event->base.n_users++;
+    ops->value = value;
+}

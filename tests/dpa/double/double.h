@@ -1,0 +1,34 @@
+/* A test double of a BlueField and DOCA, and what tests can do to it. Each DPA context has a thread
+ * that plays the card, and connections are Unix sockets. It says nothing about real hardware.
+ *
+ * Breaking one of the card's rules fails the test, unless the test has asked to hear of it. */
+#ifndef TEST_DPA_DOUBLE_H
+#define TEST_DPA_DOUBLE_H
+
+#include "dpa/double/host_api.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef struct double_controls {
+    bool tolerant; /* keeps a complaint for double_take_complaint() */
+    bool lacks_dpa;
+    atomic_bool crashed;
+    atomic_uint fail_countdown;    /* the host call that brings this down to 0 fails */
+    const char *_Atomic fail_name; /* and so does every call of this name */
+    const char *_Atomic last_failed;
+    void (*_Atomic on_line_written)(void); /* runs between the lines of a write-back */
+
+    atomic_uint n_objects; /* alive, heap blocks included */
+    atomic_uint n_turns, n_transmitted;
+} double_controls_t;
+
+extern double_controls_t the_double;
+
+/* "", or the first rule that was broken since the last call. */
+const char *double_take_complaint(void);
+
+/* Returns once the card has nothing left to do. */
+void double_settle(struct doca_dpa *dpa);
+
+#endif

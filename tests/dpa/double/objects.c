@@ -1,0 +1,193 @@
+/* What all of the double's objects have in common: their order of calls, failures, and the device.
+ */
+#include "dpa/double/state.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+double_controls_t the_double;
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static const char *_Atomic complaint;
+
+void double_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void double_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+bool double_require(bool holds, const char *otherwise)
+{
+    CHECK_THAT(holds || the_double.tolerant, "the double objects to %s", otherwise);
+    if (!holds && complaint == NULL)
+        complaint = otherwise;
+    return holds;
+}
+
+const char *double_take_complaint(void)
+{
+    const char *taken = atomic_exchange(&complaint, NULL);
+    return taken != NULL ? taken : "";
+}
+
+doca_error_t double_admit(const char *call, bool in_order)
+{
+    if (!double_require(in_order, call))
+        return DOCA_ERROR_BAD_STATE;
+    const char *name = the_double.fail_name;
+    if ((the_double.fail_countdown > 0 && --the_double.fail_countdown == 0) ||
+        (name != NULL && strcmp(name, call) == 0)) {
+        the_double.last_failed = call;
+        return DOCA_ERROR_DRIVER;
+    }
+    return DOCA_SUCCESS;
+}
+
+static void use(object_t *object, object_t *used)
+{
+    if (used == NULL)
+        return;
+    CHECK(object->n_used < COUNT_OF(object->used));
+    object->used[object->n_used++] = used;
+    used->n_users++;
+}
+
+doca_error_t double_create(const char *call, object_t *parent, size_t size, void *object_p)
+{
+    doca_error_t result = double_admit(call, parent == NULL || parent->started);
+    if (result != DOCA_SUCCESS)
+        return result;
+    void *object = check_calloc(1, size);
+    use(object, parent);
+    the_double.n_objects++;
+    memcpy(object_p, &object, sizeof(object));
+    return DOCA_SUCCESS;
+}
+
+doca_error_t double_configure(const char *call, object_t *object, unsigned setting, object_t *used)
+{
+    doca_error_t result = double_admit(call, !object->started && (used == NULL || used->started));
+    if (result == DOCA_SUCCESS) {
+        object->settings |= setting;
+        use(object, used);
+    }
+    return result;
+}
+
+doca_error_t double_start(const char *call, object_t *object)
+{
+    doca_error_t result =
+        double_admit(call, !object->started && (object->required & ~object->settings) == 0);
+    object->started |= result == DOCA_SUCCESS;
+    return result;
+}
+
+doca_error_t double_get_handle(const char *call, object_t *object, uint64_t *handle_p)
+{
+    doca_error_t result = double_admit(call, object->started);
+    if (result == DOCA_SUCCESS)
+        *handle_p = (uintptr_t)object;
+    return result;
+}
+
+doca_error_t double_destroy(const char *call, object_t *object)
+{
+    double_lock();
+    bool unused = double_require(object->n_users == 0, call);
+    if (unused) {
+        if (object->seat != NULL)
+            *object->seat = NULL;
+        while (object->n_used > 0)
+            object->used[--object->n_used]->n_users--;
+        free(object);
+        the_double.n_objects--;
+    }
+    double_unlock();
+    return unused ? DOCA_SUCCESS : DOCA_ERROR_BAD_STATE;
+}
+
+void double_seat(struct doca_dpa *dpa, part_t part, object_t *object)
+{
+    double_lock();
+    object->seat = &dpa->parts[part + ((part == OPS || part == EVENT) && dpa->parts[part] != NULL)];
+    CHECK_THAT(*object->seat == NULL, "the double has no room for another such part");
+    *object->seat = object;
+    double_unlock();
+}
+
+const char *doca_error_get_descr(doca_error_t error)
+{
+    return error == DOCA_ERROR_DRIVER ? "the double was told to fail" : "the double refused";
+}
+
+doca_error_t doca_ctx_start(struct doca_ctx *context)
+{
+    return double_start(__func__, context);
+}
+
+doca_error_t doca_ctx_stop(struct doca_ctx *context)
+{
+    if (!double_require(context->started, __func__))
+        return DOCA_ERROR_BAD_STATE;
+    context->started = false;
+    return context->winding_down(context) ? DOCA_ERROR_IN_PROGRESS : DOCA_SUCCESS;
+}
+
+/* ---- Devices ---- */
+
+/* The one that the mailbox is on is not the first. */
+static struct doca_devinfo {
+    const char *name;
+} infos[] = {{"other0"}, {DOUBLE_DEVICE_NAME}};
+
+doca_error_t doca_devinfo_create_list(struct doca_devinfo ***list_p, uint32_t *count_p)
+{
+    static struct doca_devinfo *list[] = {&infos[0], &infos[1]};
+    doca_error_t result = double_admit(__func__, true);
+    the_double.n_objects += result == DOCA_SUCCESS;
+    *list_p = list;
+    *count_p = COUNT_OF(infos);
+    return result;
+}
+
+doca_error_t doca_devinfo_destroy_list(struct doca_devinfo **list)
+{
+    the_double.n_objects -= list != NULL;
+    return DOCA_SUCCESS;
+}
+
+doca_error_t doca_devinfo_get_ibdev_name(const struct doca_devinfo *info, char *name, uint32_t size)
+{
+    snprintf(name, size, "%s", info->name);
+    return info == &infos[0] ? DOCA_SUCCESS : double_admit(__func__, true);
+}
+
+doca_error_t doca_dpa_cap_is_supported(const struct doca_devinfo *info)
+{
+    return info == &infos[0] || the_double.lacks_dpa ? DOCA_ERROR_NOT_SUPPORTED
+                                                     : double_admit(__func__, true);
+}
+
+doca_error_t doca_dev_open(struct doca_devinfo *info, struct doca_dev **device_p)
+{
+    double_require(info == &infos[1], "the wrong device");
+    doca_error_t result = double_create(__func__, NULL, sizeof(**device_p), device_p);
+    if (result == DOCA_SUCCESS)
+        (*device_p)->base.started = true;
+    return result;
+}
+
+doca_error_t doca_dev_close(struct doca_dev *device)
+{
+    return double_destroy(__func__, &device->base);
+}
+
+struct doca_devinfo *doca_dev_as_devinfo(const struct doca_dev *device)
+{
+    return device != NULL ? &infos[1] : NULL;
+}

@@ -1,0 +1,137 @@
+/* Failures of DOCA's calls, of the DPA and of a peer, as the library's user meets them. */
+#include "api/handles.h"
+#include "comm/verbs/channel.h"
+#include "dpa/double/double.h"
+#include "support/round.h"
+
+static const load_t SOME = {.n_chunks = 4, .len = 300 * KIB};
+
+static sa2a_status_t try_to_create(sa2a_transport_t transport)
+{
+    sa2a_comm_params_t params = {.struct_size = sizeof(params),
+                                 .bootstrap = SA2A_BOOTSTRAP_MANUAL,
+                                 .n_ranks = 2,
+                                 .transport = transport,
+                                 .progress = SA2A_PROGRESS_DPA};
+    sa2a_comm_t *comm;
+    sa2a_status_t status = sa2a_comm_create(&params, &comm);
+    if (status == SA2A_OK)
+        CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+    else
+        CHECK_HAS(sa2a_last_error()->text, "the DPA");
+    CHECK_EQ(the_double.n_objects, 0);
+    return status;
+}
+
+Test(failures, each_call_of_the_set_up_is_named_and_unwound)
+{
+    for (unsigned nth = 1;; nth++) {
+        the_double.fail_countdown = nth;
+        sa2a_status_t status = try_to_create(SA2A_TRANSPORT_VERBS);
+        if (the_double.fail_countdown > 0) {
+            CHECK_OK(status);
+            CHECK_LE(50, nth);
+            return;
+        }
+        CHECK_THAT(status < 0, "the failure of %s was ignored", the_double.last_failed);
+        CHECK_HAS(sa2a_last_error()->text,
+                  status == SA2A_ERR_UNSUPPORTED ? "has no DPA" : the_double.last_failed);
+    }
+}
+
+Test(failures, a_card_with_no_dpa_is_an_error)
+{
+    the_double.lacks_dpa = true;
+    CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "double0 has no DPA");
+}
+
+Test(failures, the_dpa_does_not_go_with_ucx)
+{
+    CHECK_INVALID(try_to_create(SA2A_TRANSPORT_UCX));
+    CHECK_HAS(sa2a_last_error()->text, "SA2A_TRANSPORT=verbs");
+}
+
+/* Rank 0 must fail, blaming `cause`, and still let go of everything. */
+static void expect_failure_of_a_round(rank_t *self, sa2a_status_t status, const char *cause)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    sa2a_status_t outcome = sa2a_insert(round->ex, 1 - self->rank, NULL, 0, (char[4096]){0}, 4096);
+    if (outcome == SA2A_OK && (outcome = sa2a_flush(round->ex)) == SA2A_OK)
+        outcome = sa2a_wait(round->ex, PATIENCE);
+    CHECK_STATUS(outcome, self->rank == 0 ? status : SA2A_ERR_PEER);
+    CHECK_HAS(sa2a_last_error()->text, self->rank == 0 ? cause : "rank 0");
+    round_destroy(round);
+    sa2a_comm_close(self->comm, 0);
+    self->comm = NULL;
+    CHECK_EQ(the_double.n_objects, 0);
+}
+
+static void fail_a_call(rank_t *self)
+{
+    if (self->rank == 0)
+        the_double.fail_name = self->arg;
+    rank_barrier(self);
+    expect_failure_of_a_round(self, SA2A_ERR_SYSTEM, self->arg);
+}
+
+Test(failures, each_call_for_a_connection_or_a_payload_is_named_and_unwound)
+{
+    static const char *const calls[] = {"doca_rdma_export",      "doca_rdma_connection_get_id",
+                                        "doca_rdma_connect",     "doca_mmap_start",
+                                        "doca_mmap_export_rdma", "doca_mmap_create_from_export"};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        world_run(&(world_t){.n_ranks = 2, .body = fail_a_call, .arg = calls[i]});
+}
+
+WORLD_TEST(failures, a_peer_that_drives_verbs_from_its_host_is_a_mismatch, .n_ranks = 2)
+{
+    if (self->rank != 0)
+        return;
+
+    /* Such a peer's greeting has a queue pair's number, and no blob. */
+    sa2a_engine_enter(self->comm->engine);
+    sa2a_net_t *net = &self->comm->net;
+    sa2a_mailbox_t *mailbox = &sa2a_verbs_of(net->wide)->mailbox;
+    sa2a_note_t note = {net->addresses[1]->incarnation, net->address->incarnation, .rank = 1,
+                        .ticket.number = 17};
+    CHECK_OK(sa2a_mailbox_send(mailbox, &mailbox->address, &note));
+    sa2a_engine_leave(self->comm->engine);
+
+    round_t *round = round_open(self->comm, (round_spec_t){.srcs = PEERS(1)});
+    CHECK_HAS(round_expect_failure(round, SA2A_ERR_MISMATCH, 1).text,
+              "only one of them uses the DPA");
+    round_destroy(round);
+}
+
+WORLD_TEST(failures, a_crash_of_the_dpa_fails_the_exchange, .n_ranks = 2)
+{
+    round_run(self->comm, round_ring(self->comm, SOME));
+    rank_barrier(self);
+    the_double.crashed = self->rank == 0;
+    expect_failure_of_a_round(self, SA2A_ERR_SYSTEM, "on the DPA has crashed");
+}
+
+/* With no local socket and this deadline, only an error completion can report the death. */
+WORLD_TEST(failures, a_killed_peer_fails_its_own_edges_and_no_other, .n_ranks = 3, .manual = true,
+           .params.peer_timeout_ms = INT32_MAX)
+{
+    sa2a_engine_enter(self->comm->engine);
+    self->comm->net.address->host++;
+    sa2a_engine_leave(self->comm->engine);
+    for (int peer = 0; peer < self->n_ranks; peer++)
+        rank_meet(self, peer);
+    round_run(self->comm, round_fan_in(self->comm, 0, SOME));
+    rank_barrier(self);
+    if (self->rank == 0) {
+        rank_kill(1);
+        round_t *round = round_open(self->comm, (round_spec_t){.dsts = PEERS(1), .srcs = PEERS(1)});
+        sa2a_insert_finished(round->ex);
+        CHECK_HAS(round_expect_failure(round, SA2A_ERR_PEER, 1).text, "a send failed on the DPA");
+        round_destroy(round);
+    }
+    rank_barrier(self);
+    peers_t other = PEERS(2 - self->rank);
+    if (self->rank != 1)
+        round_run(self->comm, (round_spec_t){.dsts = other, .srcs = other, .load = SOME});
+}
