@@ -10,8 +10,8 @@
 #include <string.h>
 #include <sys/timerfd.h>
 
-/* Cancelled requests complete within a few passes. Those of a dead peer may never. */
-enum { CLOSING_PASSES = 64 };
+/* Cancelled requests complete well within this. Those of a dead peer may never. */
+#define CANCELLING_NS (100 * SA2A_NS_PER_MS)
 
 /* While a send waits for room in a peer's shared memory, UCX cannot be armed. Once that has lasted
  * a while, a timer stands in, set to a quarter of the time so far. */
@@ -163,11 +163,16 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
         return UCS_OK;
     }
+
+    /* Only an endpoint that this rank has made can be closed, and so have a fetch cancelled. */
+    bool rendezvous = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    if (rendezvous && sa2a_link_wide(link) == NULL)
+        return UCS_OK;
     sa2a_landing_t *landing = sa2a_link_arrive(link, (const char *)header + sizeof(envelope),
                                                header_len - sizeof(envelope), len);
     if (landing == NULL)
         return UCS_OK;
-    if (landing->place != NULL && (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
+    if (landing->place != NULL && rendezvous) {
         fetch(ucx, data, len, landing);
         return UCS_INPROGRESS;
     }
@@ -383,10 +388,10 @@ static void ucx_destroy(sa2a_port_t *port)
         close_endpoint(endpoint);
 
     /* A pass could answer a handshake too, so there is none unless a request needs it. */
-    for (int i = 0;
-         i < CLOSING_PASSES && !(sa2a_list_empty(&ucx->sending) && sa2a_list_empty(&ucx->landing));
-         i++)
-        ucx_poll(&ucx->poller);
+    uint64_t deadline_ns = sa2a_now_ns() + CANCELLING_NS;
+    while (!(sa2a_list_empty(&ucx->sending) && sa2a_list_empty(&ucx->landing)) &&
+           (ucx_poll(&ucx->poller) || sa2a_now_ns() < deadline_ns))
+        continue;
 
     /* Only now is it certain that UCX will not touch their bytes. */
     sa2a_ucx_worker_stop(&ucx->worker);
