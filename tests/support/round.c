@@ -135,7 +135,10 @@ bool round_offer(round_t *round)
 void round_send_unfinished(round_t *round)
 {
     CHECK(round_offer(round));
-    CHECK_OK(sa2a_flush(round->ex));
+
+    /* The chunks may have left already, and a peer that is meant to refuse them may have. */
+    sa2a_status_t flushed = sa2a_flush(round->ex);
+    CHECK(flushed == SA2A_OK || flushed == sa2a_exchange_status(round->ex, NULL));
 }
 
 static bool try_to_finish(round_t *round)
