@@ -6,7 +6,7 @@ export UCX_NET_DEVICES=lo
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libucx-dev libhwloc-dev libpmix-dev
     libibverbs-dev libopenmpi-dev openmpi-bin)
-# The last five are for the guest in which the verbs tests find an RDMA device.
+# Clang, lld and qemu-user run the DPA's code; the last five, the guest that has an RDMA device.
 # shellcheck disable=SC2034  # used by the scripts that source this
 test_packages=(libcriterion-dev clang lld qemu-user dict-gcide iproute2 qemu-system-x86
     busybox-static cpio rdma-core ibverbs-providers)
