@@ -142,7 +142,6 @@ static sa2a_status_t insert(sa2a_exchange_t *ex, int dst, const sa2a_cuda_chunk_
     if (status != SA2A_OK || (status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK ||
         n_chunks == 0)
         return status;
-    sa2a_postbox_flush(outbox);
     if ((status = sa2a_open_frame(outbox, layout.room, layout.len, &frame)) != SA2A_OK)
         return status;
 

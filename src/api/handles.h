@@ -145,7 +145,8 @@ void sa2a_buffer_free(sa2a_buffer_t *buffer);
 /* Gives the outbox for `dst`, which a discovery adds on first use. */
 sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p);
 
-/* Opens a new frame, making progress on the way. SA2A_AGAIN flushes the exchange. */
+/* Sends the postbox and opens a new frame, making progress on the way. SA2A_AGAIN flushes the
+ * exchange. */
 sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,
                               sa2a_frame_t *frame);
 

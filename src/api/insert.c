@@ -55,6 +55,7 @@ static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
 sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,
                               sa2a_frame_t *frame)
 {
+    sa2a_postbox_flush(outbox);
     *frame = (sa2a_frame_t){.base = NULL};
     return open_frame(outbox, room, false, attachment_len, frame);
 }
@@ -90,7 +91,6 @@ static sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *c
 {
     sa2a_engine_t *engine = sa2a_engine_of(outbox->ex);
     sa2a_frame_t frame;
-    sa2a_postbox_flush(outbox);
     sa2a_status_t status = sa2a_open_frame(outbox, room, 0, &frame);
     if (status != SA2A_OK)
         return status;
@@ -190,7 +190,6 @@ static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta
 {
     size_t alignment = outbox->ex->alignment;
     sa2a_frame_t frame;
-    sa2a_postbox_flush(outbox);
     sa2a_status_t status =
         sa2a_open_frame(outbox, sa2a_frame_room_for(meta_len, 0, alignment), len, &frame);
     if (status != SA2A_OK)

@@ -47,18 +47,17 @@ sa2a_batch_t *sa2a_batch_create(sa2a_source_t *source, const sa2a_record_t *reco
     sa2a_batch_t *batch = sa2a_cache_get(&coll->batch_cache, sizeof(*batch));
     if (batch == NULL)
         return NULL;
-    *batch = (sa2a_batch_t){
-        .reader = {.len = body->len,
-                   .alignment = (size_t)1 << (record->flags >> SA2A_FLAG_ALIGNMENT_SHIFT),
-                   .left = record->count},
-        .coll = coll,
-        .link = source->link,
-        .count = record->count,
-        .last = record->flags & SA2A_FLAG_END,
-        .source = source,
-        .charge = sa2a_charge(body->len),
-        .early = record->flags & SA2A_FLAG_EARLY,
-        .misplaced = coll->net->gpu != NULL};
+    *batch = (sa2a_batch_t){.reader = {.len = body->len,
+                                       .alignment = sa2a_flags_alignment(record->flags),
+                                       .left = record->count},
+                            .coll = coll,
+                            .link = source->link,
+                            .count = record->count,
+                            .last = record->flags & SA2A_FLAG_END,
+                            .source = source,
+                            .charge = sa2a_charge(body->len),
+                            .early = record->flags & SA2A_FLAG_EARLY,
+                            .misplaced = coll->net->gpu != NULL};
     sa2a_list_init(&batch->copying_node);
     sa2a_list_init(&batch->exchange_node);
     if (body->len > 0 && !keep(batch, body, &batch->frame_block, &batch->reader.base)) {
@@ -87,11 +86,6 @@ void sa2a_batch_free(sa2a_batch_t *batch)
     sa2a_cache_put(&batch->coll->batch_cache, batch);
 }
 
-static bool is_holding(const sa2a_source_t *source)
-{
-    return (source->flags & SA2A_FLAG_STREAMING) == 0;
-}
-
 void sa2a_batch_queue(sa2a_batch_t *batch)
 {
     sa2a_source_t *source = batch->source;
@@ -99,7 +93,7 @@ void sa2a_batch_queue(sa2a_batch_t *batch)
     sa2a_list_append(&source->batches, &batch->source_node);
     source->held += batch->charge;
     sa2a_gauge_add(&coll->held, batch->charge);
-    coll->holding += is_holding(source) ? batch->charge : 0;
+    coll->holding += sa2a_source_is_holding(source) ? batch->charge : 0;
     if (source->ex != NULL) {
         sa2a_list_append(&source->ex->batches, &batch->exchange_node);
         if (batch->misplaced)
@@ -118,7 +112,7 @@ static void dequeue(sa2a_batch_t *batch)
     source->held -= batch->charge;
     source->extracted += batch->charge;
     sa2a_gauge_sub(&source->coll->held, batch->charge);
-    source->coll->holding -= is_holding(source) ? batch->charge : 0;
+    source->coll->holding -= sa2a_source_is_holding(source) ? batch->charge : 0;
     if (batch->early)
         sa2a_budget_refund(source->link, batch->charge);
     batch->source = NULL;

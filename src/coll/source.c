@@ -47,11 +47,6 @@ static const char *mode_name(uint16_t flags)
     return flags & SA2A_FLAG_STREAMING ? "streaming" : "holding";
 }
 
-static unsigned alignment_of(uint16_t flags)
-{
-    return 1U << (flags >> SA2A_FLAG_ALIGNMENT_SHIFT);
-}
-
 static bool describe_mismatch(const sa2a_source_t *source, sa2a_error_t *cause)
 {
     const sa2a_exchange_t *ex = source->ex;
@@ -61,10 +56,11 @@ static bool describe_mismatch(const sa2a_source_t *source, sa2a_error_t *cause)
                        "the modes of exchange %" PRIu64 " differ: rank %d is %s and rank %d is %s",
                        ex->op_id, source->peer, mode_name(source->flags), rank,
                        mode_name(ex->wire_flags));
-    else if (alignment_of(source->flags) < ex->alignment)
+    else if (sa2a_flags_alignment(source->flags) < ex->alignment)
         sa2a_error_set(cause, SA2A_ERR_MISMATCH, source->peer,
                        "in exchange %" PRIu64 ", rank %d needs alignment %u and rank %d gives %u",
-                       ex->op_id, rank, ex->alignment, source->peer, alignment_of(source->flags));
+                       ex->op_id, rank, ex->alignment, source->peer,
+                       sa2a_flags_alignment(source->flags));
     else
         return false;
     return true;
@@ -133,7 +129,7 @@ void sa2a_source_discharge(sa2a_source_t *source)
 /* Called with an edge's first record. */
 static void charge_edge(sa2a_source_t *source, const sa2a_record_t *record, size_t len)
 {
-    bool holding = (source->flags & SA2A_FLAG_STREAMING) == 0;
+    bool holding = sa2a_source_is_holding(source);
     if (holding ? source->claimed : len > 0 || (record->flags & SA2A_FLAG_EARLY) == 0)
         return;
     source->edge_charge = SA2A_EDGE_CHARGE;
@@ -147,7 +143,7 @@ static bool admit(sa2a_source_t *source, const sa2a_body_t *body)
 {
     uint64_t charge =
         sa2a_charge(body->len) + (source->unattached ? source->unattached->charge : 0);
-    bool holding = (source->flags & SA2A_FLAG_STREAMING) == 0;
+    bool holding = sa2a_source_is_holding(source);
     if (body->data == NULL && !body->unwanted) {
         fail_for_memory(source);
     } else if (body->unwanted || (holding && charge + source->edge_charge > 0 &&
@@ -198,7 +194,7 @@ static bool take_attachment(sa2a_source_t *source, const sa2a_record_t *record,
 static const char *check_data(const sa2a_source_t *source, const sa2a_record_t *record,
                               const sa2a_body_t *body)
 {
-    unsigned alignment = alignment_of(record->flags);
+    unsigned alignment = sa2a_flags_alignment(record->flags);
     bool attachment = record->type == SA2A_RECORD_ATTACHMENT;
     bool attached = record->flags & SA2A_FLAG_ATTACHED;
     if (record->ordinal != source->next_ordinal)

@@ -101,6 +101,12 @@ static inline bool sa2a_source_is_whole(const sa2a_source_t *source)
     return source->state == SA2A_SOURCE_ENDED && !source->refused;
 }
 
+/* The sender's mode; the edge has begun. */
+static inline bool sa2a_source_is_holding(const sa2a_source_t *source)
+{
+    return (source->flags & SA2A_FLAG_STREAMING) == 0;
+}
+
 /* match.c: pairing edges with exchanges */
 
 /* Gives `ex` its source for `peer`, in a way that can be undone until they are bound. */

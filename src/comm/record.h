@@ -50,6 +50,11 @@ enum {
     SA2A_FLAG_ALIGNMENT_SHIFT = 12 /* the top four bits are log2 of the payloads' alignment */
 };
 
+static inline unsigned sa2a_flags_alignment(uint16_t flags)
+{
+    return 1U << (flags >> SA2A_FLAG_ALIGNMENT_SHIFT);
+}
+
 typedef struct sa2a_record {
     uint8_t version;
     uint8_t type;
