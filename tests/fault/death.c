@@ -161,7 +161,7 @@ static void skip_where_ucx_aborts(void)
     memcpy(&version, &symbol, sizeof(version));
     const char *transports = getenv("UCX_TLS");
     if (transports != NULL && strcmp(transports, "tcp") == 0 && strverscmp(version(), "1.14") < 0)
-        rank_skip("over TCP, UCX 1.13 aborts in about one of 200 such deaths");
+        rank_skip("over TCP, UCX 1.13 aborts in about one of 500 such deaths");
 }
 
 /* The victim dies wherever it then is in connecting or in its first chunks. */
