@@ -1,28 +1,16 @@
 # The objects are a target of their own, for the tests that reach below the public interface.
-add_library(sa2a_objects OBJECT
-  api/buffer.c api/comm.c api/create.c api/cuda.c api/events.c api/exchange.c
-  api/extract.c api/insert.c api/inspect.c api/params.c api/writer.c
-  coll/batch.c coll/budget.c coll/cause.c coll/coll.c coll/credit.c coll/describe.c coll/discard.c
-  coll/discovery.c coll/exchange.c coll/frame.c coll/match.c coll/outbox.c coll/peer_map.c
-  coll/place.c coll/postbox.c coll/source.c
-  comm/address.c comm/bootstrap.c comm/link.c comm/listen.c comm/liveness.c comm/net.c
-  comm/receive.c comm/record.c comm/send.c comm/share.c
-  comm/gpu/copy.c comm/gpu/gpu.c
-  comm/local/inlet.c comm/local/local.c comm/local/ring.c comm/local/socket.c
-  comm/loopback/loopback.c
-  memory/memfd.c memory/pool.c memory/slab.c
-  memory/cuda/device.c memory/cuda/driver.c memory/cuda/pinned.c memory/cuda/vmm.c
-  progress/engine.c progress/placement.c progress/sleep.c progress/thread.c progress/wait.c
-  util/base.c util/config.c util/error.c util/lock.c util/log.c util/symbols.c util/system.c util/table.c)
+add_library(sa2a_objects OBJECT)
 set_target_properties(sa2a_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
+foreach(layer api coll comm memory progress util)
+  add_subdirectory(${layer})
+endforeach()
 if(SA2A_UCX_FOUND)
-  target_sources(sa2a_objects PRIVATE
-    comm/ucx/cloexec.c comm/ucx/library.c comm/ucx/rehearsal.c comm/ucx/ucx.c comm/ucx/worker.c)
+  add_subdirectory(comm/ucx)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_UCX)
 endif()
@@ -41,8 +29,6 @@ endif()
 add_library(sa2a SHARED)
 add_library(sa2a::sa2a ALIAS sa2a)
 include(${PROJECT_SOURCE_DIR}/cmake/Optimise.cmake)
-# UCX stays loaded, and calls into this library from then on.
-target_link_options(sa2a PRIVATE LINKER:-z,nodelete)
 sa2a_build_from(sa2a sa2a_objects)
 # UCX and atexit() keep pointers into the library, so it must not be unloaded.
 target_link_options(sa2a PRIVATE LINKER:-z,nodelete)
