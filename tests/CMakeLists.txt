@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion>=2.4)
-
 # sa2a_add_suite(<target> <source>...): a Criterion program that has the harness and the library.
 function(sa2a_add_suite target)
   add_executable(${target} ${ARGN})
