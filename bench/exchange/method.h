@@ -35,6 +35,9 @@ extern const method_ops_t sa2a_holding_ops, sa2a_stream_ops, sa2a_discover_ops;
 extern const method_ops_t alltoallv_ops, neighbor_ops, probe_ops, nbx_ops, perchunk_ops;
 extern const method_ops_t floor_ops, ucc_ops;
 
+/* Of the UCC that is loaded, or NULL in a build without it. */
+const char *method_ucc_version(void);
+
 /* The obstacle of the methods that send packed messages through MPI. */
 const char *method_packed_obstacle(const setting_t *setting);
 

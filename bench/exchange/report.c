@@ -66,6 +66,7 @@ static void add_conditions(row_t *row, const report_t *report)
     row_count(row, "stream_memory_bytes", report->setting->stream_memory);
     row_count(row, "peak_resident_bytes", report->peak_resident_bytes);
     machine_add_fields(row, report->setting->machine);
+    row_text(row, "ucc_version", method_ucc_version());
 }
 
 static void add_fields(row_t *row, const void *results, size_t index)

@@ -1,11 +1,11 @@
 # The cases of scripts/bench: one function for each part. ratios.awk tells cases apart by their
-# part and by the fields of their rows.
+# part and by the fields of their rows. A part that times no MPI runs on the first PML alone.
 # shellcheck shell=bash disable=SC2154,SC2034  # variables are shared with scripts/bench, run.bash
 
 all_parts=(shared tcp stream sweep threads overlap patterns pingpong gpu)
 workloads=('1 64 1 × 64 B' '10000 64 10000 × 64 B' '64 16K 64 × 16 KiB' '4 4M 4 × 4 MiB')
 settings=()
-tcp=(SA2A_SHARE=0 'UCX_TLS=tcp,self' "OMPI_MCA_pml=${OMPI_MCA_pml:-ob1}" 'OMPI_MCA_btl=tcp,self')
+tcp=(SA2A_SHARE=0 'UCX_TLS=tcp,self' 'OMPI_MCA_btl=tcp,self')
 
 # Prints the ranks and the degree of each job that fits.
 jobs_that_fit() {
@@ -52,7 +52,7 @@ part_tcp() {
 
 # Apart, because a process has one peak of resident memory.
 part_stream() {
-    local mib=$((quick ? 32 : 256)) method
+    local pmls=("${pmls[0]}") mib=$((quick ? 32 : 256)) method
 
     for method in sa2a sa2a-stream; do
         exchange "$method: $mib MiB in chunks of 16 KiB" 2 --chunks $((mib * 64)) --bytes 16K \
@@ -76,7 +76,7 @@ part_sweep() {
 
 # The receiver is a rank of its own only where a core is left for it.
 part_threads() {
-    local unbound=1 counts=2 most=2
+    local pmls=("${pmls[0]}") unbound=1 counts=2 most=2
 
     while ((most < 8 && most * 2 <= cores)); do
         counts+=,$((most *= 2))
@@ -115,6 +115,7 @@ part_pingpong() {
 }
 
 part_gpu() {
+    local pmls=("${pmls[0]}")
     local sizes=4096,65536,1048576,16777216,268435456 perftest=${UCX_PERFTEST:-ucx_perftest}
 
     ((!quick)) || sizes=4096,16777216

@@ -2,8 +2,6 @@
 # are all here. A row with wrong data counts neither for sa2a nor for a peer.
 
 BEGIN {
-    print "section,case,x,subject,value,peer,peer_method,peer_value,floor_value," \
-        "unit,ratio,sense,target,verdict"
     MPI = "alltoallv neighbor probe nbx perchunk"
     MPI_COPY = "alltoallv-copy neighbor-copy probe-copy nbx-copy perchunk-copy"
 
@@ -17,7 +15,7 @@ BEGIN {
 # A group is the methods that did the same work in the same run.
 row["valid"] == "true" {
     group = row["part"] SUBSEP (row["part"] == "stream" ? "" : row["case"]) SUBSEP \
-        row["chunks"] SUBSEP row["bytes"]
+        row["chunks"] SUBSEP row["bytes"] SUBSEP (row["part"] == "gpu" ? "" : row["pml"])
     if (!((group, "part") in work)) {
         groups[++n_groups] = group
         for (column in row)
@@ -33,7 +31,7 @@ function get(method, column) {
 
 # The value of another case of the GPU part, at the same size.
 function gpu_time(other, method) {
-    return result["gpu", other, "", bytes, method, "typical_us"]
+    return result["gpu", other, "", bytes, "", method, "typical_us"]
 }
 
 function fastest(methods,    names, i, best) {
@@ -50,17 +48,34 @@ function judge(ratio, sense, target, value, floor) {
         return ""
     if (sense == "<=" ? ratio <= target : ratio >= target)
         return "met"
-    return floor != "" && value <= 1.1 * floor ? "met by the floor" : "missed"
+    # A floor that is slower than the peer was disturbed, and excuses nothing.
+    return floor != "" && value <= 1.1 * floor && floor * ratio <= value ? "met by the floor" : "missed"
+}
+
+# A case runs once on each of Open MPI's PMLs. The line that is worst for sa2a stays.
+function keep_worst(key, badness, text) {
+    if (!(key in line_of))
+        keys[++n_keys] = key
+    else if (badness <= worst[key])
+        return
+    worst[key] = badness
+    line_of[key] = text
 }
 
 # Uses `section`, `label` and `x`.
-function emit(subject, value, peer, peer_method, peer_value, unit, sense, target, floor,    ratio) {
+function emit(subject, value, peer, peer_method, peer_value, unit, sense, target, floor,
+              ratio, verdict, text, badness) {
     if (value == "")
         return
     ratio = peer_value + 0 > 0 ? value / peer_value : ""
-    printf "%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s\n", section, label, x, subject, value, peer,
-        peer_method, peer_value, floor, unit, ratio == "" ? "" : sprintf("%.4f", ratio), sense,
-        target, judge(ratio, sense, target, value + 0, floor)
+    verdict = judge(ratio, sense, target, value + 0, floor)
+    text = sprintf("%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s", section, label,
+        work[group, "pml"], x, subject, value, peer, peer_method, peer_value, floor, unit,
+        ratio == "" ? "" : sprintf("%.4f", ratio), sense, target, verdict)
+    # A high ratio is bad for sa2a where it is of times, or where the subject is MPI's own overlap.
+    badness = sense == "<=" || subject ~ /^ialltoallv/ ? ratio + 0 : -ratio
+    keep_worst(section SUBSEP label SUBSEP subject SUBSEP peer SUBSEP unit,
+        badness + (verdict == "missed") * 1e6, text)
 }
 
 function against(subject, peer, methods, target,    best) {
@@ -180,4 +195,8 @@ END {
         else
             pingpong()
     }
+    print "section,case,pml,x,subject,value,peer,peer_method,peer_value,floor_value," \
+        "unit,ratio,sense,target,verdict"
+    for (k = 1; k <= n_keys; k++)
+        print line_of[keys[k]]
 }

@@ -10,7 +10,9 @@ function quantity(value) {
 }
 
 function ratio_line(    peer, target, to_floor) {
-    peer = row["peer"] (row["peer_method"] != "" ? " (`" row["peer_method"] "`)" : "")
+    peer = row["peer"]
+    if (row["peer_method"] != "")
+        peer = peer " (`" row["peer_method"] "`" (peer == "UCC" ? "" : " on " row["pml"]) ")"
     target = row["target"] == "" ? "" : (row["sense"] == "<=" ? "≤ " : "≥ ") row["target"]
     to_floor = row["floor_value"] + 0 > 0 ? number(row["value"] / row["floor_value"]) : ""
     return "| " row["case"] " | `" row["subject"] "` | " quantity(row["value"]) " | " peer " | " \
@@ -44,6 +46,7 @@ table == "ratios" {
 "valid" in row {
     note_version("sa2a", row["sa2a_version"])
     note_version("MPI", row["mpi_version"])
+    note_version("UCC", row["ucc_version"])
     note_version("Transport", row["transport_detail"])
     note_version("Compiler", row["compiler"])
     note_version("GPU", row["gpu"])
@@ -59,7 +62,8 @@ END {
     while ((getline line < "logs/conditions.txt") > 0)
         print "- " line
     print versions
-    print "A ratio is the method's figure over its peer's, from the same run."
+    print "A ratio is the method's figure over its peer's, from the same run. Of a case's runs" \
+        " on several PMLs, the one that is worst for sa2a is shown."
     if (absent != "")
         printf "\n## Not measured\n\n| Part | Case | Status | Log |\n|---|---|---|---|\n%s", absent
     for (s = 1; s <= n_sections; s++) {

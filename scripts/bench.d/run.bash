@@ -1,5 +1,5 @@
 # Runs the cases of scripts/bench and files their rows. A case is a name and a command that prints
-# CSV; its rows go to the file of its `table`, behind the part and the name.
+# CSV; its rows go to the file of its `table`, behind the part, the name and the `pml`.
 # shellcheck shell=bash disable=SC2154  # the options are set by scripts/bench
 
 tables=(exchange pingpong bandwidth threads overlap ucx)
@@ -22,10 +22,14 @@ count_cores() {
         END { print cores }'
 }
 
-choose_launcher() {
-    launcher=("$root/scripts/mpirun")
-    if [[ $("${launcher[@]}" --version 2>/dev/null) == *'(Open MPI) '[5-9].* ]]; then
-        launcher=("$helpers/loopback-only" "${launcher[@]}")
+# Every Open MPI has ob1, and one that was built with UCX has ucx too.
+choose_pmls() {
+    local launcher
+
+    pmls=(ob1)
+    launcher=$(command -v "${MPIRUN:-mpirun}") || return 0
+    if ((!quick)) && [[ $("${launcher%/*}/ompi_info" 2>/dev/null) == *'MCA pml: ucx'* ]]; then
+        pmls+=(ucx)
     fi
 }
 
@@ -58,15 +62,15 @@ keep_rows() {
     local file=$output/$table.csv
 
     [[ -n $2 ]] || return 0
-    [[ -s $file ]] || echo "part,case,${2%%$'\n'*}" >"$file"
-    prefix=$part,$1 awk 'NR > 1 { print ENVIRON["prefix"] "," $0 }' <<<"$2" >>"$file"
+    [[ -s $file ]] || echo "part,case,pml,${2%%$'\n'*}" >"$file"
+    lead=$part,$1,${pml:-} awk 'NR > 1 { print ENVIRON["lead"] "," $0 }' <<<"$2" >>"$file"
 }
 
 run_case() {
     local name=${1//[,\"|]/ } start=${EPOCHREALTIME/./} code=0 status rows elapsed log
 
     log=logs/case-$((++n_run)).log
-    printf '[%2d/%d] %-9s %-44s' $n_run $n_cases "$part" "$name" >&2
+    printf '[%3d/%d] %-9s %-3s %-44s' $n_run $n_cases "$part" "${pml:-}" "$name" >&2
     echo "${*:2}" >"$output/$log"
     # A launcher that is ended may write a notice among the rows.
     rows=$(MPIRUN_TIMEOUT=$time_limit "${@:2}" 2>>"$output/$log" </dev/null) || code=$?
@@ -92,14 +96,20 @@ skip_part() {
     echo "$part,$1,skipped,," >>"$output/cases.csv"
 }
 
-# measure NAME RANKS COMMAND OPTION...: a case of sa2a-bench, with the variables in `settings`.
-# Each rank is bound to a core, unless `unbound` is set.
+# measure NAME RANKS COMMAND OPTION...: a case of sa2a-bench on each PML, with the variables in
+# `settings`. Each rank is bound to a core, unless `unbound` is set.
 measure() {
-    local table=$3 binding=(--map-by core --bind-to core)
+    local table=$3 binding=(--map-by core --bind-to core) pml layer
 
     [[ " $* " != *" --bw "* ]] || table=bandwidth
     (($2 <= ${physical_cores:=$(count_cores)})) || binding=(--use-hwthread-cpus --bind-to hwthread)
     [[ -z ${unbound:-} ]] || binding=(--bind-to none)
-    "$on_case" "$1" env "${settings[@]}" "${launcher[@]}" -n "$2" "${binding[@]}" \
-        "$bench" "${@:3}" --format csv
+    for pml in "${pmls[@]}"; do
+        # ob1 polls every BTL that it has, so it gets only shared memory, unless `settings` differ.
+        layer=("OMPI_MCA_pml=$pml" 'OMPI_MCA_btl=vader,self')
+        # Left to itself, ucx declines a machine that has no RDMA card.
+        [[ $pml != ucx ]] || layer+=(OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
+        "$on_case" "$1" env "${layer[@]}" "${settings[@]}" "$root/scripts/mpirun" -n "$2" \
+            "${binding[@]}" "$bench" "${@:3}" --format csv
+    done
 }

@@ -16,17 +16,26 @@ compare() {
     [[ ! -f $results/report.md ]] || cp "$results/report.md" "$out"
 }
 
+# Puts the ratios of exchange.csv in `out`.
+judge() {
+    awk -f "$scripts/bench.d/csv.awk" -f "$scripts/bench.d/ratios.awk" "$work/exchange.csv" \
+        >"$out" 2>"$err"
+}
+
 test_usage() {
     compare 2 --parts shared,fast
     compare 2 --seconds 0
     compare 2 "$work/absent.mtx"
     compare 2 --output
+    compare 2 --pml cm
+    compare 2 --prefix "$work"
+    compare 2 --cores $(($(nproc) + 1))
 }
 
 test_no_more_ranks_than_cores() {
     local cores most
 
-    for cores in 7:2 15:8 16:16; do
+    for cores in 2:2 7:2 15:8 16:16; do
         "$scripts/bench" --list --cores "${cores%:*}" >"$out" 2>"$err"
         most=$(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1/p' "$out" | sort -n | tail -1)
         [[ $most == "${cores#*:}" ]] || fail "the largest job on ${cores%:*} cores has $most ranks"
@@ -56,11 +65,22 @@ test_verdicts() {
         shared,b,sa2a,7,true,2,64,9 shared,b,probe,10,true,2,64,9 \
         shared,c,sa2a,7,true,8,64,9 shared,c,probe,10,true,8,64,9 \
         shared,d,sa2a,7,true,8,64,9 shared,d,probe,10,true,8,64,9 shared,d,floor,6.5,true,8,64,9 \
+        shared,e,sa2a,12,true,8,64,9 shared,e,probe,10,true,8,64,9 shared,e,floor,11,true,8,64,9 \
         >"$work/exchange.csv"
-    awk -f "$scripts/bench.d/csv.awk" -f "$scripts/bench.d/ratios.awk" "$work/exchange.csv" \
-        >"$out" 2>"$err"
+    judge
     expect_lines '^shared,a,.*,alltoallv,.*,1.0000,<=,0.9,missed$' \
-        '^shared,b,.*,0.7000,<=,0.75,met$' '^shared,c,.*,0.65,missed$' '^shared,d,.*,met by the floor$'
+        '^shared,b,.*,0.7000,<=,0.75,met$' '^shared,c,.*,0.65,missed$' \
+        '^shared,d,.*,met by the floor$' '^shared,e,.*,missed$'
+}
+
+# In the second run of each case sa2a is faster, but MPI gains more.
+test_the_worse_pml_counts() {
+    printf '%s\n' part,case,pml,method,median_us,valid,ranks,chunks,bytes \
+        tcp,{a\,ob1,b\,ucx},{sa2a\,10,probe\,10},true,2,1,64 \
+        tcp,{a\,ucx,b\,ob1},{sa2a\,8,probe\,4},true,2,1,64 >"$work/exchange.csv"
+    judge
+    expect_lines '^tcp,a,ucx,.*,2.0000,<=,1.1,missed$' '^tcp,b,ob1,.*,2.0000,<=,1.1,missed$'
+    [[ $(wc -l <"$out") == 3 ]] || fail "a case has more than one ratio"
 }
 
 "test_$3"

@@ -143,6 +143,11 @@ const method_ops_t ucc_ops = {.obstacle = method_packed_obstacle,
                               .run = collective_run,
                               .close = close_ucc};
 
+const char *method_ucc_version(void)
+{
+    return ucc_get_version_string();
+}
+
 #else
 
 static const char *obstacle(const setting_t *setting)
@@ -152,5 +157,10 @@ static const char *obstacle(const setting_t *setting)
 }
 
 const method_ops_t ucc_ops = {.obstacle = obstacle};
+
+const char *method_ucc_version(void)
+{
+    return NULL;
+}
 
 #endif
