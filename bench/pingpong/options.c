@@ -105,15 +105,15 @@ static void take_perftest_option(pingpong_options_t *options, pending_t *pending
         options->tx_depth = args_count("-t", value, 1, MAX_TX_DEPTH);
         break;
     case 'd':
-        options->params.verbs_device = value;
+        options->rdma_device = value;
         break;
     case 'i':
         args_count("-i", value, 1, UINT8_MAX);
-        options->params.verbs_port = value;
+        options->rdma_port = value;
         break;
     case 'x':
         args_count("-x", value, 0, UINT8_MAX);
-        options->params.verbs_gid_index = value;
+        options->rdma_gid_index = value;
         break;
     case 'G':
         options->gigabits = true;

@@ -19,7 +19,7 @@ typedef struct pingpong_options {
     bool gigabits;
     format_t format;
     memory_t memory;
-    sa2a_comm_params_t params;
+    const char *rdma_device, *rdma_port, *rdma_gid_index; /* NULL unless given */
     const struct carrier *carriers[PINGPONG_MAX_METHODS];
     size_t n_carriers;
 } pingpong_options_t;

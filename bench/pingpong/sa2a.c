@@ -18,11 +18,16 @@ typedef struct state {
 
 static state_t *open_exchange(tally_t *tally)
 {
+    const pingpong_options_t *options = tally->options;
+    const sa2a_setting_t rdma[] = {{"SA2A_VERBS_DEVICE", options->rdma_device},
+                                   {"SA2A_VERBS_PORT", options->rdma_port},
+                                   {"SA2A_VERBS_GID_INDEX", options->rdma_gid_index}};
+    sa2a_comm_params_t params = {.settings = rdma, .n_settings = sizeof(rdma) / sizeof(rdma[0])};
     state_t *state = job_calloc(1, sizeof(*state));
 
     state->tally = tally;
-    state->memory = &tally->options->memory;
-    state->comm = library_open(tally->options->params, state->memory->kind);
+    state->memory = &options->memory;
+    state->comm = library_open(params, state->memory->kind);
     state->ex = library_begin_exchange(state->comm, tally->peer, tally->peer);
     return state;
 }

@@ -16,7 +16,8 @@ static inline int sa2a_mpi_allgather(void *arg, const void *mine, void *all, siz
 }
 
 /* Like sa2a_comm_create(), with the ranks of `mpi`, over which it is collective. `params` may be
- * NULL; its bootstrap fields are ignored. MPI is not used after this returns. */
+ * NULL; its bootstrap fields are ignored. MPI is not used after this returns. SA2A_ERR_INVALID:
+ * `mpi` is MPI_COMM_NULL or an intercommunicator, neither of which is a job of any ranks. */
 static inline sa2a_status_t sa2a_comm_create_mpi(MPI_Comm mpi, const sa2a_comm_params_t *params,
                                                  sa2a_comm_t **comm_p)
 {
@@ -32,7 +33,9 @@ static inline sa2a_status_t sa2a_comm_create_mpi(MPI_Comm mpi, const sa2a_comm_p
     own.bootstrap = SA2A_BOOTSTRAP_ALLGATHER;
     own.allgather = sa2a_mpi_allgather;
     own.allgather_arg = &mpi;
-    if (MPI_Comm_rank(mpi, &own.rank) != MPI_SUCCESS ||
+    int is_inter = 0;
+    if (mpi == MPI_COMM_NULL || MPI_Comm_test_inter(mpi, &is_inter) != MPI_SUCCESS || is_inter ||
+        MPI_Comm_rank(mpi, &own.rank) != MPI_SUCCESS ||
         MPI_Comm_size(mpi, &own.n_ranks) != MPI_SUCCESS)
         own.n_ranks = 0;
     return sa2a_comm_create(&own, comm_p);

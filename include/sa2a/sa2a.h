@@ -8,7 +8,10 @@
  *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
  * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit.
- * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default. */
+ * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default.
+ *
+ * The interface only grows. A later version may add calls, flags, settings, negative statuses, and
+ * fields at the end of a struct that has a `struct_size`. Other structs never change. */
 #ifndef SA2A_SA2A_H
 #define SA2A_SA2A_H
 
@@ -19,6 +22,13 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The version of this header, as in `#if SA2A_VERSION >= SA2A_VERSION_OF(0, 1, 0)`. */
+#define SA2A_VERSION_MAJOR 0
+#define SA2A_VERSION_MINOR 1
+#define SA2A_VERSION_PATCH 0
+#define SA2A_VERSION_OF(major, minor, patch) ((major)*1000000 + (minor)*1000 + (patch))
+#define SA2A_VERSION SA2A_VERSION_OF(SA2A_VERSION_MAJOR, SA2A_VERSION_MINOR, SA2A_VERSION_PATCH)
 
 /* Calls for each small chunk are cheaper without a jump through the linker's table. */
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
@@ -63,13 +73,16 @@ typedef enum sa2a_status {
     SA2A_ERR_SYSTEM = -10      /* the system, the transport or the launcher refused */
 } sa2a_status_t;
 
+/* Stops a build with -fshort-enums, whose structs would not be the library's. */
+typedef char sa2a_enums_must_be_ints[sizeof(sa2a_status_t) == sizeof(int) ? 1 : -1];
+
 typedef struct sa2a_error {
     sa2a_status_t status;
     int peer;       /* the rank at fault, or -1 */
     char text[248]; /* one line that names the cause */
 } sa2a_error_t;
 
-/* Returns "major.minor.patch". */
+/* Returns the version of the library that is loaded, as "major.minor.patch". */
 SA2A_API const char *sa2a_version(void);
 
 /* Returns a few static words for `status`. */
@@ -89,16 +102,25 @@ typedef enum sa2a_bootstrap {
     SA2A_BOOTSTRAP_MANUAL        /* `rank` and `n_ranks` are given; see sa2a_comm_set_peer() */
 } sa2a_bootstrap_t;
 
-typedef enum sa2a_transport { SA2A_TRANSPORT_UCX = 1, SA2A_TRANSPORT_VERBS } sa2a_transport_t;
+typedef enum sa2a_transport {
+    SA2A_TRANSPORT_UNSET = 0,
+    SA2A_TRANSPORT_UCX,
+    SA2A_TRANSPORT_VERBS
+} sa2a_transport_t;
+
 typedef enum sa2a_progress {
-    SA2A_PROGRESS_THREAD = 1,
+    SA2A_PROGRESS_UNSET = 0,
+    SA2A_PROGRESS_THREAD,
     SA2A_PROGRESS_CALLER,
     SA2A_PROGRESS_DPA /* experimental: the thread, with a BlueField driving the network */
 } sa2a_progress_t;
-typedef enum sa2a_switch { SA2A_OFF = 1, SA2A_ON } sa2a_switch_t;
+
+/* Not a bool: `false` leaves a setting unset, and only SA2A_OFF turns it off. */
+typedef enum sa2a_switch { SA2A_UNSET = 0, SA2A_ON, SA2A_OFF } sa2a_switch_t;
 
 typedef enum sa2a_log_level {
-    SA2A_LOG_ERROR = 1,
+    SA2A_LOG_UNSET = 0,
+    SA2A_LOG_ERROR,
     SA2A_LOG_WARN,
     SA2A_LOG_INFO,
     SA2A_LOG_DEBUG
@@ -110,27 +132,32 @@ typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line)
 /* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
 
+/* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
+typedef struct sa2a_setting {
+    const char *name;
+    const char *value; /* NULL or empty: unset */
+} sa2a_setting_t;
+
 typedef struct sa2a_comm_params {
     size_t struct_size;
     sa2a_bootstrap_t bootstrap;
     int rank;
     int n_ranks;
 
-    /* Settings. One that is zero comes from the variable named beside it, or has its default. */
-    sa2a_transport_t transport;  /* SA2A_TRANSPORT */
-    sa2a_progress_t progress;    /* SA2A_PROGRESS */
-    sa2a_switch_t share;         /* SA2A_SHARE */
-    sa2a_log_level_t log_level;  /* SA2A_LOG_LEVEL */
-    uint32_t spin_us;            /* SA2A_SPIN_US */
-    uint32_t peer_timeout_ms;    /* SA2A_PEER_TIMEOUT_MS */
-    uint32_t launch_timeout_ms;  /* SA2A_LAUNCH_TIMEOUT_MS */
-    sa2a_switch_t cuda_copy;     /* SA2A_CUDA_COPY */
-    uint32_t reserved;           /* zero */
-    uint64_t memory_limit;       /* SA2A_MEMORY_LIMIT, in bytes: from 64 KiB */
-    uint64_t cuda_memory_limit;  /* SA2A_CUDA_MEMORY_LIMIT, in bytes */
-    const char *verbs_device;    /* SA2A_VERBS_DEVICE */
-    const char *verbs_port;      /* SA2A_VERBS_PORT */
-    const char *verbs_gid_index; /* SA2A_VERBS_GID_INDEX */
+    /* A setting comes from its field; if that is zero or it has none, from `settings`, where the
+     * last of a name counts; then from the environment; and otherwise it has its default. */
+    sa2a_transport_t transport; /* SA2A_TRANSPORT */
+    sa2a_progress_t progress;   /* SA2A_PROGRESS */
+    sa2a_switch_t share;        /* SA2A_SHARE */
+    sa2a_log_level_t log_level; /* SA2A_LOG_LEVEL */
+    uint32_t spin_us;           /* SA2A_SPIN_US */
+    uint32_t peer_timeout_ms;   /* SA2A_PEER_TIMEOUT_MS */
+    uint32_t launch_timeout_ms; /* SA2A_LAUNCH_TIMEOUT_MS */
+    sa2a_switch_t cuda_copy;    /* SA2A_CUDA_COPY */
+    uint64_t memory_limit;      /* SA2A_MEMORY_LIMIT, in bytes: from 64 KiB */
+    uint64_t cuda_memory_limit; /* SA2A_CUDA_MEMORY_LIMIT, in bytes */
+    const sa2a_setting_t *settings;
+    size_t n_settings;
 
     sa2a_allgather_fn allgather; /* called only during creation */
     void *allgather_arg;
@@ -229,8 +256,9 @@ SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchan
                                             sa2a_exchange_t **ex_p);
 
 /* Fails an unfinished exchange with SA2A_ERR_CANCELLED, wakes its waiters and tells the peers on
- * its unfinished edges. Has no effect on one that is complete or has failed. */
-SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex);
+ * its unfinished edges. `reason`, which may be NULL, ends the error's text here and there, as far
+ * as it fits. Has no effect on an exchange that is complete or has failed. */
+SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex, const char *reason);
 
 /* Cancels `ex` and frees it, with its open writers and unextracted chunks; NULL is ignored.
  * Overlaps no other call on `ex`, except that its callback may make this one while the call that
@@ -360,6 +388,9 @@ SA2A_API bool sa2a_batch_is_last(const sa2a_batch_t *batch);
 SA2A_API sa2a_status_t sa2a_batch_read(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_t max,
                                        size_t stride, size_t *n_p);
 
+/* Like sa2a_batch_read(), for one chunk. */
+SA2A_API sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk);
+
 /* Keeps a chunk of `batch` valid until `*buffer_p` is released, or inserted to forward it. */
 SA2A_API sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
                                          sa2a_buffer_t **buffer_p);
@@ -385,7 +416,7 @@ SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, 
 SA2A_API sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm);
 
 /* Blocks until some exchange has new events, and gives it with the events that hold now. Each
- * change is reported once, so extract until SA2A_TIMEOUT or SA2A_END. */
+ * change is reported once, so extract until SA2A_TIMEOUT or SA2A_END, or remember to go on. */
 SA2A_API sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms,
                                             sa2a_exchange_t **ex_p, uint32_t *events_p);
 
@@ -393,7 +424,12 @@ SA2A_API sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms,
  * sa2a_comm_next_ready() with timeout 0 until that returns SA2A_TIMEOUT. */
 SA2A_API sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p);
 
-/* ---- Counters and settings ---- */
+/* ---- Seeing what it does ----
+ * A `text_p` receives a string of any length, which the caller passes to free(). */
+
+/* Says who owes what in `ex` now, or how it ended: a line for each debt, with no limit on their
+ * number. It is for people, and its wording may change. Makes no progress pass. */
+SA2A_API sa2a_status_t sa2a_exchange_describe(sa2a_exchange_t *ex, char **text_p);
 
 /* Bytes are those of frames: metadata, payload, padding and 8 more for each chunk. */
 typedef struct sa2a_peer_counters {
@@ -426,6 +462,13 @@ SA2A_API sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer,
 
 SA2A_API sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_t *counters);
 
+/* Gives all the counters as one line of JSON, with the path to each peer that this rank has dealt
+ * with. A counter's key is the name of its field. */
+SA2A_API sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p);
+
+/* Says in one line where the process, the progress thread and the pool's memory are placed. */
+SA2A_API sa2a_status_t sa2a_comm_placement(sa2a_comm_t *comm, char **text_p);
+
 /* Names the transport, "ucx", "verbs" or "loopback", in a static string. */
 SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
 
@@ -437,7 +480,8 @@ SA2A_API const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm);
 SA2A_API const char *sa2a_comm_path(sa2a_comm_t *comm, int peer);
 
 /* Gives the setting at `index`: its variable's name, the value in effect and a line of help, valid
- * until the communicator closes. Any output may be NULL. SA2A_END: there are no more. */
+ * until the communicator closes. With a NULL `comm` the value is the default, and all are static.
+ * Any output may be NULL. SA2A_END: there are no more. */
 SA2A_API sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const char **name_p,
                                          const char **value_p, const char **help_p);
 

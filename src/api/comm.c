@@ -168,6 +168,12 @@ sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reaso
     return sa2a_leave(comm->engine, status);
 }
 
+const sa2a_error_t *sa2a_failure_of(const sa2a_comm_t *comm, int peer)
+{
+    const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
+    return link != NULL && link->state == SA2A_LINK_DOWN && !link->departed ? &link->error : NULL;
+}
+
 sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error)
 {
     if (comm == NULL)
@@ -177,11 +183,11 @@ sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *e
         return status;
 
     sa2a_engine_enter(comm->engine);
-    const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
-    if (link != NULL && link->state == SA2A_LINK_DOWN && !link->departed)
-        status = sa2a_error_repeat(&link->error);
-    if (status != SA2A_OK && error != NULL)
-        *error = link->error;
+    const sa2a_error_t *failure = sa2a_failure_of(comm, peer);
+    if (failure != NULL)
+        status = sa2a_error_repeat(failure);
+    if (failure != NULL && error != NULL)
+        *error = *failure;
     return sa2a_leave(comm->engine, status);
 }
 

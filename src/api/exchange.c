@@ -1,5 +1,6 @@
 /* An exchange's life as the user sees it. */
 #include "api/handles.h"
+#include "coll/describe.h"
 
 #include <inttypes.h>
 
@@ -97,7 +98,7 @@ sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params
     return sa2a_leave(comm->engine, SA2A_OK);
 }
 
-static void cancel(sa2a_exchange_t *ex)
+static void cancel(sa2a_exchange_t *ex, const char *reason)
 {
     if (!sa2a_exchange_is_live(ex))
         return;
@@ -105,16 +106,18 @@ static void cancel(sa2a_exchange_t *ex)
     sa2a_error_t cause;
     sa2a_error_set(&cause, SA2A_ERR_CANCELLED, rank, "rank %d cancelled exchange %" PRIu64, rank,
                    ex->op_id);
+    if (reason != NULL && *reason != '\0')
+        sa2a_error_append(&cause, ": %s", reason);
     sa2a_exchange_fail(ex, &cause);
 }
 
-void sa2a_exchange_cancel(sa2a_exchange_t *ex)
+void sa2a_exchange_cancel(sa2a_exchange_t *ex, const char *reason)
 {
     if (ex == NULL || sa2a_engine_is_inherited(sa2a_engine_of(ex)))
         return;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    cancel(ex);
+    cancel(ex, reason);
     sa2a_engine_leave(engine);
 }
 
@@ -128,7 +131,7 @@ static void destroy(sa2a_exchange_t *ex)
     sa2a_exchange_handle_t *handle = &ex->handle;
     handle->destroyed = true;
     sa2a_list_remove(&handle->ready_node);
-    cancel(ex);
+    cancel(ex, NULL);
     if (!sa2a_list_empty(&handle->callback.node)) {
         sa2a_task_cancel(&handle->callback);
         run_callback(&handle->callback);

@@ -205,6 +205,12 @@ sa2a_status_t sa2a_batch_read(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_t 
     return sa2a_frame_read(&batch->reader, chunks, max, stride, n_p) ? SA2A_OK : reject(batch);
 }
 
+sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk)
+{
+    size_t n;
+    return sa2a_batch_read(batch, chunk, 1, sizeof(*chunk), &n);
+}
+
 void sa2a_batch_release(sa2a_batch_t *batch)
 {
     if (batch == NULL || sa2a_engine_is_inherited(sa2a_comm_of(batch->coll)->engine))

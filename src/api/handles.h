@@ -94,6 +94,14 @@ sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *rol
 /* Returns SA2A_ERR_STATE once the communicator is closing. */
 sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm);
 
+/* Why `peer` has failed, or NULL if it is not known to have. The engine is entered. */
+const sa2a_error_t *sa2a_failure_of(const sa2a_comm_t *comm, int peer);
+
+/* inspect.c */
+
+/* sa2a_comm_path(), with the engine entered. */
+const char *sa2a_path_to(const sa2a_comm_t *comm, int peer);
+
 /* params.c */
 
 /* Copies a struct that leads with its size into one of `size` bytes. Fields that the caller's lacks

@@ -7,7 +7,7 @@
 static sa2a_status_t size_of(const void *user_struct, const char *name, size_t *size_p)
 {
     memcpy(size_p, user_struct, sizeof(*size_p));
-    if (*size_p < sizeof(size_t) || *size_p > LARGEST_STRUCT || *size_p % sizeof(uint32_t) != 0)
+    if (*size_p < sizeof(size_t) || *size_p > LARGEST_STRUCT || *size_p % sizeof(size_t) != 0)
         return SA2A_FAIL(SA2A_ERR_INVALID, "struct_size is %zu; set it to sizeof(%s)", *size_p,
                          name);
     return SA2A_OK;

@@ -74,10 +74,6 @@ void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex);
 /* Returns SA2A_OK, or else the exchange's failure, which it makes the thread's last error. */
 sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex);
 
-/* Makes a timeout the thread's last error, with whom `ex` is waiting for and why: all of them, or
- * only the source `src`. */
-sa2a_status_t sa2a_exchange_describe_timeout(sa2a_exchange_t *ex, int src);
-
 static inline bool sa2a_exchange_is_live(const sa2a_exchange_t *ex)
 {
     return ex->status == SA2A_AGAIN;

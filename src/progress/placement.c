@@ -6,6 +6,7 @@
 #include <hwloc.h>
 #include <hwloc/linux.h>
 #include <sched.h>
+#include <stdlib.h>
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static hwloc_topology_t topology;  /* NULL if it could not be read */
@@ -103,6 +104,44 @@ int sa2a_place_nearness(const char *path)
     return count;
 }
 
+static void describe_cpus(const char *owner, hwloc_const_cpuset_t cpus, bool known,
+                          sa2a_text_t *text)
+{
+    char *list = NULL;
+    if (known && hwloc_bitmap_list_asprintf(&list, cpus) < 0)
+        text->failed = true;
+    sa2a_text_add(text, "%s on CPUs %s; ", owner, list != NULL ? list : "unknown");
+    free(list);
+}
+
+void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text)
+{
+    pthread_once(&once, load);
+    if (topology == NULL) {
+        sa2a_text_add(text, "not placed: hwloc cannot read the topology");
+        return;
+    }
+    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
+    if (cpus == NULL) {
+        text->failed = true;
+        return;
+    }
+    describe_cpus("process", cpus, hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0,
+                  text);
+    if (thread != NULL)
+        describe_cpus("progress thread", cpus,
+                      hwloc_get_thread_cpubind(topology, *thread, cpus, 0) == 0, text);
+    else
+        sa2a_text_add(text, "no progress thread; ");
+    hwloc_bitmap_free(cpus);
+
+    if (slab_nodes != NULL)
+        sa2a_text_add(text, "memory on NUMA node %d", hwloc_bitmap_first(slab_nodes));
+    else
+        sa2a_text_add(text, "memory where the system puts it (NUMA nodes: %d)",
+                      hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE));
+}
+
 #else
 
 void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
@@ -121,6 +160,12 @@ int sa2a_place_nearness(const char *path)
 {
     (void)path;
     return 0;
+}
+
+void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text)
+{
+    (void)thread;
+    sa2a_text_add(text, "not placed: built without hwloc");
 }
 
 #endif

@@ -4,6 +4,7 @@
 #define SA2A_PROGRESS_PLACEMENT_H
 
 #include "util/log.h"
+#include "util/text.h"
 
 #include <pthread.h>
 
@@ -17,5 +18,8 @@ void sa2a_place_memory(void *base, size_t size);
 /* How near a device is: the number of the process's CPUs in the mask that the file at `path` holds,
  * such as a PCI device's `local_cpus`. 0 if that cannot be told. */
 int sa2a_place_nearness(const char *path);
+
+/* Writes one line on where things are now. `thread` is the progress thread, or NULL. */
+void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text);
 
 #endif

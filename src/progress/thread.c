@@ -165,6 +165,11 @@ sa2a_status_t sa2a_thread_start(sa2a_engine_t *engine, const sa2a_log_t *log)
     return sa2a_thread_start_sentinel(engine, 0, log);
 }
 
+const pthread_t *sa2a_thread_handle(const sa2a_engine_t *engine)
+{
+    return engine->thread != NULL ? &engine->thread->handle : NULL;
+}
+
 void sa2a_thread_resume(sa2a_engine_t *engine)
 {
     thread_t *thread = engine->thread;

@@ -21,7 +21,8 @@ typedef struct setting {
     uint64_t least;      /* NUMBER, SIZE */
 } setting_t;
 
-#define FIELD(name) offsetof(sa2a_comm_params_t, name)
+#define FIELD(name) offsetof(sa2a_config_t, params.name)
+#define VERBS(name) offsetof(sa2a_config_t, verbs.name)
 
 static const setting_t settings[] = {
     {"SA2A_LOG_LEVEL", "warn", "The least that is logged; setting it sends the log to stderr",
@@ -31,7 +32,7 @@ static const setting_t settings[] = {
     {"SA2A_PROGRESS", "thread", "Who makes progress while no call is waiting", FIELD(progress),
      CHOICE, "thread, caller, dpa"},
     {"SA2A_SHARE", "1", "Whether ranks on one host map each other's slabs", FIELD(share), CHOICE,
-     "0/off/no, 1/on/yes"},
+     "1/on/yes, 0/off/no"},
     {"SA2A_MEMORY_LIMIT", "0", "A rank's budget for chunks; 0 for none", FIELD(memory_limit), SIZE,
      .least = 64 * SA2A_KIB},
     {"SA2A_SPIN_US", "1000", "How long a wait polls before it sleeps", FIELD(spin_us), NUMBER,
@@ -43,12 +44,11 @@ static const setting_t settings[] = {
     {"SA2A_CUDA_MEMORY_LIMIT", "0", "The most GPU memory that a rank's pool takes; 0 for no limit",
      FIELD(cuda_memory_limit), SIZE, .least = 2 * SA2A_MIB},
     {"SA2A_CUDA_COPY", "0", "Whether to copy device chunks on arrival, as if from another GPU",
-     FIELD(cuda_copy), CHOICE, "0/off/no, 1/on/yes"},
-    {"SA2A_VERBS_DEVICE", "auto", "The RDMA device; by default the nearest", FIELD(verbs_device),
-     TEXT},
-    {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", FIELD(verbs_port),
-     TEXT},
-    {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID", FIELD(verbs_gid_index), TEXT},
+     FIELD(cuda_copy), CHOICE, "1/on/yes, 0/off/no"},
+    {"SA2A_VERBS_DEVICE", "auto", "The RDMA device; by default the nearest", VERBS(device), TEXT},
+    {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", VERBS(port), TEXT},
+    {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID; by default the most routable",
+     VERBS(gid_index), TEXT},
 };
 
 static_assert(SA2A_COUNT_OF(settings) == SA2A_N_SETTINGS, "a config has a value for each");
@@ -162,17 +162,21 @@ static sa2a_status_t refuse(const setting_t *setting, const char *origin, const 
     return sa2a_error_repeat(&error);
 }
 
-/* An empty variable counts as unset. */
-static const char *variable(const setting_t *setting)
+static bool is_set(const char *text)
 {
-    const char *text = getenv(setting->name);
-    return text != NULL && *text != '\0' ? text : NULL;
+    return text != NULL && *text != '\0';
 }
 
-static const char *variable_or_default(const setting_t *setting)
+/* The text from the params' list, or else from the environment; NULL if neither has one. */
+static const char *given_text(const setting_t *setting, const sa2a_comm_params_t *params)
 {
-    const char *text = variable(setting);
-    return text != NULL ? text : setting->fallback;
+    for (size_t i = params->n_settings; i-- > 0;) {
+        const sa2a_setting_t *given = &params->settings[i];
+        if (strcmp(given->name, setting->name) == 0 && is_set(given->value))
+            return given->value;
+    }
+    const char *text = getenv(setting->name);
+    return is_set(text) ? text : NULL;
 }
 
 /* Writes a value that is in range as its variable would give it. */
@@ -189,15 +193,16 @@ static void show(const setting_t *setting, uint64_t value, sa2a_setting_text_t t
         snprintf(text, sizeof(sa2a_setting_text_t), "%" PRIu64, value);
 }
 
-static sa2a_status_t resolve(const setting_t *setting, sa2a_comm_params_t *params,
+static sa2a_status_t resolve(const setting_t *setting, sa2a_config_t *config,
                              sa2a_setting_text_t shown)
 {
-    char *field = (char *)params + setting->offset;
+    char *field = (char *)config + setting->offset;
+    const char *text = given_text(setting, &config->params);
+    if (text == NULL)
+        text = setting->fallback;
     if (setting->kind == TEXT) {
-        const char **text_p = (const char **)(void *)field;
-        if (*text_p == NULL)
-            *text_p = variable_or_default(setting);
-        snprintf(shown, sizeof(sa2a_setting_text_t), "%s", *text_p);
+        memcpy(field, &text, sizeof(text));
+        snprintf(shown, sizeof(sa2a_setting_text_t), "%s", text);
         return SA2A_OK;
     }
 
@@ -205,7 +210,6 @@ static sa2a_status_t resolve(const setting_t *setting, sa2a_comm_params_t *param
     uint64_t value = 0;
     memcpy(&value, field, width);
     if (value == 0) {
-        const char *text = variable_or_default(setting);
         if (!parse(setting, text, &value) || !in_range(setting, value))
             return refuse(setting, "", text);
         memcpy(field, &value, width);
@@ -235,16 +239,30 @@ static void warn_of_unknown_variables(const sa2a_log_t *log)
     }
 }
 
+static sa2a_status_t check_names(const sa2a_comm_params_t *params)
+{
+    for (size_t i = 0; i < params->n_settings; i++) {
+        const char *name = params->settings != NULL ? params->settings[i].name : NULL;
+        if (name == NULL)
+            return SA2A_FAIL(SA2A_ERR_INVALID, "entry %zu of `settings` has no name", i);
+        if (!is_setting(name, strlen(name)))
+            return SA2A_FAIL(SA2A_ERR_INVALID, "'%.64s' is not a setting; sa2a-info lists them",
+                             name);
+    }
+    return SA2A_OK;
+}
+
 sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config)
 {
-    bool asked_for_log = params->log_level != 0 || variable(&settings[0]) != NULL;
     config->params = *params;
-    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
-        sa2a_status_t status = resolve(&settings[i], &config->params, config->values[i]);
-        if (status != SA2A_OK)
-            return status;
-    }
+    sa2a_status_t status = check_names(params);
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings) && status == SA2A_OK; i++)
+        status = resolve(&settings[i], config, config->values[i]);
+    if (status != SA2A_OK)
+        return status;
 
+    bool asked_for_log =
+        params->log_level != SA2A_LOG_UNSET || given_text(&settings[0], params) != NULL;
     config->log = (sa2a_log_t){params->log, params->log_arg, config->params.log_level};
     if (params->log == NULL && asked_for_log)
         config->log.write = sa2a_log_to_stderr;
@@ -255,6 +273,11 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
 const char *sa2a_setting_name(size_t index)
 {
     return settings[index].name;
+}
+
+const char *sa2a_setting_default(size_t index)
+{
+    return settings[index].fallback;
 }
 
 const char *sa2a_setting_help(size_t index)

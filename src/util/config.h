@@ -1,4 +1,5 @@
-/* Settings. Each comes from its params field, or else its SA2A_* variable, or else its default. */
+/* Settings. Each comes from the first of these that has it: its params field, the params' list, its
+ * SA2A_* variable, its default. */
 #ifndef SA2A_UTIL_CONFIG_H
 #define SA2A_UTIL_CONFIG_H
 
@@ -6,10 +7,13 @@
 
 enum { SA2A_N_SETTINGS = 13 };
 
-typedef char sa2a_setting_text_t[32];
+typedef char sa2a_setting_text_t[64];
 
 typedef struct sa2a_config {
-    sa2a_comm_params_t params; /* with every setting filled in; texts last only for creation */
+    sa2a_comm_params_t params; /* with every setting filled in; pointers last only for creation */
+    struct {
+        const char *device, *port, *gid_index; /* likewise */
+    } verbs;
     sa2a_log_t log;
     sa2a_setting_text_t values[SA2A_N_SETTINGS];
 } sa2a_config_t;
@@ -18,6 +22,7 @@ typedef struct sa2a_config {
 sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config);
 
 const char *sa2a_setting_name(size_t index);
+const char *sa2a_setting_default(size_t index);
 const char *sa2a_setting_help(size_t index);
 
 /* Writes `bytes` as sa2a_parse_size() reads it. */

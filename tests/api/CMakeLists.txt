@@ -1,6 +1,8 @@
 sa2a_add_suite(sa2a-test-api arguments.c environment.c launchers.c output.c settings.c structs.c text.c)
 target_compile_definitions(sa2a-test-api PRIVATE TEST_VERSION="${PROJECT_VERSION}")
-sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback LABELS api)
+add_dependencies(sa2a-test-api sa2a_mock_cuda)
+set(mock_driver LD_LIBRARY_PATH=$<TARGET_FILE_DIR:sa2a_mock_cuda>)
+sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback ${mock_driver} LABELS api)
 sa2a_add_run(api.processes sa2a-test-api ${SA2A_PATH_ucx} LABELS api ARGS --filter "output/*")
 
 # sa2a_add_launched(<name> <source> <variable>...): a plain program, run on three ranks by mpirun

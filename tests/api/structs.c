@@ -1,6 +1,8 @@
 /* A program and the library may have been built against different versions of a struct. */
 #include "api/environment.h"
+#include "cuda/mock/mock.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,13 +11,31 @@ TestSuite(structs, .init = environment_clear);
 /* One struct that the library reads, and a call that hands it over and cleans up. */
 typedef struct input {
     size_t size;
-    size_t older_size; /* cuts off at least one field in which JUNK would be refused */
+    size_t picky_field; /* the offset of one in which JUNK is refused */
     sa2a_status_t (*pass)(sa2a_comm_t *comm, const void *params);
+    const void *base; /* what it has to start with, if zeroes will not do */
+    size_t base_size;
 } input_t;
 
 enum { JUNK = 0xa5, GROWTH = 16 };
 
+/* Padding at the end would be a newer library's field, and an older program need not zero it. */
+#define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(uint64_t) == sizeof(type))
+static_assert(ENDS_WITH(sa2a_comm_params_t, cuda) && ENDS_WITH(sa2a_exchange_params_t, alloc_arg) &&
+                  ENDS_WITH(sa2a_cuda_params_t, peer_devices),
+              "no params struct has padding at its end");
+
 static sa2a_status_t pass_to_create_comm(sa2a_comm_t *comm, const void *params)
+{
+    (void)comm;
+    sa2a_comm_t *created = NULL;
+    sa2a_status_t status = sa2a_comm_create(params, &created);
+    if (status == SA2A_OK)
+        CHECK_OK(sa2a_comm_close(created, PATIENCE));
+    return status;
+}
+
+static sa2a_status_t pass_to_create_loopback(sa2a_comm_t *comm, const void *params)
 {
     (void)comm;
     return environment_try(params);
@@ -29,47 +49,82 @@ static sa2a_status_t pass_to_create_exchange(sa2a_comm_t *comm, const void *para
     return status;
 }
 
-static const input_t INPUTS[] = {
-    {sizeof(sa2a_comm_params_t), offsetof(sa2a_comm_params_t, progress), pass_to_create_comm},
-    {sizeof(sa2a_exchange_params_t), offsetof(sa2a_exchange_params_t, flags),
-     pass_to_create_exchange}};
-
-/* Passes a struct that claims `claimed` bytes, and is zero up to `junk_from`. */
-static sa2a_status_t pass(rank_t *self, const input_t *input, size_t claimed, size_t junk_from)
+static sa2a_status_t pass_as_cuda(sa2a_comm_t *comm, const void *cuda)
 {
-    size_t room = input->size + GROWTH;
-    char *bytes = check_calloc(room, 1);
-    memset(bytes + junk_from, JUNK, room - junk_from);
+    (void)comm;
+    return environment_try(&(sa2a_comm_params_t){sizeof(sa2a_comm_params_t), .cuda = cuda});
+}
+
+/* Passes a struct that claims `claimed` bytes, and is zero but from `junk_from` to `junk_to`. */
+static sa2a_status_t pass(rank_t *self, const input_t *input, size_t claimed, size_t junk_from,
+                          size_t junk_to)
+{
+    char *bytes = check_calloc(input->size + GROWTH, 1);
+    if (input->base != NULL)
+        memcpy(bytes, input->base, input->base_size);
+    memset(bytes + junk_from, JUNK, junk_to - junk_from);
     memcpy(bytes, &claimed, sizeof(claimed));
     sa2a_status_t status = input->pass(self->comm, bytes);
     free(bytes);
     return status;
 }
 
-WORLD_TEST(structs, shorter_params_get_defaults_for_the_rest, .n_ranks = 1)
+static void expect_any_age_to_work(rank_t *self, const input_t *input)
 {
-    for (const input_t *input = INPUTS; input < INPUTS + COUNT_OF(INPUTS); input++) {
-        CHECK_OK(pass(self, input, input->older_size, input->older_size));
-        CHECK_INVALID(pass(self, input, input->size, input->older_size));
-    }
-}
+    size_t shortest = input->base != NULL ? input->base_size : sizeof(size_t);
+    size_t picky = input->picky_field;
+    size_t newer = input->size + GROWTH;
 
-WORLD_TEST(structs, longer_params_are_accepted_only_if_the_rest_is_zero, .n_ranks = 1)
-{
-    for (const input_t *input = INPUTS; input < INPUTS + COUNT_OF(INPUTS); input++) {
-        size_t newer_size = input->size + GROWTH;
-        CHECK_OK(pass(self, input, newer_size, newer_size));
-        CHECK(pass(self, input, newer_size, newer_size - 1) < 0);
-    }
-}
+    /* What a shorter one lacks has its default, and is not read. */
+    for (size_t size = shortest; size <= input->size; size += sizeof(size_t))
+        CHECK_OK(pass(self, input, size, size, newer));
+    CHECK_INVALID(pass(self, input, input->size, picky, picky + sizeof(int)));
 
-WORLD_TEST(structs, a_size_that_was_never_set_is_refused, .n_ranks = 1)
-{
-    for (const input_t *input = INPUTS; input < INPUTS + COUNT_OF(INPUTS); input++) {
-        CHECK_INVALID(pass(self, input, 0, input->size));
+    /* A longer one is taken only if the rest is zero. */
+    CHECK_OK(pass(self, input, newer, 0, 0));
+    CHECK_INVALID(pass(self, input, newer, picky, picky + sizeof(int)));
+    for (size_t at = input->size; at < newer; at++) {
+        CHECK_STATUS(pass(self, input, newer, at, at + 1), SA2A_ERR_UNSUPPORTED);
+        CHECK_HAS(sa2a_last_error()->text, "does not know");
+    }
+
+    /* A size that was never set, or would cut a pointer in half, is refused. */
+    const size_t impossible[] = {0, sizeof(size_t) - 1, input->size - sizeof(int), SIZE_MAX - 7};
+    for (size_t i = 0; i < COUNT_OF(impossible); i++) {
+        CHECK_INVALID(pass(self, input, impossible[i], 0, 0));
         CHECK_HAS(sa2a_last_error()->text, "struct_size");
-        CHECK_INVALID(pass(self, input, sizeof(size_t) - 1, input->size));
     }
+}
+
+WORLD_TEST(structs, the_params_of_a_communicator_can_be_older_or_newer, .n_ranks = 1)
+{
+    input_t input = {sizeof(sa2a_comm_params_t), offsetof(sa2a_comm_params_t, progress),
+                     pass_to_create_comm};
+    expect_any_age_to_work(self, &input);
+    input.pass = pass_to_create_loopback;
+    expect_any_age_to_work(self, &input);
+}
+
+WORLD_TEST(structs, the_params_of_an_exchange_can_be_older_or_newer, .n_ranks = 1)
+{
+    expect_any_age_to_work(self, &(input_t){sizeof(sa2a_exchange_params_t),
+                                            offsetof(sa2a_exchange_params_t, flags),
+                                            pass_to_create_exchange});
+}
+
+/* CTest runs this on the mock driver. */
+WORLD_TEST(structs, cuda_params_can_be_older_or_newer, .n_ranks = 1)
+{
+    const sa2a_cuda_params_t base = {.struct_size = sizeof(base), .device = MOCK_GPU};
+    if (pass_as_cuda(NULL, &base) != SA2A_OK)
+        rank_skip(sa2a_last_error()->text);
+    expect_any_age_to_work(
+        self, &(input_t){sizeof(base), offsetof(sa2a_cuda_params_t, n_peer_devices), pass_as_cuda,
+                         &base, offsetof(sa2a_cuda_params_t, peer_devices)});
+}
+
+WORLD_TEST(structs, counters_whose_size_was_never_set_are_refused, .n_ranks = 1)
+{
     CHECK_INVALID(sa2a_comm_counters(self->comm, &(sa2a_comm_counters_t){0}));
     CHECK_INVALID(sa2a_comm_peer_counters(self->comm, 0, &(sa2a_peer_counters_t){0}));
 }
@@ -91,7 +146,7 @@ WORLD_TEST(structs, shorter_counters_are_filled_no_further_than_their_size, .n_r
 
 WORLD_TEST(structs, longer_counters_read_zero_where_the_library_has_none, .n_ranks = 1)
 {
-    round_run(self->comm, round_ring(self->comm, (load_t){.n_chunks = 3}));
+    round_run(self->comm, round_ring(self->comm, (load_t){.n_chunks = 3, .len = 100}));
     struct {
         sa2a_peer_counters_t known;
         uint64_t newer;
@@ -99,4 +154,12 @@ WORLD_TEST(structs, longer_counters_read_zero_where_the_library_has_none, .n_ran
     CHECK_OK(sa2a_comm_peer_counters(self->comm, 0, &edge.known));
     CHECK_EQ(edge.known.chunks_sent, 3);
     CHECK_EQ(edge.newer, 0);
+
+    struct {
+        sa2a_comm_counters_t known;
+        uint64_t newer;
+    } memory = {{.struct_size = sizeof(memory)}, JUNK};
+    CHECK_OK(sa2a_comm_counters(self->comm, &memory.known));
+    CHECK_LE(1, memory.known.held_bytes_peak);
+    CHECK_EQ(memory.newer, 0);
 }

@@ -39,7 +39,7 @@ WORLD_TEST(callbacks, runs_once_and_before_the_wait_returns, .n_ranks = 2)
         CHECK_OK(sa2a_wait(round->ex, PATIENCE));
         CHECK_EQ(witness.n_calls, 1);
         CHECK_OK(witness.status);
-        sa2a_exchange_cancel(round->ex);
+        sa2a_exchange_cancel(round->ex, NULL);
         round_complete(round);
         CHECK_EQ(witness.n_calls, 1);
     }

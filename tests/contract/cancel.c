@@ -18,7 +18,7 @@ static void destroy_and_run_again(rank_t *self, round_t *round)
 
 static void cancel(round_t *round)
 {
-    sa2a_exchange_cancel(round->ex);
+    sa2a_exchange_cancel(round->ex, NULL);
     round_expect_failure(round, SA2A_ERR_CANCELLED, ROUND_BLAME_ANYONE);
 }
 
@@ -93,7 +93,7 @@ WORLD_TEST(cancel, has_no_effect_once_complete, .n_ranks = 2)
     round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
     round_send(round);
     CHECK_OK(sa2a_wait(round->ex, PATIENCE));
-    sa2a_exchange_cancel(round->ex);
+    sa2a_exchange_cancel(round->ex, NULL);
     round_complete(round);
 }
 

@@ -8,7 +8,7 @@ GPU_CASE(held, cancel_returns_while_a_stream_is_held_and_keeps_its_buffer, .n_ra
     ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
     rank_barrier(self);
     if (self->rank == 0)
-        sa2a_exchange_cancel(ring.ex);
+        sa2a_exchange_cancel(ring.ex, NULL);
     CHECK_STATUS(ring_take(&ring, PATIENCE), SA2A_ERR_CANCELLED);
     sa2a_exchange_destroy(ring.ex);
     ring.ex = NULL;
@@ -30,7 +30,7 @@ GPU_CASE(endings, what_was_being_copied_at_a_cancel_comes_before_the_error, .n_r
     ring_send(&ring, SA2A_MEMORY_DEVICE, 8 * MIB);
     AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
           counters_with(self->comm, 0).bytes_copied > 0);
-    sa2a_exchange_cancel(ring.ex);
+    sa2a_exchange_cancel(ring.ex, NULL);
     CHECK_OK(ring_take(&ring, PATIENCE));
     CHECK_STATUS(ring_take(&ring, PATIENCE), SA2A_ERR_CANCELLED);
     ring_close(&ring);

@@ -27,7 +27,7 @@ static void send_all(ring_t *ring, void *own)
         status = sa2a_insert_finished(ring->ex);
     if (status != SA2A_OK) {
         check_is_the_faults(status);
-        sa2a_exchange_cancel(ring->ex);
+        sa2a_exchange_cancel(ring->ex, NULL);
     }
 }
 
@@ -40,7 +40,7 @@ static bool receive_all(ring_t *ring)
     }
     if (status != SA2A_OK) {
         check_is_the_faults(status);
-        sa2a_exchange_cancel(ring->ex);
+        sa2a_exchange_cancel(ring->ex, NULL);
     }
     return status == SA2A_OK;
 }

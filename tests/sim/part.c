@@ -212,7 +212,7 @@ void part_cancel(part_t *part)
         destroy(part);
         return;
     }
-    sa2a_exchange_cancel(part->ex);
+    sa2a_exchange_cancel(part->ex, NULL);
     if (part->state == PART_LIVE)
         learn_outcome(part);
 }

@@ -18,7 +18,7 @@ void rig_open(uint32_t max_message)
 {
     sa2a_config_t config;
     CHECK_OK(sa2a_config_read(&(sa2a_comm_params_t){0}, &config));
-    sa2a_status_t opened = sa2a_hca_open(&hca, &config.params);
+    sa2a_status_t opened = sa2a_hca_open(&hca, &config);
     if (opened == SA2A_ERR_UNSUPPORTED)
         cr_skip_test("%s", sa2a_last_error()->text);
     CHECK_OK(opened);

@@ -7,19 +7,28 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-static sa2a_status_t create(sa2a_comm_params_t params, sa2a_comm_t **comm_p)
+typedef struct wish {
+    const char *device, *port, *gid_index;
+} wish_t;
+
+static sa2a_status_t create(wish_t wish, sa2a_comm_t **comm_p)
 {
-    params.struct_size = sizeof(params);
-    params.bootstrap = SA2A_BOOTSTRAP_MANUAL;
-    params.n_ranks = 2;
-    params.transport = SA2A_TRANSPORT_VERBS;
+    const sa2a_setting_t settings[] = {{"SA2A_VERBS_DEVICE", wish.device},
+                                       {"SA2A_VERBS_PORT", wish.port},
+                                       {"SA2A_VERBS_GID_INDEX", wish.gid_index}};
+    sa2a_comm_params_t params = {.struct_size = sizeof(params),
+                                 .bootstrap = SA2A_BOOTSTRAP_MANUAL,
+                                 .n_ranks = 2,
+                                 .transport = SA2A_TRANSPORT_VERBS,
+                                 .settings = settings,
+                                 .n_settings = COUNT_OF(settings)};
     return sa2a_comm_create(&params, comm_p);
 }
 
-static void expect_refusal(sa2a_comm_params_t params, sa2a_status_t status, const char *text)
+static void expect_refusal(wish_t wish, sa2a_status_t status, const char *text)
 {
     sa2a_comm_t *comm = NULL;
-    CHECK_STATUS(create(params, &comm), status);
+    CHECK_STATUS(create(wish, &comm), status);
     CHECK_HAS(sa2a_last_error()->text, text);
 }
 
@@ -28,10 +37,10 @@ typedef struct choice {
 } choice_t;
 
 /* What the library chooses. Skips the test if there is no device. */
-static choice_t choose(sa2a_comm_params_t params)
+static choice_t choose(wish_t wish)
 {
     sa2a_comm_t *comm = NULL;
-    sa2a_status_t created = create(params, &comm);
+    sa2a_status_t created = create(wish, &comm);
     if (created == SA2A_ERR_UNSUPPORTED)
         cr_skip_test("%s", sa2a_last_error()->text);
     CHECK_OK(created);
@@ -59,14 +68,13 @@ Test(settings, a_port_or_gid_index_that_is_no_number_is_refused)
 {
     static const char *const texts[] = {"one", "-1", "1x", " 1", "256", "99999999999999999999"};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        expect_refusal((sa2a_comm_params_t){.verbs_port = texts[i]}, SA2A_ERR_INVALID,
-                       "SA2A_VERBS_PORT is '");
+        expect_refusal((wish_t){.port = texts[i]}, SA2A_ERR_INVALID, "SA2A_VERBS_PORT is '");
         CHECK_HAS(sa2a_last_error()->text, "accepts auto, or 1 to 255");
-        expect_refusal((sa2a_comm_params_t){.verbs_gid_index = texts[i]}, SA2A_ERR_INVALID,
+        expect_refusal((wish_t){.gid_index = texts[i]}, SA2A_ERR_INVALID,
                        "SA2A_VERBS_GID_INDEX is '");
         CHECK_HAS(sa2a_last_error()->text, "accepts auto, or 0 to 255");
     }
-    expect_refusal((sa2a_comm_params_t){.verbs_port = "0"}, SA2A_ERR_INVALID, "SA2A_VERBS_PORT");
+    expect_refusal((wish_t){.port = "0"}, SA2A_ERR_INVALID, "SA2A_VERBS_PORT");
 }
 
 Test(settings, having_no_device_is_an_error_that_says_what_to_do)
@@ -77,15 +85,14 @@ Test(settings, having_no_device_is_an_error_that_says_what_to_do)
         ibv_free_device_list(list);
     if (n_devices > 0)
         cr_skip_test("needs a machine with no RDMA device");
-    expect_refusal((sa2a_comm_params_t){0}, SA2A_ERR_UNSUPPORTED, "no RDMA device");
+    expect_refusal((wish_t){0}, SA2A_ERR_UNSUPPORTED, "no RDMA device");
     CHECK_HAS(sa2a_last_error()->text, "SA2A_TRANSPORT=ucx");
 }
 
 Test(settings, the_device_the_port_and_the_gid_can_be_named)
 {
-    choice_t usual = choose((sa2a_comm_params_t){0});
-    choice_t named = choose((sa2a_comm_params_t){
-        .verbs_device = usual.device, .verbs_port = usual.port, .verbs_gid_index = "0"});
+    choice_t usual = choose((wish_t){0});
+    choice_t named = choose((wish_t){.device = usual.device, .port = usual.port, .gid_index = "0"});
     cr_assert_str_eq(named.device, usual.device);
     cr_assert_str_eq(named.port, usual.port);
     cr_assert_str_eq(named.gid_index, "0");
@@ -93,29 +100,29 @@ Test(settings, the_device_the_port_and_the_gid_can_be_named)
 
 Test(settings, what_the_machine_does_not_have_is_refused)
 {
-    choice_t usual = choose((sa2a_comm_params_t){0});
-    expect_refusal((sa2a_comm_params_t){.verbs_device = "nonesuch0"}, SA2A_ERR_INVALID,
+    choice_t usual = choose((wish_t){0});
+    expect_refusal((wish_t){.device = "nonesuch0"}, SA2A_ERR_INVALID,
                    "SA2A_VERBS_DEVICE is 'nonesuch0', but accepts auto, ");
     CHECK_HAS(sa2a_last_error()->text, usual.device);
 
-    sa2a_comm_params_t params = {.verbs_device = usual.device, .verbs_port = "200"};
-    expect_refusal(params, SA2A_ERR_INVALID, "SA2A_VERBS_PORT is 200");
-    params.verbs_port = usual.port;
-    params.verbs_gid_index = "250";
-    expect_refusal(params, SA2A_ERR_INVALID, "SA2A_VERBS_GID_INDEX is 250");
+    wish_t wish = {.device = usual.device, .port = "200"};
+    expect_refusal(wish, SA2A_ERR_INVALID, "SA2A_VERBS_PORT is 200");
+    wish.port = usual.port;
+    wish.gid_index = "250";
+    expect_refusal(wish, SA2A_ERR_INVALID, "SA2A_VERBS_GID_INDEX is 250");
 }
 
 Test(settings, too_low_a_locked_memory_limit_is_named)
 {
-    choose((sa2a_comm_params_t){0});
+    choose((wish_t){0});
     memlock_limit(0);
-    expect_refusal((sa2a_comm_params_t){0}, SA2A_ERR_SYSTEM, "ulimit -l");
+    expect_refusal((wish_t){0}, SA2A_ERR_SYSTEM, "ulimit -l");
 }
 
 Test(staged, a_port_that_is_down_is_named)
 {
-    expect_refusal((sa2a_comm_params_t){.verbs_device = staged("TEST_DOWN_DEVICE")},
-                   SA2A_ERR_SYSTEM, "is not active (down): bring its link up");
+    expect_refusal((wish_t){.device = staged("TEST_DOWN_DEVICE")}, SA2A_ERR_SYSTEM,
+                   "is not active (down): bring its link up");
 }
 
 Test(staged, the_nearest_device_that_is_up_is_chosen_with_its_ipv4_gid)
@@ -124,7 +131,7 @@ Test(staged, the_nearest_device_that_is_up_is_chosen_with_its_ipv4_gid)
     cr_skip_test("needs hwloc");
 #endif
     const char *nearest = staged("TEST_NEAREST_DEVICE");
-    choice_t choice = choose((sa2a_comm_params_t){0});
+    choice_t choice = choose((wish_t){0});
     cr_assert_str_eq(choice.device, nearest);
     cr_assert_str_eq(choice.gid_index, "1");
 }

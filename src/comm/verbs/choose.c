@@ -166,12 +166,12 @@ static sa2a_status_t choose_among(sa2a_hca_t *hca, struct ibv_device **list, con
     return status == SA2A_AGAIN ? refuse_name(list, wish->name) : status;
 }
 
-sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_comm_params_t *params)
+sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config)
 {
-    wish_t wish = {.name = is_auto(params->verbs_device) ? NULL : params->verbs_device};
-    sa2a_status_t status = parse_index("SA2A_VERBS_PORT", params->verbs_port, 1, &wish.port);
+    wish_t wish = {.name = is_auto(config->verbs.device) ? NULL : config->verbs.device};
+    sa2a_status_t status = parse_index("SA2A_VERBS_PORT", config->verbs.port, 1, &wish.port);
     if (status == SA2A_OK)
-        status = parse_index("SA2A_VERBS_GID_INDEX", params->verbs_gid_index, 0, &wish.gid_index);
+        status = parse_index("SA2A_VERBS_GID_INDEX", config->verbs.gid_index, 0, &wish.gid_index);
     if (status != SA2A_OK)
         return status;
 

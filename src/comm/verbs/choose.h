@@ -5,6 +5,6 @@
 #include "comm/verbs/hca.h"
 
 /* Sets the context, limits, port, GID index and route of `hca`. */
-sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_comm_params_t *params);
+sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config);
 
 #endif

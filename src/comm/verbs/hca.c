@@ -1,7 +1,6 @@
 #include "comm/verbs/hca.h"
 
 #include "comm/verbs/choose.h"
-#include "util/config.h"
 #include "util/error.h"
 
 #include <fcntl.h>
@@ -27,9 +26,9 @@ sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
                            call, name);
 }
 
-sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_comm_params_t *params)
+sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
 {
-    sa2a_status_t status = sa2a_hca_choose(hca, params);
+    sa2a_status_t status = sa2a_hca_choose(hca, config);
     if (status != SA2A_OK)
         return status;
     hca->name = ibv_get_device_name(hca->context->device);

@@ -5,6 +5,7 @@
 
 #include "comm/verbs/core/rings.h"
 #include "memory/slab.h"
+#include "util/config.h"
 
 #include <infiniband/verbs.h>
 
@@ -28,7 +29,7 @@ typedef struct sa2a_hca {
 } sa2a_hca_t;
 
 /* Opens what the settings name. After a failure too, close `hca`, which starts zeroed. */
-sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_comm_params_t *params);
+sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config);
 void sa2a_hca_close(sa2a_hca_t *hca);
 
 /* Describes the failure of the verb `call`, whose cause is the errno value `number`. */

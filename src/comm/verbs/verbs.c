@@ -157,7 +157,7 @@ static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net,
 {
     /* A failed peer's connection may still be closing when its replacement's is made. */
     uint32_t max_conns = 2 * (uint32_t)net->n_ranks;
-    sa2a_status_t status = sa2a_hca_open(&verbs->hca, &net->config.params);
+    sa2a_status_t status = sa2a_hca_open(&verbs->hca, &net->config);
     if (status == SA2A_OK)
         status = sa2a_mailbox_open(&verbs->mailbox, &verbs->hca);
     if (status == SA2A_OK)

@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_comm_params_t *params)
+sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
 {
-    (void)params;
+    (void)config;
     socket_name_t name;
     hca->name = DOUBLE_DEVICE_NAME;
     hca->max_message = 256 * SA2A_KIB; /* low, so that the core splits payloads */

@@ -133,7 +133,7 @@ static void note(sa2a_status_t status, sa2a_error_t *first)
 static void conclude(side_t *side, sa2a_status_t status, sa2a_error_t *first)
 {
     note(status, first);
-    sa2a_exchange_cancel(side->ex);
+    sa2a_exchange_cancel(side->ex, NULL);
     side->over = true;
 }
 
