@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* For its plugins, its thread and its tables. */
+#define STARTING_BYTES (64 * SA2A_MIB)
+
 /* PMIx does not reliably start twice, so it stays up until the process exits. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t connected_pid;
@@ -33,9 +36,12 @@ static sa2a_status_t connect_once(void)
 {
     if (connected_pid != 0)
         return SA2A_OK;
+    sa2a_status_t status = sa2a_room_check(STARTING_BYTES, "starting PMIx");
+    if (status != SA2A_OK)
+        return status;
     sigset_t signals;
     sa2a_signals_block(&signals);
-    sa2a_status_t status = check(PMIx_Init(&self, NULL, 0), "PMIx_Init");
+    status = check(PMIx_Init(&self, NULL, 0), "PMIx_Init");
     sa2a_signals_restore(&signals);
     if (status == SA2A_OK) {
         connected_pid = getpid();

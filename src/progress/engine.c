@@ -13,7 +13,7 @@ enum { GENERATIONS = 16 };
 #define CHORES_INTERVAL_NS SA2A_NS_PER_MS
 
 /* The engine whose callback this thread is in. */
-static _Thread_local const sa2a_engine_t *calling_back;
+static SA2A_THREAD_LOCAL const sa2a_engine_t *calling_back;
 
 unsigned sa2a_fork_depth;
 

@@ -18,6 +18,11 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SA2A_NOINLINE __attribute__((noinline))
 
+/* In a library opened with dlopen(), the usual kind is allocated at each thread's first use, and
+ * glibc ends the process if that fails. This kind comes with the thread, out of about 1.5 KiB that
+ * all such libraries share: keep it small. */
+#define SA2A_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
 #define SA2A_KIB ((size_t)1 << 10)
 #define SA2A_MIB ((size_t)1 << 20)
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local sa2a_error_t last_error = {.peer = -1};
+static SA2A_THREAD_LOCAL sa2a_error_t last_error = {.peer = -1};
 
 const char *sa2a_status_string(sa2a_status_t status)
 {

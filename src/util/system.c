@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,6 +52,23 @@ sa2a_status_t sa2a_random(void *bytes, size_t len)
         status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "neither getrandom nor /dev/urandom works");
     sa2a_close(&fd);
     return status;
+}
+
+void *sa2a_room_take(size_t size)
+{
+    /* Writable, so that RLIMIT_DATA and strict overcommit count it too. */
+    void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED ? room : NULL;
+}
+
+sa2a_status_t sa2a_room_check(size_t size, const char *purpose)
+{
+    void *room = sa2a_room_take(size);
+    if (room == NULL)
+        return SA2A_FAIL(SA2A_ERR_NO_MEMORY, "out of memory: %s needs %zu MiB of address space",
+                         purpose, size / SA2A_MIB);
+    munmap(room, size);
+    return SA2A_OK;
 }
 
 void sa2a_signals_block(sigset_t *saved)

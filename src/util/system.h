@@ -31,6 +31,13 @@ void sa2a_flag_lower(int fd);
 /* Fills `bytes` with values that no other process can guess. */
 sa2a_status_t sa2a_random(void *bytes, size_t len);
 
+/* Takes `size` bytes of the process's allowance of memory, and no page. munmap() gives them back.
+ * NULL if they are refused. */
+void *sa2a_room_take(size_t size);
+
+/* Comes before `purpose`, which is the work of a library that would not survive being refused. */
+sa2a_status_t sa2a_room_check(size_t size, const char *purpose);
+
 /* Threads started between these two calls never receive the host's signals. */
 void sa2a_signals_block(sigset_t *saved);
 void sa2a_signals_restore(const sigset_t *saved);

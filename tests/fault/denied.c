@@ -71,11 +71,6 @@ static const restriction_t restrictions[] = {
     LIMIT(FSIZE, 100 * KIB, MUST_WORK),
     LIMIT(MEMLOCK, 0, MUST_WORK),
     LIMIT(NPROC, 0, MAY_FAIL),
-    LIMIT(AS, 0, MAY_FAIL),
-    LIMIT(AS, MIB, MAY_FAIL),
-    LIMIT(AS, 8 * MIB, MAY_FAIL),
-    LIMIT(AS, 32 * MIB, MAY_FAIL),
-    LIMIT(AS, 128 * MIB, MAY_FAIL),
     LIMIT(AS, 2048 * MIB, MUST_WORK),
     LIMIT(NOFILE, 128, MUST_WORK),
 };

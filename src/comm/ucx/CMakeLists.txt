@@ -1,1 +1,1 @@
-target_sources(sa2a_objects PRIVATE cloexec.c library.c rehearsal.c ucx.c worker.c)
+target_sources(sa2a_objects PRIVATE cloexec.c imports.c library.c rehearsal.c reserve.c ucx.c worker.c)

@@ -1,5 +1,6 @@
 #include "comm/ucx/rehearsal.h"
 
+#include "comm/ucx/reserve.h"
 #include "util/error.h"
 #include "util/system.h"
 
@@ -10,6 +11,9 @@
 
 /* A worker takes about ten and two more for each device, and an endpoint two for each lane. */
 enum { WORKER_DESCRIPTORS = 48, ENDPOINT_DESCRIPTORS = 6 };
+
+/* For UCX's libraries and first pools, and for what libc allocates on its behalf. */
+#define WORKER_BYTES (32 * SA2A_MIB)
 
 static sa2a_status_t try_descriptors(int wanted)
 {
@@ -46,10 +50,14 @@ sa2a_status_t sa2a_ucx_rehearse_worker(void)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "UCX needs a thread");
     }
     pthread_join(thread, NULL);
-    return try_descriptors(WORKER_DESCRIPTORS);
+    sa2a_status_t status = sa2a_ucx_reserve_fill();
+    if (status == SA2A_OK)
+        status = sa2a_room_check(WORKER_BYTES, "starting UCX");
+    return status == SA2A_OK ? try_descriptors(WORKER_DESCRIPTORS) : status;
 }
 
 sa2a_status_t sa2a_ucx_rehearse_endpoint(void)
 {
-    return try_descriptors(ENDPOINT_DESCRIPTORS);
+    sa2a_status_t status = sa2a_ucx_reserve_check();
+    return status == SA2A_OK ? try_descriptors(ENDPOINT_DESCRIPTORS) : status;
 }

@@ -1,5 +1,6 @@
-/* UCX aborts or crashes where it is refused a thread, a pipe or a descriptor. Asking for the same
- * things just before it does turns that into an error, unless another thread takes them between. */
+/* UCX aborts or crashes where it is refused a thread, a pipe, a descriptor or memory. Asking for
+ * the same things just before it does turns that into an error, unless another thread takes them
+ * between. */
 #ifndef SA2A_COMM_UCX_REHEARSAL_H
 #define SA2A_COMM_UCX_REHEARSAL_H
 

@@ -2,6 +2,7 @@
 
 #include "comm/gpu/gpu.h"
 #include "comm/ucx/rehearsal.h"
+#include "comm/ucx/reserve.h"
 #include "comm/ucx/worker.h"
 #include "util/error.h"
 
@@ -119,6 +120,16 @@ static ucp_request_param_t request_for(void *user_data)
                                  .memory_type = UCS_MEMORY_TYPE_HOST};
 }
 
+/* Fails the link unless UCX is sure of the memory to go on with it. */
+static bool has_memory_for(sa2a_link_t *link)
+{
+    sa2a_status_t status = sa2a_ucx_reserve_check();
+    if (status != SA2A_OK)
+        sa2a_link_fail(link, status, "rank %d gave up its connection to rank %d: %s",
+                       link->net->rank, link->peer, sa2a_last_error()->text);
+    return status == SA2A_OK;
+}
+
 /* ---- Receiving ---- */
 
 static void on_landed(void *request, ucs_status_t status, size_t len, void *user_data)
@@ -156,7 +167,8 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
     memcpy(&envelope, header, sizeof(envelope));
     if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)net->rank ||
         sa2a_net_admit(net, (uint32_t)envelope.rank, envelope.key ^ net->address->incarnation,
-                       &link) != SA2A_OK)
+                       &link) != SA2A_OK ||
+        !has_memory_for(link))
         return UCS_OK;
 
     if (header_len == sizeof(envelope)) {
@@ -197,6 +209,8 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
     ucx_t *ucx = ucx_of(conn->port);
     const endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    if (!has_memory_for(conn->link))
+        return SA2A_SEND_LOST;
     memcpy(packet->envelope, &endpoint->envelope, sizeof(envelope_t));
     ucp_request_param_t param = request_for(packet);
     param.cb.send = on_sent;
@@ -237,8 +251,9 @@ static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
     if (!sa2a_list_empty(&endpoint->node))
         sa2a_engine_schedule(link->net->engine, &ucx_of(endpoint->conn.port)->reaping);
     /* UCX reports a connection that it had no descriptor for as the peer's doing. */
-    if (sa2a_ucx_rehearse_endpoint() != SA2A_OK)
-        sa2a_link_fail(link, SA2A_ERR_SYSTEM, "rank %d lost its connection to rank %d: %s",
+    sa2a_status_t rehearsed = sa2a_ucx_rehearse_endpoint();
+    if (rehearsed != SA2A_OK)
+        sa2a_link_fail(link, rehearsed, "rank %d lost its connection to rank %d: %s",
                        link->net->rank, link->peer, sa2a_last_error()->text);
     else
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection: %s",

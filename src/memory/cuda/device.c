@@ -10,8 +10,8 @@ enum { ARENA_FACTOR = 4 };
 
 /* Unless a thread's capture mode is relaxed, even its query of an event spoils a graph that any
  * other thread is capturing. The outermost entry keeps the caller's mode here. */
-static _Thread_local unsigned n_entries;
-static _Thread_local int callers_capture_mode;
+static SA2A_THREAD_LOCAL unsigned n_entries;
+static SA2A_THREAD_LOCAL int callers_capture_mode;
 
 sa2a_status_t sa2a_device_enter(const sa2a_device_t *device)
 {

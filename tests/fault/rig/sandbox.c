@@ -1,5 +1,6 @@
 #include "fault/rig/sandbox.h"
 
+#include "support/pattern.h"
 #include "support/world.h"
 
 #include <errno.h>
@@ -77,6 +78,18 @@ void sandbox_limit(int resource, uint64_t room)
     CHECK_EQ(getrlimit((__rlimit_resource_t)resource, &limit), 0);
     limit.rlim_cur = room;
     CHECK_EQ(setrlimit((__rlimit_resource_t)resource, &limit), 0);
+}
+
+void sandbox_exhaust_memory(void)
+{
+    static void *hoard;
+    sandbox_limit(RLIMIT_AS, 0);
+
+    /* The allocator keeps free blocks of each small size apart. */
+    for (size_t size = MIB; size >= sizeof(void *); size = size > KIB ? size / 2 : size - 8) {
+        for (void **block; (block = malloc(size)) != NULL; hoard = block)
+            *block = hoard;
+    }
 }
 
 bool sandbox_become_nobody(void)

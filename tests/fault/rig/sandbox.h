@@ -13,6 +13,9 @@ void sandbox_deny(int call, int error);
 /* Lowers a soft limit. For RLIMIT_AS and RLIMIT_NOFILE, `room` is on top of what is in use. */
 void sandbox_limit(int resource, uint64_t room);
 
+/* Leaves no address space, and nothing that this thread could allocate. */
+void sandbox_exhaust_memory(void);
+
 /* Stops being root, whom some limits do not bind. False if the process could not change its user.
  */
 bool sandbox_become_nobody(void);

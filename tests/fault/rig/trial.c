@@ -170,14 +170,22 @@ static void run_exchange(const pair_t *pair, uint32_t flags, sa2a_error_t *first
         sa2a_exchange_destroy(sides[rank].ex);
 }
 
-sa2a_error_t trial_run(pair_t *pair, sa2a_status_t opened)
+sa2a_error_t trial_exchange(const pair_t *pair)
 {
     static const uint32_t modes[] = {0, SA2A_STREAMING, SA2A_DISCOVER};
     sa2a_error_t first = {.status = SA2A_OK};
-    note(opened, &first);
     pattern_fill(payload, sizeof(payload), 1);
     for (size_t i = 0; i < COUNT_OF(modes) && first.status == SA2A_OK; i++)
         run_exchange(pair, modes[i], &first);
+    return first;
+}
+
+sa2a_error_t trial_run(pair_t *pair, sa2a_status_t opened)
+{
+    sa2a_error_t first = {.status = SA2A_OK};
+    note(opened, &first);
+    if (opened == SA2A_OK)
+        first = trial_exchange(pair);
     pair_close(pair);
     CHECK_EQ(n_unreleased, 0);
     return first;

@@ -6,8 +6,11 @@
 
 #include "fault/rig/pair.h"
 
-/* Runs a holding, a streaming and a discovering exchange, and closes the pair. `opened` is what
- * opening it gave. Returns the first error, or one whose status is SA2A_OK. */
+/* Runs a holding, a streaming and a discovering exchange. Returns the first error, or one whose
+ * status is SA2A_OK. */
+sa2a_error_t trial_exchange(const pair_t *pair);
+
+/* The same if `opened`, which opening the pair gave, is SA2A_OK. Then closes the pair. */
 sa2a_error_t trial_run(pair_t *pair, sa2a_status_t opened);
 
 #endif
