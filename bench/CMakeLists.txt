@@ -5,12 +5,14 @@ endif()
 
 # Objects, so that the tests can link the same code with faults put in between.
 add_library(sa2a_bench_objects OBJECT
-  args.c buffer.c chunk_memory.c clock.c job.c library.c machine.c main.c payload.c row.c traffic.c
+  args.c buffer.c chunk_memory.c clock.c fault.c job.c library.c machine.c main.c payload.c row.c
+  traffic.c
   exchange/command.c exchange/halo.c exchange/method.c exchange/options.c exchange/packed.c
   exchange/pattern.c exchange/report.c exchange/round.c exchange/timing.c exchange/trial.c
   exchange/workload.c
-  exchange/methods/collective.c exchange/methods/floor.c exchange/methods/perchunk.c
-  exchange/methods/probing.c exchange/methods/sa2a.c exchange/methods/ucc.c
+  exchange/methods/alltoallv.c exchange/methods/collective.c exchange/methods/floor.c
+  exchange/methods/perchunk.c exchange/methods/probing.c exchange/methods/sa2a.c
+  exchange/methods/ucc.c
   overlap/command.c overlap/mpi.c overlap/sa2a.c overlap/trial.c
   pingpong/command.c pingpong/device_copy.c pingpong/mpi.c pingpong/options.c pingpong/report.c
   pingpong/sa2a.c pingpong/samples.c pingpong/tally.c pingpong/trial.c

@@ -10,14 +10,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-int args_next(int argc, char **argv, const char *letters, const struct option *options)
+static const char common_help[] =
+    "Every command takes:\n"
+    "  --format F      table (the default), csv, or json with one object a line\n"
+    "  -h, --help      print this text\n"
+    "\n"
+    "Exit status: 0 if all data was right, 1 on a failure, 2 on bad usage.\n";
+
+static format_t parse_format(const char *text)
 {
-    char spec[64];
+    if (strcmp(text, "table") == 0)
+        return FORMAT_TABLE;
+    if (strcmp(text, "csv") == 0)
+        return FORMAT_CSV;
+    if (strcmp(text, "json") == 0)
+        return FORMAT_JSON;
+    job_refuse("--format takes table, csv or json, not '%s'", text);
+}
+
+static int next_option(const args_syntax_t *syntax, int argc, char **argv)
+{
+    char letters[64];
 
     /* "+" keeps the arguments in order, so this is the one that getopt is about to read. */
     const char *argument = argv[optind];
-    snprintf(spec, sizeof(spec), "+:%s", letters);
-    int option = getopt_long(argc, argv, spec, options, NULL);
+    snprintf(letters, sizeof(letters), "+:h%s", syntax->letters);
+    int option = getopt_long(argc, argv, letters, syntax->options, NULL);
 
     if (option == ':')
         job_refuse("%s needs a value", argument);
@@ -25,6 +43,17 @@ int args_next(int argc, char **argv, const char *letters, const struct option *o
         job_refuse("unknown option '%s'; try 'sa2a-bench %s --help'", argument, argv[0]);
     if (option == -1 && optind < argc)
         job_refuse("unexpected argument '%s'; try 'sa2a-bench %s --help'", argv[optind], argv[0]);
+    return option;
+}
+
+int args_next(const args_syntax_t *syntax, int argc, char **argv, format_t *format_p)
+{
+    int option;
+
+    while ((option = next_option(syntax, argc, argv)) == 'f')
+        *format_p = parse_format(optarg);
+    if (option == 'h')
+        job_help("%s\n%s", syntax->help, common_help);
     return option;
 }
 
@@ -73,19 +102,31 @@ double args_seconds(const char *option, const char *text)
     return seconds;
 }
 
+bool args_next_item(const char *option, const char **list_p, char item[ARGS_ITEM_BYTES])
+{
+    const char *list = *list_p;
+
+    if (list == NULL)
+        return false;
+    size_t len = strcspn(list, ",");
+    if (len >= ARGS_ITEM_BYTES)
+        job_refuse("%s takes no value as long as '%.*s'", option, (int)len, list);
+    memcpy(item, list, len);
+    item[len] = '\0';
+    *list_p = list[len] == ',' ? list + len + 1 : NULL;
+    return true;
+}
+
 args_list_t args_list(args_parse_fn parse, const char *option, const char *text, uint64_t min,
                       uint64_t max)
 {
     args_list_t list = {.count = 0};
     const size_t room = sizeof(list.values) / sizeof(list.values[0]);
-    char *copy = job_calloc(strlen(text) + 1, 1);
-    char *rest = memcpy(copy, text, strlen(text) + 1);
 
-    while (rest != NULL) {
+    for (char item[ARGS_ITEM_BYTES]; args_next_item(option, &text, item);) {
         if (list.count == room)
             job_refuse("%s takes at most %zu values", option, room);
-        list.values[list.count++] = parse(option, strsep(&rest, ","), min, max);
+        list.values[list.count++] = parse(option, item, min, max);
     }
-    free(copy);
     return list;
 }

@@ -1,13 +1,24 @@
-/* Command-line values. Each function refuses a bad one through job_refuse(). */
+/* The command line. Each function refuses what is wrong with it through job_refuse(). */
 #ifndef BENCH_ARGS_H
 #define BENCH_ARGS_H
 
-#include <getopt.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "row.h"
 
-/* getopt_long(). `letters` are the short options, as for getopt(). Returns -1 after the last. */
-int args_next(int argc, char **argv, const char *letters, const struct option *options);
+#include <getopt.h>
+
+/* The last rows of every command's table for getopt_long(). */
+/* clang-format off */
+#define ARGS_COMMON_OPTIONS {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}
+/* clang-format on */
+
+typedef struct args_syntax {
+    const char *help;    /* but for the common options */
+    const char *letters; /* the command's own short options, as for getopt() */
+    const struct option *options;
+} args_syntax_t;
+
+/* Like getopt_long(), but deals with the common options itself. Returns -1 after the last. */
+int args_next(const args_syntax_t *syntax, int argc, char **argv, format_t *format_p);
 
 uint64_t args_count(const char *option, const char *text, uint64_t min, uint64_t max);
 
@@ -19,6 +30,12 @@ double args_real(const char *option, const char *text, double max);
 
 /* Takes a time in seconds, above 0. */
 double args_seconds(const char *option, const char *text);
+
+enum { ARGS_ITEM_BYTES = 64 };
+
+/* Copies the next of the items that commas separate in `*list_p`, and moves on. Returns false once
+ * the last was taken. */
+bool args_next_item(const char *option, const char **list_p, char item[ARGS_ITEM_BYTES]);
 
 typedef struct args_list {
     uint64_t values[64];

@@ -60,6 +60,16 @@ int job_size(void)
     return job.size;
 }
 
+int job_next_rank(void)
+{
+    return (job.rank + 1) % job.size;
+}
+
+int job_previous_rank(void)
+{
+    return (job.rank + job.size - 1) % job.size;
+}
+
 int job_finish(int exit_status)
 {
     if (fflush(stdout) != 0 || ferror(stdout)) {
@@ -101,11 +111,15 @@ static void start_if_launched(void)
         job_start();
 }
 
-void job_help(const char *text)
+void job_help(const char *format, ...)
 {
+    va_list args;
+
     start_if_launched();
+    va_start(args, format);
     if (job.rank == 0)
-        fputs(text, stdout);
+        vprintf(format, args);
+    va_end(args);
     exit(job_finish(EXIT_SUCCESS));
 }
 
@@ -180,16 +194,6 @@ void job_fail(const char *format, ...)
     if (job.started)
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     _Exit(EXIT_FAILURE);
-}
-
-bool job_is_faultless(const char *method, const char *fault, bool explain)
-{
-    int witness = fault[0] != '\0' ? job.rank : job.size;
-
-    MPI_Allreduce(MPI_IN_PLACE, &witness, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-    if (explain && witness == job.rank)
-        job_say("rank %d: %s: %s", witness, method, fault);
-    return witness == job.size;
 }
 
 double job_max(double value)

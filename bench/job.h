@@ -2,7 +2,6 @@
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define JOB_PRINTF __attribute__((format(printf, 1, 2)))
@@ -13,24 +12,24 @@ void job_start(void);
 int job_rank(void);
 int job_size(void);
 
+/* This rank's neighbours in a ring of all. */
+int job_next_rank(void);
+int job_previous_rank(void);
+
 /* Collective. Stops MPI and returns `exit_status`, or a failure if the output was lost. */
 int job_finish(int exit_status);
 
 /* Prints one line from this rank to stderr. */
 JOB_PRINTF void job_say(const char *format, ...);
 
-/* Collective, also before job_start(). Prints `text` once and exits with 0. */
-_Noreturn void job_help(const char *text);
+/* Collective, also before job_start(). Prints once, to stdout, and exits with 0. */
+JOB_PRINTF _Noreturn void job_help(const char *format, ...);
 
 /* Collective, also before job_start(). Prints one line about bad usage and exits with 2. */
 JOB_PRINTF _Noreturn void job_refuse(const char *format, ...);
 
 /* Ends all ranks with 1, whatever the others are doing. Of those that fail, one says why. */
 JOB_PRINTF _Noreturn void job_fail(const char *format, ...);
-
-/* Collective. Returns whether `fault` is "" on every rank. If not, and with `explain`, the lowest
- * rank that has one prints it as that of `method`. */
-bool job_is_faultless(const char *method, const char *fault, bool explain);
 
 /* Collective. The largest of the ranks' values. */
 double job_max(double value);

@@ -93,7 +93,6 @@ void machine_survey(machine_t *machine)
     survey_hosts(machine, &mine);
     machine->binding = gather_binding(&mine);
     get_mpi_version(machine->mpi_version);
-    machine->compiler = COMPILER;
 }
 
 void machine_add_fields(row_t *row, const machine_t *machine)
@@ -104,7 +103,7 @@ void machine_add_fields(row_t *row, const machine_t *machine)
     row_flag(row, "oversubscribed", machine->oversubscribed);
     row_text(row, "sa2a_version", sa2a_version());
     row_text(row, "mpi_version", machine->mpi_version);
-    row_text(row, "compiler", machine->compiler);
+    row_text(row, "compiler", COMPILER);
 }
 
 void machine_print(const machine_t *machine)
@@ -113,7 +112,7 @@ void machine_print(const machine_t *machine)
            machine->n_hosts == 1 ? "" : "s");
     printf("CPUs:     %s (by rank)%s\n", machine->binding,
            machine->oversubscribed ? "; more ranks than CPUs, so these times mean little" : "");
-    printf("Versions: sa2a %s, %s, %s\n", sa2a_version(), machine->mpi_version, machine->compiler);
+    printf("Versions: sa2a %s, %s, %s\n", sa2a_version(), machine->mpi_version, COMPILER);
 }
 
 void machine_free(machine_t *machine)

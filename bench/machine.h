@@ -13,7 +13,6 @@ typedef struct machine {
     bool oversubscribed; /* some host has more ranks than they have CPUs between them */
     char *binding;       /* at rank 0: each rank's CPUs, as in "0-1 2-3" */
     char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
-    const char *compiler;
 } machine_t;
 
 /* Collective. */

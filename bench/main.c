@@ -1,10 +1,6 @@
 /* sa2a-bench: picks the subcommand. */
-#include "exchange/command.h"
+#include "commands.h"
 #include "job.h"
-#include "overlap/command.h"
-#include "pingpong/command.h"
-#include "scale/command.h"
-#include "threads/command.h"
 
 #include <string.h>
 
@@ -33,7 +29,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         job_refuse("no command; try 'sa2a-bench --help'");
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
-        job_help(help);
+        job_help("%s", help);
 
     for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {
         if (strcmp(argv[1], commands[i].name) == 0)

@@ -1,7 +1,5 @@
 #include "row.h"
 
-#include "job.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -13,17 +11,6 @@ struct row {
     row_kind_t kind;
     bool has_fields;
 };
-
-format_t format_parse(const char *text)
-{
-    if (strcmp(text, "table") == 0)
-        return FORMAT_TABLE;
-    if (strcmp(text, "csv") == 0)
-        return FORMAT_CSV;
-    if (strcmp(text, "json") == 0)
-        return FORMAT_JSON;
-    job_refuse("--format takes table, csv or json, not '%s'", text);
-}
 
 /* Prints all of a field but its value, and says whether the caller is to print that. */
 static bool begin_field(row_t *row, const char *name, bool applies)
@@ -57,11 +44,14 @@ static void print_json_text(const char *text)
 
 static void print_csv_text(const char *text)
 {
+    /* A spreadsheet would run a file's name that starts like a formula, but for an apostrophe. */
+    const char *guard = strspn(text, "=+-@\t\r") > 0 ? "'" : "";
+
     if (strpbrk(text, ",\"\r\n") == NULL) {
-        fputs(text, stdout);
+        printf("%s%s", guard, text);
         return;
     }
-    putchar('"');
+    printf("\"%s", guard);
     for (; *text != '\0'; text++) {
         if (*text == '"')
             putchar('"');

@@ -9,9 +9,6 @@
 
 typedef enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } format_t;
 
-/* Takes the value of --format, or refuses it. */
-format_t format_parse(const char *text);
-
 typedef struct row row_t;
 
 /* Adds the fields of the result at `index`. */

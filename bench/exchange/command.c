@@ -1,5 +1,4 @@
-#include "exchange/command.h"
-
+#include "commands.h"
 #include "exchange/options.h"
 #include "exchange/report.h"
 #include "exchange/timing.h"

@@ -1,7 +1,10 @@
 #include "exchange/method.h"
 
+#include "args.h"
 #include "exchange/packed.h"
 #include "job.h"
+
+#include <string.h>
 
 static const method_t methods[] = {
     {"sa2a", &sa2a_holding_ops, FAMILY_SA2A, false},
@@ -73,14 +76,8 @@ static bool choose_matching(method_list_t *list, const char *name)
 
 void method_list_add(method_list_t *list, const char *names)
 {
-    do {
-        char name[32] = "";
-        size_t len = strcspn(names, ",");
-
-        memcpy(name, names, len < sizeof(name) ? len : 0);
+    for (char name[ARGS_ITEM_BYTES]; args_next_item("--method", &names, name);) {
         if (!choose_matching(list, name))
-            job_refuse("unknown method '%.*s'; 'sa2a-bench exchange --help' lists them", (int)len,
-                       names);
-        names += len;
-    } while (*names++ == ',');
+            job_refuse("unknown method '%s'; 'sa2a-bench exchange --help' lists them", name);
+    }
 }

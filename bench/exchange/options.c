@@ -21,10 +21,9 @@ static const char help[] =
     "  --chunks N      chunks for each destination (default 64; 1 for a matrix)\n"
     "  --bytes B       size of a chunk, such as 64, 16K or 4MiB (default 16K; 8 for a matrix)\n"
     "                  N and B may be lists, as in 8,64,1K; every pair is then run in turn\n"
-    "  --buffers KIND  where sa2a's chunks are: host (the default), pinned, or cuda, which "
-    "kernels\n"
-    "                  write and check; the other methods use host memory, and with cuda none "
-    "runs\n"
+    "  --buffers KIND  where sa2a's chunks are: host (the default), pinned, or cuda, where\n"
+    "                  kernels write and check them. The other methods use host memory, and\n"
+    "                  with cuda none of them runs\n"
     "  --skew S        draw the sizes from a log-normal law of mean B and sigma S (default 0)\n"
     "  --pattern P     who sends to whom:\n"
     "      ring          rank r to ranks r+1 ... r+D (the default)\n"
@@ -40,8 +39,6 @@ static const char help[] =
     "  --rounds R      instead of that, the timed rounds of a method, in all\n"
     "  --warmup W      untimed rounds after the first, which is timed alone (default: a few ms)\n"
     "  --memory SIZE   memory limit of sa2a-stream (default 16M)\n"
-    "  --format F      table (the default), csv, or json with one object a line\n"
-    "  -h, --help      print this text\n"
     "\n"
     "Methods:\n"
     "  sa2a            chunks are written in place; a round creates and destroys the exchange\n"
@@ -62,19 +59,18 @@ static const char help[] =
     "  default         the first ten methods above\n"
     "  mpi             the five MPI methods\n"
     "  mpi-copy        their five -copy forms\n"
-    "  all             those fifteen\n"
-    "\n"
-    "Exit status: 0 if every chunk was right, 1 on a failure, 2 on bad usage.\n";
+    "  all             those fifteen\n";
 
 static const struct option long_options[] = {
     {"degree", required_argument, NULL, 'd'},  {"chunks", required_argument, NULL, 'c'},
     {"bytes", required_argument, NULL, 'b'},   {"skew", required_argument, NULL, 's'},
     {"pattern", required_argument, NULL, 'p'}, {"method", required_argument, NULL, 'm'},
     {"rounds", required_argument, NULL, 'r'},  {"warmup", required_argument, NULL, 'w'},
-    {"memory", required_argument, NULL, 'M'},  {"format", required_argument, NULL, 'f'},
-    {"buffers", required_argument, NULL, 'B'}, {"seconds", required_argument, NULL, 'S'},
-    {"help", no_argument, NULL, 'h'},          {0},
+    {"memory", required_argument, NULL, 'M'},  {"buffers", required_argument, NULL, 'B'},
+    {"seconds", required_argument, NULL, 'S'}, ARGS_COMMON_OPTIONS,
 };
+
+static const args_syntax_t syntax = {help, "", long_options};
 
 static void take_option(options_t *options, int option, const char *value)
 {
@@ -112,11 +108,8 @@ static void take_option(options_t *options, int option, const char *value)
     case 'S':
         options->schedule.budget_us = 1e6 * args_seconds("--seconds", value);
         break;
-    case 'f':
-        options->format = format_parse(value);
-        break;
     default:
-        job_help(help);
+        break;
     }
 }
 
@@ -147,7 +140,7 @@ void options_parse(options_t *options, int argc, char **argv)
         .format = FORMAT_TABLE,
     };
 
-    for (int option; (option = args_next(argc, argv, "h", long_options)) != -1;)
+    for (int option; (option = args_next(&syntax, argc, argv, &options->format)) != -1;)
         take_option(options, option, optarg);
     complete_work(options);
     if (options->methods.count == 0)

@@ -3,7 +3,6 @@
 #include "job.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void round_init(round_t *round, const workload_t *work, const memory_t *memory, bool copies)
@@ -29,10 +28,8 @@ void round_free(round_t *round)
 
 void round_fault(round_t *round, int src, const char *what)
 {
-    if (round->fault[0] == '\0')
-        snprintf(round->fault, sizeof(round->fault),
-                 "in round %" PRIu64 ", chunk %" PRIu64 " from rank %d %s", round->number,
-                 round->sources[src].n_read, src, what);
+    fault_note(&round->fault, "in round %" PRIu64 ", chunk %" PRIu64 " from rank %d %s",
+               round->number, round->sources[src].n_read, src, what);
 }
 
 void round_read(round_t *round, int src, const void *meta, size_t meta_len, const void *data,
@@ -65,8 +62,8 @@ void round_end(round_t *round)
             round_fault(round, in->peers[i], "is missing");
         source->n_read = 0;
     }
-    if (!memory_await_checks(round->memory) && round->fault[0] == '\0')
-        snprintf(round->fault, sizeof(round->fault),
-                 "in round %" PRIu64 ", a chunk on the GPU has the wrong bytes", round->number);
+    if (!memory_await_checks(round->memory))
+        fault_note(&round->fault, "in round %" PRIu64 ", a chunk on the GPU has the wrong bytes",
+                   round->number);
     round->number++;
 }

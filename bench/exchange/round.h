@@ -6,6 +6,7 @@
 #include "buffer.h"
 #include "chunk_memory.h"
 #include "exchange/workload.h"
+#include "fault.h"
 #include "payload.h"
 
 #include <string.h>
@@ -22,7 +23,7 @@ typedef struct round {
     const memory_t *memory;
     void *user_memory; /* where a copying method's chunks start; NULL for the others */
     source_t *sources; /* by rank */
-    char fault[160];   /* the first thing that was wrong in any round, or "" */
+    fault_t fault;     /* of any round */
 } round_t;
 
 void round_init(round_t *round, const workload_t *work, const memory_t *memory, bool copies);

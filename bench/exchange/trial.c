@@ -25,7 +25,7 @@ void trial_close(trial_t *trial, bool explain)
 {
     const method_ops_t *ops = trial->method->ops;
 
-    trial->valid = job_is_faultless(trial->method->name, trial->round.fault, explain);
+    trial->valid = fault_none_in_job(&trial->round.fault, trial->method->name, explain);
     if (ops->traffic != NULL)
         trial->traffic = ops->traffic(trial->state);
     ops->close(trial->state);

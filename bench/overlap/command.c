@@ -1,6 +1,5 @@
-#include "overlap/command.h"
-
 #include "args.h"
+#include "commands.h"
 #include "machine.h"
 #include "overlap/trial.h"
 
@@ -18,34 +17,29 @@ static const char help[] =
     "\n"
     "    hidden = 1 - (both - computation) / exchange\n"
     "\n"
-    "Writing and checking the chunks is not timed. Each rank needs a second core for sa2a's "
-    "progress\n"
-    "thread. On one host, set SA2A_SHARE=0: shared chunks do not move, so there is nothing to "
-    "hide.\n"
+    "Writing and checking the chunks is not timed. Each rank needs a second core for sa2a's\n"
+    "progress thread. On one host, set SA2A_SHARE=0: shared chunks do not move, so there is\n"
+    "nothing to hide.\n"
     "\n"
     "  --chunks N      chunks of a rank (default 16)\n"
     "  --bytes B       size of a chunk (default 4M)\n"
     "  --compute X     make a method's computation X times as long as its exchange (default 1)\n"
     "  --rounds R      timed rounds (default 9)\n"
-    "  --format F      table (the default), csv, or json with one object a line\n"
-    "  -h, --help      print this text\n"
     "\n"
     "Methods, which take turns:\n"
     "  sa2a              no call between sa2a_insert_finished() and sa2a_wait()\n"
     "  ialltoallv        no call between MPI_Ialltoallv and MPI_Wait; the sizes are known\n"
-    "  ialltoallv-test   the same, with an MPI_Test every few tens of microseconds\n"
-    "\n"
-    "Exit status: 0 if every chunk was right, 1 on a failure, 2 on bad usage.\n";
+    "  ialltoallv-test   the same, with an MPI_Test every few tens of microseconds\n";
 
 static const struct option long_options[] = {
     {"compute", required_argument, NULL, 'x'},
     {"rounds", required_argument, NULL, 'r'},
     {"chunks", required_argument, NULL, 'c'},
     {"bytes", required_argument, NULL, 'b'},
-    {"format", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    ARGS_COMMON_OPTIONS,
 };
+
+static const args_syntax_t syntax = {help, "", long_options};
 
 typedef struct run {
     overlap_plan_t plan;
@@ -58,7 +52,7 @@ static void parse(run_t *run, int argc, char **argv)
 {
     overlap_plan_t *plan = &run->plan;
 
-    for (int option; (option = args_next(argc, argv, "h", long_options)) != -1;) {
+    for (int option; (option = args_next(&syntax, argc, argv, &run->format)) != -1;) {
         if (option == 'c')
             plan->load.n_chunks = args_count("--chunks", optarg, 1, INT_MAX);
         else if (option == 'b')
@@ -67,10 +61,6 @@ static void parse(run_t *run, int argc, char **argv)
             plan->compute_ratio = args_real("--compute", optarg, MAX_COMPUTE_RATIO);
         else if (option == 'r')
             plan->n_rounds = args_count("--rounds", optarg, 1, OVERLAP_MAX_ROUNDS);
-        else if (option == 'f')
-            run->format = format_parse(optarg);
-        else
-            job_help(help);
     }
 }
 

@@ -13,16 +13,6 @@ typedef struct load {
     uint64_t round;
 } load_t;
 
-static inline int load_dst(void)
-{
-    return (job_rank() + 1) % job_size();
-}
-
-static inline int load_src(void)
-{
-    return (job_rank() + job_size() - 1) % job_size();
-}
-
 static inline uint64_t load_seed(const load_t *load, int src, size_t index)
 {
     return payload_seed(load->round, (uint64_t)src * load->n_chunks + index);

@@ -29,8 +29,8 @@ static void *open_collective(const load_t *load)
     state->send_counts = job_calloc(n_ranks, sizeof(int));
     state->receive_counts = job_calloc(n_ranks, sizeof(int));
     state->offsets = job_calloc(n_ranks, sizeof(int));
-    state->send_counts[load_dst()] = (int)load->n_chunks;
-    state->receive_counts[load_src()] = (int)load->n_chunks;
+    state->send_counts[job_next_rank()] = (int)load->n_chunks;
+    state->receive_counts[job_previous_rank()] = (int)load->n_chunks;
     return state;
 }
 
@@ -75,7 +75,7 @@ static bool read_message(void *opaque)
 
     for (size_t i = 0; i < load->n_chunks; i++)
         right &= payload_matches(state->received.data + i * load->len, load->len,
-                                 load_seed(load, load_src(), i));
+                                 load_seed(load, job_previous_rank(), i));
     return right;
 }
 
@@ -94,8 +94,18 @@ static traffic_t close_collective(void *opaque)
     return (traffic_t){0};
 }
 
-const mover_t mover_ialltoallv = {"ialltoallv", open_collective,  write_message, start_collective,
-                                  NULL,         await_collective, read_message,  close_collective};
-const mover_t mover_ialltoallv_test = {"ialltoallv-test", open_collective, write_message,
-                                       start_collective,  test_collective, await_collective,
-                                       read_message,      close_collective};
+const mover_t mover_ialltoallv = {.name = "ialltoallv",
+                                  .open = open_collective,
+                                  .write = write_message,
+                                  .start = start_collective,
+                                  .wait = await_collective,
+                                  .read = read_message,
+                                  .close = close_collective};
+const mover_t mover_ialltoallv_test = {.name = "ialltoallv-test",
+                                       .open = open_collective,
+                                       .write = write_message,
+                                       .start = start_collective,
+                                       .poll = test_collective,
+                                       .wait = await_collective,
+                                       .read = read_message,
+                                       .close = close_collective};

@@ -38,9 +38,9 @@ static void insert_buffers(void *opaque)
 {
     state_t *state = opaque;
 
-    state->ex = library_begin_exchange(state->comm, load_dst(), load_src());
+    state->ex = library_begin_exchange(state->comm, job_next_rank(), job_previous_rank());
     for (size_t i = 0; i < state->load->n_chunks; i++)
-        library_require(sa2a_insert_buffer(state->ex, load_dst(), NULL, 0, state->buffers[i],
+        library_require(sa2a_insert_buffer(state->ex, job_next_rank(), NULL, 0, state->buffers[i],
                                            state->load->len));
     library_require(sa2a_insert_finished(state->ex));
 }
@@ -55,7 +55,7 @@ static void await_exchange(void *opaque)
 static void check_chunk(void *opaque, const sa2a_chunk_t *chunk)
 {
     state_t *state = opaque;
-    uint64_t seed = load_seed(state->load, load_src(), state->n_read++);
+    uint64_t seed = load_seed(state->load, job_previous_rank(), state->n_read++);
 
     state->right &=
         chunk->len == state->load->len && payload_matches(chunk->data, chunk->len, seed);
@@ -83,5 +83,10 @@ static traffic_t close_comm(void *opaque)
     return traffic;
 }
 
-const mover_t mover_sa2a = {"sa2a", open_comm,      write_buffers, insert_buffers,
-                            NULL,   await_exchange, read_chunks,   close_comm};
+const mover_t mover_sa2a = {.name = "sa2a",
+                            .open = open_comm,
+                            .write = write_buffers,
+                            .start = insert_buffers,
+                            .wait = await_exchange,
+                            .read = read_chunks,
+                            .close = close_comm};

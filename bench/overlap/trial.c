@@ -1,6 +1,7 @@
 #include "overlap/trial.h"
 
 #include "clock.h"
+#include "fault.h"
 #include "random.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 
 enum {
     N_WARMUPS = 3,
-    DRAWS_A_SLICE = 10000 /* some tens of microseconds */,
+    DRAWS_A_SLICE = 10000, /* some tens of microseconds */
     CALIBRATION_SLICES = 100
 };
 
@@ -22,7 +23,7 @@ typedef struct trial {
     load_t load;
     uint64_t n_slices;
     double times_us[N_PHASES][OVERLAP_MAX_ROUNDS];
-    bool wrong;
+    fault_t fault;
 } trial_t;
 
 /* A fixed amount of work rather than a fixed time, so that whatever takes the CPU from it shows.
@@ -59,7 +60,8 @@ static double time_phase(trial_t *trial, phase_t phase)
     double elapsed_us = job_max(clock_now_us() - start_us);
 
     if (exchanges) {
-        trial->wrong |= !mover->read(trial->state);
+        if (!mover->read(trial->state))
+            fault_note(&trial->fault, "a chunk is missing or has the wrong bytes");
         trial->load.round++;
     }
     return elapsed_us;
@@ -97,8 +99,7 @@ static overlap_result_t close_trial(trial_t *trial, size_t n_rounds, bool explai
         us[phase] = clock_median(trial->times_us[phase], n_rounds);
     /* Noise can take the quotient past either end. */
     result.hidden = fmin(fmax(1 - (us[PHASE_BOTH] - us[PHASE_COMPUTE]) / us[PHASE_EXCHANGE], 0), 1);
-    result.valid = job_is_faultless(
-        result.method, trial->wrong ? "a chunk is missing or has the wrong bytes" : "", explain);
+    result.valid = fault_none_in_job(&trial->fault, result.method, explain);
     return result;
 }
 

@@ -1,5 +1,4 @@
-#include "pingpong/command.h"
-
+#include "commands.h"
 #include "pingpong/report.h"
 
 #include <stdio.h>
@@ -24,7 +23,8 @@ int pingpong_command(int argc, char **argv)
 
         valid = pingpong_run(trials, &options, options.sizes.values[i]);
         if (job_rank() == 0)
-            pingpong_report_print(&(pingpong_report_t){&options, &machine, trials, i == 0});
+            pingpong_report_print(
+                &(pingpong_report_t){&options, &machine, trials, .is_first = i == 0});
         fflush(stdout);
         free(trials);
     }

@@ -56,5 +56,10 @@ static traffic_t close_copy(void *opaque)
     return (traffic_t){0};
 }
 
-const carrier_t carrier_device_copy = {"device-copy", true,         open_copy, queue_copies,
-                                       await_window,  await_copies, close_copy};
+const carrier_t carrier_device_copy = {.name = "device-copy",
+                                       .is_yardstick = true,
+                                       .open = open_copy,
+                                       .send = queue_copies,
+                                       .receive = await_window,
+                                       .pause = await_copies,
+                                       .close = close_copy};

@@ -7,7 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TAG_MASK = 0x7fff /* the largest tag that every MPI has */, LINE = 64 };
+enum {
+    TAG_MASK = 0x7fff, /* the largest tag that every MPI has */
+    CACHE_LINE = 64
+};
 
 /* One direction's messages in flight. */
 typedef struct lane {
@@ -26,7 +29,7 @@ typedef struct state {
 
 static void lane_init(lane_t *lane, size_t len, size_t window, bool one_slot)
 {
-    lane->stride = one_slot ? 0 : (len + LINE - 1) / LINE * LINE;
+    lane->stride = one_slot ? 0 : (len + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     lane->requests = job_calloc(window, sizeof(MPI_Request));
 
     /* Pages that were never written would all be read from the one page of zeros. */
@@ -138,5 +141,10 @@ static traffic_t close_mpi(void *opaque)
     return (traffic_t){0};
 }
 
-const carrier_t carrier_mpi = {"mpi",       true,     open_mpi, send_messages, receive_messages,
-                               await_sends, close_mpi};
+const carrier_t carrier_mpi = {.name = "mpi",
+                               .is_yardstick = true,
+                               .open = open_mpi,
+                               .send = send_messages,
+                               .receive = receive_messages,
+                               .pause = await_sends,
+                               .close = close_mpi};

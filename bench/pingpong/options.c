@@ -12,10 +12,9 @@ enum { MAX_TX_DEPTH = 4096 };
 static const char help[] =
     "Usage: mpirun -n 2 sa2a-bench pingpong [OPTION...]\n"
     "\n"
-    "Two ranks send each other the values 0, 1, 2 ... through one exchange, each with a payload "
-    "that\n"
-    "depends on the value and the position, and check that all arrive once, in order and intact.\n"
-    "The methods take turns. A latency is half a round trip.\n"
+    "Two ranks send each other the values 0, 1, 2 ... through one exchange, each with a payload\n"
+    "that depends on the value and the position, and check that all arrive once, in order and\n"
+    "intact. The methods take turns. A latency is half a round trip.\n"
     "\n"
     "As in perftest:\n"
     "  -s, --size LIST       payload sizes, such as 8 or 4K,1M (default 8; 64K with --bw)\n"
@@ -24,22 +23,19 @@ static const char help[] =
     "  -D, --duration S      instead of that, seconds for each size and method\n"
     "  -b, --bidirectional   both ranks send at once: a latency is the time for one message each\n"
     "                        way, and a bandwidth is the sum of both ways\n"
-    "  -t, --tx-depth N      with --bw, the messages between acknowledgements (default 128, and "
-    "no\n"
-    "                        more than make 8 MiB; on a GPU, 2 GiB)\n"
+    "  -t, --tx-depth N      with --bw, the messages between acknowledgements (default 128, and\n"
+    "                        no more than make 8 MiB; on a GPU, 2 GiB)\n"
     "  -d, --ib-dev NAME     the RDMA device, for SA2A_TRANSPORT=verbs\n"
     "  -i, --ib-port N       its port\n"
     "  -x, --gid-index N     the port's GID\n"
     "  --report_gbits        Gb/s rather than MiB/s in the table\n"
     "\n"
     "Others:\n"
-    "  --bw                  measure bandwidth from rank 0 to rank 1, rather than latency\n"
-    "  --no-validate         neither write nor read the payloads; the values are still checked\n"
-    "  --buffers KIND        where sa2a's payloads are: host (the default), pinned or cuda\n"
-    "  --method LIST         methods, separated by commas (default: sa2a and mpi; on a GPU, all\n"
-    "                        that can run)\n"
-    "  --format F            table (the default), csv, or json with one object a line\n"
-    "  -h, --help            print this text\n"
+    "  --bw            measure bandwidth from rank 0 to rank 1, rather than latency\n"
+    "  --no-validate   neither write nor read the payloads; the values are still checked\n"
+    "  --buffers KIND  where sa2a's payloads are: host (the default), pinned or cuda\n"
+    "  --method LIST   methods, separated by commas (default: sa2a and mpi; on a GPU, all that\n"
+    "                  can run)\n"
     "\n"
     "Methods:\n"
     "  sa2a          payloads are written in place; on one host, no byte is copied\n"
@@ -49,9 +45,7 @@ static const char help[] =
     "The ratio is a method's typical time over that of mpi or device-copy: below 1 is faster.\n"
     "\n"
     "On a GPU, kernels write and check the payloads, and the switch between the two processes'\n"
-    "kernels dominates. --no-validate launches none, and times the transfer alone.\n"
-    "\n"
-    "Exit status: 0 if every message was right, 1 on a failure, 2 on bad usage.\n";
+    "kernels dominates. --no-validate launches none, and times the transfer alone.\n";
 
 static const struct option long_options[] = {
     {"size", required_argument, NULL, 's'},
@@ -68,10 +62,10 @@ static const struct option long_options[] = {
     {"no-validate", no_argument, NULL, 'V'},
     {"buffers", required_argument, NULL, 'B'},
     {"method", required_argument, NULL, 'm'},
-    {"format", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    ARGS_COMMON_OPTIONS,
 };
+
+static const args_syntax_t syntax = {help, "s:an:D:bt:d:i:x:", long_options};
 
 static const carrier_t *const carriers[PINGPONG_MAX_METHODS] = {&carrier_sa2a, &carrier_sa2a_copy,
                                                                 &carrier_mpi, &carrier_device_copy};
@@ -119,7 +113,7 @@ static void take_perftest_option(pingpong_options_t *options, pending_t *pending
         options->gigabits = true;
         break;
     default:
-        job_help(help);
+        break;
     }
 }
 
@@ -134,8 +128,6 @@ static void take_option(pingpong_options_t *options, pending_t *pending, int opt
         options->memory = memory_parse(value);
     else if (option == 'm')
         pending->methods = value;
-    else if (option == 'f')
-        options->format = format_parse(value);
     else
         take_perftest_option(options, pending, option, value);
 }
@@ -152,18 +144,17 @@ static void choose_sizes(pingpong_options_t *options, bool all, bool on_gpu)
         *sizes = (args_list_t){{options->bandwidth ? 64 << 10 : 8}, 1};
 }
 
-/* Takes the method named by the first `len` bytes of `name`, unless it is already there. */
-static void choose_method(pingpong_options_t *options, const char *name, size_t len, bool on_gpu)
+/* Takes the method, unless it is already there. */
+static void choose_method(pingpong_options_t *options, const char *name, bool on_gpu)
 {
     const carrier_t *carrier = NULL;
 
     for (size_t i = 0; i < PINGPONG_MAX_METHODS; i++) {
-        if (strlen(carriers[i]->name) == len && strncmp(carriers[i]->name, name, len) == 0)
+        if (strcmp(carriers[i]->name, name) == 0)
             carrier = carriers[i];
     }
     if (carrier == NULL)
-        job_refuse("unknown method '%.*s'; 'sa2a-bench pingpong --help' lists them", (int)len,
-                   name);
+        job_refuse("unknown method '%s'; 'sa2a-bench pingpong --help' lists them", name);
     if (carrier == &carrier_mpi && on_gpu)
         job_refuse("mpi cannot run: it does not take --buffers cuda");
     if (carrier == &carrier_device_copy && !(on_gpu && options->bandwidth && !options->both_ways))
@@ -183,12 +174,8 @@ static void choose_methods(pingpong_options_t *options, const char *names, bool 
     if (names == NULL)
         names = options->bandwidth && !options->both_ways ? "sa2a,sa2a-copy,device-copy"
                                                           : "sa2a,sa2a-copy";
-    do {
-        size_t len = strcspn(names, ",");
-
-        choose_method(options, names, len, on_gpu);
-        names += len;
-    } while (*names++ == ',');
+    for (char name[ARGS_ITEM_BYTES]; args_next_item("--method", &names, name);)
+        choose_method(options, name, on_gpu);
 }
 
 void pingpong_options_parse(pingpong_options_t *options, int argc, char **argv)
@@ -196,7 +183,7 @@ void pingpong_options_parse(pingpong_options_t *options, int argc, char **argv)
     pending_t pending = {.methods = NULL};
 
     *options = (pingpong_options_t){.validate = true, .memory = memory_parse("host")};
-    for (int option; (option = args_next(argc, argv, "s:an:D:bt:d:i:x:h", long_options)) != -1;)
+    for (int option; (option = args_next(&syntax, argc, argv, &options->format)) != -1;)
         take_option(options, &pending, option, optarg);
 
     if (options->iterations > 0 && options->duration_us > 0)

@@ -39,13 +39,13 @@ static double ratio(const pingpong_report_t *report, const pingpong_trial_t *tri
 
 static void add_latency(row_t *row, const samples_t *samples)
 {
-    row_real(row, "min_us", samples->min_us, 3);
-    row_real(row, "max_us", samples->max_us, 3);
-    row_real(row, "typical_us", samples_quantile(samples, 0.5), 3);
-    row_real(row, "average_us", samples->mean_us, 3);
-    row_real(row, "stdev_us", samples_stdev(samples), 3);
-    row_real(row, "p99_us", samples_quantile(samples, 0.99), 3);
-    row_real(row, "p999_us", samples_quantile(samples, 0.999), 3);
+    row_real(row, "min_us", samples->min_us, 4);
+    row_real(row, "max_us", samples->max_us, 4);
+    row_real(row, "typical_us", samples_quantile(samples, 0.5), 4);
+    row_real(row, "average_us", samples->mean_us, 4);
+    row_real(row, "stdev_us", samples_stdev(samples), 4);
+    row_real(row, "p99_us", samples_quantile(samples, 0.99), 4);
+    row_real(row, "p999_us", samples_quantile(samples, 0.999), 4);
 }
 
 static void add_bandwidth(row_t *row, const pingpong_trial_t *trial)
@@ -53,11 +53,11 @@ static void add_bandwidth(row_t *row, const pingpong_trial_t *trial)
     const samples_t *samples = &trial->samples;
 
     row_count(row, "tx_depth", trial->window);
-    row_real(row, "peak_mib_s", rate(trial, samples->min_us, false), 2);
-    row_real(row, "average_mib_s", rate(trial, samples->mean_us, false), 2);
-    row_real(row, "peak_gbit_s", rate(trial, samples->min_us, true), 4);
-    row_real(row, "average_gbit_s", rate(trial, samples->mean_us, true), 4);
-    row_real(row, "million_messages_s", 1 / samples->mean_us, 6);
+    row_real(row, "peak_mib_s", rate(trial, samples->min_us, false), 4);
+    row_real(row, "average_mib_s", rate(trial, samples->mean_us, false), 4);
+    row_real(row, "peak_gbit_s", rate(trial, samples->min_us, true), 6);
+    row_real(row, "average_gbit_s", rate(trial, samples->mean_us, true), 6);
+    row_real(row, "million_messages_s", 1 / samples->mean_us, 9);
 }
 
 static void add_fields(row_t *row, const void *results, size_t index)

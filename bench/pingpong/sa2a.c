@@ -170,7 +170,15 @@ static traffic_t close_exchange(void *opaque)
     return traffic;
 }
 
-const carrier_t carrier_sa2a = {"sa2a",         false,          open_in_place, send_chunks,
-                                receive_chunks, pause_exchange, close_exchange};
-const carrier_t carrier_sa2a_copy = {"sa2a-copy",    false,          open_copying,  send_chunks,
-                                     receive_chunks, pause_exchange, close_exchange};
+const carrier_t carrier_sa2a = {.name = "sa2a",
+                                .open = open_in_place,
+                                .send = send_chunks,
+                                .receive = receive_chunks,
+                                .pause = pause_exchange,
+                                .close = close_exchange};
+const carrier_t carrier_sa2a_copy = {.name = "sa2a-copy",
+                                     .open = open_copying,
+                                     .send = send_chunks,
+                                     .receive = receive_chunks,
+                                     .pause = pause_exchange,
+                                     .close = close_exchange};

@@ -1,13 +1,10 @@
 #include "pingpong/tally.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-__attribute__((cold)) static void note_fault(tally_t *tally, const char *what)
+static void note_fault(tally_t *tally, const char *what)
 {
-    if (tally->fault[0] == '\0')
-        snprintf(tally->fault, sizeof(tally->fault), "message %" PRIu64 " %s", tally->n_received,
-                 what);
+    fault_note(&tally->fault, "message %" PRIu64 " %s", tally->n_received, what);
 }
 
 static void check_payload(tally_t *tally, const void *data, size_t len)

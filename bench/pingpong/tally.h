@@ -2,6 +2,7 @@
 #ifndef BENCH_PINGPONG_TALLY_H
 #define BENCH_PINGPONG_TALLY_H
 
+#include "fault.h"
 #include "pingpong/options.h"
 
 typedef struct tally {
@@ -9,7 +10,7 @@ typedef struct tally {
     int peer;
     uint64_t n_sent;
     uint64_t n_received;
-    char fault[128]; /* the first thing that was wrong, or "" */
+    fault_t fault;
 } tally_t;
 
 /* The seed of a payload. It differs by direction, so a message that is echoed does not pass. */

@@ -64,7 +64,8 @@ static double take_turn(pingpong_trial_t *trial, uint64_t n_steps, bool counts)
     bool leads = job_rank() == 0 || options->both_ways;
 
     /* A round trip is two messages in a row; a window both ways is two windows at once. */
-    double n_messages = (double)trial->window * (options->bandwidth == options->both_ways ? 2 : 1);
+    bool twofold = options->bandwidth ? options->both_ways : !options->both_ways;
+    double n_messages = (double)trial->window * (twofold ? 2 : 1);
 
     if (leads)
         lead(trial, stamps_us, n_steps + 1);
@@ -136,7 +137,7 @@ bool pingpong_run(pingpong_trial_t *trials, const pingpong_options_t *options, s
     }
     for (pingpong_trial_t *trial = trials; trial < end; trial++) {
         trial->traffic = trial->carrier->close(trial->state);
-        trial->valid = job_is_faultless(trial->carrier->name, trial->tally.fault, valid);
+        trial->valid = fault_none_in_job(&trial->tally.fault, trial->carrier->name, valid);
         valid = valid && trial->valid;
     }
     return valid;

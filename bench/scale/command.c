@@ -1,7 +1,7 @@
-#include "scale/command.h"
-
 #include "args.h"
 #include "clock.h"
+#include "commands.h"
+#include "fault.h"
 #include "library.h"
 #include "machine.h"
 
@@ -18,50 +18,63 @@ static const char help[] =
     "with an exchange for each chunk, all live at once. A figure is the median of 9 rounds.\n"
     "\n"
     "  --chunks N      the smaller number of chunks (default 100000)\n"
-    "  --exchanges N   the smaller number of exchanges (default 1000)\n"
-    "  --format F      table (the default), csv, or json with one object a line\n"
-    "  -h, --help      print this text\n"
-    "\n"
-    "Exit status: 0 if every chunk was right, 1 on a failure, 2 on bad usage.\n";
+    "  --exchanges N   the smaller number of exchanges (default 1000)\n";
 
 static const struct option long_options[] = {
     {"chunks", required_argument, NULL, 'c'},
     {"exchanges", required_argument, NULL, 'e'},
-    {"format", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    ARGS_COMMON_OPTIONS,
 };
 
-enum { CHUNKS, EXCHANGES, N_CASES };
+static const args_syntax_t syntax = {help, "", long_options};
+
+/* What a case has ten times as many of. */
+typedef enum growth { CHUNKS, EXCHANGES, N_CASES } growth_t;
 
 typedef struct run {
     sa2a_comm_t *comm;
     uint64_t counts[N_CASES];
+    format_t format;
     double few_us[N_CASES], many_us[N_CASES];
     uint64_t n_read;
-    const char *fault;
+    fault_t fault;
     bool valid;
     machine_t machine;
 } run_t;
 
 static const char *const case_names[N_CASES] = {"chunks", "exchanges"};
 
+static void parse(run_t *run, int argc, char **argv)
+{
+    for (int option; (option = args_next(&syntax, argc, argv, &run->format)) != -1;) {
+        if (option == 'c')
+            run->counts[CHUNKS] = args_count("--chunks", optarg, 1, UINT32_MAX);
+        else if (option == 'e')
+            run->counts[EXCHANGES] = args_count("--exchanges", optarg, 1, UINT32_MAX);
+    }
+}
+
 static void read_chunk(void *arg, const sa2a_chunk_t *chunk)
 {
     run_t *run = arg;
 
     if (chunk->len != sizeof(uint64_t) || *(const uint64_t *)chunk->data != run->n_read++)
-        run->fault = "a chunk is wrong or out of order";
+        fault_note(&run->fault, "a chunk is wrong or out of order");
 }
 
 /* Takes all the exchanges through each step in turn, so that they are live together. */
 static void exchange(run_t *run, sa2a_exchange_t **all, uint64_t n_exchanges, uint64_t n_each)
 {
-    int next = (job_rank() + 1) % job_size();
-    int previous = (job_rank() + job_size() - 1) % job_size();
+    int next = job_next_rank();
+    int previous = job_previous_rank();
 
     for (uint64_t i = 0, value = 0; i < n_exchanges; i++) {
-        sa2a_exchange_params_t params = {sizeof(params), i, &next, 1, &previous, 1};
+        sa2a_exchange_params_t params = {.struct_size = sizeof(params),
+                                         .op_id = i,
+                                         .dsts = &next,
+                                         .n_dsts = 1,
+                                         .srcs = &previous,
+                                         .n_srcs = 1};
 
         library_require(sa2a_exchange_create(run->comm, &params, &all[i]));
         for (uint64_t k = 0; k < n_each; k++, value++)
@@ -77,7 +90,7 @@ static void exchange(run_t *run, sa2a_exchange_t **all, uint64_t n_exchanges, ui
     }
 }
 
-static double time_round(run_t *run, int which, uint64_t count)
+static double time_round(run_t *run, growth_t which, uint64_t count)
 {
     uint64_t n_exchanges = which == EXCHANGES ? count : 1;
     sa2a_exchange_t **all = job_calloc(n_exchanges, sizeof(sa2a_exchange_t *));
@@ -89,12 +102,12 @@ static double time_round(run_t *run, int which, uint64_t count)
     double elapsed_us = clock_now_us() - start_us;
 
     if (run->n_read != count)
-        run->fault = "chunks are missing";
+        fault_note(&run->fault, "chunks are missing");
     free(all);
     return job_max(elapsed_us);
 }
 
-static void measure(run_t *run, int which)
+static void measure(run_t *run, growth_t which)
 {
     double few_us[N_WARMUPS + N_ROUNDS], many_us[N_WARMUPS + N_ROUNDS];
 
@@ -131,32 +144,22 @@ static void print_table(const run_t *run)
 
 int scale_command(int argc, char **argv)
 {
-    run_t run = {.counts = {100000, 1000}, .fault = ""};
-    format_t format = FORMAT_TABLE;
+    run_t run = {.counts = {100000, 1000}};
 
-    for (int option; (option = args_next(argc, argv, "h", long_options)) != -1;) {
-        if (option == 'c')
-            run.counts[CHUNKS] = args_count("--chunks", optarg, 1, UINT32_MAX);
-        else if (option == 'e')
-            run.counts[EXCHANGES] = args_count("--exchanges", optarg, 1, UINT32_MAX);
-        else if (option == 'f')
-            format = format_parse(optarg);
-        else
-            job_help(help);
-    }
+    parse(&run, argc, argv);
     job_start();
     machine_survey(&run.machine);
 
     run.comm = library_open((sa2a_comm_params_t){0}, SA2A_MEMORY_HOST);
-    for (int which = 0; which < N_CASES; which++)
+    for (growth_t which = 0; which < N_CASES; which++)
         measure(&run, which);
-    run.valid = job_is_faultless("sa2a", run.fault, true);
+    run.valid = fault_none_in_job(&run.fault, "sa2a", true);
     library_close(run.comm);
 
-    if (job_rank() == 0 && format == FORMAT_TABLE)
+    if (job_rank() == 0 && run.format == FORMAT_TABLE)
         print_table(&run);
     else if (job_rank() == 0)
-        row_print(format, add_fields, &run, N_CASES);
+        row_print(run.format, add_fields, &run, N_CASES);
     machine_free(&run.machine);
     return job_finish(run.valid ? EXIT_SUCCESS : EXIT_FAILURE);
 }

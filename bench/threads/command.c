@@ -1,7 +1,6 @@
-#include "threads/command.h"
-
 #include "args.h"
 #include "clock.h"
+#include "commands.h"
 #include "machine.h"
 #include "threads/crew.h"
 #include "traffic.h"
@@ -16,30 +15,24 @@ static const char help[] =
     "Usage: mpirun -n 2 --bind-to none sa2a-bench threads [OPTION...]\n"
     "\n"
     "Threads of rank 0, each with a writer of its own, share the writing of chunks for the other\n"
-    "rank, or for rank 0 if it is alone. Only the writing is timed; every chunk is checked after "
-    "it.\n"
-    "The thread counts take turns, and a figure is the median of the rounds. Give rank 0 a core "
-    "for\n"
-    "each thread: a launcher may bind it to one.\n"
+    "rank, or for rank 0 if it is alone. Only the writing is timed; every chunk is checked\n"
+    "after it. The thread counts take turns, and a figure is the median of the rounds. Give\n"
+    "rank 0 a core for each thread: a launcher may bind it to one.\n"
     "\n"
     "  --threads LIST  the thread counts to hold against one thread (default 2,4,8)\n"
     "  --chunks N      chunks of all the threads together (default 1000000)\n"
     "  --bytes B       size of a chunk (default 64)\n"
-    "  --rounds R      timed rounds of each count (default 9)\n"
-    "  --format F      table (the default), csv, or json with one object a line\n"
-    "  -h, --help      print this text\n"
-    "\n"
-    "Exit status: 0 if every chunk was right, 1 on a failure, 2 on bad usage.\n";
+    "  --rounds R      timed rounds of each count (default 9)\n";
 
 static const struct option long_options[] = {
     {"threads", required_argument, NULL, 't'},
     {"chunks", required_argument, NULL, 'c'},
     {"bytes", required_argument, NULL, 'b'},
     {"rounds", required_argument, NULL, 'r'},
-    {"format", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    ARGS_COMMON_OPTIONS,
 };
+
+static const args_syntax_t syntax = {help, "", long_options};
 
 typedef struct result {
     size_t n_threads;
@@ -61,7 +54,7 @@ typedef struct run {
 
 static void parse(run_t *run, int argc, char **argv)
 {
-    for (int option; (option = args_next(argc, argv, "h", long_options)) != -1;) {
+    for (int option; (option = args_next(&syntax, argc, argv, &run->format)) != -1;) {
         if (option == 't')
             run->threads = args_list(args_count, "--threads", optarg, 1, CREW_MAX_THREADS);
         else if (option == 'c')
@@ -70,10 +63,6 @@ static void parse(run_t *run, int argc, char **argv)
             run->crew.len = args_size("--bytes", optarg, 0, UINT32_MAX);
         else if (option == 'r')
             run->n_rounds = args_count("--rounds", optarg, 1, MAX_ROUNDS);
-        else if (option == 'f')
-            run->format = format_parse(optarg);
-        else
-            job_help(help);
     }
 }
 
@@ -147,9 +136,8 @@ static void print_table(const run_t *run)
 
 int threads_command(int argc, char **argv)
 {
-    run_t run = {.threads = {{2, 4, 8}, 3},
-                 .n_rounds = 9,
-                 .crew = {.n_chunks = 1000000, .len = 64, .fault = ""}};
+    run_t run = {
+        .threads = {{2, 4, 8}, 3}, .n_rounds = 9, .crew = {.n_chunks = 1000000, .len = 64}};
 
     parse(&run, argc, argv);
     job_start();
@@ -159,7 +147,7 @@ int threads_command(int argc, char **argv)
 
     run.crew.comm = library_open((sa2a_comm_params_t){0}, SA2A_MEMORY_HOST);
     measure(&run);
-    run.valid = job_is_faultless("sa2a", run.crew.fault, true);
+    run.valid = fault_none_in_job(&run.crew.fault, "sa2a", true);
     run.traffic = traffic_survey(run.crew.comm);
     library_close(run.crew.comm);
 

@@ -29,7 +29,7 @@ typedef struct worker {
 
 static sa2a_status_t write_share(const shift_t *shift, sa2a_writer_t *writer, uint64_t first)
 {
-    const crew_t crew = *shift->crew;
+    const crew_t crew = *shift->crew; /* a copy, which no call in the loop makes it read again */
     const size_t step = shift->n_threads;
     sa2a_status_t status = SA2A_OK;
 
@@ -88,12 +88,6 @@ static double run_workers(shift_t *shift)
     return end_us - start_us;
 }
 
-static void note_fault(crew_t *crew, const char *fault)
-{
-    if (crew->fault[0] == '\0')
-        crew->fault = fault;
-}
-
 static void check_chunk(void *opaque, const sa2a_chunk_t *chunk)
 {
     shift_t *shift = opaque;
@@ -102,10 +96,10 @@ static void check_chunk(void *opaque, const sa2a_chunk_t *chunk)
 
     if (number >= crew->n_chunks ||
         number / shift->n_threads != shift->n_read[number % shift->n_threads]++)
-        note_fault(crew, "a thread's chunks are out of order");
+        fault_note(&crew->fault, "a thread's chunks are out of order");
     else if (chunk->len != crew->len ||
              !payload_matches(chunk->data, chunk->len, payload_seed(crew->round, number)))
-        note_fault(crew, "a chunk has the wrong bytes");
+        fault_note(&crew->fault, "a chunk has the wrong bytes");
 }
 
 double crew_time(crew_t *crew, size_t n_threads)
@@ -126,7 +120,7 @@ double crew_time(crew_t *crew, size_t n_threads)
     for (size_t i = 0; i < n_threads; i++)
         n_read += shift.n_read[i];
     if (job_rank() == last && n_read != crew->n_chunks)
-        note_fault(crew, "a chunk is missing");
+        fault_note(&crew->fault, "a chunk is missing");
     crew->round++;
     return job_max(elapsed_us);
 }

@@ -2,6 +2,7 @@
 #ifndef BENCH_THREADS_CREW_H
 #define BENCH_THREADS_CREW_H
 
+#include "fault.h"
 #include "library.h"
 
 enum { CREW_MAX_THREADS = 1024 };
@@ -11,7 +12,7 @@ typedef struct crew {
     uint64_t n_chunks; /* of all the threads together */
     size_t len;
     uint64_t round;
-    const char *fault; /* the first thing that was wrong in any round, or "" */
+    fault_t fault; /* of any round */
 } crew_t;
 
 /* Collective. Returns the microseconds from the first thread's start to the last one's end. The

@@ -66,6 +66,18 @@ keep_rows() {
     lead=$part,$1,${pml:-} awk 'NR > 1 { print ENVIRON["lead"] "," $0 }' <<<"$2" >>"$file"
 }
 
+# name_outcome EXIT-STATUS SECONDS: a launcher that has to be killed at the limit gives 137, and so
+# does one whose rank was killed for its memory.
+name_outcome() {
+    if (($1 == 0)); then
+        echo ok
+    elif (($1 == 124)) || { (($1 == 137)) && awk "BEGIN { exit ($2 < $time_limit) }"; }; then
+        echo timed out
+    else
+        echo failed
+    fi
+}
+
 run_case() {
     local name=${1//[,\"|]/ } start=${EPOCHREALTIME/./} code=0 status rows elapsed log
 
@@ -77,14 +89,10 @@ run_case() {
     echo "$rows" >>"$output/$log"
     keep_rows "$name" "$(grep -E '^[a-z0-9-]+,[^ ]' <<<"$rows")"
 
-    case $code in
-    0) status=ok ;;
-    124) status='timed out' ;;
-    *) status=failed ;;
-    esac
-    ((code == 0)) || n_failed=$((n_failed + 1))
     elapsed=$(((${EPOCHREALTIME/./} - start) / 100000))
     elapsed=$((elapsed / 10)).$((elapsed % 10))
+    status=$(name_outcome $code $elapsed)
+    ((code == 0)) || n_failed=$((n_failed + 1))
     printf ' %5s s  %s\n' "$elapsed" "$status" >&2
     echo "$part,$name,$status,$elapsed,$log" >>"$output/cases.csv"
 }

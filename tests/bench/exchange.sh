@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Tests of sa2a-bench exchange.
+# shellcheck disable=SC2016  # the conditions are awk's
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -57,8 +58,7 @@ test_json() {
     expect_all valid true
     expect_all rounds 20
     expect_all round_bytes 384
-    field median_us | awk '$1 > 0 { n++ } END { exit n != 10 }' || fail "a median is missing"
-    field first_round_us | awk '$1 > 0 { n++ } END { exit n != 10 }' || fail "a first is missing"
+    holds '$1 + 0 > 0 && $2 + 0 > 0' median_us first_round_us
 }
 
 test_csv() {
@@ -67,10 +67,15 @@ test_csv() {
         fail "wrong rows"
     [[ $(sed 's/"[^"]*"//g' "$out" | awk -F, '{ print NF }' | sort -u | wc -l) == 1 ]] ||
         fail "the rows differ in width"
+
+    cp "$scripts/../tests/programs/matrices/pattern.mtx" "$work/=1,2.mtx"
+    cd "$work"
+    launch 0 2 exchange --format csv --pattern '=1,2.mtx' --method sa2a --rounds 1
+    expect_lines ",\"'=1,2\\.mtx\","
 }
 
 test_table() {
-    launch 0 2 exchange --chunks 2 --method sa2a,probe,floor
+    launch 0 2 exchange --chunks 2 --rounds 3 --method sa2a,probe,floor
     expect_lines '^CPUs: +[0-9]' '^Memory: +[0-9.]+ MiB' '^Versions: sa2a [0-9].*MPI' \
         '^sa2a .* ok +ucx, [0-9]+% shared$' '^floor .* 1\.00 +ok$' 'best MPI method is probe' \
         "^Library: +sa2a runs on ucx \(UCX [0-9.]+\).*'shared'" '^Settings: .*SA2A_PROGRESS=thread'
@@ -111,6 +116,7 @@ test_lists() {
     passes 2 exchange --method sa2a --chunks 1,3 --bytes 8,1K --seconds 0.001
     expect round_bytes '16 2048 48 6144'
     refused "--bytes takes a size.*''" 2 exchange --bytes 8,
+    refused '--bytes takes no value as long' 2 exchange --bytes "8,$(printf %070d 1)"
     refused '--seconds takes a time above 0' 2 exchange --seconds 0
 }
 

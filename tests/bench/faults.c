@@ -17,6 +17,7 @@ __typeof__(payload_fill) __real_payload_fill, __wrap_payload_fill;
 __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
+__typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
 
 static bool is_fault(const char *name)
 {
@@ -60,6 +61,15 @@ void __wrap_tally_read(tally_t *tally, uint64_t value, const void *data, size_t 
     else if (value == FAULTY_MESSAGE && is_fault("value-ahead"))
         value++;
     __real_tally_read(tally, value, data, len, expected_len);
+}
+
+sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                 const void *data, size_t len)
+{
+    if (is_fault("insert-nothing"))
+        return SA2A_OK;
+    return __real_sa2a_insert(ex, dst, meta, meta_len, data,
+                              is_fault("insert-less") ? len - 1 : len);
 }
 
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)

@@ -11,4 +11,12 @@ test_ratios() {
     holds 'near($1, $2 / $3)' ratio tenfold_us median_us
 }
 
+test_check_can_fail() {
+    with_fault insert-less 2 scale --chunks 5 --exchanges 2
+    expect_all valid false
+    expect_one_line 'a chunk is wrong or out of order'
+    with_fault insert-nothing 2 scale --chunks 5 --exchanges 2
+    expect_one_line 'chunks are missing'
+}
+
 "test_$3"

@@ -53,7 +53,7 @@ test_goes_on_after_a_failure() {
 }
 
 test_timeout() {
-    compare 1 --parts pingpong --seconds 100 --timeout 2
+    compare 1 --parts pingpong --seconds 100 --timeout 0.7
     expect_lines '^\| pingpong \| latency \| timed out ' '^\| pingpong \| bandwidth \| timed out '
 }
 

@@ -1,0 +1,12 @@
+/* The subcommands, each in the folder of its name. One takes the command line from its own name on,
+ * and returns the exit status. */
+#ifndef BENCH_COMMANDS_H
+#define BENCH_COMMANDS_H
+
+int exchange_command(int argc, char **argv);
+int pingpong_command(int argc, char **argv);
+int threads_command(int argc, char **argv);
+int overlap_command(int argc, char **argv);
+int scale_command(int argc, char **argv);
+
+#endif
