@@ -26,7 +26,8 @@ static inline sa2a_status_t sa2a_comm_create_mpi(MPI_Comm mpi, const sa2a_comm_p
     own.struct_size = sizeof(own);
     if (params != NULL) {
         memcpy(&own, params, params->struct_size < sizeof(own) ? params->struct_size : sizeof(own));
-        /* A size that is no struct's becomes zero, for the library to refuse. */
+        /* Params come from this header or an older one. Any other size becomes zero, for the
+         * library to refuse. */
         own.struct_size = params->struct_size - sizeof(size_t) < sizeof(own) ? sizeof(own) : 0;
     }
 

@@ -1,9 +1,31 @@
-sa2a_add_suite(sa2a-test-api arguments.c environment.c launchers.c output.c settings.c structs.c text.c)
-target_compile_definitions(sa2a-test-api PRIVATE TEST_VERSION="${PROJECT_VERSION}")
+sa2a_add_suite(sa2a-test-api arguments.c describe.c environment.c inspect.c launchers.c loopback.c
+  output.c settings.c structs.c text.c)
+target_compile_definitions(sa2a-test-api PRIVATE TEST_VERSION="${PROJECT_VERSION}"
+  TEST_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
+  TEST_HAVE_HWLOC=$<BOOL:${SA2A_HWLOC_FOUND}>)
 add_dependencies(sa2a-test-api sa2a_mock_cuda)
-set(mock_driver LD_LIBRARY_PATH=$<TARGET_FILE_DIR:sa2a_mock_cuda>)
-sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback ${mock_driver} LABELS api)
+set(mock_driver $<TARGET_FILE_DIR:sa2a_mock_cuda>)
+sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback LD_LIBRARY_PATH=${mock_driver} LABELS api)
 sa2a_add_run(api.processes sa2a-test-api ${SA2A_PATH_ucx} LABELS api ARGS --filter "output/*")
+
+sa2a_add_suite(sa2a-test-api-memory environment.c loopback.c no_memory.c ../fault/rig/heap.c)
+target_link_libraries(sa2a-test-api-memory PRIVATE sa2a_objects)
+target_link_options(sa2a-test-api-memory PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=mmap,--wrap=munmap)
+sa2a_add_run(api.memory sa2a-test-api-memory LABELS api)
+
+if(TARGET sa2a-info)
+  set(environment PROGRAM=$<TARGET_FILE:sa2a-info> MOCK_DRIVER=${mock_driver}
+    HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
+  if(SA2A_UCX_FOUND AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
+    list(APPEND environment LAUNCHER=${PROJECT_SOURCE_DIR}/scripts/mpirun)
+  endif()
+  foreach(name machine transports gpu paths usage)
+    add_test(NAME info.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/info.sh ${name})
+    set_tests_properties(info.${name} PROPERTIES
+      LABELS api SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${environment}")
+  endforeach()
+endif()
 
 # sa2a_add_launched(<name> <source> <variable>...): a plain program, run on three ranks by mpirun
 # if every variable is true.

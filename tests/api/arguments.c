@@ -55,6 +55,8 @@ Test(arguments, a_null_communicator_is_refused)
     CHECK_INVALID(sa2a_comm_next_ready(NULL, 0, &ex, &(uint32_t){0}));
     CHECK_INVALID(sa2a_comm_fd(NULL, &(int){0}));
     CHECK_INVALID(sa2a_comm_counters(NULL, &(sa2a_comm_counters_t){sizeof(sa2a_comm_counters_t)}));
+    CHECK_INVALID(sa2a_comm_counters_json(NULL, &(char *){NULL}));
+    CHECK_INVALID(sa2a_comm_placement(NULL, &(char *){NULL}));
     CHECK_INVALID(sa2a_buffer_alloc(NULL, 1, &(sa2a_buffer_t *){NULL}));
     CHECK_INVALID(
         sa2a_exchange_create(NULL, &(sa2a_exchange_params_t){sizeof(sa2a_exchange_params_t)}, &ex));
@@ -62,12 +64,14 @@ Test(arguments, a_null_communicator_is_refused)
 
 Test(arguments, any_other_null_handle_is_refused_or_ignored)
 {
+    sa2a_exchange_cancel(NULL, NULL);
     sa2a_exchange_destroy(NULL);
     sa2a_batch_release(NULL);
     sa2a_buffer_release(NULL);
 
     sa2a_chunk_t chunk = {0};
     CHECK_INVALID(sa2a_exchange_status(NULL, NULL));
+    CHECK_INVALID(sa2a_exchange_describe(NULL, &(char *){NULL}));
     CHECK_INVALID(sa2a_wait(NULL, 0));
     CHECK_INVALID(sa2a_exchange_poll(NULL, SA2A_DONE, 0, 0, 0, &(uint32_t){0}));
     CHECK_INVALID(sa2a_insert(NULL, 0, NULL, 0, NULL, 0));
@@ -82,6 +86,7 @@ Test(arguments, any_other_null_handle_is_refused_or_ignored)
     CHECK_INVALID(sa2a_writer_flush(NULL));
     CHECK_INVALID(sa2a_extract(NULL, 0, 0, &(sa2a_batch_t *){NULL}));
     CHECK_INVALID(sa2a_batch_read(NULL, &chunk, 1, sizeof(chunk), &(size_t){0}));
+    CHECK_INVALID(sa2a_batch_next(NULL, &chunk));
     CHECK_INVALID(sa2a_batch_retain(NULL, &chunk, &(sa2a_buffer_t *){NULL}));
 }
 
@@ -99,6 +104,8 @@ WORLD_TEST(arguments, calls_on_a_communicator, .n_ranks = 1)
     CHECK_INVALID(sa2a_comm_discard(comm, 1, 0));
     CHECK_INVALID(sa2a_comm_peer_counters(comm, 0, NULL));
     CHECK_INVALID(sa2a_comm_counters(comm, NULL));
+    CHECK_INVALID(sa2a_comm_counters_json(comm, NULL));
+    CHECK_INVALID(sa2a_comm_placement(comm, NULL));
     CHECK_INVALID(sa2a_comm_fd(comm, NULL));
     CHECK_INVALID(sa2a_comm_next_ready(comm, 0, NULL, &(uint32_t){0}));
     CHECK_INVALID(sa2a_buffer_alloc(comm, 1, NULL));
@@ -181,6 +188,7 @@ WORLD_TEST(arguments, extracts_and_polls, .n_ranks = 1)
     uint32_t events = 0;
     CHECK_INVALID(round_take(round, -2, 0, NULL));
     CHECK_INVALID(sa2a_extract(round->ex, 0, 0, NULL));
+    CHECK_INVALID(sa2a_exchange_describe(round->ex, NULL));
     CHECK_INVALID(sa2a_exchange_poll(round->ex, 1U << 31, 0, 0, 0, &events));
     CHECK_INVALID(sa2a_exchange_poll(round->ex, SA2A_READABLE, 1, 0, 0, &events));
     CHECK_INVALID(sa2a_exchange_poll(round->ex, SA2A_WRITABLE, 0, 1, 0, &events));
@@ -200,6 +208,7 @@ WORLD_TEST(arguments, reads_of_a_batch, .n_ranks = 1)
     CHECK_INVALID(sa2a_batch_read(batch, NULL, 1, sizeof(chunks[0]), &n));
     CHECK_INVALID(sa2a_batch_read(batch, chunks, 2, 0, &n));
     CHECK_INVALID(sa2a_batch_read(batch, chunks, 2, sizeof(chunks[0]), NULL));
+    CHECK_INVALID(sa2a_batch_next(batch, NULL));
     CHECK_INVALID(sa2a_batch_retain(batch, NULL, &(sa2a_buffer_t *){NULL}));
     CHECK_INVALID(sa2a_batch_retain(batch, &foreign, &(sa2a_buffer_t *){NULL}));
 

@@ -97,6 +97,79 @@ Test(settings, params_beat_variables_and_variables_beat_defaults)
     CHECK(!job_shares(&params, NULL));
 }
 
+Test(settings, true_does_not_turn_a_switch_off)
+{
+    environment_set("SA2A_SHARE", "0");
+    CHECK(job_shares(&(sa2a_comm_params_t){sizeof(sa2a_comm_params_t), .share = true}, NULL));
+}
+
+Test(settings, the_list_comes_between_the_fields_and_the_variables_and_its_last_entry_counts)
+{
+    const sa2a_setting_t list[] = {
+        {"SA2A_SHARE", "on"}, {"SA2A_SHARE", "off"}, {"SA2A_SHARE", NULL}, {"SA2A_SHARE", ""}};
+    sa2a_comm_params_t params = {.struct_size = sizeof(params), .settings = list, .n_settings = 1};
+    environment_set("SA2A_SHARE", "0");
+    CHECK(job_shares(&params, NULL));
+    environment_set("SA2A_SHARE", "1");
+    params.n_settings = COUNT_OF(list);
+    CHECK(!job_shares(&params, NULL));
+    params.share = SA2A_ON;
+    CHECK(job_shares(&params, NULL));
+}
+
+Test(settings, a_mistake_in_the_list_is_refused)
+{
+    const struct {
+        const sa2a_setting_t *entry;
+        const char *text;
+    } cases[] = {{&(sa2a_setting_t){"SA2A_SHARED", "0"}, "'SA2A_SHARED' is not a setting"},
+                 {&(sa2a_setting_t){"SA2A_SPIN_US", "soon"}, "SA2A_SPIN_US is 'soon'"},
+                 {&(sa2a_setting_t){NULL, "0"}, "no name"},
+                 {NULL, "no name"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        sa2a_comm_params_t params = {sizeof(params), .settings = cases[i].entry, .n_settings = 1};
+        CHECK_INVALID(environment_try(&params));
+        CHECK_HAS(sa2a_last_error()->text, cases[i].text);
+    }
+}
+
+Test(settings, the_defaults_need_no_communicator_and_are_what_one_gets)
+{
+    sa2a_comm_t *comm = NULL;
+    CHECK_OK(sa2a_comm_create_loopback(NULL, 1, &comm));
+    environment_set("SA2A_SPIN_US", "7");
+    const char *usual = NULL;
+    const char *value = NULL;
+    size_t i = 0;
+    for (; sa2a_comm_setting(NULL, i, NULL, &usual, NULL) == SA2A_OK; i++) {
+        CHECK_OK(sa2a_comm_setting(comm, i, NULL, &value, NULL));
+        cr_assert_str_eq(value, usual);
+    }
+    CHECK_LE(COUNT_OF(VARIABLES), i);
+    CHECK_STATUS(sa2a_comm_setting(comm, i, NULL, NULL, NULL), SA2A_END);
+    CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+}
+
+Test(settings, the_manual_has_a_row_for_each_and_for_no_other)
+{
+    FILE *page = fopen(TEST_SETTINGS_PAGE, "r");
+    CHECK(page != NULL);
+    size_t n_rows = 0;
+    for (char line[1024]; fgets(line, sizeof(line), page) != NULL;) {
+        const char *name = NULL;
+        const char *usual = NULL;
+        const char *help = NULL;
+        char start[sizeof(line)];
+        if (strncmp(line, "| `SA2A_", strlen("| `SA2A_")) != 0)
+            continue;
+        CHECK_OK(sa2a_comm_setting(NULL, n_rows++, &name, &usual, &help));
+        snprintf(start, sizeof(start), "| `%s` | `%s` | %s |", name, usual, help);
+        CHECK_HAS(line, start);
+    }
+    CHECK_STATUS(sa2a_comm_setting(NULL, n_rows, NULL, NULL, NULL), SA2A_END);
+    fclose(page);
+}
+
 Test(settings, variables_are_read_once_at_creation)
 {
     CHECK(job_shares(NULL, "0"));

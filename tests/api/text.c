@@ -2,6 +2,7 @@
 #include "support/check.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <string.h>
 
 Test(text, sizes_parse_in_powers_of_1024)
@@ -57,6 +58,10 @@ Test(text, every_status_has_words_of_its_own)
 Test(text, the_version_is_the_projects)
 {
     cr_assert_str_eq(sa2a_version(), TEST_VERSION);
+    char header[32];
+    snprintf(header, sizeof(header), "%d.%d.%d", SA2A_VERSION_MAJOR, SA2A_VERSION_MINOR,
+             SA2A_VERSION_PATCH);
+    cr_assert_str_eq(header, TEST_VERSION, "sa2a.h and CMakeLists.txt differ in their version");
 }
 
 Test(text, there_is_no_last_error_at_first)

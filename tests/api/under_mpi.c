@@ -4,6 +4,18 @@
 #include <sa2a/mpi.h>
 #include <stdlib.h>
 
+/* Neither of these is one group of ranks, and a gather on the second would overrun its buffer. */
+static void expect_odd_communicators_refused(MPI_Comm half, int world_rank)
+{
+    MPI_Comm inter;
+    sa2a_comm_t *comm = NULL;
+    int other_leader = world_rank % 2 == 0 ? 1 : 2;
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, other_leader, 0, &inter);
+    CHECK_INVALID(sa2a_comm_create_mpi(inter, NULL, &comm));
+    CHECK_INVALID(sa2a_comm_create_mpi(MPI_COMM_NULL, NULL, &comm));
+    MPI_Comm_free(&inter);
+}
+
 /* Splits off the even and the odd ranks, in reverse, with params that say something else. */
 static void exercise_halves(int world_rank)
 {
@@ -20,7 +32,13 @@ static void exercise_halves(int world_rank)
                                  .progress = SA2A_PROGRESS_CALLER};
     sa2a_comm_t *comm = NULL;
     CHECK_INVALID(sa2a_comm_create_mpi(half, &params, &comm));
-    params.struct_size = sizeof(params);
+    params.struct_size = sizeof(params) + sizeof(size_t);
+    CHECK_INVALID(sa2a_comm_create_mpi(half, &params, &comm));
+    expect_odd_communicators_refused(half, world_rank);
+
+    /* An older program's params end before this, so it is not read. */
+    params.memory_limit = 1;
+    params.struct_size = offsetof(sa2a_comm_params_t, memory_limit);
     CHECK_OK(sa2a_comm_create_mpi(half, &params, &comm));
     MPI_Comm_free(&half);
     launched_exercise(comm, rank, n_ranks);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: sa2a-info [--gpu N] [--ranks N]\n"
+    "Usage: sa2a-info [--ranks N] [--gpu N]\n"
     "       mpirun -n N sa2a-info\n"
     "\n"
     "Prints sa2a's version; the transports and devices that carry a chunk here, and why the\n"
