@@ -11,12 +11,14 @@
 
 TestSuite(inspect, .init = environment_clear, .fini = loopback_end);
 
-static char *json_of(int rank)
+/* Valid until the next call. */
+static const char *json_of(int rank)
 {
-    char *json = NULL;
+    static char *latest;
+    free(latest);
     loopback_settle();
-    CHECK_OK(sa2a_comm_counters_json(loopback_comms[rank], &json));
-    return json;
+    CHECK_OK(sa2a_comm_counters_json(loopback_comms[rank], &latest));
+    return latest;
 }
 
 /* The number at the first `key` from `json` on. */
@@ -32,7 +34,7 @@ static uint64_t number_at(const char *json, const char *key)
 Test(inspect, the_json_of_an_idle_rank_has_every_counter)
 {
     loopback_start(2);
-    char *json = json_of(1);
+    const char *json = json_of(1);
     cr_assert_str_eq(
         json, "{\"rank\":1,\"n_ranks\":2,\"transport\":\"loopback\","
               "\"transport_detail\":\"loopback\",\"pool_bytes\":0,\"pool_bytes_peak\":0,"
@@ -43,7 +45,6 @@ Test(inspect, the_json_of_an_idle_rank_has_every_counter)
               "\"bytes_sent\":0,\"bytes_received\":0,\"messages_sent\":0,\"messages_received\":0,"
               "\"bytes_inline\":0,\"bytes_shared\":0,\"bytes_transport\":0,\"mappings_refused\":0,"
               "\"bytes_staged\":0,\"bytes_copied\":0,\"peers\":[]}");
-    free(json);
 }
 
 Test(inspect, the_json_has_each_peer_in_rank_order_and_their_sum)
@@ -54,7 +55,7 @@ Test(inspect, the_json_has_each_peer_in_rank_order_and_their_sum)
     for (int i = 0; i < 5; i++)
         CHECK_OK(sa2a_insert(ex, i < 2 ? 1 : 3, NULL, 0, payload, sizeof(payload)));
 
-    char *json = json_of(0);
+    const char *json = json_of(0);
     const char *first =
         strstr(json, "\"peers\":[{\"rank\":1,\"path\":\"shared\",\"failure\":null,");
     const char *second = strstr(json, "\"bytes_copied\":0},{\"rank\":3,");
@@ -65,7 +66,6 @@ Test(inspect, the_json_has_each_peer_in_rank_order_and_their_sum)
     CHECK_EQ(number_at(second, "bytes_shared"), counters_with(loopback_comms[0], 3).bytes_shared);
     CHECK_LE(5 * sizeof(payload), number_at(json, "lent_bytes"));
     cr_assert_str_eq(json + strlen(json) - 3, "}]}");
-    free(json);
 }
 
 #define BAD "\\ufffd"
@@ -91,9 +91,7 @@ Test(inspect, any_text_stays_text_in_the_json)
                  "\"failure\":\"rank %d was declared failed by rank 0: %s\",\"chunks_sent\"", i + 1,
                  cases[i].written);
         CHECK_OK(sa2a_comm_fail_peer(loopback_comms[0], i + 1, cases[i].reason));
-        char *json = json_of(0);
-        CHECK_HAS(json, expected);
-        free(json);
+        CHECK_HAS(json_of(0), expected);
     }
 }
 
