@@ -9,6 +9,9 @@
 /* Below this, packing a copy beats sending memory that cannot be lent in a message of its own. */
 #define SEPARATE_MESSAGE_MIN (16 * SA2A_KIB)
 
+/* Next to writing this much, a progress pass costs nothing. */
+#define LARGE_FRAME (256 * SA2A_KIB)
+
 static sa2a_status_t fail_finished(const sa2a_exchange_t *ex)
 {
     return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting", ex->op_id);
@@ -37,7 +40,7 @@ sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **out
 static bool worth_a_pass(const sa2a_outbox_t *outbox, const sa2a_frame_t *frame, size_t room)
 {
     return frame->message != NULL || !sa2a_outbox_starts_tiny(outbox, room) ||
-           outbox->control != SA2A_FLOWING || (outbox->flow != NULL && outbox->flow->pending > 0);
+           outbox->control != SA2A_FLOWING || outbox->flow.pending > 0;
 }
 
 static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
@@ -72,6 +75,9 @@ sa2a_status_t sa2a_replace_frame(sa2a_outbox_t *outbox, size_t room, sa2a_frame_
 
 void sa2a_publish_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
 {
+    /* Loans may have ended while it was written. Unheard of, they would force it to be copied. */
+    if (frame->used > LARGE_FRAME)
+        sa2a_engine_assist(sa2a_engine_of(outbox->ex));
     if (frame->count > 0)
         sa2a_postbox_flush(outbox);
     if (frame->message != NULL)
@@ -119,7 +125,7 @@ static sa2a_status_t insert_in_postbox(sa2a_outbox_t *outbox, const chunk_t *chu
     }
     sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
                       alignment);
-    sa2a_postbox_put(outbox, &frame);
+    sa2a_postbox_put(outbox, &frame, true);
     return SA2A_OK;
 }
 

@@ -35,6 +35,7 @@ sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **wri
     writer->outbox = outbox;
     sa2a_list_append(&ex->handle.writers, &writer->node);
     outbox->n_writers++;
+    sa2a_outbox_open_tiny(outbox, &writer->frame);
     *writer_p = writer;
     return sa2a_leave(comm->engine, SA2A_OK);
 }
@@ -126,9 +127,8 @@ SA2A_NOINLINE sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer)
 
     /* A writer that flushes small chunks is in a dialogue, and its next reply need not wait for a
      * frame. One that is getting ahead of its link goes the long way, which makes a pass. */
-    const sa2a_flow_t *flow = writer->outbox->flow;
-    if (flow != NULL && flow->pending == 1)
-        sa2a_outbox_reopen_tiny(writer->outbox, &writer->frame);
+    if (writer->outbox->flow.pending <= 1)
+        sa2a_outbox_open_tiny(writer->outbox, &writer->frame);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }
 
@@ -149,11 +149,9 @@ sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
 
-    /* A small frame waits in the postbox, where the end mark can join it. */
-    if (writer->frame.count > 0 && writer->frame.used <= 4 * SA2A_KIB)
-        sa2a_postbox_put(writer->outbox, &writer->frame);
-    else
-        publish(writer);
+    /* The last frame waits in the postbox, where the end mark can join it. */
+    if (writer->frame.count > 0)
+        sa2a_postbox_put(writer->outbox, &writer->frame, false);
     writer_free(writer);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }

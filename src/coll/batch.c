@@ -122,7 +122,8 @@ void sa2a_batch_extract(sa2a_batch_t *batch)
 {
     sa2a_source_t *source = batch->source;
     dequeue(batch);
-    sa2a_source_grant(source, false);
+    if (!sa2a_source_is_holding(source))
+        sa2a_source_grant(source, false);
 }
 
 void sa2a_source_drop_unattached(sa2a_source_t *source)

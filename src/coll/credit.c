@@ -3,6 +3,21 @@
  * so a chunk of any size passes, and no edge depends on another for room. */
 #include "coll/outbox.h"
 
+void sa2a_credit_enrol(sa2a_outbox_t *outbox)
+{
+    const uint64_t origin = sa2a_counter_origin;
+    outbox->credit = (sa2a_credit_t){.published = origin, .passed = origin, .extracted = origin};
+    sa2a_list_init(&outbox->credit.backlog);
+    outbox->ex->coll->n_streaming_out++;
+}
+
+void sa2a_credit_enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message)
+{
+    outbox->credit.published += message->charge;
+    outbox->ex->coll->uncredited += message->charge;
+    sa2a_list_append(&outbox->credit.backlog, &message->node);
+}
+
 static void set_control(sa2a_outbox_t *outbox, sa2a_flow_control_t control)
 {
     sa2a_exchange_t *ex = outbox->ex;
@@ -20,8 +35,9 @@ static void set_control(sa2a_outbox_t *outbox, sa2a_flow_control_t control)
 
 static bool has_room(const sa2a_outbox_t *outbox, uint64_t charge)
 {
+    const sa2a_credit_t *credit = &outbox->credit;
     const sa2a_coll_t *coll = outbox->ex->coll;
-    uint64_t outstanding = outbox->published - outbox->extracted;
+    uint64_t outstanding = credit->published - credit->extracted;
     return outstanding == 0 ||
            (outstanding + charge <= sa2a_budget_share(coll, coll->n_streaming_out) &&
             coll->uncredited + charge <= sa2a_budget_pot(coll));
@@ -29,10 +45,11 @@ static bool has_room(const sa2a_outbox_t *outbox, uint64_t charge)
 
 bool sa2a_credit_admit(sa2a_outbox_t *outbox, uint64_t charge)
 {
+    sa2a_credit_t *credit = &outbox->credit;
     bool admitted = has_room(outbox, charge);
     if (!admitted) {
         bool first = outbox->control != SA2A_BLOCKED;
-        outbox->refused_charge = first ? charge : sa2a_min(charge, outbox->refused_charge);
+        credit->refused_charge = first ? charge : sa2a_min(charge, credit->refused_charge);
         set_control(outbox, SA2A_BLOCKED);
     } else if (outbox->control != SA2A_FLOWING) {
         /* Another thread may have been refused, and has yet to see that there is room. */
@@ -50,8 +67,8 @@ static bool announce(sa2a_outbox_t *outbox, const sa2a_message_t *first)
     message->record = first->record;
     message->record.flags = outbox->ex->wire_flags;
     message->record.count = 0;
-    outbox->announced = true;
-    sa2a_flow_send(outbox->flow, message);
+    outbox->credit.announced = true;
+    sa2a_flow_send(&outbox->flow, message);
     return true;
 }
 
@@ -67,30 +84,31 @@ static size_t messages_in_unit(const sa2a_message_t *first, uint64_t *charge_p)
 
 bool sa2a_credit_pump(sa2a_outbox_t *outbox)
 {
+    sa2a_credit_t *credit = &outbox->credit;
     sa2a_link_t *link = outbox->link;
-    while (!sa2a_list_empty(&outbox->backlog)) {
-        const sa2a_message_t *first = SA2A_LIST_FIRST(&outbox->backlog, sa2a_message_t, node);
+    while (!sa2a_list_empty(&credit->backlog)) {
+        const sa2a_message_t *first = SA2A_LIST_FIRST(&credit->backlog, sa2a_message_t, node);
         uint64_t charge;
         size_t n_messages = messages_in_unit(first, &charge);
 
         /* An end mark needs no credit. One that is a whole edge draws on the allowance, or a
          * sender could run any number of empty rounds ahead. */
-        uint64_t drawn = charge == 0 && !outbox->announced ? SA2A_EDGE_CHARGE : charge;
-        bool early = drawn > 0 && !outbox->granted;
+        uint64_t drawn = charge == 0 && !credit->announced ? SA2A_EDGE_CHARGE : charge;
+        bool early = drawn > 0 && !credit->granted;
         if (early && link->allowance_used + drawn > SA2A_ALLOWANCE)
-            return outbox->announced || announce(outbox, first);
-        if (charge > 0 && !early && outbox->passed != outbox->extracted &&
-            outbox->passed + charge > outbox->limit)
+            return credit->announced || announce(outbox, first);
+        if (charge > 0 && !early && credit->passed != credit->extracted &&
+            credit->passed + charge > credit->limit)
             return true;
 
         link->allowance_used += early ? drawn : 0;
-        outbox->drawn_early += early ? drawn : 0;
-        outbox->passed += charge;
-        outbox->announced = true;
+        credit->drawn_early += early ? drawn : 0;
+        credit->passed += charge;
+        credit->announced = true;
         while (n_messages-- > 0) {
-            sa2a_message_t *message = SA2A_LIST_POP(&outbox->backlog, sa2a_message_t, node);
+            sa2a_message_t *message = SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node);
             message->record.flags |= early ? SA2A_FLAG_EARLY : 0;
-            sa2a_flow_send(outbox->flow, message);
+            sa2a_flow_send(&outbox->flow, message);
         }
     }
     return true;
@@ -98,24 +116,26 @@ bool sa2a_credit_pump(sa2a_outbox_t *outbox)
 
 bool sa2a_credit_accept(sa2a_outbox_t *outbox, uint64_t extracted, uint64_t limit)
 {
-    if (extracted < outbox->extracted || extracted > outbox->passed)
+    sa2a_credit_t *credit = &outbox->credit;
+    if (extracted < credit->extracted || extracted > credit->passed)
         return false;
-    outbox->ex->coll->uncredited -= extracted - outbox->extracted;
-    outbox->extracted = extracted;
-    outbox->limit = limit;
-    outbox->granted = true;
-    if (outbox->control == SA2A_BLOCKED && has_room(outbox, outbox->refused_charge))
+    outbox->ex->coll->uncredited -= extracted - credit->extracted;
+    credit->extracted = extracted;
+    credit->limit = limit;
+    credit->granted = true;
+    if (outbox->control == SA2A_BLOCKED && has_room(outbox, credit->refused_charge))
         set_control(outbox, SA2A_UNBLOCKED);
     return true;
 }
 
 void sa2a_credit_withdraw(sa2a_outbox_t *outbox)
 {
+    sa2a_credit_t *credit = &outbox->credit;
     sa2a_coll_t *coll = outbox->ex->coll;
     for (sa2a_message_t *message;
-         (message = SA2A_LIST_POP(&outbox->backlog, sa2a_message_t, node)) != NULL;)
+         (message = SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node)) != NULL;)
         sa2a_message_discard(coll->net, message);
-    coll->uncredited -= outbox->published - outbox->extracted;
+    coll->uncredited -= credit->published - credit->extracted;
     coll->n_streaming_out--;
     set_control(outbox, SA2A_FLOWING);
 }

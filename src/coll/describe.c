@@ -18,9 +18,10 @@ static const char *remark_on_source(const sa2a_source_t *source)
 
 static const char *remark_on_outbox(const sa2a_outbox_t *outbox)
 {
-    if (sa2a_list_empty(&outbox->backlog) && outbox->control != SA2A_BLOCKED)
+    if (!sa2a_exchange_streams(outbox->ex) ||
+        (sa2a_list_empty(&outbox->credit.backlog) && outbox->control != SA2A_BLOCKED))
         return NULL;
-    return outbox->granted ? "it is not extracting" : "it has not opened this edge";
+    return outbox->credit.granted ? "it is not extracting" : "it has not opened this edge";
 }
 
 /* An edge for this op id that no exchange has claimed is a later round's, or a mistake. */
@@ -92,7 +93,7 @@ static void describe_destinations(sa2a_exchange_t *ex, sa2a_error_t *error)
     part_t part = {error, "waiting to send to"};
     SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
         const char *remark = remark_on_outbox(outbox);
-        if (outbox->flow != NULL && (outbox->finished || remark != NULL))
+        if (!outbox->retired && (outbox->finished || remark != NULL))
             name_owing(&part, outbox->link, remark);
     }
     end_part(&part);
@@ -160,13 +161,13 @@ static void list_outbox(const sa2a_outbox_t *outbox, sa2a_text_t *text)
     if (!outbox->finished)
         sa2a_text_add(text,
                       "this rank owes rank %d the rest of its data; chunks flushed: %" PRIu64
-                      ", open writers: %zu\n",
+                      ", open writers: %u\n",
                       outbox->peer, outbox->next_ordinal - sa2a_counter_origin, outbox->n_writers);
     if (starvation != NULL)
         sa2a_text_add(text, "rank %d owes room for more", outbox->peer);
-    else if (outbox->flow->pending > 0)
-        sa2a_text_add(text, "rank %d has yet to take what was sent; messages: %zu", outbox->peer,
-                      outbox->flow->pending);
+    else if (outbox->flow.pending > 0)
+        sa2a_text_add(text, "rank %d has yet to take what was sent; messages: %u", outbox->peer,
+                      outbox->flow.pending);
     else if (outbox->finished)
         sa2a_text_add(text, "rank %d owes an acknowledgement", outbox->peer);
     else
@@ -205,7 +206,7 @@ void sa2a_exchange_list_debts(sa2a_exchange_t *ex, sa2a_text_t *text)
             list_source(source, text);
     }
     SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
-        if (outbox->flow != NULL)
+        if (!outbox->retired)
             list_outbox(outbox, text);
     }
     const sa2a_link_t *partner = sa2a_discovery_partner(ex);
@@ -216,9 +217,8 @@ void sa2a_exchange_list_debts(sa2a_exchange_t *ex, sa2a_text_t *text)
     }
     if (ex->n_copying > 0)
         sa2a_text_add(text, "the GPU owes copies; batches: %zu\n", ex->n_copying);
-    if (ex->replies->pending > 0)
-        sa2a_text_add(text, "this rank has replies on their way; messages: %zu\n",
-                      ex->replies->pending);
+    if (!sa2a_tally_is_settled(&ex->replies))
+        sa2a_text_add(text, "this rank has replies on their way\n");
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->coll->sources, coll_node)
         list_stray(ex, source, text);
 }

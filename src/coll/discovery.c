@@ -40,6 +40,13 @@ static int rank_behind(const sa2a_net_t *net, unsigned step)
     return (net->rank + net->n_ranks - (1 << step)) % net->n_ranks;
 }
 
+bool sa2a_discovery_steps_to(const sa2a_link_t *link)
+{
+    int distance = link->peer - link->net->rank;
+    distance += distance < 0 ? link->net->n_ranks : 0;
+    return distance > 0 && (distance & (distance - 1)) == 0;
+}
+
 static bool has_heard(const census_t *census, unsigned step)
 {
     return census->steps_heard >> step & 1;
@@ -117,24 +124,26 @@ static void give_up_discarded(sa2a_coll_t *coll, epochs_t *epochs, census_t *cen
     give_up(coll, census, &cause);
 }
 
-/* Gives the census of a round that a record names, or NULL if that round is over here. */
-static sa2a_status_t look_up(sa2a_coll_t *coll, uint64_t op_id, uint64_t epoch, census_t **census_p)
+/* Gives the census of the round that a record on `link` names, or NULL if that round is over here.
+ * Without memory to remember the record, the link fails, or the round could yet look whole. */
+static census_t *look_up(sa2a_coll_t *coll, sa2a_link_t *link, uint64_t op_id, uint64_t epoch)
 {
-    *census_p = census_find(coll, op_id, epoch);
-    if (*census_p != NULL)
-        return SA2A_OK;
+    census_t *census = census_find(coll, op_id, epoch);
+    if (census != NULL)
+        return census;
     epochs_t *epochs = epochs_for(coll, op_id);
     if (epochs != NULL && epoch < epochs->next)
-        return SA2A_OK;
-    census_t *census = epochs != NULL ? census_for(coll, op_id, epoch) : NULL;
-    if (census == NULL)
-        return SA2A_ERR_NO_MEMORY;
-
-    if (sa2a_coll_is_discarded(coll, op_id))
+        return NULL;
+    census = epochs != NULL ? census_for(coll, op_id, epoch) : NULL;
+    if (census == NULL) {
+        sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY,
+                          "rank %d has no memory for a discovery by rank %d", coll->net->rank,
+                          link->peer);
+    } else if (sa2a_coll_is_discarded(coll, op_id)) {
         give_up_discarded(coll, epochs, census);
-    else
-        *census_p = census;
-    return SA2A_OK;
+        return NULL;
+    }
+    return census;
 }
 
 sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
@@ -194,7 +203,7 @@ bool sa2a_discovery_advance(sa2a_exchange_t *ex)
         sa2a_record_t record = step_record(ex->op_id, ex->round, census->steps_sent);
         sa2a_link_t *link = sa2a_net_find(net, rank_ahead(net, census->steps_sent++));
         if (link != NULL)
-            sa2a_link_post(link, &record, NULL, 0, ex->replies);
+            sa2a_link_post(link, &record, NULL, 0, &ex->replies);
     }
     return false;
 }
@@ -212,8 +221,7 @@ void sa2a_discovery_end(sa2a_exchange_t *ex)
 void sa2a_discovery_place(sa2a_source_t *source)
 {
     sa2a_coll_t *coll = source->coll;
-    census_t *census;
-    sa2a_status_t status = look_up(coll, source->op_id, source->round, &census);
+    census_t *census = look_up(coll, source->link, source->op_id, source->round);
     if (census != NULL && census->ex != NULL) {
         sa2a_source_adopt(census->ex, source);
         return;
@@ -224,8 +232,8 @@ void sa2a_discovery_place(sa2a_source_t *source)
     }
 
     sa2a_error_t cause;
-    if (status != SA2A_OK)
-        sa2a_describe_no_memory(coll, source->op_id, &cause);
+    if (source->link->deaf)
+        cause = source->link->error;
     else if (sa2a_coll_is_discarded(coll, source->op_id))
         sa2a_coll_describe_discard(coll, source->op_id, &cause);
     else
@@ -292,10 +300,7 @@ const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
     if (failed && !sa2a_cause_decode(net, body, &cause))
         return "a failed step with no cause";
 
-    census_t *census;
-    if (look_up(coll, record->op_id, record->round, &census) != SA2A_OK)
-        sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a step from rank %d",
-                          net->rank, link->peer);
+    census_t *census = look_up(coll, link, record->op_id, record->round);
     if (census == NULL) {
         if (!failed)
             answer_if_never_opened(coll, link->peer, record);

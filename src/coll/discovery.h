@@ -1,8 +1,9 @@
 /* The end of an exchange whose sources are unknown.
  *
- * Each edge is acknowledged on arrival. A rank whose edges all are enters a dissemination barrier:
- * in step s it tells rank + 2^s and hears from rank - 2^s. Past the barrier, every edge to it has
- * arrived. A rank that fails sends all of its steps at once, with the cause, so none waits on it.
+ * It is a dissemination barrier: in step s a rank tells rank + 2^s and hears from rank - 2^s. An
+ * edge to one of those arrives before the step, on the same link. Any other is acknowledged before
+ * its sender enters the barrier. So past the barrier, every edge to a rank has arrived.
+ * A rank that fails sends all of its steps at once, with the cause, so none waits on it.
  *
  * A rank that has discarded the op id fails each round that it hears of, and so must hear of every
  * round in which some rank waits for it. Where the next rank fails, it tells this one too. Where
@@ -19,6 +20,9 @@ sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex);
 
 /* Sets the round, and adopts what came early. */
 void sa2a_discovery_start(sa2a_exchange_t *ex);
+
+/* Whether the peer hears a step from this rank, which then follows this rank's edge to it. */
+bool sa2a_discovery_steps_to(const sa2a_link_t *link);
 
 /* Takes the steps that it can; the rank's own edges are done. True once past the barrier. */
 bool sa2a_discovery_advance(sa2a_exchange_t *ex);

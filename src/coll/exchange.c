@@ -5,10 +5,9 @@
 
 #include <inttypes.h>
 
-static void reply_sent(void *arg, uint64_t charge)
+static void reply_sent(sa2a_tally_t *tally)
 {
-    (void)charge;
-    sa2a_exchange_advance(arg);
+    sa2a_exchange_advance(SA2A_CONTAINER_OF(tally, sa2a_exchange_t, replies));
 }
 
 static void initialise(sa2a_exchange_t *ex, sa2a_coll_t *coll, const sa2a_exchange_params_t *params)
@@ -24,6 +23,7 @@ static void initialise(sa2a_exchange_t *ex, sa2a_coll_t *coll, const sa2a_exchan
     sa2a_list_init(&ex->outboxes);
     sa2a_list_init(&ex->sources);
     sa2a_list_init(&ex->batches);
+    sa2a_tally_open(&ex->replies, reply_sent);
 }
 
 static sa2a_status_t add_edges(sa2a_exchange_t *ex, const sa2a_exchange_params_t *params)
@@ -62,9 +62,7 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
         return SA2A_FAIL_NO_MEMORY("an exchange");
 
     initialise(ex, coll, params);
-    ex->replies = sa2a_flow_open(coll->net, NULL, reply_sent, ex);
-    sa2a_status_t status =
-        ex->replies != NULL ? add_edges(ex, params) : SA2A_FAIL_NO_MEMORY("an exchange");
+    sa2a_status_t status = add_edges(ex, params);
     if (status == SA2A_OK && sa2a_exchange_discovers(ex))
         status = sa2a_discovery_prepare(ex);
     if (status != SA2A_OK) {
@@ -113,7 +111,7 @@ void sa2a_exchange_advance(sa2a_exchange_t *ex)
         return;
     if (ex->census != NULL && !sa2a_discovery_advance(ex))
         return;
-    if (ex->n_arriving == 0 && ex->n_copying == 0 && ex->replies->pending == 0)
+    if (ex->n_arriving == 0 && ex->n_copying == 0 && sa2a_tally_is_settled(&ex->replies))
         conclude(ex, SA2A_OK);
 }
 
@@ -150,8 +148,7 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
         sa2a_outbox_free(outbox);
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node)
         sa2a_source_abandon(source);
-    if (ex->replies != NULL)
-        sa2a_flow_close(ex->replies);
+    sa2a_tally_close(&ex->replies);
     sa2a_peer_map_clear(&ex->outbox_map, &coll->peer_tables);
     sa2a_peer_map_clear(&ex->source_map, &coll->peer_tables);
     sa2a_cache_put(&coll->exchange_cache, ex);

@@ -49,7 +49,7 @@ struct sa2a_exchange {
     size_t n_copying;           /* batches */
     size_t n_blocked;           /* outboxes that refused an insert, and still would */
     size_t n_unblocked;         /* those that now would not */
-    sa2a_flow_t *replies;       /* counts the records for which peers are waiting */
+    sa2a_tally_t replies;       /* the records for which peers are waiting */
     struct sa2a_census *census; /* while a discovery is live */
     sa2a_exchange_handle_t handle;
 

@@ -51,7 +51,7 @@ static void leave_line(sa2a_source_t *source)
     sa2a_coll_t *coll = source->coll;
     if (!source->in_line)
         return;
-    if (first_in_line(coll, source->op_id, source->peer) == source) {
+    if (sa2a_entry_is_listed(&source->line_entry)) {
         sa2a_table_remove(&coll->unmatched, &source->line_entry);
         sa2a_source_t *next = SA2A_CONTAINER_OF(source->line.next, sa2a_source_t, line);
         if (next != source)
@@ -160,11 +160,9 @@ sa2a_source_t *sa2a_source_begin(sa2a_coll_t *coll, sa2a_link_t *link, const sa2
     source->round = record->round;
     source->flags = record->flags;
     /* Most small edges end with their first record, and nothing will look for them again. */
-    if ((record->flags & SA2A_FLAG_END) == 0) {
+    if ((record->flags & SA2A_FLAG_END) == 0)
         sa2a_table_insert(&coll->arriving, &source->arriving_entry, source->op_id,
                           (uint64_t)source->peer);
-        source->arriving = true;
-    }
 
     if (!source->claimed) {
         place_unclaimed(source);
@@ -177,6 +175,8 @@ sa2a_source_t *sa2a_source_begin(sa2a_coll_t *coll, sa2a_link_t *link, const sa2
 
 static void leave_budget(sa2a_source_t *source)
 {
+    if (!source->streaming && source->promised == 0)
+        return;
     source->coll->n_streaming_in -= source->streaming;
     source->streaming = false;
     sa2a_source_grant(source, false);
@@ -186,9 +186,8 @@ void sa2a_source_end(sa2a_source_t *source)
 {
     if (source->state == SA2A_SOURCE_EXPECTED)
         leave_line(source);
-    if (source->arriving)
+    if (sa2a_entry_is_listed(&source->arriving_entry))
         sa2a_table_remove(&source->coll->arriving, &source->arriving_entry);
-    source->arriving = false;
     source->state = SA2A_SOURCE_ENDED;
     leave_budget(source);
     if (source->claimed && source->ex == NULL)

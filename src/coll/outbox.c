@@ -1,5 +1,6 @@
 #include "coll/outbox.h"
 
+#include "coll/discovery.h"
 #include "comm/gpu/gpu.h"
 #include "util/error.h"
 
@@ -19,8 +20,8 @@ static sa2a_record_t record_for(const sa2a_outbox_t *outbox, sa2a_record_type_t 
 static void retire(sa2a_outbox_t *outbox)
 {
     sa2a_exchange_t *ex = outbox->ex;
-    sa2a_flow_close(outbox->flow);
-    outbox->flow = NULL;
+    sa2a_flow_close(&outbox->flow);
+    outbox->retired = true;
     ex->n_sending--;
     ex->coll->holding -= outbox->unsent;
     if (sa2a_exchange_streams(ex))
@@ -29,21 +30,21 @@ static void retire(sa2a_outbox_t *outbox)
 
 static void retire_if_done(sa2a_outbox_t *outbox)
 {
-    const sa2a_flow_t *flow = outbox->flow;
+    const sa2a_flow_t *flow = &outbox->flow;
     if (flow->ended && sa2a_flow_drained(flow) && (outbox->acked || !flow->wants_ack)) {
         retire(outbox);
         sa2a_exchange_advance(outbox->ex);
     }
 }
 
-static void message_sent(void *arg, uint64_t charge)
+static void message_sent(sa2a_flow_t *flow, uint64_t charge)
 {
-    sa2a_outbox_t *outbox = arg;
+    sa2a_outbox_t *outbox = SA2A_CONTAINER_OF(flow, sa2a_outbox_t, flow);
     if (!sa2a_exchange_streams(outbox->ex)) {
         outbox->unsent -= charge;
         outbox->ex->coll->holding -= charge;
     }
-    if (outbox->flow->spoiled)
+    if (flow->spoiled)
         sa2a_exchange_fail(outbox->ex, &outbox->link->net->gpu->error);
     else
         retire_if_done(outbox);
@@ -59,34 +60,27 @@ sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer)
     if (!sa2a_peer_map_reserve(&ex->outbox_map, &coll->peer_tables, 1))
         return SA2A_FAIL_NO_MEMORY("a destination");
     sa2a_outbox_t *outbox = sa2a_cache_get(&coll->outbox_cache, sizeof(*outbox));
-    sa2a_flow_t *flow =
-        outbox != NULL ? sa2a_flow_open(coll->net, link, message_sent, outbox) : NULL;
-    if (flow == NULL) {
-        free(outbox);
+    if (outbox == NULL)
         return SA2A_FAIL_NO_MEMORY("a destination");
-    }
 
-    const uint64_t origin = sa2a_counter_origin;
-    *outbox = (sa2a_outbox_t){.peer = peer,
-                              .ex = ex,
-                              .link = link,
-                              .flow = flow,
-                              .next_ordinal = origin,
-                              .published = origin,
-                              .passed = origin,
-                              .extracted = origin};
-    sa2a_list_init(&outbox->backlog);
-    sa2a_list_init(&outbox->postbox_node);
+    memset(outbox, 0, offsetof(sa2a_outbox_t, credit));
+    outbox->peer = peer;
+    outbox->ex = ex;
+    outbox->link = link;
+    outbox->next_ordinal = sa2a_counter_origin;
+    sa2a_flow_open(&outbox->flow, link, message_sent);
+    sa2a_list_init(&outbox->postbox.node);
     sa2a_list_append(&ex->outboxes, &outbox->node);
     sa2a_peer_map_add(&ex->outbox_map, &outbox->peer);
     ex->n_sending++;
-    coll->n_streaming_out += sa2a_exchange_streams(ex);
+    if (sa2a_exchange_streams(ex))
+        sa2a_credit_enrol(outbox);
     return SA2A_OK;
 }
 
 void sa2a_outbox_free(sa2a_outbox_t *outbox)
 {
-    if (outbox->flow != NULL)
+    if (!outbox->retired)
         retire(outbox);
     sa2a_cache_put(&outbox->ex->coll->outbox_cache, outbox);
 }
@@ -160,10 +154,10 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     return SA2A_OK;
 }
 
-void sa2a_outbox_reopen_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+void sa2a_outbox_open_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
 {
     sa2a_net_t *net = outbox->link->net;
-    if (outbox->flow == NULL || !sa2a_outbox_starts_tiny(outbox, 0) ||
+    if (outbox->retired || !sa2a_outbox_starts_tiny(outbox, 0) ||
         sa2a_exchange_streams(outbox->ex) || net->config.params.memory_limit != 0)
         return;
     sa2a_message_t *message = sa2a_message_create(net, NULL, NULL, 0);
@@ -186,13 +180,12 @@ static void enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message)
     message->charge = sa2a_charge(message->len);
     outbox->link->counters.bytes_sent += message->len;
     if (sa2a_exchange_streams(outbox->ex)) {
-        outbox->published += message->charge;
-        coll->uncredited += message->charge;
-        sa2a_list_append(&outbox->backlog, &message->node);
-    } else {
+        sa2a_credit_enqueue(outbox, message);
+    } else if (message->record.type != SA2A_RECORD_FRAME ||
+               !sa2a_flow_try_send(&outbox->flow, message)) {
         outbox->unsent += message->charge;
         coll->holding += message->charge;
-        sa2a_flow_send(outbox->flow, message);
+        sa2a_flow_send(&outbox->flow, message);
     }
 }
 
@@ -220,7 +213,7 @@ static sa2a_message_t *seal(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
 
 void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment)
 {
-    if (frame->count == 0 || outbox->flow == NULL) {
+    if (frame->count == 0 || outbox->retired) {
         assert(attachment == NULL);
         sa2a_outbox_drop_frame(outbox, frame);
         return;
@@ -247,14 +240,14 @@ static bool needs_ack(const sa2a_outbox_t *outbox)
     /* With a limit, a holding receiver may yet refuse the edge; so may one not yet known. */
     const sa2a_link_t *link = outbox->link;
     bool may_refuse = link->peer_memory_limit != 0 || !link->started;
-    return sa2a_exchange_discovers(outbox->ex) ||
-           (may_refuse && !sa2a_exchange_streams(outbox->ex));
+    return (may_refuse && !sa2a_exchange_streams(outbox->ex)) ||
+           (sa2a_exchange_discovers(outbox->ex) && !sa2a_discovery_steps_to(link));
 }
 
 void sa2a_outbox_finish(sa2a_outbox_t *outbox)
 {
     outbox->finished = true;
-    if (outbox->flow == NULL)
+    if (outbox->retired)
         return;
 
     /* The end mark rides on the open frame, if there is one. */
@@ -269,17 +262,19 @@ void sa2a_outbox_finish(sa2a_outbox_t *outbox)
     message->record.flags |= SA2A_FLAG_END | (needs_ack(outbox) ? SA2A_FLAG_WANT_ACK : 0);
     enqueue(outbox, message);
     pump(outbox);
+    if (!outbox->retired)
+        retire_if_done(outbox);
 }
 
 void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause)
 {
-    if (outbox->flow == NULL)
+    if (outbox->retired)
         return;
     sa2a_frame_t frame = sa2a_postbox_take(outbox);
     sa2a_outbox_drop_frame(outbox, &frame);
-    if (!outbox->flow->ended) {
+    if (!outbox->flow.ended) {
         sa2a_record_t record = record_for(outbox, SA2A_RECORD_ABORT);
-        record.ordinal = outbox->drawn_early;
+        record.ordinal = sa2a_exchange_streams(outbox->ex) ? outbox->credit.drawn_early : 0;
         sa2a_cause_post(outbox->link, &record, cause);
     }
     retire(outbox);
@@ -287,8 +282,8 @@ void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause)
 
 void sa2a_outbox_lose_link(sa2a_outbox_t *outbox)
 {
-    const sa2a_flow_t *flow = outbox->flow;
-    if (flow == NULL)
+    const sa2a_flow_t *flow = &outbox->flow;
+    if (outbox->retired)
         return;
 
     /* A receiver can have the whole edge, and leave, before the transport reports it sent. */
@@ -306,12 +301,12 @@ const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a
     /* A reply can cross with the end of the exchange that it is for. */
     sa2a_exchange_t *ex = sa2a_exchange_find_live(coll, record->op_id);
     sa2a_outbox_t *outbox = ex != NULL ? sa2a_exchange_outbox(ex, link->peer) : NULL;
-    if (outbox == NULL || outbox->flow == NULL || record->round != ex->round ||
+    if (outbox == NULL || outbox->retired || record->round != ex->round ||
         ((record->flags ^ ex->wire_flags) & SA2A_FLAG_DISCOVER))
         return NULL;
 
     if (record->type == SA2A_RECORD_ACK) {
-        outbox->acked = outbox->flow->ended;
+        outbox->acked = outbox->flow.ended;
         retire_if_done(outbox);
     } else if (record->type == SA2A_RECORD_REFUSE) {
         sa2a_error_t cause;

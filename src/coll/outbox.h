@@ -10,32 +10,41 @@
 
 typedef enum sa2a_flow_control { SA2A_FLOWING, SA2A_BLOCKED, SA2A_UNBLOCKED } sa2a_flow_control_t;
 
-struct sa2a_outbox {
-    int peer;
-    sa2a_exchange_t *ex;
-    sa2a_list_t node;
-    sa2a_link_t *link;
-    sa2a_flow_t *flow; /* NULL once the edge is done or aborted */
-    uint64_t next_ordinal;
-    size_t n_writers;
-    bool finished;
-    bool acked;
-    bool bulky;      /* its last frame was too large to ride inside a record */
-    uint64_t unsent; /* holding: its part of the collective's `holding` */
+/* The engine's lock guards a postbox, except that while it is `shared`, inserts add to its frame
+ * with only the postbox's own. That one is taken alone, or inside the engine's. */
+typedef struct sa2a_postbox {
+    sa2a_lock_t lock;
+    atomic_bool shared;
+    sa2a_frame_t frame;
+    sa2a_list_t node; /* listed while there is a frame */
+} sa2a_postbox_t;
 
-    /* Streaming. Each total only grows. */
+/* What a streaming edge has sent and may send. Each total only grows. */
+typedef struct sa2a_credit {
     sa2a_list_t backlog;
     bool announced;
     bool granted;
     uint64_t published, passed, extracted, limit;
     uint64_t drawn_early;
-    sa2a_flow_control_t control;
     uint64_t refused_charge;
+} sa2a_credit_t;
 
-    /* The lock is taken alone or inside the engine's. Opening or publishing needs both. */
-    sa2a_lock_t postbox_lock;
-    sa2a_frame_t postbox;
-    sa2a_list_t postbox_node;
+struct sa2a_outbox {
+    int peer;
+    bool finished;
+    bool retired; /* the edge is done or aborted, and its flow closed */
+    bool acked;
+    bool bulky; /* its last frame was too large to ride inside a record */
+    sa2a_exchange_t *ex;
+    sa2a_link_t *link;
+    sa2a_list_t node;
+    uint64_t next_ordinal;
+    uint64_t unsent; /* holding: its part of the collective's `holding` */
+    uint32_t n_writers;
+    sa2a_flow_control_t control;
+    sa2a_flow_t flow;
+    sa2a_postbox_t postbox;
+    sa2a_credit_t credit; /* last, since a holding edge neither sets nor reads it */
 };
 
 /* outbox.c */
@@ -65,8 +74,9 @@ static inline bool sa2a_outbox_starts_tiny(const sa2a_outbox_t *outbox, size_t r
 sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame);
 
-/* Opens a tiny frame if the last was one and there is no budget to ask. Otherwise leaves none. */
-void sa2a_outbox_reopen_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
+/* Opens a tiny frame ahead of need, if the next is likely to be one and there is no budget to ask.
+ * Otherwise leaves none. */
+void sa2a_outbox_open_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
 
 /* Sends a frame, if there is one and it has chunks, and leaves none. Takes `attachment`. */
 void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment);
@@ -89,6 +99,12 @@ const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a
 
 /* credit.c */
 
+/* Makes the edge one of those that share the budget. */
+void sa2a_credit_enrol(sa2a_outbox_t *outbox);
+
+/* Takes a message, which will go when there is credit. */
+void sa2a_credit_enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message);
+
 /* Whether a streaming edge may take `charge` more. If not, it is blocked until it may. */
 bool sa2a_credit_admit(sa2a_outbox_t *outbox, uint64_t charge);
 
@@ -108,8 +124,9 @@ sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox);
 
 void sa2a_postbox_flush(sa2a_outbox_t *outbox);
 
-/* Makes `frame` the open one, after sending any other, and leaves the caller none. */
-void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame);
+/* Makes `frame` the open one, after sending any other, and leaves the caller none. Sharing it
+ * speeds up the inserts that follow, and costs a lock to whoever takes it. */
+void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared);
 
 /* Flushes those of one exchange, or of every one. */
 void sa2a_postboxes_flush(sa2a_exchange_t *ex);
@@ -134,12 +151,18 @@ static inline bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *me
                                            const sa2a_segment_t *segments, size_t n_segments,
                                            size_t len)
 {
+    sa2a_postbox_t *postbox = &outbox->postbox;
+    if (!atomic_load_explicit(&postbox->shared, memory_order_relaxed))
+        return false;
+
+    /* Acquire: a frame is put in with no lock, and shared after that. */
     size_t alignment = outbox->ex->alignment;
-    sa2a_lock(&outbox->postbox_lock);
-    bool fits = sa2a_frame_fits(&outbox->postbox, meta_len, len, alignment);
+    sa2a_lock(&postbox->lock);
+    bool fits = atomic_load_explicit(&postbox->shared, memory_order_acquire) &&
+                sa2a_frame_fits(&postbox->frame, meta_len, len, alignment);
     if (fits)
-        sa2a_frame_append(&outbox->postbox, meta, meta_len, segments, n_segments, alignment);
-    sa2a_unlock(&outbox->postbox_lock);
+        sa2a_frame_append(&postbox->frame, meta, meta_len, segments, n_segments, alignment);
+    sa2a_unlock(&postbox->lock);
     return fits;
 }
 

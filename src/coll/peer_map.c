@@ -9,16 +9,12 @@ static void place(sa2a_peer_table_t *table, int *edge)
     atomic_store_explicit(&table->slots[i], edge, memory_order_release);
 }
 
-bool sa2a_peer_map_reserve(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables, size_t more)
+bool sa2a_peer_map_grow(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables, size_t n_edges)
 {
     /* A table is at most half full. */
     sa2a_peer_table_t *old = atomic_load_explicit(&map->table, memory_order_relaxed);
-    size_t n_old = old != NULL ? (size_t)1 << old->order : 0;
-    size_t wanted = 2 * (map->count + more);
-    if (wanted <= n_old)
-        return true;
-
-    unsigned order = sa2a_log2(wanted - 1) + 1;
+    size_t n_old = 2 * (size_t)map->table_room;
+    unsigned order = sa2a_log2(2 * (n_edges - 1) - 1) + 1;
     size_t n_slots = (size_t)1 << order;
     sa2a_peer_table_t *table = sa2a_cache_get(&tables->by_order[order],
                                               sizeof(*table) + n_slots * sizeof(table->slots[0]));
@@ -34,13 +30,16 @@ bool sa2a_peer_map_reserve(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables, siz
             place(table, edge);
     }
     atomic_store_explicit(&map->table, table, memory_order_release);
+    map->table_room = (uint32_t)(n_slots / 2);
     return true;
 }
 
 void sa2a_peer_map_add(sa2a_peer_map_t *map, int *edge)
 {
-    place(atomic_load_explicit(&map->table, memory_order_relaxed), edge);
-    map->count++;
+    if (map->count++ == 0)
+        atomic_store_explicit(&map->first, edge, memory_order_release);
+    else
+        place(atomic_load_explicit(&map->table, memory_order_relaxed), edge);
 }
 
 void sa2a_peer_map_clear(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables)

@@ -16,16 +16,25 @@ typedef struct sa2a_peer_table {
 
 /* Empty when zeroed. */
 typedef struct sa2a_peer_map {
+    _Atomic(int *) first; /* the table has the others, so one edge needs none */
     _Atomic(sa2a_peer_table_t *) table;
-    size_t count;
+    uint32_t count;
+    uint32_t table_room;
 } sa2a_peer_map_t;
 
 typedef struct sa2a_peer_tables {
     sa2a_cache_t by_order[28];
 } sa2a_peer_tables_t;
 
+bool sa2a_peer_map_grow(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables, size_t n_edges);
+
 /* Makes room for `more` edges. False if there is no memory. */
-bool sa2a_peer_map_reserve(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables, size_t more);
+static inline bool sa2a_peer_map_reserve(sa2a_peer_map_t *map, sa2a_peer_tables_t *tables,
+                                         size_t more)
+{
+    return map->count + more <= 1 + map->table_room ||
+           sa2a_peer_map_grow(map, tables, map->count + more);
+}
 
 /* There is room, and the peer is not in the map. */
 void sa2a_peer_map_add(sa2a_peer_map_t *map, int *edge);
@@ -40,7 +49,10 @@ static inline size_t sa2a_peer_table_home(const sa2a_peer_table_t *table, int pe
 
 static inline void *sa2a_peer_map_find(sa2a_peer_map_t *map, int peer)
 {
-    /* Acquire, twice: a table and an edge are each complete before they are published. */
+    /* Acquire: a table and an edge are each complete before they are published. */
+    int *first = atomic_load_explicit(&map->first, memory_order_acquire);
+    if (first == NULL || *first == peer)
+        return first;
     sa2a_peer_table_t *table = atomic_load_explicit(&map->table, memory_order_acquire);
     if (table == NULL)
         return NULL;

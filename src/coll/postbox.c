@@ -1,39 +1,46 @@
 /* The open frame that plain inserts share. Its lock is held for one small copy at most. */
 #include "coll/outbox.h"
 
+static bool is_open(const sa2a_postbox_t *postbox)
+{
+    return !sa2a_list_empty(&postbox->node);
+}
+
 sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox)
 {
-    sa2a_frame_t frame = {.base = NULL};
-    if (sa2a_list_empty(&outbox->postbox_node))
-        return frame;
-    sa2a_list_remove(&outbox->postbox_node);
-    sa2a_lock(&outbox->postbox_lock);
-    frame = outbox->postbox;
-    outbox->postbox = (sa2a_frame_t){.base = NULL};
-    sa2a_unlock(&outbox->postbox_lock);
-    return frame;
+    sa2a_postbox_t *postbox = &outbox->postbox;
+    if (!is_open(postbox))
+        return (sa2a_frame_t){.base = NULL};
+    sa2a_list_remove(&postbox->node);
+    if (atomic_load_explicit(&postbox->shared, memory_order_relaxed)) {
+        sa2a_lock(&postbox->lock);
+        atomic_store_explicit(&postbox->shared, false, memory_order_relaxed);
+        sa2a_unlock(&postbox->lock);
+    }
+    return postbox->frame;
 }
 
 void sa2a_postbox_flush(sa2a_outbox_t *outbox)
 {
+    if (!is_open(&outbox->postbox))
+        return;
     sa2a_frame_t frame = sa2a_postbox_take(outbox);
-    if (frame.base != NULL)
-        sa2a_outbox_publish(outbox, &frame, NULL);
+    sa2a_outbox_publish(outbox, &frame, NULL);
 }
 
-void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
+void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared)
 {
     sa2a_coll_t *coll = outbox->ex->coll;
+    sa2a_postbox_t *postbox = &outbox->postbox;
     sa2a_postbox_flush(outbox);
-    if (outbox->flow == NULL) {
+    if (outbox->retired) {
         sa2a_outbox_drop_frame(outbox, frame);
         return;
     }
-    sa2a_lock(&outbox->postbox_lock);
-    outbox->postbox = *frame;
-    sa2a_unlock(&outbox->postbox_lock);
+    postbox->frame = *frame;
     *frame = (sa2a_frame_t){.base = NULL};
-    sa2a_list_append(&coll->open_postboxes, &outbox->postbox_node);
+    atomic_store_explicit(&postbox->shared, shared, memory_order_release);
+    sa2a_list_append(&coll->open_postboxes, &postbox->node);
     sa2a_engine_schedule_idle(coll->net->engine, &coll->flush);
 }
 
@@ -47,5 +54,5 @@ void sa2a_postboxes_flush_all(sa2a_coll_t *coll)
 {
     /* Flushing one can fail its exchange, which takes others off the list. */
     while (!sa2a_list_empty(&coll->open_postboxes))
-        sa2a_postbox_flush(SA2A_LIST_FIRST(&coll->open_postboxes, sa2a_outbox_t, postbox_node));
+        sa2a_postbox_flush(SA2A_LIST_FIRST(&coll->open_postboxes, sa2a_outbox_t, postbox.node));
 }

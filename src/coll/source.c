@@ -47,49 +47,48 @@ static const char *mode_name(uint16_t flags)
     return flags & SA2A_FLAG_STREAMING ? "streaming" : "holding";
 }
 
-static bool describe_mismatch(const sa2a_source_t *source, sa2a_error_t *cause)
+static SA2A_COLD void fail_for_mismatch(sa2a_source_t *source)
 {
-    const sa2a_exchange_t *ex = source->ex;
+    sa2a_exchange_t *ex = source->ex;
     int rank = ex->coll->net->rank;
+    sa2a_error_t cause;
     if ((source->flags ^ ex->wire_flags) & SA2A_FLAG_STREAMING)
-        sa2a_error_set(cause, SA2A_ERR_MISMATCH, source->peer,
+        sa2a_error_set(&cause, SA2A_ERR_MISMATCH, source->peer,
                        "the modes of exchange %" PRIu64 " differ: rank %d is %s and rank %d is %s",
                        ex->op_id, source->peer, mode_name(source->flags), rank,
                        mode_name(ex->wire_flags));
-    else if (sa2a_flags_alignment(source->flags) < ex->alignment)
-        sa2a_error_set(cause, SA2A_ERR_MISMATCH, source->peer,
+    else
+        sa2a_error_set(&cause, SA2A_ERR_MISMATCH, source->peer,
                        "in exchange %" PRIu64 ", rank %d needs alignment %u and rank %d gives %u",
                        ex->op_id, rank, ex->alignment, source->peer,
                        sa2a_flags_alignment(source->flags));
-    else
-        return false;
-    return true;
+
+    /* Each end is told that the other is at fault. What came in the wrong form is dropped. */
+    sa2a_error_t told = cause;
+    told.peer = rank;
+    sa2a_source_refuse(source, &told);
+    source->refused = true;
+    ex->n_arriving++;
+    sa2a_source_drop_batches(source);
+    sa2a_exchange_fail(ex, &cause);
 }
 
 /* Called once a source has both its exchange and its first record. */
 static void meet(sa2a_source_t *source)
 {
-    sa2a_error_t cause;
-    if (!describe_mismatch(source, &cause)) {
+    const sa2a_exchange_t *ex = source->ex;
+    if (((source->flags ^ ex->wire_flags) & SA2A_FLAG_STREAMING) ||
+        sa2a_flags_alignment(source->flags) < ex->alignment)
+        fail_for_mismatch(source);
+    else if (source->streaming)
         sa2a_source_grant(source, true);
-        return;
-    }
-
-    /* Each end is told that the other is at fault. What came in the wrong form is not handed out.
-     */
-    sa2a_error_t told = cause;
-    told.peer = source->coll->net->rank;
-    sa2a_source_refuse(source, &told);
-    source->refused = true;
-    source->ex->n_arriving++;
-    sa2a_source_drop_batches(source);
-    sa2a_exchange_fail(source->ex, &cause);
 }
 
 static void acknowledge(sa2a_source_t *source)
 {
     sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_ACK);
-    sa2a_link_post(source->link, &record, NULL, 0, source->ex != NULL ? source->ex->replies : NULL);
+    sa2a_link_post(source->link, &record, NULL, 0,
+                   source->ex != NULL ? &source->ex->replies : NULL);
     source->acked = true;
 }
 
@@ -104,7 +103,7 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
         /* If its acknowledgement has not left, the exchange must wait for that. */
         if (source->acked) {
             sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_ACK);
-            sa2a_link_tally(source->link, &record, ex->replies);
+            sa2a_link_tally(source->link, &record, &ex->replies);
         }
     }
     SA2A_LIST_FOREACH (sa2a_batch_t, batch, &ex->batches, exchange_node) {

@@ -35,7 +35,6 @@ struct sa2a_source {
     bool refused;
     bool acked;
     bool in_line;   /* in `unmatched`, as its entry or one of that entry's `line` */
-    bool arriving;  /* in `arriving` */
     bool streaming; /* counted in the collective's `n_streaming_in` */
 
     sa2a_list_t coll_node;

@@ -15,12 +15,20 @@ void sa2a_link_shut_down(sa2a_link_t *link);
 /* The connection through which slabs pass, or NULL. */
 sa2a_conn_t *sa2a_link_slab_conn(sa2a_link_t *link);
 
+/* queue.c */
+void sa2a_message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost);
+
+/* Moves the first message of a flow that has one from its queue to those in flight. */
+sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow);
+
+/* Like sa2a_link_post(), whatever the link's state. */
+void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
+                        size_t len, sa2a_tally_t *tally);
+void sa2a_queue_resume_flows(sa2a_link_t *link);
+void sa2a_queue_drop_all(sa2a_link_t *link);
+
 /* send.c */
 void sa2a_send_queued(sa2a_link_t *link);
-void sa2a_send_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
-                       sa2a_flow_t *tally);
-void sa2a_send_resume_flows(sa2a_link_t *link);
-void sa2a_send_drop_queued(sa2a_link_t *link);
 
 /* receive.c */
 void sa2a_receive_drop_pending(sa2a_link_t *link);

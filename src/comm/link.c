@@ -192,7 +192,7 @@ static void go_down(sa2a_link_t *link)
 {
     link->state = SA2A_LINK_DOWN;
     link->deaf = true;
-    sa2a_send_drop_queued(link);
+    sa2a_queue_drop_all(link);
     sa2a_receive_drop_pending(link);
     sa2a_share_end(link);
 }
@@ -241,7 +241,7 @@ void sa2a_link_service(sa2a_link_t *link)
         /* The connections stay until the peer drops them, or the farewell could be lost. */
         report_down(link);
         if (link->farewell_due)
-            sa2a_send_control(link, &(sa2a_record_t){.type = SA2A_RECORD_FAREWELL}, NULL, 0, NULL);
+            sa2a_queue_control(link, &(sa2a_record_t){.type = SA2A_RECORD_FAREWELL}, NULL, 0, NULL);
     }
 
     if (link->broken && link->state == SA2A_LINK_DOWN)

@@ -1,6 +1,7 @@
 /* A link is an ordered, reliable stream of records each way between this rank and one peer. It
  * chooses how each body travels: inside the record, as a loan of a shared slab, or through the
- * transport in pieces. Sending only queues; the link's service task does the rest. */
+ * transport in pieces. Sending never calls back: a record goes straight into a ring or into a
+ * queue, and the link's service task does the rest. */
 #ifndef SA2A_COMM_LINK_H
 #define SA2A_COMM_LINK_H
 
@@ -16,7 +17,9 @@ typedef struct sa2a_message {
     size_t len;
     uint64_t charge; /* the sender's; it comes back in `sent` */
 
-    struct sa2a_flow *flow;
+    struct sa2a_flow *flow;   /* these two are NULL once nobody waits for it */
+    struct sa2a_tally *tally; /* only a control record has one */
+    sa2a_list_t tally_node;
     bool staged;   /* the body is a host copy of device memory */
     size_t offset; /* how much has gone to the transport */
     uint32_t token;
@@ -29,16 +32,21 @@ typedef struct sa2a_message {
 typedef struct sa2a_flow {
     sa2a_list_t node;
     sa2a_list_t queue;
-    sa2a_net_t *net;
+    sa2a_list_t in_flight;
     sa2a_link_t *link;
-    size_t pending; /* messages that the transport is not done with */
-    bool broken;    /* one was lost with the link */
-    bool spoiled;   /* the GPU failed to produce the next; `sent` is called to say so */
-    bool ended;     /* a record with SA2A_FLAG_END has gone */
-    bool wants_ack; /* which also had SA2A_FLAG_WANT_ACK */
-    void (*sent)(void *arg, uint64_t charge);
-    void *arg;
+    void (*sent)(struct sa2a_flow *flow, uint64_t charge);
+    uint32_t pending; /* messages in those two lists */
+    bool broken;      /* one was lost with the link */
+    bool spoiled;     /* the GPU failed to produce the next; `sent` is called to say so */
+    bool ended;       /* a record with SA2A_FLAG_END has gone */
+    bool wants_ack;   /* which also had SA2A_FLAG_WANT_ACK */
 } sa2a_flow_t;
+
+/* Keeps track of control records, on any links, until they have left or are lost. */
+typedef struct sa2a_tally {
+    sa2a_list_t unsent;
+    void (*sent)(struct sa2a_tally *tally);
+} sa2a_tally_t;
 
 typedef enum sa2a_link_state {
     SA2A_LINK_OPEN,
@@ -113,13 +121,16 @@ sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const 
 /* Frees a message that was never given to a flow. */
 void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message);
 
-/* `sent` is called as each message is done with. With no link, the flow only keeps count for
- * sa2a_link_post(). NULL if there is no memory. */
-sa2a_flow_t *sa2a_flow_open(sa2a_net_t *net, sa2a_link_t *link,
-                            void (*sent)(void *arg, uint64_t charge), void *arg);
+/* `sent` is called as each queued message is done with. */
+void sa2a_flow_open(sa2a_flow_t *flow, sa2a_link_t *link,
+                    void (*sent)(sa2a_flow_t *flow, uint64_t charge));
 
-/* Takes `message`. The link is not down. */
+/* Takes `message`, and queues it. The link is not down. */
 void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
+
+/* Sends and frees `message` if there is a ring with room and nothing waits ahead of it. `sent` is
+ * not called. The body is complete, in host memory, and its block will not shrink. */
+bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Drops what is still queued. `sent` is not called again. */
 void sa2a_flow_close(sa2a_flow_t *flow);
@@ -129,13 +140,27 @@ static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
     return flow->pending == 0 && !flow->broken;
 }
 
-/* Sends a control record, ahead of all flows, and counts it in `tally` if that is not NULL. Such a
- * record must not go missing, so a want of memory fails the link. */
+static inline void sa2a_tally_open(sa2a_tally_t *tally, void (*sent)(sa2a_tally_t *tally))
+{
+    sa2a_list_init(&tally->unsent);
+    tally->sent = sent;
+}
+
+/* The records still leave. `sent` is not called again. */
+void sa2a_tally_close(sa2a_tally_t *tally);
+
+static inline bool sa2a_tally_is_settled(const sa2a_tally_t *tally)
+{
+    return sa2a_list_empty(&tally->unsent);
+}
+
+/* Sends a control record, ahead of all flows. If it cannot leave at once, it is counted in `tally`,
+ * which may be NULL. Such a record must not go missing, so a want of memory fails the link. */
 void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
-                    sa2a_flow_t *tally);
+                    sa2a_tally_t *tally);
 
 /* Counts in `tally` a record that was posted without one, unless it has left by now. */
-void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_flow_t *tally);
+void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_tally_t *tally);
 
 /* Whether anything is queued or in flight. */
 bool sa2a_link_busy(const sa2a_link_t *link);

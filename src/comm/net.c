@@ -54,18 +54,15 @@ void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *
                    (sa2a_pool_hooks_t){slab_added, slab_dropping, net});
 }
 
-sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
+sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
 {
-    sa2a_link_t *link = sa2a_net_find(net, peer);
-    if (SA2A_UNLIKELY(link == NULL)) {
-        link = malloc(sizeof(*link));
-        if (link == NULL)
-            return SA2A_FAIL_NO_MEMORY("a link");
-        sa2a_link_init(link, net, peer);
-        sa2a_table_insert(&net->links_by_rank, &link->entry, (uint64_t)peer, 0);
-        sa2a_list_append(&net->links, &link->node);
-        sa2a_link_start(link);
-    }
+    sa2a_link_t *link = malloc(sizeof(*link));
+    if (link == NULL)
+        return SA2A_FAIL_NO_MEMORY("a link");
+    sa2a_link_init(link, net, peer);
+    sa2a_table_insert(&net->links_by_rank, &link->entry, (uint64_t)peer, 0);
+    sa2a_list_append(&net->links, &link->node);
+    sa2a_link_start(link);
     *link_p = link;
     return SA2A_OK;
 }
@@ -157,8 +154,8 @@ sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t siz
 
 void sa2a_net_trim(sa2a_net_t *net)
 {
-    sa2a_cache_t *caches[] = {&net->flows,    &net->messages,   &net->packets,
-                              &net->arrivals, &net->assemblies, &net->borrowings};
+    sa2a_cache_t *caches[] = {&net->messages, &net->packets, &net->arrivals, &net->assemblies,
+                              &net->borrowings};
     sa2a_pool_trim(&net->pool);
     for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
         sa2a_cache_trim(caches[i]);

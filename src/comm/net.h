@@ -53,7 +53,7 @@ struct sa2a_net {
     sa2a_pool_t pool;
     sa2a_gauge_t lent;
     uint64_t assembling; /* bytes of such bodies that are allocated, and not delivered yet */
-    sa2a_cache_t flows, messages, packets, arrivals, assemblies, borrowings;
+    sa2a_cache_t messages, packets, arrivals, assemblies, borrowings;
 };
 
 /* The ranks are those of `config`. Follow this with a transport's attach function. */
@@ -74,8 +74,14 @@ static inline sa2a_link_t *sa2a_net_find(const sa2a_net_t *net, int peer)
     return SA2A_TABLE_FIND(&net->links_by_rank, (uint64_t)peer, 0, sa2a_link_t, entry);
 }
 
+SA2A_COLD sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p);
+
 /* Gives the link to `peer`, and starts connecting if it is new. It lasts as long as `net`. */
-sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p);
+static inline sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
+{
+    *link_p = sa2a_net_find(net, peer);
+    return *link_p != NULL ? SA2A_OK : sa2a_net_add_link(net, peer, link_p);
+}
 
 /* Maps a slab that a peer has passed by descriptor. `fd` stays the caller's. */
 sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t size,

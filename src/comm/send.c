@@ -1,4 +1,4 @@
-/* A link's outgoing side: queues, and their turning into packets. */
+/* A link's outgoing side: records and their bodies are turned into packets. */
 #include "comm/gpu/gpu.h"
 #include "comm/internal.h"
 
@@ -13,184 +13,10 @@ enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
 enum { PIECE_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE };
 
 /* A transport may call a send complete while the tail of it waits for room in a socket, and for
- * another call from this rank. After more than a socket surely holds, an end is acknowledged. */
+ * another call from this rank. After more than a socket surely holds, an end is acknowledged. A
+ * progress thread makes that call, so there it is asked for only where it costs little. */
 #define UNCONFIRMED_MAX (16 * SA2A_KIB)
-
-sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
-                                    size_t len)
-{
-    sa2a_message_t *message = sa2a_cache_get(&net->messages, sizeof(*message));
-    if (message == NULL)
-        return NULL;
-    message->block = sa2a_block_ref(block);
-    message->data = data;
-    message->len = len;
-    message->charge = 0;
-    message->flow = NULL;
-    message->staged = false;
-    message->offset = 0;
-    message->refs = 1;
-    return message;
-}
-
-void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
-{
-    sa2a_block_unref(message->block);
-    sa2a_cache_put(&net->messages, message);
-}
-
-static void count_sent(sa2a_flow_t *flow, uint64_t charge)
-{
-    if (flow == NULL)
-        return;
-    flow->pending--;
-    if (flow->sent != NULL)
-        flow->sent(flow->arg, charge);
-    else if (flow->pending == 0)
-        sa2a_cache_put(&flow->net->flows, flow);
-}
-
-static void message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
-{
-    sa2a_flow_t *flow = message->flow;
-    if (lost && flow != NULL && flow->link != NULL)
-        flow->broken = true;
-    if (--message->refs > 0)
-        return;
-
-    uint64_t charge = message->charge;
-    sa2a_list_remove(&message->node);
-    sa2a_message_discard(net, message);
-    count_sent(flow, charge);
-}
-
-sa2a_flow_t *sa2a_flow_open(sa2a_net_t *net, sa2a_link_t *link,
-                            void (*sent)(void *arg, uint64_t charge), void *arg)
-{
-    sa2a_flow_t *flow = sa2a_cache_get(&net->flows, sizeof(*flow));
-    if (flow == NULL)
-        return NULL;
-    *flow = (sa2a_flow_t){.net = net, .link = link, .sent = sent, .arg = arg};
-    sa2a_list_init(&flow->node);
-    sa2a_list_init(&flow->queue);
-    return flow;
-}
-
-void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message)
-{
-    message->flow = flow;
-    flow->pending++;
-    sa2a_list_append(&flow->queue, &message->node);
-    sa2a_list_enlist(&flow->link->flows, &flow->node);
-    sa2a_link_wake(flow->link);
-}
-
-void sa2a_flow_close(sa2a_flow_t *flow)
-{
-    flow->sent = NULL;
-    flow->pending++;
-    sa2a_list_remove(&flow->node);
-    for (sa2a_message_t *message;
-         (message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node)) != NULL;) {
-        if (message->offset > 0) {
-            sa2a_record_t record = {.type = SA2A_RECORD_ABANDON, .count = message->token};
-            sa2a_link_post(flow->link, &record, NULL, 0, NULL);
-        }
-        message_unref(flow->net, message, true);
-    }
-    if (--flow->pending == 0)
-        sa2a_cache_put(&flow->net->flows, flow);
-}
-
-void sa2a_send_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
-                       sa2a_flow_t *tally)
-{
-    assert(len <= SA2A_INLINE_MAX);
-    sa2a_message_t *message = sa2a_message_create(link->net, NULL, NULL, len);
-    if (message == NULL) {
-        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
-                       link->net->rank, link->peer);
-        return;
-    }
-    message->record = *record;
-    message->data = message->own_body;
-    if (len > 0)
-        memcpy(message->own_body, body, len);
-    message->flow = tally;
-    if (tally != NULL)
-        tally->pending++;
-    sa2a_list_append(&link->control, &message->node);
-    sa2a_link_wake(link);
-}
-
-void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
-                    sa2a_flow_t *tally)
-{
-    if (link->state == SA2A_LINK_OPEN && !link->said_goodbye)
-        sa2a_send_control(link, record, body, len, tally);
-}
-
-static sa2a_message_t *find_untallied(sa2a_list_t *messages, const sa2a_record_t *record)
-{
-    SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
-        const sa2a_record_t *other = &message->record;
-        if (message->flow == NULL && other->type == record->type && other->flags == record->flags &&
-            other->op_id == record->op_id && other->round == record->round)
-            return message;
-    }
-    return NULL;
-}
-
-void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_flow_t *tally)
-{
-    sa2a_message_t *message = find_untallied(&link->control_in_flight, record);
-    if (message != NULL || (message = find_untallied(&link->control, record)) != NULL) {
-        message->flow = tally;
-        tally->pending++;
-    }
-}
-
-bool sa2a_link_busy(const sa2a_link_t *link)
-{
-    return link->packets_in_flight > 0 || !sa2a_list_empty(&link->control) ||
-           !sa2a_list_empty(&link->flows) || !sa2a_list_empty(&link->flows_set_aside);
-}
-
-void sa2a_send_resume_flows(sa2a_link_t *link)
-{
-    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &link->flows_set_aside, node) {
-        sa2a_list_remove(&flow->node);
-        sa2a_list_append(&link->flows, &flow->node);
-        sa2a_link_wake(link);
-    }
-}
-
-/* Takes the first message of a flow that has one. */
-static sa2a_message_t *flow_pop(sa2a_flow_t *flow)
-{
-    sa2a_message_t *message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node);
-    if (sa2a_list_empty(&flow->queue))
-        sa2a_list_remove(&flow->node);
-    return message;
-}
-
-void sa2a_send_drop_queued(sa2a_link_t *link)
-{
-    sa2a_send_resume_flows(link);
-    for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&link->flows, sa2a_flow_t, node)) != NULL;)
-        message_unref(link->net, flow_pop(flow), true);
-    for (sa2a_message_t *message;
-         (message = SA2A_LIST_POP(&link->control, sa2a_message_t, node)) != NULL;)
-        message_unref(link->net, message, true);
-
-    /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
-    for (sa2a_message_t *message;
-         (message = SA2A_LIST_POP(&link->control_in_flight, sa2a_message_t, node)) != NULL;) {
-        sa2a_flow_t *tally = message->flow;
-        message->flow = NULL;
-        count_sent(tally, 0);
-    }
-}
+#define UNCONFIRMED_MAX_WITH_THREAD (256 * SA2A_KIB)
 
 static void retire_packet(sa2a_packet_t *packet, bool lost)
 {
@@ -200,7 +26,7 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     link->bytes_in_flight -= packet->payload_len;
     sa2a_cache_put(&link->net->packets, packet);
     if (message != NULL)
-        message_unref(link->net, message, lost);
+        sa2a_message_unref(link->net, message, lost);
 }
 
 void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
@@ -221,37 +47,47 @@ static sa2a_conn_t *record_conn(sa2a_link_t *link)
     return conn->port->ops->has_room == NULL || conn->port->ops->has_room(conn) ? conn : NULL;
 }
 
-static sa2a_packet_t *packet_create(sa2a_link_t *link, sa2a_message_t *message)
+static void packet_init(sa2a_packet_t *packet, sa2a_link_t *link, sa2a_message_t *message)
 {
-    sa2a_packet_t *packet = sa2a_cache_get(&link->net->packets, sizeof(*packet));
-    if (packet == NULL) {
-        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
-                       link->net->rank, link->peer);
-        return NULL;
-    }
     packet->link = link;
     packet->message = message;
     packet->payload = NULL;
     packet->payload_len = 0;
     packet->slab = NULL;
+}
+
+static sa2a_packet_t *packet_create(sa2a_link_t *link, sa2a_message_t *message)
+{
+    sa2a_packet_t *packet = sa2a_cache_get(&link->net->packets, sizeof(*packet));
+    if (packet != NULL)
+        packet_init(packet, link, message);
+    else
+        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
+                       link->net->rank, link->peer);
     return packet;
 }
 
-/* Completes the head with `record` and what follows it, and hands the packet over. */
-static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t *record, const void *rest,
-                 size_t rest_len)
+/* Numbers `record`, and makes the head of it and what follows it. */
+static inline void write_head(sa2a_packet_t *packet, sa2a_record_t record, const void *rest,
+                              size_t rest_len)
 {
     sa2a_link_t *link = packet->link;
-    record->version = SA2A_WIRE_VERSION;
-    if (record->type > SA2A_RECORD_PONG)
-        record->seq = link->next_seq_out++;
-    memcpy(packet->head, record, sizeof(*record));
+    record.version = SA2A_WIRE_VERSION;
+    if (record.type > SA2A_RECORD_PONG)
+        record.seq = link->next_seq_out++;
+    memcpy(packet->head, &record, sizeof(record));
     if (rest_len > 0)
-        memcpy(packet->head + sizeof(*record), rest, rest_len);
-    packet->head_len = sizeof(*record) + rest_len;
-    packet->urgent = record->type != SA2A_RECORD_RELEASE;
-
+        memcpy(packet->head + sizeof(record), rest, rest_len);
+    packet->head_len = sizeof(record) + rest_len;
+    packet->urgent = record.type != SA2A_RECORD_RELEASE;
     link->counters.messages_sent++;
+}
+
+static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
+                 const void *rest, size_t rest_len)
+{
+    sa2a_link_t *link = packet->link;
+    write_head(packet, *record, rest, rest_len);
     link->packets_in_flight++;
     link->bytes_in_flight += packet->payload_len;
     if (conn == link->wide) {
@@ -263,19 +99,28 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t *record
         retire_packet(packet, result == SA2A_SEND_LOST);
 }
 
-/* Takes a flow's first message off its queue, for the packet that ends it. */
-static sa2a_record_t *conclude(sa2a_flow_t *flow, size_t payload_len)
+/* Notes that a message is leaving, with `payload_len` bytes yet to be counted. */
+static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_len)
 {
     sa2a_link_t *link = flow->link;
-    sa2a_record_t *record = &flow_pop(flow)->record;
-    if (record->flags & SA2A_FLAG_END) {
-        if (link->unconfirmed_bytes + payload_len > UNCONFIRMED_MAX)
-            record->flags |= SA2A_FLAG_WANT_ACK;
-        flow->ended = true;
-        flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
-        if (flow->wants_ack)
-            link->unconfirmed_bytes = 0;
-    }
+    if ((record->flags & SA2A_FLAG_END) == 0)
+        return;
+    size_t unconfirmed = link->unconfirmed_bytes + payload_len;
+    if (unconfirmed > UNCONFIRMED_MAX &&
+        (unconfirmed > UNCONFIRMED_MAX_WITH_THREAD ||
+         link->net->config.params.progress == SA2A_PROGRESS_CALLER))
+        record->flags |= SA2A_FLAG_WANT_ACK;
+    flow->ended = true;
+    flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
+    if (flow->wants_ack)
+        link->unconfirmed_bytes = 0;
+}
+
+/* Takes a flow's first message off its queue, for the packet that ends it. */
+static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
+{
+    sa2a_record_t *record = &sa2a_flow_pop(flow)->record;
+    conclude(flow, record, payload_len);
     return record;
 }
 
@@ -304,7 +149,7 @@ static void send_piece(sa2a_flow_t *flow, sa2a_packet_t *packet)
     sa2a_record_t piece = {.type = SA2A_RECORD_PIECE, .flags = message->record.flags & PIECE_FLAGS};
     sa2a_record_t *record = &piece;
     if (message->offset == message->len)
-        record = conclude(flow, packet->payload_len);
+        record = conclude_first(flow, packet->payload_len);
     else
         message->refs++;
     record->flags |=
@@ -362,7 +207,7 @@ static void set_aside(sa2a_flow_t *flow, const sa2a_message_t *first)
     sa2a_list_append(&flow->link->flows_set_aside, &flow->node);
     flow->spoiled |= first->block->unwritten == SA2A_SPOILED;
     if (flow->spoiled)
-        flow->sent(flow->arg, 0);
+        flow->sent(flow, 0);
 }
 
 /* Sends one packet of a flow's first message. False if the link can take no more. */
@@ -379,13 +224,13 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
     case INLINE:
         link->counters.bytes_inline += message->len;
         link->counters.bytes_staged += message->staged ? message->len : 0;
-        emit(conn, packet, conclude(flow, 0), message->data, message->len);
+        emit(conn, packet, conclude_first(flow, 0), message->data, message->len);
         break;
     case LOAN:
         link->counters.bytes_shared += message->len;
         link->counters.bytes_staged += message->staged ? message->len : 0;
         message->record.flags |= SA2A_FLAG_SHARED;
-        emit(conn, packet, conclude(flow, 0), &span, sizeof(span));
+        emit(conn, packet, conclude_first(flow, 0), &span, sizeof(span));
         break;
     case PIECE:
         send_piece(flow, packet);
@@ -448,4 +293,58 @@ void sa2a_send_queued(sa2a_link_t *link)
 {
     while (send_one(link))
         continue;
+}
+
+/* ---- The short way: a ring takes a record inside the call, so that needs no queue ---- */
+
+static bool ring_is_clear(sa2a_link_t *link)
+{
+    return link->reach == SA2A_REACH_RECORDS && link->state == SA2A_LINK_OPEN &&
+           sa2a_list_empty(&link->control) && link->local->port->ops->has_room(link->local);
+}
+
+static void write_to_ring(sa2a_link_t *link, const sa2a_record_t *record, const void *rest,
+                          size_t rest_len)
+{
+    sa2a_packet_t packet;
+    packet_init(&packet, link, NULL);
+    write_head(&packet, *record, rest, rest_len);
+    link->local->port->ops->send(link->local, &packet);
+    if (packet.urgent) /* the service task flushes, which wakes a reader that sleeps */
+        sa2a_engine_schedule(link->net->engine, &link->net->service);
+}
+
+void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
+                    sa2a_tally_t *tally)
+{
+    assert(len <= SA2A_INLINE_MAX);
+    if (link->state != SA2A_LINK_OPEN || link->said_goodbye)
+        return;
+    if (ring_is_clear(link))
+        write_to_ring(link, record, body, len);
+    else
+        sa2a_queue_control(link, record, body, len, tally);
+}
+
+bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    sa2a_link_t *link = flow->link;
+    sa2a_span_t span;
+    if (flow->pending > 0 || !sa2a_list_empty(&link->flows) || !ring_is_clear(link))
+        return false;
+    bool lent = message->len > SA2A_INLINE_MAX;
+    if (lent && sa2a_share_lend(link, message, &span) != SA2A_LENT)
+        return false;
+
+    conclude(flow, &message->record, 0);
+    if (lent) {
+        link->counters.bytes_shared += message->len;
+        message->record.flags |= SA2A_FLAG_SHARED;
+        write_to_ring(link, &message->record, &span, sizeof(span));
+    } else {
+        link->counters.bytes_inline += message->len;
+        write_to_ring(link, &message->record, message->data, message->len);
+    }
+    sa2a_message_discard(link->net, message);
+    return true;
 }

@@ -169,7 +169,7 @@ static void receive_answer(sa2a_link_t *link, const sa2a_record_t *record)
         note_refusal(link, export, "that rank could not map it");
     else if (export != NULL)
         export->state = MAPPED;
-    sa2a_send_resume_flows(link);
+    sa2a_queue_resume_flows(link);
 }
 
 void sa2a_share_forget_slab(sa2a_link_t *link, const sa2a_slab_t *slab)

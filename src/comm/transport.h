@@ -126,7 +126,7 @@ void sa2a_link_peer_closed(sa2a_link_t *link);
 typedef enum sa2a_reach {
     SA2A_REACH_NONE,
     SA2A_REACH_WATCH,  /* it reports the peer's death */
-    SA2A_REACH_RECORDS /* and carries packets that have no payload, and slabs */
+    SA2A_REACH_RECORDS /* and carries slabs, and packets with no payload, which are done at once */
 } sa2a_reach_t;
 
 void sa2a_link_reached(sa2a_link_t *link, sa2a_reach_t reach);

@@ -14,9 +14,11 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
     ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 #define SA2A_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define SA2A_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define SA2A_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+/* Whatever formats text is off the fast path, and so are the branches that lead to it. */
+#define SA2A_PRINTF(format_at, args_at) __attribute__((cold, format(printf, format_at, args_at)))
 #define SA2A_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SA2A_NOINLINE __attribute__((noinline))
+#define SA2A_COLD __attribute__((cold, noinline))
 
 /* In a library opened with dlopen(), the usual kind is allocated at each thread's first use, and
  * glibc ends the process if that fails. This kind comes with the thread, out of about 1.5 KiB that

@@ -15,14 +15,7 @@ void sa2a_table_cleanup(sa2a_table_t *table)
     sa2a_table_init(table);
 }
 
-static void chain(sa2a_table_t *table, sa2a_entry_t *entry)
-{
-    sa2a_entry_t **bucket = sa2a_table_bucket(table, entry->id, entry->tag);
-    entry->next = *bucket;
-    *bucket = entry;
-}
-
-static void grow(sa2a_table_t *table)
+void sa2a_table_grow(sa2a_table_t *table)
 {
     size_t n_old = table->mask + 1;
     sa2a_entry_t **old = table->buckets;
@@ -35,27 +28,9 @@ static void grow(sa2a_table_t *table)
     for (size_t i = 0; i < n_old; i++) {
         for (sa2a_entry_t *entry = old[i], *next; entry != NULL; entry = next) {
             next = entry->next;
-            chain(table, entry);
+            sa2a_table_chain(table, entry);
         }
     }
     if (old != table->first_buckets)
         free(old);
-}
-
-void sa2a_table_insert(sa2a_table_t *table, sa2a_entry_t *entry, uint64_t id, uint64_t tag)
-{
-    if (++table->count > table->mask)
-        grow(table);
-    entry->id = id;
-    entry->tag = tag;
-    chain(table, entry);
-}
-
-void sa2a_table_remove(sa2a_table_t *table, sa2a_entry_t *entry)
-{
-    sa2a_entry_t **place = sa2a_table_bucket(table, entry->id, entry->tag);
-    while (*place != entry)
-        place = &(*place)->next;
-    *place = entry->next;
-    table->count--;
 }

@@ -7,6 +7,7 @@
 
 typedef struct sa2a_entry {
     struct sa2a_entry *next;
+    struct sa2a_entry **place; /* what points to it; NULL once it is removed */
     uint64_t id;
     uint64_t tag;
 } sa2a_entry_t;
@@ -27,9 +28,7 @@ void sa2a_table_init(sa2a_table_t *table);
 /* Frees the buckets. The entries belong to the caller. */
 void sa2a_table_cleanup(sa2a_table_t *table);
 
-/* The key is not in the table yet. */
-void sa2a_table_insert(sa2a_table_t *table, sa2a_entry_t *entry, uint64_t id, uint64_t tag);
-void sa2a_table_remove(sa2a_table_t *table, sa2a_entry_t *entry);
+SA2A_COLD void sa2a_table_grow(sa2a_table_t *table);
 
 static inline sa2a_entry_t **sa2a_table_bucket(const sa2a_table_t *table, uint64_t id, uint64_t tag)
 {
@@ -39,9 +38,46 @@ static inline sa2a_entry_t **sa2a_table_bucket(const sa2a_table_t *table, uint64
     return &table->buckets[((run >> 32) + id) & table->mask];
 }
 
+static inline void sa2a_table_chain(sa2a_table_t *table, sa2a_entry_t *entry)
+{
+    entry->place = sa2a_table_bucket(table, entry->id, entry->tag);
+    entry->next = *entry->place;
+    if (entry->next != NULL)
+        entry->next->place = &entry->next;
+    *entry->place = entry;
+}
+
+/* The key is not in the table yet. */
+static inline void sa2a_table_insert(sa2a_table_t *table, sa2a_entry_t *entry, uint64_t id,
+                                     uint64_t tag)
+{
+    if (++table->count > table->mask)
+        sa2a_table_grow(table);
+    entry->id = id;
+    entry->tag = tag;
+    sa2a_table_chain(table, entry);
+}
+
+static inline void sa2a_table_remove(sa2a_table_t *table, sa2a_entry_t *entry)
+{
+    *entry->place = entry->next;
+    if (entry->next != NULL)
+        entry->next->place = entry->place;
+    entry->place = NULL;
+    table->count--;
+}
+
+/* `entry` was zeroed, or has been in a table. */
+static inline bool sa2a_entry_is_listed(const sa2a_entry_t *entry)
+{
+    return entry->place != NULL;
+}
+
 static inline void *sa2a_table_find(const sa2a_table_t *table, uint64_t id, uint64_t tag,
                                     size_t offset)
 {
+    if (table->count == 0)
+        return NULL;
     for (sa2a_entry_t *entry = *sa2a_table_bucket(table, id, tag); entry; entry = entry->next) {
         if (entry->id == id && entry->tag == tag)
             return (char *)entry - offset;

@@ -95,12 +95,12 @@ static sa2a_block_t *make_block(probe_t *probe, size_t len, probe_memory_t memor
     return &outside->block;
 }
 
-static void released(void *arg, uint64_t charge)
+static void released(sa2a_flow_t *flow, uint64_t charge)
 {
-    probe_peer_t *peer = arg;
+    probe_peer_t *peer = SA2A_CONTAINER_OF(flow, probe_peer_t, flow);
     peer->n_released += charge;
     CHECK_LE(peer->n_released, peer->n_sent);
-    sa2a_engine_notify(peer->flow->net->engine);
+    sa2a_engine_notify(flow->link->net->engine);
 }
 
 void probe_send(probe_t *probe, int peer, size_t len, probe_memory_t memory)
@@ -111,17 +111,17 @@ void probe_send(probe_t *probe, int peer, size_t len, probe_memory_t memory)
     sa2a_engine_enter(net->engine);
     CHECK_OK(sa2a_net_link(net, peer, &link));
     CHECK_THAT(!to->down, "%s", link->error.text);
-    if (to->flow == NULL)
-        to->flow = sa2a_flow_open(net, link, released, to);
+    if (to->flow.link == NULL)
+        sa2a_flow_open(&to->flow, link, released);
 
     sa2a_block_t *block = make_block(probe, len, memory, pattern_seed(net->rank, peer, to->n_sent));
     sa2a_message_t *message = sa2a_message_create(net, block, block->data, len);
-    CHECK(to->flow != NULL && message != NULL);
+    CHECK(message != NULL);
     sa2a_block_unref(block);
     message->record =
         (sa2a_record_t){.type = SA2A_RECORD_FRAME, .count = (uint32_t)len, .ordinal = to->n_sent++};
     message->charge = 1;
-    sa2a_flow_send(to->flow, message);
+    sa2a_flow_send(&to->flow, message);
     sa2a_engine_leave(net->engine);
 }
 
@@ -153,10 +153,10 @@ static sa2a_error_t await(probe_t *probe, int rank, goal_t goal)
     CHECK_THAT(timing_now_ms() < deadline_ms, "rank %d was waited for in vain", rank);
     sa2a_error_t error = sa2a_net_find(probe->net, rank)->error;
     CHECK_THAT(peer->n_received >= goal.n_received, "%s", error.text);
-    if ((goal.all_released || goal.down) && peer->flow != NULL) {
-        CHECK_THAT(goal.down || sa2a_flow_drained(peer->flow), "%s", error.text);
-        sa2a_flow_close(peer->flow);
-        peer->flow = NULL;
+    if ((goal.all_released || goal.down) && peer->flow.link != NULL) {
+        CHECK_THAT(goal.down || sa2a_flow_drained(&peer->flow), "%s", error.text);
+        sa2a_flow_close(&peer->flow);
+        peer->flow.link = NULL;
     }
     sa2a_engine_leave(probe->net->engine);
     return error;

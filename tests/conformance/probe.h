@@ -16,7 +16,7 @@ typedef enum probe_memory {
 } probe_memory_t;
 
 typedef struct probe_peer {
-    sa2a_flow_t *flow;
+    sa2a_flow_t flow;               /* open while it has a link */
     uint64_t n_sent, n_released;    /* the second counts those that the link is done with */
     uint64_t n_received, n_dropped; /* the second counts those of them that found no memory */
     bool down;

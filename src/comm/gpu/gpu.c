@@ -40,7 +40,7 @@ static void perform(sa2a_gpu_t *gpu, const sa2a_fence_work_t *work, sa2a_status_
     else if (target != NULL && target->unwritten != SA2A_SPOILED)
         target->unwritten -= work->written;
     if (work->link != NULL)
-        sa2a_send_resume_flows(work->link);
+        sa2a_queue_resume_flows(work->link);
 }
 
 static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)

@@ -1,0 +1,194 @@
+/* What waits to be sent on a link: flows of messages, and control records. */
+#include "comm/internal.h"
+
+#include <string.h>
+
+sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len)
+{
+    sa2a_message_t *message = sa2a_cache_get(&net->messages, sizeof(*message));
+    if (message == NULL)
+        return NULL;
+    message->block = sa2a_block_ref(block);
+    message->data = data;
+    message->len = len;
+    message->charge = 0;
+    message->flow = NULL;
+    message->tally = NULL;
+    message->staged = false;
+    message->offset = 0;
+    message->refs = 1;
+    return message;
+}
+
+void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
+{
+    sa2a_block_unref(message->block);
+    sa2a_cache_put(&net->messages, message);
+}
+
+static void join_tally(sa2a_message_t *message, sa2a_tally_t *tally)
+{
+    message->tally = tally;
+    sa2a_list_append(&tally->unsent, &message->tally_node);
+}
+
+static void leave_tally(sa2a_message_t *message)
+{
+    sa2a_list_remove(&message->tally_node);
+    message->tally = NULL;
+}
+
+static void settle_tally(sa2a_message_t *message)
+{
+    sa2a_tally_t *tally = message->tally;
+    if (tally == NULL)
+        return;
+    leave_tally(message);
+    tally->sent(tally);
+}
+
+void sa2a_tally_close(sa2a_tally_t *tally)
+{
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &tally->unsent, tally_node)
+        leave_tally(message);
+}
+
+void sa2a_message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
+{
+    sa2a_flow_t *flow = message->flow;
+    if (lost && flow != NULL)
+        flow->broken = true;
+    if (--message->refs > 0)
+        return;
+
+    uint64_t charge = message->charge;
+    sa2a_list_remove(&message->node);
+    settle_tally(message);
+    sa2a_message_discard(net, message);
+    if (flow != NULL) {
+        flow->pending--;
+        flow->sent(flow, charge);
+    }
+}
+
+void sa2a_flow_open(sa2a_flow_t *flow, sa2a_link_t *link,
+                    void (*sent)(sa2a_flow_t *flow, uint64_t charge))
+{
+    *flow = (sa2a_flow_t){.link = link, .sent = sent};
+    sa2a_list_init(&flow->node);
+    sa2a_list_init(&flow->queue);
+    sa2a_list_init(&flow->in_flight);
+}
+
+void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    message->flow = flow;
+    flow->pending++;
+    sa2a_list_append(&flow->queue, &message->node);
+    sa2a_list_enlist(&flow->link->flows, &flow->node);
+    sa2a_link_wake(flow->link);
+}
+
+sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow)
+{
+    sa2a_message_t *message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node);
+    sa2a_list_append(&flow->in_flight, &message->node);
+    if (sa2a_list_empty(&flow->queue))
+        sa2a_list_remove(&flow->node);
+    return message;
+}
+
+static SA2A_COLD void abandon_messages(sa2a_flow_t *flow)
+{
+    sa2a_list_remove(&flow->node);
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->in_flight, node) {
+        sa2a_list_remove(&message->node);
+        message->flow = NULL;
+    }
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->queue, node) {
+        sa2a_list_remove(&message->node);
+        message->flow = NULL;
+        if (message->offset > 0) {
+            sa2a_record_t record = {.type = SA2A_RECORD_ABANDON, .count = message->token};
+            sa2a_link_post(flow->link, &record, NULL, 0, NULL);
+        }
+        sa2a_message_unref(flow->link->net, message, true);
+    }
+    flow->pending = 0;
+}
+
+void sa2a_flow_close(sa2a_flow_t *flow)
+{
+    if (flow->pending > 0)
+        abandon_messages(flow);
+}
+
+void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
+                        size_t len, sa2a_tally_t *tally)
+{
+    assert(len <= SA2A_INLINE_MAX);
+    sa2a_message_t *message = sa2a_message_create(link->net, NULL, NULL, len);
+    if (message == NULL) {
+        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
+                       link->net->rank, link->peer);
+        return;
+    }
+    message->record = *record;
+    message->data = message->own_body;
+    if (len > 0)
+        memcpy(message->own_body, body, len);
+    if (tally != NULL)
+        join_tally(message, tally);
+    sa2a_list_append(&link->control, &message->node);
+    sa2a_link_wake(link);
+}
+
+static sa2a_message_t *find_untallied(sa2a_list_t *messages, const sa2a_record_t *record)
+{
+    SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
+        const sa2a_record_t *other = &message->record;
+        if (message->tally == NULL && other->type == record->type &&
+            other->flags == record->flags && other->op_id == record->op_id &&
+            other->round == record->round)
+            return message;
+    }
+    return NULL;
+}
+
+void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_tally_t *tally)
+{
+    sa2a_message_t *message = find_untallied(&link->control_in_flight, record);
+    if (message != NULL || (message = find_untallied(&link->control, record)) != NULL)
+        join_tally(message, tally);
+}
+
+bool sa2a_link_busy(const sa2a_link_t *link)
+{
+    return link->packets_in_flight > 0 || !sa2a_list_empty(&link->control) ||
+           !sa2a_list_empty(&link->flows) || !sa2a_list_empty(&link->flows_set_aside);
+}
+
+void sa2a_queue_resume_flows(sa2a_link_t *link)
+{
+    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &link->flows_set_aside, node) {
+        sa2a_list_remove(&flow->node);
+        sa2a_list_append(&link->flows, &flow->node);
+        sa2a_link_wake(link);
+    }
+}
+
+void sa2a_queue_drop_all(sa2a_link_t *link)
+{
+    sa2a_queue_resume_flows(link);
+    for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&link->flows, sa2a_flow_t, node)) != NULL;)
+        sa2a_message_unref(link->net, sa2a_flow_pop(flow), true);
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&link->control, sa2a_message_t, node)) != NULL;)
+        sa2a_message_unref(link->net, message, true);
+
+    /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&link->control_in_flight, sa2a_message_t, node)) != NULL;)
+        settle_tally(message);
+}
