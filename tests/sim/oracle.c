@@ -1,6 +1,7 @@
 #include "oracle.h"
 
 #include "api/handles.h"
+#include "coll/describe.h"
 #include "report.h"
 
 #include <inttypes.h>
