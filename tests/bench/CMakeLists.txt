@@ -16,10 +16,7 @@ set(features
 
 foreach(topic exchange pingpong threads overlap scale buffers script)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(STRINGS ${script} cases REGEX "^test_[a-z_]+\\(\\)")
-  list(TRANSFORM cases REPLACE "^test_([a-z_]+).*" "\\1")
-
+  sa2a_list_cases(${script} cases)
   foreach(case IN LISTS cases)
     set(test bench.${topic}.${case})
     add_test(NAME ${test}

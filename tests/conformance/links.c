@@ -1,7 +1,6 @@
 /* What every transport must do for the links above it. Sharing is off, so it carries every byte. */
 #include "conformance/probe.h"
-
-#include <time.h>
+#include "support/counters.h"
 
 #define UNSHARED .params.share = SA2A_OFF
 
@@ -58,19 +57,10 @@ WORLD_TEST(links, the_pool_may_be_trimmed_between_payloads, .n_ranks = 2, UNSHAR
     for (int round = 0; round < 3; round++) {
         probe_swap(probe, 1 - self->rank, 2, 200 * KIB);
         rank_barrier(self);
-        sa2a_comm_counters_t counters = {.struct_size = sizeof(counters)};
         CHECK_OK(sa2a_comm_trim(self->comm));
-        CHECK_OK(sa2a_comm_counters(self->comm, &counters));
-        CHECK_EQ(counters.pool_bytes, 0);
+        CHECK_EQ(counters_of(self->comm).pool_bytes, 0);
         rank_barrier(self);
     }
-}
-
-static int64_t cpu_time_ms(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
 WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .params.spin_us = 1)
@@ -78,7 +68,7 @@ WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .par
     const int idle_ms = timing_scale(300);
     probe_t *probe = probe_open(self);
     probe_swap(probe, 1 - self->rank, 1, 8 * KIB);
-    int64_t before_ms = cpu_time_ms();
+    int64_t before_ms = timing_processor_ms();
     for (uint64_t i = 0; i < 2; i++) {
         if (self->rank == 0) {
             timing_sleep_ms(idle_ms);
@@ -88,9 +78,11 @@ WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .par
             probe_await_received(probe, 0, 2 + i);
         }
     }
-    /* Spinning would have taken twice this. */
-    CHECK_LE(cpu_time_ms() - before_ms, idle_ms);
+    /* Spinning through both sleeps would have taken twice this. */
+    CHECK_LE(timing_processor_ms() - before_ms, idle_ms);
 }
+
+enum { FLOOD = 200 };
 
 /* Leaves rank 0 with more in flight to rank 1 than any window holds, since rank 1 has stopped. */
 static probe_t *flood_stopped_rank(rank_t *self)
@@ -100,7 +92,7 @@ static probe_t *flood_stopped_rank(rank_t *self)
     rank_barrier(self);
     if (self->rank == 0) {
         rank_stop(1);
-        for (size_t i = 0; i < 200; i++)
+        for (size_t i = 0; i < FLOOD; i++)
             probe_send(probe, 1, i % 2 * 16 * KIB, i % 20 == 1 ? PROBE_OUTSIDE : PROBE_POOL);
     }
     return probe;
@@ -114,7 +106,7 @@ WORLD_TEST(links, a_stopped_receiver_loses_nothing, .n_ranks = 2, UNSHARED, .nee
         rank_resume(1);
         probe_await_sent(probe, 1);
     } else {
-        probe_await_received(probe, 0, 201);
+        probe_await_received(probe, 0, 1 + FLOOD);
     }
 }
 

@@ -1,4 +1,4 @@
-/* The completion callback: contract rows 9 and 17. */
+/* The completion callback: when it runs, on which thread, and what it may do. */
 #include "support/crew.h"
 #include "support/round.h"
 

@@ -1,4 +1,4 @@
-/* Cancelling and destroying, in any state: contract row 16. */
+/* Cancelling and destroying, in any state. */
 #include "support/counters.h"
 #include "support/crew.h"
 #include "support/round.h"

@@ -1,8 +1,6 @@
-/* When data moves and when an exchange is complete: contract rows 6 to 9 and 14. */
+/* When data moves, and when an exchange is complete. */
 #include "support/crew.h"
 #include "support/round.h"
-
-#include <time.h>
 
 #include <string.h>
 
@@ -91,8 +89,9 @@ WORLD_TEST(completion, is_no_barrier, .n_ranks = 2)
 /* Whichever rank completes first makes no call until the others have too. */
 WORLD_TEST(completion, leaves_peers_in_need_of_no_further_call, .n_ranks = 3)
 {
+    const size_t lens[] = {8, 32, 256, KIB, 8 * KIB, 32 * KIB, 256 * KIB, MIB};
     for (uint64_t i = 0; i < 24; i++) {
-        load_t load = {.round = i, .n_chunks = 2, .len = (size_t)8 << i % 8 * 5 / 2};
+        load_t load = {.round = i, .n_chunks = 2, .len = lens[i % COUNT_OF(lens)]};
         load.way = (way_t)(i % WAY_MIXED);
         round_spec_t spec = round_fan_in(self->comm, (int)(i % 3), load);
         spec.params.flags = i < 16 ? 0 : SA2A_STREAMING;
@@ -141,8 +140,9 @@ WORLD_TEST(completion, a_timeout_names_only_the_peers_still_owed, .n_ranks = 4)
         CHECK_STATUS(sa2a_wait(round->ex, 5), SA2A_TIMEOUT);
         const sa2a_error_t *error = sa2a_last_error();
         CHECK_EQ(error->status, SA2A_TIMEOUT);
-        CHECK_HAS(error->text, "3");
-        CHECK_THAT(strchr(error->text, '2') == NULL, "rank 2 owes nothing: %s", error->text);
+        CHECK_HAS(error->text, "rank 3");
+        CHECK_THAT(strstr(error->text, "rank 1") == NULL && strstr(error->text, "rank 2") == NULL,
+                   "ranks 1 and 2 owe nothing: %s", error->text);
     }
     rank_barrier(self);
     round_complete(round);
@@ -150,10 +150,11 @@ WORLD_TEST(completion, a_timeout_names_only_the_peers_still_owed, .n_ranks = 4)
 
 static void time_out_repeatedly(void *ex, int thread)
 {
+    int timeout_ms = thread; /* so that one of them only looks */
     for (int i = 0; i < 3; i++) {
         int64_t start_ms = timing_now_ms();
-        CHECK_STATUS(sa2a_wait(ex, thread), SA2A_TIMEOUT);
-        CHECK_LE(thread, timing_now_ms() - start_ms);
+        CHECK_STATUS(sa2a_wait(ex, timeout_ms), SA2A_TIMEOUT);
+        CHECK_LE(timeout_ms, timing_now_ms() - start_ms);
     }
 }
 
@@ -172,11 +173,6 @@ WORLD_TEST(completion, any_number_of_threads_may_wait_and_time_out, .n_ranks = 2
     round_complete(round);
 }
 
-static int64_t processor_ms(void)
-{
-    return clock() / (CLOCKS_PER_SEC / 1000);
-}
-
 WORLD_TEST(completion, waiting_for_a_receiver_that_is_stopped_takes_no_processor, .n_ranks = 2,
            .needs_processes = true)
 {
@@ -188,11 +184,12 @@ WORLD_TEST(completion, waiting_for_a_receiver_that_is_stopped_takes_no_processor
     if (self->rank == 0) {
         rank_stop(1);
         round_send(round);
+        /* Whether these complete depends on the path. The first is for the sending itself. */
         sa2a_wait(round->ex, 100);
-        int64_t before_ms = processor_ms();
+        int64_t before_ms = timing_processor_ms();
         sa2a_wait(round->ex, 500);
         timing_sleep_ms(500); /* the progress thread's turn */
-        CHECK_LE(processor_ms() - before_ms, timing_scale(50));
+        CHECK_LE(timing_processor_ms() - before_ms, timing_scale(50));
         rank_resume(1);
     }
     round_complete(round);

@@ -1,4 +1,4 @@
-/* A failure is a status that names the cause and the peer: contract row 15. */
+/* A failure is a status that names the cause and the peer. */
 #include "support/crew.h"
 #include "support/round.h"
 
@@ -92,7 +92,7 @@ WORLD_TEST(errors, a_killed_peer_is_named_after_what_it_had_sent, .n_ranks = 2,
         rank_kill(1);
     round_expect_failure(round, SA2A_ERR_PEER, 1);
     CHECK(!round_from(round, 1)->ended);
-    expect_peer_failed(self, 1, "1");
+    expect_peer_failed(self, 1, "rank 1");
     round_destroy(round);
 }
 

@@ -1,4 +1,4 @@
-/* Who takes part, and with whom: contract rows 1, 2 and the self edge of row 13. */
+/* Who takes part, and with whom. */
 #include "support/counters.h"
 #include "support/round.h"
 

@@ -145,7 +145,8 @@ WORLD_TEST(inserting, two_writers_are_ordered_by_their_flushes, .n_ranks = 2)
 static void forward_all(sa2a_exchange_t *in, sa2a_exchange_t *out, int dst)
 {
     sa2a_batch_t *batch = NULL;
-    while (sa2a_extract(in, SA2A_ANY_SOURCE, PATIENCE, &batch) == SA2A_OK) {
+    sa2a_status_t extracted;
+    while ((extracted = sa2a_extract(in, SA2A_ANY_SOURCE, PATIENCE, &batch)) == SA2A_OK) {
         sa2a_buffer_t *kept[16];
         sa2a_chunk_t chunks[COUNT_OF(kept)];
         size_t n = sa2a_batch_count(batch);
@@ -158,6 +159,7 @@ static void forward_all(sa2a_exchange_t *in, sa2a_exchange_t *out, int dst)
         for (size_t i = 0; i < n; i++)
             CHECK_OK(sa2a_insert_buffer(out, dst, NULL, 0, kept[i], sa2a_buffer_len(kept[i])));
     }
+    CHECK_STATUS(extracted, SA2A_END);
 }
 
 /* Rank 0 sends to rank 1, which forwards to `last`. The second leg is the more strictly aligned. */

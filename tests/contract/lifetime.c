@@ -1,4 +1,4 @@
-/* Extracted data outlives everything else: contract row 18. */
+/* Extracted data outlives everything else. */
 #include "support/crew.h"
 #include "support/round.h"
 
@@ -25,10 +25,12 @@ static hoard_t collect(rank_t *self)
     hoard_t hoard = {.flow = round->in[0]};
     round_send(round);
     sa2a_batch_t *batch = NULL;
-    while (sa2a_extract(round->ex, SA2A_ANY_SOURCE, PATIENCE, &batch) == SA2A_OK) {
+    sa2a_status_t extracted;
+    while ((extracted = sa2a_extract(round->ex, SA2A_ANY_SOURCE, PATIENCE, &batch)) == SA2A_OK) {
         CHECK(hoard.n < COUNT_OF(hoard.batches));
         hoard.batches[hoard.n++] = batch;
     }
+    CHECK_STATUS(extracted, SA2A_END);
     CHECK_OK(sa2a_wait(round->ex, PATIENCE));
     round_destroy(round);
     return hoard;

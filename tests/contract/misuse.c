@@ -1,5 +1,5 @@
-/* Calls out of place are refused and change nothing: contract row 5. Each round is completed
- * afterwards, which would show a chunk too many or an ordinal used up. */
+/* Calls out of place are refused and change nothing. Each round is completed afterwards, which
+ * would show a chunk too many or an ordinal used up. */
 #include "support/round.h"
 
 static const load_t SOME = {.n_chunks = 3, .len = 1000, .meta_len = 4};

@@ -1,4 +1,4 @@
-/* Op ids keep exchanges apart, in time and side by side: contract rows 11 to 13, and discarding. */
+/* Op ids keep exchanges apart, in time and side by side, and can be discarded. */
 #include "support/counters.h"
 #include "support/round.h"
 
@@ -47,11 +47,11 @@ WORLD_TEST(op_ids, a_complete_exchange_frees_its_id_and_keeps_its_chunks, .n_ran
 
 WORLD_TEST(op_ids, a_second_live_exchange_with_one_id_is_refused, .n_ranks = 2)
 {
-    round_t *round = round_open(self->comm, named(7, round_ring(self->comm, some(1))));
+    round_t *round = round_open(self->comm, named(4711, round_ring(self->comm, some(1))));
     sa2a_exchange_params_t twin = round_params(&round->spec);
     sa2a_exchange_t *ex = NULL;
     CHECK_STATUS(sa2a_exchange_create(self->comm, &twin, &ex), SA2A_ERR_STATE);
-    CHECK_HAS(sa2a_last_error()->text, "7");
+    CHECK_HAS(sa2a_last_error()->text, "4711");
     round_complete(round);
 }
 

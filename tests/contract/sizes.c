@@ -1,4 +1,4 @@
-/* Chunks of every size keep their bytes, their bounds and their place: contract row 3. */
+/* Chunks of every size keep their bytes, their bounds and their place. */
 #include "support/round.h"
 
 typedef struct lens {

@@ -1,4 +1,4 @@
-/* Many threads on one exchange: contract rows 4 and 10. */
+/* Many threads on one exchange. */
 #include "support/crew.h"
 #include "support/round.h"
 

@@ -49,10 +49,18 @@ GPU_CASE(budget, streaming_passes_many_times_the_limit, .n_ranks = 2,
          .params.memory_limit = 4 * MIB, .params.cuda_memory_limit = 8 * MIB)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){.flags = SA2A_STREAMING});
-    bool was_refused = false;
-    while (ring.n_sent < 160) {
-        sa2a_status_t status = ring_try_send(&ring, SA2A_MEMORY_DEVICE, 200 * KIB);
-        was_refused |= status == SA2A_AGAIN;
+    const size_t len = 200 * KIB;
+    const uint64_t n_chunks = 160;
+    sa2a_status_t status;
+
+    /* Neither rank takes a chunk until both have been refused. */
+    while ((status = ring_try_send(&ring, SA2A_MEMORY_DEVICE, len)) == SA2A_OK)
+        CHECK(ring.n_sent < n_chunks);
+    CHECK_STATUS(status, SA2A_AGAIN);
+    rank_barrier(self);
+
+    while (ring.n_sent < n_chunks) {
+        status = ring_try_send(&ring, SA2A_MEMORY_DEVICE, len);
         if (status != SA2A_OK) {
             CHECK_STATUS(status, SA2A_AGAIN);
             gpu_stream_wait(ring.stream);
@@ -60,7 +68,6 @@ GPU_CASE(budget, streaming_passes_many_times_the_limit, .n_ranks = 2,
         }
     }
     ring_complete(&ring);
-    CHECK(was_refused);
     CHECK_LE(counters_of(self->comm).device_pool_bytes_peak, 8 * MIB);
 }
 

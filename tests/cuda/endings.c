@@ -23,13 +23,20 @@ GPU_CASE(held, cancel_returns_while_a_stream_is_held_and_keeps_its_buffer, .n_ra
     ring_complete(&ring);
 }
 
-GPU_CASE(endings, what_was_being_copied_at_a_cancel_comes_before_the_error, .n_ranks = 1,
-         .params.cuda_copy = SA2A_ON, .params.progress = SA2A_PROGRESS_CALLER)
+/* Sends this rank a chunk, and returns once the copy of it has been queued. */
+static ring_t begin_copy(rank_t *self)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
     ring_send(&ring, SA2A_MEMORY_DEVICE, 8 * MIB);
     AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
           counters_with(self->comm, 0).bytes_copied > 0);
+    return ring;
+}
+
+GPU_CASE(endings, what_was_being_copied_at_a_cancel_comes_before_the_error, .n_ranks = 1,
+         .params.cuda_copy = SA2A_ON, .params.progress = SA2A_PROGRESS_CALLER)
+{
+    ring_t ring = begin_copy(self);
     sa2a_exchange_cancel(ring.ex, NULL);
     CHECK_OK(ring_take(&ring, PATIENCE));
     CHECK_STATUS(ring_take(&ring, PATIENCE), SA2A_ERR_CANCELLED);
@@ -39,10 +46,7 @@ GPU_CASE(endings, what_was_being_copied_at_a_cancel_comes_before_the_error, .n_r
 GPU_CASE(endings, a_close_with_work_under_way_loses_nothing_that_arrived, .n_ranks = 1,
          .params.cuda_copy = SA2A_ON, .params.progress = SA2A_PROGRESS_CALLER)
 {
-    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
-    ring_send(&ring, SA2A_MEMORY_DEVICE, 8 * MIB);
-    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
-          counters_with(self->comm, 0).bytes_copied > 0);
+    ring_t ring = begin_copy(self);
     gpu_allow_waits();
     rank_close(self);
     CHECK_STATUS(ring_drain(&ring, PATIENCE), SA2A_ERR_CANCELLED);

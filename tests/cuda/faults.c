@@ -7,7 +7,7 @@
 
 enum { MAX_LOCAL_RANKS = 2, FEWEST_CALLS = 30 };
 
-static void check_is_the_faults(sa2a_status_t status)
+static void check_fault_explains(sa2a_status_t status)
 {
     CHECK_THAT(status == SA2A_ERR_NO_MEMORY || status == SA2A_ERR_SYSTEM ||
                    status == SA2A_ERR_CANCELLED || status == SA2A_ERR_UNSUPPORTED,
@@ -26,7 +26,7 @@ static void send_all(ring_t *ring, void *own)
     if (status == SA2A_OK)
         status = sa2a_insert_finished(ring->ex);
     if (status != SA2A_OK) {
-        check_is_the_faults(status);
+        check_fault_explains(status);
         sa2a_exchange_cancel(ring->ex, NULL);
     }
 }
@@ -39,7 +39,7 @@ static bool receive_all(ring_t *ring)
         status = sa2a_wait(ring->ex, PATIENCE);
     }
     if (status != SA2A_OK) {
-        check_is_the_faults(status);
+        check_fault_explains(status);
         sa2a_exchange_cancel(ring->ex, NULL);
     }
     return status == SA2A_OK;
@@ -75,7 +75,7 @@ static bool try_whole_life(sa2a_switch_t share)
     sa2a_comm_t *comms[MAX_LOCAL_RANKS];
     sa2a_status_t status = sa2a_comm_create_loopback(&params, MAX_LOCAL_RANKS, comms);
     if (status != SA2A_OK) {
-        check_is_the_faults(status);
+        check_fault_explains(status);
         return false;
     }
     bool whole = try_round(comms, MAX_LOCAL_RANKS);
@@ -129,7 +129,8 @@ GPU_TEST(faults, each_call_is_refused_between_processes, .n_ranks = 2, .needs_pr
     atomic_uint *last_hit = self->shared;
     bool whole = false;
     unsigned nth = 0;
-    while (*last_hit == nth++) {
+    do {
+        nth++;
         rank_barrier(self);
         mock_plan_fault(MOCK_REFUSAL, self->rank == 0 ? nth : 0);
         whole = try_round(&self->comm, 1);
@@ -139,6 +140,6 @@ GPU_TEST(faults, each_call_is_refused_between_processes, .n_ranks = 2, .needs_pr
         if (mock_end_fault() != NULL)
             *last_hit = nth;
         rank_barrier(self);
-    }
-    CHECK(whole && nth > FEWEST_CALLS);
+    } while (*last_hit == nth);
+    CHECK(whole && nth >= FEWEST_CALLS);
 }

@@ -18,6 +18,7 @@
     }                                                                \
     static void suite##_##name##_on_gpu(rank_t *self)
 
+/* Closes the communicator if it is open, and checks for leaks once every rank has. */
 void gpu_test_end(rank_t *self);
 
 /* A chunk's metadata. */
@@ -50,7 +51,7 @@ void ring_send(ring_t *ring, sa2a_memory_kind_t memory, size_t len);
  * call, and has the stream overwrite them. */
 sa2a_status_t ring_send_own(ring_t *ring, void *data, const size_t *lens, size_t n_chunks);
 
-/* Has the stream check that `chunk` is the next, unless the host can. */
+/* Checks that `chunk` is the next: on the host and by the stream, wherever each can read it. */
 void ring_verify(ring_t *ring, const sa2a_chunk_t *chunk);
 
 /* Extracts a batch of one chunk, and acquires it. */

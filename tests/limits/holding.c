@@ -102,34 +102,33 @@ WORLD_TEST(holding, the_limit_is_on_what_is_held_and_not_on_what_has_passed, .n_
     bound_check_resident(&bound, 0);
 }
 
-/* Runs empty rounds to rank 1, which opens none, until one does not complete. */
-static size_t run_ahead(rank_t *self, uint32_t flags, sa2a_status_t expected)
+/* Runs an empty round to rank 1, which never opens it, and returns how the wait for it ended. */
+static sa2a_status_t run_ahead(rank_t *self, uint32_t flags, int timeout_ms)
 {
-    for (size_t n_rounds = 0;; n_rounds++) {
-        CHECK_LE(n_rounds, LIMIT / KIB);
-        round_t *round =
-            round_open(self->comm, (round_spec_t){.params.flags = flags, .dsts = PEERS(1)});
-        round_send(round);
-        bool sure_to_end = n_rounds == 0 || expected != SA2A_TIMEOUT;
-        sa2a_status_t status = sa2a_wait(round->ex, sure_to_end ? PATIENCE : 200);
-        round_destroy(round);
-        if (status != SA2A_OK) {
-            CHECK_EQ(status, expected);
-            return n_rounds;
-        }
-    }
+    round_t *round =
+        round_open(self->comm, (round_spec_t){.params.flags = flags, .dsts = PEERS(1)});
+    round_send(round);
+    sa2a_status_t status = sa2a_wait(round->ex, timeout_ms);
+    round_destroy(round);
+    return status;
 }
 
 WORLD_TEST(holding, empty_rounds_count_against_the_limit, .n_ranks = 2,
            .params.memory_limit = LIMIT)
 {
-    if (self->rank == 0)
-        CHECK_EQ(run_ahead(self, 0, SA2A_ERR_LIMIT), LIMIT / KIB);
+    if (self->rank == 1)
+        return;
+    for (size_t i = 0; i < LIMIT / KIB; i++)
+        CHECK_OK(run_ahead(self, 0, PATIENCE));
+    CHECK_EQ(run_ahead(self, 0, PATIENCE), SA2A_ERR_LIMIT);
 }
 
 WORLD_TEST(holding, streaming_instead_keeps_empty_rounds_from_piling_up, .n_ranks = 2,
            .params.memory_limit = LIMIT)
 {
-    if (self->rank == 0)
-        CHECK_EQ(run_ahead(self, SA2A_STREAMING, SA2A_TIMEOUT), 32);
+    if (self->rank == 1)
+        return;
+    for (size_t i = 0; i < 32; i++)
+        CHECK_OK(run_ahead(self, SA2A_STREAMING, PATIENCE));
+    CHECK_STATUS(run_ahead(self, SA2A_STREAMING, 200), SA2A_TIMEOUT);
 }

@@ -4,7 +4,6 @@
 #include "support/round.h"
 
 #include <malloc.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 /* The messages and the pool of the busiest rank, and the heap of the average one. */
@@ -69,6 +68,7 @@ static cost_t cost_of_ring(int n_ranks, uint32_t flags)
     return cost;
 }
 
+/* Under a sanitizer both heaps count as 0. */
 static void compare_rings(uint32_t flags, uint64_t most_percent)
 {
     cost_t few = cost_of_ring(FEW, flags);
@@ -93,7 +93,7 @@ Test(scale, discovery_costs_a_rank_the_logarithm_of_the_job)
 }
 
 /* Calls the library directly: the harness's rounds would take most of the time. */
-static void pass_op_id(sa2a_comm_t *const comms[2], uint64_t op_id)
+static void pass_op_id(sa2a_comm_t *const comms[2], uint64_t op_id, int timeout_ms)
 {
     const int ranks[] = {0, 1};
     sa2a_exchange_params_t send = {sizeof(send), op_id, .dsts = &ranks[1], .n_dsts = 1};
@@ -108,7 +108,7 @@ static void pass_op_id(sa2a_comm_t *const comms[2], uint64_t op_id)
         CHECK_OK(sa2a_comm_progress(comms[1]));
     }
     for (size_t i = 0; i < 2; i++) {
-        CHECK_OK(sa2a_wait(ends[i], 1000));
+        CHECK_OK(sa2a_wait(ends[i], timeout_ms));
         sa2a_exchange_destroy(ends[i]);
     }
 }
@@ -120,6 +120,7 @@ Test(scale, ten_million_op_ids_do_not_grow_memory)
     enum { WARM_UP = 10000, N_IDS = 10000000 };
     sa2a_comm_t *comms[2];
     create_job(2, comms);
+    const int patience_ms = PATIENCE;
     size_t heap_before = 0;
     size_t resident_before = 0;
     for (uint64_t i = 0; i < WARM_UP + N_IDS; i++) {
@@ -127,7 +128,7 @@ Test(scale, ten_million_op_ids_do_not_grow_memory)
             heap_before = heap_in_use();
             resident_before = resident_bytes();
         }
-        pass_op_id(comms, i * 1000003);
+        pass_op_id(comms, i * 1000003, patience_ms);
     }
     CHECK_EQ(counters_with(comms[1], 0).chunks_received, WARM_UP + N_IDS);
     CHECK_LE(heap_in_use(), heap_before + 64 * KIB);

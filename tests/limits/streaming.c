@@ -49,19 +49,25 @@ WORLD_TEST(streaming, one_loop_moves_64_times_the_budget_mostly_to_one_rank, .n_
     shuffle_64_budgets(self, nine_tenths_to_rank_0);
 }
 
-/* The receiver makes progress while it is late, so nothing but credit holds the senders back. */
+/* The receiver makes progress while it is late, so nothing but credit holds the senders back. It
+ * opens once all have been refused and, in the default mode of progress, 5 s after that. */
 WORLD_TEST(streaming, three_million_chunks_wait_for_a_receiver_5_s_late, .n_ranks = N_RANKS,
            .params.memory_limit = 16 * MIB)
 {
     bound_t bound = bound_start(self, 16 * MIB);
-    for (int64_t opens_ms = timing_now_ms() + 5000;
-         self->rank == 0 && timing_now_ms() < opens_ms;) {
-        CHECK_OK(sa2a_comm_progress(self->comm));
-        timing_sleep_ms(1);
-    }
     round_spec_t spec = round_fan_in(self->comm, 0, (load_t){.n_chunks = 1000000, .len = 8});
     spec.params.flags = SA2A_STREAMING;
-    round_run(self->comm, spec);
+    if (self->rank == 0) {
+        rank_barrier(self);
+        if (self->has_thread)
+            timing_sleep_ms(5000);
+        round_run(self->comm, spec);
+    } else {
+        round_t *round = round_open(self->comm, spec);
+        CHECK(!round_offer(round));
+        rank_barrier(self);
+        round_complete(round);
+    }
 
     if (self->rank == 0)
         CHECK_EQ(counters_with(self->comm, SA2A_ANY_PEER).chunks_received, 3000000);

@@ -14,13 +14,10 @@ if(SA2A_UCX_FOUND AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND AND NOT SA2A_SANITIZE M
   list(APPEND environment LAUNCHER=${PROJECT_SOURCE_DIR}/scripts/mpirun)
 endif()
 
-# Each function test_NAME of a script becomes a test.
 foreach(program wordcount spmv)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${program}.sh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(STRINGS ${script} definitions REGEX "^test_[a-z_]+\\(\\)")
-  foreach(definition IN LISTS definitions)
-    string(REGEX REPLACE "^test_([a-z_]+).*" "\\1" name "${definition}")
+  sa2a_list_cases(${script} names)
+  foreach(name IN LISTS names)
     add_test(NAME ${program}.${name} COMMAND ${script} ${name})
     set_tests_properties(${program}.${name} PROPERTIES
       LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 300

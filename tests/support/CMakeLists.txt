@@ -1,3 +1,11 @@
+# sa2a_list_cases(<script> <variable>): lists the NAME of each function test_NAME of a shell script.
+function(sa2a_list_cases script variable)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} cases REGEX "^test_[a-z0-9_]+\\(\\)")
+  list(TRANSFORM cases REPLACE "^test_([a-z0-9_]+).*" "\\1")
+  set(${variable} ${cases} PARENT_SCOPE)
+endfunction()
+
 add_library(sa2a_test_support STATIC
   board.c check.c counters.c crew.c flow.c pattern.c rank.c resident.c round.c timing.c world.c)
 target_include_directories(sa2a_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)

@@ -24,8 +24,7 @@
 /* Receives "file:line: what went wrong", and must not return. */
 typedef void (*check_handler_fn)(const char *text);
 
-/* With NULL, the default, a failure goes to Criterion, which only the test's own thread may call.
- */
+/* By default, or with NULL, failures go to Criterion, which only the test's thread may call. */
 void check_set_handler(check_handler_fn handler);
 
 _Noreturn void check_fail(const char *file, int line, const char *format, ...)

@@ -1,5 +1,4 @@
-/* Makes Criterion 2.4 and the sanitizers get along. Linked into every suite of a sanitized build.
- */
+/* Makes Criterion 2.4 and the sanitizers get along. Every suite of a sanitized build has it. */
 #include <stdlib.h>
 
 #if defined(__has_feature) && !defined(__SANITIZE_THREAD__)

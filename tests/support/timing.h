@@ -15,6 +15,9 @@
 int timing_scale(int ms);
 int64_t timing_now_ms(void);
 
+/* What all threads of this process have used. Other load on the machine does not add to it. */
+int64_t timing_processor_ms(void);
+
 /* Gives the core away for a moment, between two looks at a condition. */
 void timing_pause(void);
 

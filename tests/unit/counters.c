@@ -4,6 +4,7 @@
 
 static void run_every_mode(rank_t *self)
 {
+    const uint32_t modes[] = {0, SA2A_STREAMING, SA2A_DISCOVER, SA2A_STREAMING | SA2A_DISCOVER};
     for (uint64_t i = 0; i < 48; i++) {
         load_t load = {.round = i,
                        .n_chunks = 12,
@@ -12,7 +13,7 @@ static void run_every_mode(rank_t *self)
                        .ragged = true,
                        .way = WAY_MIXED};
         round_spec_t spec = round_all_to_all(self->comm, load);
-        spec.params.flags = i % 4;
+        spec.params.flags = modes[i % COUNT_OF(modes)];
         round_run(self->comm, spec);
     }
 }

@@ -1,4 +1,6 @@
+/* The set of discarded op ids, which is kept as ranges. */
 #include "api/handles.h"
+#include "support/pattern.h"
 
 #include <criterion/criterion.h>
 
@@ -9,12 +11,11 @@ static void compare_with_model(uint64_t base)
 {
     sa2a_comm_t *comm;
     bool model[N_IDS] = {0};
-    uint64_t state = base;
     cr_assert_eq(sa2a_comm_create_loopback(NULL, 1, &comm), SA2A_OK);
     for (int step = 0; step < 300; step++) {
-        state = state * UINT64_C(6364136223846793005) + 1;
-        uint64_t first = (state >> 33) % N_IDS;
-        uint64_t last = sa2a_min(first + (state >> 50) % 4, N_IDS - 1);
+        uint64_t random = pattern_mix(base, (uint64_t)step);
+        uint64_t first = random % N_IDS;
+        uint64_t last = sa2a_min(first + random / N_IDS % 4, N_IDS - 1);
         cr_assert_eq(sa2a_comm_discard(comm, base + first, base + last), SA2A_OK);
         memset(&model[first], true, last - first + 1);
 

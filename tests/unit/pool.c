@@ -1,4 +1,6 @@
+/* The allocator of blocks, and its use of slabs. */
 #include "memory/pool.h"
+#include "support/pattern.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -42,10 +44,10 @@ static sa2a_block_t *take(size_t size)
     return block;
 }
 
-static uint64_t draw(uint64_t *state)
+static uint64_t draw(void)
 {
-    *state = *state * UINT64_C(6364136223846793005) + 1;
-    return *state >> 33;
+    static uint64_t n_drawn;
+    return pattern_mix(1, n_drawn++);
 }
 
 static bool is_filled_with(const sa2a_block_t *block, uint8_t byte)
@@ -56,16 +58,16 @@ static bool is_filled_with(const sa2a_block_t *block, uint8_t byte)
 Test(pool, blocks_never_overlap)
 {
     sa2a_block_t *blocks[200] = {0};
-    uint64_t state = 1;
     size_t n_damaged = 0;
     open_pool(0);
     for (int step = 0; step < 20000; step++) {
-        size_t i = draw(&state) % SA2A_COUNT_OF(blocks);
+        size_t i = draw() % SA2A_COUNT_OF(blocks);
         if (blocks[i] == NULL) {
-            blocks[i] = take(draw(&state) % ((size_t)2 << draw(&state) % 18));
+            size_t bound = (size_t)2 << draw() % 18;
+            blocks[i] = take(draw() % bound);
             memset(blocks[i]->data, (int)i, blocks[i]->size);
-        } else if (draw(&state) % 4 == 0) {
-            sa2a_pool_shrink(blocks[i], draw(&state) % blocks[i]->size);
+        } else if (draw() % 4 == 0) {
+            sa2a_pool_shrink(blocks[i], draw() % blocks[i]->size);
         } else {
             n_damaged += !is_filled_with(blocks[i], (uint8_t)i);
             sa2a_block_unref(blocks[i]);

@@ -1,3 +1,4 @@
+/* What another process can and cannot do with a slab that is shared with it. */
 #include "memory/slab.h"
 
 #include <criterion/criterion.h>

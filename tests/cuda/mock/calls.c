@@ -84,12 +84,6 @@ const char *mock_end_fault(void)
     return victim;
 }
 
-bool mock_has_crashed(void)
-{
-    MOCK_LOCKED;
-    return mock_crashed;
-}
-
 void mock_allow_waits(void)
 {
     waits_allowed = true;

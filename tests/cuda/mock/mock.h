@@ -41,8 +41,6 @@ void mock_plan_fault(mock_fault_t fault, unsigned nth);
 /* Ends the plan and its effects. Names the call that it hit, or returns NULL. */
 const char *mock_end_fault(void);
 
-bool mock_has_crashed(void);
-
 /* Waiting for unfinished work is an offence, unless a fault has struck or the thread says this. */
 void mock_allow_waits(void);
 

@@ -42,6 +42,7 @@ void mock_unlock(const int *locked);
 /* Lets other threads in for about `us` microseconds. */
 void mock_pause(unsigned us);
 
+/* Checks the `rules`, which are of mock_rules_t, and returns the result that a fault forces. */
 int mock_admit(const char *call, unsigned rules);
 bool mock_may_wait(void);
 _Noreturn void mock_abort(const char *call, const char *offence);
