@@ -7,7 +7,7 @@
 typedef struct job {
     int n_local;         /* the ranks in this process */
     sa2a_comm_t **comms; /* one for each */
-    bool launched;
+    bool launched;       /* rather than threads on the loopback transport */
 } job_t;
 
 typedef void (*job_rank_fn)(sa2a_comm_t *comm, const void *arg);

@@ -22,6 +22,7 @@ typedef struct mtx_header {
     uint64_t size_line_number;
 } mtx_header_t;
 
+/* Leaves the scanner on the size line. */
 bool mtx_read_header(mtx_scanner_t *scanner, mtx_header_t *header);
 
 #endif

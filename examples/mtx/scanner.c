@@ -66,7 +66,10 @@ static bool read_line(mtx_scanner_t *scanner, int c)
 static void split_line(mtx_scanner_t *scanner)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
+    static const char no_break_space[] = "\xc2\xa0"; /* in text copied from a web page */
     char *rest = scanner->line;
+    for (char *at = rest; (at = strstr(at, no_break_space)) != NULL;)
+        memset(at, ' ', strlen(no_break_space));
     if (starts_with(rest, byte_order_mark))
         rest += strlen(byte_order_mark);
     while (rest && scanner->n_fields < MTX_MAX_FIELDS) {

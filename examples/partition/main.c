@@ -19,6 +19,14 @@ typedef struct options {
     int device;
 } options_t;
 
+static const char help[] =
+    "Usage: sa2a-partition [OPTION]...\n"
+    "Hash-partitions rows on the GPU, exchanges them and checks them there.\n"
+    "\n"
+    "  --rows N         rows that each rank makes (1000000)\n" CLI_COMMON_HELP;
+
+static const struct option table[] = {{"rows", required_argument, 0, 'n'}, CLI_COMMON_OPTIONS};
+
 static void check_cuda(cudaError_t result)
 {
     if (result != cudaSuccess)
@@ -123,7 +131,12 @@ static void run_rank(sa2a_comm_t *comm, const void *arg)
 
     int *ranks = list_all_ranks(comm);
     size_t n_ranks = (size_t)sa2a_comm_size(comm);
-    sa2a_exchange_params_t params = {sizeof(params), OP_ROWS, ranks, n_ranks, ranks, n_ranks};
+    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
+                                     .op_id = OP_ROWS,
+                                     .dsts = ranks,
+                                     .n_dsts = n_ranks,
+                                     .srcs = ranks,
+                                     .n_srcs = n_ranks};
     sa2a_exchange_t *ex;
     check(sa2a_exchange_create(comm, &params, &ex));
     send_rows(comm, ex, rows, options->n_rows, stream);
@@ -138,10 +151,7 @@ static void run_rank(sa2a_comm_t *comm, const void *arg)
 
 static options_t parse_options(int argc, char **argv)
 {
-    static const struct option table[] = {{"rows", required_argument, 0, 'n'}, CLI_COMMON_OPTIONS};
-    cli_t cli = {table, "Usage: sa2a-partition [OPTION]...\n"
-                        "Hash-partitions rows on the GPU, exchanges them and checks them there.\n\n"
-                        "  --rows N         rows that each rank makes (1000000)\n" CLI_COMMON_HELP};
+    cli_t cli = {.options = table, .help = help};
     options_t options = {.n_rows = 1000000};
     while (cli_next(&cli, argc, argv) != -1)
         options.n_rows = cli_number("--rows", 1, UINT32_MAX);

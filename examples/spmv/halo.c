@@ -85,11 +85,12 @@ static void send_elements(sa2a_exchange_t *ex, int dst, const sa2a_buffer_t *req
 /* Every round has the same op id and no barrier: the library keeps the rounds of an edge apart. */
 void halo_exchange(sa2a_comm_t *comm, uint64_t op_id, const halo_t *halo, block_t *block)
 {
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params), .op_id = op_id};
-    params.dsts = halo->dsts;
-    params.n_dsts = halo->n_dsts;
-    params.srcs = halo->srcs;
-    params.n_srcs = halo->n_srcs;
+    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
+                                     .op_id = op_id,
+                                     .dsts = halo->dsts,
+                                     .n_dsts = halo->n_dsts,
+                                     .srcs = halo->srcs,
+                                     .n_srcs = halo->n_srcs};
     sa2a_exchange_t *ex = NULL;
     check(sa2a_exchange_create(comm, &params, &ex));
 

@@ -1,3 +1,4 @@
+/* The command line of sa2a-spmv. */
 #ifndef SPMV_OPTIONS_H
 #define SPMV_OPTIONS_H
 

@@ -12,6 +12,8 @@ typedef struct encoding {
     size_t low;   /* where a unit keeps its lowest byte */
 } encoding_t;
 
+static const char utf8_mark[] = "\xef\xbb\xbf";
+
 /* UTF-32 goes first, because its little-endian mark starts with that of UTF-16. */
 static const encoding_t wide_encodings[] = {
     {"UTF-32LE", "\xff\xfe\0\0", 4, 0},
@@ -52,5 +54,5 @@ size_t encoding_check(const char *path, const char *head, size_t len)
             fail("%s: the text is %s; convert it with 'iconv -f %s -t UTF-8'", path, encoding->name,
                  encoding->name);
     }
-    return starts_with(head, len, "\xef\xbb\xbf", 3) ? 3 : 0;
+    return starts_with(head, len, utf8_mark, strlen(utf8_mark)) ? strlen(utf8_mark) : 0;
 }

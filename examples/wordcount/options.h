@@ -1,3 +1,4 @@
+/* The command line of sa2a-wordcount. */
 #ifndef WORDCOUNT_OPTIONS_H
 #define WORDCOUNT_OPTIONS_H
 

@@ -8,8 +8,9 @@ typedef struct share {
     char *const *paths;
     const uint64_t *sizes;
     size_t n_files;
-    uint64_t begin, end;
-    bool reads_unsized;
+    uint64_t begin, end; /* of its bytes, among those of all the files */
+    bool reads_unsized;  /* it also has the whole of each file that has no size */
+
     size_t next_file;
     uint64_t next_offset; /* where that file starts */
     bool reading;

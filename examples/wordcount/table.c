@@ -79,6 +79,7 @@ void table_add(table_t *table, const word_t *words, size_t n)
     if (4 * (table->n_distinct + n) > 3 * table->n_slots)
         grow_slots(table);
 
+    /* The first two loops only ask for the slots and the entries that the third will touch. */
     uint64_t hashes[TABLE_MAX_ADD];
     for (size_t i = 0; i < n; i++) {
         hashes[i] = word_hash(words[i]);

@@ -53,7 +53,8 @@ test_sloppy_files() {
     local edit
     for edit in 's/$/\r/' 's/ /\t  /g; s/^/ /; s/$/ /' G 's/.*/\U&/' '1s/.*/\L&/' '1s/%%/%/' \
         '1s/%%/%% /' '1s/ general//' '1s/real/double/' '1s/$/ % by me/' '1s/^/\xef\xbb\xbf/' \
-        '1i % a title' '5i % a remark' 's/1e1/+1.0D+01/' 's/^4 1 /4.0 1e+00 /'; do
+        '1i % a title' '5i % a remark' 's/1e1/+1.0D+01/' 's/^4 1 /4.0 1e+00 /' \
+        's/ /\xc2\xa0/g'; do
         sed "$edit" "$FIXTURES/general.mtx" >sloppy.mtx
         cmp -s sloppy.mtx "$FIXTURES/general.mtx" && die "'$edit' changed nothing"
         expect_product sloppy.mtx 2 2 4 '[19, 0]'
