@@ -20,10 +20,26 @@ static sa2a_status_t copy_in_pieces(sa2a_gpu_t *gpu, sa2a_stream_t stream, const
         if (SA2A_CU(cuMemcpyAsync, target->data + offset, data + offset, sa2a_min(left, piece),
                     stream) != SA2A_OK)
             sa2a_gpu_spoil(gpu, target);
+        /* The last piece also accounts for the padding at the end of the block. */
         work.written = left > piece ? piece : target->size - offset;
         sa2a_gpu_fence(gpu, stream, true, work);
     }
     return target->unwritten != SA2A_SPOILED ? SA2A_OK : sa2a_error_repeat(&gpu->error);
+}
+
+static sa2a_status_t queue_copy(sa2a_gpu_t *gpu, const uint8_t *data, size_t len,
+                                sa2a_fence_work_t work)
+{
+    sa2a_status_t status = sa2a_device_enter(gpu->device);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_lane_t lane = work.target->memory == SA2A_MEMORY_DEVICE ? SA2A_LANE_IN : SA2A_LANE_OUT;
+    sa2a_stream_t stream;
+    status = sa2a_device_stream(gpu->device, lane, &stream);
+    if (status == SA2A_OK)
+        status = copy_in_pieces(gpu, stream, data, len, work);
+    sa2a_device_leave();
+    return status;
 }
 
 sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t *data, size_t len,
@@ -34,17 +50,11 @@ sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t
     if (status != SA2A_OK)
         return status;
 
-    if (memory != SA2A_MEMORY_DEVICE && source->memory != SA2A_MEMORY_DEVICE) {
+    if (memory != SA2A_MEMORY_DEVICE && source->memory != SA2A_MEMORY_DEVICE)
         memcpy(target->data, data, len);
-    } else if ((status = sa2a_device_enter(gpu->device)) == SA2A_OK) {
-        sa2a_stream_t stream;
-        sa2a_lane_t lane = memory == SA2A_MEMORY_DEVICE ? SA2A_LANE_IN : SA2A_LANE_OUT;
-        if ((status = sa2a_device_stream(gpu->device, lane, &stream)) == SA2A_OK)
-            status =
-                copy_in_pieces(gpu, stream, data, len,
-                               (sa2a_fence_work_t){.target = target, .held = source, .link = link});
-        sa2a_device_leave();
-    }
+    else
+        status = queue_copy(gpu, data, len,
+                            (sa2a_fence_work_t){.target = target, .held = source, .link = link});
     if (status == SA2A_OK)
         *block_p = target;
     else
@@ -84,7 +94,7 @@ sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, si
     if (status != SA2A_OK)
         return status;
 
-    copies_t copies;
+    copies_t copies; /* too large to clear for each call */
     copies.count = 0;
     for (size_t i = 0, offset = 0; i < n_chunks && status == SA2A_OK; i++) {
         if (chunks[i].len == 0)

@@ -12,8 +12,8 @@
 
 /* A stream's events fire in order, so only its oldest is polled. That one heads the others. */
 typedef struct fence {
-    sa2a_list_t queue_node;
-    sa2a_list_t later;
+    sa2a_list_t queue_node; /* in the GPU's queues, while it is its stream's oldest */
+    sa2a_list_t later;      /* a ring of the fences of one stream */
     sa2a_stream_t stream;
     sa2a_cu_event_t event;
     sa2a_fence_work_t work;
@@ -76,6 +76,7 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     sa2a_list_append(&gpu->queues, &fence->queue_node);
 }
 
+/* Returns false if there is no event to be had. */
 static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_t *work)
 {
     fence_t *fence = gpu->closed ? NULL : sa2a_cache_get(&gpu->fences, sizeof(*fence));
@@ -167,8 +168,10 @@ sa2a_status_t sa2a_gpu_attach(sa2a_net_t *net, const sa2a_cuda_params_t *params)
     gpu->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sa2a_status_t status = gpu->alarm.fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
                                              : sa2a_engine_watch(net->engine, &gpu->alarm);
-    if (status != SA2A_OK || (status = sa2a_device_open(params, &gpu->device)) != SA2A_OK) {
-        sa2a_close(&gpu->alarm.fd);
+    if (status == SA2A_OK)
+        status = sa2a_device_open(params, &gpu->device);
+    if (status != SA2A_OK) {
+        sa2a_close(&gpu->alarm.fd); /* which ends the watch too */
         free(gpu);
         return status;
     }

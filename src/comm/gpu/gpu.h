@@ -1,6 +1,6 @@
 /* A communicator's use of its GPU. Work on a stream is followed by a fence: an event that keeps
- * blocks alive, and marks bytes as written, when it fires. Nothing waits for one; they are polled.
- */
+ * blocks alive until it fires, and then marks their bytes as written. Fences are polled, so that no
+ * thread waits for one. */
 #ifndef SA2A_COMM_GPU_H
 #define SA2A_COMM_GPU_H
 
@@ -15,8 +15,8 @@ typedef struct sa2a_gpu {
     sa2a_poller_t poller;
     sa2a_watch_t alarm; /* a timer that ends a sleep while fences are pending */
     bool alarm_set;
-    sa2a_list_t queues; /* the oldest fence of each stream */
-    uint64_t changed_ns;
+    sa2a_list_t queues;  /* the oldest fence of each stream */
+    uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
     sa2a_cache_t fences;
 
     sa2a_gauge_t lent;
@@ -27,8 +27,8 @@ typedef struct sa2a_gpu {
 typedef struct sa2a_fence_work {
     sa2a_block_t *target; /* `written` more of its bytes are in place, or it is spoiled */
     size_t written;
-    sa2a_block_t *held;
-    sa2a_link_t *link; /* has flows that wait for `target` */
+    sa2a_block_t *held; /* stays alive until then */
+    sa2a_link_t *link;  /* has flows that wait for `target` */
 } sa2a_fence_work_t;
 
 /* gpu.c */

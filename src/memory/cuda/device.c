@@ -31,28 +31,31 @@ void sa2a_device_leave(void)
     sa2a_cu.cuCtxPopCurrent_v2(&ours);
 }
 
-static sa2a_status_t find_device(int ordinal, int *handle_p)
+/* Finds the device and its peers, and lists them all as readers and writers of its slabs. */
+static sa2a_status_t find_devices(sa2a_device_t *device, const sa2a_cuda_params_t *params)
 {
-    if (SA2A_CU(cuDeviceGet, handle_p, ordinal) != SA2A_OK)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no GPU %d: %s", ordinal,
-                         sa2a_last_error()->text);
+    for (size_t i = 0; i < device->n_access; i++) {
+        int ordinal = i == 0 ? params->device : params->peer_devices[i - 1];
+        int handle;
+        if (SA2A_CU(cuDeviceGet, &handle, ordinal) != SA2A_OK)
+            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no GPU %d: %s", ordinal,
+                             sa2a_last_error()->text);
+        if (i == 0)
+            device->handle = handle;
+        device->access[i] =
+            (sa2a_cu_access_t){{SA2A_CU_LOCATION_DEVICE, ordinal}, SA2A_CU_ACCESS_READ_WRITE};
+    }
     return SA2A_OK;
 }
 
-static sa2a_status_t describe(sa2a_device_t *device, const sa2a_cuda_params_t *params)
+/* Settles how slabs are made, from what the device can do. */
+static sa2a_status_t choose_allocation(sa2a_device_t *device)
 {
-    sa2a_status_t status = SA2A_OK;
-    for (int i = params->n_peer_devices; i >= 0 && status == SA2A_OK; i--) {
-        int ordinal = i == 0 ? params->device : params->peer_devices[i - 1];
-        device->access[i] =
-            (sa2a_cu_access_t){{SA2A_CU_LOCATION_DEVICE, ordinal}, SA2A_CU_ACCESS_READ_WRITE};
-        status = find_device(ordinal, &device->handle);
-    }
-
     enum { VMM, SHAREABLE, RDMA, FEATURES };
     static const int attributes[FEATURES] = {SA2A_CU_ATTRIBUTE_VMM, SA2A_CU_ATTRIBUTE_POSIX_FD,
                                              SA2A_CU_ATTRIBUTE_VMM_RDMA};
     int has[FEATURES] = {0};
+    sa2a_status_t status = SA2A_OK;
     for (int i = 0; i < FEATURES && status == SA2A_OK; i++)
         status = SA2A_CU(cuDeviceGetAttribute, &has[i], attributes[i], device->handle);
     if (status != SA2A_OK)
@@ -88,7 +91,7 @@ static sa2a_status_t reserve_arena(sa2a_device_t *device)
 
 static sa2a_status_t retain_context(sa2a_device_t *device)
 {
-    /* The driver starts threads with a context. */
+    /* Making a context starts threads of the driver's, which must not take the user's signals. */
     sigset_t signals;
     sa2a_cu_context_t context;
     sa2a_signals_block(&signals);
@@ -96,6 +99,23 @@ static sa2a_status_t retain_context(sa2a_device_t *device)
     sa2a_signals_restore(&signals);
     if (status == SA2A_OK)
         device->context = context;
+    return status;
+}
+
+/* sa2a_device_unref() undoes however much of this was done. */
+static sa2a_status_t set_up(sa2a_device_t *device, const sa2a_cuda_params_t *params)
+{
+    sa2a_status_t status = find_devices(device, params);
+    if (status == SA2A_OK)
+        status = choose_allocation(device);
+    if (status == SA2A_OK)
+        status = retain_context(device);
+    if (status == SA2A_OK)
+        status = sa2a_device_enter(device);
+    if (status != SA2A_OK)
+        return status;
+    status = reserve_arena(device);
+    sa2a_device_leave();
     return status;
 }
 
@@ -113,12 +133,7 @@ sa2a_status_t sa2a_device_open(const sa2a_cuda_params_t *params, sa2a_device_t *
     device->n_access = n_access;
     sa2a_list_init(&device->slabs);
 
-    if ((status = describe(device, params)) == SA2A_OK &&
-        (status = retain_context(device)) == SA2A_OK &&
-        (status = sa2a_device_enter(device)) == SA2A_OK) {
-        status = reserve_arena(device);
-        sa2a_device_leave();
-    }
+    status = set_up(device, params);
     if (status == SA2A_OK)
         *device_p = device;
     else
@@ -149,13 +164,15 @@ void sa2a_device_unref(sa2a_device_t *device)
 
 sa2a_status_t sa2a_device_stream(sa2a_device_t *device, sa2a_lane_t lane, sa2a_stream_t *stream_p)
 {
+    if (device->streams[lane] == NULL) {
+        sa2a_stream_t stream;
+        sa2a_status_t status = SA2A_CU(cuStreamCreate, &stream, SA2A_CU_STREAM_NON_BLOCKING);
+        if (status != SA2A_OK)
+            return status;
+        device->streams[lane] = stream;
+    }
     *stream_p = device->streams[lane];
-    if (*stream_p != NULL)
-        return SA2A_OK;
-    sa2a_status_t status = SA2A_CU(cuStreamCreate, stream_p, SA2A_CU_STREAM_NON_BLOCKING);
-    if (status == SA2A_OK)
-        device->streams[lane] = *stream_p;
-    return status;
+    return SA2A_OK;
 }
 
 sa2a_status_t sa2a_device_get_event(sa2a_device_t *device, sa2a_cu_event_t *event_p)

@@ -11,8 +11,8 @@ typedef enum sa2a_lane { SA2A_LANE_IN, SA2A_LANE_OUT, SA2A_LANES } sa2a_lane_t;
 
 typedef struct sa2a_device {
     size_t refs;
-    int ordinal;
-    int handle;
+    int ordinal; /* as the user counts GPUs */
+    int handle;  /* as the driver names this one */
     sa2a_cu_context_t context;
 
     sa2a_cu_allocation_t allocation; /* how slabs are made */

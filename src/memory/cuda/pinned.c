@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 typedef struct pinned_slab {
-    sa2a_slab_t slab;
-    sa2a_slab_t *host;
+    sa2a_slab_t slab;  /* a copy of `host`, but for its kind and how it ends */
+    sa2a_slab_t *host; /* owns the pages and the descriptor */
     sa2a_device_t *device;
 } pinned_slab_t;
 
@@ -41,7 +41,7 @@ sa2a_status_t sa2a_pinned_create(sa2a_device_t *device, size_t size, bool sharea
         return status;
     }
 
-    *pinned = (pinned_slab_t){*host, host, device};
+    *pinned = (pinned_slab_t){.slab = *host, .host = host, .device = device};
     pinned->slab.memory = SA2A_MEMORY_PINNED;
     pinned->slab.destroy = destroy;
     device->refs++;

@@ -15,7 +15,7 @@ typedef struct vmm_slab {
     bool mapped;
 } vmm_slab_t;
 
-/* Undoes however much was done. */
+/* Undoes however much was done, and keeps the error that led here. */
 static void destroy(sa2a_slab_t *slab)
 {
     vmm_slab_t *vmm = SA2A_CONTAINER_OF(slab, vmm_slab_t, slab);
@@ -71,9 +71,12 @@ static sa2a_status_t allocate(vmm_slab_t *vmm, bool shareable)
     if (status == SA2A_OK)
         status = SA2A_CU(cuMemCreate, &vmm->handle, vmm->slab.size, &device->allocation, 0);
     vmm->has_handle = status == SA2A_OK;
-    if (status != SA2A_OK || (status = map(vmm, device->access, device->n_access)) != SA2A_OK)
+    if (status == SA2A_OK)
+        status = map(vmm, device->access, device->n_access);
+    if (status != SA2A_OK)
         return status;
 
+    /* A slab that the driver will not export is still of use: its bytes are then copied. */
     int fd;
     if (shareable && device->allocation.handle_types != 0 &&
         sa2a_cu.cuMemExportToShareableHandle(&fd, vmm->handle, SA2A_CU_HANDLE_POSIX_FD, 0) ==
