@@ -54,7 +54,7 @@ if(SA2A_BUILD_PROGRAMS OR SA2A_BUILD_TESTS)
       set(SA2A_NVCC_FOUND TRUE)
     endif()
   endif()
-  sa2a_report(MPI "${SA2A_MPI_FOUND}" "sa2a-bench and the tests under mpirun")
+  sa2a_report(MPI "${SA2A_MPI_FOUND}" "whatever uses it or its launcher")
   sa2a_report(nvcc "${SA2A_NVCC_FOUND}" "sa2a-partition and whatever else has kernels")
 endif()
 

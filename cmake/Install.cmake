@@ -57,6 +57,7 @@ foreach(program sa2a-bench sa2a-info sa2a-partition sa2a-spmv sa2a-wordcount)
     set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${from_programs})
     set_property(TARGET ${program} PROPERTY INSTALL_RPATH_USE_LINK_PATH TRUE)
     install(TARGETS ${program})
+    install(FILES man/${program}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   endif()
 endforeach()
 

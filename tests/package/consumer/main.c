@@ -1,0 +1,6 @@
+#include "plugin.h"
+
+int main(void)
+{
+    return plugin_run();
+}

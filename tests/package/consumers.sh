@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# Usage: consumers.sh NAME
+#
+# Tests that build other projects and programs on sa2a.
+set -euo pipefail
+# shellcheck source=tests/package/common.bash
+source "$(dirname "$0")/common.bash"
+
+# build_project SOURCE [CMAKE-ARGUMENT...]: into build/, with the prefix as all that it has of sa2a.
+build_project() {
+    install_prefix
+    succeed cmake -S "$1" -B build -DCMAKE_PREFIX_PATH="$prefix" "${@:2}"
+    succeed cmake --build build
+}
+
+# expect_consumers: the programs of consumer/, in build/.
+expect_consumers() {
+    local program
+    for program in shared static through_plugin; do
+        succeed timeout "$TIMEOUT_S" "build/$program"
+        expect_text out "sa2a $VERSION on loopback"
+    done
+    expect_static build/static
+    expect_static build/libplugin.so
+    expect_text out NODELETE
+}
+
+test_find_package() {
+    # Where there is another compiler, it shows that the archive is tied to none.
+    CC=$(command -v clang || echo "$CC") build_project "$here/consumer" -DREQUEST="${VERSION%.*}"
+    expect_loads build/shared "$libdir"
+    expect_consumers
+
+    capture cmake -B build -S "$here/consumer" -DREQUEST="$((${VERSION%%.*} + 1))"
+    expect_status 1
+    expect_text err "version: $VERSION"
+    capture cmake -B build -S "$here/consumer" -DREQUEST="COMPONENTS;cuda"
+    expect_status 1
+    expect_text err "sa2a has no components"
+}
+
+test_fetch_content() {
+    need git
+    # A repository of the files as they are now, whatever the checkout has committed.
+    mkdir sa2a
+    cp -r "$root"/{CMakeLists.txt,bench,cmake,examples,include,src,tests,tools} sa2a
+    export GIT_CONFIG_GLOBAL=/dev/null
+    unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
+    succeed git -C sa2a init --initial-branch main
+    succeed git -C sa2a add .
+    succeed git -C sa2a -c user.name=test -c user.email=test commit --message sa2a
+
+    succeed cmake -S "$here/subproject" -B build -DURL="file://$PWD/sa2a" \
+        -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    succeed cmake --build build
+    expect_consumers
+    [[ -f build/libraries/libsa2a.so ]] || die "the library is not where its parent asked"
+    grep '"command".*consumer/main\.c' build/compile_commands.json >commands
+    ! grep -Eo ' -(W|std=|D_GNU|DSA2A|f)\S*' commands || die "the parent was given these flags"
+
+    succeed ctest --test-dir build --show-only
+    expect_text out "Total Tests: 0"
+    succeed cmake --install build --prefix prefix
+    [[ ! -e prefix ]] || die "sa2a installed itself unasked"
+}
+
+# expect_greetings PROGRAM: it is the README's.
+expect_greetings() {
+    mpirun -n 3 "$1"
+    expect_status 0
+    sort out | diff - <(printf 'hello from %s to %s\n' 0 1 1 2 2 0) || die "wrong greetings"
+}
+
+test_readme() {
+    install_prefix
+    export PKG_CONFIG_PATH=$libdir/pkgconfig
+    succeed pkg-config --exact-version "$VERSION" sa2a
+    awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' "$root/README.md" >hello.c
+    local flags warnings
+    read -ra warnings <<<"$WARNING_FLAGS"
+
+    read -ra flags < <(pkg-config --cflags --libs sa2a)
+    succeed "$CC" "${warnings[@]}" hello.c "${flags[@]}" -Wl,-rpath,"$libdir" -o shared
+    expect_loads shared "$libdir"
+    expect_greetings ./shared
+
+    read -ra flags < <(pkg-config --cflags --libs --static sa2a)
+    succeed "$CC" hello.c "${flags[@]/#-lsa2a/-l:libsa2a.a}" -o static
+    expect_static static
+    expect_greetings ./static
+}
+
+# build_example NAME [CMAKE-ARGUMENT...]: a copy, so that it can reach nothing else in the checkout.
+build_example() {
+    cp -r "$root/examples/$1" source
+    build_project source -DCMAKE_C_FLAGS="$WARNING_FLAGS" "${@:2}"
+    expect_loads "build/$1" "$libdir"
+}
+
+test_example_unit_test() {
+    build_example unit-test
+    succeed timeout "$TIMEOUT_S" build/unit-test
+    expect_text out "keys from each of 4 ranks reached their owners"
+}
+
+test_example_shuffle() {
+    need_launcher
+    build_example shuffle
+    succeed timeout "$TIMEOUT_S" build/shuffle
+    expect_text out "workers saw the cancellation"
+}
+
+test_example_cpp() {
+    need c++ mpicxx.openmpi
+    build_example cpp -DMPI_CXX_COMPILER=mpicxx.openmpi
+    succeed timeout "$TIMEOUT_S" build/cpp
+    expect_text out "values arrived through sa2a $VERSION"
+}
+
+# expect_halo MPI LIBRARY LAUNCHER...: built with Debian's MPI of that name, which has that library.
+expect_halo() {
+    need_launcher
+    need "mpicc.$1"
+    build_example halo -DMPI_C_COMPILER="mpicc.$1"
+    succeed ldd build/halo
+    expect_text out "$2"
+    succeed "${@:3}" -n 4 build/halo
+    expect_text out "steps on 4 ranks match MPI's"
+}
+
+test_example_halo_open_mpi() {
+    expect_halo openmpi libmpi.so "${LAUNCHER:-}"
+}
+
+test_example_halo_mpich() {
+    expect_halo mpich libmpich.so timeout "$TIMEOUT_S" mpiexec.hydra \
+        -launcher fork -localhost 127.0.0.1 -hosts 127.0.0.1 -iface lo
+}
+
+run_test "$1"

@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# Usage: installed.sh NAME
+#
+# Tests of the files that are installed, or packed in the .deb.
+set -euo pipefail
+# shellcheck source=tests/package/common.bash
+source "$(dirname "$0")/common.bash"
+
+# expect_working PREFIX: its programs load its library, and three ranks count as sort and uniq do.
+expect_working() {
+    local program
+    for program in "$1"/bin/*; do
+        expect_loads "$program" "$1/$LIB_FOLDER"
+    done
+    tr -s '[:space:]' '\n' <"$root/LICENSE" | grep . | sort | uniq -c |
+        awk '{ print $1 "\t" $2 }' | sort -s -k1,1nr >expected
+    mpirun -n 3 "$1/bin/sa2a-wordcount" --all "$root/LICENSE"
+    expect_status 0
+    expect_text err "3 ranks on ucx"
+    diff expected out || die "the counts are wrong"
+}
+
+test_prefix() {
+    install_prefix
+    ! grep -rlF "$BUILD" "$libdir"/{cmake,pkgconfig} || die "these name the build folder"
+    expect_working "$prefix"
+}
+
+test_deb() {
+    need apt-get dpkg-shlibdeps file
+    need_launcher
+    succeed cpack --config "$BUILD/CPackConfig.cmake" -B "$PWD"
+    local deb=("$PWD/sa2a_${VERSION}_"*.deb) name
+    succeed dpkg-deb --field "${deb[@]}" Depends
+    for name in libc6 libucx0 libpmix2; do
+        expect_text out "$name"
+    done
+    succeed apt-get install --simulate "${deb[@]}"
+    succeed dpkg-deb --extract "${deb[@]}" unpacked
+    expect_working "$PWD/unpacked/usr"
+}
+
+test_shared_library() {
+    install_prefix
+    succeed readelf --dynamic "$libdir/libsa2a.so"
+    expect_text out "soname: [libsa2a.so.${VERSION%%.*}]"
+    expect_text out NODELETE
+
+    cat "$prefix"/include/sa2a/*.h | tr '\n' ' ' | grep -oP 'SA2A_API [\w *]*?\Ksa2a_\w+(?=\()' |
+        sed 's/$/@@SA2A_0/' | sort >declared
+    nm --dynamic --defined-only "$libdir/libsa2a.so" | awk '$2 != "A" { print $3 }' | sort >exported
+    diff declared exported || die "the library does not export what its headers declare"
+}
+
+test_static_library() {
+    install_prefix
+    succeed nm --extern-only --defined-only "$libdir/libsa2a.a"
+    expect_text out "T sa2a_version"
+    # GCC anchors each file's debugging information with a weak symbol, named FILE.c.HASH.
+    ! awk 'NF == 3 { print $3 }' out | grep -Ev '^sa2a_|\.c\.[0-9a-f]+$' ||
+        die "these could clash with a program's names"
+    succeed readelf --sections --wide "$libdir/libsa2a.a"
+    ! grep -F .gnu.lto_ out || die "the archive has GCC's intermediate code"
+}
+
+# Prints the options that its input names, once each.
+options() {
+    grep -oP '(?<![^\s[(])(--[a-z][\w-]*|-[a-zA-Z](?=, --))' | sort -u
+}
+
+# all_help PROGRAM: its help, and that of each command that it lists.
+all_help() {
+    local command
+    "$1" --help | tee help
+    grep -qF 'COMMAND --help' help || return 0
+    awk '/^  [a-z]/ { print $1 }' help | while read -r command; do
+        "$1" "$command" --help
+    done
+}
+
+test_manual_pages() {
+    need mandoc
+    install_prefix
+    local program page
+    for program in "$prefix"/bin/*; do
+        page=$prefix/share/man/man1/${program##*/}.1
+        succeed mandoc -T lint -W warning "$page"
+        all_help "$program" | options >in_help
+        mandoc -T ascii -O width=1000 "$page" | sed 's/.\x08//g' | options >in_page
+        diff in_help in_page || die "${page##*/} (>) and --help (<) have different options"
+    done
+}
+
+run_test "$1"

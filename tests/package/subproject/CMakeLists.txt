@@ -1,0 +1,53 @@
+# A parent that fetches sa2a from URL, and fails to configure if that changes anything of its own.
+cmake_minimum_required(VERSION 3.21)
+project(parent VERSION 7 LANGUAGES C)
+enable_testing()
+include(FetchContent)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libraries)
+
+# Sets <result> to NAME=VALUE for each variable that steers a build. Those left out hold what
+# CMake's own modules found.
+function(list_settings result)
+  get_cmake_property(names VARIABLES)
+  list(FILTER names INCLUDE REGEX "^(CMAKE|CPACK|CTEST|BUILD)_")
+  list(FILTER names EXCLUDE REGEX "^CMAKE_(HAVE_|MATCH_|CURRENT_|PARENT_LIST_FILE)")
+  set(settings "")
+  foreach(name IN LISTS names)
+    list(APPEND settings "${name}=${${name}}")
+  endforeach()
+  set(${result} "${settings}" PARENT_SCOPE)
+endfunction()
+
+# Sets <result> to the programs that <folder> and those below it build.
+function(list_programs result folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  set(programs "")
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL EXECUTABLE)
+      list(APPEND programs ${target})
+    endif()
+  endforeach()
+  foreach(child IN LISTS children)
+    list_programs(below ${child})
+    list(APPEND programs ${below})
+  endforeach()
+  set(${result} "${programs}" PARENT_SCOPE)
+endfunction()
+
+list_settings(before)
+FetchContent_Declare(sa2a GIT_REPOSITORY ${URL} GIT_TAG main)
+FetchContent_MakeAvailable(sa2a)
+list_settings(changed)
+list(REMOVE_ITEM changed "" ${before})
+if(changed)
+  message(FATAL_ERROR "sa2a set ${changed}")
+endif()
+
+list_programs(programs ${sa2a_SOURCE_DIR})
+if(programs)
+  message(FATAL_ERROR "sa2a builds ${programs}")
+endif()
+
+include(../consumer/targets.cmake)
