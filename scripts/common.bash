@@ -6,10 +6,13 @@ export UCX_NET_DEVICES=lo
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libucx-dev libhwloc-dev libpmix-dev
     libibverbs-dev libopenmpi-dev openmpi-bin)
-# Clang, lld and qemu-user run the DPA's code; the last five, the guest that has an RDMA device.
 # shellcheck disable=SC2034  # used by the scripts that source this
-test_packages=(libcriterion-dev clang lld qemu-user dict-gcide iproute2 qemu-system-x86
-    busybox-static cpio rdma-core ibverbs-providers)
+test_packages=(
+    libcriterion-dev dict-gcide iproute2
+    clang lld qemu-user                                             # the DPA's code
+    qemu-system-x86 busybox-static cpio rdma-core ibverbs-providers # a guest with an RDMA device
+    g++ make git dpkg-dev file mandoc mpich libmpich-dev            # the package and its users
+)
 
 say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }
@@ -44,38 +47,31 @@ install_packages() {
         die "could not install ${missing[*]}"
 }
 
-# configure DIRECTORY [CMAKE-ARGUMENT...]: an optimised build unless the arguments say otherwise.
-configure() {
-    local directory=$1 generator=()
-    shift
-    if [[ ! -f $directory/CMakeCache.txt ]] && command -v ninja >/dev/null; then
-        generator=(-G Ninja)
-    fi
-    cmake -S "$root" -B "$directory" "${generator[@]}" "$@" >/dev/null ||
-        die "CMake could not configure $directory"
-}
-
-# build DIRECTORY [TARGET...]: shows the compiler's output only if it fails.
-build() {
-    local directory=$1 output
-    shift
-    say "building ${directory#"$root"/}/"
-    output=$(cmake --build "$directory" --parallel "$(nproc)" ${1:+--target} "$@" 2>&1) || {
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
         echo "$output" >&2
-        die "the build failed"
+        die "failed: $*"
     }
 }
 
-# run_tests DIRECTORY CTEST-ARGUMENT...: two at a time, since each has several ranks of its own.
-run_tests() {
-    ctest --test-dir "$1" --parallel 2 --output-on-failure --no-tests=error --timeout 600 "${@:2}"
+# configure PRESET [CMAKE-ARGUMENT...]: one of CMakePresets.json.
+configure() {
+    # Unlike -G, the variable leaves a folder that has another generator as it is.
+    ! command -v ninja >/dev/null || local -x CMAKE_GENERATOR=Ninja
+    quietly env -C "$root" cmake --preset "$@"
 }
 
-# Builds the programs in build/. Tests stay as they were: off, unless scripts/test has been run.
+# build PRESET [TARGET...]
+build() {
+    say "building the preset $1"
+    quietly env -C "$root" cmake --build --preset "$1" --parallel "$(nproc)" ${2:+--target} "${@:2}"
+}
+
+# build_programs TARGET...: in build/.
 build_programs() {
-    local tests=()
     install_packages "${build_packages[@]}"
-    [[ -f $root/build/CMakeCache.txt ]] || tests=(-DSA2A_BUILD_TESTS=OFF)
-    configure "$root/build" "${tests[@]}"
-    build "$root/build" "$@"
+    configure release
+    build release "$@"
 }
