@@ -179,7 +179,7 @@ SA2A_API sa2a_status_t sa2a_comm_create_loopback(const sa2a_comm_params_t *param
 
 /* Cancels unfinished exchanges, waits until peers have what was sent, and frees the communicator,
  * whatever it returns. Exchanges, batches and buffers stay valid until destroyed or released.
- * Overlaps no other call on `comm`; SA2A_ERR_STATE, and no effect, from a callback.
+ * NULL is ignored. Overlaps no other call on `comm`; SA2A_ERR_STATE, and no effect, in a callback.
  * SA2A_TIMEOUT: a peer did not acknowledge in time, and may see this rank as failed. */
 SA2A_API sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms);
 
@@ -257,7 +257,7 @@ SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchan
 
 /* Fails an unfinished exchange with SA2A_ERR_CANCELLED, wakes its waiters and tells the peers on
  * its unfinished edges. `reason`, which may be NULL, ends the error's text here and there, as far
- * as it fits. Has no effect on an exchange that is complete or has failed. */
+ * as it fits. Has no effect on NULL, or on an exchange that is complete or has failed. */
 SA2A_API void sa2a_exchange_cancel(sa2a_exchange_t *ex, const char *reason);
 
 /* Cancels `ex` and frees it, with its open writers and unextracted chunks; NULL is ignored.
@@ -327,7 +327,8 @@ SA2A_API sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex);
 SA2A_API sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p);
 
 /* Gives room for a payload of up to `max_len` bytes. Reserving again, flushing or closing drops an
- * uncommitted reservation. SA2A_AGAIN flushes this writer; flush the others before blocking. */
+ * uncommitted reservation. SA2A_AGAIN flushes this writer. Room never depends on the others, but
+ * flush them before blocking if a receiver may be waiting for their chunks. */
 SA2A_API sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
                                            size_t max_len, void **data_p);
 
@@ -337,7 +338,8 @@ SA2A_API sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len);
 /* Sends what is committed. */
 SA2A_API sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer);
 
-/* Frees the writer, whatever it returns. What is committed leaves as an inserted chunk does. */
+/* Frees the writer, whatever it returns; NULL is ignored. What is committed leaves as an inserted
+ * chunk does. */
 SA2A_API sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer);
 
 /* Takes `len` bytes from the pool, aligned to SA2A_MAX_ALIGNMENT, to fill and insert. */

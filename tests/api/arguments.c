@@ -68,6 +68,8 @@ Test(arguments, any_other_null_handle_is_refused_or_ignored)
     sa2a_exchange_destroy(NULL);
     sa2a_batch_release(NULL);
     sa2a_buffer_release(NULL);
+    CHECK_OK(sa2a_writer_close(NULL));
+    CHECK_OK(sa2a_comm_close(NULL, 0));
 
     sa2a_chunk_t chunk = {0};
     CHECK_INVALID(sa2a_exchange_status(NULL, NULL));
