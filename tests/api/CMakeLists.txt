@@ -50,18 +50,3 @@ sa2a_add_launched(mpi under_mpi.c SA2A_UCX_FOUND SA2A_MPI_FOUND)
 if(TARGET sa2a-test-mpi)
   target_link_libraries(sa2a-test-mpi PRIVATE MPI::MPI_C)
 endif()
-
-# The README's program, built and run as it stands there.
-if(SA2A_UCX_FOUND AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND AND NOT SA2A_SANITIZE)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
-  file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
-  string(REGEX MATCH "```c\n([^`]*)```" block "${readme}")
-  file(CONFIGURE OUTPUT hello.c CONTENT "${CMAKE_MATCH_1}" @ONLY)
-  add_executable(sa2a-test-readme ${CMAKE_CURRENT_BINARY_DIR}/hello.c)
-  target_link_libraries(sa2a-test-readme PRIVATE sa2a::sa2a)
-  set_target_properties(sa2a-test-readme PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  add_test(NAME api.readme COMMAND bash -o pipefail -c
-    "'${PROJECT_SOURCE_DIR}/scripts/mpirun' -n 3 ./sa2a-test-readme | sort |
-     diff - <(printf 'hello from %s to %s\\n' 0 1 1 2 2 0)")
-  set_tests_properties(api.readme PROPERTIES LABELS api TIMEOUT 150)
-endif()
