@@ -116,7 +116,8 @@ part_pingpong() {
 
 part_gpu() {
     local pmls=("${pmls[0]}")
-    local sizes=4096,65536,1048576,16777216,268435456 perftest=${UCX_PERFTEST:-ucx_perftest}
+    local sizes=4096,65536,1048576,16777216,268435456
+    local perftest=${UCX_PERFTEST:-${prefix:+$prefix/bin/}ucx_perftest}
 
     ((!quick)) || sizes=4096,16777216
     local common=(pingpong --buffers cuda -s "$sizes" -D "$seconds")
