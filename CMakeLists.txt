@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
+project(sa2a DESCRIPTION "A sparse all-to-all collective runtime" LANGUAGES C)
 
+# The version is the header's. Given to project(), it would become that of a parent that has none.
 file(STRINGS include/sa2a/sa2a.h version REGEX "^#define SA2A_VERSION_(MAJOR|MINOR|PATCH) ")
-list(TRANSFORM version REPLACE ".* " "")
-list(JOIN version . version)
 set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS include/sa2a/sa2a.h)
-project(sa2a VERSION ${version} DESCRIPTION "A sparse all-to-all collective runtime" LANGUAGES C)
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . PROJECT_VERSION)
+list(GET version 0 PROJECT_VERSION_MAJOR)
 
 option(SA2A_BUILD_PROGRAMS "Build the examples, the benchmark and sa2a-info" ${PROJECT_IS_TOP_LEVEL})
 option(SA2A_BUILD_TESTS "Build the tests if Criterion is found" ${PROJECT_IS_TOP_LEVEL})

@@ -61,5 +61,9 @@ foreach(program sa2a-bench sa2a-info sa2a-partition sa2a-spmv sa2a-wordcount)
   endif()
 endforeach()
 
+# The parent's own folder has its README.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_INSTALL_DOCDIR ${CMAKE_INSTALL_DATAROOTDIR}/doc/sa2a)
+endif()
 install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -1,6 +1,7 @@
 # `cpack` makes one Debian package of all that is installed.
 set(CPACK_GENERATOR DEB)
 set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_STRIP_FILES TRUE)
 set(CPACK_PACKAGE_CONTACT "The sa2a maintainers")
 set(CPACK_PACKAGE_DESCRIPTION "\

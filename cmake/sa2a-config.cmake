@@ -6,4 +6,8 @@ foreach(component IN LISTS sa2a_FIND_COMPONENTS)
     return()
   endif()
 endforeach()
-include("${CMAKE_CURRENT_LIST_DIR}/sa2a-targets.cmake")
+
+# The targets find the prefix from their file's path, which a link such as /lib would mislead.
+get_filename_component(_sa2a_targets "${CMAKE_CURRENT_LIST_DIR}/sa2a-targets.cmake" REALPATH)
+include("${_sa2a_targets}")
+unset(_sa2a_targets)

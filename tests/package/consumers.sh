@@ -31,6 +31,10 @@ test_find_package() {
     expect_loads build/shared "$libdir"
     expect_consumers
 
+    # As where /lib leads to /usr/lib.
+    ln -s "$libdir" lib
+    succeed cmake -B build -S "$here/consumer" -Dsa2a_DIR="$PWD/lib/cmake/sa2a"
+
     capture cmake -B build -S "$here/consumer" -DREQUEST="$((${VERSION%%.*} + 1))"
     expect_status 1
     expect_text err "version: $VERSION"

@@ -1,6 +1,6 @@
 # A parent that fetches sa2a from URL, and fails to configure if that changes anything of its own.
 cmake_minimum_required(VERSION 3.21)
-project(parent VERSION 7 LANGUAGES C)
+project(parent C)
 enable_testing()
 include(FetchContent)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libraries)
