@@ -33,14 +33,6 @@ set(SA2A_PATH_ucx ENV TEST_WORLD=processes SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-copy ENV TEST_WORLD=processes SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-tcp ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=tcp NEEDS SA2A_UCX_FOUND)
 
-# sa2a_script_cases(<result> <script>): the NAME of each function test_NAME in a shell script.
-function(sa2a_script_cases result script)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(STRINGS ${script} cases REGEX "^test_[a-z_]+\\(\\)")
-  list(TRANSFORM cases REPLACE "^test_([a-z_]+).*" "\\1")
-  set(${result} ${cases} PARENT_SCOPE)
-endfunction()
-
 foreach(folder support contract api unit limits programs bench sim fuzz fault conformance verbs dpa cuda
                package)
   add_subdirectory(${folder})

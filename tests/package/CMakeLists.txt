@@ -19,7 +19,7 @@ endif()
 
 foreach(topic installed consumers)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  sa2a_script_cases(cases ${script})
+  sa2a_list_cases(${script} cases)
   foreach(case IN LISTS cases)
     add_test(NAME package.${case} COMMAND ${script} ${case})
     set_tests_properties(package.${case} PROPERTIES
