@@ -169,7 +169,7 @@ sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error)
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
     if (sa2a_exchange_check(ex) != SA2A_OK && error != NULL)
-        *error = ex->error;
+        *error = *ex->error;
     return sa2a_leave(engine, ex->status);
 }
 

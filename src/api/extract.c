@@ -23,7 +23,7 @@ static sa2a_status_t check_batch(sa2a_exchange_t *ex, const sa2a_batch_t *batch)
         return sa2a_last_error()->status;
     if (batch->attachment_block == NULL || batch->attachment_block->unwritten == 0)
         return SA2A_OK;
-    return sa2a_error_repeat(ex->status < 0 ? &ex->error : &ex->coll->net->gpu->error);
+    return sa2a_error_repeat(ex->status < 0 ? ex->error : &ex->coll->net->gpu->error);
 }
 
 sa2a_batch_t *sa2a_next_batch(sa2a_exchange_t *ex, int src)

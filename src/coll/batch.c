@@ -4,29 +4,36 @@
 /* Holds a body that came inside its record, more cheaply than the pool can. */
 typedef struct cell {
     sa2a_block_t block;
-    sa2a_coll_t *coll;
-    _Alignas(max_align_t) uint8_t bytes[SA2A_INLINE_MAX];
+    sa2a_cache_t *cache;
+    _Alignas(max_align_t) uint8_t bytes[];
 } cell_t;
+
+enum { SMALL_CELL_BYTES = 96 };
 
 static void release_cell(sa2a_block_t *block)
 {
     cell_t *cell = SA2A_CONTAINER_OF(block, cell_t, block);
-    sa2a_cache_put(&cell->coll->cell_cache, cell);
+    sa2a_cache_put(cell->cache, cell);
 }
 
 static sa2a_block_t *allocate_small(const sa2a_batch_t *batch, size_t len)
 {
     sa2a_coll_t *coll = batch->coll;
-    sa2a_block_t *block = NULL;
-    cell_t *cell;
     if (batch->reader.alignment > _Alignof(max_align_t)) {
+        sa2a_block_t *block = NULL;
         sa2a_pool_alloc(&coll->net->pool, len, &block);
-    } else if ((cell = sa2a_cache_get(&coll->cell_cache, sizeof(*cell))) != NULL) {
-        cell->block = (sa2a_block_t){cell->bytes, len, .refs = 1, .release = release_cell};
-        cell->coll = coll;
-        block = &cell->block;
+        return block;
     }
-    return block;
+
+    bool small = len <= SMALL_CELL_BYTES;
+    sa2a_cache_t *cache = small ? &coll->small_cells : &coll->large_cells;
+    cell_t *cell =
+        sa2a_cache_get(cache, sizeof(*cell) + (small ? SMALL_CELL_BYTES : SA2A_INLINE_MAX));
+    if (cell == NULL)
+        return NULL;
+    cell->block = (sa2a_block_t){cell->bytes, len, .refs = 1, .release = release_cell};
+    cell->cache = cache;
+    return &cell->block;
 }
 
 /* Takes a reference to a body, or copies an inline one. False if there is no memory. */

@@ -1,4 +1,4 @@
-/* Why an edge ended early, as told to the other end. */
+/* Why an edge ended early, as kept here and as told to the other end. */
 #include "coll/coll.h"
 #include "util/error.h"
 
@@ -13,6 +13,18 @@ typedef struct cause {
     cause_head_t head;
     char text[sizeof(((sa2a_error_t *)NULL)->text)]; /* not terminated */
 } cause_t;
+
+sa2a_error_t *sa2a_cause_keep(sa2a_coll_t *coll, const sa2a_error_t *cause)
+{
+    sa2a_error_t *kept = malloc(sizeof(*kept));
+    if (kept != NULL) {
+        *kept = *cause;
+        return kept;
+    }
+    sa2a_error_set(&coll->no_memory, SA2A_ERR_NO_MEMORY, coll->net->rank,
+                   "rank %d ran out of memory while an exchange was failing", coll->net->rank);
+    return &coll->no_memory;
+}
 
 void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause)
 {

@@ -79,7 +79,8 @@ sa2a_sink_t sa2a_coll_init(sa2a_coll_t *coll, sa2a_net_t *net, sa2a_coll_hooks_t
 void sa2a_coll_trim(sa2a_coll_t *coll)
 {
     sa2a_cache_t *caches[] = {&coll->exchange_cache, &coll->outbox_cache, &coll->source_cache,
-                              &coll->batch_cache,    &coll->cell_cache,   &coll->census_cache};
+                              &coll->batch_cache,    &coll->census_cache, &coll->small_cells,
+                              &coll->large_cells};
     for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
         sa2a_cache_trim(caches[i]);
     sa2a_peer_tables_trim(&coll->peer_tables);

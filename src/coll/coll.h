@@ -47,7 +47,10 @@ struct sa2a_coll {
     size_t n_streaming_out; /* edges that share the budget */
     size_t n_streaming_in;
 
-    sa2a_cache_t exchange_cache, outbox_cache, source_cache, batch_cache, cell_cache, census_cache;
+    sa2a_error_t no_memory; /* stands in for a cause that cannot be kept */
+
+    sa2a_cache_t exchange_cache, outbox_cache, source_cache, batch_cache, census_cache;
+    sa2a_cache_t small_cells, large_cells;
     sa2a_peer_tables_t peer_tables;
 };
 
@@ -71,6 +74,17 @@ void sa2a_coll_cleanup(sa2a_coll_t *coll);
 /* Sends `record` with a cause as its body. A cause names ranks, never "this rank", so that it can
  * be passed on unchanged. */
 void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause);
+
+/* Gives a copy of `cause`, or else the collective's `no_memory`. Failure is rare, so exchanges and
+ * sources have no room of their own for one. */
+sa2a_error_t *sa2a_cause_keep(sa2a_coll_t *coll, const sa2a_error_t *cause);
+
+/* `kept` may be NULL. */
+static inline void sa2a_cause_free(sa2a_coll_t *coll, sa2a_error_t *kept)
+{
+    if (SA2A_UNLIKELY(kept != NULL && kept != &coll->no_memory))
+        free(kept);
+}
 
 /* False if `body` is no cause. */
 bool sa2a_cause_decode(const sa2a_net_t *net, const sa2a_body_t *body, sa2a_error_t *cause);

@@ -193,7 +193,7 @@ void sa2a_exchange_list_debts(sa2a_exchange_t *ex, sa2a_text_t *text)
 {
     sa2a_text_add(text, "exchange %" PRIu64 " on rank %d ", ex->op_id, ex->coll->net->rank);
     if (ex->status < 0)
-        sa2a_text_add(text, "has failed: %s\n", ex->error.text);
+        sa2a_text_add(text, "has failed: %s\n", ex->error->text);
     else
         sa2a_text_add(text, "is %scomplete\n", ex->status == SA2A_OK ? "" : "not ");
     if (!sa2a_exchange_is_live(ex))

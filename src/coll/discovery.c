@@ -215,7 +215,7 @@ void sa2a_discovery_end(sa2a_exchange_t *ex)
     if (ex->status == SA2A_OK)
         census_free(ex->coll, census);
     else
-        give_up(ex->coll, census, &ex->error);
+        give_up(ex->coll, census, ex->error);
 }
 
 void sa2a_discovery_place(sa2a_source_t *source)

@@ -12,7 +12,7 @@ static void reply_sent(sa2a_tally_t *tally)
 
 static void initialise(sa2a_exchange_t *ex, sa2a_coll_t *coll, const sa2a_exchange_params_t *params)
 {
-    memset(ex, 0, offsetof(sa2a_exchange_t, error));
+    memset(ex, 0, sizeof(*ex));
     ex->coll = coll;
     ex->op_id = params->op_id;
     ex->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
@@ -119,14 +119,14 @@ void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
 {
     if (!sa2a_exchange_is_live(ex))
         return;
-    ex->error = *cause;
+    ex->error = sa2a_cause_keep(ex->coll, cause);
     sa2a_log(&ex->coll->net->config.log, SA2A_LOG_DEBUG, "exchange %" PRIu64 " on rank %d: %s",
              ex->op_id, ex->coll->net->rank, cause->text);
     SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
-        sa2a_outbox_abort(outbox, &ex->error);
+        sa2a_outbox_abort(outbox, ex->error);
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node)
-        sa2a_source_refuse(source, &ex->error);
-    conclude(ex, ex->error.status);
+        sa2a_source_refuse(source, ex->error);
+    conclude(ex, ex->error->status);
 }
 
 void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex)
@@ -138,7 +138,7 @@ void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex)
 
 sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
 {
-    return ex->status < 0 ? sa2a_error_repeat(&ex->error) : SA2A_OK;
+    return ex->status < 0 ? sa2a_error_repeat(ex->error) : SA2A_OK;
 }
 
 void sa2a_exchange_free(sa2a_exchange_t *ex)
@@ -149,6 +149,7 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node)
         sa2a_source_abandon(source);
     sa2a_tally_close(&ex->replies);
+    sa2a_cause_free(coll, ex->error);
     sa2a_peer_map_clear(&ex->outbox_map, &coll->peer_tables);
     sa2a_peer_map_clear(&ex->source_map, &coll->peer_tables);
     sa2a_cache_put(&coll->exchange_cache, ex);

@@ -39,6 +39,7 @@ struct sa2a_exchange {
 
     sa2a_status_t status; /* SA2A_AGAIN while it is live */
     bool finished;
+    sa2a_error_t *error; /* NULL unless it has failed */
     sa2a_list_t node;
     sa2a_entry_t entry;
     sa2a_list_t outboxes;
@@ -52,8 +53,6 @@ struct sa2a_exchange {
     sa2a_tally_t replies;       /* the records for which peers are waiting */
     struct sa2a_census *census; /* while a discovery is live */
     sa2a_exchange_handle_t handle;
-
-    sa2a_error_t error; /* set on failure; last, so that it need not be cleared */
 };
 
 /* The ranks and flags in `params` are in range. The exchange does nothing until it is started. */

@@ -9,7 +9,7 @@ static sa2a_source_t *source_create(sa2a_coll_t *coll, sa2a_link_t *link, uint64
     sa2a_source_t *source = sa2a_cache_get(&coll->source_cache, sizeof(*source));
     if (source == NULL)
         return NULL;
-    memset(source, 0, offsetof(sa2a_source_t, cause));
+    memset(source, 0, sizeof(*source));
     source->peer = link->peer;
     source->coll = coll;
     source->link = link;
@@ -26,6 +26,7 @@ static void source_free(sa2a_source_t *source)
 {
     sa2a_source_discharge(source);
     sa2a_list_remove(&source->coll_node);
+    sa2a_cause_free(source->coll, source->cause);
     sa2a_cache_put(&source->coll->source_cache, source);
 }
 
@@ -125,7 +126,7 @@ void sa2a_source_adopt(sa2a_exchange_t *ex, sa2a_source_t *source)
         sa2a_exchange_fail_for_memory(ex);
     }
     if (!sa2a_exchange_is_live(ex)) {
-        sa2a_source_disown(source, &ex->error);
+        sa2a_source_disown(source, ex->error);
         return;
     }
     sa2a_list_append(&ex->sources, &source->node);
@@ -168,7 +169,7 @@ sa2a_source_t *sa2a_source_begin(sa2a_coll_t *coll, sa2a_link_t *link, const sa2
         place_unclaimed(source);
     } else if (source->refused) {
         sa2a_record_t refusal = sa2a_source_reply(source, SA2A_RECORD_REFUSE);
-        sa2a_cause_post(link, &refusal, &source->cause);
+        sa2a_cause_post(link, &refusal, source->cause);
     }
     return source;
 }

@@ -139,8 +139,10 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     if (status != SA2A_OK ||
         (!tiny && (status = sa2a_pool_alloc(&net->pool, room, &block)) != SA2A_OK))
         return status;
-    if (frame->message == NULL &&
-        (frame->message = sa2a_message_create(net, NULL, NULL, 0)) == NULL) {
+    if (frame->message == NULL)
+        frame->message =
+            tiny ? sa2a_message_create_roomy(net) : sa2a_message_create(net, NULL, NULL, 0);
+    if (frame->message == NULL) {
         sa2a_block_unref(block);
         return SA2A_FAIL_NO_MEMORY("a frame");
     }
@@ -160,11 +162,10 @@ void sa2a_outbox_open_tiny(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
     if (outbox->retired || !sa2a_outbox_starts_tiny(outbox, 0) ||
         sa2a_exchange_streams(outbox->ex) || net->config.params.memory_limit != 0)
         return;
-    sa2a_message_t *message = sa2a_message_create(net, NULL, NULL, 0);
-    if (message == NULL)
-        return;
-    message->data = message->own_body;
-    *frame = (sa2a_frame_t){.base = message->own_body, .room = SA2A_INLINE_MAX, .message = message};
+    sa2a_message_t *message = sa2a_message_create_roomy(net);
+    if (message != NULL)
+        *frame =
+            (sa2a_frame_t){.base = message->own_body, .room = SA2A_INLINE_MAX, .message = message};
 }
 
 void sa2a_outbox_drop_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
@@ -244,14 +245,22 @@ static bool needs_ack(const sa2a_outbox_t *outbox)
            (sa2a_exchange_discovers(outbox->ex) && !sa2a_discovery_steps_to(link));
 }
 
+/* The end mark rides on the open frame, or on one that is still queued, or else goes alone. */
 void sa2a_outbox_finish(sa2a_outbox_t *outbox)
 {
     outbox->finished = true;
     if (outbox->retired)
         return;
 
-    /* The end mark rides on the open frame, if there is one. */
+    uint16_t mark = SA2A_FLAG_END | (needs_ack(outbox) ? SA2A_FLAG_WANT_ACK : 0);
     sa2a_frame_t frame = sa2a_postbox_take(outbox);
+    sa2a_message_t *queued = sa2a_flow_last_queued(&outbox->flow);
+    if (frame.message == NULL && queued != NULL && queued->record.type == SA2A_RECORD_FRAME &&
+        !sa2a_exchange_streams(outbox->ex)) {
+        queued->record.flags |= mark;
+        return;
+    }
+
     if (frame.message == NULL)
         frame.message = sa2a_message_create(outbox->link->net, NULL, NULL, 0);
     if (frame.message == NULL) {
@@ -259,7 +268,7 @@ void sa2a_outbox_finish(sa2a_outbox_t *outbox)
         return;
     }
     sa2a_message_t *message = seal(outbox, &frame);
-    message->record.flags |= SA2A_FLAG_END | (needs_ack(outbox) ? SA2A_FLAG_WANT_ACK : 0);
+    message->record.flags |= mark;
     enqueue(outbox, message);
     pump(outbox);
     if (!outbox->retired)

@@ -20,7 +20,7 @@ void sa2a_source_refuse(sa2a_source_t *source, const sa2a_error_t *cause)
     if (source->refused || source->state == SA2A_SOURCE_ENDED)
         return;
     source->refused = true;
-    source->cause = *cause;
+    source->cause = sa2a_cause_keep(source->coll, cause);
     sa2a_source_drop_unattached(source);
     if (source->state != SA2A_SOURCE_EXPECTED) {
         sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_REFUSE);
@@ -96,7 +96,7 @@ void sa2a_sources_review(sa2a_exchange_t *ex)
 {
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node) {
         if (source->refused)
-            sa2a_exchange_fail(ex, &source->cause);
+            sa2a_exchange_fail(ex, source->cause);
         else if (source->state != SA2A_SOURCE_EXPECTED)
             meet(source);
 

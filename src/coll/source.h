@@ -37,6 +37,8 @@ struct sa2a_source {
     bool in_line;   /* in `unmatched`, as its entry or one of that entry's `line` */
     bool streaming; /* counted in the collective's `n_streaming_in` */
 
+    sa2a_error_t *cause; /* of its refusal, if that came before its end */
+
     sa2a_list_t coll_node;
     sa2a_list_t node; /* in its exchange, or until then its census */
     sa2a_list_t line;
@@ -53,8 +55,6 @@ struct sa2a_source {
     uint64_t extracted, reported, limit;
     uint64_t promised;
     uint64_t seen_early;
-
-    sa2a_error_t cause; /* set if it is refused; last, so that it need not be cleared */
 };
 
 /* The stream, if any, on which the user reads a batch or a retained chunk. */

@@ -21,10 +21,11 @@ typedef struct sa2a_message {
     struct sa2a_tally *tally; /* only a control record has one */
     sa2a_list_t tally_node;
     bool staged;   /* the body is a host copy of device memory */
+    bool roomy;    /* it has SA2A_INLINE_MAX bytes of `own_body` */
     size_t offset; /* how much has gone to the transport */
     uint32_t token;
     unsigned refs;
-    _Alignas(max_align_t) uint8_t own_body[SA2A_INLINE_MAX]; /* a place for one with no block */
+    _Alignas(max_align_t) uint8_t own_body[];
 } sa2a_message_t;
 
 /* A queue of messages that keep their order. A link serves its flows in turn, a piece at a time,
@@ -118,6 +119,9 @@ struct sa2a_link {
 sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
                                     size_t len);
 
+/* Makes one whose body is empty, and will be written in `own_body`. */
+sa2a_message_t *sa2a_message_create_roomy(sa2a_net_t *net);
+
 /* Frees a message that was never given to a flow. */
 void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message);
 
@@ -134,6 +138,12 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Drops what is still queued. `sent` is not called again. */
 void sa2a_flow_close(sa2a_flow_t *flow);
+
+/* The message that will leave last, whose record may still be changed; NULL if none is queued. */
+static inline sa2a_message_t *sa2a_flow_last_queued(sa2a_flow_t *flow)
+{
+    return SA2A_LIST_LAST(&flow->queue, sa2a_message_t, node);
+}
 
 static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
 {

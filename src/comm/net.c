@@ -154,8 +154,8 @@ sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t siz
 
 void sa2a_net_trim(sa2a_net_t *net)
 {
-    sa2a_cache_t *caches[] = {&net->messages, &net->packets, &net->arrivals, &net->assemblies,
-                              &net->borrowings};
+    sa2a_cache_t *caches[] = {&net->messages, &net->roomy_messages, &net->packets,
+                              &net->arrivals, &net->assemblies,     &net->borrowings};
     sa2a_pool_trim(&net->pool);
     for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
         sa2a_cache_trim(caches[i]);

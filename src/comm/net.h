@@ -53,7 +53,7 @@ struct sa2a_net {
     sa2a_pool_t pool;
     sa2a_gauge_t lent;
     uint64_t assembling; /* bytes of such bodies that are allocated, and not delivered yet */
-    sa2a_cache_t messages, packets, arrivals, assemblies, borrowings;
+    sa2a_cache_t messages, roomy_messages, packets, arrivals, assemblies, borrowings;
 };
 
 /* The ranks are those of `config`. Follow this with a transport's attach function. */

@@ -3,28 +3,51 @@
 
 #include <string.h>
 
-sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
-                                    size_t len)
+static sa2a_cache_t *cache_for(sa2a_net_t *net, bool roomy)
 {
-    sa2a_message_t *message = sa2a_cache_get(&net->messages, sizeof(*message));
+    return roomy ? &net->roomy_messages : &net->messages;
+}
+
+static sa2a_message_t *allocate(sa2a_net_t *net, bool roomy)
+{
+    sa2a_message_t *message =
+        sa2a_cache_get(cache_for(net, roomy), sizeof(*message) + (roomy ? SA2A_INLINE_MAX : 0));
     if (message == NULL)
         return NULL;
-    message->block = sa2a_block_ref(block);
-    message->data = data;
-    message->len = len;
+    message->block = NULL;
+    message->data = message->own_body;
+    message->len = 0;
     message->charge = 0;
     message->flow = NULL;
     message->tally = NULL;
     message->staged = false;
+    message->roomy = roomy;
     message->offset = 0;
     message->refs = 1;
     return message;
 }
 
+sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len)
+{
+    sa2a_message_t *message = allocate(net, false);
+    if (message != NULL) {
+        message->block = sa2a_block_ref(block);
+        message->data = data;
+        message->len = len;
+    }
+    return message;
+}
+
+sa2a_message_t *sa2a_message_create_roomy(sa2a_net_t *net)
+{
+    return allocate(net, true);
+}
+
 void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
 {
     sa2a_block_unref(message->block);
-    sa2a_cache_put(&net->messages, message);
+    sa2a_cache_put(cache_for(net, message->roomy), message);
 }
 
 static void join_tally(sa2a_message_t *message, sa2a_tally_t *tally)
@@ -128,14 +151,14 @@ void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const vo
                         size_t len, sa2a_tally_t *tally)
 {
     assert(len <= SA2A_INLINE_MAX);
-    sa2a_message_t *message = sa2a_message_create(link->net, NULL, NULL, len);
+    sa2a_message_t *message = allocate(link->net, len > 0);
     if (message == NULL) {
         sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
                        link->net->rank, link->peer);
         return;
     }
     message->record = *record;
-    message->data = message->own_body;
+    message->len = len;
     if (len > 0)
         memcpy(message->own_body, body, len);
     if (tally != NULL)

@@ -1,4 +1,8 @@
-/* Keeps freed objects of one size for reuse, so that a steady workload never calls malloc. */
+/* Keeps freed objects of one size for reuse, so that a steady workload never calls malloc.
+ *
+ * A few are kept at hand. The rest lie side by side in runs, and a run that has emptied is handed
+ * out in order again. So when thousands are live, more than the processor's cache holds, whoever
+ * visits them in the order they were made reads memory in a stream. */
 #ifndef SA2A_UTIL_CACHE_H
 #define SA2A_UTIL_CACHE_H
 
@@ -15,39 +19,58 @@
 #endif
 #endif
 
+enum { SA2A_CACHE_AT_HAND = 32 };
+
+typedef struct sa2a_spare {
+    struct sa2a_spare *next;
+} sa2a_spare_t;
+
 /* Empty when zeroed. */
 typedef struct sa2a_cache {
-    struct sa2a_cache *next;
+    sa2a_spare_t *at_hand;
+    uint32_t n_at_hand;
+    uint32_t n_slots;      /* in all of its runs */
+    struct sa2a_run *runs; /* those with room */
 } sa2a_cache_t;
+
+void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size);
+void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object);
 
 /* Returns `size` uninitialised bytes, or NULL. A cache is always asked for the same size. */
 static inline void *sa2a_cache_get(sa2a_cache_t *cache, size_t size)
 {
-    sa2a_cache_t *object = cache->next;
-    if (SA2A_UNLIKELY(object == NULL))
-        return malloc(size);
-    cache->next = object->next;
-    return object;
+#ifdef SA2A_CACHE_BYPASS
+    (void)cache;
+    return malloc(size);
+#else
+    sa2a_spare_t *spare = cache->at_hand;
+    if (SA2A_UNLIKELY(spare == NULL))
+        return sa2a_cache_take_slot(cache, size);
+    cache->at_hand = spare->next;
+    cache->n_at_hand--;
+    return spare;
+#endif
 }
 
+/* `object` came from this cache. */
 static inline void sa2a_cache_put(sa2a_cache_t *cache, void *object)
 {
 #ifdef SA2A_CACHE_BYPASS
     (void)cache;
     free(object);
 #else
-    ((sa2a_cache_t *)object)->next = cache->next;
-    cache->next = object;
+    if (SA2A_UNLIKELY(cache->n_at_hand == SA2A_CACHE_AT_HAND)) {
+        sa2a_cache_return_slot(cache, object);
+        return;
+    }
+    sa2a_spare_t *spare = object;
+    spare->next = cache->at_hand;
+    cache->at_hand = spare;
+    cache->n_at_hand++;
 #endif
 }
 
-static inline void sa2a_cache_trim(sa2a_cache_t *cache)
-{
-    while (cache->next != NULL) {
-        sa2a_cache_t *object = cache->next;
-        cache->next = object->next;
-        free(object);
-    }
-}
+/* Frees every run that has no object in use. */
+void sa2a_cache_trim(sa2a_cache_t *cache);
 
 #endif

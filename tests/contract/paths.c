@@ -30,9 +30,9 @@ WORLD_TEST(paths, both_ends_count_the_same_and_the_paths_add_up, .n_ranks = 3)
         CHECK_EQ(counters_with(self->comm, peer).bytes_received, bytes_sent[peer][self->rank]);
 }
 
-WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)
+/* Repeats a round in which rank 0 sends rank 1 one chunk, and checks what that takes of rank 0. */
+static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
 {
-    round_spec_t spec = round_fan_in(self->comm, 1, (load_t){.n_chunks = 1, .len = 16});
     round_run(self->comm, spec); /* the first contact has messages of its own */
     rank_barrier(self);
 
@@ -46,11 +46,32 @@ WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)
             continue;
         uint64_t n_messages = after.messages_sent - before.messages_sent;
         fewest = n_messages < fewest ? n_messages : fewest;
-        CHECK_LE(n_messages, 2);
-        CHECK_EQ(after.bytes_sent - before.bytes_sent, 16 + 8);
-        CHECK_EQ(after.bytes_inline, after.bytes_sent);
+        /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply. */
+        CHECK_LE(n_messages, expected + 1 + (spec.load.len > KIB) + spec.srcs.n);
+        CHECK_EQ(after.bytes_sent - before.bytes_sent, spec.load.len + 8);
     }
-    CHECK(self->rank != 0 || fewest == 1);
+    CHECK(self->rank != 0 || fewest == expected);
+}
+
+WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)
+{
+    check_messages(self, round_fan_in(self->comm, 1, (load_t){.n_chunks = 1, .len = 16}), 1);
+    sa2a_peer_counters_t edge = counters_with(self->comm, 1);
+    CHECK_EQ(edge.bytes_inline, edge.bytes_sent);
+}
+
+WORLD_TEST(paths, the_end_rides_on_a_writers_last_frame, .n_ranks = 2)
+{
+    load_t load = {.n_chunks = 1, .len = 8 * KIB, .way = WAY_WRITER};
+    check_messages(self, round_fan_in(self->comm, 1, load), 1);
+}
+
+/* Rank 0 sends its edge and its step. It would otherwise acknowledge rank 1's edge too. */
+WORLD_TEST(paths, a_step_of_discovery_stands_in_for_an_acknowledgement, .n_ranks = 2)
+{
+    round_spec_t spec = round_ring(self->comm, (load_t){.n_chunks = 1, .len = 16});
+    spec.params.flags = SA2A_DISCOVER;
+    check_messages(self, spec, 2);
 }
 
 WORLD_TEST(paths, small_chunks_are_packed_into_few_messages, .n_ranks = 2)
