@@ -24,29 +24,28 @@ endif()
 sa2a_add_suite(sa2a-test-dpa-absent absent.c)
 sa2a_add_run(dpa.absent sa2a-test-dpa-absent LABELS dpa)
 
-add_test(NAME dpa.no-sdk COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR} -B no-sdk
-  -DSA2A_WITH_DOCA=ON -DSA2A_DOCA_ROOT=nowhere -DSA2A_BUILD_TESTS=OFF -DSA2A_BUILD_PROGRAMS=OFF)
-set_tests_properties(dpa.no-sdk PROPERTIES
-  LABELS dpa TIMEOUT 120 PASS_REGULAR_EXPRESSION "the DPA .SA2A_WITH_DOCA. needs")
-
 if(NOT SA2A_VERBS_FOUND)
   return()
 endif()
+
+add_test(NAME dpa.sdk COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sdk.sh ${CMAKE_COMMAND} ${headers})
+set_tests_properties(dpa.sdk PROPERTIES
+  LABELS dpa TIMEOUT 300 ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 
 set(device ${PROJECT_SOURCE_DIR}/src/comm/verbs/doca/device.c)
 set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
 
 # The library as SA2A_WITH_DOCA would make it, on the double, without the two files for the card.
 add_library(sa2a_dpa_double OBJECT
-  double/card.c double/device.c double/dpa.c double/events.c double/mailbox.c double/maps.c
-  double/objects.c double/rdma.c double/window.c double/wire.c
+  double/card.c double/device.c double/dpa.c double/events.c double/maps.c double/objects.c
+  double/queues.c double/rdma.c double/sockets.c double/verbs.c double/window.c double/wire.c
   ${SA2A_DOCA_HOST_SOURCES} ${PROJECT_SOURCE_DIR}/src/comm/listen.c)
 target_compile_definitions(sa2a_dpa_double PRIVATE SA2A_HAVE_VERBS SA2A_HAVE_DOCA)
 target_include_directories(sa2a_dpa_double PUBLIC
   ${headers} .. $<TARGET_PROPERTY:sa2a_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(sa2a_dpa_double PUBLIC $<TARGET_PROPERTY:sa2a_objects,LINK_LIBRARIES>)
 add_dependencies(sa2a_dpa_double sa2a_objects)
-set(replaced "comm/(listen|verbs/(binding|choose|core/core|hca|hosted|mailbox|nic))\\.c")
+set(replaced "comm/(listen|verbs/(binding|choose|core/core|hosted))\\.c")
 target_sources(sa2a_dpa_double INTERFACE $<TARGET_OBJECTS:sa2a_dpa_double>
   "$<FILTER:$<TARGET_OBJECTS:sa2a_objects>,EXCLUDE,${replaced}>")
 
@@ -57,7 +56,7 @@ function(add_objects name)
 endfunction()
 add_objects(sa2a_dpa_device ${device})
 add_objects(sa2a_dpa_core ${core})
-add_objects(sa2a_dpa_pingpong pingpong.c)
+add_objects(sa2a_dpa_races bench.c races.c)
 
 function(add_suite_on_double target)
   sa2a_add_suite(${target} ${ARGN})
@@ -65,12 +64,12 @@ function(add_suite_on_double target)
 endfunction()
 set(device_objects $<TARGET_OBJECTS:sa2a_dpa_device>)
 set(core_objects $<TARGET_OBJECTS:sa2a_dpa_core>)
-set(pingpong $<TARGET_OBJECTS:sa2a_dpa_pingpong>)
+set(races $<TARGET_OBJECTS:sa2a_dpa_races>)
 set(on_dpa LABELS dpa ENV TEST_WORLD=processes SA2A_TRANSPORT=verbs SA2A_PROGRESS=dpa SA2A_SHARE=0
   SA2A_SPIN_US=20)
 
 add_suite_on_double(sa2a-test-dpa
-  bench.c failures.c port.c strictness.c ${pingpong} ${device_objects} ${core_objects})
+  failures.c offload.c pingpong.c port.c strictness.c ${races} ${device_objects} ${core_objects})
 sa2a_add_run(dpa.port sa2a-test-dpa ${on_dpa})
 
 # The suites that every transport passes, from the objects that they already have.
@@ -83,14 +82,14 @@ endforeach()
 
 sa2a_add_run(dpa.contract.shared sa2a-test-dpa-contract ${on_dpa} ENV SA2A_SHARE=1 ARGS --jobs 2)
 
-# For each fence in <source>, a ping-pong built without it, which passes only if it is caught.
+# For each fence in <source>, races.c built without it, which passes only if it is caught.
 function(add_fence_removals source other_objects)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   get_filename_component(stem ${source} NAME_WE)
   file(READ ${source} rest)
   set(before "")
   set(count 0)
-  while(rest MATCHES "    (__dpa_thread_window_[a-z_]+\\(\\)|sa2a_core_port_write_back\\(core\\))")
+  while(rest MATCHES "    (__dpa_thread_window_[a-z_]+\\(\\)|sa2a_core_port_[a-z_]+\\(core\\))")
     string(FIND "${rest}" "${CMAKE_MATCH_0}" start)
     string(LENGTH "${CMAKE_MATCH_0}" length)
     math(EXPR end "${start} + ${length}")
@@ -103,10 +102,10 @@ function(add_fence_removals source other_objects)
 
     file(CONFIGURE OUTPUT without-${name}.c CONTENT "@mutant@" @ONLY)
     add_suite_on_double(sa2a-test-dpa-without-${name}
-      ${CMAKE_CURRENT_BINARY_DIR}/without-${name}.c ${pingpong} ${other_objects})
+      ${CMAKE_CURRENT_BINARY_DIR}/without-${name}.c ${races} ${other_objects})
     sa2a_add_run(dpa.fence.${name} sa2a-test-dpa-without-${name} ${on_dpa})
     set_tests_properties(dpa.fence.${name} PROPERTIES PASS_REGULAR_EXPRESSION
-      "objects to .*(stores|stale view)|an event changed after")
+      "objects to .*(stores|stale view)|an entry that was not there")
   endwhile()
   if(count EQUAL 0)
     message(FATAL_ERROR "no fence was found in ${source}")

@@ -12,6 +12,8 @@ void bench_open(void)
     CHECK_OK(sa2a_hca_open(&hca, NULL));
     CHECK_OK(sa2a_doca_create(&hca, N_CONNS, &card));
     bench = sa2a_doca_of(card);
+    double_settle(bench->dpa);
+    the_double.n_turns = 0;
     the_double.tolerant = true;
 }
 
@@ -36,6 +38,26 @@ void bench_join(void)
         CHECK_OK(card->ops->add_pair(card, conn, &tickets[conn]));
     for (uint32_t conn = 0; conn < 2; conn++)
         CHECK_OK(card->ops->join_pair(card, conn, NULL, &tickets[1 - conn], 0));
+}
+
+void bench_prompt(unsigned conn)
+{
+    sa2a_rings_submit(bench->card.rings, &(sa2a_core_command_t){SA2A_CORE_CLOSE, (uint16_t)conn});
+}
+
+void bench_settle(void)
+{
+    double_lock();
+    sa2a_doca_run(&bench->card);
+    double_unlock();
+    double_settle(bench->dpa);
+}
+
+void bench_complete(completion_t completion)
+{
+    double_lock();
+    double_complete(bench->completions, completion);
+    double_unlock();
 }
 
 uint64_t bench_run(uint64_t (*code)(uint64_t))

@@ -1,5 +1,4 @@
-/* One card on the double, with nothing above it. Each test has a process, and so a bench, to
- * itself. */
+/* One card on the double, with nothing above it. Each test has a process, and so its own bench. */
 #ifndef TEST_DPA_BENCH_H
 #define TEST_DPA_BENCH_H
 
@@ -19,6 +18,15 @@ void bench_close(void);
 
 /* Joins the card's connections 0 and 1 to each other. */
 void bench_join(void);
+
+/* Gives the core a command whose only effect is an event for `conn`. The bell is not rung. */
+void bench_prompt(unsigned conn);
+
+/* Rings the bell if the host has moved, and returns once the card has nothing left to do. */
+void bench_settle(void);
+
+/* Raises a completion of the network's. */
+void bench_complete(completion_t completion);
 
 /* Runs `code` on the DPA, with an argument of 0. */
 uint64_t bench_run(uint64_t (*code)(uint64_t));

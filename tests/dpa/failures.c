@@ -1,8 +1,10 @@
 /* Failures of DOCA's calls, of the DPA and of a peer, as the library's user meets them. */
 #include "api/handles.h"
 #include "comm/verbs/channel.h"
-#include "dpa/double/double.h"
+#include "dpa/double/state.h"
 #include "support/round.h"
+
+#include <string.h>
 
 static const load_t SOME = {.n_chunks = 4, .len = 300 * KIB};
 
@@ -25,18 +27,17 @@ static sa2a_status_t try_to_create(sa2a_transport_t transport)
 
 Test(failures, each_call_of_the_set_up_is_named_and_unwound)
 {
-    for (unsigned nth = 1;; nth++) {
-        the_double.fail_countdown = nth;
+    /* The call that starts the thread is the last. */
+    unsigned nth = 0;
+    do {
+        the_double.fail_countdown = ++nth;
         sa2a_status_t status = try_to_create(SA2A_TRANSPORT_VERBS);
-        if (the_double.fail_countdown > 0) {
-            CHECK_OK(status);
-            CHECK_LE(50, nth);
-            return;
-        }
-        CHECK_THAT(status < 0, "the failure of %s was ignored", the_double.last_failed);
+        CHECK_THAT(status < 0, "the failure of call %u was ignored", nth);
         CHECK_HAS(sa2a_last_error()->text,
                   status == SA2A_ERR_UNSUPPORTED ? "has no DPA" : the_double.last_failed);
-    }
+    } while (strcmp(the_double.last_failed, "doca_dpa_rpc") != 0);
+    CHECK_LE(60, nth);
+    CHECK_OK(try_to_create(SA2A_TRANSPORT_VERBS));
 }
 
 Test(failures, a_card_with_no_dpa_is_an_error)
@@ -77,29 +78,45 @@ static void fail_a_call(rank_t *self)
 
 Test(failures, each_call_for_a_connection_or_a_payload_is_named_and_unwound)
 {
-    static const char *const calls[] = {"doca_rdma_export",      "doca_rdma_connection_get_id",
-                                        "doca_rdma_connect",     "doca_mmap_start",
-                                        "doca_mmap_export_rdma", "doca_mmap_create_from_export"};
+    static const char *const calls[] = {"doca_rdma_export",          "doca_rdma_connection_get_id",
+                                        "doca_rdma_connect",         "doca_mmap_start",
+                                        "doca_mmap_export_rdma",     "doca_mmap_create_from_export",
+                                        "doca_sync_event_update_set"};
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         world_run(&(world_t){.n_ranks = 2, .body = fail_a_call, .arg = calls[i]});
 }
 
-WORLD_TEST(failures, a_peer_that_drives_verbs_from_its_host_is_a_mismatch, .n_ranks = 2)
+WORLD_TEST(failures, a_blob_that_cannot_be_sent_is_an_error, .n_ranks = 2)
 {
-    if (self->rank != 0)
-        return;
+    the_double.has_long_blobs = self->rank == 0;
+    rank_barrier(self);
+    expect_failure_of_a_round(self, SA2A_ERR_UNSUPPORTED, "gave 465 bytes for the DPA");
+}
 
-    /* Such a peer's greeting has a queue pair's number, and no blob. */
+/* With no local socket and this deadline, only the transport can report a failure. */
+#define APART .manual = true, .params.peer_timeout_ms = INT32_MAX
+
+static void meet_from_afar(rank_t *self)
+{
     sa2a_engine_enter(self->comm->engine);
-    sa2a_net_t *net = &self->comm->net;
-    sa2a_mailbox_t *mailbox = &sa2a_verbs_of(net->wide)->mailbox;
-    sa2a_note_t note = {net->addresses[1]->incarnation, net->address->incarnation, .rank = 1,
-                        .ticket.number = 17};
-    CHECK_OK(sa2a_mailbox_send(mailbox, &mailbox->address, &note));
+    self->comm->net.address->host++;
+    sa2a_engine_leave(self->comm->engine);
+    for (int peer = 0; peer < self->n_ranks; peer++)
+        rank_meet(self, peer);
+}
+
+WORLD_TEST(failures, both_ranks_are_told_if_only_one_uses_the_dpa, .n_ranks = 2, APART)
+{
+    int peer = 1 - self->rank;
+    meet_from_afar(self);
+
+    /* Each has the address that the other would have if it drove verbs from its host. */
+    sa2a_engine_enter(self->comm->engine);
+    self->comm->net.addresses[peer]->transport_address[offsetof(sa2a_verbs_address_t, on_dpa)] = 0;
     sa2a_engine_leave(self->comm->engine);
 
-    round_t *round = round_open(self->comm, (round_spec_t){.srcs = PEERS(1)});
-    CHECK_HAS(round_expect_failure(round, SA2A_ERR_MISMATCH, 1).text,
+    round_t *round = round_open(self->comm, (round_spec_t){.srcs = PEERS(peer)});
+    CHECK_HAS(round_expect_failure(round, SA2A_ERR_MISMATCH, peer).text,
               "only one of them uses the DPA");
     round_destroy(round);
 }
@@ -112,15 +129,23 @@ WORLD_TEST(failures, a_crash_of_the_dpa_fails_the_exchange, .n_ranks = 2)
     expect_failure_of_a_round(self, SA2A_ERR_SYSTEM, "on the DPA has crashed");
 }
 
-/* With no local socket and this deadline, only an error completion can report the death. */
-WORLD_TEST(failures, a_killed_peer_fails_its_own_edges_and_no_other, .n_ranks = 3, .manual = true,
-           .params.peer_timeout_ms = INT32_MAX)
+WORLD_TEST(failures, a_crash_that_leaves_both_rings_in_use_lets_the_host_sleep, .n_ranks = 1)
 {
-    sa2a_engine_enter(self->comm->engine);
-    self->comm->net.address->host++;
-    sa2a_engine_leave(self->comm->engine);
-    for (int peer = 0; peer < self->n_ranks; peer++)
-        rank_meet(self, peer);
+    sa2a_engine_t *engine = self->comm->engine;
+    sa2a_engine_enter(engine);
+    sa2a_core_rings_t *rings = sa2a_verbs_of(self->comm->net.wide)->card->rings;
+    double_lock();
+    the_double.crashed = true;
+    double_unlock();
+    rings->host.commands += SA2A_CORE_RING_ENTRIES;
+    rings->core.events++;
+    CHECK(!sa2a_engine_poll(engine));
+    sa2a_engine_leave(engine);
+}
+
+WORLD_TEST(failures, a_killed_peer_fails_its_own_edges_and_no_other, .n_ranks = 3, APART)
+{
+    meet_from_afar(self);
     round_run(self->comm, round_fan_in(self->comm, 0, SOME));
     rank_barrier(self);
     if (self->rank == 0) {

@@ -1,60 +1,75 @@
-/* The port below the transport: turns, wake-ups, and completions that no exchange brings about. */
+/* The port below the transport: turns, sleep, and completions that no exchange brings about. */
 #include "dpa/bench.h"
 
-static void submit(uint16_t op, uint16_t conn, sa2a_ref_t local)
-{
-    sa2a_rings_submit(bench->card.rings, &(sa2a_core_command_t){op, conn, .local = local});
-}
+#include <errno.h>
 
-static void run_to_rest(void)
-{
-    sa2a_doca_run(&bench->card);
-    double_settle(bench->dpa);
-}
+TestSuite(port, .init = bench_open);
 
-/* Each of these commands gives one event. */
-static void submit_closes(unsigned count)
+static void prompt(unsigned count)
 {
     for (unsigned conn = 0; conn < count; conn++)
-        submit(SA2A_CORE_CLOSE, (uint16_t)conn, (sa2a_ref_t){0});
+        bench_prompt(conn);
 }
 
-Test(port, more_work_than_a_turn_holds_is_finished_after_one_ring, .init = bench_open)
+Test(port, more_work_than_a_turn_holds_is_finished_after_one_ring)
 {
-    submit_closes(SA2A_CORE_RING_ENTRIES - 1);
-    run_to_rest();
+    prompt(SA2A_CORE_RING_ENTRIES - 1);
+    bench_settle();
     CHECK_EQ(sa2a_rings_events(bench->card.rings), SA2A_CORE_RING_ENTRIES - 1);
     CHECK_EQ(bench->n_rings, 1);
     CHECK_LE(2, the_double.n_turns);
     bench_close();
 }
 
-Test(port, a_thread_whose_event_ring_is_full_still_answers_and_goes_on, .init = bench_open)
+static void keep_completions_coming(void)
 {
-    sa2a_core_rings_t *rings = bench->card.rings;
-    submit_closes(SA2A_CORE_RING_ENTRIES);
-    sa2a_doca_run(&bench->card);
-    AWAIT(sa2a_rings_events(rings) == SA2A_CORE_RING_ENTRIES);
-    submit_closes(5);
-    sa2a_doca_catch_up(&bench->card);
-    CHECK_OK(sa2a_doca_check(&bench->card));
-    for (unsigned i = 0; i < SA2A_CORE_RING_ENTRIES; i++)
-        CHECK_EQ(sa2a_rings_take(rings).conn, i);
-    run_to_rest();
-    CHECK_EQ(sa2a_rings_events(rings), 5);
+    const struct doca_dpa_completion *queue = bench->completions;
+    if (queue->n_raised < 50000 && queue->n_raised - queue->n_acked < queue->depth)
+        bench_complete((completion_t){DOCA_DPA_DEV_COMP_SEND});
+}
+
+Test(port, a_network_that_never_lets_up_does_not_set_off_the_watchdog)
+{
+    the_double.at_each_moment = keep_completions_coming;
+    prompt(1);
+    bench_settle();
+    CHECK_EQ(bench->completions->n_acked, 50000);
     bench_close();
 }
 
-Test(port, both_sides_sleep_until_the_other_has_news, .init = bench_open)
+Test(port, a_thread_whose_event_ring_is_full_rests_but_answers_and_goes_on)
+{
+    sa2a_core_rings_t *rings = bench->card.rings;
+    prompt(SA2A_CORE_RING_ENTRIES);
+    bench_settle();
+    prompt(5);
+    for (int i = 0; i < 3; i++) {
+        bench_complete((completion_t){DOCA_DPA_DEV_COMP_SEND});
+        sa2a_doca_catch_up(&bench->card);
+        bench_settle();
+        CHECK_OK(sa2a_doca_check(&bench->card));
+
+        /* A card may also notify of completions that are there already, which would be no rest. */
+        CHECK(!bench->completions->armed);
+    }
+    for (unsigned i = 0; i < SA2A_CORE_RING_ENTRIES; i++)
+        CHECK_EQ(sa2a_rings_take(rings).conn, i);
+    bench_settle();
+    CHECK_EQ(sa2a_rings_events(rings), 5);
+    CHECK_EQ(bench->completions->n_acked, 3);
+    bench_close();
+}
+
+Test(port, both_sides_sleep_until_the_other_has_news)
 {
     struct pollfd news = {bench->card.fd, POLLIN};
     CHECK(sa2a_doca_arm(&bench->card));
-    run_to_rest();
+    bench_settle();
     CHECK_EQ(the_double.n_turns, 0);
     CHECK_EQ(poll(&news, 1, 0), 0);
 
-    submit_closes(1);
-    run_to_rest();
+    prompt(1);
+    bench_settle();
     CHECK_EQ(the_double.n_turns, 1);
     CHECK_EQ(poll(&news, 1, 0), 1);
     CHECK(sa2a_doca_arm(&bench->card));
@@ -62,7 +77,37 @@ Test(port, both_sides_sleep_until_the_other_has_news, .init = bench_open)
     bench_close();
 }
 
-Test(port, an_id_is_not_reused_while_completions_may_bear_it, .init = bench_open)
+Test(port, a_host_that_cannot_wait_for_news_says_why_and_does_not_spin)
+{
+    static const char *const calls[] = {"doca_sync_event_task_wait_neq_alloc_init",
+                                        "doca_task_submit", "doca_pe_request_notification",
+                                        "a wait for the news"};
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        CHECK(sa2a_doca_arm(&bench->card));
+        prompt(1);
+        bench_settle();
+        the_double.fail_name = calls[i];
+        CHECK(sa2a_doca_arm(&bench->card));
+        CHECK_STATUS(sa2a_doca_check(&bench->card), SA2A_ERR_SYSTEM);
+        CHECK_HAS(sa2a_last_error()->text, calls[i]);
+        the_double.fail_name = NULL;
+        bench->failure.status = SA2A_OK;
+    }
+    bench_close();
+}
+
+Test(port, a_wait_for_the_bell_that_ends_in_error_finishes_the_thread)
+{
+    the_double.fails_waits = true;
+    prompt(1);
+    bench_settle();
+    CHECK(!bench->thread->runnable);
+    CHECK_STATUS(sa2a_doca_check(&bench->card), SA2A_ERR_SYSTEM);
+    CHECK_HAS(sa2a_last_error()->text, "cannot wait for the host");
+    bench_close();
+}
+
+Test(port, an_id_is_not_reused_while_completions_may_bear_it)
 {
     sa2a_card_t *card = &bench->card;
     sa2a_ticket_t ticket;
@@ -76,25 +121,62 @@ Test(port, an_id_is_not_reused_while_completions_may_bear_it, .init = bench_open
     bench_close();
 }
 
-Test(port, a_failed_receive_fails_its_connection_and_keeps_its_slot, .init = bench_open)
+static bool thread_was_warned;
+
+static void watch_connection_0(void)
+{
+    thread_was_warned |=
+        bench->window.id_of[0] == SA2A_DPA_NO_ID && bench->rdma->connections[0].connected;
+}
+
+Test(port, a_connection_ends_only_after_a_turn_that_knew_not_to_post_to_it)
+{
+    bench_join();
+    the_double.at_each_moment = watch_connection_0;
+    bench->card.ops->stop_pair(&bench->card, 0);
+    CHECK(thread_was_warned && !bench->rdma->connections[0].connected);
+    bench_close();
+}
+
+static sa2a_region_t *open_connection_1(void)
 {
     static uint8_t slots[SA2A_CORE_WINDOW][SA2A_CORE_SLOT_BYTES];
     sa2a_region_t *region;
     CHECK_OK(sa2a_region_enrol(&bench->card, slots, sizeof(slots), SA2A_ACCESS_RECEIVE, &region));
     bench_join();
-    submit(SA2A_CORE_OPEN, 1, (sa2a_ref_t){(uintptr_t)slots, region->lkey});
-    run_to_rest();
+    sa2a_core_command_t open = {SA2A_CORE_OPEN, 1, .local = {(uintptr_t)slots, region->lkey}};
+    sa2a_rings_submit(bench->card.rings, &open);
+    bench_settle();
     CHECK_EQ(sa2a_rings_take(bench->card.rings).news, SA2A_CORE_OPENED);
+    return region;
+}
 
-    double_lock();
-    bench->rdma->n_filled++;
-    double_complete(bench->dpa, (completion_t){DOCA_DPA_DEV_COMP_RECV_ERR, .user_data = 1});
-    double_unlock();
-    run_to_rest();
+/* Returns the port's code. */
+static uint32_t expect_fault(sa2a_core_fault_t fault)
+{
+    bench_settle();
     sa2a_core_event_t event = sa2a_rings_take(bench->card.rings);
-    CHECK(event.news == SA2A_CORE_FAILED && event.conn == 1);
-    CHECK_HAS(bench->card.ops->explain(event.extra), "a receive failed");
+    CHECK(event.news == SA2A_CORE_FAILED && event.conn == 1 && event.value == fault);
+    return event.extra;
+}
+
+Test(port, a_failed_receive_fails_its_connection_and_keeps_its_slot)
+{
+    sa2a_region_t *region = open_connection_1();
+    bench->rdma->n_filled++;
+    bench_complete((completion_t){DOCA_DPA_DEV_COMP_RECV_ERR, .user_data = 1});
+    CHECK_HAS(bench->card.ops->explain(expect_fault(SA2A_CORE_FAULT_COMPLETION)),
+              "a receive failed");
     CHECK_EQ(bench->rdma->n_stocked - bench->rdma->n_filled, SA2A_CORE_WINDOW);
+    sa2a_region_release(&region);
+    bench_close();
+}
+
+Test(port, a_read_is_refused)
+{
+    sa2a_region_t *region = open_connection_1();
+    sa2a_rings_submit(bench->card.rings, &(sa2a_core_command_t){SA2A_CORE_READ, 1, .len = 8});
+    CHECK_EQ(expect_fault(SA2A_CORE_FAULT_POST), EOPNOTSUPP);
     sa2a_region_release(&region);
     bench_close();
 }

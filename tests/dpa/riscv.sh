@@ -24,13 +24,17 @@ cd "$work"
     -fstack-usage -c "$root"/src/comm/verbs/{core/core,doca/device}.c
 awk '{ sum += $2 } END { print "stack: at most " sum " bytes"; exit sum == 0 || sum > 2048 }' ./*.su
 
-# A call to memcpy or to floating-point support would show as one more need.
-ld.lld -r core.o device.o -o image.o
-symbols=$(nm image.o)
-if grep -E ' [UBbDdSsGg] ' <<<"$symbols" | grep -Ev ' U (doca_dpa_dev|__dpa_thread)_'; then
-    echo "FAILED: the device code must not need or keep those"
-    exit 1
-fi
+# needs_only OBJECT PATTERN: a call to memcpy or to floating-point support would be one more need.
+needs_only() {
+    local symbols
+    symbols=$(nm "$1")
+    if grep -E ' [UBbDdSsGg] ' <<<"$symbols" | grep -Ev " U ($2)"; then
+        echo "FAILED: $1 must not need or keep those"
+        exit 1
+    fi
+}
+needs_only core.o sa2a_core_port_
+needs_only device.o 'sa2a_core_step|doca_dpa_dev_|__dpa_thread_'
 
 cd tests
 "${cc[@]}" -c "$root/tests/dpa/bare/start.S"

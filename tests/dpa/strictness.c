@@ -20,18 +20,21 @@ Test(strictness, calls_out_of_order_are_refused)
     expect_refusal(doca_rdma_set_gid_index(bench->rdma, 1), "doca_rdma_set_gid_index");
     expect_refusal(doca_rdma_destroy(bench->rdma), "doca_rdma_destroy");
     expect_refusal(doca_dpa_thread_destroy(bench->thread), "doca_dpa_thread_destroy");
+    expect_refusal(doca_dpa_completion_destroy(bench->completions), "doca_dpa_completion_destroy");
+    expect_refusal(doca_sync_event_destroy(bench->bell), "doca_sync_event_destroy");
     expect_refusal(doca_dev_close(bench->device), "doca_dev_close");
 }
 
-static uint64_t use_window(uint64_t zero)
+static uint64_t use_window(uint64_t unused)
 {
+    (void)unused;
     _Atomic uint32_t *host = &bench->window.id_of[9];
     uintptr_t address =
         doca_dpa_dev_mmap_get_external_ptr(bench->handles.window_mmap, (uintptr_t)host);
     uint32_t *view =
         (void *)(bench->dpa->window.view + (address - (uintptr_t)bench->dpa->window.view));
     *host = 7;
-    CHECK_EQ(*view, zero);
+    CHECK_EQ(*view, SA2A_DPA_NO_ID);
     __dpa_thread_window_read_inv();
     CHECK_EQ(*view, 7);
     *view = 8;
@@ -47,18 +50,18 @@ Test(strictness, each_side_sees_the_others_stores_only_through_a_fence)
 
 static uint32_t flags = DOCA_DPA_DEV_SUBMIT_FLAG_OPTIMIZE_REPORTS;
 
-static uint64_t post_receive(uint64_t len)
+static uint64_t post_receive(uint64_t zero)
 {
     doca_dpa_dev_rdma_post_receive(bench->handles.rdma, bench->handles.window_mmap,
-                                   bench->handles.window_address, len);
-    return 0;
+                                   bench->handles.window_address, 1);
+    return zero;
 }
 
-static uint64_t post_send(uint64_t len)
+static uint64_t post_send(uint64_t zero)
 {
     doca_dpa_dev_rdma_post_send_imm(bench->handles.rdma, 0, bench->handles.window_mmap,
-                                    bench->handles.window_address, len, 0, flags);
-    return 0;
+                                    bench->handles.window_address, 1, 0, flags);
+    return zero;
 }
 
 Test(strictness, a_post_stays_back_until_one_is_flushed)
@@ -85,7 +88,7 @@ static void overfill(uint64_t (*post)(uint64_t), unsigned depth, const char *com
 
 static uint64_t complete(uint64_t id)
 {
-    double_complete(bench->dpa, (completion_t){.user_data = (uint32_t)id});
+    bench_complete((completion_t){.user_data = (uint32_t)id});
     return 0;
 }
 
@@ -96,7 +99,6 @@ Test(strictness, no_queue_may_overflow)
     overfill(post_send, SA2A_CORE_SEND_DEPTH, "a full send queue");
     overfill(post_receive, bench->handles.receive_depth, "a full receive queue");
     overfill(complete, bench->completions->depth, "a full completion queue");
-    bench->completions->depth++; /* for the bell, on closing */
 }
 
 static uint64_t spin(uint64_t value)
@@ -125,7 +127,7 @@ static uint64_t rearm(uint64_t zero)
     return zero;
 }
 
-Test(strictness, a_notification_fires_once)
+Test(strictness, a_notification_fires_once_and_only_for_a_later_completion)
 {
     bench->thread->function = sleep_unarmed;
     for (unsigned turns = 1; turns <= 2; turns++) {
@@ -134,7 +136,22 @@ Test(strictness, a_notification_fires_once)
             double_settle(bench->dpa);
             CHECK_EQ(the_double.n_turns, turns);
         }
-        the_double.crashed = turns == 2; /* this thread would never answer a call to finish */
         bench_run(rearm);
+        double_settle(bench->dpa);
+        CHECK_EQ(the_double.n_turns, turns);
     }
+    the_double.crashed = true; /* this thread would never finish */
+}
+
+Test(strictness, the_host_may_not_poll_the_mailbox)
+{
+    sa2a_hca_t hca = {0};
+    static sa2a_mailbox_t mailbox;
+    sa2a_note_t note;
+    CHECK_OK(sa2a_hca_open(&hca, NULL));
+    CHECK_OK(sa2a_mailbox_open(&mailbox, &hca));
+    CHECK(!sa2a_mailbox_receive(&mailbox, &note));
+    CHECK_HAS(double_take_complaint(), "polling");
+    sa2a_mailbox_close(&mailbox);
+    sa2a_hca_close(&hca);
 }

@@ -4,10 +4,6 @@ sa2a_add_suite(sa2a-test-verbs-core chains.c core.c host.c strict.c ${core})
 target_include_directories(sa2a-test-verbs-core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 sa2a_add_run(verbs.core sa2a-test-verbs-core LABELS verbs)
 
-add_test(NAME verbs.freestanding
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/freestanding.sh ${PROJECT_SOURCE_DIR}/src)
-set_tests_properties(verbs.freestanding PROPERTIES LABELS verbs SKIP_RETURN_CODE 77 TIMEOUT 60)
-
 if(NOT SA2A_VERBS_FOUND)
   return()
 endif()

@@ -33,8 +33,10 @@ boot() {
 
 # step NAME COMMAND...: a failure does not stop the later steps, since a boot is dear.
 step() {
+    local started=$SECONDS
     echo "== $1"
     "${@:2}" || failed+=("$1")
+    echo "== $1: $((SECONDS - started)) s"
 }
 
 # step_with NEED NAME COMMAND...: a step, unless NEED is empty.

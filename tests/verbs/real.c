@@ -1,5 +1,5 @@
 /* The rig on an RDMA device, through the library's own port. */
-#include "comm/verbs/nic.h"
+#include "comm/verbs/hosted.h"
 #include "support/check.h"
 #include "util/config.h"
 #include "verbs/rig.h"
@@ -10,9 +10,14 @@
 enum { MAX_REGIONS = 64 };
 
 static sa2a_hca_t hca;
-static sa2a_nic_t *nics[RIG_ENDS];
+static sa2a_card_t *cards[RIG_ENDS];
 static struct ibv_mr *regions[MAX_REGIONS];
 static size_t n_regions;
+
+static sa2a_hosted_t *hosted_of(int end)
+{
+    return SA2A_CONTAINER_OF(cards[end], sa2a_hosted_t, card);
+}
 
 void rig_open(uint32_t max_message)
 {
@@ -25,17 +30,17 @@ void rig_open(uint32_t max_message)
     if (max_message != 0)
         hca.max_message = max_message;
     for (int end = 0; end < RIG_ENDS; end++)
-        CHECK_OK(sa2a_nic_create(&hca, RIG_ENDS, &nics[end]));
+        CHECK_OK(sa2a_hosted_create(&hca, RIG_ENDS, &cards[end]));
 }
 
 void rig_close(void)
 {
     for (int end = 0; end < RIG_ENDS; end++) {
         for (uint32_t conn = 0; conn < RIG_ENDS; conn++) {
-            if (nics[end]->pairs[conn].qp != NULL)
-                sa2a_nic_remove_pair(nics[end], conn);
+            if (hosted_of(end)->pairs[conn].qp != NULL)
+                cards[end]->ops->remove_pair(cards[end], conn);
         }
-        sa2a_nic_destroy(nics[end]);
+        cards[end]->ops->destroy(cards[end]);
     }
     while (n_regions > 0) {
         void *bytes = regions[--n_regions]->addr;
@@ -47,12 +52,12 @@ void rig_close(void)
 
 sa2a_core_t *rig_core(int end)
 {
-    return &nics[end]->core;
+    return &hosted_of(end)->core;
 }
 
 sa2a_core_rings_t *rig_rings(int end)
 {
-    return &nics[end]->rings;
+    return cards[end]->rings;
 }
 
 rig_memory_t rig_alloc(size_t len)
@@ -69,11 +74,12 @@ rig_memory_t rig_alloc(size_t len)
 
 void rig_connect(int a, int b)
 {
-    uint32_t at_a = 0, at_b = 0;
-    CHECK_OK(sa2a_nic_add_pair(nics[a], (uint32_t)b, &at_a));
-    CHECK_OK(sa2a_nic_add_pair(nics[b], (uint32_t)a, &at_b));
-    CHECK_OK(sa2a_nic_join_pair(nics[a], (uint32_t)b, &hca.route, at_b, 0));
-    CHECK_OK(sa2a_nic_join_pair(nics[b], (uint32_t)a, &hca.route, at_a, 0));
+    const sa2a_card_ops_t *ops = cards[a]->ops;
+    sa2a_ticket_t at_a, at_b;
+    CHECK_OK(ops->add_pair(cards[a], (uint32_t)b, &at_a));
+    CHECK_OK(ops->add_pair(cards[b], (uint32_t)a, &at_b));
+    CHECK_OK(ops->join_pair(cards[a], (uint32_t)b, &hca.route, &at_b, 0));
+    CHECK_OK(ops->join_pair(cards[b], (uint32_t)a, &hca.route, &at_a, 0));
 }
 
 void rig_run(void)

@@ -142,6 +142,11 @@ sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core)
     return &end_of(core)->rings;
 }
 
+void sa2a_core_port_refresh(sa2a_core_t *core)
+{
+    (void)core;
+}
+
 void sa2a_core_port_write_back(sa2a_core_t *core)
 {
     (void)core;

@@ -3,7 +3,9 @@
 #ifndef SA2A_COMM_VERBS_CARD_H
 #define SA2A_COMM_VERBS_CARD_H
 
+#include "comm/verbs/core/rings.h"
 #include "comm/verbs/mailbox.h"
+#include "memory/slab.h"
 
 typedef struct sa2a_card sa2a_card_t;
 
@@ -24,7 +26,7 @@ typedef struct sa2a_region {
 
 /* Those marked optional may be NULL. A pair is the queues of the core's connection `conn`. */
 typedef struct sa2a_card_ops {
-    const char *place; /* added to the transport's detail */
+    bool on_dpa;
 
     sa2a_status_t (*add_pair)(sa2a_card_t *card, uint32_t conn, sa2a_ticket_t *own);
 
@@ -32,7 +34,8 @@ typedef struct sa2a_card_ops {
     sa2a_status_t (*join_pair)(sa2a_card_t *card, uint32_t conn, const sa2a_route_t *route,
                                const sa2a_ticket_t *peer, uint64_t seed);
 
-    /* The first comes before the core is told to close, and the second once it has. */
+    /* The first comes before the core is told to close, and the second once it has. After that,
+     * neither the card nor the peer touches memory on the pair's behalf. */
     void (*stop_pair)(sa2a_card_t *card, uint32_t conn);
     void (*remove_pair)(sa2a_card_t *card, uint32_t conn);
 
@@ -45,7 +48,7 @@ typedef struct sa2a_card_ops {
     /* Has the core act on the rings. True if it has done so by now, and found work. */
     bool (*run)(sa2a_card_t *card);
 
-    /* True if the core's next work will raise `fd`, or the device's wake-ups. */
+    /* Lowers `fd`. True if the core's next work will raise it, or if no more can come. */
     bool (*arm)(sa2a_card_t *card);
 
     /* Optional, for a core that runs by itself. The first returns once it has had a turn, and the
@@ -64,7 +67,7 @@ struct sa2a_card {
     const sa2a_card_ops_t *ops;
     sa2a_core_rings_t *rings;
     uint32_t max_conns;
-    int fd; /* -1 if it has none of its own */
+    int fd;
 };
 
 /* Makes room for `max_conns` connections, or for as many as the device allows. */

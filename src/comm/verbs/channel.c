@@ -41,7 +41,7 @@ sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
     sa2a_verbs_t *verbs = sa2a_verbs_of(port);
     sa2a_handshake_t handshake = {.incarnation = address->incarnation};
     sa2a_channel_t *channel;
-    sa2a_status_t status = sa2a_handshake_parse(address, &handshake.peer);
+    sa2a_status_t status = sa2a_handshake_parse(verbs, address, &handshake.peer);
     if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK ||
         (status = verbs->card->ops->add_pair(verbs->card, channel->id, &handshake.ticket)) !=
             SA2A_OK)

@@ -46,6 +46,12 @@ typedef struct sa2a_traffic {
     sa2a_offer_t offers[SA2A_CHANNEL_OFFERS];
 } sa2a_traffic_t;
 
+/* The transport's part of a rank's address. */
+typedef struct sa2a_verbs_address {
+    sa2a_mailbox_address_t mailbox;
+    uint32_t on_dpa;
+} sa2a_verbs_address_t;
+
 typedef struct sa2a_handshake {
     sa2a_list_t node; /* among those that are still greeting */
     sa2a_mailbox_address_t peer;
@@ -79,8 +85,9 @@ typedef struct sa2a_verbs {
     sa2a_hca_t hca;
     sa2a_mailbox_t mailbox;
     sa2a_card_t *card;
+    sa2a_verbs_address_t address;
     sa2a_poller_t poller;
-    sa2a_watch_t watch, card_watch;
+    sa2a_watch_t mailbox_watch, card_watch;
     sa2a_timer_t retry, checkup;
     sa2a_list_t greeting; /* channels, by `handshake.node` */
     sa2a_list_t woken;    /* channels */
@@ -133,13 +140,13 @@ void sa2a_channel_fail(sa2a_channel_t *channel);
 void sa2a_channel_vacate(sa2a_channel_t *channel);
 
 /* handshake.c */
-void sa2a_handshake_init(sa2a_verbs_t *verbs);
+void sa2a_handshake_init(sa2a_verbs_t *verbs); /* also fills `mailbox_watch` */
 void sa2a_handshake_begin(sa2a_channel_t *channel);
 void sa2a_handshake_hang_up(sa2a_channel_t *channel);
-bool sa2a_handshake_poll(sa2a_verbs_t *verbs);
 
-/* Reads the transport's part of an address, which was checked for all but that. */
-sa2a_status_t sa2a_handshake_parse(const sa2a_address_t *address, sa2a_mailbox_address_t *peer_p);
+/* Reads the transport's part of a peer's address, which was checked for all but that. */
+sa2a_status_t sa2a_handshake_parse(const sa2a_verbs_t *verbs, const sa2a_address_t *address,
+                                   sa2a_mailbox_address_t *peer_p);
 
 /* traffic.c */
 void sa2a_traffic_init(sa2a_traffic_t *traffic);

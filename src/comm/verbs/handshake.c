@@ -1,7 +1,7 @@
 /* Setting a connection up, and ending it, with notes that may be lost or repeated.
  *
- * Both ends do the same, so it does not matter who begins. Each repeats a greeting with its queue
- * pair's number until it hears that the other is ready, and answers every greeting that asks.
+ * Both ends do the same, so it does not matter who begins. Each repeats a greeting with its ticket
+ * until it hears that the other is ready, and answers every greeting that asks.
  * It never gives up: a silent peer may only be computing, and the link knows how to tell. */
 #include "comm/verbs/channel.h"
 
@@ -19,11 +19,16 @@ enum {
     NOTE_CLOSING = 1 << 3  /* because its communicator is closing */
 };
 
-sa2a_status_t sa2a_handshake_parse(const sa2a_address_t *address, sa2a_mailbox_address_t *peer_p)
+sa2a_status_t sa2a_handshake_parse(const sa2a_verbs_t *verbs, const sa2a_address_t *address,
+                                   sa2a_mailbox_address_t *peer_p)
 {
-    if (address->transport_len != sizeof(*peer_p))
+    sa2a_verbs_address_t peer;
+    if (address->transport_len != sizeof(peer))
         return SA2A_FAIL(SA2A_ERR_INVALID, "its address is not one of verbs");
-    memcpy(peer_p, address->transport_address, sizeof(*peer_p));
+    memcpy(&peer, address->transport_address, sizeof(peer));
+    if (peer.on_dpa != verbs->address.on_dpa)
+        return SA2A_FAIL(SA2A_ERR_MISMATCH, "only one of them uses the DPA (SA2A_PROGRESS=dpa)");
+    *peer_p = peer.mailbox;
     return SA2A_OK;
 }
 
@@ -80,12 +85,6 @@ static void retry(sa2a_task_t *task)
         sa2a_engine_start_timer(verbs->port.net->engine, &verbs->retry, FIRST_RETRY_NS);
 }
 
-void sa2a_handshake_init(sa2a_verbs_t *verbs)
-{
-    sa2a_list_init(&verbs->greeting);
-    sa2a_task_init(&verbs->retry.task, retry);
-}
-
 void sa2a_handshake_begin(sa2a_channel_t *channel)
 {
     sa2a_verbs_t *verbs = sa2a_verbs_of(channel->conn.port);
@@ -103,20 +102,13 @@ void sa2a_handshake_hang_up(sa2a_channel_t *channel)
     send_note(sa2a_verbs_of(channel->conn.port), &channel->handshake, NOTE_HANG_UP);
 }
 
-static sa2a_status_t join(sa2a_channel_t *channel, const sa2a_note_t *note)
-{
-    const sa2a_handshake_t *handshake = &channel->handshake;
-    if ((note->ticket.blob_len == 0) != (handshake->ticket.blob_len == 0))
-        return SA2A_FAIL(SA2A_ERR_MISMATCH, "only one of them uses the DPA (SA2A_PROGRESS=dpa)");
-    sa2a_card_t *card = sa2a_card_of(channel);
-    return card->ops->join_pair(card, channel->id, &handshake->peer.route, &note->ticket,
-                                note->from ^ note->to);
-}
-
 static void hear_greeting(sa2a_channel_t *channel, const sa2a_note_t *note)
 {
     sa2a_handshake_t *handshake = &channel->handshake;
-    if (!handshake->joined && join(channel, note) != SA2A_OK) {
+    sa2a_card_t *card = sa2a_card_of(channel);
+    if (!handshake->joined &&
+        card->ops->join_pair(card, channel->id, &handshake->peer.route, &note->ticket,
+                             note->from ^ note->to) != SA2A_OK) {
         sa2a_channel_fail(channel);
         return;
     }
@@ -158,15 +150,24 @@ static void hear(sa2a_verbs_t *verbs, const sa2a_note_t *note)
     sa2a_handshake_t refusal = {.incarnation = note->from};
     if (conn != NULL && sa2a_channel_live(sa2a_channel_of(conn)))
         hear_greeting(sa2a_channel_of(conn), note);
-    else if (conn == NULL && sa2a_handshake_parse(address, &refusal.peer) == SA2A_OK)
+    else if (conn == NULL && sa2a_handshake_parse(verbs, address, &refusal.peer) == SA2A_OK)
         send_note(verbs, &refusal, NOTE_HANG_UP);
 }
 
-bool sa2a_handshake_poll(sa2a_verbs_t *verbs)
+static void read_mailbox(sa2a_watch_t *watch)
 {
+    /* Arming fails only on a device that has gone, to which no note can come. No more notes than
+     * the mailbox holds came before it, and any later one brings another call. */
+    sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(watch, sa2a_verbs_t, mailbox_watch);
+    sa2a_completions_arm(&verbs->mailbox.arrivals);
     sa2a_note_t note;
-    int n_heard = 0;
-    for (; n_heard < SA2A_MAILBOX_DEPTH && sa2a_mailbox_receive(&verbs->mailbox, &note); n_heard++)
+    for (int i = 0; i < SA2A_MAILBOX_DEPTH && sa2a_mailbox_receive(&verbs->mailbox, &note); i++)
         hear(verbs, &note);
-    return n_heard > 0;
+}
+
+void sa2a_handshake_init(sa2a_verbs_t *verbs)
+{
+    sa2a_list_init(&verbs->greeting);
+    sa2a_task_init(&verbs->retry.task, retry);
+    verbs->mailbox_watch = (sa2a_watch_t){verbs->mailbox.arrivals.wakeups->fd, read_mailbox};
 }

@@ -3,7 +3,6 @@
 #include "comm/verbs/choose.h"
 #include "util/error.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -33,18 +32,11 @@ sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
         return status;
     hca->name = ibv_get_device_name(hca->context->device);
     hca->pd = ibv_alloc_pd(hca->context);
-    if (hca->pd == NULL)
-        return sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
-    hca->wakeups = ibv_create_comp_channel(hca->context);
-    if (hca->wakeups == NULL || fcntl(hca->wakeups->fd, F_SETFL, O_NONBLOCK) != 0)
-        return sa2a_hca_fail(hca, "ibv_create_comp_channel", errno);
-    return SA2A_OK;
+    return hca->pd != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
 }
 
 void sa2a_hca_close(sa2a_hca_t *hca)
 {
-    if (hca->wakeups != NULL)
-        ibv_destroy_comp_channel(hca->wakeups);
     if (hca->pd != NULL)
         ibv_dealloc_pd(hca->pd);
     if (hca->context != NULL)
@@ -78,14 +70,6 @@ sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct
     if (number == 0)
         number = move_qp(qp, attr, IBV_QPS_RTS, masks->send);
     return number == 0 ? SA2A_OK : sa2a_hca_fail(hca, "ibv_modify_qp", number);
-}
-
-void sa2a_hca_clear_wakeups(sa2a_hca_t *hca)
-{
-    struct ibv_cq *queue;
-    void *unused;
-    while (ibv_get_cq_event(hca->wakeups, &queue, &unused) == 0)
-        ibv_ack_cq_events(queue, 1);
 }
 
 sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,

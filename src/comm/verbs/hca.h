@@ -3,8 +3,6 @@
 #ifndef SA2A_COMM_VERBS_HCA_H
 #define SA2A_COMM_VERBS_HCA_H
 
-#include "comm/verbs/core/rings.h"
-#include "memory/slab.h"
 #include "util/config.h"
 
 #include <infiniband/verbs.h>
@@ -20,7 +18,6 @@ typedef struct sa2a_hca {
     struct ibv_context *context;
     const char *name;
     struct ibv_pd *pd;
-    struct ibv_comp_channel *wakeups; /* for every completion queue; it does not block */
     struct ibv_device_attr limits;
     uint32_t max_message;
     uint8_t port;
@@ -44,9 +41,6 @@ typedef struct sa2a_qp_masks {
 
 sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,
                                 const sa2a_qp_masks_t *masks);
-
-/* Consumes what has made `wakeups` readable. */
-void sa2a_hca_clear_wakeups(sa2a_hca_t *hca);
 
 /* Registering wants a writable pointer, even to memory that the card only reads. */
 static inline void *sa2a_hca_unconst(const void *bytes)

@@ -3,7 +3,7 @@
 #include "util/error.h"
 #include "util/system.h"
 
-#include <sched.h>
+#include <poll.h>
 
 #define QUEUE_KEY UINT32_C(0x61326173)
 
@@ -22,14 +22,13 @@ static int post_tray(sa2a_mailbox_t *mailbox, uint64_t tray)
 static sa2a_status_t create_queues(sa2a_mailbox_t *mailbox)
 {
     sa2a_hca_t *hca = mailbox->hca;
-    mailbox->arrivals = ibv_create_cq(hca->context, SA2A_MAILBOX_DEPTH, NULL, hca->wakeups, 0);
-    if (mailbox->arrivals != NULL)
-        mailbox->departures = ibv_create_cq(hca->context, 1, NULL, NULL, 0);
-    if (mailbox->departures == NULL)
-        return sa2a_hca_fail(hca, "ibv_create_cq", errno);
+    sa2a_status_t status = sa2a_completions_open(&mailbox->arrivals, hca, SA2A_MAILBOX_DEPTH);
+    if (status != SA2A_OK ||
+        (status = sa2a_completions_open(&mailbox->departures, hca, 1)) != SA2A_OK)
+        return status;
 
-    struct ibv_qp_init_attr init = {.send_cq = mailbox->departures,
-                                    .recv_cq = mailbox->arrivals,
+    struct ibv_qp_init_attr init = {.send_cq = mailbox->departures.queue,
+                                    .recv_cq = mailbox->arrivals.queue,
                                     .cap = {.max_send_wr = 1,
                                             .max_recv_wr = SA2A_MAILBOX_DEPTH,
                                             .max_send_sge = 1,
@@ -53,9 +52,11 @@ sa2a_status_t sa2a_mailbox_open(sa2a_mailbox_t *mailbox, sa2a_hca_t *hca)
                                              IBV_ACCESS_LOCAL_WRITE, &mailbox->region);
     if (status != SA2A_OK || (status = create_queues(mailbox)) != SA2A_OK)
         return status;
+    int number = sa2a_completions_arm(&mailbox->arrivals);
+    if (number != 0)
+        return sa2a_hca_fail(hca, "ibv_req_notify_cq", number);
     for (uint64_t tray = 0; tray < SA2A_MAILBOX_DEPTH; tray++) {
-        int number = post_tray(mailbox, tray);
-        if (number != 0)
+        if ((number = post_tray(mailbox, tray)) != 0)
             return sa2a_hca_fail(hca, "ibv_post_recv", number);
     }
     mailbox->address = (sa2a_mailbox_address_t){hca->route, mailbox->qp->qp_num};
@@ -69,17 +70,20 @@ static void drop_path(sa2a_mailbox_t *mailbox)
     mailbox->leaving = NULL;
 }
 
-/* Whether the card has let go of the last note, or does so within `patience_ns`. */
+/* Sleeps for up to `patience_ns` until the card has let go of the last note. True if it has. */
 static bool await_departure(sa2a_mailbox_t *mailbox, uint64_t patience_ns)
 {
     uint64_t deadline_ns = sa2a_now_ns() + patience_ns;
-    struct ibv_wc wc;
-    while (mailbox->leaving != NULL && ibv_poll_cq(mailbox->departures, 1, &wc) <= 0) {
-        if (sa2a_now_ns() >= deadline_ns)
+    struct pollfd wakeups = {.fd = mailbox->departures.wakeups->fd, .events = POLLIN};
+    while (mailbox->leaving != NULL) {
+        struct ibv_wc wc;
+        struct timespec left = sa2a_timespec(sa2a_excess(deadline_ns, sa2a_now_ns()));
+        sa2a_completions_arm(&mailbox->departures);
+        if (ibv_poll_cq(mailbox->departures.queue, 1, &wc) > 0)
+            drop_path(mailbox);
+        else if (ppoll(&wakeups, 1, &left, NULL) == 0)
             return false;
-        sched_yield();
     }
-    drop_path(mailbox);
     return true;
 }
 
@@ -88,10 +92,8 @@ void sa2a_mailbox_close(sa2a_mailbox_t *mailbox)
     if (mailbox->qp != NULL)
         ibv_destroy_qp(mailbox->qp);
     drop_path(mailbox);
-    if (mailbox->departures != NULL)
-        ibv_destroy_cq(mailbox->departures);
-    if (mailbox->arrivals != NULL)
-        ibv_destroy_cq(mailbox->arrivals);
+    sa2a_completions_close(&mailbox->departures);
+    sa2a_completions_close(&mailbox->arrivals);
     sa2a_hca_deregister(&mailbox->region);
 }
 
@@ -124,15 +126,10 @@ sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_addr
     return SA2A_OK;
 }
 
-bool sa2a_mailbox_arm(sa2a_mailbox_t *mailbox)
-{
-    return ibv_req_notify_cq(mailbox->arrivals, 0) == 0;
-}
-
 bool sa2a_mailbox_receive(sa2a_mailbox_t *mailbox, sa2a_note_t *note)
 {
     struct ibv_wc wc;
-    if (ibv_poll_cq(mailbox->arrivals, 1, &wc) <= 0)
+    if (ibv_poll_cq(mailbox->arrivals.queue, 1, &wc) <= 0)
         return false;
     bool whole =
         wc.status == IBV_WC_SUCCESS &&

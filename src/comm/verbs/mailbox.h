@@ -1,11 +1,12 @@
 /* One unreliable datagram queue pair, at which any rank can leave a short note. It is how two ranks
- * that have only each other's addresses set up a reliable connection. */
+ * that have only each other's addresses set up a reliable connection.
+ *
+ * Nobody polls it: its queues are read when a descriptor says that the card has added to them. */
 #ifndef SA2A_COMM_VERBS_MAILBOX_H
 #define SA2A_COMM_VERBS_MAILBOX_H
 
-#include "comm/verbs/hca.h"
+#include "comm/verbs/completions.h"
 
-/* The transport's part of a rank's address. */
 typedef struct sa2a_mailbox_address {
     sa2a_route_t route;
     uint32_t number;
@@ -14,8 +15,7 @@ typedef struct sa2a_mailbox_address {
 /* The longest description of a connection or a region that a note or a message has room for. */
 enum { SA2A_BLOB_MAX = 464 };
 
-/* What one end of a connection needs to know of the other: a queue pair's number, or DOCA's blob.
- */
+/* What one end of a connection must know of the other: a queue pair's number, or DOCA's blob. */
 typedef struct sa2a_ticket {
     uint32_t number;
     uint32_t blob_len;
@@ -42,8 +42,7 @@ enum { SA2A_MAILBOX_DEPTH = 64 };
 typedef struct sa2a_mailbox {
     sa2a_hca_t *hca;
     sa2a_mailbox_address_t address;
-    struct ibv_cq *arrivals;
-    struct ibv_cq *departures;
+    sa2a_completions_t arrivals, departures;
     struct ibv_qp *qp;
     struct ibv_mr *region;
     struct ibv_ah *leaving; /* the path of the note that the card still has, or NULL */
@@ -56,16 +55,13 @@ typedef struct sa2a_mailbox {
     } trays;
 } sa2a_mailbox_t;
 
-/* After a failure too, close `mailbox`, which starts zeroed. */
+/* Leaves `arrivals` armed. After a failure too, close `mailbox`, which starts zeroed. */
 sa2a_status_t sa2a_mailbox_open(sa2a_mailbox_t *mailbox, sa2a_hca_t *hca);
 void sa2a_mailbox_close(sa2a_mailbox_t *mailbox);
 
 /* SA2A_OK does not mean that it will arrive. An error means that there is no way to `address`. */
 sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_address_t *address,
                                 const sa2a_note_t *note);
-
-/* True if the next note will raise the device's wake-ups. */
-bool sa2a_mailbox_arm(sa2a_mailbox_t *mailbox);
 
 /* False if none has come. A datagram that is no note gives one of zeros. */
 bool sa2a_mailbox_receive(sa2a_mailbox_t *mailbox, sa2a_note_t *note);

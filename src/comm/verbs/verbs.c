@@ -24,16 +24,21 @@ static bool run_core(sa2a_verbs_t *verbs)
     return worked;
 }
 
+/* An event may need a command in answer. */
+static bool can_take_event(const sa2a_core_rings_t *rings)
+{
+    return sa2a_rings_events(rings) > 0 && sa2a_rings_room(rings) > 0;
+}
+
 static bool verbs_poll(sa2a_poller_t *poller)
 {
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(poller, sa2a_verbs_t, poller);
     sa2a_core_rings_t *rings = verbs->card->rings;
-    bool worked = sa2a_handshake_poll(verbs);
-    worked |= run_core(verbs);
-    if (sa2a_rings_events(rings) == 0)
+    bool worked = run_core(verbs);
+    if (!can_take_event(rings))
         return worked;
 
-    while (sa2a_rings_events(rings) > 0 && sa2a_rings_room(rings) > 0) {
+    while (can_take_event(rings)) {
         sa2a_core_event_t event = sa2a_rings_take(rings);
         sa2a_channel_handle(verbs->channels[event.conn], &event);
     }
@@ -46,13 +51,7 @@ static bool verbs_arm(sa2a_poller_t *poller)
 {
     /* Only later completions raise the descriptor, so look once more for earlier ones. */
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(poller, sa2a_verbs_t, poller);
-    return verbs->card->ops->arm(verbs->card) && sa2a_mailbox_arm(&verbs->mailbox) &&
-           !verbs_poll(poller);
-}
-
-static void verbs_woken(sa2a_watch_t *watch)
-{
-    sa2a_hca_clear_wakeups(&SA2A_CONTAINER_OF(watch, sa2a_verbs_t, watch)->hca);
+    return verbs->card->ops->arm(verbs->card) && !verbs_poll(poller);
 }
 
 static sa2a_send_result_t verbs_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
@@ -118,9 +117,8 @@ static void verbs_destroy(sa2a_port_t *port)
 {
     sa2a_verbs_t *verbs = sa2a_verbs_of(port);
     sa2a_list_remove(&verbs->poller.node);
-    sa2a_engine_unwatch(port->net->engine, &verbs->watch);
-    if (verbs->card->fd >= 0)
-        sa2a_engine_unwatch(port->net->engine, &verbs->card_watch);
+    sa2a_engine_unwatch(port->net->engine, &verbs->mailbox_watch);
+    sa2a_engine_unwatch(port->net->engine, &verbs->card_watch);
     sa2a_task_cancel(&verbs->retry.task);
     sa2a_task_cancel(&verbs->checkup.task);
     for (uint32_t id = 0; id < verbs->n_channels; id++) {
@@ -143,12 +141,11 @@ static const sa2a_port_ops_t verbs_ops = {.name = "verbs",
 
 static sa2a_status_t watch(sa2a_verbs_t *verbs, sa2a_engine_t *engine)
 {
-    verbs->watch = (sa2a_watch_t){verbs->hca.wakeups->fd, verbs_woken};
+    sa2a_handshake_init(verbs);
     verbs->card_watch = (sa2a_watch_t){verbs->card->fd, NULL};
-    sa2a_status_t status = sa2a_engine_watch(engine, &verbs->watch);
-    if (status == SA2A_OK && verbs->card->fd >= 0 &&
-        (status = sa2a_engine_watch(engine, &verbs->card_watch)) != SA2A_OK)
-        sa2a_engine_unwatch(engine, &verbs->watch);
+    sa2a_status_t status = sa2a_engine_watch(engine, &verbs->mailbox_watch);
+    if (status == SA2A_OK && (status = sa2a_engine_watch(engine, &verbs->card_watch)) != SA2A_OK)
+        sa2a_engine_unwatch(engine, &verbs->mailbox_watch);
     return status;
 }
 
@@ -177,13 +174,13 @@ sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_card_create_fn *create_car
         return status;
     }
 
-    verbs->port =
-        (sa2a_port_t){&verbs_ops, net, &verbs->mailbox.address, sizeof(verbs->mailbox.address)};
+    bool on_dpa = verbs->card->ops->on_dpa;
+    verbs->address = (sa2a_verbs_address_t){verbs->mailbox.address, on_dpa};
+    verbs->port = (sa2a_port_t){&verbs_ops, net, &verbs->address, sizeof(verbs->address)};
     snprintf(verbs->port.detail, sizeof(verbs->port.detail), "%s:%u, GID index %u%s",
-             verbs->hca.name, verbs->hca.port, verbs->hca.gid_index, verbs->card->ops->place);
+             verbs->hca.name, verbs->hca.port, verbs->hca.gid_index, on_dpa ? ", on the DPA" : "");
     verbs->poller = (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm};
     sa2a_list_init(&verbs->woken);
-    sa2a_handshake_init(verbs);
     sa2a_task_init(&verbs->checkup.task, check_up);
     if (verbs->card->ops->check != NULL)
         sa2a_engine_start_timer(net->engine, &verbs->checkup, CHECKUP_NS);

@@ -13,8 +13,8 @@ message(STATUS "sa2a: VERBS found")
 set(SA2A_VERBS_FOUND TRUE PARENT_SCOPE)
 
 target_sources(sa2a_objects PRIVATE
-  comm/verbs/binding.c comm/verbs/channel.c comm/verbs/choose.c comm/verbs/hca.c
-  comm/verbs/handshake.c comm/verbs/hosted.c comm/verbs/mailbox.c comm/verbs/nic.c
+  comm/verbs/binding.c comm/verbs/channel.c comm/verbs/choose.c comm/verbs/completions.c
+  comm/verbs/handshake.c comm/verbs/hca.c comm/verbs/hosted.c comm/verbs/mailbox.c
   comm/verbs/region.c comm/verbs/traffic.c comm/verbs/verbs.c comm/verbs/core/core.c)
 target_link_libraries(sa2a_objects PUBLIC PkgConfig::SA2A_IBVERBS)
 target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_VERBS)

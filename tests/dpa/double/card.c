@@ -1,4 +1,4 @@
-/* The thread that plays the card: it moves requests, ends waits, and gives the DPA its turns. */
+/* The thread that plays the card: it moves requests, and gives the DPA its turns. */
 #include "dpa/double/state.h"
 #include "support/timing.h"
 
@@ -22,38 +22,37 @@ void double_leave_device(void)
     running = NULL;
 }
 
+void double_moment(void)
+{
+    void (*act)(void) = the_double.at_each_moment;
+    if (act != NULL)
+        act();
+}
+
 struct doca_dpa *double_device_call(void)
 {
     CHECK_THAT(running != NULL, "the double objects to a device call from the host");
     double_require(!running->ended, "a call after the end of a turn");
     double_require(++running->n_calls < WATCHDOG_CALLS, "an overrun of the watchdog");
+    double_moment();
     return running;
 }
 
-void double_complete(struct doca_dpa *dpa, completion_t completion)
+/* Only a completion that comes after the request for a notification gives one, and only once. */
+void double_complete(struct doca_dpa_completion *queue, completion_t completion)
 {
-    struct doca_dpa_completion *queue = (void *)dpa->parts[COMPLETIONS];
     if (double_require(queue->n_raised - queue->n_acked < queue->depth, "a full completion queue"))
         queue->queue[queue->n_raised++ % MAX_COMPLETIONS] = completion;
-}
-
-static void end_wait(struct doca_dpa *dpa, struct doca_dpa_async_ops *ops)
-{
-    if (ops == NULL || ops->event == NULL || ops->event->value == ops->value)
-        return;
-    ops->event->base.n_users--;
-    ops->event = NULL;
-    double_complete(dpa, (completion_t){DOCA_DPA_DEV_COMP_SEND, ops->user_data, .ops = ops});
+    queue->thread->triggered |= queue->armed;
+    queue->armed = false;
 }
 
 static bool give_turn(struct doca_dpa *dpa)
 {
-    struct doca_dpa_thread *thread = (void *)dpa->parts[THREAD];
-    struct doca_dpa_completion *queue = (void *)dpa->parts[COMPLETIONS];
-    if (queue == NULL || !queue->armed || queue->n_raised == queue->n_acked || !thread->runnable ||
-        the_double.crashed)
+    struct doca_dpa_thread *thread = double_part(dpa, THREAD);
+    if (thread == NULL || !thread->triggered || !thread->runnable || the_double.crashed)
         return false;
-    queue->armed = false;
+    thread->triggered = false;
     the_double.n_turns++;
     double_enter_device(dpa);
     thread->function(thread->argument);
@@ -68,7 +67,7 @@ void *double_card_main(void *context)
     struct pollfd fds[1 + 2 * MAX_CONNECTIONS] = {{dpa->kick, POLLIN}};
     double_lock();
     while (!dpa->stopping) {
-        struct doca_rdma *rdma = (void *)dpa->parts[RDMA];
+        struct doca_rdma *rdma = double_part(dpa, RDMA);
         bool worked = false;
         nfds_t n_fds = 1;
         for (size_t id = 0; rdma != NULL && id < MAX_CONNECTIONS; id++) {
@@ -77,8 +76,6 @@ void *double_card_main(void *context)
                 n_fds += 2;
             }
         }
-        end_wait(dpa, (void *)dpa->parts[OPS]);
-        end_wait(dpa, (void *)dpa->parts[OTHER_OPS]);
         worked |= give_turn(dpa);
         dpa->n_rests += !worked;
         double_unlock();

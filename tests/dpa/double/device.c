@@ -1,13 +1,14 @@
 /* The calls of device code, other than those on the window. The card's lock is held throughout. */
 #include "dpa/double/state.h"
 
-static void *part_named(uint64_t handle, part_t first, part_t last)
+static void *part_named(uint64_t handle, part_t part)
 {
     struct doca_dpa *dpa = double_device_call();
-    for (part_t part = first; part <= last; part++) {
-        if (dpa->parts[part] != NULL && (uintptr_t)dpa->parts[part] == handle &&
-            dpa->parts[part]->started)
-            return dpa->parts[part];
+    for (size_t i = 0; i < MAX_PARTS; i++) {
+        object_t *object = dpa->parts[i];
+        if (object != NULL && (uintptr_t)object == handle && object->part == part &&
+            object->started)
+            return object;
     }
     FAIL("the double objects to a handle of nothing that is running");
 }
@@ -24,20 +25,27 @@ void doca_dpa_dev_thread_reschedule(void)
 void doca_dpa_dev_thread_finish(void)
 {
     struct doca_dpa *dpa = double_device_call();
-    ((struct doca_dpa_thread *)dpa->parts[THREAD])->runnable = false;
+    struct doca_dpa_thread *thread = double_part(dpa, THREAD);
+    thread->runnable = false;
     dpa->ended = true;
+}
+
+void doca_dpa_dev_thread_notify(uint64_t handle)
+{
+    const struct doca_dpa_notification_completion *waker = part_named(handle, WAKER);
+    waker->thread->triggered = true;
 }
 
 /* ---- Completions ---- */
 
 int doca_dpa_dev_get_completion(uint64_t handle, doca_dpa_dev_completion_element_t *element_p)
 {
-    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS);
     if (queue->n_fetched == queue->n_raised)
         return 0;
-    *element_p = queue->n_fetched++;
-    const completion_t *completion = &queue->queue[*element_p % MAX_COMPLETIONS];
-    struct doca_rdma *rdma = (void *)double_device_call()->parts[RDMA];
+    *element_p = (doca_dpa_dev_completion_element_t){queue, queue->n_fetched++};
+    const completion_t *completion = &queue->queue[element_p->number % MAX_COMPLETIONS];
+    struct doca_rdma *rdma = double_part(double_device_call(), RDMA);
     if (completion->ops != NULL)
         completion->ops->full = false;
     else if (rdma->connections[completion->user_data].serial == completion->serial)
@@ -47,10 +55,11 @@ int doca_dpa_dev_get_completion(uint64_t handle, doca_dpa_dev_completion_element
 
 static const completion_t *completion_of(doca_dpa_dev_completion_element_t element)
 {
-    const struct doca_dpa_completion *queue = (void *)double_device_call()->parts[COMPLETIONS];
-    double_require((unsigned)element - queue->n_acked < queue->n_fetched - queue->n_acked,
+    const struct doca_dpa_completion *queue = element.queue;
+    double_device_call();
+    double_require(element.number - queue->n_acked < queue->n_fetched - queue->n_acked,
                    "reading a completion that it does not hold");
-    return &queue->queue[element % MAX_COMPLETIONS];
+    return &queue->queue[element.number % MAX_COMPLETIONS];
 }
 
 doca_dpa_dev_completion_type_t
@@ -76,14 +85,14 @@ uint32_t doca_dpa_dev_rdma_completion_get_wr_index(doca_dpa_dev_completion_eleme
 
 void doca_dpa_dev_completion_ack(uint64_t handle, uint64_t count)
 {
-    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS);
     if (double_require(count <= queue->n_fetched - queue->n_acked, "acknowledging too much"))
         queue->n_acked += (unsigned)count;
 }
 
 void doca_dpa_dev_completion_request_notification(uint64_t handle)
 {
-    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS, COMPLETIONS);
+    struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS);
     queue->armed = true;
 }
 
@@ -91,9 +100,10 @@ void doca_dpa_dev_completion_request_notification(uint64_t handle)
 
 static void post(uint64_t handle, uint32_t id, request_t request)
 {
-    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    struct doca_rdma *rdma = part_named(handle, RDMA);
     struct doca_rdma_connection *connection = &rdma->connections[id % MAX_CONNECTIONS];
     if (!double_require(id < MAX_CONNECTIONS && connection->connected, "a post on no connection") ||
+        !double_require(request.len > 0, "a length of 0, which a card may take for 2 GiB") ||
         !double_require(connection->n_posted - connection->n_freed < rdma->send_depth,
                         "a full send queue"))
         return;
@@ -117,7 +127,7 @@ void doca_dpa_dev_rdma_post_write(uint64_t handle, uint32_t id, uint32_t to_key,
 /* An entry is free only once it has been acknowledged, the stricter of DOCA's two accounts. */
 void doca_dpa_dev_rdma_post_receive(uint64_t handle, uint32_t key, uint64_t address, size_t len)
 {
-    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    struct doca_rdma *rdma = part_named(handle, RDMA);
     if (double_require(rdma->n_stocked - rdma->n_acked < rdma->receive_depth,
                        "a full receive queue"))
         rdma->receives[rdma->n_stocked++ % MAX_RECEIVE_DEPTH] =
@@ -126,7 +136,7 @@ void doca_dpa_dev_rdma_post_receive(uint64_t handle, uint32_t key, uint64_t addr
 
 void doca_dpa_dev_rdma_receive_ack(uint64_t handle, uint32_t count)
 {
-    struct doca_rdma *rdma = part_named(handle, RDMA, RDMA);
+    struct doca_rdma *rdma = part_named(handle, RDMA);
     if (double_require(count <= rdma->n_filled - rdma->n_acked, "acknowledging too many receives"))
         rdma->n_acked += count;
 }
@@ -135,7 +145,7 @@ void doca_dpa_dev_rdma_receive_ack(uint64_t handle, uint32_t count)
 
 static struct doca_sync_event *event_named(uint64_t handle, unsigned role)
 {
-    struct doca_sync_event *event = part_named(handle, EVENT, OTHER_EVENT);
+    struct doca_sync_event *event = part_named(handle, EVENT);
     double_require(event->base.settings & role, "using an event in a role that it was not given");
     return event;
 }
@@ -155,11 +165,13 @@ void doca_dpa_dev_sync_event_update_set(uint64_t handle, uint64_t value)
 
 void doca_dpa_dev_sync_event_post_wait_ne(uint64_t ops_handle, uint64_t handle, uint64_t value)
 {
-    struct doca_dpa_async_ops *ops = part_named(ops_handle, OPS, OTHER_OPS);
+    struct doca_dpa_async_ops *ops = part_named(ops_handle, OPS);
     if (!double_require(!ops->full, "a full queue of operations"))
         return;
     ops->full = true;
     ops->event = event_named(handle, DPA_SUBSCRIBES);
     ops->event->base.n_users++;
+    ops->event->waiter = ops;
     ops->value = value;
+    double_event_set(ops->event, ops->event->value);
 }

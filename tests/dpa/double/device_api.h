@@ -9,7 +9,11 @@
 #define __dpa_global__
 #define __dpa_rpc__
 
-typedef uint64_t doca_dpa_dev_completion_element_t;
+/* Opaque to device code. */
+typedef struct {
+    const void *queue;
+    unsigned number;
+} doca_dpa_dev_completion_element_t;
 
 typedef enum {
     DOCA_DPA_DEV_COMP_SEND,
@@ -26,6 +30,7 @@ uintptr_t doca_dpa_dev_mmap_get_external_ptr(uint32_t key, uint64_t address);
 
 void doca_dpa_dev_thread_reschedule(void);
 void doca_dpa_dev_thread_finish(void);
+void doca_dpa_dev_thread_notify(uint64_t handle);
 
 int doca_dpa_dev_get_completion(uint64_t handle, doca_dpa_dev_completion_element_t *element_p);
 doca_dpa_dev_completion_type_t doca_dpa_dev_get_completion_type(doca_dpa_dev_completion_element_t);

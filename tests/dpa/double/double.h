@@ -14,13 +14,21 @@ typedef struct double_controls {
     bool tolerant; /* keeps a complaint for double_take_complaint() */
     bool lacks_dpa;
     atomic_bool crashed;
+    atomic_bool fails_waits;       /* those that the DPA posts on an event */
+    atomic_bool has_long_blobs;    /* by one byte; otherwise they are as long as can be sent */
     atomic_uint fail_countdown;    /* the host call that brings this down to 0 fails */
     const char *_Atomic fail_name; /* and so does every call of this name */
     const char *_Atomic last_failed;
-    void (*_Atomic on_line_written)(void); /* runs between the lines of a write-back */
+
+    /* Lets a test act as the host or the network would, in the midst of a turn: it runs before each
+     * call of device code, and between the lines that a fence moves. */
+    void (*_Atomic at_each_moment)(void);
 
     atomic_uint n_objects; /* alive, heap blocks included */
     atomic_uint n_turns, n_transmitted;
+    atomic_uint n_exported;   /* connections */
+    atomic_uint n_notes;      /* sent from the mailbox, or read from it */
+    atomic_uint n_host_polls; /* of a completion queue of the network's */
 } double_controls_t;
 
 extern double_controls_t the_double;

@@ -1,4 +1,4 @@
-/* The host's calls on a DPA context, its heap, its thread, and the queues that wake that. */
+/* The host's calls on a DPA context, its heap and its thread. */
 #include "dpa/double/state.h"
 
 #include <stdarg.h>
@@ -91,7 +91,8 @@ doca_error_t doca_dpa_mem_alloc(struct doca_dpa *dpa, size_t len, doca_dpa_dev_u
 
 doca_error_t doca_dpa_mem_free(struct doca_dpa *dpa, doca_dpa_dev_uintptr_t address)
 {
-    if (!double_require(address == (uintptr_t)dpa->heap && dpa->parts[THREAD] == NULL, __func__))
+    if (!double_require(address == (uintptr_t)dpa->heap && double_part(dpa, THREAD) == NULL,
+                        __func__))
         return DOCA_ERROR_BAD_STATE;
     free(dpa->heap);
     dpa->heap = NULL;
@@ -126,17 +127,13 @@ doca_error_t doca_dpa_h2d_memcpy(struct doca_dpa *dpa, doca_dpa_dev_uintptr_t to
 
 /* ---- The thread ---- */
 
-static void adopt(struct doca_dpa *dpa, part_t part, object_t *object, unsigned required)
-{
-    object->required = required;
-    double_seat(dpa, part, object);
-}
-
 doca_error_t doca_dpa_thread_create(struct doca_dpa *dpa, struct doca_dpa_thread **thread_p)
 {
     doca_error_t result = double_create(__func__, &dpa->base, sizeof(**thread_p), thread_p);
-    if (result == DOCA_SUCCESS)
-        adopt(dpa, THREAD, &(*thread_p)->base, HAS_FUNCTION);
+    if (result == DOCA_SUCCESS) {
+        (*thread_p)->base.required = HAS_FUNCTION;
+        double_seat(dpa, THREAD, &(*thread_p)->base);
+    }
     return result;
 }
 
@@ -165,81 +162,4 @@ doca_error_t doca_dpa_thread_run(struct doca_dpa_thread *thread)
 doca_error_t doca_dpa_thread_destroy(struct doca_dpa_thread *thread)
 {
     return double_destroy(__func__, &thread->base);
-}
-
-/* ---- Completions ---- */
-
-doca_error_t doca_dpa_completion_create(struct doca_dpa *dpa, unsigned depth,
-                                        struct doca_dpa_completion **queue_p)
-{
-    CHECK_LE(depth, MAX_COMPLETIONS);
-    doca_error_t result = double_create(__func__, &dpa->base, sizeof(**queue_p), queue_p);
-    if (result == DOCA_SUCCESS) {
-        (*queue_p)->depth = depth;
-        (*queue_p)->armed = true;
-        adopt(dpa, COMPLETIONS, &(*queue_p)->base, HAS_OWNER);
-    }
-    return result;
-}
-
-doca_error_t doca_dpa_completion_set_thread(struct doca_dpa_completion *queue,
-                                            struct doca_dpa_thread *thread)
-{
-    return double_configure(__func__, &queue->base, HAS_OWNER, &thread->base);
-}
-
-doca_error_t doca_dpa_completion_start(struct doca_dpa_completion *queue)
-{
-    return double_start(__func__, &queue->base);
-}
-
-doca_error_t doca_dpa_completion_get_dpa_handle(struct doca_dpa_completion *queue,
-                                                uint64_t *handle_p)
-{
-    return double_get_handle(__func__, &queue->base, handle_p);
-}
-
-doca_error_t doca_dpa_completion_destroy(struct doca_dpa_completion *queue)
-{
-    return double_destroy(__func__, &queue->base);
-}
-
-/* ---- Asynchronous operations ---- */
-
-doca_error_t doca_dpa_async_ops_create(struct doca_dpa *dpa, unsigned depth, uint64_t user_data,
-                                       struct doca_dpa_async_ops **ops_p)
-{
-    CHECK_EQ(depth, 1);
-    doca_error_t result = double_create(__func__, &dpa->base, sizeof(**ops_p), ops_p);
-    if (result == DOCA_SUCCESS) {
-        (*ops_p)->user_data = (uint32_t)user_data;
-        adopt(dpa, OPS, &(*ops_p)->base, HAS_OWNER);
-    }
-    return result;
-}
-
-doca_error_t doca_dpa_async_ops_attach(struct doca_dpa_async_ops *ops,
-                                       struct doca_dpa_completion *queue)
-{
-    return double_configure(__func__, &ops->base, HAS_OWNER, &queue->base);
-}
-
-doca_error_t doca_dpa_async_ops_start(struct doca_dpa_async_ops *ops)
-{
-    return double_start(__func__, &ops->base);
-}
-
-doca_error_t doca_dpa_async_ops_get_dpa_handle(struct doca_dpa_async_ops *ops, uint64_t *handle_p)
-{
-    return double_get_handle(__func__, &ops->base, handle_p);
-}
-
-doca_error_t doca_dpa_async_ops_destroy(struct doca_dpa_async_ops *ops)
-{
-    double_lock();
-    if (ops->event != NULL)
-        ops->event->base.n_users--;
-    doca_error_t result = double_destroy(__func__, &ops->base);
-    double_unlock();
-    return result;
 }

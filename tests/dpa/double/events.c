@@ -7,6 +7,7 @@
 struct doca_task {
     struct doca_sync_event *event; /* NULL while it is free */
     bool submitted;
+    doca_error_t status;
 };
 
 struct doca_sync_event_task_wait_neq {
@@ -19,13 +20,29 @@ struct doca_pe {
     object_t base;
     int fd;
     bool armed;
+    enum doca_pe_event_mode mode;
+    struct doca_sync_event *event;
     struct doca_sync_event_task_wait_neq wait;
 };
+
+static void end_wait(struct doca_sync_event *event)
+{
+    struct doca_dpa_async_ops *ops = event->waiter;
+    event->waiter = NULL;
+    event->base.n_users--;
+    ops->event = NULL;
+    double_complete(
+        ops->completions,
+        (completion_t){the_double.fails_waits ? DOCA_DPA_DEV_COMP_SEND_ERR : DOCA_DPA_DEV_COMP_SEND,
+                       ops->user_data, .ops = ops});
+}
 
 void double_event_set(struct doca_sync_event *event, uint64_t value)
 {
     struct doca_pe *engine = event->engine;
     event->value = value;
+    if (event->waiter != NULL && event->waiter->value != value)
+        end_wait(event);
     if (engine != NULL && engine->armed && engine->wait.task.submitted &&
         engine->wait.value != value) {
         engine->armed = false;
@@ -92,10 +109,20 @@ doca_error_t doca_sync_event_get_dpa_handle(struct doca_sync_event *event, struc
     return double_get_handle(__func__, &event->base, handle_p);
 }
 
+doca_error_t doca_sync_event_get(struct doca_sync_event *event, uint64_t *value_p)
+{
+    double_lock();
+    *value_p = event->value;
+    double_unlock();
+    return double_admit(__func__, event->base.started && (event->base.settings & CPU_SUBSCRIBES));
+}
+
 doca_error_t doca_sync_event_update_set(struct doca_sync_event *event, uint64_t value)
 {
-    if (!double_require(event->base.started && (event->base.settings & CPU_PUBLISHES), __func__))
-        return DOCA_ERROR_BAD_STATE;
+    doca_error_t result =
+        double_admit(__func__, event->base.started && (event->base.settings & CPU_PUBLISHES));
+    if (result != DOCA_SUCCESS)
+        return result;
     double_lock();
     double_event_set(event, value);
     double_unlock();
@@ -131,9 +158,10 @@ doca_error_t doca_sync_event_task_wait_neq_alloc_init(struct doca_sync_event *ev
                                                       uint64_t mask, union doca_data user_data,
                                                       struct doca_sync_event_task_wait_neq **wait_p)
 {
-    if (!double_require(event->base.started && event->base.n_users == 0 && mask == UINT64_MAX,
-                        __func__))
-        return DOCA_ERROR_BAD_STATE;
+    doca_error_t result = double_admit(__func__, event->base.started && event->base.n_users == 0 &&
+                                                     mask == UINT64_MAX);
+    if (result != DOCA_SUCCESS)
+        return result;
     double_lock();
     event->base.n_users++;
     *wait_p = &event->engine->wait;
@@ -151,10 +179,15 @@ doca_sync_event_task_wait_neq_as_doca_task(struct doca_sync_event_task_wait_neq 
 doca_error_t doca_task_submit(struct doca_task *task)
 {
     double_lock();
-    double_require(task->event != NULL && !task->submitted, __func__);
-    task->submitted = true;
+    doca_error_t result = double_admit(__func__, task->event != NULL && !task->submitted);
+    task->submitted |= result == DOCA_SUCCESS;
     double_unlock();
-    return DOCA_SUCCESS;
+    return result;
+}
+
+doca_error_t doca_task_get_status(const struct doca_task *task)
+{
+    return task->status;
 }
 
 void doca_task_free(struct doca_task *task)
@@ -176,9 +209,16 @@ doca_error_t doca_pe_create(struct doca_pe **engine_p)
     return result;
 }
 
+doca_error_t doca_pe_set_event_mode(struct doca_pe *engine, enum doca_pe_event_mode mode)
+{
+    engine->mode = mode;
+    return double_admit(__func__, true);
+}
+
 doca_error_t doca_pe_connect_ctx(struct doca_pe *engine, struct doca_ctx *context)
 {
-    ((struct doca_sync_event *)context)->engine = engine;
+    engine->event = (struct doca_sync_event *)context;
+    engine->event->engine = engine;
     return double_configure(__func__, context, HAS_OWNER, &engine->base);
 }
 
@@ -189,35 +229,38 @@ doca_error_t doca_pe_get_notification_handle(const struct doca_pe *engine,
     return double_admit(__func__, true);
 }
 
-/* Only what happens after this raises the descriptor, and only once. */
+/* Only what happens after this raises the descriptor, and only once. The default mode would need
+ * doca_pe_clear_notification() before the engine reported anything again. */
 doca_error_t doca_pe_request_notification(struct doca_pe *engine)
 {
-    double_lock();
-    engine->armed = true;
-    double_unlock();
-    return DOCA_SUCCESS;
-}
-
-doca_error_t doca_pe_clear_notification(struct doca_pe *engine, doca_notification_handle_t fd)
-{
     eventfd_t count;
-    double_require(fd == engine->fd, __func__);
-    eventfd_read(fd, &count);
-    return DOCA_SUCCESS;
+    doca_error_t result = double_admit(__func__, engine->mode == DOCA_PE_EVENT_MODE_PROGRESS_ALL);
+    double_lock();
+    eventfd_read(engine->fd, &count);
+    engine->armed = result == DOCA_SUCCESS;
+    double_unlock();
+    return result;
 }
 
+/* Does one thing: it ends the wait, or else the stop. */
 uint8_t doca_pe_progress(struct doca_pe *engine)
 {
     struct doca_sync_event_task_wait_neq *wait = &engine->wait;
-    const struct doca_sync_event *event = wait->task.event;
+    struct doca_sync_event *event = engine->event;
     double_lock();
-    bool ended = wait->task.submitted && (!event->base.started || event->value != wait->value);
+    bool ended = wait->task.submitted && (event->base.stopping || event->value != wait->value);
     wait->task.submitted &= !ended;
     double_unlock();
-    if (ended)
-        (event->base.started ? event->on_success : event->on_error)(wait, wait->user_data,
-                                                                    (union doca_data){NULL});
-    return ended;
+    if (ended) {
+        wait->task.status =
+            event->base.stopping ? DOCA_ERROR_BAD_STATE : double_admit("a wait for the news", true);
+        (wait->task.status == DOCA_SUCCESS ? event->on_success : event->on_error)(
+            wait, wait->user_data, (union doca_data){NULL});
+        return true;
+    }
+    bool stopped = event->base.stopping && event->base.n_users == 0;
+    event->base.stopping &= !stopped;
+    return stopped;
 }
 
 doca_error_t doca_pe_destroy(struct doca_pe *engine)

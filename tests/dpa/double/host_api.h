@@ -22,6 +22,8 @@ enum {
     DOCA_ACCESS_FLAG_RDMA_WRITE
 };
 enum { DOCA_DEVINFO_IBDEV_NAME_SIZE = 64 };
+enum doca_ctx_states { DOCA_CTX_STATE_IDLE, DOCA_CTX_STATE_RUNNING, DOCA_CTX_STATE_STOPPING };
+enum doca_pe_event_mode { DOCA_PE_EVENT_MODE_PROGRESS_SELECTIVE, DOCA_PE_EVENT_MODE_PROGRESS_ALL };
 
 union doca_data {
     void *ptr;
@@ -35,6 +37,7 @@ struct doca_dpa;
 struct doca_dpa_app;
 struct doca_dpa_async_ops;
 struct doca_dpa_completion;
+struct doca_dpa_notification_completion;
 struct doca_dpa_thread;
 struct doca_mmap;
 struct doca_pe;
@@ -62,6 +65,7 @@ struct doca_devinfo *doca_dev_as_devinfo(const struct doca_dev *);
 doca_error_t doca_ctx_set_datapath_on_dpa(struct doca_ctx *, struct doca_dpa *);
 doca_error_t doca_ctx_start(struct doca_ctx *);
 doca_error_t doca_ctx_stop(struct doca_ctx *);
+doca_error_t doca_ctx_get_state(const struct doca_ctx *, enum doca_ctx_states *);
 
 doca_error_t doca_dpa_cap_is_supported(const struct doca_devinfo *);
 doca_error_t doca_dpa_create(struct doca_dev *, struct doca_dpa **);
@@ -86,6 +90,14 @@ doca_error_t doca_dpa_completion_set_thread(struct doca_dpa_completion *, struct
 doca_error_t doca_dpa_completion_start(struct doca_dpa_completion *);
 doca_error_t doca_dpa_completion_get_dpa_handle(struct doca_dpa_completion *, uint64_t *);
 doca_error_t doca_dpa_completion_destroy(struct doca_dpa_completion *);
+
+doca_error_t doca_dpa_notification_completion_create(struct doca_dpa *, struct doca_dpa_thread *,
+                                                     struct doca_dpa_notification_completion **);
+doca_error_t doca_dpa_notification_completion_start(struct doca_dpa_notification_completion *);
+doca_error_t
+doca_dpa_notification_completion_get_dpa_handle(struct doca_dpa_notification_completion *,
+                                                uint64_t *);
+doca_error_t doca_dpa_notification_completion_destroy(struct doca_dpa_notification_completion *);
 
 doca_error_t doca_dpa_async_ops_create(struct doca_dpa *, unsigned, uint64_t,
                                        struct doca_dpa_async_ops **);
@@ -138,6 +150,7 @@ doca_error_t doca_sync_event_add_subscriber_location_dpa(struct doca_sync_event 
 doca_error_t doca_sync_event_start(struct doca_sync_event *);
 doca_error_t doca_sync_event_get_dpa_handle(struct doca_sync_event *, struct doca_dpa *,
                                             uint64_t *);
+doca_error_t doca_sync_event_get(struct doca_sync_event *, uint64_t *);
 doca_error_t doca_sync_event_update_set(struct doca_sync_event *, uint64_t);
 doca_error_t doca_sync_event_destroy(struct doca_sync_event *);
 struct doca_ctx *doca_sync_event_as_ctx(struct doca_sync_event *);
@@ -152,12 +165,13 @@ struct doca_task *
 doca_sync_event_task_wait_neq_as_doca_task(struct doca_sync_event_task_wait_neq *);
 
 doca_error_t doca_task_submit(struct doca_task *);
+doca_error_t doca_task_get_status(const struct doca_task *);
 void doca_task_free(struct doca_task *);
 doca_error_t doca_pe_create(struct doca_pe **);
+doca_error_t doca_pe_set_event_mode(struct doca_pe *, enum doca_pe_event_mode);
 doca_error_t doca_pe_connect_ctx(struct doca_pe *, struct doca_ctx *);
 doca_error_t doca_pe_get_notification_handle(const struct doca_pe *, doca_notification_handle_t *);
 doca_error_t doca_pe_request_notification(struct doca_pe *);
-doca_error_t doca_pe_clear_notification(struct doca_pe *, doca_notification_handle_t);
 uint8_t doca_pe_progress(struct doca_pe *);
 doca_error_t doca_pe_destroy(struct doca_pe *);
 

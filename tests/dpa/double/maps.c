@@ -1,14 +1,13 @@
 /* Memory maps. No key is used twice, and an import has a key of its own. */
 #include "dpa/double/state.h"
 
-#include <string.h>
-
 struct doca_mmap {
     object_t base;
     struct doca_mmap *next;
     uint8_t *bytes; /* NULL for an import */
     size_t len;
     uint32_t permissions, key, imported_key;
+    blob_t blob;
 };
 
 static struct doca_mmap *maps;
@@ -97,8 +96,7 @@ static bool is_started_on(const struct doca_mmap *map, const struct doca_dev *de
 doca_error_t doca_mmap_export_rdma(struct doca_mmap *map, const struct doca_dev *device,
                                    const void **blob_p, size_t *len_p)
 {
-    *blob_p = &map->key;
-    *len_p = sizeof(map->key);
+    double_blob_export(&map->blob, map->key, blob_p, len_p);
     return double_admit(__func__, is_started_on(map, device) &&
                                       (map->permissions & DOCA_ACCESS_FLAG_RDMA_WRITE));
 }
@@ -108,10 +106,9 @@ doca_error_t doca_mmap_create_from_export(const union doca_data *user_data, cons
                                           struct doca_mmap **map_p)
 {
     (void)user_data;
-    CHECK_EQ(len, sizeof(uint32_t));
     doca_error_t result = create(__func__, &device->base, map_p);
     if (result == DOCA_SUCCESS) {
-        memcpy(&(*map_p)->imported_key, blob, len);
+        (*map_p)->imported_key = (uint32_t)double_blob_import(blob, len);
         (*map_p)->base.started = true;
     }
     return result;

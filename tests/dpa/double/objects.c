@@ -1,5 +1,5 @@
-/* What all of the double's objects have in common: their order of calls, failures, and the device.
- */
+/* What the double's objects have in common: their order of calls, failures, and the device. */
+#include "comm/verbs/mailbox.h"
 #include "dpa/double/state.h"
 
 #include <stdio.h>
@@ -98,7 +98,7 @@ doca_error_t double_get_handle(const char *call, object_t *object, uint64_t *han
 doca_error_t double_destroy(const char *call, object_t *object)
 {
     double_lock();
-    bool unused = double_require(object->n_users == 0, call);
+    bool unused = double_require(object->n_users == 0 && !object->stopping, call);
     if (unused) {
         if (object->seat != NULL)
             *object->seat = NULL;
@@ -114,10 +114,42 @@ doca_error_t double_destroy(const char *call, object_t *object)
 void double_seat(struct doca_dpa *dpa, part_t part, object_t *object)
 {
     double_lock();
-    object->seat = &dpa->parts[part + ((part == OPS || part == EVENT) && dpa->parts[part] != NULL)];
-    CHECK_THAT(*object->seat == NULL, "the double has no room for another such part");
+    size_t i = 0;
+    while (i < MAX_PARTS && dpa->parts[i] != NULL)
+        i++;
+    CHECK_THAT(i < MAX_PARTS, "the double has no room for another part");
+    object->part = part;
+    object->seat = &dpa->parts[i];
     *object->seat = object;
     double_unlock();
+}
+
+void *double_part(const struct doca_dpa *dpa, part_t part)
+{
+    for (size_t i = 0; i < MAX_PARTS; i++) {
+        if (dpa->parts[i] != NULL && dpa->parts[i]->part == part)
+            return dpa->parts[i];
+    }
+    return NULL;
+}
+
+void double_blob_export(blob_t *blob, uint64_t name, const void **blob_p, size_t *len_p)
+{
+    static_assert(sizeof(*blob) > SA2A_BLOB_MAX, "a blob can be too long");
+    for (size_t i = 0; i < COUNT_OF(blob->words); i++)
+        blob->words[i] = name;
+    *blob_p = blob;
+    *len_p = SA2A_BLOB_MAX + the_double.has_long_blobs;
+}
+
+uint64_t double_blob_import(const void *blob, size_t len)
+{
+    uint64_t name;
+    CHECK_EQ(len, SA2A_BLOB_MAX);
+    memcpy(&name, blob, sizeof(name));
+    double_require(memcmp(blob, (const char *)blob + sizeof(name), len - sizeof(name)) == 0,
+                   "a blob that was damaged on its way");
+    return name;
 }
 
 const char *doca_error_get_descr(doca_error_t error)
@@ -135,7 +167,16 @@ doca_error_t doca_ctx_stop(struct doca_ctx *context)
     if (!double_require(context->started, __func__))
         return DOCA_ERROR_BAD_STATE;
     context->started = false;
-    return context->winding_down(context) ? DOCA_ERROR_IN_PROGRESS : DOCA_SUCCESS;
+    context->stopping = context->winding_down(context);
+    return context->stopping ? DOCA_ERROR_IN_PROGRESS : DOCA_SUCCESS;
+}
+
+doca_error_t doca_ctx_get_state(const struct doca_ctx *context, enum doca_ctx_states *state_p)
+{
+    *state_p = context->stopping ? DOCA_CTX_STATE_STOPPING : DOCA_CTX_STATE_IDLE;
+    if (context->started)
+        *state_p = DOCA_CTX_STATE_RUNNING;
+    return DOCA_SUCCESS;
 }
 
 /* ---- Devices ---- */

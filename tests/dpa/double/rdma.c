@@ -1,7 +1,6 @@
 /* The host's calls on an RDMA context and its connections. */
 #include "dpa/double/state.h"
 
-#include <string.h>
 #include <sys/socket.h>
 
 doca_error_t doca_rdma_cap_get_max_recv_queue_size(const struct doca_devinfo *info,
@@ -89,6 +88,7 @@ doca_error_t doca_rdma_dpa_completion_attach(struct doca_rdma *rdma,
                                              struct doca_dpa_completion *queue)
 {
     double_require(rdma->dpa != NULL, __func__);
+    rdma->completions = queue;
     return double_configure(__func__, &rdma->base, HAS_OWNER, &queue->base);
 }
 
@@ -119,12 +119,14 @@ doca_error_t doca_rdma_export(struct doca_rdma *rdma, const void **blob_p, size_
     while (connection->rdma != NULL)
         connection++;
     *connection = (struct doca_rdma_connection){rdma, connection->serial + 1, .in = -1, .out = -1};
-    connection->listener = double_socket_open(SOCK_SEQPACKET, &connection->name);
+    uint64_t name = double_socket_name();
+    connection->listener = double_socket_open(SOCK_SEQPACKET);
+    double_socket_bind(connection->listener, name);
     CHECK_EQ(listen(connection->listener, 1), 0);
     rdma->base.n_users++;
+    the_double.n_exported++;
     double_unlock();
-    *blob_p = &connection->name;
-    *len_p = sizeof(connection->name);
+    double_blob_export(&connection->blob, name, blob_p, len_p);
     *connection_p = connection;
     return DOCA_SUCCESS;
 }
@@ -132,17 +134,15 @@ doca_error_t doca_rdma_export(struct doca_rdma *rdma, const void **blob_p, size_
 doca_error_t doca_rdma_connect(struct doca_rdma *rdma, const void *blob, size_t len,
                                struct doca_rdma_connection *connection)
 {
-    socket_name_t name;
-    doca_error_t result = double_admit(__func__, connection->rdma == rdma &&
-                                                     !connection->connected && len == sizeof(name));
+    doca_error_t result =
+        double_admit(__func__, connection->rdma == rdma && !connection->connected);
     if (result != DOCA_SUCCESS)
         return result;
 
     /* Like a card, it learns that there is no peer only when it sends. */
     double_lock();
-    connection->out = double_socket_open(SOCK_SEQPACKET, &name);
-    memcpy(&name, blob, len);
-    connection->peer_gone = !double_socket_connect(connection->out, &name);
+    connection->out = double_socket_open(SOCK_SEQPACKET);
+    connection->peer_gone = !double_socket_connect(connection->out, double_blob_import(blob, len));
     connection->connected = true;
     double_kick(rdma->dpa);
     double_unlock();

@@ -1,5 +1,5 @@
 /* Private to the double: DOCA's objects, and what its parts share. One lock guards all that a
- * card's thread touches. A context may have one of each part, which is all that the port makes. */
+ * card's thread touches. */
 #ifndef TEST_DPA_STATE_H
 #define TEST_DPA_STATE_H
 
@@ -16,7 +16,8 @@ enum {
     MAX_CONNECTIONS = 64,
     MAX_SEND_DEPTH = 64,
     MAX_RECEIVE_DEPTH = 2048,
-    MAX_COMPLETIONS = 8192
+    MAX_COMPLETIONS = 8192,
+    MAX_PARTS = 12
 };
 
 /* What has been said of an object before it starts. */
@@ -33,17 +34,24 @@ enum {
     DPA_SUBSCRIBES = 1 << 9
 };
 
+/* The objects that device code can name. */
+typedef enum part { THREAD, WAKER, COMPLETIONS, RDMA, OPS, EVENT } part_t;
+
 /* Every object starts with this. */
 typedef struct doca_ctx {
     unsigned settings, required;
-    bool started;
+    bool started, stopping;
     unsigned n_users, n_used;
     struct doca_ctx *used[4];
+    part_t part;
     struct doca_ctx **seat; /* where its DPA context knows it */
     bool (*winding_down)(struct doca_ctx *object);
 } object_t;
 
-typedef enum part { THREAD, COMPLETIONS, RDMA, OPS, OTHER_OPS, EVENT, OTHER_EVENT, N_PARTS } part_t;
+/* What an export gives: a name, over and over, so that no byte of it can be lost unnoticed. */
+typedef struct blob {
+    uint64_t words[64];
+} blob_t;
 
 typedef struct window {
     uint8_t *host, *view, *clean; /* the last is the view as last fetched or written back */
@@ -56,7 +64,7 @@ struct doca_dev {
 
 struct doca_dpa {
     object_t base;
-    object_t *parts[N_PARTS];
+    object_t *parts[MAX_PARTS];
     uint8_t *heap;
     size_t heap_len;
     window_t window;
@@ -74,7 +82,12 @@ struct doca_dpa_thread {
     object_t base;
     void (*function)(uint64_t);
     uint64_t argument;
-    bool runnable;
+    bool runnable, triggered;
+};
+
+struct doca_dpa_notification_completion {
+    object_t base;
+    struct doca_dpa_thread *thread;
 };
 
 typedef struct completion {
@@ -86,6 +99,7 @@ typedef struct completion {
 
 struct doca_dpa_completion {
     object_t base;
+    struct doca_dpa_thread *thread;
     unsigned depth, n_raised, n_fetched, n_acked;
     bool armed;
     completion_t queue[MAX_COMPLETIONS];
@@ -93,6 +107,7 @@ struct doca_dpa_completion {
 
 struct doca_dpa_async_ops {
     object_t base;
+    struct doca_dpa_completion *completions;
     uint32_t user_data;
     bool full; /* until the wait's completion is fetched */
     struct doca_sync_event *event;
@@ -103,6 +118,7 @@ struct doca_sync_event {
     object_t base;
     struct doca_dpa *dpa;
     uint64_t value;
+    struct doca_dpa_async_ops *waiter;
     struct doca_pe *engine;
     doca_sync_event_task_wait_neq_completion_cb_t on_success, on_error;
 };
@@ -113,14 +129,10 @@ typedef struct request {
     uint64_t address, to, len;
 } request_t;
 
-typedef struct socket_name {
-    char bytes[6]; /* as the kernel chooses them */
-} socket_name_t;
-
 struct doca_rdma_connection {
     struct doca_rdma *rdma; /* NULL while it is free */
     unsigned serial;
-    socket_name_t name;
+    blob_t blob;
     int listener, in, out; /* requests go on `out`, and their acknowledgements come back on it */
     bool connected, peer_gone;
     unsigned n_posted, n_flushed, n_sent, n_finished, n_freed;
@@ -131,6 +143,7 @@ struct doca_rdma_connection {
 struct doca_rdma {
     object_t base;
     struct doca_dpa *dpa;
+    struct doca_dpa_completion *completions;
     uint32_t permissions, send_depth, receive_depth, max_connections;
     unsigned n_stocked, n_filled, n_acked;
     request_t receives[MAX_RECEIVE_DEPTH];
@@ -152,8 +165,12 @@ doca_error_t double_start(const char *call, object_t *object);
 doca_error_t double_get_handle(const char *call, object_t *object, uint64_t *handle_p);
 doca_error_t double_destroy(const char *call, object_t *object);
 
-/* Makes `object` that part of the context, or the next part if that is taken. */
+/* Makes `object` a part of the context. The second gives the first of its kind, or NULL. */
 void double_seat(struct doca_dpa *dpa, part_t part, object_t *object);
+void *double_part(const struct doca_dpa *dpa, part_t part);
+
+void double_blob_export(blob_t *blob, uint64_t name, const void **blob_p, size_t *len_p);
+uint64_t double_blob_import(const void *blob, size_t len);
 
 /* maps.c. NULL unless the bytes lie in a map of this process that has these permissions. */
 uint8_t *double_resolve(uint32_t key, uint64_t address, size_t len, uint32_t permissions);
@@ -168,7 +185,8 @@ void double_event_set(struct doca_sync_event *event, uint64_t value);
 /* card.c */
 void *double_card_main(void *context);
 void double_kick(struct doca_dpa *dpa);
-void double_complete(struct doca_dpa *dpa, completion_t completion);
+void double_moment(void);
+void double_complete(struct doca_dpa_completion *queue, completion_t completion);
 void double_enter_device(struct doca_dpa *dpa);
 void double_leave_device(void);
 
@@ -178,9 +196,13 @@ struct doca_dpa *double_device_call(void);
 /* window.c */
 bool double_window_is_dirty(const window_t *window);
 
+/* sockets.c. Names are random, so that none can lead to a socket that is not the double's. */
+uint64_t double_socket_name(void);
+int double_socket_open(int type);
+void double_socket_bind(int fd, uint64_t name);
+bool double_socket_connect(int fd, uint64_t name);
+
 /* wire.c */
-int double_socket_open(int type, socket_name_t *name_p);
-bool double_socket_connect(int fd, const socket_name_t *name);
 void double_wire_close(struct doca_rdma_connection *connection);
 
 /* Returns whether anything moved, and fills two entries with what to sleep on. */

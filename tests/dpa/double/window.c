@@ -1,5 +1,5 @@
 /* The DPA's view of host memory: a copy, which only the fences bring up to date. Both go a line at
- * a time from the lowest, so that the marks, which come first, arrive before what they cover. */
+ * a time, in the worst order: the marks, which lie lowest, are written first and read last. */
 #include "dpa/double/state.h"
 
 #include <stdlib.h>
@@ -42,9 +42,12 @@ void __dpa_thread_window_read_inv(void)
     window_t *window = &dpa->window;
     double_require(!double_window_is_dirty(window), "an invalidation that drops stores");
     dpa->refreshed = true;
-    for (size_t at = 0; at < window->len; at += LINE) {
-        if (memcmp(window->view + at, window->host + at, LINE) != 0)
+    for (size_t end = window->len; end > 0; end -= LINE) {
+        size_t at = end - LINE;
+        if (memcmp(window->view + at, window->host + at, LINE) != 0) {
+            double_moment();
             copy_line(window->view + at, window->host + at);
+        }
         atomic_thread_fence(memory_order_acquire); /* this line, before the next */
     }
     if (window->view != NULL)
@@ -59,8 +62,6 @@ void __dpa_thread_window_writeback(void)
             continue;
         copy_line(window->host + at, window->view + at);
         copy_line(window->clean + at, window->view + at);
-        void (*observer)(void) = the_double.on_line_written;
-        if (observer != NULL)
-            observer();
+        double_moment();
     }
 }

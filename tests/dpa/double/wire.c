@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { PIECE_BYTES = 64 * 1024 };
@@ -14,25 +13,6 @@ typedef struct header {
     uint32_t is_write, is_last, immediate, key;
     uint64_t address;
 } header_t;
-
-int double_socket_open(int type, socket_name_t *name_p)
-{
-    /* Bound to no name, a socket is given an abstract one. */
-    struct sockaddr_un address = {AF_UNIX};
-    socklen_t len = sizeof(address);
-    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    CHECK(fd >= 0 && bind(fd, (void *)&address, sizeof(address.sun_family)) == 0);
-    CHECK_EQ(getsockname(fd, (void *)&address, &len), 0);
-    memcpy(name_p, address.sun_path, sizeof(*name_p));
-    return fd;
-}
-
-bool double_socket_connect(int fd, const socket_name_t *name)
-{
-    struct sockaddr_un address = {AF_UNIX};
-    memcpy(address.sun_path, name, sizeof(*name));
-    return connect(fd, (void *)&address, sizeof(address.sun_family) + sizeof(*name)) == 0;
-}
 
 static void close_socket(int *fd_p)
 {
@@ -60,7 +40,7 @@ static void finish(struct doca_rdma_connection *connection, doca_dpa_dev_complet
     const request_t *request = &connection->queue[connection->n_finished++ % MAX_SEND_DEPTH];
     if (type == DOCA_DPA_DEV_COMP_SEND_ERR ||
         !(request->flags & DOCA_DPA_DEV_SUBMIT_FLAG_OPTIMIZE_REPORTS))
-        double_complete(connection->rdma->dpa,
+        double_complete(connection->rdma->completions,
                         (completion_t){type, id_of(connection), .serial = connection->serial,
                                        .n_freed = connection->n_finished});
 }
@@ -121,8 +101,9 @@ static uint8_t *fill_receive(struct doca_rdma_connection *connection, uint32_t i
     if (!double_require(rdma->n_filled != rdma->n_stocked && len <= receive->len,
                         "a message with no receive to hold it"))
         return NULL;
-    double_complete(rdma->dpa, (completion_t){DOCA_DPA_DEV_COMP_RECV_SEND_IMM, id_of(connection),
-                                              immediate, (uint16_t)rdma->n_filled++});
+    double_complete(rdma->completions,
+                    (completion_t){DOCA_DPA_DEV_COMP_RECV_SEND_IMM, id_of(connection), immediate,
+                                   (uint16_t)rdma->n_filled++});
     return double_resolve(receive->key, receive->address, len, DOCA_ACCESS_FLAG_LOCAL_READ_WRITE);
 }
 

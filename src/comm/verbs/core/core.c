@@ -35,11 +35,6 @@ static void fail(sa2a_core_t *core, uint32_t id, sa2a_core_fault_t fault, uint32
     line_up(core, id);
 }
 
-static bool can_emit(const sa2a_core_t *core)
-{
-    return core->n_events != core->event_limit;
-}
-
 static void emit(sa2a_core_t *core, sa2a_core_rings_t *rings, sa2a_core_news_t news, uint32_t id,
                  uint32_t value, uint32_t extra)
 {
@@ -291,8 +286,11 @@ static void publish(sa2a_core_t *core, sa2a_core_rings_t *rings)
 bool sa2a_core_step(sa2a_core_t *core, uint32_t budget)
 {
     sa2a_core_rings_t *rings = sa2a_core_port_rings(core);
+    sa2a_core_port_refresh(core); /* the marks, after whatever woke the core */
     uint32_t command_limit = sa2a_mark_get(&rings->host.commands);
     core->event_limit = sa2a_mark_get(&rings->host.events) + SA2A_CORE_RING_ENTRIES;
+    if (core->n_commands != command_limit)
+        sa2a_core_port_refresh(core); /* the commands, after the mark that shows them */
 
     uint32_t n_obeyed = 0;
     for (; n_obeyed < budget && core->n_commands != command_limit; n_obeyed++)
@@ -300,7 +298,7 @@ bool sa2a_core_step(sa2a_core_t *core, uint32_t budget)
 
     uint32_t n_reaped = 0;
     bool drained = false;
-    while (n_reaped < budget && can_emit(core) && !drained) {
+    while (n_reaped < budget && sa2a_core_can_emit(core) && !drained) {
         sa2a_core_completion_t completion;
         drained = !sa2a_core_port_poll(core, &completion);
         if (!drained) {
@@ -310,7 +308,8 @@ bool sa2a_core_step(sa2a_core_t *core, uint32_t budget)
     }
 
     uint32_t n_served = 0;
-    for (; n_served < budget && can_emit(core) && core->line_start != core->line_end; n_served++)
+    for (; n_served < budget && sa2a_core_can_emit(core) && core->line_start != core->line_end;
+         n_served++)
         serve(core, rings, drained);
 
     publish(core, rings);

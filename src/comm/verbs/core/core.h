@@ -12,7 +12,10 @@
 
 enum {
     SA2A_CORE_SEND_DEPTH = 32, /* requests that a connection's send queue must hold */
-    SA2A_CORE_CHAIN_MAX = 16   /* half of that, so one chain is posted while another runs */
+    SA2A_CORE_CHAIN_MAX = 16,  /* half of that, so one chain is posted while another runs */
+
+    /* The most that can wait for one connection: once it has failed, every request completes. */
+    SA2A_CORE_COMPLETIONS = SA2A_CORE_WINDOW + SA2A_CORE_SEND_DEPTH
 };
 
 typedef struct sa2a_core_conn {
@@ -48,6 +51,12 @@ typedef struct sa2a_core {
     uint16_t line[SA2A_CORE_MAX_CONNS];
     sa2a_core_conn_t conns[SA2A_CORE_MAX_CONNS];
 } sa2a_core_t;
+
+/* Whether the last step left room for an event. Without that, completions have to wait. */
+static inline bool sa2a_core_can_emit(const sa2a_core_t *core)
+{
+    return core->n_events != core->event_limit;
+}
 
 /* Takes up to `budget` commands, as many completions, and posts as many chains. Returns false if
  * it did nothing: then only a completion, a command or the taking of an event can give it work. */

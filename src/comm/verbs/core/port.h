@@ -30,8 +30,10 @@ typedef struct sa2a_core_completion {
     uint32_t code; /* why it failed, if the port knows; the core only passes it on */
 } sa2a_core_completion_t;
 
-/* Begins a step: gives the rings, with all that the host has written so far visible. */
 sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core);
+
+/* Makes what the host has written so far visible to the reads that follow. */
+void sa2a_core_port_refresh(sa2a_core_t *core);
 
 /* Makes what the core has written to the rings visible to the host. */
 void sa2a_core_port_write_back(sa2a_core_t *core);

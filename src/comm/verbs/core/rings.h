@@ -29,8 +29,7 @@ typedef enum sa2a_core_op {
     SA2A_CORE_SEND,      /* a message of 1 to SA2A_CORE_SLOT_BYTES bytes, from `local` */
     SA2A_CORE_WRITE,     /* `len` bytes from `local` to `remote` */
     SA2A_CORE_READ,      /* `len` bytes from `remote` to `local` */
-    SA2A_CORE_FETCH_ADD, /* adds `operand` to the 8 bytes at `remote`; `local` may get the old ones
-                          */
+    SA2A_CORE_FETCH_ADD, /* adds `operand` to the 8 bytes at `remote`; `local` gets the old */
 
     /* `local` is room for a window of slots, numbered from conn * SA2A_CORE_WINDOW. A posted slot
      * cannot be taken back, so that room stays in use, and serves whoever has the number next. */

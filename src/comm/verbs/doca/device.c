@@ -14,7 +14,7 @@ enum { STEPS_PER_TURN = 4, STEP_BUDGET = 32 };
 
 enum { NOT_SUPPORTED = 95 }; /* Linux's EOPNOTSUPP, for the host to put into words */
 
-__dpa_rpc__ uint64_t sa2a_dpa_start(uint64_t address);
+__dpa_rpc__ uint64_t sa2a_dpa_wake(uint64_t address);
 __dpa_global__ void sa2a_dpa_turn(uint64_t address);
 
 static void *pointer_to(uint64_t address)
@@ -37,15 +37,14 @@ static sa2a_dpa_window_t *window_of(const sa2a_dpa_state_t *state)
 
 sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core)
 {
-    sa2a_dpa_state_t *state = state_of(core);
-    sa2a_dpa_window_t *window = window_of(state);
+    return &window_of(state_of(core))->rings;
+}
 
-    /* This could drop stores, but each is written back before its step or turn ends. */
+/* This could drop stores, but each is written back before its step or turn ends. */
+void sa2a_core_port_refresh(sa2a_core_t *core)
+{
+    (void)core;
     __dpa_thread_window_read_inv();
-    if (!state->turn_begun)
-        state->call = sa2a_mark_get(&window->call);
-    state->turn_begun = true;
-    return &window->rings;
 }
 
 void sa2a_core_port_write_back(sa2a_core_t *core)
@@ -64,9 +63,11 @@ uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_r
     if (id == SA2A_DPA_NO_ID)
         return 0; /* the command to close it is on its way */
 
+    /* To these cards a length of 0 can mean 2 GiB. The receiver goes by the immediate data. */
     if (request->op == SA2A_CORE_SEND)
         doca_dpa_dev_rdma_post_send_imm(state->handles.rdma, id, local->key, local->address,
-                                        request->len, (uint32_t)request->operand, flags);
+                                        request->len > 0 ? request->len : 1,
+                                        (uint32_t)request->operand, flags);
     else if (request->op == SA2A_CORE_WRITE)
         doca_dpa_dev_rdma_post_write(state->handles.rdma, id, remote->key, remote->address,
                                      local->key, local->address, request->len, flags);
@@ -84,9 +85,15 @@ uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2
     return 0;
 }
 
-static void translate(sa2a_dpa_state_t *state, doca_dpa_dev_completion_element_t element,
-                      uint32_t id, sa2a_core_completion_t *completion)
+bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
 {
+    sa2a_dpa_state_t *state = state_of(core);
+    doca_dpa_dev_completion_element_t element;
+    if (!doca_dpa_dev_get_completion(state->handles.completions, &element))
+        return false;
+    state->n_unacked++;
+
+    uint32_t id = doca_dpa_dev_get_completion_user_data(element);
     doca_dpa_dev_completion_type_t type = doca_dpa_dev_get_completion_type(element);
     completion->is_receive = type != DOCA_DPA_DEV_COMP_SEND && type != DOCA_DPA_DEV_COMP_SEND_ERR;
     completion->failed = type != DOCA_DPA_DEV_COMP_SEND && type != DOCA_DPA_DEV_COMP_RECV_SEND_IMM;
@@ -94,30 +101,13 @@ static void translate(sa2a_dpa_state_t *state, doca_dpa_dev_completion_element_t
     completion->conn =
         id < SA2A_DPA_NO_ID ? sa2a_mark_get(&window_of(state)->conn_of[id]) : SA2A_CORE_NO_CONN;
     if (!completion->is_receive)
-        return;
+        return true;
+
     uint32_t position = doca_dpa_dev_rdma_completion_get_wr_index(element);
     completion->slot = state->slot_at[position % state->handles.receive_depth];
     completion->immediate = completion->failed ? 0 : doca_dpa_dev_get_completion_immediate(element);
     doca_dpa_dev_rdma_receive_ack(state->handles.rdma, 1);
-}
-
-bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
-{
-    sa2a_dpa_state_t *state = state_of(core);
-    doca_dpa_dev_completion_element_t element;
-    while (doca_dpa_dev_get_completion(state->handles.completions, &element)) {
-        state->n_unacked++;
-        uint32_t tag = doca_dpa_dev_get_completion_user_data(element);
-        if (tag == SA2A_DPA_TAG_BELL) {
-            state->bell_rang = true;
-        } else if (tag == SA2A_DPA_TAG_YIELD) {
-            state->yielding = false;
-        } else {
-            translate(state, element, tag, completion);
-            return true;
-        }
-    }
-    return false;
+    return true;
 }
 
 /* ---- The thread ---- */
@@ -137,58 +127,75 @@ static bool step(sa2a_dpa_state_t *state)
     return worked;
 }
 
-/* Returns whether that was the host's last call. */
-static bool answer(sa2a_dpa_state_t *state)
+/* Returns whether work may be left. If not, only the network or the host can bring more. */
+static bool work(sa2a_dpa_state_t *state)
 {
-    sa2a_dpa_window_t *window = window_of(state);
-    if (sa2a_mark_get(&window->answer) == state->call)
-        return false;
-    bool last = sa2a_mark_get(&window->last_call) == state->call;
-    sa2a_mark_set(&window->answer, state->call);
-    __dpa_thread_window_writeback(); /* the answer, before the thread gives up its cache */
-    return last;
+    bool busy = true;
+    for (int i = 0; i < STEPS_PER_TURN && busy; i++)
+        busy = step(state);
+
+    /* With the event ring full, a completion could only wake the thread in vain. */
+    if (busy || !sa2a_core_can_emit(&state->core))
+        return busy;
+
+    /* A notification is promised only for later completions, so look once more for earlier ones. */
+    doca_dpa_dev_completion_request_notification(state->handles.completions);
+    return step(state);
 }
 
-/* Has the thread woken by the bell's next ring, by the network, and if `busy` at once. */
-static void arrange_next_turn(sa2a_dpa_state_t *state, uint64_t rings_heard, bool busy)
+/* Has the thread woken once the bell differs from `heard`. False if such waits fail. */
+static bool await_bell(sa2a_dpa_state_t *state, uint64_t heard)
 {
     const sa2a_dpa_handles_t *handles = &state->handles;
-    if (state->bell_rang)
-        doca_dpa_dev_sync_event_post_wait_ne(handles->bell_ops, handles->bell, rings_heard);
-    state->bell_rang = false;
+    doca_dpa_dev_completion_element_t element;
+    if (doca_dpa_dev_get_completion(handles->bell_completions, &element)) {
+        if (doca_dpa_dev_get_completion_type(element) == DOCA_DPA_DEV_COMP_SEND_ERR)
+            return false;
+        doca_dpa_dev_completion_ack(handles->bell_completions, 1);
+        state->awaits_bell = false;
+    }
+    if (!state->awaits_bell) {
+        /* In this order, since the wait may end at once. */
+        doca_dpa_dev_completion_request_notification(handles->bell_completions);
+        doca_dpa_dev_sync_event_post_wait_ne(handles->bell_ops, handles->bell, heard);
+        state->awaits_bell = true;
+    }
+    return true;
+}
 
-    /* The bell counts from 0, so it already differs from this. */
-    if (busy && !state->yielding)
-        doca_dpa_dev_sync_event_post_wait_ne(handles->yield_ops, handles->bell, UINT64_MAX);
-    state->yielding |= busy;
-    doca_dpa_dev_completion_request_notification(handles->completions);
+static void answer(sa2a_dpa_state_t *state, uint32_t heard, bool finished)
+{
+    sa2a_dpa_window_t *window = window_of(state);
+    if (sa2a_mark_get(&window->answer) == heard && !finished)
+        return;
+    sa2a_mark_set(&window->answer, heard);
+    sa2a_mark_set(&window->finished, finished);
+    __dpa_thread_window_writeback(); /* the answer, before the thread gives up its cache */
 }
 
 __dpa_global__ void sa2a_dpa_turn(uint64_t address)
 {
-    /* Read before the window is, so that a ring for anything that this turn misses ends the wait.
-     */
+    /* Read before the window is, so that a ring for what this turn misses brings another. */
     sa2a_dpa_state_t *state = pointer_to(address);
-    uint64_t rings_heard;
-    doca_dpa_dev_sync_event_get(state->handles.bell, &rings_heard);
+    uint64_t heard;
+    doca_dpa_dev_sync_event_get(state->handles.bell, &heard);
 
-    bool busy = true;
-    state->turn_begun = false;
-    for (int i = 0; i < STEPS_PER_TURN && busy; i++)
-        busy = step(state);
-
-    if (answer(state)) {
+    bool busy = work(state);
+    bool finished = sa2a_mark_get(&window_of(state)->stop) || !await_bell(state, heard);
+    answer(state, (uint32_t)heard, finished);
+    if (finished) {
         doca_dpa_dev_thread_finish();
-    } else {
-        arrange_next_turn(state, rings_heard, busy);
-        doca_dpa_dev_thread_reschedule();
+        return;
     }
+    if (busy)
+        doca_dpa_dev_thread_notify(state->handles.waker);
+    doca_dpa_dev_thread_reschedule();
 }
 
-/* Only a completion starts a thread, so this posts the wait that will give it its first. */
-__dpa_rpc__ uint64_t sa2a_dpa_start(uint64_t address)
+/* Gives the thread its first turn, and its last, which must not depend on the bell. */
+__dpa_rpc__ uint64_t sa2a_dpa_wake(uint64_t address)
 {
     const sa2a_dpa_state_t *state = pointer_to(address);
-    doca_dpa_dev_sync_event_post_wait_ne(state->handles.bell_ops, state->handles.bell, 0);
+    doca_dpa_dev_thread_notify(state->handles.waker);
     return 0;
 }

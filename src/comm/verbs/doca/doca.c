@@ -31,20 +31,24 @@ static bool export_connection(sa2a_doca_t *doca, uint32_t conn, sa2a_ticket_t *o
 static sa2a_status_t add_pair(sa2a_card_t *card, uint32_t conn, sa2a_ticket_t *own)
 {
     sa2a_doca_t *doca = sa2a_doca_of(card);
-    for (uint32_t id; export_connection(doca, conn, own, &id);) {
-        uint32_t owner = sa2a_mark_get(&doca->window.conn_of[id]);
-        if (owner == SA2A_DPA_NO_ID) {
-            sa2a_mark_set(&doca->window.conn_of[id], conn);
-            sa2a_mark_set(&doca->window.id_of[conn], id);
-            return SA2A_OK;
+    uint32_t id;
+    for (;;) {
+        if (!export_connection(doca, conn, own, &id)) {
+            disconnect(doca, conn);
+            return sa2a_doca_status(false);
         }
+        uint32_t owner = sa2a_mark_get(&doca->window.conn_of[id]);
+        if (owner == SA2A_DPA_NO_ID)
+            break;
+
         /* A stopped connection had this id, and completions of its own may still bear it. It keeps
          * the new one, unused, until the core has seen the last of those. */
         doca->connections[owner] = doca->connections[conn];
         doca->connections[conn] = NULL;
     }
-    disconnect(doca, conn);
-    return sa2a_doca_status(false);
+    sa2a_mark_set(&doca->window.conn_of[id], conn);
+    sa2a_mark_set(&doca->window.id_of[conn], id);
+    return SA2A_OK;
 }
 
 static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_route_t *route,
@@ -91,7 +95,7 @@ static void destroy(sa2a_card_t *card)
 
 sa2a_status_t sa2a_doca_create(sa2a_hca_t *hca, uint32_t max_conns, sa2a_card_t **card_p)
 {
-    static const sa2a_card_ops_t ops = {.place = ", on the DPA",
+    static const sa2a_card_ops_t ops = {.on_dpa = true,
                                         .add_pair = add_pair,
                                         .join_pair = join_pair,
                                         .stop_pair = stop_pair,

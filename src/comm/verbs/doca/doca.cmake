@@ -2,7 +2,8 @@
 option(SA2A_WITH_DOCA "Build the experimental offload to a BlueField's DPA" OFF)
 
 set(port ${CMAKE_CURRENT_LIST_DIR})
-set(host_sources ${port}/doca.c ${port}/errors.c ${port}/maps.c ${port}/setup.c ${port}/signals.c)
+set(host_sources ${port}/doca.c ${port}/errors.c ${port}/maps.c ${port}/news.c ${port}/setup.c
+  ${port}/thread.c)
 set(SA2A_DOCA_HOST_SOURCES ${host_sources} PARENT_SCOPE)
 if(NOT SA2A_WITH_DOCA)
   return()

@@ -1,3 +1,4 @@
+/* DOCA's failures, as the library's errors. */
 #include "comm/verbs/doca/host.h"
 
 #include "util/error.h"
@@ -17,4 +18,10 @@ bool sa2a_doca_blob_fits(const char *function, size_t len)
                          "%s gave %zu bytes for the DPA, and only %d can be sent", function, len,
                          SA2A_BLOB_MAX);
     return len <= SA2A_BLOB_MAX;
+}
+
+void sa2a_doca_break_down(sa2a_doca_t *doca)
+{
+    if (doca->failure.status == SA2A_OK)
+        doca->failure = *sa2a_last_error();
 }

@@ -4,6 +4,7 @@
 
 #include "comm/verbs/card.h"
 #include "comm/verbs/doca/shared.h"
+#include "util/system.h"
 
 #include <doca_ctx.h>
 #include <doca_dev.h>
@@ -13,6 +14,10 @@
 #include <doca_pe.h>
 #include <doca_rdma.h>
 #include <doca_sync_event.h>
+
+/* dpacc makes these from device.c. */
+extern struct doca_dpa_app *sa2a_dpa_app;
+doca_dpa_func_t sa2a_dpa_wake, sa2a_dpa_turn;
 
 /* Lets the host sleep until the DPA raises an event. */
 typedef struct sa2a_doca_news {
@@ -34,14 +39,16 @@ typedef struct sa2a_doca {
     struct doca_dpa *dpa;
     doca_dpa_dev_uintptr_t state;
     struct doca_dpa_thread *thread;
-    struct doca_dpa_completion *completions;
-    struct doca_dpa_async_ops *bell_ops, *yield_ops;
+    struct doca_dpa_notification_completion *waker;
+    struct doca_dpa_completion *completions, *bell_completions;
+    struct doca_dpa_async_ops *bell_ops;
     struct doca_rdma *rdma;
     struct doca_sync_event *bell;
     sa2a_doca_news_t news;
     sa2a_region_t window_region;
     bool rdma_started, thread_started;
-    bool unresponsive; /* the thread has missed a call */
+    bool unresponsive;    /* the thread has left a ring unanswered */
+    sa2a_error_t failure; /* the first of the bell or the news, which no connection survives */
 
     uint64_t n_rings;
     uint64_t announced; /* the host's progress at the last ring */
@@ -67,18 +74,33 @@ static inline sa2a_status_t sa2a_doca_status(bool succeeded)
 /* Whether a blob of `len` bytes from `function` can travel. If not, the last error says so. */
 bool sa2a_doca_blob_fits(const char *function, size_t len);
 
+/* Keeps the last error as the card's failure, for sa2a_doca_check() to report. */
+void sa2a_doca_break_down(sa2a_doca_t *doca);
+
+/* Patience is counted in naps, so time for which the process was stopped condemns nothing. */
+enum { SA2A_DOCA_MAX_NAPS = 100000 };
+
+static inline void sa2a_doca_nap(void)
+{
+    struct timespec time = sa2a_timespec(50 * SA2A_NS_PER_US);
+    nanosleep(&time, NULL);
+}
+
 /* setup.c. After a failure too, tear down. */
 bool sa2a_doca_set_up(sa2a_doca_t *doca, uint32_t max_conns);
 void sa2a_doca_tear_down(sa2a_doca_t *doca);
 
-/* signals.c. After a failure too, close. */
-bool sa2a_doca_signals_open(sa2a_doca_t *doca);
-void sa2a_doca_signals_close(sa2a_doca_t *doca);
+/* thread.c */
+bool sa2a_doca_wake_thread(sa2a_doca_t *doca);
+void sa2a_doca_finish_thread(sa2a_doca_t *doca);
 bool sa2a_doca_run(sa2a_card_t *card);
-bool sa2a_doca_arm(sa2a_card_t *card);
 void sa2a_doca_catch_up(sa2a_card_t *card);
 sa2a_status_t sa2a_doca_check(sa2a_card_t *card);
-void sa2a_doca_finish_thread(sa2a_doca_t *doca);
+
+/* news.c. After a failure too, close. */
+bool sa2a_doca_news_open(sa2a_doca_t *doca);
+void sa2a_doca_news_close(sa2a_doca_news_t *news);
+bool sa2a_doca_arm(sa2a_card_t *card);
 
 /* maps.c */
 sa2a_status_t sa2a_doca_enrol(sa2a_region_t *region, const void *bytes, size_t len,

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-/* dpacc makes these from device.c. */
-extern struct doca_dpa_app *sa2a_dpa_app;
-doca_dpa_func_t sa2a_dpa_start, sa2a_dpa_turn;
-
 /* Credits keep a receive posted for every message, so only a faulty peer causes a retry. */
 enum { RETRY_FOR_EVER = 7 };
 
@@ -71,30 +67,49 @@ static bool create_thread(sa2a_doca_t *doca)
            SA2A_DOCA(doca_dpa_thread_start, doca->thread);
 }
 
-static bool create_completions(sa2a_doca_t *doca)
+static bool create_waker(sa2a_doca_t *doca)
 {
-    /* In a failed connection every request completes. The two waits do too. */
-    unsigned depth = doca->card.max_conns * (SA2A_CORE_WINDOW + SA2A_CORE_SEND_DEPTH) + 2;
-    return SA2A_DOCA(doca_dpa_completion_create, doca->dpa, depth, &doca->completions) &&
-           SA2A_DOCA(doca_dpa_completion_set_thread, doca->completions, doca->thread) &&
-           SA2A_DOCA(doca_dpa_completion_start, doca->completions) &&
-           SA2A_DOCA(doca_dpa_completion_get_dpa_handle, doca->completions,
-                     &doca->handles.completions);
+    return SA2A_DOCA(doca_dpa_notification_completion_create, doca->dpa, doca->thread,
+                     &doca->waker) &&
+           SA2A_DOCA(doca_dpa_notification_completion_start, doca->waker) &&
+           SA2A_DOCA(doca_dpa_notification_completion_get_dpa_handle, doca->waker,
+                     &doca->handles.waker);
 }
 
-static bool create_ops(sa2a_doca_t *doca, uint64_t tag, struct doca_dpa_async_ops **ops_p,
-                       uint64_t *handle_p)
+static bool create_completions(sa2a_doca_t *doca, unsigned depth,
+                               struct doca_dpa_completion **queue_p, uint64_t *handle_p)
 {
-    return SA2A_DOCA(doca_dpa_async_ops_create, doca->dpa, 1, tag, ops_p) &&
-           SA2A_DOCA(doca_dpa_async_ops_attach, *ops_p, doca->completions) &&
-           SA2A_DOCA(doca_dpa_async_ops_start, *ops_p) &&
-           SA2A_DOCA(doca_dpa_async_ops_get_dpa_handle, *ops_p, handle_p);
+    return SA2A_DOCA(doca_dpa_completion_create, doca->dpa, depth, queue_p) &&
+           SA2A_DOCA(doca_dpa_completion_set_thread, *queue_p, doca->thread) &&
+           SA2A_DOCA(doca_dpa_completion_start, *queue_p) &&
+           SA2A_DOCA(doca_dpa_completion_get_dpa_handle, *queue_p, handle_p);
+}
+
+static bool create_bell(sa2a_doca_t *doca)
+{
+    return SA2A_DOCA(doca_sync_event_create, &doca->bell) &&
+           SA2A_DOCA(doca_sync_event_add_publisher_location_cpu, doca->bell, doca->device) &&
+           SA2A_DOCA(doca_sync_event_add_subscriber_location_dpa, doca->bell, doca->dpa) &&
+           SA2A_DOCA(doca_sync_event_start, doca->bell) &&
+           SA2A_DOCA(doca_sync_event_get_dpa_handle, doca->bell, doca->dpa, &doca->handles.bell);
+}
+
+/* The bell completes on a context of its own, where the network's backlog cannot hide it. */
+static bool create_bell_queues(sa2a_doca_t *doca)
+{
+    return create_completions(doca, 1, &doca->bell_completions, &doca->handles.bell_completions) &&
+           SA2A_DOCA(doca_dpa_async_ops_create, doca->dpa, 1, 0, &doca->bell_ops) &&
+           SA2A_DOCA(doca_dpa_async_ops_attach, doca->bell_ops, doca->bell_completions) &&
+           SA2A_DOCA(doca_dpa_async_ops_start, doca->bell_ops) &&
+           SA2A_DOCA(doca_dpa_async_ops_get_dpa_handle, doca->bell_ops, &doca->handles.bell_ops);
 }
 
 /* One context holds every connection, since a completion names only a connection's id in it. */
 static bool create_rdma(sa2a_doca_t *doca)
 {
-    if (!SA2A_DOCA(doca_rdma_create, doca->device, &doca->rdma))
+    if (!create_completions(doca, doca->card.max_conns * SA2A_CORE_COMPLETIONS, &doca->completions,
+                            &doca->handles.completions) ||
+        !SA2A_DOCA(doca_rdma_create, doca->device, &doca->rdma))
         return false;
     struct doca_rdma *rdma = doca->rdma;
     doca->rdma_started =
@@ -128,25 +143,21 @@ static bool open_window(sa2a_doca_t *doca)
 static bool start_thread(sa2a_doca_t *doca)
 {
     uint32_t max_message = doca->hca->max_message;
-    uint64_t unused;
     doca->thread_started =
         SA2A_DOCA(doca_dpa_h2d_memcpy, doca->dpa, doca->state + offsetof(sa2a_dpa_state_t, handles),
                   &doca->handles, sizeof(doca->handles)) &&
         SA2A_DOCA(doca_dpa_h2d_memcpy, doca->dpa,
                   doca->state + offsetof(sa2a_dpa_state_t, core.max_message), &max_message,
                   sizeof(max_message)) &&
-        SA2A_DOCA(doca_dpa_thread_run, doca->thread) &&
-        SA2A_DOCA(doca_dpa_rpc, doca->dpa, sa2a_dpa_start, &unused, doca->state);
+        SA2A_DOCA(doca_dpa_thread_run, doca->thread) && sa2a_doca_wake_thread(doca);
     return doca->thread_started;
 }
 
 bool sa2a_doca_set_up(sa2a_doca_t *doca, uint32_t max_conns)
 {
     return open_device(doca) && size_queues(doca, max_conns) && create_thread(doca) &&
-           create_completions(doca) &&
-           create_ops(doca, SA2A_DPA_TAG_BELL, &doca->bell_ops, &doca->handles.bell_ops) &&
-           create_ops(doca, SA2A_DPA_TAG_YIELD, &doca->yield_ops, &doca->handles.yield_ops) &&
-           create_rdma(doca) && sa2a_doca_signals_open(doca) && open_window(doca) &&
+           create_waker(doca) && create_bell(doca) && create_bell_queues(doca) &&
+           create_rdma(doca) && sa2a_doca_news_open(doca) && open_window(doca) &&
            start_thread(doca);
 }
 
@@ -156,17 +167,21 @@ void sa2a_doca_tear_down(sa2a_doca_t *doca)
         sa2a_doca_finish_thread(doca);
     if (doca->window_region.handle != NULL)
         sa2a_doca_release(&doca->window_region);
+    sa2a_doca_news_close(&doca->news);
     if (doca->rdma_started)
         doca_ctx_stop(doca_rdma_as_ctx(doca->rdma));
     if (doca->rdma != NULL)
         doca_rdma_destroy(doca->rdma);
-    if (doca->yield_ops != NULL)
-        doca_dpa_async_ops_destroy(doca->yield_ops);
-    if (doca->bell_ops != NULL)
-        doca_dpa_async_ops_destroy(doca->bell_ops);
-    sa2a_doca_signals_close(doca); /* only now is no wait posted on the bell */
     if (doca->completions != NULL)
         doca_dpa_completion_destroy(doca->completions);
+    if (doca->bell_ops != NULL)
+        doca_dpa_async_ops_destroy(doca->bell_ops);
+    if (doca->bell_completions != NULL)
+        doca_dpa_completion_destroy(doca->bell_completions);
+    if (doca->bell != NULL)
+        doca_sync_event_destroy(doca->bell);
+    if (doca->waker != NULL)
+        doca_dpa_notification_completion_destroy(doca->waker);
     if (doca->thread != NULL)
         doca_dpa_thread_destroy(doca->thread);
     if (doca->state != 0)

@@ -1,5 +1,4 @@
-/* What the host and the DPA both know. Two compilers lay it out, so every field has a fixed width.
- */
+/* What the host and the DPA both know. Two compilers lay it out, so all widths are fixed. */
 #ifndef SA2A_COMM_VERBS_DOCA_SHARED_H
 #define SA2A_COMM_VERBS_DOCA_SHARED_H
 
@@ -7,11 +6,6 @@
 
 enum {
     SA2A_DPA_NO_ID = SA2A_CORE_MAX_CONNS, /* DOCA's ids for connections must be below this */
-
-    /* A completion's user data is a connection's id, or one of these. */
-    SA2A_DPA_TAG_BELL,
-    SA2A_DPA_TAG_YIELD,
-
     SA2A_DPA_MAX_RECEIVES = SA2A_CORE_MAX_CONNS * SA2A_CORE_WINDOW
 };
 
@@ -21,10 +15,11 @@ enum { SA2A_DPA_SEND_FAILED = 1, SA2A_DPA_RECEIVE_FAILED };
 /* Host memory, which the DPA sees through a window. It writes back whole lines, so no line has two
  * writers. */
 typedef struct sa2a_dpa_window {
-    /* The host raises `call`, and the DPA copies it to `answer` after a whole turn. */
-    _Alignas(SA2A_CORE_LINE_BYTES) _Atomic uint32_t call;
-    _Atomic uint32_t last_call; /* unless 0, the thread finishes when it has answered this one */
-    _Alignas(SA2A_CORE_LINE_BYTES) _Atomic uint32_t answer;
+    _Alignas(SA2A_CORE_LINE_BYTES) _Atomic uint32_t stop; /* the host's: the thread is to finish */
+
+    /* The thread's. */
+    _Alignas(SA2A_CORE_LINE_BYTES) _Atomic uint32_t answer; /* the bell, as its last turn began */
+    _Atomic uint32_t finished;
 
     sa2a_core_rings_t rings;
 
@@ -36,9 +31,10 @@ typedef struct sa2a_dpa_window {
 /* The device's names for what the host has made. */
 typedef struct sa2a_dpa_handles {
     uint64_t rdma, completions;
-    uint64_t bell, bell_ops; /* the event that the host raises, and the queue that waits for it */
-    uint64_t yield_ops;      /* a second queue, since a wait holds up what is behind it */
-    uint64_t news;           /* the event that the DPA raises */
+    uint64_t bell;                       /* the event that the host raises */
+    uint64_t bell_ops, bell_completions; /* where the thread waits for it, and hears of it */
+    uint64_t news;                       /* the event that the DPA raises */
+    uint64_t waker;                      /* gives the thread a turn without a completion */
     uint64_t window_address;
     uint32_t window_mmap;
     uint32_t receive_depth; /* a power of two */
@@ -51,10 +47,7 @@ typedef struct sa2a_dpa_state {
     uint64_t news;       /* the value last given to that event */
     uint32_t n_unacked;  /* completions */
     uint32_t n_receives; /* ever posted */
-    uint32_t call;       /* as the first step of this turn saw it */
-    bool turn_begun;
-    bool bell_rang; /* so no wait for it is posted */
-    bool yielding;  /* the completion that ends a yield has yet to be fetched */
+    bool awaits_bell;
     uint16_t slot_at[SA2A_DPA_MAX_RECEIVES]; /* by position in the receive queue */
     sa2a_core_t core;
 } sa2a_dpa_state_t;

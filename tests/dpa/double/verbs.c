@@ -1,0 +1,268 @@
+/* Stands in for what the transport asks of libibverbs even on the DPA: a device, and the mailbox's
+ * datagram queue pair. A datagram goes to a Unix socket, whose name is kept in the GID.
+ *
+ * The host may look at a completion queue only when the card has given it cause to. */
+#include "comm/verbs/card.h"
+#include "comm/verbs/choose.h"
+#include "dpa/double/state.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+typedef struct device {
+    struct ibv_context context;
+    int socket;
+} device_t;
+
+/* A channel is an epoll descriptor, in which arming places its queue's `signal` for one shot. */
+typedef struct queue {
+    struct ibv_cq cq;
+    int signal; /* the socket if it receives, and otherwise an event for each send */
+    bool receives;
+    bool has_cause; /* since it was last found empty, it has woken the host or been sent on */
+    unsigned n_posted, n_raised, n_polled;
+    struct ibv_sge trays[SA2A_MAILBOX_DEPTH];
+    struct ibv_wc completions[SA2A_MAILBOX_DEPTH];
+} queue_t;
+
+typedef struct channel {
+    struct ibv_comp_channel channel;
+    queue_t *queue;
+} channel_t;
+
+typedef struct path {
+    struct ibv_ah ah;
+    uint64_t name;
+} path_t;
+
+static void *make(size_t size)
+{
+    the_double.n_objects++;
+    return check_calloc(1, size);
+}
+
+static int unmake(void *object)
+{
+    the_double.n_objects--;
+    free(object);
+    return 0;
+}
+
+static uint8_t *bytes_of(const struct ibv_sge *piece)
+{
+    return (uint8_t *)(uintptr_t)piece->addr; /* NOLINT(performance-no-int-to-ptr): as in verbs */
+}
+
+/* ---- Work ---- */
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused_p)
+{
+    (void)refused_p;
+    queue_t *queue = (queue_t *)qp->recv_cq;
+    double_require(queue->n_posted - queue->n_polled < SA2A_MAILBOX_DEPTH, "a full mailbox");
+    queue->trays[queue->n_posted % SA2A_MAILBOX_DEPTH] = *wr->sg_list;
+    queue->completions[queue->n_posted++ % SA2A_MAILBOX_DEPTH].wr_id = wr->wr_id;
+    return 0;
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused_p)
+{
+    (void)refused_p;
+    queue_t *queue = (queue_t *)qp->send_cq;
+    double_require(queue->n_posted++ == queue->n_polled, "a second note on its way out");
+    int fd = double_socket_open(SOCK_DGRAM);
+    if (double_socket_connect(fd, ((path_t *)wr->wr.ud.ah)->name))
+        send(fd, bytes_of(wr->sg_list), wr->sg_list->length, MSG_NOSIGNAL);
+    close(fd);
+    queue->has_cause = true;
+    the_double.n_notes++;
+    return 0;
+}
+
+/* What is there already completes unannounced. */
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    (void)solicited_only;
+    queue_t *queue = (queue_t *)cq;
+    eventfd_t count;
+    while (queue->receives && queue->n_raised != queue->n_posted) {
+        const struct ibv_sge *tray = &queue->trays[queue->n_raised % SA2A_MAILBOX_DEPTH];
+        const size_t header = sizeof(struct ibv_grh);
+        ssize_t got = recv(queue->signal, bytes_of(tray) + header, tray->length - header, 0);
+        if (got < 0)
+            break;
+        queue->completions[queue->n_raised++ % SA2A_MAILBOX_DEPTH].byte_len =
+            (uint32_t)(header + (size_t)got);
+        the_double.n_notes++;
+    }
+    if (!queue->receives)
+        eventfd_read(queue->signal, &count);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLONESHOT};
+    epoll_ctl(cq->channel->fd, EPOLL_CTL_DEL, queue->signal, NULL);
+    return epoll_ctl(cq->channel->fd, EPOLL_CTL_ADD, queue->signal, &event) == 0 ? 0 : errno;
+}
+
+static int poll_cq(struct ibv_cq *cq, int n_wanted, struct ibv_wc *wc)
+{
+    queue_t *queue = (queue_t *)cq;
+    CHECK_EQ(n_wanted, 1);
+    the_double.n_host_polls++;
+    double_require(queue->has_cause, "the host polling the network");
+    if (queue->n_polled != queue->n_raised) {
+        *wc = queue->completions[queue->n_polled++ % SA2A_MAILBOX_DEPTH];
+        return 1;
+    }
+
+    /* A send completes just after the first look, so that its sender has to sleep. */
+    queue->has_cause = false;
+    if (!queue->receives && queue->n_raised != queue->n_posted) {
+        queue->n_raised++;
+        eventfd_write(queue->signal, 1);
+    }
+    return 0;
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
+{
+    struct epoll_event event;
+    queue_t *queue = ((channel_t *)channel)->queue;
+    if (epoll_wait(channel->fd, &event, 1, 0) <= 0)
+        return -1;
+    queue->has_cause = true;
+    *cq = &queue->cq;
+    *cq_context = NULL;
+    return 0;
+}
+
+/* ---- The device ---- */
+
+sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config)
+{
+    (void)config;
+    static struct ibv_device identity = {.name = DOUBLE_DEVICE_NAME};
+    uint64_t name = double_socket_name();
+    device_t *device = make(sizeof(*device));
+    device->context = (struct ibv_context){.device = &identity,
+                                           .ops = {.poll_cq = poll_cq,
+                                                   .req_notify_cq = req_notify_cq,
+                                                   .post_send = post_send,
+                                                   .post_recv = post_recv}};
+    device->socket = double_socket_open(SOCK_DGRAM);
+    double_socket_bind(device->socket, name);
+    hca->context = &device->context;
+    hca->max_message = 256 * SA2A_KIB; /* low, so that the core splits payloads */
+    memcpy(hca->route.gid, &name, sizeof(name));
+    return SA2A_OK;
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+    close(((device_t *)context)->socket);
+    return unmake(context);
+}
+
+/* So no test here can pass by any other way than the DPA. */
+sa2a_status_t sa2a_hosted_create(sa2a_hca_t *hca, uint32_t max_conns, sa2a_card_t **card_p)
+{
+    (void)max_conns;
+    (void)card_p;
+    FAIL("%s was to be driven from the host", hca->name);
+}
+
+/* ---- Its objects ---- */
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+    struct ibv_pd *pd = make(sizeof(*pd));
+    pd->context = context;
+    return pd;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    return unmake(pd);
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                unsigned int access)
+{
+    CHECK(iova == (uintptr_t)addr && access == IBV_ACCESS_LOCAL_WRITE);
+    struct ibv_mr *mr = make(sizeof(*mr));
+    *mr = (struct ibv_mr){pd->context, pd, addr, length};
+    return mr;
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    return unmake(mr);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+    channel_t *channel = make(sizeof(*channel));
+    channel->channel = (struct ibv_comp_channel){context, epoll_create1(EPOLL_CLOEXEC)};
+    return &channel->channel;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+    close(channel->fd);
+    return unmake(channel);
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+                             struct ibv_comp_channel *channel, int comp_vector)
+{
+    CHECK(cqe <= SA2A_MAILBOX_DEPTH && comp_vector == 0);
+    queue_t *queue = make(sizeof(*queue));
+    queue->cq = (struct ibv_cq){context, channel, cq_context};
+    ((channel_t *)channel)->queue = queue;
+    return &queue->cq;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+    return unmake(cq);
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+    CHECK_THAT(qp_init_attr->qp_type == IBV_QPT_UD, "the host made a connection of its own");
+    struct ibv_qp *qp = make(sizeof(*qp));
+    *qp = (struct ibv_qp){pd->context, NULL, pd, qp_init_attr->send_cq, qp_init_attr->recv_cq};
+    ((queue_t *)qp->send_cq)->signal = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    ((queue_t *)qp->recv_cq)->signal = ((device_t *)pd->context)->socket;
+    ((queue_t *)qp->recv_cq)->receives = true;
+    return qp;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+    double_require((attr_mask & IBV_QP_STATE) && attr->qp_state == qp->state + 1, __func__);
+    qp->state = attr->qp_state;
+    return 0;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+    close(((queue_t *)qp->send_cq)->signal);
+    return unmake(qp);
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    path_t *path = make(sizeof(*path));
+    path->ah.pd = pd;
+    memcpy(&path->name, attr->grh.dgid.raw, sizeof(path->name));
+    return &path->ah;
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah)
+{
+    return unmake(ah);
+}
