@@ -103,7 +103,7 @@ static sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *c
 
     sa2a_engine_pause(engine);
     sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
-                      outbox->ex->alignment);
+                      chunk->len, outbox->ex->alignment);
     sa2a_engine_enter(engine);
     status = sa2a_outbox_check(outbox);
     if (status == SA2A_OK)
@@ -124,7 +124,7 @@ static sa2a_status_t insert_in_postbox(sa2a_outbox_t *outbox, const chunk_t *chu
             return status;
     }
     sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
-                      alignment);
+                      chunk->len, alignment);
     sa2a_postbox_put(outbox, &frame, true);
     return SA2A_OK;
 }

@@ -75,16 +75,24 @@ static SA2A_NOINLINE sa2a_status_t reserve_slowly(sa2a_writer_t *writer, const v
     return status;
 }
 
+static SA2A_ALWAYS_INLINE bool fits(const sa2a_writer_t *writer, size_t meta_len, size_t max_len)
+{
+    return max_len <= SA2A_CHUNK_LEN_MAX &&
+           sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment);
+}
+
 sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
                                   size_t max_len, void **data_p)
 {
     /* With a word of metadata or none, this path makes no call, and so needs no stack frame. */
-    bool simple = meta_len == 0 || (meta_len == sizeof(uint64_t) && meta != NULL);
-    if (SA2A_UNLIKELY(writer == NULL || data_p == NULL || !simple || max_len > SA2A_CHUNK_LEN_MAX ||
-                      !sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment)))
+    if (SA2A_UNLIKELY(writer == NULL || data_p == NULL))
         return reserve_slowly(writer, meta, meta_len, max_len, data_p);
-    *data_p = meta_len == 0 ? reserve(writer, NULL, 0, max_len)
-                            : reserve(writer, meta, sizeof(uint64_t), max_len);
+    if (meta_len == sizeof(uint64_t) && meta != NULL && fits(writer, sizeof(uint64_t), max_len))
+        *data_p = reserve(writer, meta, sizeof(uint64_t), max_len);
+    else if (meta_len == 0 && fits(writer, 0, max_len))
+        *data_p = reserve(writer, NULL, 0, max_len);
+    else
+        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
     return SA2A_OK;
 }
 

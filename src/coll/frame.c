@@ -1,5 +1,38 @@
 #include "coll/frame.h"
 
+static inline uint64_t header_at(const sa2a_frame_reader_t *frame)
+{
+    /* Each header's place depends on the last, so the processor cannot fetch ahead alone. */
+    const uint8_t *at = frame->base + frame->offset;
+    if (frame->len - frame->offset > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE) {
+        __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
+        __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
+    }
+    /* Volatile, so that the value checked is the value used. */
+    return *(const volatile uint64_t *)(const void *)at;
+}
+
+static inline sa2a_chunk_t *view_at(char *views, size_t index, size_t stride)
+{
+    return (sa2a_chunk_t *)(void *)(views + index * stride);
+}
+
+/* Reads up to `max` chunks that have the `header` of the one before, which took `step` bytes.
+ * Their places are known without waiting for each header, and need only one check. */
+static SA2A_ALWAYS_INLINE size_t read_likes(sa2a_frame_reader_t *frame, uint64_t header,
+                                            size_t step, sa2a_chunk_t view, char *views, size_t max,
+                                            size_t stride)
+{
+    size_t n = 0;
+    for (; n < max && frame->len - frame->offset >= step && header_at(frame) == header; n++) {
+        view.meta = (const uint8_t *)view.meta + step;
+        view.data = (const uint8_t *)view.data + step;
+        *view_at(views, n, stride) = view;
+        frame->offset += step;
+    }
+    return n;
+}
+
 /* Inlined twice, so that the loop for a plain frame does nothing about attachments. */
 static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool attached, char *views,
                                            size_t n, size_t stride)
@@ -8,20 +41,14 @@ static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool att
     const uint8_t *payloads = frame.attachment != NULL ? frame.attachment : frame.base;
     int device = frame.memory == SA2A_MEMORY_DEVICE ? frame.device : -1;
 
-    for (size_t i = 0; i < n; i++) {
-        if (frame.len - frame.offset < SA2A_CHUNK_HEADER)
+    for (size_t i = 0; i < n;) {
+        size_t start = frame.offset;
+        if (frame.len - start < SA2A_CHUNK_HEADER)
             return false;
-        const uint8_t *at = frame.base + frame.offset;
-        /* Each header's place depends on the last, so the processor cannot fetch ahead alone. */
-        if (frame.len - frame.offset > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE) {
-            __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
-            __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
-        }
-        /* Volatile, so that the value checked is the value used. */
-        uint64_t header = *(const volatile uint64_t *)(const void *)at;
+        uint64_t header = header_at(&frame);
         size_t len = header & SA2A_CHUNK_LEN_MAX;
         size_t meta_len = (header >> SA2A_MAX_CHUNK_BITS) & SA2A_MAX_META_LEN;
-        size_t payload_at = sa2a_frame_payload_at(frame.offset, meta_len, frame.alignment);
+        size_t payload_at = sa2a_frame_payload_at(start, meta_len, frame.alignment);
         frame.offset = attached ? payload_at : sa2a_align_up(payload_at + len, SA2A_CHUNK_HEADER);
         if (attached) {
             payload_at = sa2a_align_up(frame.attachment_offset, frame.alignment);
@@ -31,8 +58,18 @@ static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool att
         if (((header & SA2A_CHUNK_ATTACHED) != 0) != attached || frame.offset > frame.len ||
             (attached && frame.attachment_offset > frame.attachment_len))
             return false;
-        *(sa2a_chunk_t *)(void *)(views + i * stride) = (sa2a_chunk_t){
-            at + SA2A_CHUNK_HEADER, meta_len, payloads + payload_at, len, frame.memory, device};
+        sa2a_chunk_t view = {frame.base + start + SA2A_CHUNK_HEADER,
+                             meta_len,
+                             payloads + payload_at,
+                             len,
+                             frame.memory,
+                             device};
+        *view_at(views, i++, stride) = view;
+
+        /* Like chunks have like padding only if they start a whole number of alignments apart. */
+        size_t step = frame.offset - start;
+        if (!attached && i < n && (step & (frame.alignment - 1)) == 0)
+            i += read_likes(&frame, header, step, view, views + i * stride, n - i, stride);
     }
 
     if (n == frame.left &&

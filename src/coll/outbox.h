@@ -132,18 +132,18 @@ void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared);
 void sa2a_postboxes_flush(sa2a_exchange_t *ex);
 void sa2a_postboxes_flush_all(sa2a_coll_t *coll);
 
-/* Appends a chunk that fits. */
+/* Appends a chunk that fits, whose segments add up to `len`. */
 static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
-                                     const sa2a_segment_t *segments, size_t n_segments,
+                                     const sa2a_segment_t *segments, size_t n_segments, size_t len,
                                      size_t alignment)
 {
+    /* The copy comes last, so that nothing has to be kept across that call. */
     uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
-    size_t len = 0;
-    for (size_t i = 0; i < n_segments; len += segments[i++].len) {
-        if (segments[i].len > 0)
-            memcpy(payload + len, segments[i].data, segments[i].len);
-    }
     sa2a_frame_commit(frame, meta_len, len, alignment, 0);
+    for (size_t i = 0; i < n_segments; payload += segments[i++].len) {
+        if (segments[i].len > 0)
+            memcpy(payload, segments[i].data, segments[i].len);
+    }
 }
 
 /* Appends a chunk to the postbox if it fits there. Needs no lock. */
@@ -161,7 +161,7 @@ static inline bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *me
     bool fits = atomic_load_explicit(&postbox->shared, memory_order_acquire) &&
                 sa2a_frame_fits(&postbox->frame, meta_len, len, alignment);
     if (fits)
-        sa2a_frame_append(&postbox->frame, meta, meta_len, segments, n_segments, alignment);
+        sa2a_frame_append(&postbox->frame, meta, meta_len, segments, n_segments, len, alignment);
     sa2a_unlock(&postbox->lock);
     return fits;
 }

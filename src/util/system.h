@@ -45,11 +45,12 @@ void sa2a_signals_restore(const sigset_t *saved);
 /* Asks for a cache line that is about to be written. Any address will do. */
 static inline void sa2a_prefetch_for_write(uintptr_t address)
 {
+    const char *line = (const char *)address; /* NOLINT(performance-no-int-to-ptr) */
 #if defined(__x86_64__)
     /* The builtin would fetch it for reading unless the whole build assumed this instruction. */
-    __asm__("prefetchw (%0)" : : "r"(address));
+    __asm__("prefetchw %0" : : "m"(*line));
 #else
-    __builtin_prefetch((const void *)address, 1);
+    __builtin_prefetch(line, 1);
 #endif
 }
 
