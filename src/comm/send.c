@@ -125,10 +125,13 @@ static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
 }
 
 /* A short tail joins the piece before it. */
-static size_t next_piece_len(const sa2a_message_t *message)
+static size_t next_piece_len(const sa2a_conn_t *conn, const sa2a_message_t *message)
 {
+    size_t piece = PIECE_BYTES;
+    while (conn->max_payload != 0 && piece + piece / 4 > conn->max_payload)
+        piece /= 2;
     size_t left = message->len - message->offset;
-    return left > PIECE_BYTES + PIECE_BYTES / 4 ? PIECE_BYTES : left;
+    return left > piece + piece / 4 ? piece : left;
 }
 
 static void send_piece(sa2a_flow_t *flow, sa2a_packet_t *packet)
@@ -140,7 +143,7 @@ static void send_piece(sa2a_flow_t *flow, sa2a_packet_t *packet)
     sa2a_span_t span = {.len = message->len, .offset = message->offset, .token = message->token};
 
     packet->payload = message->data + message->offset;
-    packet->payload_len = next_piece_len(message);
+    packet->payload_len = next_piece_len(link->wide, message);
     packet->slab = message->block->slab;
     message->offset += packet->payload_len;
     link->counters.bytes_transport += packet->payload_len;
@@ -192,8 +195,11 @@ static way_t choose_way(sa2a_link_t *link, sa2a_message_t *message, sa2a_span_t 
             return lending == SA2A_LENT ? LOAN : NOT_YET;
     }
 
-    size_t end = (size_t)(message->data - block->data) + message->offset + next_piece_len(message);
-    if (sa2a_link_wide(link) == NULL || block->unwritten > block->size - end)
+    if (sa2a_link_wide(link) == NULL)
+        return NOT_YET;
+    size_t end = (size_t)(message->data - block->data) + message->offset +
+                 next_piece_len(link->wide, message);
+    if (block->unwritten > block->size - end)
         return NOT_YET;
     if (block->memory != SA2A_MEMORY_DEVICE || carries_device(link))
         return PIECE;

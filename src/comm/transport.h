@@ -19,6 +19,7 @@ typedef struct sa2a_port sa2a_port_t;
 typedef struct sa2a_conn {
     sa2a_port_t *port;
     sa2a_link_t *link;
+    size_t max_payload; /* of a packet, or 0 for any */
 } sa2a_conn_t;
 
 typedef struct sa2a_packet {

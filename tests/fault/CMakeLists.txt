@@ -9,8 +9,8 @@ target_link_libraries(sa2a_fault_rig PUBLIC sa2a_test_support)
 target_compile_definitions(sa2a_fault_rig PRIVATE TEST_IP_PROGRAM="${SA2A_IP}")
 
 sa2a_add_suite(sa2a-test-fault
-  cut.c death.c denied.c departure.c exhaustion.c fallback.c forks.c litter.c mismatch.c pauses.c signals.c
-  wakeups.c)
+  cut.c death.c denied.c departure.c exhaustion.c fallback.c forks.c handshake.c litter.c
+  mismatch.c pauses.c signals.c wakeups.c)
 target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
 target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>")
 
@@ -44,7 +44,10 @@ set(hosts hosts.thread hosts.caller)
 add_fault_runs(peers sa2a-test-fault
   "@(cut|death|departure|forks|litter|mismatch|pauses|signals|wakeups)/*" fault 4
   ${one_host} ${hosts})
-add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3 ucx.thread ucx-copy.caller)
+add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
+  ucx-copy.caller ucx-tcp.caller hosts.caller)
+add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3
+  ucx.thread ucx-copy.caller)
 add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 ucx.caller tcp-shared.thread)
 add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 ucx.caller ucx-copy.thread)
 add_fault_runs(local sa2a-test-fault-inside "@(steady|stranger|wire)/*" fault 1 ucx.thread ucx.caller)

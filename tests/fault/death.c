@@ -1,10 +1,9 @@
 /* A rank is killed. One other depends on it, and a third does the killing and is not harmed. */
 #include "fault/rig/job.h"
+#include "support/counters.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { SURVIVOR, KILLER, VICTIM, N_RANKS, SPARE = N_RANKS };
@@ -89,6 +88,9 @@ static void lose_a_chunk(rank_t *self, int src, int dst)
     if (self->rank == SURVIVOR)
         expect_death(self, doomed);
     end_other_work(self, other);
+
+    /* The transport lets go of the chunk too, and not only when the communicator is closed. */
+    AWAIT(counters_after_progress(self->comm).used_bytes < ONE_HUGE.len);
 }
 
 JOB_TEST(death, before_it_has_answered, .n_ranks = N_RANKS)
@@ -151,24 +153,10 @@ JOB_TEST(death, in_full_flow, .n_ranks = N_RANKS, .params.memory_limit = 8 * MIB
     expect_death(self, round);
 }
 
-/* UCX 1.13 fails assertions of its own (in wireup_ep.c and ucp_request.c) if a TCP connection
- * breaks in the middle of its handshake, and no setting avoids that. docs/failures.md says so. */
-static void skip_where_ucx_aborts(void)
-{
-    const char *(*version)(void) = NULL;
-    void *symbol = dlsym(dlopen("libucp.so.0", RTLD_NOW | RTLD_NOLOAD), "ucp_get_version_string");
-    CHECK(symbol != NULL);
-    memcpy(&version, &symbol, sizeof(version));
-    const char *transports = getenv("UCX_TLS");
-    if (transports != NULL && strcmp(transports, "tcp") == 0 && strverscmp(version(), "1.14") < 0)
-        rank_skip("over TCP, UCX 1.13 aborts in about one of 500 such deaths");
-}
-
 /* The victim dies wherever it then is in connecting or in its first chunks. */
 static void die_while_connecting(rank_t *self)
 {
     enum { DOOMED = 1 };
-    skip_where_ucx_aborts();
     rank_barrier_idle(self);
     if (self->rank == DOOMED)
         job_die_after(self, *(const int64_t *)self->arg);

@@ -4,8 +4,10 @@
 #include "support/counters.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 enum { FREE, RESTRICTED };
 
@@ -78,4 +80,16 @@ static void deny_peer_credentials(int rank, sa2a_comm_params_t *params)
 JOB_TEST(fallback, without_a_local_socket, .n_ranks = 2, .configure = deny_peer_credentials)
 {
     CHECK_EQ(exchange_by_copy(self).bytes_shared, 0);
+}
+
+/* UCX reads the routing table whenever it starts or stops using a TCP device. */
+JOB_TEST(fallback, without_files_in_mid_job, .n_ranks = 2, .params.share = SA2A_OFF)
+{
+    if (getenv("UCX_TLS") == NULL)
+        rank_skip("needs UCX_TLS=tcp: UCX opens a peer's shared memory as a file");
+    if (self->rank == RESTRICTED)
+        sandbox_deny(SYS_openat, EPERM);
+    round_run(self->comm, round_ring(self->comm, LARGE));
+    rank_close(self);
+    _exit(EXIT_SUCCESS); /* a sanitizer's exit handlers open files */
 }

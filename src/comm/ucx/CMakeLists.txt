@@ -1,1 +1,3 @@
-target_sources(sa2a_objects PRIVATE cloexec.c imports.c library.c rehearsal.c reserve.c ucx.c worker.c)
+target_sources(sa2a_objects PRIVATE
+  cloexec.c endpoint.c handshake.c imports.c incoming.c library.c memory.c outgoing.c rehearsal.c
+  reserve.c ucx.c worker.c)

@@ -89,3 +89,8 @@ sa2a_status_t sa2a_ucx_load(void)
     pthread_mutex_unlock(&lock);
     return status;
 }
+
+bool sa2a_ucx_is_before(const char *version)
+{
+    return strverscmp(sa2a_ucx.ucp_get_version_string(), version) < 0;
+}

@@ -11,9 +11,10 @@
 #define SA2A_UCX_FUNCTIONS(X) \
     X(ucp_am_recv_data_nbx) X(ucp_am_send_nbx) X(ucp_cleanup) X(ucp_config_modify) \
     X(ucp_config_read) X(ucp_config_release) X(ucp_context_query) X(ucp_ep_close_nbx) \
-    X(ucp_ep_create) X(ucp_get_version_string) X(ucp_init_version) X(ucp_mem_map) \
-    X(ucp_mem_unmap) X(ucp_request_free) X(ucp_worker_arm) X(ucp_worker_create) \
-    X(ucp_worker_destroy) X(ucp_worker_get_address) X(ucp_worker_get_efd) X(ucp_worker_progress) \
+    X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_print_info) X(ucp_get_version_string) \
+    X(ucp_init_version) X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_request_check_status) \
+    X(ucp_request_free) X(ucp_worker_arm) X(ucp_worker_create) X(ucp_worker_destroy) \
+    X(ucp_worker_get_address) X(ucp_worker_get_efd) X(ucp_worker_progress) \
     X(ucp_worker_release_address) X(ucp_worker_set_am_recv_handler) X(ucs_status_string)
 /* clang-format on */
 
@@ -27,5 +28,7 @@ typedef struct sa2a_ucx_library {
 extern sa2a_ucx_library_t sa2a_ucx;
 
 sa2a_status_t sa2a_ucx_load(void);
+
+bool sa2a_ucx_is_before(const char *version);
 
 #endif

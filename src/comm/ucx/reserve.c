@@ -108,10 +108,14 @@ static char *own_strdup(const char *text)
     return copy == NULL && draw() ? own_strdup(text) : copy;
 }
 
-/* UCX reads the routing table when it first uses a TCP device, and aborts if it cannot. */
+/* UCX reads the routing table whenever it starts or stops using a TCP device, and aborts if it
+ * cannot, for any reason. It only prefers the default route, so an empty table will do. */
 static FILE *own_fopen(const char *path, const char *mode)
 {
+    static char no_routes[] = "\n";
     FILE *file = fopen(path, mode);
+    if (file == NULL && strcmp(path, "/proc/net/route") == 0)
+        file = fmemopen(no_routes, strlen(no_routes), "r");
     return file == NULL && errno == ENOMEM && draw() ? own_fopen(path, mode) : file;
 }
 

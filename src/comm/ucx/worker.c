@@ -37,17 +37,19 @@ static const struct {
     {"UCX_TCP_CONN_NB", "TCP_CONN_NB", "y"},
     {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
 
+    /* Links watch their peers themselves. UCX's check crashes on an endpoint that it has failed to
+     * connect to a dead peer, and would begin the handshake before the connection is made. */
+    {"UCX_KEEPALIVE_INTERVAL", "KEEPALIVE_INTERVAL", "inf"},
+
+    /* This bounds a short message in shared memory, and 1.13 is sent no other kind. */
+    {"UCX_MM_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE", "24576", "1.14"},
+
     /* A zero-copy TCP send that meets a reset is completed twice, which is fatal in a build with
-     * assertions, such as Debian's 1.13. So those versions copy. Rendezvous by
+     * assertions, such as Debian's 1.13. Short messages are not of that kind. Rendezvous by
      * RDMA heeds neither setting, until the protocols of 1.16. */
     {"UCX_ZCOPY_THRESH", "ZCOPY_THRESH", "inf", "1.16"},
     {"UCX_TCP_PUT_ENABLE", "PUT_ENABLE", "n", "1.16"},
 };
-
-static bool is_before(const char *version)
-{
-    return version == NULL || strverscmp(sa2a_ucx.ucp_get_version_string(), version) < 0;
-}
 
 static sa2a_status_t check(ucs_status_t status, const char *call)
 {
@@ -73,7 +75,9 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
     if (status != SA2A_OK)
         return status;
     for (size_t i = 0; i < SA2A_COUNT_OF(preferences); i++) {
-        if (getenv(preferences[i].variable) == NULL && is_before(preferences[i].before))
+        const char *before = preferences[i].before;
+        if (getenv(preferences[i].variable) == NULL &&
+            (before == NULL || sa2a_ucx_is_before(before)))
             sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
     }
     /* Without RDMA, a rendezvous saves no copy and costs two trips. */
@@ -160,11 +164,12 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
     return status;
 }
 
-bool sa2a_ucx_worker_has_cuda(const sa2a_ucx_worker_t *worker)
+uint64_t sa2a_ucx_worker_memory_types(const sa2a_ucx_worker_t *worker)
 {
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    return sa2a_ucx.ucp_context_query(worker->context, &attributes) == UCS_OK &&
-           (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
+    return sa2a_ucx.ucp_context_query(worker->context, &attributes) == UCS_OK
+               ? attributes.memory_types
+               : 0;
 }
 
 void sa2a_ucx_worker_stop(sa2a_ucx_worker_t *worker)

@@ -17,7 +17,8 @@ typedef struct sa2a_ucx_worker {
 sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                    void *arg);
 
-bool sa2a_ucx_worker_has_cuda(const sa2a_ucx_worker_t *worker);
+/* A bit for each ucs_memory_type_t that it can carry. */
+uint64_t sa2a_ucx_worker_memory_types(const sa2a_ucx_worker_t *worker);
 
 /* Leaves the context, in which memory may still be registered. */
 void sa2a_ucx_worker_stop(sa2a_ucx_worker_t *worker);
