@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Addresses are padded to a multiple of the step, so that ranks seldom need a second comparison. */
+enum { STRIDE_STEP = 128, SPARE_RANKS = 1 << 18 };
+
 static sa2a_status_t gather(const sa2a_comm_params_t *params, const void *mine, void *all,
                             size_t len)
 {
@@ -18,53 +21,87 @@ static sa2a_status_t gather(const sa2a_comm_params_t *params, const void *mine, 
     return SA2A_FAIL(SA2A_ERR_SYSTEM, "the allgather callback failed, with %d", result);
 }
 
-static sa2a_status_t find_stride(const sa2a_comm_params_t *params, sa2a_roster_t *roster)
+/* Tells the others how long an address this rank has a table for, 0 if it has failed, and finds the
+ * shortest and the longest of all. */
+static sa2a_status_t compare_strides(const sa2a_comm_params_t *params, uint32_t stride,
+                                     uint32_t *strides, size_t *least_p, size_t *most_p)
 {
+    sa2a_status_t status = gather(params, &stride, strides, sizeof(stride));
+    if (status != SA2A_OK)
+        return status;
+    *least_p = *most_p = stride;
     for (int rank = 0; rank < params->n_ranks; rank++) {
-        if (roster->lens[rank] == 0 || roster->lens[rank] > SA2A_ADDRESS_MAX)
+        if (strides[rank] == 0 || strides[rank] > SA2A_ADDRESS_MAX ||
+            strides[rank] % STRIDE_STEP != 0)
             return SA2A_FAIL_PEER(SA2A_ERR_PEER, rank, "rank %d could not create its communicator",
                                   rank);
-        roster->stride = sa2a_max(roster->stride, roster->lens[rank]);
+        *least_p = sa2a_min(*least_p, strides[rank]);
+        *most_p = sa2a_max(*most_p, strides[rank]);
     }
+    if (strides[params->rank] != stride)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the allgather callback did not gather in rank order");
     return SA2A_OK;
+}
+
+/* Tells the others that this rank has failed, and keeps its error. The gathering needs room even
+ * so, which may be what is lacking. Nothing here reads the spare room, so threads can share it. */
+static sa2a_status_t withdraw(const sa2a_comm_params_t *params, uint32_t *strides)
+{
+    static uint32_t spare[SPARE_RANKS];
+    sa2a_error_t error = *sa2a_last_error();
+    if (strides != NULL || params->n_ranks <= SPARE_RANKS)
+        gather(params, &(uint32_t){0}, strides != NULL ? strides : spare, sizeof(uint32_t));
+    return sa2a_error_repeat(&error);
+}
+
+/* Ends with a table of the same stride on every rank, or with an error on every rank. */
+static sa2a_status_t agree_on_table(const sa2a_comm_params_t *params, size_t stride,
+                                    uint32_t *strides, sa2a_roster_t *roster)
+{
+    sa2a_status_t status = SA2A_OK;
+    for (size_t least = 0; status == SA2A_OK && least != stride;) {
+        /* One more place holds this rank's own address, padded to the stride. */
+        free(roster->addresses);
+        *roster = (sa2a_roster_t){calloc((size_t)params->n_ranks + 1, stride), stride};
+        if (roster->addresses == NULL || strides == NULL) {
+            (void)SA2A_FAIL_NO_MEMORY("the address table");
+            return withdraw(params, strides);
+        }
+        status = compare_strides(params, (uint32_t)stride, strides, &least, &stride);
+    }
+    return status;
 }
 
 sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, sa2a_status_t status,
                                  const sa2a_address_t *own, sa2a_roster_t *roster)
 {
     size_t n_ranks = (size_t)params->n_ranks;
-    sa2a_error_t own_error = *sa2a_last_error();
-    *roster = (sa2a_roster_t){.lens = calloc(n_ranks, sizeof(*roster->lens))};
-    if (roster->lens == NULL)
-        return SA2A_FAIL_NO_MEMORY("the address table");
-
-    uint32_t len = status == SA2A_OK ? (uint32_t)sa2a_address_len(own) : 0;
-    sa2a_status_t gathered = gather(params, &len, roster->lens, sizeof(len));
+    uint32_t *strides = calloc(n_ranks, sizeof(*strides));
+    *roster = (sa2a_roster_t){0};
+    if (status == SA2A_OK)
+        status = agree_on_table(params, sa2a_align_up(sa2a_address_len(own), STRIDE_STEP), strides,
+                                roster);
+    else
+        withdraw(params, strides);
+    free(strides);
     if (status != SA2A_OK)
-        return sa2a_error_repeat(&own_error);
-    if (gathered != SA2A_OK || (gathered = find_stride(params, roster)) != SA2A_OK)
-        return gathered;
-    if (roster->lens[params->rank] != len)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "the allgather callback did not gather in rank order");
+        return status;
 
-    /* One more place holds this rank's own, padded to the common length. */
-    roster->addresses = calloc(n_ranks + 1, roster->stride);
-    if (roster->addresses == NULL)
-        return SA2A_FAIL_NO_MEMORY("the address table");
-    uint8_t *mine = memcpy(roster->addresses + n_ranks * roster->stride, own, len);
+    void *mine = memcpy(roster->addresses + n_ranks * roster->stride, own, sa2a_address_len(own));
     return gather(params, mine, roster->addresses, roster->stride);
 }
 
 const void *sa2a_roster_address(const sa2a_roster_t *roster, int rank, size_t *len_p)
 {
-    *len_p = roster->lens[rank];
-    return roster->addresses + (size_t)rank * roster->stride;
+    const sa2a_address_t *address =
+        (const void *)(roster->addresses + (size_t)rank * roster->stride);
+    *len_p = sa2a_min(sa2a_address_len(address), roster->stride);
+    return address;
 }
 
 void sa2a_roster_free(sa2a_roster_t *roster)
 {
     free(roster->addresses);
-    free(roster->lens);
 }
 
 /* The name of a variable that shows this process to be one of several that were launched. */

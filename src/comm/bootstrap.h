@@ -7,7 +7,6 @@
 /* Every rank's address. */
 typedef struct sa2a_roster {
     uint8_t *addresses;
-    uint32_t *lens;
     size_t stride;
 } sa2a_roster_t;
 

@@ -15,7 +15,7 @@ target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
 target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>")
 
 # These reach below the public interface, and stand between the library and its memory.
-sa2a_add_suite(sa2a-test-fault-inside allocations.c steady.c stranger.c wire.c rig/heap.c)
+sa2a_add_suite(sa2a-test-fault-inside allocations.c roster.c steady.c stranger.c wire.c rig/heap.c)
 target_link_libraries(sa2a-test-fault-inside PRIVATE sa2a_fault_rig sa2a_objects)
 foreach(name malloc calloc realloc free mmap munmap)
   target_link_options(sa2a-test-fault-inside PRIVATE LINKER:--wrap=${name})
@@ -50,6 +50,6 @@ add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3
   ucx.thread ucx-copy.caller)
 add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 ucx.caller tcp-shared.thread)
 add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 ucx.caller ucx-copy.thread)
-add_fault_runs(local sa2a-test-fault-inside "@(steady|stranger|wire)/*" fault 1 ucx.thread ucx.caller)
+add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 ucx.thread ucx.caller)
 add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 ucx-copy.caller hosts.thread)
 add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 ucx.caller ucx-copy.thread ucx-tcp.caller ${hosts})
