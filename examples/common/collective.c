@@ -5,12 +5,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-int *list_all_ranks(const sa2a_comm_t *comm)
+sa2a_exchange_t *open_with_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
+                                 uint32_t flags)
 {
     int *ranks = must_allocate((size_t)sa2a_comm_size(comm), sizeof(*ranks));
     for (int rank = 0; rank < sa2a_comm_size(comm); rank++)
         ranks[rank] = rank;
-    return ranks;
+    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
+                                     .op_id = op_id,
+                                     .dsts = ranks,
+                                     .n_dsts = (size_t)n_dsts,
+                                     .srcs = ranks,
+                                     .n_srcs = (size_t)n_srcs,
+                                     .flags = flags};
+    sa2a_exchange_t *ex = NULL;
+    check(sa2a_exchange_create(comm, &params, &ex));
+    free(ranks);
+    return ex;
+}
+
+sa2a_exchange_t *send_to_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
+                               const void *data, size_t len)
+{
+    sa2a_exchange_t *ex = open_with_first(comm, op_id, n_dsts, n_srcs, 0);
+    for (int dst = 0; dst < n_dsts; dst++)
+        check(sa2a_insert(ex, dst, NULL, 0, data, len));
+    check(sa2a_insert_finished(ex));
+    return ex;
 }
 
 size_t receive_from(sa2a_exchange_t *ex, int src, void *into, size_t max_len)
@@ -18,9 +39,7 @@ size_t receive_from(sa2a_exchange_t *ex, int src, void *into, size_t max_len)
     size_t len = 0;
     sa2a_batch_t *batch = NULL;
     while (check(sa2a_extract(ex, src, SA2A_FOREVER, &batch)) == SA2A_OK) {
-        sa2a_chunk_t chunk;
-        size_t n = 0;
-        while (check(sa2a_batch_read(batch, &chunk, 1, sizeof(chunk), &n)) == SA2A_OK) {
+        for (sa2a_chunk_t chunk; check(sa2a_batch_next(batch, &chunk)) == SA2A_OK;) {
             if (chunk.len > max_len - len)
                 fail("rank %d sent more than the %zu bytes expected", src, max_len);
             memcpy((char *)into + len, chunk.data, chunk.len);
@@ -35,26 +54,6 @@ void complete_and_destroy(sa2a_exchange_t *ex)
 {
     check(sa2a_wait(ex, SA2A_FOREVER));
     sa2a_exchange_destroy(ex);
-}
-
-/* Sends `data` to each rank below `n_dsts`, and expects to hear from each below `n_srcs`. */
-static sa2a_exchange_t *send_to_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
-                                      const void *data, size_t len)
-{
-    int *ranks = list_all_ranks(comm);
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
-                                     .op_id = op_id,
-                                     .dsts = ranks,
-                                     .n_dsts = (size_t)n_dsts,
-                                     .srcs = ranks,
-                                     .n_srcs = (size_t)n_srcs};
-    sa2a_exchange_t *ex = NULL;
-    check(sa2a_exchange_create(comm, &params, &ex));
-    free(ranks);
-    for (int dst = 0; dst < n_dsts; dst++)
-        check(sa2a_insert(ex, dst, NULL, 0, data, len));
-    check(sa2a_insert_finished(ex));
-    return ex;
 }
 
 void broadcast(sa2a_comm_t *comm, uint64_t op_id, void *data, size_t len)

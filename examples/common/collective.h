@@ -1,11 +1,16 @@
-/* The steps that end most exchanges, and two familiar collectives made from them. */
+/* The steps that begin and end most exchanges, and two familiar collectives made from them. */
 #ifndef EXAMPLES_COLLECTIVE_H
 #define EXAMPLES_COLLECTIVE_H
 
 #include <sa2a/sa2a.h>
 
-/* Returns 0, 1, 2 and so on for the job's ranks, to use as a list of peers and then free. */
-int *list_all_ranks(const sa2a_comm_t *comm);
+/* Creates an exchange that sends to each rank below `n_dsts` and hears from each below `n_srcs`. */
+sa2a_exchange_t *open_with_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
+                                 uint32_t flags);
+
+/* Creates such an exchange, gives each destination a copy of `data`, and finishes inserting. */
+sa2a_exchange_t *send_to_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
+                               const void *data, size_t len);
 
 /* Copies all that `src` sends into `into`, which has room for `max_len`. Returns the length. */
 size_t receive_from(sa2a_exchange_t *ex, int src, void *into, size_t max_len);

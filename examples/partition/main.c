@@ -20,7 +20,8 @@ typedef struct options {
 } options_t;
 
 static const char help[] =
-    "Usage: sa2a-partition [OPTION]...\n"
+    "Usage: sa2a-partition [--ranks N] [--rows N]\n"
+    "\n"
     "Hash-partitions rows on the GPU, exchanges them and checks them there.\n"
     "\n"
     "  --rows N         rows that each rank makes (1000000)\n" CLI_COMMON_HELP;
@@ -129,16 +130,8 @@ static void run_rank(sa2a_comm_t *comm, const void *arg)
     row_t *rows = device_zeroes(options->n_rows * sizeof(row_t), stream);
     rows_generate(rows, options->n_rows, (size_t)sa2a_comm_rank(comm) * options->n_rows, stream);
 
-    int *ranks = list_all_ranks(comm);
-    size_t n_ranks = (size_t)sa2a_comm_size(comm);
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
-                                     .op_id = OP_ROWS,
-                                     .dsts = ranks,
-                                     .n_dsts = n_ranks,
-                                     .srcs = ranks,
-                                     .n_srcs = n_ranks};
-    sa2a_exchange_t *ex;
-    check(sa2a_exchange_create(comm, &params, &ex));
+    int n_ranks = sa2a_comm_size(comm);
+    sa2a_exchange_t *ex = open_with_first(comm, OP_ROWS, n_ranks, n_ranks, 0);
     send_rows(comm, ex, rows, options->n_rows, stream);
     check_cuda(cudaFreeAsync(rows, stream));
     tally_t found = receive_rows(comm, ex, stream);
@@ -146,7 +139,6 @@ static void run_rank(sa2a_comm_t *comm, const void *arg)
 
     report(comm, found);
     check_cuda(cudaStreamDestroy(stream));
-    free(ranks);
 }
 
 static options_t parse_options(int argc, char **argv)

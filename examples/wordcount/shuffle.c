@@ -10,20 +10,8 @@
 shuffle_t shuffle_begin(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs, bool streaming,
                         table_t *table)
 {
-    int *ranks = list_all_ranks(comm);
-    sa2a_exchange_params_t params = {
-        .struct_size = sizeof(params),
-        .op_id = op_id,
-        .flags = streaming ? SA2A_STREAMING : 0,
-        .dsts = ranks,
-        .n_dsts = (size_t)n_dsts,
-        .srcs = ranks,
-        .n_srcs = (size_t)n_srcs,
-    };
     shuffle_t shuffle = {.n_dsts = n_dsts, .table = table};
-    check(sa2a_exchange_create(comm, &params, &shuffle.ex));
-    free(ranks);
-
+    shuffle.ex = open_with_first(comm, op_id, n_dsts, n_srcs, streaming ? SA2A_STREAMING : 0);
     shuffle.writers = must_allocate((size_t)n_dsts, sizeof(sa2a_writer_t *));
     for (int dst = 0; dst < n_dsts; dst++)
         check(sa2a_writer_open(shuffle.ex, dst, &shuffle.writers[dst]));

@@ -22,23 +22,10 @@ static void greet_everyone(sa2a_comm_t *comm)
 {
     int rank = sa2a_comm_rank(comm);
     int size = sa2a_comm_size(comm);
-    int *ranks = list_all_ranks(comm);
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
-                                     .op_id = OP_GREET,
-                                     .dsts = ranks,
-                                     .n_dsts = (size_t)size,
-                                     .srcs = ranks,
-                                     .n_srcs = (size_t)size};
-    sa2a_exchange_t *ex = NULL;
-    check(sa2a_exchange_create(comm, &params, &ex));
-    free(ranks);
-
     int words[GREETING_WORDS];
     for (int i = 0; i < GREETING_WORDS; i++)
         words[i] = rank + i;
-    for (int dst = 0; dst < size; dst++)
-        check(sa2a_insert(ex, dst, NULL, 0, words, sizeof(words)));
-    check(sa2a_insert_finished(ex));
+    sa2a_exchange_t *ex = send_to_first(comm, OP_GREET, size, size, words, sizeof(words));
 
     for (int src = 0; src < size; src++) {
         bool sound = receive_from(ex, src, words, sizeof(words)) == sizeof(words);
