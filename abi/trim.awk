@@ -1,7 +1,7 @@
 # Usage: awk -f trim.awk OLD.xml NEW.xml
 #
-# Prints NEW, as abidw wrote it, with each struct that leads with struct_size cut back to its size in
-# OLD. abidiff's own rule for members added at the end would also hide changes to the other members.
+# Prints NEW, as abidw wrote it, without its new enumerators, and with each struct that leads with
+# struct_size cut back to its size in OLD. abidiff's own rules for those would hide other changes too.
 
 function attribute(name,    parts) {
     return match($0, " " name "='[^']*'") && split(substr($0, RSTART), parts, "'") ? parts[2] : ""
@@ -16,9 +16,11 @@ function attribute(name,    parts) {
 NR == FNR {
     if (attribute("name") == "struct_size" && offset == 0)
         old_size[struct] = size
+    old_names[attribute("name")]
     next
 }
 
+/<enumerator/ && !(attribute("name") in old_names) { next }
 /<class-decl/ && struct in old_size && size > old_size[struct] {
     sub(/size-in-bits='[0-9]+'/, "size-in-bits='" old_size[struct] "'")
 }

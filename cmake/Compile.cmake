@@ -2,6 +2,8 @@
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
+# A parent may have asked for this, but files here have static names in common.
+set(CMAKE_UNITY_BUILD OFF)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(

@@ -67,3 +67,5 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY examples/cpp examples/halo examples/shuffle examples/unit-test
+  DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)

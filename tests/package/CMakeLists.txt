@@ -11,20 +11,11 @@ endforeach()
 
 get_directory_property(warnings COMPILE_OPTIONS)
 list(JOIN warnings " " warnings)
-set(environment BUILD=${PROJECT_BINARY_DIR} LIB_FOLDER=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION}
-  CC=${CMAKE_C_COMPILER} WARNING_FLAGS=${warnings})
-if(SA2A_UCX_FOUND AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
-  list(APPEND environment LAUNCHER=${PROJECT_SOURCE_DIR}/scripts/mpirun)
-endif()
-
-foreach(topic installed consumers)
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  sa2a_list_cases(${script} cases)
-  foreach(case IN LISTS cases)
-    add_test(NAME package.${case} COMMAND ${script} ${case})
-    set_tests_properties(package.${case} PROPERTIES
-      LABELS package ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 300)
-  endforeach()
+include(../programs/harness.cmake)
+foreach(topic installed consumers guards)
+  sa2a_add_script(${topic}.sh package package
+    BUILD=${PROJECT_BINARY_DIR} LIB_FOLDER=${CMAKE_INSTALL_LIBDIR} DOC_FOLDER=${CMAKE_INSTALL_DOCDIR}
+    VERSION=${PROJECT_VERSION} CC=${CMAKE_C_COMPILER} WARNING_FLAGS=${warnings})
 endforeach()
 
 # The tests build these as projects of their own. This is only for the linter to find their flags.

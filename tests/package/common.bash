@@ -4,6 +4,7 @@
 #
 #   BUILD          the build folder
 #   LIB_FOLDER     where a prefix has its libraries
+#   DOC_FOLDER     and where its documents
 #   VERSION        the project's
 #   CC             the compiler that built it
 #   WARNING_FLAGS  that compiler's flags for warnings
@@ -24,11 +25,6 @@ need() {
     done
 }
 
-# Skips the test in a build whose ranks cannot be processes.
-need_launcher() {
-    [[ -n ${LAUNCHER:-} ]] || skip "needs UCX, PMIx and Open MPI"
-}
-
 # succeed COMMAND...: like capture, and it must exit with 0.
 succeed() {
     capture "$@"
@@ -41,6 +37,11 @@ install_prefix() {
     prefix=$PWD/prefix
     libdir=$prefix/$LIB_FOLDER
     mv elsewhere "$prefix"
+}
+
+# declarations INCLUDE-FOLDER: each function that the headers say is exported, on a line of its own.
+declarations() {
+    cat "$1"/sa2a/*.h | tr '\n' ' ' | grep -oP 'SA2A_API [\w *]*?sa2a_\w+\([^;]*'
 }
 
 # expect_loads PROGRAM FOLDER: that is where the loader finds libsa2a for it.

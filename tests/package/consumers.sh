@@ -8,7 +8,6 @@ source "$(dirname "$0")/common.bash"
 
 # build_project SOURCE [CMAKE-ARGUMENT...]: into build/, with the prefix as all that it has of sa2a.
 build_project() {
-    install_prefix
     succeed cmake -S "$1" -B build -DCMAKE_PREFIX_PATH="$prefix" "${@:2}"
     succeed cmake --build build
 }
@@ -26,6 +25,7 @@ expect_consumers() {
 }
 
 test_find_package() {
+    install_prefix
     # Where there is another compiler, it shows that the archive is tied to none.
     CC=$(command -v clang || echo "$CC") build_project "$here/consumer" -DREQUEST="${VERSION%.*}"
     expect_loads build/shared "$libdir"
@@ -55,11 +55,11 @@ test_fetch_content() {
     succeed git -C sa2a -c user.name=test -c user.email=test commit --message sa2a
 
     succeed cmake -S "$here/subproject" -B build -DURL="file://$PWD/sa2a" \
-        -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+        -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_UNITY_BUILD=ON
     succeed cmake --build build
     expect_consumers
     [[ -f build/libraries/libsa2a.so ]] || die "the library is not where its parent asked"
-    grep '"command".*consumer/main\.c' build/compile_commands.json >commands
+    grep -E '"command".*CMakeFiles/(shared|static)\.dir' build/compile_commands.json >commands
     ! grep -Eo ' -(W|std=|D_GNU|DSA2A|f)\S*' commands || die "the parent was given these flags"
 
     succeed ctest --test-dir build --show-only
@@ -94,10 +94,10 @@ test_readme() {
     expect_greetings ./static
 }
 
-# build_example NAME [CMAKE-ARGUMENT...]: a copy, so that it can reach nothing else in the checkout.
+# build_example NAME [CMAKE-ARGUMENT...]: the installed copy, which can reach nothing in the checkout.
 build_example() {
-    cp -r "$root/examples/$1" source
-    build_project source -DCMAKE_C_FLAGS="$WARNING_FLAGS" "${@:2}"
+    install_prefix
+    build_project "$prefix/$DOC_FOLDER/examples/$1" -DCMAKE_C_FLAGS="$WARNING_FLAGS" "${@:2}"
     expect_loads "build/$1" "$libdir"
 }
 

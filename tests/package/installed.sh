@@ -20,8 +20,30 @@ expect_working() {
     diff expected out || die "the counts are wrong"
 }
 
+# expect_only_the_product PREFIX: nothing of the tests, such as the double of DOCA or the mock driver.
+expect_only_the_product() {
+    local library="libsa2a\.(a|so[.0-9]*)|pkgconfig/sa2a\.pc|cmake/sa2a/sa2a-[a-z-]+\.cmake"
+    local document='[A-Z]+(\.md)?|docs/[a-z-]+\.(md|svg)|examples/.*'
+    local programs='sa2a-(bench|info|partition|spmv|wordcount)'
+    find "$1" ! -type d -printf '%P\n' >files
+    ! grep -Evx -e "$LIB_FOLDER/($library)" -e "$DOC_FOLDER/($document)" -e "bin/$programs" \
+        -e "share/man/man1/$programs\.1" -e 'include/sa2a/(cuda|mpi|sa2a)\.h' files ||
+        die "these are not the product's"
+
+    # Only a stand-in defines a function of DOCA, libibverbs or the CUDA driver.
+    local file
+    for file in "$1"/bin/* "$1/$LIB_FOLDER"/libsa2a.*; do
+        nm --defined-only --quiet "$file"
+        nm --defined-only --quiet --dynamic "$file"
+    done >symbols
+    expect_text symbols sa2a_version
+    ! grep -E ' (the_double|double_settle|doca_dpa_create|ibv_open_device|cuInit)\b' symbols ||
+        die "a stand-in for a library was installed"
+}
+
 test_prefix() {
     install_prefix
+    expect_only_the_product "$prefix"
     ! grep -rlF "$BUILD" "$libdir"/{cmake,pkgconfig} || die "these name the build folder"
     expect_working "$prefix"
 }
@@ -37,6 +59,7 @@ test_deb() {
     done
     succeed apt-get install --simulate "${deb[@]}"
     succeed dpkg-deb --extract "${deb[@]}" unpacked
+    expect_only_the_product "$PWD/unpacked/usr"
     expect_working "$PWD/unpacked/usr"
 }
 
@@ -46,8 +69,7 @@ test_shared_library() {
     expect_text out "soname: [libsa2a.so.${VERSION%%.*}]"
     expect_text out NODELETE
 
-    cat "$prefix"/include/sa2a/*.h | tr '\n' ' ' | grep -oP 'SA2A_API [\w *]*?\Ksa2a_\w+(?=\()' |
-        sed 's/$/@@SA2A_0/' | sort >declared
+    declarations "$prefix/include" | sed 's/(.*/@@SA2A_0/; s/.*[ *]//' | sort >declared
     nm --dynamic --defined-only "$libdir/libsa2a.so" | awk '$2 != "A" { print $3 }' | sort >exported
     diff declared exported || die "the library does not export what its headers declare"
 }
@@ -88,6 +110,28 @@ test_manual_pages() {
         all_help "$program" | options >in_help
         mandoc -T ascii -O width=1000 "$page" | sed 's/.\x08//g' | options >in_page
         diff in_help in_page || die "${page##*/} (>) and --help (<) have different options"
+    done
+}
+
+# Prints the anchor of each heading of its input.
+anchors() {
+    sed -n 's/^#\+ //p' | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
+}
+
+test_links() {
+    local page link file
+    for page in "$root"/*.md "$root"/docs/*.md; do
+        { grep -oP '\]\(\K(?!https?:)[^)]+' "$page" || true; } | while read -r link; do
+            file=${page%/*}/${link%#*}
+            [[ $link != '#'* ]] || file=$page
+            [[ -e $file ]] || die "$page links to $link, which is not there"
+            [[ $link == *'#'* ]] || continue
+            anchors <"$file" >headings
+            grep -qxF "${link#*#}" headings || die "$page links to $link, which is no heading"
+        done
+    done
+    for page in "$root"/docs/*.md; do
+        expect_text "$root/README.md" "(docs/${page##*/})"
     done
 }
 

@@ -32,9 +32,14 @@ run() {
     capture timeout "$TIMEOUT_S" "$PROGRAM" "$@"
 }
 
+# Skips the test in a build whose ranks cannot be processes.
+need_launcher() {
+    [[ -n ${LAUNCHER:-} ]] || skip "needs UCX, PMIx and Open MPI"
+}
+
 # mpirun ARGUMENT...: any job, under the launcher.
 mpirun() {
-    [[ -n ${LAUNCHER:-} ]] || skip "needs UCX, PMIx and Open MPI"
+    need_launcher
     capture "$LAUNCHER" "$@"
 }
 
