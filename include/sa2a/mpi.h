@@ -17,7 +17,7 @@ static inline int sa2a_mpi_allgather(void *arg, const void *mine, void *all, siz
 
 /* Like sa2a_comm_create(), with the ranks of `mpi`, over which it is collective. `params` may be
  * NULL; its bootstrap fields are ignored. MPI is not used after this returns. SA2A_ERR_INVALID:
- * `mpi` is MPI_COMM_NULL or an intercommunicator, neither of which is a job of any ranks. */
+ * `mpi` is MPI_COMM_NULL or an intercommunicator. */
 static inline sa2a_status_t sa2a_comm_create_mpi(MPI_Comm mpi, const sa2a_comm_params_t *params,
                                                  sa2a_comm_t **comm_p)
 {
