@@ -7,6 +7,7 @@
 #include <criterion/parameterized.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,6 +125,38 @@ static void enter_ucx_exhausted(const void *arg)
 Test(exhaustion, spares_a_thread_that_is_new_to_ucx)
 {
     job_run_alone(enter_ucx_exhausted, NULL);
+}
+
+static int has_data_of_ucx(struct dl_phdr_info *library, size_t size, void *arg)
+{
+    (void)size, (void)arg;
+    return strstr(library->dlpi_name, "/libucs.so") != NULL && library->dlpi_tls_data != NULL;
+}
+
+static void *connect_ranks(void *pair)
+{
+    CHECK_OK(trial_run(pair, SA2A_OK).status);
+    CHECK_THAT(!dl_iterate_phdr(has_data_of_ucx, NULL), "the loader allocated for the thread");
+    return NULL;
+}
+
+/* Making an endpoint uses UCX's thread-local data, for which the loader would allocate or die. */
+static void connect_on_new_thread(const void *arg)
+{
+    (void)arg;
+#ifndef __x86_64__
+    rank_skip("thread-local data is found in another way on this processor");
+#endif
+    pair_t pair;
+    CHECK_EQ(setenv("SA2A_PROGRESS", "caller", 1), 0);
+    CHECK_EQ(setenv("SA2A_SHARE", "0", 1), 0);
+    CHECK_OK(pair_open(&pair));
+    on_new_thread(connect_ranks, &pair);
+}
+
+Test(exhaustion, cannot_meet_the_loader_in_a_thread_that_is_new_to_ucx)
+{
+    job_run_alone(connect_on_new_thread, NULL);
 }
 
 static void find(void *library, const char *name, void *function_p)

@@ -6,6 +6,7 @@
 #include "util/system.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,11 @@ enum { N_PIECES = 24 };
 static _Atomic(void *) pieces[N_PIECES];
 static atomic_int n_pieces;
 
+typedef struct tls_index {
+    uint64_t module;
+    uint64_t offset;
+} tls_index_t;
+
 /* What UCX's imports were bound to, which need not be what this library's are. */
 typedef struct originals {
     __typeof__(malloc) *malloc;
@@ -33,7 +39,7 @@ typedef struct originals {
     __typeof__(strdup) *strdup;
     __typeof__(mmap) *mmap;
     __typeof__(shmat) *shmat;
-    void *(*__tls_get_addr)(void *index);
+    void *(*__tls_get_addr)(tls_index_t *index);
 } originals_t;
 
 static originals_t original;
@@ -133,8 +139,7 @@ static void *own_shmat(int id, const void *place, int flags)
     return (intptr_t)base == -1 && errno == ENOMEM && draw() ? own_shmat(id, place, flags) : base;
 }
 
-/* UCX maps its queues of callbacks this way. Like syscall(), this passes on six words regardless.
- */
+/* UCX maps its queues of callbacks this way. Like syscall(), this always passes on six words. */
 static long own_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     long result = syscall(number, a, b, c, d, e, f);
@@ -142,14 +147,41 @@ static long own_syscall(long number, long a, long b, long c, long d, long e, lon
     return starved && draw() ? own_syscall(number, a, b, c, d, e, f) : result;
 }
 
-/* The loader allocates at a thread's first call, out of reach. So room is made just before. */
-static void *own_tls_get_addr(void *index)
+/* The loader allocates a library's thread-local data at a thread's first use, out of reach, and
+ * ends the process if it cannot. Room made just before can be taken by another thread. So UCX's few
+ * bytes are kept here, in storage that every thread has from its start. */
+static SA2A_THREAD_LOCAL struct {
+    uint64_t data[5];
+    uint32_t module; /* whose they are, or 0 */
+    bool decided;
+} lodging;
+
+static int offer_lodging(struct dl_phdr_info *library, size_t size, void *arg)
 {
-    static SA2A_THREAD_LOCAL bool allocated;
-    if (!allocated)
-        original.free(own_malloc(4 * SA2A_KIB));
-    allocated = true;
-    return original.__tls_get_addr(index);
+    const tls_index_t *index = arg;
+    (void)size;
+    if (library->dlpi_tls_modid != index->module || library->dlpi_tls_data != NULL)
+        return 0;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &library->dlpi_phdr[i];
+        if (segment->p_type == PT_TLS && segment->p_filesz == 0 &&
+            segment->p_memsz <= sizeof(lodging.data) && segment->p_align <= sizeof(*lodging.data) &&
+            index->offset < segment->p_memsz) /* some processors bias it */
+            lodging.module = (uint32_t)index->module;
+    }
+    return 1;
+}
+
+static void *own_tls_get_addr(tls_index_t *index)
+{
+    if (!lodging.decided) {
+        lodging.decided = true;
+        dl_iterate_phdr(offer_lodging, index);
+        if (lodging.module == 0)
+            original.free(own_malloc(4 * SA2A_KIB));
+    }
+    return index->module == lodging.module ? (char *)lodging.data + index->offset
+                                           : original.__tls_get_addr(index);
 }
 
 void sa2a_ucx_reserve_connect(void)
