@@ -4,13 +4,14 @@ endif()
 find_program(SA2A_IP ip PATHS /usr/sbin /sbin)
 
 add_library(sa2a_fault_rig STATIC
-  rig/clock.c rig/descriptors.c rig/hosts.c rig/job.c rig/pair.c rig/sandbox.c rig/trial.c)
+  rig/clock.c rig/descriptors.c rig/hosts.c rig/job.c rig/pair.c rig/sandbox.c rig/trial.c
+  rig/tripwire.c)
 target_link_libraries(sa2a_fault_rig PUBLIC sa2a_test_support)
 target_compile_definitions(sa2a_fault_rig PRIVATE TEST_IP_PROGRAM="${SA2A_IP}")
 
 sa2a_add_suite(sa2a-test-fault
   cut.c death.c denied.c departure.c exhaustion.c fallback.c forks.c handshake.c litter.c
-  mismatch.c pauses.c signals.c wakeups.c)
+  mismatch.c pauses.c signals.c silence.c wakeups.c)
 target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
 target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>")
 
@@ -42,7 +43,7 @@ set(hosts hosts.thread hosts.caller)
 
 # Several at a time, since most of these tests are asleep for most of their time.
 add_fault_runs(peers sa2a-test-fault
-  "@(cut|death|departure|forks|litter|mismatch|pauses|signals|wakeups)/*" fault 4
+  "@(cut|death|departure|forks|litter|mismatch|pauses|signals|silence|wakeups)/*" fault 4
   ${one_host} ${hosts})
 add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
   ucx-copy.caller ucx-tcp.caller hosts.caller)

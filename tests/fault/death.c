@@ -1,5 +1,6 @@
 /* A rank is killed. One other depends on it, and a third does the killing and is not harmed. */
 #include "fault/rig/job.h"
+#include "fault/rig/tripwire.h"
 #include "support/counters.h"
 
 #include <stdatomic.h>
@@ -204,6 +205,95 @@ JOB_TEST(death, after_finishing_loses_nothing, .n_ranks = N_RANKS)
     end_other_work(self, other);
 }
 
+/* The edge is too short to be acknowledged, and its receiver takes nothing before the kill. */
+JOB_TEST(death, after_finishing_a_short_edge_gives_all_of_it_or_an_error, .n_ranks = N_RANKS)
+{
+    load_t load = {.n_chunks = 1, .len = self->has_thread ? 200 * KIB : 4 * KIB};
+    round_run(self->comm, round_all_to_all(self->comm, (load_t){.n_chunks = 1, .len = KIB}));
+    rank_barrier(self);
+    if (self->rank == VICTIM) {
+        rank_stop(SURVIVOR);
+        round_t *round = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, load);
+        round_send(round);
+        ((cues_t *)self->shared)->sent = sa2a_wait(round->ex, 200) == SA2A_OK;
+        job_kill(self, VICTIM);
+    }
+    rank_await_exit(self, VICTIM);
+    if (self->rank == KILLER) {
+        rank_resume(SURVIVOR);
+        return;
+    }
+
+    round_t *round = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, load);
+    round_send(round);
+    bool certain = ((cues_t *)self->shared)->sent && !job_uses_tcp();
+    if (certain || sa2a_wait(round->ex, PATIENCE) == SA2A_OK) {
+        round_complete(round);
+    } else {
+        round_expect_failure(round, SA2A_ERR_PEER, VICTIM);
+        round_destroy(round);
+    }
+}
+
+/* ---- In UCX's shared memory, a writer that is killed can block its reader's only queue ---- */
+
+#define BLOCKED_MS timing_scale(800)
+
+static void die(void)
+{
+    rank_kill(VICTIM);
+}
+
+static void outlive_a_writer(rank_t *self)
+{
+    bool in_mid_copy = *(const bool *)self->arg;
+    round_run(self->comm, round_all_to_all(self->comm, SOME_CHUNKS));
+    rank_barrier(self);
+    if (self->rank == VICTIM && in_mid_copy) {
+        round_t *doomed = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, SOME_CHUNKS);
+        tripwire_insert(doomed->ex, SURVIVOR, die);
+        CHECK_OK(sa2a_insert_finished(doomed->ex));
+        CHECK_OK(sa2a_wait(doomed->ex, PATIENCE));
+    }
+    if (self->rank == VICTIM)
+        job_kill(self, VICTIM);
+    rank_await_exit(self, VICTIM);
+
+    int peer = SURVIVOR + KILLER - self->rank;
+    round_t *round = job_open_with(self, OTHER_OP, peer, (load_t){.n_chunks = 1, .len = KIB});
+    if (in_mid_copy) {
+        sa2a_status_t status = self->rank == SURVIVOR ? SA2A_ERR_SYSTEM : SA2A_ERR_PEER;
+        sa2a_error_t error = round_expect_failure(round, status, peer);
+        if (self->rank == SURVIVOR)
+            CHECK_HAS(error.text, "the death of rank 2");
+        round_destroy(round);
+    } else {
+        CHECK_STATUS(sa2a_wait(round->ex, BLOCKED_MS + BLOCKED_MS / 2), SA2A_TIMEOUT);
+        round_complete(round);
+    }
+}
+
+static void run_outliving_a_writer(bool in_mid_copy)
+{
+    if (job_uses_tcp())
+        cr_skip_test("needs UCX's shared memory");
+    job_run((world_t){.n_ranks = N_RANKS,
+                      .body = outlive_a_writer,
+                      .arg = &in_mid_copy,
+                      TRIPWIRE_PARAMS,
+                      .params.peer_timeout_ms = (uint32_t)BLOCKED_MS});
+}
+
+Test(death, that_blocks_the_queue_of_ucx_fails_its_other_writers)
+{
+    run_outliving_a_writer(true);
+}
+
+Test(death, that_leaves_the_queue_of_ucx_clear_fails_no_other)
+{
+    run_outliving_a_writer(false);
+}
+
 JOB_TEST(death, fails_a_discovery_on_every_rank, .n_ranks = 5)
 {
     round_t *round = NULL;
@@ -237,9 +327,9 @@ JOB_TEST(death, is_made_good_by_a_replacement, .n_ranks = N_RANKS + 1, .manual =
     rank_barrier(self);
 
     /* The victim leaves behind a round that nobody has opened, which must not pass for the spare's.
-     */
+     * It is small, so that no thread is still writing it to UCX's shared memory at the kill. */
     if (self->rank == VICTIM) {
-        everyone.load.round = 1;
+        everyone.load = (load_t){.round = 1, .n_chunks = 4, .len = KIB};
         round_send_unfinished(round_open(self->comm, everyone));
         job_kill(self, VICTIM);
     }

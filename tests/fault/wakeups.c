@@ -1,6 +1,7 @@
 /* Sleeping: a rank does it when idle, gives way when crowded, and always wakes for a message. */
 #include "fault/rig/clock.h"
 #include "fault/rig/job.h"
+#include "fault/rig/tripwire.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -89,11 +90,57 @@ JOB_TEST(wakeups, none_is_lost_by_the_progress_thread, .n_ranks = 2, .params.spi
 /* One rank is away from the library and the other waits in it. Heartbeats, if any, go on. */
 JOB_TEST(wakeups, an_idle_second_costs_under_a_hundredth_and_loses_none, .n_ranks = 2)
 {
-    enum { IDLE_US = 1500 * 1000 };
+    enum { IDLE_MS = 1500 };
     round_run(self->comm, round_ring(self->comm, SOME_CHUNKS));
-    int64_t before_us = clock_cpu_us();
-    answer_after(self, IDLE_US, sleep_in_wait);
-    CHECK_LE(clock_cpu_us() - before_us, timing_scale(IDLE_US / 100));
+    int64_t before_ms = timing_processor_ms();
+    answer_after(self, 1000L * IDLE_MS, sleep_in_wait);
+    CHECK_LE(timing_processor_ms() - before_ms, timing_scale(IDLE_MS / 100));
+}
+
+static void stall_in_mid_copy(void)
+{
+    rank_resume(SLEEPER);
+    timing_sleep_ms(100);
+}
+
+/* The receiver has sent nothing, and falls asleep while its sender is writing a message. */
+JOB_TEST(wakeups, none_is_lost_for_a_message_that_was_half_written, .n_ranks = 2, TRIPWIRE_PARAMS,
+         .params.spin_us = SPIN_US)
+{
+    if (job_uses_tcp())
+        rank_skip("needs UCX's shared memory");
+    round_complete(job_open_edge(self, 0, SENDER, SLEEPER, ONE_TINY));
+    round_t *round = job_open_edge(self, 1, SENDER, SLEEPER, ONE_TINY);
+    rank_barrier_idle(self);
+    int64_t start_ms = timing_now_ms();
+    if (self->rank == SENDER) {
+        rank_stop(SLEEPER);
+        tripwire_insert(round->ex, SLEEPER, stall_in_mid_copy);
+    }
+    CHECK_OK(sa2a_insert_finished(round->ex));
+    CHECK_OK(sa2a_wait(round->ex, PATIENCE));
+    CHECK_THAT(timing_now_ms() - start_ms < PATIENCE / 2, "the end of the copy woke nobody");
+    round_destroy(round);
+}
+
+/* On one host the ranks have met, and the transport has yet to connect. */
+JOB_TEST(wakeups, a_rank_sleeps_while_it_waits_for_a_stopped_receiver, .n_ranks = 2)
+{
+    enum { STALL_MS = 600 };
+    round_t *round = job_open_edge(self, 0, SENDER, SLEEPER, (load_t){.n_chunks = 8, .len = MIB});
+    for (int i = 0; i < 4; i++) {
+        CHECK_STATUS(sa2a_wait(round->ex, 2), SA2A_TIMEOUT);
+        rank_barrier(self);
+    }
+    if (self->rank == SENDER) {
+        rank_stop(SLEEPER);
+        round_send_unfinished(round);
+        int64_t before_ms = timing_processor_ms();
+        CHECK_STATUS(sa2a_wait(round->ex, STALL_MS), SA2A_TIMEOUT);
+        CHECK_LE(timing_processor_ms() - before_ms, timing_scale(STALL_MS / 5));
+        rank_resume(SLEEPER);
+    }
+    round_complete(round);
 }
 
 static void share_one_cpu(int rank, sa2a_comm_params_t *params)
@@ -115,8 +162,8 @@ JOB_TEST(wakeups, four_ranks_on_one_cpu_do_not_pay_a_slice_a_message, .n_ranks =
     round_spec_t spec = round_all_to_all(self->comm, ONE_TINY);
     for (int i = 0; i < 3; i++)
         round_run(self->comm, spec);
-    int64_t before_us = clock_cpu_us();
+    int64_t before_ms = timing_processor_ms();
     for (int i = 0; i < ROUNDS; i++)
         round_run(self->comm, spec);
-    CHECK_LE((clock_cpu_us() - before_us) / ROUNDS, timing_scale(SHORTEST_SLICE_US));
+    CHECK_LE(timing_processor_ms() - before_ms, timing_scale(ROUNDS * SHORTEST_SLICE_US / 1000));
 }

@@ -5,6 +5,33 @@
 
 #include <stdlib.h>
 
+ucs_status_t sa2a_ucx_create_handle(ucx_t *ucx, const void *address, ucp_err_handler_t handler,
+                                    ucp_ep_h *handle_p)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                              .address = address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler = handler};
+    bool entered = sa2a_ucx_enter_gpu(&ucx->port);
+    ucs_status_t status = sa2a_ucx.ucp_ep_create(ucx->worker.handle, &params, handle_p);
+    sa2a_ucx_leave_gpu(entered);
+    return status;
+}
+
+void sa2a_ucx_close_handle(ucx_t *ucx, ucp_ep_h handle)
+{
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    bool entered = sa2a_ucx_enter_gpu(&ucx->port);
+    ucs_status_ptr_t request = sa2a_ucx.ucp_ep_close_nbx(handle, &param);
+    if (UCS_PTR_IS_PTR(request))
+        sa2a_ucx.ucp_request_free(request);
+    sa2a_ucx_leave_gpu(entered);
+    sa2a_engine_rouse(ucx->port.net->engine);
+}
+
 static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
 {
     endpoint_t *endpoint = arg;
@@ -39,20 +66,14 @@ sa2a_status_t sa2a_ucx_connect(sa2a_port_t *port, sa2a_link_t *link, const sa2a_
     sa2a_list_init(&endpoint->backed_up_node);
     sa2a_list_init(&endpoint->dropped_node);
 
-    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                              .address = (const ucp_address_t *)address->transport_address,
-                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {on_error, endpoint}};
-    bool entered = sa2a_ucx_enter_gpu(port);
     ucs_status_t status =
-        sa2a_ucx.ucp_ep_create(ucx_of(port)->worker.handle, &params, &endpoint->handle);
-    sa2a_ucx_leave_gpu(entered);
+        sa2a_ucx_create_handle(ucx_of(port), address->transport_address,
+                               (ucp_err_handler_t){on_error, endpoint}, &endpoint->handle);
     if (status != UCS_OK) {
         free(endpoint);
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", sa2a_ucx_failure(status));
     }
+    sa2a_ucx_note_use(ucx_of(port));
     sa2a_ucx_avoid_handshake(endpoint);
     *conn_p = &endpoint->conn;
     return SA2A_OK;
@@ -60,16 +81,9 @@ sa2a_status_t sa2a_ucx_connect(sa2a_port_t *port, sa2a_link_t *link, const sa2a_
 
 void sa2a_ucx_close_endpoint(endpoint_t *endpoint)
 {
-    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                 .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    bool entered = sa2a_ucx_enter_gpu(endpoint->conn.port);
     if (endpoint->request != NULL)
         sa2a_ucx.ucp_request_free(endpoint->request);
-    ucs_status_ptr_t request = sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &param);
-    if (UCS_PTR_IS_PTR(request))
-        sa2a_ucx.ucp_request_free(request);
-    sa2a_ucx_leave_gpu(entered);
-    sa2a_engine_rouse(endpoint->conn.port->net->engine);
+    sa2a_ucx_close_handle(ucx_of(endpoint->conn.port), endpoint->handle);
     sa2a_list_remove(&endpoint->backed_up_node);
     sa2a_list_remove(&endpoint->dropped_node);
     free(endpoint);

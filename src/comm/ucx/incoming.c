@@ -42,14 +42,21 @@ ucs_status_t sa2a_ucx_receive(void *arg, const void *header, size_t header_len, 
     sa2a_net_t *net = ucx->port.net;
     envelope_t envelope;
     sa2a_link_t *link;
+    sa2a_ucx_note_use(ucx);
     if (header_len < sizeof(envelope))
         return UCS_OK; /* a greeting */
     memcpy(&envelope, header, sizeof(envelope));
-    if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)net->rank ||
+    if (envelope.rank == (uint64_t)net->rank) {
+        sa2a_ucx_canary_receive(ucx, &envelope);
+        return UCS_OK;
+    }
+    if (envelope.rank > UINT32_MAX ||
         sa2a_net_admit(net, (uint32_t)envelope.rank, envelope.key ^ net->address->incarnation,
                        &link) != SA2A_OK ||
         !sa2a_ucx_has_memory_for(link))
         return UCS_OK;
+    if (link->watched)
+        ucx->canary.silent_ticks = 0;
 
     if (header_len == sizeof(envelope)) {
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);

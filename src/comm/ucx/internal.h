@@ -5,6 +5,25 @@
 #include "comm/net.h"
 #include "comm/ucx/worker.h"
 
+/* Leads each message, since UCX does not say who sent one. */
+typedef struct envelope {
+    uint64_t rank;
+    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
+} envelope_t;
+
+/* See anchor.c. */
+typedef enum mooring { MOORING_UNUSED, MOORING_DUE, MOORING_DONE, MOORING_REFUSED } mooring_t;
+
+/* See canary.c. */
+typedef struct canary {
+    sa2a_timer_t timer;
+    envelope_t envelope;
+    int suspect;
+    bool due;       /* a neighbour has died since the last was sent */
+    unsigned n_out; /* sent, and not back */
+    unsigned silent_ticks;
+} canary_t;
+
 typedef struct ucx {
     sa2a_port_t port;
     sa2a_ucx_worker_t worker;
@@ -18,13 +37,10 @@ typedef struct ucx {
     sa2a_list_t backed_up;     /* endpoints with something to send that UCX could not take */
     sa2a_list_t dropped;       /* endpoints that no link uses, and that cannot be closed yet */
     sa2a_task_t reaping;
+    mooring_t mooring;
+    ucp_ep_h anchor; /* an endpoint to this rank, or NULL */
+    canary_t canary;
 } ucx_t;
-
-/* Leads each message, since UCX does not say who sent one. */
-typedef struct envelope {
-    uint64_t rank;
-    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
-} envelope_t;
 
 /* See handshake.c. */
 typedef enum stage { STAGE_NEW, STAGE_CONNECTING, STAGE_GREETING, STAGE_OPEN } stage_t;
@@ -80,6 +96,10 @@ bool sa2a_ucx_has_memory_for(sa2a_link_t *link);
 
 /* ---- endpoint.c ---- */
 
+ucs_status_t sa2a_ucx_create_handle(ucx_t *ucx, const void *address, ucp_err_handler_t handler,
+                                    ucp_ep_h *handle_p);
+void sa2a_ucx_close_handle(ucx_t *ucx, ucp_ep_h handle);
+
 sa2a_status_t sa2a_ucx_connect(sa2a_port_t *port, sa2a_link_t *link, const sa2a_address_t *address,
                                sa2a_conn_t **conn_p);
 void sa2a_ucx_disconnect(sa2a_conn_t *conn);
@@ -100,13 +120,33 @@ bool sa2a_ucx_shake_hands(endpoint_t *endpoint);
 
 sa2a_send_result_t sa2a_ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet);
 
-/* Offers UCX again what it could not take. Returns whether anything went. */
+/* Offers UCX again what it could not take. Returns whether anything moved. */
 bool sa2a_ucx_send_backlogs(ucx_t *ucx);
 
 void sa2a_ucx_drop_backlog(endpoint_t *endpoint);
 
 /* Sends an envelope with no head, which tells the peer that the connection is dropped. */
 void sa2a_ucx_send_notice(endpoint_t *endpoint);
+
+/* ---- anchor.c ---- */
+
+/* Has the next poll make the anchor. */
+static inline void sa2a_ucx_note_use(ucx_t *ucx)
+{
+    if (ucx->mooring == MOORING_UNUSED)
+        ucx->mooring = MOORING_DUE;
+}
+
+/* Makes the anchor, unless there is one or no shared memory. */
+void sa2a_ucx_anchor(ucx_t *ucx);
+
+/* ---- canary.c ---- */
+
+void sa2a_ucx_canary_init(ucx_t *ucx);
+void sa2a_ucx_neighbour_died(sa2a_port_t *port, int peer);
+
+/* Takes a message that claims to be from this rank. */
+void sa2a_ucx_canary_receive(ucx_t *ucx, const envelope_t *envelope);
 
 /* ---- incoming.c ---- */
 

@@ -126,8 +126,14 @@ bool sa2a_ucx_send_backlogs(ucx_t *ucx)
 {
     bool moved = false;
     SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->backed_up, backed_up_node) {
+        stage_t stage = endpoint->stage;
         moved |= send_backlog(ucx, endpoint);
-        endpoint->notice_due = endpoint->notice_due && !offer_notice(endpoint);
+        if (endpoint->notice_due && offer_notice(endpoint)) {
+            endpoint->notice_due = false;
+            moved = true;
+        }
+        /* UCX may be armed only after a pass that follows all that it was given. */
+        moved |= endpoint->stage != stage;
         if (sa2a_list_empty(&endpoint->backlog) && !endpoint->notice_due)
             sa2a_list_remove(&endpoint->backed_up_node);
     }

@@ -4,6 +4,7 @@
 #include "comm/ucx/internal.h"
 #include "util/error.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
@@ -11,8 +12,8 @@
 /* Cancelled requests complete well within this. Those of a dead peer may never. */
 #define CANCELLING_NS (100 * SA2A_NS_PER_MS)
 
-/* While a send waits for room in a peer's shared memory, UCX cannot be armed. Once that has lasted
- * a while, a timer stands in, set to a quarter of the time so far. */
+/* While a send waits for room in a peer's shared memory, UCX cannot be armed. Once that or the
+ * like has lasted a while, a timer stands in, set to a quarter of the time so far. */
 #define BRIEF_STALL_NS (100 * SA2A_NS_PER_US)
 #define LONGEST_NAP_NS (10 * SA2A_NS_PER_MS)
 
@@ -23,6 +24,10 @@ static bool ucx_poll(sa2a_poller_t *poller)
     bool moved = sa2a_ucx.ucp_worker_progress(ucx->worker.handle) > 0;
     if (!sa2a_list_empty(&ucx->backed_up))
         moved |= sa2a_ucx_send_backlogs(ucx);
+    if (ucx->mooring == MOORING_DUE) {
+        sa2a_ucx_anchor(ucx);
+        moved = true;
+    }
     sa2a_ucx_leave_gpu(entered);
     if (moved)
         ucx->stalled_since_ns = 0;
@@ -50,9 +55,18 @@ static bool set_alarm(ucx_t *ucx, uint64_t delay_ns)
     return timerfd_settime(ucx->alarm.fd, 0, &setting, NULL) == 0 && switch_watch(ucx, &ucx->alarm);
 }
 
+/* Until a peer answers a new TCP connection, UCX waits to write to a socket that has room. It can
+ * be armed then, but its descriptor stays readable. */
+static bool is_restless(const ucx_t *ucx)
+{
+    return !(sa2a_list_empty(&ucx->backed_up) && sa2a_list_empty(&ucx->dropped)) &&
+           poll(&(struct pollfd){.fd = ucx->worker.fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 static bool arm_worker(ucx_t *ucx)
 {
-    if (sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK) {
+    if (sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK && ucx->mooring != MOORING_REFUSED &&
+        !is_restless(ucx)) {
         ucx->stalled_since_ns = 0;
         return switch_watch(ucx, &ucx->watch);
     }
@@ -80,6 +94,10 @@ static void ucx_destroy(sa2a_port_t *port)
     sa2a_close(&ucx->alarm.fd);
     bool entered = sa2a_ucx_enter_gpu(port);
     sa2a_task_cancel(&ucx->reaping);
+    sa2a_task_cancel(&ucx->canary.timer.task);
+    ucx->mooring = MOORING_DONE;
+    if (ucx->anchor != NULL)
+        sa2a_ucx_close_handle(ucx, ucx->anchor);
     SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->dropped, dropped_node)
         sa2a_ucx_close_endpoint(endpoint);
 
@@ -108,6 +126,7 @@ static const sa2a_port_ops_t ucx_ops = {.name = "ucx",
                                         .disconnect = sa2a_ucx_disconnect,
                                         .send = sa2a_ucx_send,
                                         .forget_slab = sa2a_ucx_forget_slab,
+                                        .neighbour_died = sa2a_ucx_neighbour_died,
                                         .destroy = ucx_destroy};
 
 sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
@@ -122,6 +141,7 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     sa2a_list_init(&ucx->backed_up);
     sa2a_list_init(&ucx->dropped);
     sa2a_task_init(&ucx->reaping, sa2a_ucx_reap);
+    sa2a_ucx_canary_init(ucx);
 
     ucx->port.carries_device = net->gpu != NULL;
     bool entered = sa2a_ucx_enter_gpu(&ucx->port);

@@ -4,6 +4,7 @@
 #include "util/error.h"
 #include "util/system.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -26,7 +27,7 @@ static const struct {
      * kernel of the process. */
     {"UCX_RNDV_FRAG_MEM_TYPES", "RNDV_FRAG_MEM_TYPES", "host"},
 
-    /* A frame should cross a socket in one call. Up to 1.15 the keys have no prefix. */
+    /* A frame should cross a socket in one call. Up to 1.16 the keys have no prefix. */
     {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "384k"},
     {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
     {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "384k"},
@@ -95,11 +96,34 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
     return status;
 }
 
+static ucs_log_func_rc_t drop_complaint(const char *file, unsigned line, const char *function,
+                                        ucs_log_level_t level,
+                                        const ucs_log_component_config_t *component,
+                                        const char *format, va_list args)
+{
+    (void)file, (void)line, (void)level, (void)component, (void)format, (void)args;
+    return strcmp(function, "ucp_warn_unused_uct_config") == 0 ? UCS_LOG_FUNC_RC_STOP
+                                                               : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+/* A new worker warns of each preference that is for another version, or for a transport that is not
+ * in use. That would be printed where the host has loaded UCX first. */
+static ucs_status_t create_quietly(sa2a_ucx_worker_t *worker)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    pthread_mutex_lock(&lock);
+    sa2a_ucx.ucs_log_push_handler(drop_complaint);
+    ucs_status_t status = sa2a_ucx.ucp_worker_create(worker->context, &params, &worker->handle);
+    sa2a_ucx.ucs_log_pop_handler();
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
 static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                  void *arg)
 {
-    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
@@ -108,8 +132,7 @@ static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback
         .cb = on_message,
         .arg = arg};
 
-    sa2a_status_t status = check(
-        sa2a_ucx.ucp_worker_create(worker->context, &params, &worker->handle), "ucp_worker_create");
+    sa2a_status_t status = check(create_quietly(worker), "ucp_worker_create");
     if (status == SA2A_OK)
         status = check(sa2a_ucx.ucp_worker_set_am_recv_handler(worker->handle, &handler),
                        "ucp_worker_set_am_recv_handler");

@@ -2,21 +2,11 @@
 
 #include <time.h>
 
-static int64_t read_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 int64_t clock_now_us(void)
 {
-    return read_us(CLOCK_MONOTONIC);
-}
-
-int64_t clock_cpu_us(void)
-{
-    return read_us(CLOCK_PROCESS_CPUTIME_ID);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
 void clock_spin_us(int64_t us)

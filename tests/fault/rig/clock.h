@@ -1,4 +1,4 @@
-/* Clocks finer than the harness's, in microseconds. */
+/* A clock finer than the harness's, in microseconds. */
 #ifndef TEST_FAULT_CLOCK_H
 #define TEST_FAULT_CLOCK_H
 
@@ -6,9 +6,6 @@
 
 /* The same in every process of the machine. */
 int64_t clock_now_us(void);
-
-/* What all threads of this process have used. Other load on the machine does not add to it. */
-int64_t clock_cpu_us(void);
 
 /* Spins, since no sleep is this exact. */
 void clock_spin_us(int64_t us);

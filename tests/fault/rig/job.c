@@ -38,6 +38,11 @@ void job_run(world_t world)
     world_run(&world);
 }
 
+bool job_uses_tcp(void)
+{
+    return hosts_wanted() || getenv("UCX_TLS") != NULL;
+}
+
 static void run_instead_of_joining(int rank, sa2a_comm_params_t *params)
 {
     (void)rank, (void)params;

@@ -22,6 +22,8 @@
 
 void job_run(world_t world);
 
+bool job_uses_tcp(void);
+
 /* Runs `body` in a watched process that has not used the library yet. */
 void job_run_alone(void (*body)(const void *arg), const void *arg);
 
