@@ -5,8 +5,15 @@
 
 #include "util/base.h"
 
+#include <stdarg.h>
 #include <ucp/api/ucp.h>
-#include <ucs/debug/log_def.h>
+
+/* These are in <ucs/debug/log_def.h>, which later versions write in GNU C. A handler returns
+ * whether the message goes on to the next. */
+typedef int (*sa2a_ucx_log_fn)(const char *file, unsigned line, const char *function, int level,
+                               const void *component, const char *format, va_list args);
+void ucs_log_push_handler(sa2a_ucx_log_fn handler);
+void ucs_log_pop_handler(void);
 
 /* clang-format off */
 #define SA2A_UCX_FUNCTIONS(X) \

@@ -96,14 +96,11 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
     return status;
 }
 
-static ucs_log_func_rc_t drop_complaint(const char *file, unsigned line, const char *function,
-                                        ucs_log_level_t level,
-                                        const ucs_log_component_config_t *component,
-                                        const char *format, va_list args)
+static int drop_complaint(const char *file, unsigned line, const char *function, int level,
+                          const void *component, const char *format, va_list args)
 {
     (void)file, (void)line, (void)level, (void)component, (void)format, (void)args;
-    return strcmp(function, "ucp_warn_unused_uct_config") == 0 ? UCS_LOG_FUNC_RC_STOP
-                                                               : UCS_LOG_FUNC_RC_CONTINUE;
+    return strcmp(function, "ucp_warn_unused_uct_config") != 0;
 }
 
 /* A new worker warns of each preference that is for another version, or for a transport that is not
