@@ -129,8 +129,7 @@ static void on_report(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
     sa2a_batch_t *batch = NULL;
     while (check(sa2a_extract(ex, SA2A_ANY_SOURCE, 0, &batch)) == SA2A_OK) {
         sa2a_chunk_t chunk;
-        size_t n = 0;
-        if (check(sa2a_batch_read(batch, &chunk, 1, sizeof(chunk), &n)) == SA2A_OK)
+        if (check(sa2a_batch_next(batch, &chunk)) == SA2A_OK)
             fail("%.*s", (int)chunk.len, (const char *)chunk.data);
         sa2a_batch_release(batch);
     }

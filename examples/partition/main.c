@@ -88,8 +88,7 @@ static tally_t receive_rows(sa2a_comm_t *comm, sa2a_exchange_t *ex, cudaStream_t
     while (check(sa2a_extract(ex, SA2A_ANY_SOURCE, SA2A_FOREVER, &batch)) == SA2A_OK) {
         check(sa2a_cuda_batch_acquire(batch, stream));
         sa2a_chunk_t chunk;
-        size_t n;
-        while (check(sa2a_batch_read(batch, &chunk, 1, sizeof(chunk), &n)) == SA2A_OK) {
+        while (check(sa2a_batch_next(batch, &chunk)) == SA2A_OK) {
             const tally_t *tally = chunk.meta;
             promised = (tally_t){promised.n_rows + tally->n_rows, promised.sum + tally->sum};
             rows_check(chunk.data, chunk.len / sizeof(row_t), sa2a_comm_rank(comm),

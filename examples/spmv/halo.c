@@ -35,8 +35,7 @@ static void keep_requests(halo_t *halo, sa2a_exchange_t *ex, const block_t *bloc
     sa2a_batch_t *batch = NULL;
     while (check(sa2a_extract(ex, SA2A_ANY_SOURCE, SA2A_FOREVER, &batch)) == SA2A_OK) {
         sa2a_chunk_t chunk;
-        size_t n = 0;
-        if (check(sa2a_batch_read(batch, &chunk, 1, sizeof(chunk), &n)) == SA2A_OK) {
+        if (check(sa2a_batch_next(batch, &chunk)) == SA2A_OK) {
             const uint32_t *cols = chunk.data;
             size_t n_cols = chunk.len / sizeof(*cols);
             if (cols[0] < block->first_col || cols[n_cols - 1] >= block->first_col + block->n_cols)
