@@ -23,13 +23,13 @@ check_abi() {
 }
 
 readonly ADDITIONS=(
-    '/^SA2A_API int sa2a_comm_rank/a SA2A_API int sa2a_comm_new(sa2a_comm_t *comm);'
-    '/^    void \*alloc_arg;/a uint64_t newer;'
-    '/^    const int \*peer_devices;/a const sa2a_setting_t *newer;'
-    '/^    uint64_t bytes_copied;/a uint64_t newer;'
-    's/SA2A_TRANSPORT_VERBS$/&, SA2A_TRANSPORT_NEWER/'
-    's/SA2A_ERR_SYSTEM = -10/&, SA2A_ERR_NEWER = -1000/'
-    's/SA2A_INTO_DEVICE = 1 << 4/&, SA2A_NEWER = 1 << 30/'
+    '/^SA2A_API int sa2a_comm_rank/a SA2A_API int sa2a_newer(sa2a_comm_t *comm);'
+    '/^} sa2a_exchange_params_t;/i uint64_t newer;'
+    '/^} sa2a_cuda_params_t;/i const sa2a_setting_t *newer;'
+    '/^} sa2a_peer_counters_t;/i uint64_t newer;'
+    '/^} sa2a_transport_t;/i , SA2A_NEWER'
+    '/^} sa2a_status_t;/i , SA2A_NEWER = -1000'
+    '/^} sa2a_exchange_flags_t;/i , SA2A_NEWER = 1 << 30'
 )
 
 readonly BREAKS=(
@@ -44,11 +44,11 @@ readonly BREAKS=(
     '/^    sa2a_done_fn done;/i uint64_t newer;'
     '/^    uint64_t memory_limit;/i uint32_t in_the_padding;'
     '/^    void \*alloc_arg;/d'
-    's/^    uint64_t op_id;/    double op_id;/; /^    void \*alloc_arg;/a uint64_t newer;'
+    's/^    uint64_t op_id;/    double op_id;/; /^} sa2a_exchange_params_t;/i uint64_t newer;'
     's/chunks_sent, chunks_received/chunks_received, chunks_sent/'
     's/^    uint32_t spin_us;/    uint32_t renamed;/'
     's/^    const int \*dsts;/    int *dsts;/'
-    '/^    int device; .*or -1/a uint64_t newer;'
+    '/^} sa2a_chunk_t;/i uint64_t newer;'
     's/char text\[248\]/char text[256]/'
     's/SA2A_TIMEOUT = 3/SA2A_TIMEOUT = 4/'
     's/SA2A_DISCOVER = 1 << 1/SA2A_DISCOVER = 1 << 5/'
