@@ -46,6 +46,7 @@ static void link_down(void *arg, sa2a_link_t *link)
 static void link_replaced(void *arg, sa2a_link_t *link)
 {
     sa2a_sources_forget_link(arg, link);
+    sa2a_discovery_forget_link(arg, link);
 }
 
 static void blocks_written(void *arg)

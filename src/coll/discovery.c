@@ -327,6 +327,23 @@ void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link)
         ask_for_steps(ex->coll, ex->census);
 }
 
+void sa2a_discovery_forget_link(sa2a_coll_t *coll, const sa2a_link_t *link)
+{
+    SA2A_LIST_FOREACH (census_t, census, &coll->censuses, node) {
+        bool had_part = census->ex != NULL;
+        for (unsigned step = 0; step < count_steps(coll->net); step++)
+            had_part |= rank_behind(coll->net, step) == link->peer && has_heard(census, step);
+        SA2A_LIST_FOREACH (sa2a_source_t, source, &census->early_sources, node) {
+            if (source->link == link) {
+                sa2a_source_disown(source, &link->error);
+                had_part = true;
+            }
+        }
+        if (had_part)
+            note_failure(census, &link->error);
+    }
+}
+
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)
 {
     const census_t *census = ex->census;

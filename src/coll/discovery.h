@@ -40,6 +40,10 @@ const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
 /* Fails `ex`, of any kind, if it has yet to hear a step on `link`, which is down. */
 void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link);
 
+/* Fails the rounds that a replaced rank may have had a part in, which must not pass for its
+ * replacement's. */
+void sa2a_discovery_forget_link(sa2a_coll_t *coll, const sa2a_link_t *link);
+
 /* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
 

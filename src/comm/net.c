@@ -101,8 +101,9 @@ static sa2a_status_t replace(sa2a_net_t *net, int peer)
 
     sa2a_link_condemn(link, SA2A_ERR_PEER, "rank %d was replaced", peer);
     sa2a_link_service(link);
-    sa2a_table_remove(&net->links_by_rank, &link->entry);
+    /* While the link can still be found, so that nothing makes a new one to the old address. */
     net->sink.link_replaced(net->sink.arg, link);
+    sa2a_table_remove(&net->links_by_rank, &link->entry);
     return SA2A_OK;
 }
 

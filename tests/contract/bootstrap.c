@@ -1,4 +1,5 @@
 /* Joining a job. The harness joins every other test's processes by an allgather. */
+#include "support/counters.h"
 #include "support/round.h"
 
 #include <string.h>
@@ -106,4 +107,39 @@ WORLD_TEST(bootstrap, a_rank_is_replaced_only_once_it_has_left, .n_ranks = 2, .m
     if (self->rank == 0)
         CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
     round_run(self->comm, round_ring(self->comm, SOME));
+}
+
+WORLD_TEST(bootstrap, a_discovery_that_a_replaced_rank_began_fails, .n_ranks = 2, .manual = true)
+{
+    posted_address_t *posted = self->shared;
+    round_spec_t spec = round_ring(self->comm, (load_t){.n_chunks = 1, .len = 8});
+    spec.params.flags = SA2A_DISCOVER;
+    rank_meet(self, 1 - self->rank);
+    round_t *round = self->rank == 1 ? round_open(self->comm, spec) : NULL;
+    if (self->rank == 1)
+        round_send(round);
+    else
+        AWAIT(counters_after_progress(self->comm).held_bytes > 0);
+    rank_barrier(self);
+
+    /* Unlike a close, this tells rank 0 nothing of the round. */
+    if (self->rank == 0)
+        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
+    if (self->rank == 1) {
+        round_expect_failure(round, SA2A_ERR_PEER, 0);
+        round_destroy(round);
+        rank_close(self);
+        self->comm = create_stand_in(self, 2);
+        post_address(self->comm, posted);
+        rank_meet(self, 0);
+    }
+    rank_barrier(self);
+    if (self->rank == 0)
+        CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
+
+    spec.load.round++;
+    round = round_open(self->comm, spec);
+    round_expect_failure(round, SA2A_ERR_PEER, 1);
+    round_destroy(round);
+    round_run(self->comm, spec);
 }
