@@ -65,6 +65,16 @@ static inline sa2a_status_t sa2a_leave(sa2a_engine_t *engine, sa2a_status_t stat
     return status;
 }
 
+/* Enters the engine to flush or finish. Small frames leave with no pass, so without a progress
+ * thread a rank that only sends would never hear of a death or a refusal. */
+static inline void sa2a_enter_to_send(const sa2a_exchange_t *ex)
+{
+    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
+    sa2a_engine_enter(comm->engine);
+    if (SA2A_UNLIKELY(comm->net.config.params.progress == SA2A_PROGRESS_CALLER))
+        sa2a_engine_keep_up(comm->engine);
+}
+
 static inline sa2a_status_t sa2a_check_chunk(const void *meta, size_t meta_len, size_t len)
 {
     if (meta_len > SA2A_MAX_META_LEN)

@@ -290,7 +290,7 @@ sa2a_status_t sa2a_flush(sa2a_exchange_t *ex)
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_engine_enter(engine);
+    sa2a_enter_to_send(ex);
     sa2a_postboxes_flush(ex);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }
@@ -307,7 +307,7 @@ sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_outbox_t *outbox;
-    sa2a_engine_enter(engine);
+    sa2a_enter_to_send(ex);
     sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
     if (status == SA2A_OK && outbox->n_writers > 0)
         status = fail_open_writer(ex);
@@ -321,7 +321,7 @@ sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_engine_enter(engine);
+    sa2a_enter_to_send(ex);
     sa2a_status_t status = sa2a_exchange_check(ex);
     if (status == SA2A_OK && ex->finished)
         status = fail_finished(ex);

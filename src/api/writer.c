@@ -130,7 +130,7 @@ SA2A_NOINLINE sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer)
         return SA2A_FAIL_NULL("the writer");
     sa2a_exchange_t *ex = writer->outbox->ex;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_engine_enter(engine);
+    sa2a_enter_to_send(ex);
     publish(writer);
 
     /* A writer that flushes small chunks is in a dialogue, and its next reply need not wait for a

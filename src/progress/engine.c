@@ -231,7 +231,8 @@ static bool serve_descriptors(sa2a_engine_t *engine)
     return worked;
 }
 
-bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
+/* The chores, without the idle tasks. */
+static bool look_around(sa2a_engine_t *engine, uint64_t now_ns)
 {
     engine->chores_due_ns = now_ns + CHORES_INTERVAL_NS;
     bool worked = engine->virtual_now_ns == NULL && serve_descriptors(engine);
@@ -241,6 +242,21 @@ bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
             sa2a_engine_schedule(engine, &timer->task);
         }
     }
+    return worked;
+}
+
+bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
+{
+    bool worked = look_around(engine, now_ns);
     sa2a_drive_idle_tasks(engine);
     return run_tasks(engine) || worked;
+}
+
+void sa2a_engine_keep_up(sa2a_engine_t *engine)
+{
+    uint64_t now_ns = sa2a_engine_now(engine);
+    if (now_ns >= engine->chores_due_ns) {
+        look_around(engine, now_ns);
+        sa2a_drive_pass(engine);
+    }
 }

@@ -166,6 +166,9 @@ bool sa2a_engine_poll(sa2a_engine_t *engine);
 /* One pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
 void sa2a_engine_assist(sa2a_engine_t *engine);
 
+/* The same, but only if the descriptors are due a look, and with no idle task. */
+void sa2a_engine_keep_up(sa2a_engine_t *engine);
+
 /* Like sa2a_engine_wait(), but makes a pass before it first asks `done`. */
 bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
 

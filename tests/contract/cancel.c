@@ -58,6 +58,28 @@ WORLD_TEST(cancel, an_unfinished_sender_learns_that_its_receiver_cancelled, .n_r
     destroy_and_run_again(self, round);
 }
 
+static sa2a_status_t send_word(sa2a_exchange_t *ex, int dst)
+{
+    sa2a_status_t status = sa2a_insert(ex, dst, NULL, 0, "word", 4);
+    return status == SA2A_OK ? sa2a_flush(ex) : status;
+}
+
+WORLD_TEST(cancel, so_does_one_that_only_flushes_small_chunks, .n_ranks = 2)
+{
+    round_t *round = round_open(self->comm, round_fan_in(self->comm, 1, (load_t){0}));
+    if (self->rank == 0)
+        CHECK_OK(send_word(round->ex, 1));
+    else
+        AWAIT(counters_after_progress(self->comm).held_bytes > 0);
+    rank_barrier(self);
+    rank_barrier_idle(self);
+    if (self->rank == 1)
+        sa2a_exchange_cancel(round->ex, NULL);
+    else
+        AWAIT(send_word(round->ex, 1) == SA2A_ERR_CANCELLED);
+    round_destroy(round);
+}
+
 WORLD_TEST(cancel, destroying_tells_a_peer_that_has_not_opened_yet, .n_ranks = 2)
 {
     for (int quitter = 0; quitter < 2; quitter++) {

@@ -294,6 +294,30 @@ Test(death, that_leaves_the_queue_of_ucx_clear_fails_no_other)
     run_outliving_a_writer(false);
 }
 
+JOB_TEST(death, is_seen_by_a_rank_that_only_sends, .n_ranks = N_RANKS)
+{
+    round_run(self->comm, round_all_to_all(self->comm, SOME_CHUNKS));
+    rank_barrier(self);
+    rank_barrier_idle(self);
+    if (self->rank == KILLER)
+        job_kill(self, VICTIM);
+    if (self->rank != SURVIVOR) {
+        rank_await_exit(self, VICTIM);
+        return;
+    }
+
+    /* Slowly, since a ring that filled up would give the death away. */
+    for (;; timing_sleep_ms(NOTICE_MS / 32)) {
+        round_t *round = job_open_edge(self, DOOMED_OP, SURVIVOR, VICTIM, (load_t){0});
+        if (sa2a_insert_finished(round->ex) != SA2A_OK ||
+            sa2a_wait(round->ex, PATIENCE) != SA2A_OK) {
+            expect_death(self, round);
+            return;
+        }
+        round_destroy(round);
+    }
+}
+
 JOB_TEST(death, fails_a_discovery_on_every_rank, .n_ranks = 5)
 {
     round_t *round = NULL;
