@@ -132,7 +132,7 @@ sa2a_status_t sa2a_outbox_open_frame(sa2a_outbox_t *outbox, size_t room, bool pa
     if (tiny)
         room = SA2A_INLINE_MAX;
     else if (packed)
-        room = frame->used + packed_room(outbox, room);
+        room = sa2a_align_up(frame->used, outbox->ex->alignment) + packed_room(outbox, room);
 
     sa2a_block_t *block = NULL;
     sa2a_status_t status = admit(outbox, sa2a_charge(room) + sa2a_charge(attachment_len));

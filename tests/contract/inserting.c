@@ -1,4 +1,5 @@
 /* What is particular to each way of inserting. sizes.c runs them all at every size. */
+#include "support/counters.h"
 #include "support/round.h"
 
 #include <stdatomic.h>
@@ -138,6 +139,20 @@ WORLD_TEST(inserting, two_writers_are_ordered_by_their_flushes, .n_ranks = 2)
     round_take_chunks(round, 1 - self->rank);
     for (size_t i = 0; i < 2; i++)
         CHECK_OK(sa2a_writer_close(writers[i]));
+    round_complete(round);
+}
+
+/* The small chunk ends half way to an alignment, so the large one needs more padding than alone. */
+WORLD_TEST(inserting, a_frame_that_grew_leaves_once_it_is_full, .n_ranks = 1,
+           .params.memory_limit = 64 * KIB)
+{
+    const size_t lens[] = {8, 4 * KIB};
+    load_t load = {.n_chunks = COUNT_OF(lens), .lens = lens, .meta_len = 8, .way = WAY_WRITER};
+    round_spec_t spec = round_all_to_all(self->comm, load);
+    spec.params.alignment = 16;
+    round_t *round = round_open(self->comm, spec);
+    CHECK_OK(flow_send(&round->out[0], round->ex));
+    CHECK_EQ(counters_with(self->comm, 0).chunks_sent, COUNT_OF(lens));
     round_complete(round);
 }
 
