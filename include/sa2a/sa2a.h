@@ -251,7 +251,8 @@ typedef struct sa2a_exchange_params {
 } sa2a_exchange_params_t;
 
 /* Starts a round. Local: it waits for nobody. On each edge, the nth exchange that sends with an op
- * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded. */
+ * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded, or with
+ * SA2A_DISCOVER had a discovery before a rank was replaced. */
 SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
                                             sa2a_exchange_t **ex_p);
 

@@ -50,7 +50,7 @@ void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream, sa2a_block_t 
 
 void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)
 {
-    if (buffer == NULL)
+    if (buffer == NULL || sa2a_engine_is_inherited(buffer->comm->engine))
         return;
     sa2a_engine_t *engine = buffer->comm->engine;
     sa2a_engine_enter(engine);

@@ -50,7 +50,7 @@ sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last
     ranges[from] = (sa2a_op_range_t){first, last};
     coll->n_discarded = from + 1 + (coll->n_discarded - to);
 
-    sa2a_discovery_apply_discards(coll);
+    sa2a_discovery_give_up_spent(coll);
     sa2a_sources_apply_discards(coll);
     return SA2A_OK;
 }

@@ -10,7 +10,8 @@ typedef struct epochs {
     sa2a_entry_t entry;
     sa2a_list_t node;
     uint64_t next;
-    uint64_t first_unopened; /* less than `next` only once the op id is discarded */
+    uint64_t first_unopened; /* less than `next` only once the op id is spent */
+    int replaced_rank;       /* whose replacement has not counted these rounds, or -1 */
 } epochs_t;
 
 /* What is known of one round, from its first record or its exchange until its end. */
@@ -52,15 +53,37 @@ static bool has_heard(const census_t *census, unsigned step)
     return census->steps_heard >> step & 1;
 }
 
+static epochs_t *epochs_find(const sa2a_coll_t *coll, uint64_t op_id)
+{
+    return SA2A_TABLE_FIND(&coll->epochs_by_op, op_id, 0, epochs_t, entry);
+}
+
 static epochs_t *epochs_for(sa2a_coll_t *coll, uint64_t op_id)
 {
-    epochs_t *epochs = SA2A_TABLE_FIND(&coll->epochs_by_op, op_id, 0, epochs_t, entry);
+    epochs_t *epochs = epochs_find(coll, op_id);
     if (epochs == NULL && (epochs = malloc(sizeof(*epochs))) != NULL) {
         epochs->next = epochs->first_unopened = sa2a_counter_origin;
+        epochs->replaced_rank = -1;
         sa2a_table_insert(&coll->epochs_by_op, &epochs->entry, op_id, 0);
         sa2a_list_append(&coll->epochs, &epochs->node);
     }
     return epochs;
+}
+
+/* Whether this rank will never open another discovery on the op id. */
+static bool is_spent(const sa2a_coll_t *coll, const epochs_t *epochs)
+{
+    return epochs->replaced_rank >= 0 || sa2a_coll_is_discarded(coll, epochs->entry.id);
+}
+
+static void describe_spent(const sa2a_coll_t *coll, const epochs_t *epochs, sa2a_error_t *cause)
+{
+    if (epochs->replaced_rank < 0)
+        sa2a_coll_describe_discard(coll, epochs->entry.id, cause);
+    else
+        sa2a_error_set(cause, SA2A_ERR_STATE, epochs->replaced_rank,
+                       "op id %" PRIu64 " had a discovery before rank %d was replaced; use another",
+                       epochs->entry.id, epochs->replaced_rank);
 }
 
 static census_t *census_find(const sa2a_coll_t *coll, uint64_t op_id, uint64_t epoch)
@@ -116,10 +139,10 @@ static void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cau
 }
 
 /* Stands in for the exchange of a round that will never be opened. */
-static void give_up_discarded(sa2a_coll_t *coll, epochs_t *epochs, census_t *census)
+static void give_up_spent(sa2a_coll_t *coll, epochs_t *epochs, census_t *census)
 {
     sa2a_error_t cause;
-    sa2a_coll_describe_discard(coll, census->entry.id, &cause);
+    describe_spent(coll, epochs, &cause);
     epochs->next = sa2a_max(epochs->next, census->entry.tag + 1);
     give_up(coll, census, &cause);
 }
@@ -139,8 +162,8 @@ static census_t *look_up(sa2a_coll_t *coll, sa2a_link_t *link, uint64_t op_id, u
         sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY,
                           "rank %d has no memory for a discovery by rank %d", coll->net->rank,
                           link->peer);
-    } else if (sa2a_coll_is_discarded(coll, op_id)) {
-        give_up_discarded(coll, epochs, census);
+    } else if (is_spent(coll, epochs)) {
+        give_up_spent(coll, epochs, census);
         return NULL;
     }
     return census;
@@ -160,6 +183,11 @@ sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
         return status;
 
     epochs_t *epochs = epochs_for(coll, ex->op_id);
+    if (epochs != NULL && epochs->replaced_rank >= 0) {
+        sa2a_error_t cause;
+        describe_spent(coll, epochs, &cause);
+        return sa2a_error_repeat(&cause);
+    }
     ex->census = epochs != NULL ? census_for(coll, ex->op_id, epochs->next) : NULL;
     if (ex->census == NULL)
         return SA2A_FAIL_NO_MEMORY("a discovery");
@@ -231,11 +259,12 @@ void sa2a_discovery_place(sa2a_source_t *source)
         return;
     }
 
+    const epochs_t *epochs = epochs_find(coll, source->op_id);
     sa2a_error_t cause;
     if (source->link->deaf)
         cause = source->link->error;
-    else if (sa2a_coll_is_discarded(coll, source->op_id))
-        sa2a_coll_describe_discard(coll, source->op_id, &cause);
+    else if (is_spent(coll, epochs))
+        describe_spent(coll, epochs, &cause);
     else
         sa2a_error_set(&cause, SA2A_ERR_CANCELLED, coll->net->rank,
                        "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
@@ -243,7 +272,7 @@ void sa2a_discovery_place(sa2a_source_t *source)
     sa2a_source_disown(source, &cause);
 }
 
-/* Asks each rank whose step is missing for it. They ask in turn, up to any that has discarded. */
+/* Asks each rank whose step is missing for it. They ask in turn, up to one that never opens. */
 static void ask_for_steps(sa2a_coll_t *coll, census_t *census)
 {
     for (unsigned step = 0; step < count_steps(coll->net) && !census->has_asked; step++) {
@@ -257,15 +286,15 @@ static void ask_for_steps(sa2a_coll_t *coll, census_t *census)
     census->has_asked = true;
 }
 
-/* Giving up on one discarded round passes over those before it, so each caller is answered. */
+/* Giving up on one round of a spent op id passes over those before it, so each caller is answered.
+ */
 static void answer_if_never_opened(sa2a_coll_t *coll, int peer, const sa2a_record_t *record)
 {
     const epochs_t *epochs = epochs_for(coll, record->op_id);
-    if (epochs == NULL || record->round < epochs->first_unopened ||
-        !sa2a_coll_is_discarded(coll, record->op_id))
+    if (epochs == NULL || record->round < epochs->first_unopened || !is_spent(coll, epochs))
         return;
     sa2a_error_t cause;
-    sa2a_coll_describe_discard(coll, record->op_id, &cause);
+    describe_spent(coll, epochs, &cause);
     post_failure(coll, peer, step_record(record->op_id, record->round, record->count), &cause);
 }
 
@@ -342,6 +371,15 @@ void sa2a_discovery_forget_link(sa2a_coll_t *coll, const sa2a_link_t *link)
         if (had_part)
             note_failure(census, &link->error);
     }
+
+    /* The replacement counts from the start, and so would never be in the same round. */
+    SA2A_LIST_FOREACH (epochs_t, epochs, &coll->epochs, node) {
+        if (epochs->next != sa2a_counter_origin) {
+            epochs->replaced_rank = link->peer;
+            epochs->first_unopened = sa2a_counter_origin;
+        }
+    }
+    sa2a_discovery_give_up_spent(coll);
 }
 
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)
@@ -352,11 +390,12 @@ const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)
     return sa2a_net_find(ex->coll->net, rank_behind(ex->coll->net, census->steps_sent - 1));
 }
 
-void sa2a_discovery_apply_discards(sa2a_coll_t *coll)
+void sa2a_discovery_give_up_spent(sa2a_coll_t *coll)
 {
     SA2A_LIST_FOREACH (census_t, census, &coll->censuses, node) {
-        if (census->ex == NULL && sa2a_coll_is_discarded(coll, census->entry.id))
-            give_up_discarded(coll, epochs_for(coll, census->entry.id), census);
+        epochs_t *epochs = epochs_find(coll, census->entry.id);
+        if (census->ex == NULL && is_spent(coll, epochs))
+            give_up_spent(coll, epochs, census);
     }
 }
 

@@ -5,9 +5,10 @@
  * its sender enters the barrier. So past the barrier, every edge to a rank has arrived.
  * A rank that fails sends all of its steps at once, with the cause, so none waits on it.
  *
- * A rank that has discarded the op id fails each round that it hears of, and so must hear of every
- * round in which some rank waits for it. Where the next rank fails, it tells this one too. Where
- * the next rank is lost, this one asks for the steps that it lacks.
+ * An op id is spent on a rank that has discarded it, or that had discovered on it before a peer was
+ * replaced. That rank fails each round that it hears of, and so must hear of every round in which
+ * some rank waits for it. Where the next rank fails, it tells this one too. Where the next rank is
+ * lost, this one asks for the steps that it lacks.
  *
  * Every rank counts the rounds of an op id, and records carry that epoch, so rounds never merge. */
 #ifndef SA2A_COLL_DISCOVERY_H
@@ -41,13 +42,14 @@ const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
 void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link);
 
 /* Fails the rounds that a replaced rank may have had a part in, which must not pass for its
- * replacement's. */
+ * replacement's, and spends the op ids that have had rounds. */
 void sa2a_discovery_forget_link(sa2a_coll_t *coll, const sa2a_link_t *link);
 
 /* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
 
-void sa2a_discovery_apply_discards(sa2a_coll_t *coll);
+/* Fails the rounds that peers have begun on spent op ids. */
+void sa2a_discovery_give_up_spent(sa2a_coll_t *coll);
 
 /* No exchange is live, and no source is unclaimed. */
 void sa2a_discovery_close(sa2a_coll_t *coll);

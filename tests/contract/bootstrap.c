@@ -143,3 +143,47 @@ WORLD_TEST(bootstrap, a_discovery_that_a_replaced_rank_began_fails, .n_ranks = 2
     round_destroy(round);
     round_run(self->comm, spec);
 }
+
+static void meet_everyone(rank_t *self)
+{
+    for (int peer = 0; peer < sa2a_comm_size(self->comm); peer++) {
+        if (peer != self->rank)
+            rank_meet(self, peer);
+    }
+}
+
+WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks = 4, .manual = true)
+{
+    posted_address_t *posted = self->shared;
+    round_spec_t spec = round_ring(self->comm, SOME);
+    spec.params.flags = SA2A_DISCOVER;
+    meet_everyone(self);
+    round_run(self->comm, spec);
+    rank_barrier(self);
+    if (self->rank == 1) {
+        rank_close(self);
+        self->comm = create_stand_in(self, 4);
+        post_address(self->comm, posted);
+        meet_everyone(self);
+    }
+    rank_barrier(self);
+
+    if (self->rank == 1) {
+        round_t *round = round_open(self->comm, spec);
+        CHECK_OK(sa2a_insert_finished(round->ex));
+        rank_barrier(self);
+        CHECK_HAS(round_expect_failure(round, SA2A_ERR_STATE, 1).text, "use another");
+        round_destroy(round);
+    } else {
+        sa2a_exchange_t *ex;
+        sa2a_exchange_params_t params = {
+            .struct_size = sizeof(params), .op_id = spec.params.op_id, .flags = SA2A_DISCOVER};
+        rank_barrier(self);
+        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
+        CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
+        CHECK_STATUS(sa2a_exchange_create(self->comm, &params, &ex), SA2A_ERR_STATE);
+        CHECK_HAS(sa2a_last_error()->text, "before rank 1 was replaced");
+    }
+    spec.params.op_id++;
+    round_run(self->comm, spec);
+}
