@@ -139,7 +139,7 @@ sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **c
     if (comm_p == NULL)
         return SA2A_FAIL_NULL("the output");
     sa2a_comm_params_t own;
-    sa2a_launcher_t launcher = {0};
+    sa2a_launcher_t launcher = {.timeout_ms = SA2A_DEFAULT_LAUNCH_TIMEOUT_MS};
     sa2a_status_t status = read_params(params, &own);
     if (status != SA2A_OK || (status = find_place(&own, &launcher)) != SA2A_OK)
         return status;

@@ -2,8 +2,6 @@
 #include "api/handles.h"
 #include "coll/describe.h"
 
-#include <inttypes.h>
-
 static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size_t n_ranks,
                                  const char *role)
 {

@@ -163,6 +163,11 @@ void sa2a_buffer_free(sa2a_buffer_t *buffer);
 /* Gives the outbox for `dst`, which a discovery adds on first use. */
 sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p);
 
+/* frames.c; the engine is entered */
+
+/* A chunk up to this size is copied under the postbox's lock. A larger one gets its own frame. */
+#define SA2A_POSTBOX_CHUNK_MAX (32 * SA2A_KIB)
+
 /* Sends the postbox and opens a new frame, making progress on the way. SA2A_AGAIN flushes the
  * exchange. */
 sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,

@@ -1,16 +1,8 @@
 /* Inserting by copy and by reference, and finishing. */
 #include "api/handles.h"
 
-#include <inttypes.h>
-
-/* A chunk up to this size is copied under the postbox's lock. A larger one gets its own frame. */
-#define POSTBOX_CHUNK_MAX (32 * SA2A_KIB)
-
 /* Below this, packing a copy beats sending memory that cannot be lent in a message of its own. */
 #define SEPARATE_MESSAGE_MIN (16 * SA2A_KIB)
-
-/* Next to writing this much, a progress pass costs nothing. */
-#define LARGE_FRAME (256 * SA2A_KIB)
 
 static sa2a_status_t fail_finished(const sa2a_exchange_t *ex)
 {
@@ -34,54 +26,6 @@ sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **out
     if ((*outbox_p)->link->state == SA2A_LINK_DOWN)
         sa2a_exchange_fail(ex, &(*outbox_p)->link->error);
     return sa2a_exchange_check(ex);
-}
-
-/* Whether a pass could send earlier frames, or bring the releases and credit that make room. */
-static bool worth_a_pass(const sa2a_outbox_t *outbox, const sa2a_frame_t *frame, size_t room)
-{
-    return frame->message != NULL || !sa2a_outbox_starts_tiny(outbox, room) ||
-           outbox->control != SA2A_FLOWING || outbox->flow.pending > 0;
-}
-
-static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
-                                size_t attachment_len, sa2a_frame_t *frame)
-{
-    sa2a_exchange_t *ex = outbox->ex;
-    if (worth_a_pass(outbox, frame, room + attachment_len))
-        sa2a_engine_assist(sa2a_engine_of(ex));
-    sa2a_status_t status = sa2a_outbox_open_frame(outbox, room, packed, attachment_len, frame);
-    if (status == SA2A_AGAIN)
-        sa2a_postboxes_flush(ex);
-    return status;
-}
-
-sa2a_status_t sa2a_open_frame(sa2a_outbox_t *outbox, size_t room, size_t attachment_len,
-                              sa2a_frame_t *frame)
-{
-    sa2a_postbox_flush(outbox);
-    *frame = (sa2a_frame_t){.base = NULL};
-    return open_frame(outbox, room, false, attachment_len, frame);
-}
-
-sa2a_status_t sa2a_replace_frame(sa2a_outbox_t *outbox, size_t room, sa2a_frame_t *frame)
-{
-    if (!sa2a_frame_is_tiny(frame) || room > POSTBOX_CHUNK_MAX)
-        sa2a_publish_frame(outbox, frame);
-    sa2a_status_t status = open_frame(outbox, room, true, 0, frame);
-    if (status != SA2A_OK)
-        sa2a_publish_frame(outbox, frame);
-    return status;
-}
-
-void sa2a_publish_frame(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
-{
-    /* Loans may have ended while it was written. Unheard of, they would force it to be copied. */
-    if (frame->used > LARGE_FRAME)
-        sa2a_engine_assist(sa2a_engine_of(outbox->ex));
-    if (frame->count > 0)
-        sa2a_postbox_flush(outbox);
-    if (frame->message != NULL)
-        sa2a_outbox_publish(outbox, frame, NULL);
 }
 
 typedef struct chunk {
@@ -137,8 +81,8 @@ static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst, c
     sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
     size_t room = sa2a_frame_room_for(chunk->meta_len, chunk->len, ex->alignment);
     if (status == SA2A_OK)
-        status = room <= POSTBOX_CHUNK_MAX ? insert_in_postbox(outbox, chunk, room)
-                                           : insert_in_own_frame(outbox, chunk, room);
+        status = room <= SA2A_POSTBOX_CHUNK_MAX ? insert_in_postbox(outbox, chunk, room)
+                                                : insert_in_own_frame(outbox, chunk, room);
     return sa2a_leave(engine, status);
 }
 
@@ -162,7 +106,7 @@ static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, con
         return status;
 
     sa2a_outbox_t *outbox = sa2a_exchange_outbox(ex, dst);
-    if (outbox != NULL && len <= POSTBOX_CHUNK_MAX &&
+    if (outbox != NULL && len <= SA2A_POSTBOX_CHUNK_MAX &&
         sa2a_postbox_try_append(outbox, meta, meta_len, segments, n_segments, len))
         return SA2A_OK;
     return insert_slowly(ex, dst, &(chunk_t){meta, meta_len, segments, n_segments, len});

@@ -1,9 +1,5 @@
 #include "coll/budget.h"
 
-#include "util/error.h"
-
-#include <inttypes.h>
-
 #define DEFAULT_STREAMING_BUDGET (64 * SA2A_MIB)
 
 /* A lent frame costs one record, and is best read while still in cache. One that is carried costs
@@ -40,22 +36,6 @@ bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)
     uint64_t limit = coll->net->config.params.memory_limit;
     const sa2a_net_t *net = coll->net;
     return limit == 0 || coll->holding + net->assembling + net->lent.now + charge <= limit;
-}
-
-void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
-{
-    int rank = coll->net->rank;
-    uint64_t limit = coll->net->config.params.memory_limit;
-    sa2a_error_set(cause, SA2A_ERR_LIMIT, rank,
-                   "holding exchange %" PRIu64 " passed rank %d's memory limit of %s (%" PRIu64
-                   " bytes); use streaming (SA2A_STREAMING), or raise SA2A_MEMORY_LIMIT",
-                   op_id, rank, sa2a_size_text(limit).text, limit);
-}
-
-void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
-{
-    sa2a_error_set(cause, SA2A_ERR_NO_MEMORY, coll->net->rank,
-                   "rank %d ran out of memory in exchange %" PRIu64, coll->net->rank, op_id);
 }
 
 void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge)

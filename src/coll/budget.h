@@ -33,9 +33,6 @@ size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, const sa2a_link_t *link,
 /* Whether holding exchanges may keep `charge` more. */
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge);
 
-void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause);
-void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause);
-
 /* Notes that early bytes from `link` are no longer held, and in time tells their sender. */
 void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge);
 

@@ -1,7 +1,9 @@
 /* Why an edge ended early, as kept here and as told to the other end. */
 #include "coll/coll.h"
 #include "util/error.h"
+#include "util/size.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct cause_head {
@@ -13,6 +15,22 @@ typedef struct cause {
     cause_head_t head;
     char text[sizeof(((sa2a_error_t *)NULL)->text)]; /* not terminated */
 } cause_t;
+
+void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
+{
+    int rank = coll->net->rank;
+    uint64_t limit = coll->net->config.params.memory_limit;
+    sa2a_error_set(cause, SA2A_ERR_LIMIT, rank,
+                   "holding exchange %" PRIu64 " passed rank %d's memory limit of %s (%" PRIu64
+                   " bytes); use streaming (SA2A_STREAMING), or raise SA2A_MEMORY_LIMIT",
+                   op_id, rank, sa2a_size_text(limit).text, limit);
+}
+
+void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
+{
+    sa2a_error_set(cause, SA2A_ERR_NO_MEMORY, coll->net->rank,
+                   "rank %d ran out of memory in exchange %" PRIu64, coll->net->rank, op_id);
+}
 
 sa2a_error_t *sa2a_cause_keep(sa2a_coll_t *coll, const sa2a_error_t *cause)
 {

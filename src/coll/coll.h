@@ -71,6 +71,11 @@ void sa2a_coll_close(sa2a_coll_t *coll);
 /* Follows that, once every exchange is destroyed and every batch released. */
 void sa2a_coll_cleanup(sa2a_coll_t *coll);
 
+/* cause.c */
+
+void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause);
+void sa2a_describe_no_memory(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause);
+
 /* Sends `record` with a cause as its body. A cause names ranks, never "this rank", so that it can
  * be passed on unchanged. */
 void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause);

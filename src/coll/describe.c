@@ -175,8 +175,7 @@ static void list_outbox(const sa2a_outbox_t *outbox, sa2a_text_t *text)
     end_line(text, remark_on_link(outbox->link, starvation));
 }
 
-/* Adds the sign of two ranks that disagree on an op id: a silent source that has sent to another.
- */
+/* Adds the sign of ranks that disagree on an op id: a silent source that has sent to another. */
 static void list_stray(sa2a_exchange_t *ex, const sa2a_source_t *stray, sa2a_text_t *text)
 {
     const char *remark = remark_on_stray(ex, stray);

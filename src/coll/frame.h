@@ -72,6 +72,20 @@ static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_
     frame->count++;
 }
 
+/* Appends a chunk that fits, whose segments add up to `len`. */
+static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
+                                     const sa2a_segment_t *segments, size_t n_segments, size_t len,
+                                     size_t alignment)
+{
+    /* The copy comes last, so that nothing has to be kept across that call. */
+    uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
+    sa2a_frame_commit(frame, meta_len, len, alignment, 0);
+    for (size_t i = 0; i < n_segments; payload += segments[i++].len) {
+        if (segments[i].len > 0)
+            memcpy(payload, segments[i].data, segments[i].len);
+    }
+}
+
 /* Reads a frame whose bytes are not trusted, and may even be changing. */
 typedef struct sa2a_frame_reader {
     const uint8_t *base;

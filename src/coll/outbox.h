@@ -89,8 +89,7 @@ void sa2a_outbox_finish(sa2a_outbox_t *outbox);
 
 void sa2a_outbox_abort(sa2a_outbox_t *outbox, const sa2a_error_t *cause);
 
-/* Ends the edge, whose link is down: as done if nothing more was owed, or by failing its exchange.
- */
+/* Ends an edge whose link is down: as done if no more was owed, or by failing its exchange. */
 void sa2a_outbox_lose_link(sa2a_outbox_t *outbox);
 
 /* Handles a reply from an edge's receiver. Returns NULL, or what is wrong with it. */
@@ -131,20 +130,6 @@ void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared);
 /* Flushes those of one exchange, or of every one. */
 void sa2a_postboxes_flush(sa2a_exchange_t *ex);
 void sa2a_postboxes_flush_all(sa2a_coll_t *coll);
-
-/* Appends a chunk that fits, whose segments add up to `len`. */
-static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
-                                     const sa2a_segment_t *segments, size_t n_segments, size_t len,
-                                     size_t alignment)
-{
-    /* The copy comes last, so that nothing has to be kept across that call. */
-    uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
-    sa2a_frame_commit(frame, meta_len, len, alignment, 0);
-    for (size_t i = 0; i < n_segments; payload += segments[i++].len) {
-        if (segments[i].len > 0)
-            memcpy(payload, segments[i].data, segments[i].len);
-    }
-}
 
 /* Appends a chunk to the postbox if it fits there. Needs no lock. */
 static inline bool sa2a_postbox_try_append(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,

@@ -21,7 +21,7 @@ void sa2a_roster_free(sa2a_roster_t *roster);
 /* The argument of a launcher's allgather. */
 typedef struct sa2a_launcher {
     int n_ranks;
-    uint32_t timeout_ms; /* 0 for none */
+    uint32_t timeout_ms;
 } sa2a_launcher_t;
 
 /* Sets `rank`, `n_ranks` and, with more than one rank, `allgather`. */

@@ -21,7 +21,7 @@ void sa2a_message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost);
 /* Moves the first message of a flow that has one from its queue to those in flight. */
 sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow);
 
-/* Like sa2a_link_post(), whatever the link's state. */
+/* Like sa2a_link_post(), but always queues, and in any state of the link. */
 void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
                         size_t len, sa2a_tally_t *tally);
 void sa2a_queue_resume_flows(sa2a_link_t *link);

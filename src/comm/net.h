@@ -52,7 +52,7 @@ struct sa2a_net {
     struct sa2a_gpu *gpu; /* NULL without CUDA */
     sa2a_pool_t pool;
     sa2a_gauge_t lent;
-    uint64_t assembling; /* bytes of such bodies that are allocated, and not delivered yet */
+    uint64_t assembling; /* bytes allocated for holding edges' bodies that are still arriving */
     sa2a_cache_t messages, roomy_messages, packets, arrivals, assemblies, borrowings;
 };
 

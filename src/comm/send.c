@@ -76,6 +76,7 @@ static inline void write_head(sa2a_packet_t *packet, sa2a_record_t record, const
     if (record.type > SA2A_RECORD_PONG)
         record.seq = link->next_seq_out++;
     memcpy(packet->head, &record, sizeof(record));
+    memset(packet->head + sizeof(record), 0, SA2A_HEAD_MIN_READABLE - sizeof(record));
     if (rest_len > 0)
         memcpy(packet->head + sizeof(record), rest, rest_len);
     packet->head_len = sizeof(record) + rest_len;
@@ -216,6 +217,14 @@ static void set_aside(sa2a_flow_t *flow, const sa2a_message_t *first)
         flow->sent(flow, 0);
 }
 
+/* Counts a body that goes whole: lent, or inside its record. */
+static void count_whole(sa2a_link_t *link, sa2a_message_t *message, bool lent)
+{
+    *(lent ? &link->counters.bytes_shared : &link->counters.bytes_inline) += message->len;
+    link->counters.bytes_staged += message->staged ? message->len : 0;
+    message->record.flags |= lent ? SA2A_FLAG_SHARED : 0;
+}
+
 /* Sends one packet of a flow's first message. False if the link can take no more. */
 static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
 {
@@ -228,14 +237,11 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
     sa2a_span_t span;
     switch (choose_way(link, message, &span)) {
     case INLINE:
-        link->counters.bytes_inline += message->len;
-        link->counters.bytes_staged += message->staged ? message->len : 0;
+        count_whole(link, message, false);
         emit(conn, packet, conclude_first(flow, 0), message->data, message->len);
         break;
     case LOAN:
-        link->counters.bytes_shared += message->len;
-        link->counters.bytes_staged += message->staged ? message->len : 0;
-        message->record.flags |= SA2A_FLAG_SHARED;
+        count_whole(link, message, true);
         emit(conn, packet, conclude_first(flow, 0), &span, sizeof(span));
         break;
     case PIECE:
@@ -343,14 +349,11 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
         return false;
 
     conclude(flow, &message->record, 0);
-    if (lent) {
-        link->counters.bytes_shared += message->len;
-        message->record.flags |= SA2A_FLAG_SHARED;
+    count_whole(link, message, lent);
+    if (lent)
         write_to_ring(link, &message->record, &span, sizeof(span));
-    } else {
-        link->counters.bytes_inline += message->len;
+    else
         write_to_ring(link, &message->record, message->data, message->len);
-    }
     sa2a_message_discard(link->net, message);
     return true;
 }

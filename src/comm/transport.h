@@ -22,6 +22,9 @@ typedef struct sa2a_conn {
     size_t max_payload; /* of a packet, or 0 for any */
 } sa2a_conn_t;
 
+/* A shorter head is followed by zeros up to here, so that it can be copied at a fixed length. */
+#define SA2A_HEAD_MIN_READABLE ((size_t)56)
+
 typedef struct sa2a_packet {
     sa2a_list_t node; /* the transport's to use */
     sa2a_link_t *link;

@@ -1,8 +1,8 @@
 #include "memory/pool.h"
 
 #include "memory/cuda/device.h"
-#include "util/config.h"
 #include "util/error.h"
+#include "util/size.h"
 
 #define SMALLEST_SLAB (256 * SA2A_KIB)
 #define LARGEST_STEP (256 * SA2A_MIB)

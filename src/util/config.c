@@ -1,6 +1,7 @@
 #include "util/config.h"
 
 #include "util/error.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,6 +24,8 @@ typedef struct setting {
 
 #define FIELD(name) offsetof(sa2a_config_t, params.name)
 #define VERBS(name) offsetof(sa2a_config_t, verbs.name)
+#define QUOTE(word) #word
+#define TEXT_OF(macro) QUOTE(macro)
 
 static const setting_t settings[] = {
     {"SA2A_LOG_LEVEL", "warn", "The least that is logged; setting it sends the log to stderr",
@@ -39,8 +42,9 @@ static const setting_t settings[] = {
      .least = 1},
     {"SA2A_PEER_TIMEOUT_MS", "30000", "The silence after which a rank on another host has failed",
      FIELD(peer_timeout_ms), NUMBER, .least = 100},
-    {"SA2A_LAUNCH_TIMEOUT_MS", "300000", "How long to wait for the other ranks of a launched job",
-     FIELD(launch_timeout_ms), NUMBER, .least = 1},
+    {"SA2A_LAUNCH_TIMEOUT_MS", TEXT_OF(SA2A_DEFAULT_LAUNCH_TIMEOUT_MS),
+     "How long to wait for the other ranks of a launched job", FIELD(launch_timeout_ms), NUMBER,
+     .least = 1},
     {"SA2A_CUDA_MEMORY_LIMIT", "0", "The most GPU memory that a rank's pool takes; 0 for no limit",
      FIELD(cuda_memory_limit), SIZE, .least = 2 * SA2A_MIB},
     {"SA2A_CUDA_COPY", "0", "Whether to copy device chunks on arrival, as if from another GPU",
@@ -52,65 +56,6 @@ static const setting_t settings[] = {
 };
 
 static_assert(SA2A_COUNT_OF(settings) == SA2A_N_SETTINGS, "a config has a value for each");
-
-static const char units[] = "KMGT";
-
-/* Returns what follows the digits, or NULL if there are none or too many. */
-static const char *parse_digits(const char *text, uint64_t *value_p)
-{
-    const char *c = text;
-    uint64_t value = 0;
-    for (; *c >= '0' && *c <= '9'; c++) {
-        if (__builtin_mul_overflow(value, 10U, &value) ||
-            __builtin_add_overflow(value, (uint64_t)(*c - '0'), &value))
-            return NULL;
-    }
-    *value_p = value;
-    return c == text ? NULL : c;
-}
-
-static bool parse_size(const char *text, uint64_t *bytes_p)
-{
-    uint64_t value;
-    const char *suffix = parse_digits(text, &value);
-    if (suffix == NULL)
-        return false;
-
-    unsigned shift = 0;
-    for (unsigned i = 0; units[i] != '\0' && shift == 0; i++) {
-        if (strncasecmp(suffix, &units[i], 1) == 0) {
-            shift = 10 * (i + 1);
-            suffix += strcasecmp(suffix + 1, "ib") == 0 ? 2 : 1;
-        }
-    }
-    if ((*suffix != '\0' && strcasecmp(suffix, "b") != 0) || value > UINT64_MAX >> shift)
-        return false;
-    *bytes_p = value << shift;
-    return true;
-}
-
-sa2a_status_t sa2a_parse_size(const char *text, uint64_t *bytes_p)
-{
-    if (text == NULL || bytes_p == NULL)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "the text and the output must not be NULL");
-    if (!parse_size(text, bytes_p))
-        return SA2A_FAIL(SA2A_ERR_INVALID, "'%.64s' is not a size such as 4096, 16M, 16MiB or 1g",
-                         text);
-    return SA2A_OK;
-}
-
-sa2a_size_text_t sa2a_size_text(uint64_t bytes)
-{
-    sa2a_size_text_t out;
-    int unit = -1;
-    for (; bytes != 0 && bytes % 1024 == 0 && units[unit + 1] != '\0'; unit++)
-        bytes /= 1024;
-    if (unit < 0)
-        snprintf(out.text, sizeof(out.text), "%" PRIu64 "B", bytes);
-    else
-        snprintf(out.text, sizeof(out.text), "%" PRIu64 "%ciB", bytes, units[unit]);
-    return out;
-}
 
 /* Returns the value of the choice `word`. With no such word, that is one more than the last. */
 static uint64_t find_choice(const char *choices, const char *word)
@@ -129,12 +74,12 @@ static uint64_t find_choice(const char *choices, const char *word)
 static bool parse(const setting_t *setting, const char *text, uint64_t *value_p)
 {
     if (setting->kind == SIZE)
-        return parse_size(text, value_p);
+        return sa2a_size_parse(text, value_p);
     if (setting->kind == CHOICE) {
         *value_p = find_choice(setting->choices, text);
         return true;
     }
-    const char *rest = parse_digits(text, value_p);
+    const char *rest = sa2a_parse_digits(text, value_p);
     return rest != NULL && *rest == '\0';
 }
 
@@ -168,14 +113,14 @@ static bool is_set(const char *text)
 }
 
 /* The text from the params' list, or else from the environment; NULL if neither has one. */
-static const char *given_text(const setting_t *setting, const sa2a_comm_params_t *params)
+static const char *given_text(const char *name, const sa2a_comm_params_t *params)
 {
     for (size_t i = params->n_settings; i-- > 0;) {
         const sa2a_setting_t *given = &params->settings[i];
-        if (strcmp(given->name, setting->name) == 0 && is_set(given->value))
+        if (strcmp(given->name, name) == 0 && is_set(given->value))
             return given->value;
     }
-    const char *text = getenv(setting->name);
+    const char *text = getenv(name);
     return is_set(text) ? text : NULL;
 }
 
@@ -197,7 +142,7 @@ static sa2a_status_t resolve(const setting_t *setting, sa2a_config_t *config,
                              sa2a_setting_text_t shown)
 {
     char *field = (char *)config + setting->offset;
-    const char *text = given_text(setting, &config->params);
+    const char *text = given_text(setting->name, &config->params);
     if (text == NULL)
         text = setting->fallback;
     if (setting->kind == TEXT) {
@@ -262,7 +207,7 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
         return status;
 
     bool asked_for_log =
-        params->log_level != SA2A_LOG_UNSET || given_text(&settings[0], params) != NULL;
+        params->log_level != SA2A_LOG_UNSET || given_text("SA2A_LOG_LEVEL", params) != NULL;
     config->log = (sa2a_log_t){params->log, params->log_arg, config->params.log_level};
     if (params->log == NULL && asked_for_log)
         config->log.write = sa2a_log_to_stderr;

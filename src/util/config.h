@@ -7,6 +7,9 @@
 
 enum { SA2A_N_SETTINGS = 13 };
 
+/* It also holds for a rank whose settings are refused, which waits to tell the others. */
+#define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
+
 typedef char sa2a_setting_text_t[64];
 
 typedef struct sa2a_config {
@@ -24,12 +27,5 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
 const char *sa2a_setting_name(size_t index);
 const char *sa2a_setting_default(size_t index);
 const char *sa2a_setting_help(size_t index);
-
-/* Writes `bytes` as sa2a_parse_size() reads it. */
-typedef struct sa2a_size_text {
-    char text[24];
-} sa2a_size_text_t;
-
-sa2a_size_text_t sa2a_size_text(uint64_t bytes);
 
 #endif

@@ -1,7 +1,7 @@
 /* The calling side of a local connection, and the transport table. */
 #include "comm/local/local.h"
 
-#include "comm/local/inlet.h"
+#include "comm/local/door.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -70,8 +70,7 @@ static void take_answer(outlet_t *outlet, const sa2a_note_t *note, int ring_fd)
         sa2a_secret_equal(&note->secret, &net->address->secret)) {
         outlet->welcomed = true;
         if (ring_fd >= 0 && sa2a_ring_map(&outlet->ring, ring_fd) != SA2A_OK)
-            sa2a_log(&net->config.log, SA2A_LOG_WARN, "no memory is shared with rank %d: %s",
-                     link->peer, sa2a_last_error()->text);
+            sa2a_local_report_no_ring(link);
         sa2a_link_reached(link, outlet->ring.memory ? SA2A_REACH_RECORDS : SA2A_REACH_WATCH);
         return;
     }

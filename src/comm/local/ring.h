@@ -3,7 +3,7 @@
 #ifndef SA2A_COMM_LOCAL_RING_H
 #define SA2A_COMM_LOCAL_RING_H
 
-#include "comm/record.h"
+#include "comm/transport.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -16,6 +16,9 @@ typedef struct sa2a_ring_slot {
     _Atomic uint64_t stamp; /* a set bit, 47 bits of its position and 16 of length */
     uint8_t head[SA2A_HEAD_MAX];
 } sa2a_ring_slot_t;
+
+static_assert(offsetof(sa2a_ring_slot_t, head) + SA2A_HEAD_MIN_READABLE == SA2A_CACHE_LINE,
+              "the start of a head fills the line of its stamp");
 
 /* Processors fetch cache lines in pairs. */
 typedef struct sa2a_ring_word {
@@ -57,11 +60,11 @@ static inline bool sa2a_ring_has_room(sa2a_ring_t *ring)
     return ring->position - ring->consumed < SA2A_RING_SLOTS;
 }
 
-/* `head` has SA2A_HEAD_MAX readable bytes, and there is room. */
+/* `head` is a packet's, and there is room. */
 static inline void sa2a_ring_write(sa2a_ring_t *ring, const uint8_t *head, size_t len)
 {
     /* The reader polls the first line, so that one is written last and all at once. */
-    const size_t first = SA2A_CACHE_LINE - sizeof(uint64_t);
+    const size_t first = SA2A_HEAD_MIN_READABLE;
     sa2a_ring_slot_t *slot = &ring->memory->slots[ring->position % SA2A_RING_SLOTS];
     if (len > first)
         memcpy(slot->head + first, head + first, len - first);

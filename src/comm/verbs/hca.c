@@ -2,6 +2,7 @@
 
 #include "comm/verbs/choose.h"
 #include "util/error.h"
+#include "util/size.h"
 
 #include <string.h>
 #include <sys/resource.h>
