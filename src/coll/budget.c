@@ -3,9 +3,9 @@
 #define DEFAULT_STREAMING_BUDGET (64 * SA2A_MIB)
 
 /* A lent frame costs one record, and is best read while still in cache. One that is carried costs
- * system calls. */
+ * system calls, and with its last chunk is still within four TCP segments. */
 #define LENT_FRAME (64 * SA2A_KIB)
-#define CARRIED_FRAME (256 * SA2A_KIB)
+#define CARRIED_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
 uint64_t sa2a_budget_pot(const sa2a_coll_t *coll)

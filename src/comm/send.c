@@ -131,6 +131,8 @@ static size_t next_piece_len(const sa2a_conn_t *conn, const sa2a_message_t *mess
     size_t piece = PIECE_BYTES;
     while (conn->max_payload != 0 && piece + piece / 4 > conn->max_payload)
         piece /= 2;
+    if (conn->best_payload != 0 && message->block->memory != SA2A_MEMORY_DEVICE)
+        piece = sa2a_min(piece, conn->best_payload);
     size_t left = message->len - message->offset;
     return left > piece + piece / 4 ? piece : left;
 }

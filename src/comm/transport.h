@@ -19,7 +19,8 @@ typedef struct sa2a_port sa2a_port_t;
 typedef struct sa2a_conn {
     sa2a_port_t *port;
     sa2a_link_t *link;
-    size_t max_payload; /* of a packet, or 0 for any */
+    size_t max_payload;  /* of a packet, or 0 for any */
+    size_t best_payload; /* of one from host memory, or 0 if longer is better */
 } sa2a_conn_t;
 
 /* A shorter head is followed by zeros up to here, so that it can be copied at a fixed length. */

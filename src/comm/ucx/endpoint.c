@@ -5,6 +5,10 @@
 
 #include <stdlib.h>
 
+/* With its headers this is one segment to the kernel, which sends it at once. Longer writes wait
+ * for the window or for pacing, and UCX copies what is left of them. */
+#define SOCKET_PAYLOAD (62 * SA2A_KIB)
+
 ucs_status_t sa2a_ucx_create_handle(ucx_t *ucx, const void *address, ucp_err_handler_t handler,
                                     ucp_ep_h *handle_p)
 {
@@ -74,6 +78,7 @@ sa2a_status_t sa2a_ucx_connect(sa2a_port_t *port, sa2a_link_t *link, const sa2a_
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", sa2a_ucx_failure(status));
     }
     sa2a_ucx_note_use(ucx_of(port));
+    endpoint->conn.best_payload = ucx_of(port)->worker.may_use_rdma ? 0 : SOCKET_PAYLOAD;
     sa2a_ucx_avoid_handshake(endpoint);
     *conn_p = &endpoint->conn;
     return SA2A_OK;

@@ -27,7 +27,7 @@ static const struct {
      * kernel of the process. */
     {"UCX_RNDV_FRAG_MEM_TYPES", "RNDV_FRAG_MEM_TYPES", "host"},
 
-    /* A frame should cross a socket in one call. Up to 1.16 the keys have no prefix. */
+    /* Several packets should fit in one read. Up to 1.16 the keys have no prefix. */
     {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "384k"},
     {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
     {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "384k"},
@@ -82,7 +82,7 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
             sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
     }
     /* Without RDMA, a rendezvous saves no copy and costs two trips. */
-    if (!may_use_rdma() && getenv("UCX_RNDV_THRESH") == NULL)
+    if (!worker->may_use_rdma && getenv("UCX_RNDV_THRESH") == NULL)
         sa2a_ucx.ucp_config_modify(config, "RNDV_THRESH", "380k");
     if (transports != NULL && getenv("UCX_TLS") == NULL)
         sa2a_ucx.ucp_config_modify(config, "TLS", transports);
@@ -170,7 +170,7 @@ static sa2a_status_t open_what_works(sa2a_ucx_worker_t *worker, ucp_am_recv_call
 sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                    void *arg)
 {
-    *worker = (sa2a_ucx_worker_t){.fd = -1};
+    *worker = (sa2a_ucx_worker_t){.fd = -1, .may_use_rdma = may_use_rdma()};
 
     /* UCX starts a thread of its own. */
     sigset_t signals;
