@@ -76,6 +76,7 @@ sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params
 
     sa2a_exchange_t *ex;
     sa2a_engine_enter(comm->engine);
+    sa2a_engine_count_call(comm->engine);
     if ((status = sa2a_check_open(comm)) != SA2A_OK ||
         (status = sa2a_exchange_prepare(&comm->coll, &own, &ex)) != SA2A_OK)
         return sa2a_leave(comm->engine, status);

@@ -67,6 +67,7 @@ typedef struct sa2a_engine {
     atomic_uint user_passes;
     bool has_news;
     unsigned n_waits;
+    unsigned calls_since_pass;
     unsigned n_followers;
     sa2a_cond_t news;
 
@@ -165,6 +166,15 @@ bool sa2a_engine_poll(sa2a_engine_t *engine);
 
 /* One pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
 void sa2a_engine_assist(sa2a_engine_t *engine);
+
+/* The same, once in a long run of calls that need none. Otherwise the progress thread would take a
+ * busy user for an absent one, and compete for the lock and often for the CPU. */
+static inline void sa2a_engine_count_call(sa2a_engine_t *engine)
+{
+    enum { CALLS_PER_PASS = 64 };
+    if (SA2A_UNLIKELY(++engine->calls_since_pass == CALLS_PER_PASS))
+        sa2a_engine_assist(engine);
+}
 
 /* The same, but only if the descriptors are due a look, and with no idle task. */
 void sa2a_engine_keep_up(sa2a_engine_t *engine);

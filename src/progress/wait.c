@@ -23,6 +23,7 @@ static void user_pass(sa2a_engine_t *engine)
         unsigned passes = atomic_load_explicit(&engine->user_passes, memory_order_relaxed);
         atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
     }
+    engine->calls_since_pass = 0;
     sa2a_drive_pass(engine);
 }
 
