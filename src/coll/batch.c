@@ -97,11 +97,13 @@ void sa2a_batch_queue(sa2a_batch_t *batch)
 {
     sa2a_source_t *source = batch->source;
     sa2a_coll_t *coll = source->coll;
+    sa2a_cache_visit(&coll->source_cache, source);
     sa2a_list_append(&source->batches, &batch->source_node);
     source->held += batch->charge;
     sa2a_gauge_add(&coll->held, batch->charge);
     coll->holding += sa2a_source_is_holding(source) ? batch->charge : 0;
     if (source->ex != NULL) {
+        sa2a_cache_visit(&coll->exchange_cache, source->ex);
         sa2a_list_append(&source->ex->batches, &batch->exchange_node);
         if (batch->misplaced)
             sa2a_batch_try_placing(batch);
@@ -128,6 +130,8 @@ static void dequeue(sa2a_batch_t *batch)
 void sa2a_batch_extract(sa2a_batch_t *batch)
 {
     sa2a_source_t *source = batch->source;
+    sa2a_cache_visit(&batch->coll->batch_cache, batch);
+    sa2a_cache_visit(&batch->coll->source_cache, source);
     dequeue(batch);
     if (!sa2a_source_is_holding(source))
         sa2a_source_grant(source, false);

@@ -40,6 +40,7 @@ static void retire_if_done(sa2a_outbox_t *outbox)
 static void message_sent(sa2a_flow_t *flow, uint64_t charge)
 {
     sa2a_outbox_t *outbox = SA2A_CONTAINER_OF(flow, sa2a_outbox_t, flow);
+    sa2a_outbox_visit(outbox);
     if (!sa2a_exchange_streams(outbox->ex)) {
         outbox->unsent -= charge;
         outbox->ex->coll->holding -= charge;
@@ -80,6 +81,7 @@ sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer)
 
 void sa2a_outbox_free(sa2a_outbox_t *outbox)
 {
+    sa2a_outbox_visit(outbox);
     if (!outbox->retired)
         retire(outbox);
     sa2a_cache_put(&outbox->ex->coll->outbox_cache, outbox);
@@ -200,6 +202,7 @@ static void pump(sa2a_outbox_t *outbox)
 static sa2a_message_t *seal(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
 {
     sa2a_message_t *message = frame->message;
+    sa2a_cache_visit(&outbox->link->net->roomy_messages, message);
     message->record = record_for(outbox, SA2A_RECORD_FRAME);
     message->record.count = frame->count;
     message->len = frame->used;
@@ -248,6 +251,7 @@ static bool needs_ack(const sa2a_outbox_t *outbox)
 /* The end mark rides on the open frame, or on one that is still queued, or else goes alone. */
 void sa2a_outbox_finish(sa2a_outbox_t *outbox)
 {
+    sa2a_outbox_visit(outbox);
     outbox->finished = true;
     if (outbox->retired)
         return;

@@ -47,6 +47,13 @@ struct sa2a_outbox {
     sa2a_credit_t credit; /* last, since a holding edge neither sets nor reads it */
 };
 
+static inline void sa2a_outbox_visit(const sa2a_outbox_t *outbox)
+{
+    const sa2a_coll_t *coll = outbox->ex->coll;
+    sa2a_cache_visit(&coll->outbox_cache, outbox);
+    sa2a_cache_visit(&coll->exchange_cache, outbox->ex);
+}
+
 /* outbox.c */
 
 sa2a_status_t sa2a_outbox_add(sa2a_exchange_t *ex, int peer);

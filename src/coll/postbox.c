@@ -24,6 +24,7 @@ void sa2a_postbox_flush(sa2a_outbox_t *outbox)
 {
     if (!is_open(&outbox->postbox))
         return;
+    sa2a_outbox_visit(outbox);
     sa2a_frame_t frame = sa2a_postbox_take(outbox);
     sa2a_outbox_publish(outbox, &frame, NULL);
 }

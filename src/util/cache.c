@@ -2,12 +2,19 @@
 
 #include "util/system.h"
 
+#include <sys/mman.h>
+
 /* Under the size at which malloc maps and unmaps each block. */
 #define LONGEST_RUN (120 * SA2A_KIB)
 
-/* The slot this far ahead is fetched while the next few are filled in. Objects keep what they
+/* A cache of this size grows by huge pages, which spare a sweep over it the walks of page tables.
+ */
+#define LARGE_CACHE (512 * SA2A_KIB)
+#define HUGE_PAGE (2 * SA2A_MIB)
+
+/* The slot this far ahead is fetched while the next few are worked on. Objects keep what they
  * seldom use at their end. */
-enum { SLOTS_AHEAD = 6, BYTES_FETCHED = 6 * SA2A_CACHE_LINE };
+enum { SLOTS_AHEAD = 4, BYTES_FETCHED = 6 * SA2A_CACHE_LINE };
 
 typedef struct sa2a_run run_t;
 
@@ -18,37 +25,73 @@ typedef struct slot {
 
 struct sa2a_run {
     run_t *next;
+    void *mapping;       /* two huge pages long, so as to hold a whole one; NULL if from malloc */
     sa2a_spare_t *holes; /* among those that have been handed out since it was last empty */
     uint32_t n_handed_out, n_used, n_slots;
     _Alignas(max_align_t) char slots[];
 };
 
-/* Each run doubles the cache, so one that is seldom used stays small. */
-static run_t *add_run(sa2a_cache_t *cache, size_t stride)
+static run_t *map_run(size_t stride)
 {
-    size_t n_slots = sa2a_max(sa2a_min(cache->n_slots, LONGEST_RUN / stride), 1);
-    run_t *run = malloc(sizeof(*run) + n_slots * stride);
-    if (run == NULL)
+    char *mapping =
+        mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
         return NULL;
-    *run = (run_t){.n_slots = (uint32_t)n_slots};
+    run_t *run = (run_t *)(void *)(mapping + -(uintptr_t)mapping % HUGE_PAGE);
+    madvise(run, HUGE_PAGE, MADV_HUGEPAGE);
+    *run = (run_t){.mapping = mapping, .n_slots = (uint32_t)((HUGE_PAGE - sizeof(*run)) / stride)};
+    return run;
+}
+
+/* Each run doubles the cache, so one that is seldom used stays small. */
+static run_t *allocate_run(const sa2a_cache_t *cache)
+{
+    size_t n_slots = sa2a_max(sa2a_min(cache->n_slots, LONGEST_RUN / cache->stride), 1);
+    run_t *run = malloc(sizeof(*run) + n_slots * cache->stride);
+    if (run != NULL)
+        *run = (run_t){.n_slots = (uint32_t)n_slots};
+    return run;
+}
+
+static run_t *add_run(sa2a_cache_t *cache, size_t size)
+{
+    cache->stride = sa2a_align_up(sizeof(slot_t) + size, _Alignof(slot_t));
+    bool large = cache->n_slots * cache->stride >= LARGE_CACHE && cache->stride <= LONGEST_RUN;
+    run_t *run = large ? map_run(cache->stride) : NULL;
+    if (run == NULL && (run = allocate_run(cache)) == NULL)
+        return NULL;
     cache->n_slots += run->n_slots;
     cache->runs = run;
     return run;
 }
 
-static void *next_in_order(run_t *run, size_t stride)
+static void free_run(run_t *run)
 {
-    slot_t *slot = (slot_t *)(void *)(run->slots + run->n_handed_out++ * stride);
-    for (size_t offset = 0; offset < sa2a_min(stride, BYTES_FETCHED); offset += SA2A_CACHE_LINE)
-        sa2a_prefetch_for_write((uintptr_t)slot + SLOTS_AHEAD * stride + offset);
+    if (run->mapping != NULL)
+        munmap(run->mapping, 2 * HUGE_PAGE);
+    else
+        free(run);
+}
+
+void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object)
+{
+    uintptr_t ahead = (uintptr_t)object - sizeof(slot_t) + SLOTS_AHEAD * cache->stride;
+    for (size_t offset = 0; offset < sa2a_min(cache->stride, BYTES_FETCHED);
+         offset += SA2A_CACHE_LINE)
+        sa2a_prefetch_for_write(ahead + offset);
+}
+
+static void *next_in_order(const sa2a_cache_t *cache, run_t *run)
+{
+    slot_t *slot = (slot_t *)(void *)(run->slots + run->n_handed_out++ * cache->stride);
+    sa2a_cache_fetch_ahead(cache, slot->object);
     slot->run = run;
     return slot->object;
 }
 
 void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
 {
-    size_t stride = sa2a_align_up(sizeof(slot_t) + size, _Alignof(slot_t));
-    run_t *run = cache->runs != NULL ? cache->runs : add_run(cache, stride);
+    run_t *run = cache->runs != NULL ? cache->runs : add_run(cache, size);
     if (run == NULL)
         return NULL;
     if (++run->n_used == run->n_slots)
@@ -56,7 +99,7 @@ void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
 
     sa2a_spare_t *hole = run->holes;
     if (hole == NULL)
-        return next_in_order(run, stride);
+        return next_in_order(cache, run);
     run->holes = hole->next;
     return hole;
 }
@@ -90,7 +133,7 @@ void sa2a_cache_trim(sa2a_cache_t *cache)
         } else {
             *place = run->next;
             cache->n_slots -= run->n_slots;
-            free(run);
+            free_run(run);
         }
     }
 }

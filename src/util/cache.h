@@ -19,7 +19,7 @@
 #endif
 #endif
 
-enum { SA2A_CACHE_AT_HAND = 32 };
+enum { SA2A_CACHE_AT_HAND = 32, SA2A_CACHE_MANY = 512 };
 
 typedef struct sa2a_spare {
     struct sa2a_spare *next;
@@ -30,11 +30,13 @@ typedef struct sa2a_cache {
     sa2a_spare_t *at_hand;
     uint32_t n_at_hand;
     uint32_t n_slots;      /* in all of its runs */
+    size_t stride;         /* from one slot to the next */
     struct sa2a_run *runs; /* those with room */
 } sa2a_cache_t;
 
 void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size);
 void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object);
+void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object);
 
 /* Returns `size` uninitialised bytes, or NULL. A cache is always asked for the same size. */
 static inline void *sa2a_cache_get(sa2a_cache_t *cache, size_t size)
@@ -68,6 +70,13 @@ static inline void sa2a_cache_put(sa2a_cache_t *cache, void *object)
     cache->at_hand = spare;
     cache->n_at_hand++;
 #endif
+}
+
+/* Says that `object` is being visited. If there are many, those made after it are likely next. */
+static inline void sa2a_cache_visit(const sa2a_cache_t *cache, const void *object)
+{
+    if (SA2A_UNLIKELY(cache->n_slots > SA2A_CACHE_MANY))
+        sa2a_cache_fetch_ahead(cache, object);
 }
 
 /* Frees every run that has no object in use. */

@@ -1,11 +1,10 @@
-/* The runs behind an object cache. AddressSanitizer's builds bypass them, so these go below that.
- */
+/* The runs behind an object cache, called directly since AddressSanitizer's builds bypass them. */
 #include "util/cache.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
 
-enum { SIZE = 200, N_OBJECTS = 5000 };
+enum { SIZE = 200, N_OBJECTS = 50000 };
 
 static sa2a_cache_t cache;
 static char *objects[N_OBJECTS];
