@@ -62,6 +62,10 @@ function(sa2a_build_from objects shared static)
   # The last keeps GCC from clearing small structs with `rep stos`, which is slow to start.
   sa2a_known_flags(flags
     -fno-semantic-interposition -fno-plt -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # At its default limit it leaves even taking a lock a call.
+    list(APPEND flags --param=inline-unit-growth=150)
+  endif()
   add_library(sa2a_optimised OBJECT)
   sa2a_recompile(sa2a_optimised ${objects} ${flags})
   target_sources(${shared} PRIVATE $<TARGET_OBJECTS:sa2a_optimised>)
