@@ -2,10 +2,9 @@
 
 #define DEFAULT_STREAMING_BUDGET (64 * SA2A_MIB)
 
-/* A lent frame costs one record, and is best read while still in cache. One that is carried costs
- * system calls, and with its last chunk is still within four TCP segments. */
-#define LENT_FRAME (64 * SA2A_KIB)
-#define CARRIED_FRAME (240 * SA2A_KIB)
+/* A frame costs a pass, a turn at the lock, and a record or system calls. At this size it is still
+ * in cache when it leaves, and with its last chunk within four TCP segments. */
+#define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
 uint64_t sa2a_budget_pot(const sa2a_coll_t *coll)
@@ -27,8 +26,7 @@ size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, const sa2a_link_t *link,
     uint64_t bytes = sa2a_budget_share(coll, streaming ? coll->n_streaming_out : n_edges) / 4;
     if (link->peer_memory_limit != 0)
         bytes = sa2a_min(bytes, link->peer_memory_limit / 16);
-    bytes = sa2a_min(bytes, sa2a_link_prefers_pool(link) ? LENT_FRAME : CARRIED_FRAME);
-    return sa2a_max(bytes, SMALLEST_FRAME);
+    return sa2a_max(sa2a_min(bytes, LARGEST_FRAME), SMALLEST_FRAME);
 }
 
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)

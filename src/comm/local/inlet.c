@@ -87,6 +87,7 @@ void sa2a_inlet_read_ring(sa2a_inlet_t *inlet, const uint8_t *head, size_t len)
 {
     bool made_room = false;
     for (int i = 0; i < SA2A_RING_SLOTS && head != NULL; i++) {
+        sa2a_ring_prefetch_following(&inlet->ring);
         sa2a_link_arrive(inlet->link, head, len, 0);
         made_room |= sa2a_ring_advance(&inlet->ring);
         head = sa2a_ring_peek(&inlet->ring, &len);

@@ -94,7 +94,13 @@ static inline void sa2a_ring_prefetch(const sa2a_ring_t *ring)
     __builtin_prefetch(slot + SA2A_CACHE_LINE);
 }
 
-/* Frees that slot. True if room was reported, which a sleeping writer needs to hear of. */
+/* Records often come in pairs, and the second can be on its way while the first is handled. */
+static inline void sa2a_ring_prefetch_following(const sa2a_ring_t *ring)
+{
+    __builtin_prefetch(&ring->memory->slots[(ring->position + 1) % SA2A_RING_SLOTS]);
+}
+
+/* Frees the next slot. True if room was reported, which a sleeping writer needs to hear of. */
 static inline bool sa2a_ring_advance(sa2a_ring_t *ring)
 {
     if (++ring->position - ring->consumed < SA2A_RING_REPORT_EVERY)
