@@ -12,6 +12,7 @@ option(SA2A_BUILD_PROGRAMS "Build the examples, the benchmark and sa2a-info" ${P
 option(SA2A_BUILD_TESTS "Build the tests if Criterion is found" ${PROJECT_IS_TOP_LEVEL})
 option(SA2A_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SA2A_WITH_UCX "Build the UCX transport if UCX is found" ON)
+option(SA2A_WITH_VERBS "Build the verbs transport if libibverbs is found" ON)
 option(SA2A_WITH_PMIX "Talk to launchers if PMIx is found" ON)
 option(SA2A_WITH_HWLOC "Place the thread and the slabs if hwloc is found" ON)
 option(SA2A_WERROR "Treat warnings as errors" OFF)

@@ -15,16 +15,9 @@ target_link_options(sa2a-test-api-memory PRIVATE
 sa2a_add_run(api.memory sa2a-test-api-memory LABELS api)
 
 if(TARGET sa2a-info)
-  set(environment PROGRAM=$<TARGET_FILE:sa2a-info> MOCK_DRIVER=${mock_driver}
+  include(../programs/harness.cmake)
+  sa2a_add_script(info.sh info api PROGRAM=$<TARGET_FILE:sa2a-info> MOCK_DRIVER=${mock_driver}
     HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
-  if(SA2A_UCX_FOUND AND SA2A_PMIX_FOUND AND SA2A_MPI_FOUND)
-    list(APPEND environment LAUNCHER=${PROJECT_SOURCE_DIR}/scripts/mpirun)
-  endif()
-  foreach(name machine transports gpu paths usage)
-    add_test(NAME info.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/info.sh ${name})
-    set_tests_properties(info.${name} PROPERTIES
-      LABELS api SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${environment}")
-  endforeach()
 endif()
 
 # sa2a_add_launched(<name> <source> <variable>...): a plain program, run on three ranks by mpirun

@@ -11,7 +11,7 @@ endif()
 
 set(SA2A_DOCA_ROOT /opt/mellanox/doca CACHE PATH "Where the DOCA SDK is installed")
 set(SA2A_DPA_CPUS nv-dpa-bf3,nv-dpa-cx7,nv-dpa-cx8 CACHE STRING "The targets, as for dpacc -mcpu=")
-if(NOT TARGET PkgConfig::SA2A_IBVERBS OR NOT SA2A_WITH_VERBS)
+if(NOT SA2A_VERBS_FOUND)
   message(FATAL_ERROR "sa2a: the DPA (SA2A_WITH_DOCA) needs the verbs transport")
 endif()
 
