@@ -54,7 +54,7 @@ void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *
                    (sa2a_pool_hooks_t){slab_added, slab_dropping, net});
 }
 
-sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
+static sa2a_status_t make_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
 {
     sa2a_link_t *link = malloc(sizeof(*link));
     if (link == NULL)
@@ -62,9 +62,16 @@ sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
     sa2a_link_init(link, net, peer);
     sa2a_table_insert(&net->links_by_rank, &link->entry, (uint64_t)peer, 0);
     sa2a_list_append(&net->links, &link->node);
-    sa2a_link_start(link);
     *link_p = link;
     return SA2A_OK;
+}
+
+sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
+{
+    sa2a_status_t status = make_link(net, peer, link_p);
+    if (status == SA2A_OK)
+        sa2a_link_start(*link_p);
+    return status;
 }
 
 sa2a_status_t sa2a_net_admit(sa2a_net_t *net, uint32_t rank, uint64_t incarnation,
@@ -88,8 +95,16 @@ sa2a_status_t sa2a_net_admit(sa2a_net_t *net, uint32_t rank, uint64_t incarnatio
 static sa2a_status_t replace(sa2a_net_t *net, int peer)
 {
     sa2a_link_t *link = sa2a_net_find(net, peer);
-    if (link == NULL)
+    if (link == NULL && net->addresses[peer] == NULL)
         return SA2A_OK;
+
+    /* A rank that this one never dealt with has still had a part in its discoveries. */
+    if (link == NULL) {
+        sa2a_status_t status = make_link(net, peer, &link);
+        if (status != SA2A_OK)
+            return status;
+        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d was replaced", peer);
+    }
 
     /* A first address is a replacement's only if the rank was declared failed. A link that failed
      * here while it waited has lost records, so a new one would pair the wrong rounds. */

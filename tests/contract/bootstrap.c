@@ -152,7 +152,8 @@ static void meet_everyone(rank_t *self)
     }
 }
 
-WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks = 4, .manual = true)
+/* Rank 4 is no partner of rank 1 in the barrier, and so has no link to it. */
+WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks = 6, .manual = true)
 {
     posted_address_t *posted = self->shared;
     round_spec_t spec = round_ring(self->comm, SOME);
@@ -162,7 +163,7 @@ WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks 
     rank_barrier(self);
     if (self->rank == 1) {
         rank_close(self);
-        self->comm = create_stand_in(self, 4);
+        self->comm = create_stand_in(self, 6);
         post_address(self->comm, posted);
         meet_everyone(self);
     }
@@ -179,7 +180,8 @@ WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks 
         sa2a_exchange_params_t params = {
             .struct_size = sizeof(params), .op_id = spec.params.op_id, .flags = SA2A_DISCOVER};
         rank_barrier(self);
-        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
+        if (self->rank != 4)
+            CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
         CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
         CHECK_STATUS(sa2a_exchange_create(self->comm, &params, &ex), SA2A_ERR_STATE);
         CHECK_HAS(sa2a_last_error()->text, "before rank 1 was replaced");
