@@ -68,6 +68,11 @@ static bool is_excused(const round_t *round, sa2a_status_t status, int rank)
     if (status == SA2A_ERR_CANCELLED && (round->flags & SA2A_DISCOVER) &&
         has_failed_on(round, rank))
         return true;
+
+    /* The news that a lost rank was replaced can come before that of its loss. */
+    if (status == SA2A_ERR_STATE && (round->flags & SA2A_DISCOVER) && world.victim != NULL &&
+        world.victim->rank == rank && world.replacement->state != NODE_UNBORN)
+        status = SA2A_ERR_PEER;
     return round->suspects[-status] & RANK_BIT(rank);
 }
 
