@@ -23,6 +23,17 @@ static sa2a_status_t set_peer(const node_t *node, const node_t *peer)
     return sa2a_comm_set_peer(node->comm, peer->rank, peer->address, peer->address_len);
 }
 
+/* Replacing a rank fails them, even if it had done its part. */
+static void excuse_live_discoveries(const node_t *node, int replaced)
+{
+    for (size_t i = 0; i < node->n_parts; i++) {
+        const part_t *part = node->parts[i];
+        if ((part->round->flags & SA2A_DISCOVER) && part->ex != NULL &&
+            sa2a_exchange_is_live(part->ex))
+            oracle_excuse_round(part->round, SA2A_ERR_PEER, RANK_BIT(replaced));
+    }
+}
+
 /* Sets the addresses that are due, and returns whether there were any. */
 static bool meet_peers(node_t *node)
 {
@@ -40,6 +51,7 @@ static bool meet_peers(node_t *node)
         node->knows_replacement)
         return false;
     TRACE("replaces rank %d", newcomer->rank);
+    excuse_live_discoveries(node, newcomer->rank);
     sa2a_status_t status = set_peer(node, newcomer);
     if (status == SA2A_ERR_STATE &&
         (status = sa2a_comm_fail_peer(node->comm, newcomer->rank, NULL)) == SA2A_OK)
