@@ -10,7 +10,6 @@
  *   that also goes from the payload to the socket with no copy. */
 #include "comm/ucx/internal.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,15 +20,11 @@
 
 /* 1.13 has no query for the length of a short message, but its description of an endpoint has
  * "am_send: 0..<egr/short>..N", N being the first that is too long. 0 if there is none. */
-static size_t find_short_limit(ucp_ep_h handle)
+static size_t find_short_limit(const endpoint_t *endpoint)
 {
     static const char label[] = "am_send: 0..<egr/short>..";
-    char text[4096] = "";
-    FILE *stream = fmemopen(text, sizeof(text) - 1, "w");
-    if (stream == NULL)
-        return 0;
-    sa2a_ucx.ucp_ep_print_info(handle, stream);
-    fclose(stream);
+    description_t text;
+    sa2a_ucx_describe(endpoint, text);
     const char *found = strstr(text, label);
     return found != NULL ? strtoul(found + strlen(label), NULL, 10) : 0;
 }
@@ -41,7 +36,7 @@ void sa2a_ucx_avoid_handshake(endpoint_t *endpoint)
         sa2a_ucx_worker_memory_types(&ucx_of(endpoint->conn.port)->worker) !=
             UCS_BIT(UCS_MEMORY_TYPE_HOST))
         return;
-    size_t limit = find_short_limit(endpoint->handle);
+    size_t limit = find_short_limit(endpoint);
     if (limit <= OVERHEAD + SMALLEST_USEFUL_PAYLOAD)
         return;
     endpoint->immediate = true;
