@@ -145,7 +145,9 @@ static bool try_to_finish(round_t *round)
 {
     if (!round->finished && round_offer(round)) {
         round->finished = true;
-        CHECK_OK(sa2a_insert_finished(round->ex));
+        /* The round may have failed already, which its wait will report. */
+        sa2a_status_t status = sa2a_insert_finished(round->ex);
+        CHECK(status == SA2A_OK || status == sa2a_exchange_status(round->ex, NULL));
     }
     return round->finished;
 }
