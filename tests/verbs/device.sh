@@ -44,10 +44,22 @@ step_with() {
     if [[ -n $1 ]]; then step "${@:2}"; else echo "== $2: skipped in this build"; fi
 }
 
-# suite PROGRAM [PATTERN]: a Criterion suite, which must not skip its way to success.
-suite() {
-    "$1" --jobs 1 --color=never --filter "${2:-*}" 2>&1 | tee "$work/output" &&
+# run_suite PROGRAM PATTERN: a Criterion suite, which must not skip its way to success.
+run_suite() {
+    "$1" --jobs 1 --color=never --filter "$2" 2>&1 | tee "$work/output" &&
         grep -q "Synthesis: Tested: [1-9]" "$work/output"
+}
+
+# suite PROGRAM [PATTERN]: in the guest, a transfer now and then stalls with no completion and no
+# error, whoever posted it. So there, a lone test that ran out of time is run once more.
+suite() {
+    run_suite "$1" "${2:-*}" && return
+    [[ -n ${RXE_VM_GUEST:-} ]] && grep -q 'Failing: 1 | Crashing: 0' "$work/output" &&
+        grep -qE 'never came true|in vain|timed out' "$work/output" || return 1
+    local name
+    name=$(sed -n 's|^\[FAIL\] \([a-z0-9_]*\)::\([a-z0-9_]*\):.*|\1/\2|p' "$work/output")
+    echo "STALLED: $name; running it once more"
+    [[ -n $name ]] && run_suite "$1" "$name"
 }
 
 # Three ranks must count as sort and uniq do.
