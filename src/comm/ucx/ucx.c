@@ -17,7 +17,7 @@
 #define BRIEF_STALL_NS (100 * SA2A_NS_PER_US)
 #define LONGEST_NAP_NS (10 * SA2A_NS_PER_MS)
 
-/* Over RDMA, a rank that slept on UCX's descriptor alone has been seen to wait for ever. */
+/* A precaution: transfers over Soft-RoCE can stall, and a lost wake-up is not ruled out. */
 #define BACKSTOP_NS (200 * SA2A_NS_PER_MS)
 
 /* The timer has ended any sleep, and a pass follows. */
