@@ -5,21 +5,6 @@
 #include "comm/ucx/internal.h"
 #include "comm/ucx/rehearsal.h"
 
-#include <stdio.h>
-#include <string.h>
-
-/* True also where the description of the context cannot be had whole. */
-static bool may_use_shared_memory(const ucx_t *ucx)
-{
-    char text[8192] = "";
-    FILE *stream = fmemopen(text, sizeof(text) - 1, "w");
-    if (stream == NULL)
-        return true;
-    sa2a_ucx.ucp_context_print_info(ucx->worker.context, stream);
-    bool whole = fclose(stream) == 0;
-    return !whole || strstr(text, "sysv/") != NULL || strstr(text, "posix/") != NULL;
-}
-
 static void ignore_error(void *arg, ucp_ep_h handle, ucs_status_t status)
 {
     (void)arg, (void)handle, (void)status;
@@ -32,7 +17,7 @@ void sa2a_ucx_anchor(ucx_t *ucx)
     ucp_ep_h handle = NULL;
     if (ucx->mooring == MOORING_DONE)
         return;
-    bool done = !may_use_shared_memory(ucx) ||
+    bool done = !ucx->worker.may_use_shared_memory ||
                 (sa2a_ucx_rehearse_endpoint() == SA2A_OK &&
                  sa2a_ucx_create_handle(ucx, ucx->worker.address, handler, &handle) == UCS_OK);
     ucx->mooring = done ? MOORING_DONE : MOORING_REFUSED;

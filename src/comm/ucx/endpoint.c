@@ -1,11 +1,10 @@
 /* An endpoint's life. */
+#include "comm/ucx/description.h"
 #include "comm/ucx/internal.h"
 #include "comm/ucx/rehearsal.h"
 #include "util/error.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* With its headers this is one segment to the kernel, which sends it at once. Longer writes wait
  * for the window or for pacing, and UCX copies what is left of them. */
@@ -36,23 +35,6 @@ void sa2a_ucx_close_handle(ucx_t *ucx, ucp_ep_h handle)
         sa2a_ucx.ucp_request_free(request);
     sa2a_ucx_leave_gpu(entered);
     sa2a_engine_rouse(ucx->port.net->engine);
-}
-
-void sa2a_ucx_describe(const endpoint_t *endpoint, description_t text)
-{
-    memset(text, 0, sizeof(description_t));
-    FILE *stream = fmemopen(text, sizeof(description_t) - 1, "w");
-    if (stream == NULL)
-        return;
-    sa2a_ucx.ucp_ep_print_info(endpoint->handle, stream);
-    fclose(stream);
-}
-
-static bool may_use_tcp(const endpoint_t *endpoint)
-{
-    description_t text;
-    sa2a_ucx_describe(endpoint, text);
-    return text[0] == '\0' || strstr(text, ":tcp/") != NULL;
 }
 
 static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
@@ -131,8 +113,8 @@ void sa2a_ucx_disconnect(sa2a_conn_t *conn)
     endpoint_t *endpoint = endpoint_of(conn);
     const sa2a_link_t *link = conn->link;
     sa2a_ucx_drop_backlog(endpoint);
-    if (endpoint->failed ||
-        (endpoint->stage == STAGE_OPEN && link->watched && !may_use_tcp(endpoint))) {
+    if (endpoint->failed || (endpoint->stage == STAGE_OPEN && link->watched &&
+                             !sa2a_ucx_may_use_tcp(endpoint->handle))) {
         sa2a_ucx_close_endpoint(endpoint);
         return;
     }

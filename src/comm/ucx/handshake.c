@@ -8,26 +8,13 @@
  * - 1.13, if the answer is queued, which is not for either side to prevent. So there the handshake
  *   never begins: every packet is a short message, which UCX takes at once or refuses. Over TCP
  *   that also goes from the payload to the socket with no copy. */
+#include "comm/ucx/description.h"
 #include "comm/ucx/internal.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 #define OVERHEAD (sizeof(envelope_t) + SA2A_HEAD_MAX)
 
 /* Short messages over RDMA are smaller, and so are those of a user who has asked for that. */
 #define SMALLEST_USEFUL_PAYLOAD (4 * SA2A_KIB)
-
-/* 1.13 has no query for the length of a short message, but its description of an endpoint has
- * "am_send: 0..<egr/short>..N", N being the first that is too long. 0 if there is none. */
-static size_t find_short_limit(const endpoint_t *endpoint)
-{
-    static const char label[] = "am_send: 0..<egr/short>..";
-    description_t text;
-    sa2a_ucx_describe(endpoint, text);
-    const char *found = strstr(text, label);
-    return found != NULL ? strtoul(found + strlen(label), NULL, 10) : 0;
-}
 
 void sa2a_ucx_avoid_handshake(endpoint_t *endpoint)
 {
@@ -36,7 +23,7 @@ void sa2a_ucx_avoid_handshake(endpoint_t *endpoint)
         sa2a_ucx_worker_memory_types(&ucx_of(endpoint->conn.port)->worker) !=
             UCS_BIT(UCS_MEMORY_TYPE_HOST))
         return;
-    size_t limit = find_short_limit(endpoint);
+    size_t limit = sa2a_ucx_short_limit(endpoint->handle);
     if (limit <= OVERHEAD + SMALLEST_USEFUL_PAYLOAD)
         return;
     endpoint->immediate = true;

@@ -106,10 +106,6 @@ sa2a_status_t sa2a_ucx_connect(sa2a_port_t *port, sa2a_link_t *link, const sa2a_
 void sa2a_ucx_disconnect(sa2a_conn_t *conn);
 void sa2a_ucx_close_endpoint(endpoint_t *endpoint);
 
-/* Gives UCX's own account of the endpoint, or an empty one if there is no memory. */
-typedef char description_t[4096];
-void sa2a_ucx_describe(const endpoint_t *endpoint, description_t text);
-
 /* Closes the dropped endpoints that have failed. */
 void sa2a_ucx_reap(sa2a_task_t *task);
 

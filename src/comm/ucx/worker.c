@@ -1,5 +1,6 @@
 #include "comm/ucx/worker.h"
 
+#include "comm/ucx/description.h"
 #include "comm/ucx/rehearsal.h"
 #include "util/error.h"
 #include "util/system.h"
@@ -180,6 +181,8 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
         status = sa2a_ucx_load();
     if (status == SA2A_OK)
         status = open_what_works(worker, on_message, arg);
+    if (status == SA2A_OK)
+        worker->may_use_shared_memory = sa2a_ucx_may_have_shared_memory(worker->context);
     sa2a_signals_restore(&signals);
     return status;
 }

@@ -13,6 +13,7 @@ typedef struct sa2a_ucx_worker {
     size_t address_len;
     int fd;
     bool may_use_rdma;
+    bool may_use_shared_memory;
 } sa2a_ucx_worker_t;
 
 sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,

@@ -1,0 +1,15 @@
+/* What UCX has no query for, read from the descriptions that it prints. */
+#ifndef SA2A_COMM_UCX_DESCRIPTION_H
+#define SA2A_COMM_UCX_DESCRIPTION_H
+
+#include "comm/ucx/library.h"
+
+/* Each of these three is true also where the description cannot be had whole. */
+bool sa2a_ucx_may_have_network(ucp_context_h context);
+bool sa2a_ucx_may_have_shared_memory(ucp_context_h context);
+bool sa2a_ucx_may_use_tcp(ucp_ep_h endpoint);
+
+/* On 1.13, the first length that is too long for a short message. 0 if there is none. */
+size_t sa2a_ucx_short_limit(ucp_ep_h endpoint);
+
+#endif
