@@ -26,12 +26,13 @@ function(sa2a_add_run name target)
 endfunction()
 
 # The paths that bytes can take, as arguments of sa2a_add_run(). ThreadSanitizer cannot see into
-# UCX, so only loopback has the label `threaded`.
+# UCX, so only loopback has the label `threaded`. UCX copies by TCP, and on `ucx-sm` through its own
+# shared memory.
 set(SA2A_PATH_loopback ENV TEST_WORLD=loopback SA2A_SHARE=1 LABELS threaded)
 set(SA2A_PATH_loopback-copy ENV TEST_WORLD=loopback SA2A_SHARE=0 LABELS threaded)
 set(SA2A_PATH_ucx ENV TEST_WORLD=processes SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-copy ENV TEST_WORLD=processes SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
-set(SA2A_PATH_ucx-tcp ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=tcp NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_ucx-sm ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=all NEEDS SA2A_UCX_FOUND)
 
 foreach(folder support contract api unit limits programs bench sim fuzz fault conformance verbs dpa cuda
                package)

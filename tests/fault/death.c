@@ -1,4 +1,5 @@
 /* A rank is killed. One other depends on it, and a third does the killing and is not harmed. */
+#include "fault/rig/hosts.h"
 #include "fault/rig/job.h"
 #include "fault/rig/tripwire.h"
 #include "support/counters.h"
@@ -226,7 +227,8 @@ JOB_TEST(death, after_finishing_a_short_edge_gives_all_of_it_or_an_error, .n_ran
 
     round_t *round = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, load);
     round_send(round);
-    bool certain = ((cues_t *)self->shared)->sent && !job_uses_tcp();
+    bool certain =
+        ((cues_t *)self->shared)->sent && ((self->shares && !hosts_wanted()) || !job_uses_tcp());
     if (certain || sa2a_wait(round->ex, PATIENCE) == SA2A_OK) {
         round_complete(round);
     } else {
@@ -235,8 +237,9 @@ JOB_TEST(death, after_finishing_a_short_edge_gives_all_of_it_or_an_error, .n_ran
     }
 }
 
-/* ---- In UCX's shared memory, a writer that is killed can block its reader's only queue ---- */
+/* ---- A sender dies as it copies a chunk that is not shared ---- */
 
+/* The deadline for a queue in UCX's shared memory, which such a death blocks. */
 #define BLOCKED_MS timing_scale(800)
 
 static void die(void)
@@ -244,17 +247,50 @@ static void die(void)
     rank_kill(VICTIM);
 }
 
+static void die_in_mid_copy(rank_t *self)
+{
+    round_t *doomed = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, SOME_CHUNKS);
+    job_mark_fault(self);
+    tripwire_insert(doomed->ex, SURVIVOR, die);
+    CHECK_OK(sa2a_insert_finished(doomed->ex));
+    sa2a_status_t status = sa2a_wait(doomed->ex, PATIENCE);
+    CHECK_THAT(false, "the sender outlived its copy, with status %d", status);
+}
+
+static void outlive_a_copy(rank_t *self)
+{
+    round_run(self->comm, round_all_to_all(self->comm, SOME_CHUNKS));
+    round_t *other = begin_other_work(self);
+    rank_barrier(self);
+    if (self->rank == VICTIM)
+        die_in_mid_copy(self);
+    if (self->rank == SURVIVOR)
+        expect_death(self, job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, SOME_CHUNKS));
+    rank_await_exit(self, VICTIM);
+
+    /* No alarm is raised later, either. */
+    CHECK_STATUS(sa2a_wait(other->ex, BLOCKED_MS + BLOCKED_MS / 2), SA2A_TIMEOUT);
+    rank_barrier(self);
+    end_other_work(self, other);
+}
+
+Test(death, in_mid_copy_fails_no_other_by_default)
+{
+    if (getenv("UCX_TLS") != NULL)
+        cr_skip_test("needs UCX_TLS unset");
+    job_run((world_t){.n_ranks = N_RANKS,
+                      .body = outlive_a_copy,
+                      TRIPWIRE_PARAMS,
+                      .params.peer_timeout_ms = (uint32_t)BLOCKED_MS});
+}
+
 static void outlive_a_writer(rank_t *self)
 {
     bool in_mid_copy = *(const bool *)self->arg;
     round_run(self->comm, round_all_to_all(self->comm, SOME_CHUNKS));
     rank_barrier(self);
-    if (self->rank == VICTIM && in_mid_copy) {
-        round_t *doomed = job_open_edge(self, DOOMED_OP, VICTIM, SURVIVOR, SOME_CHUNKS);
-        tripwire_insert(doomed->ex, SURVIVOR, die);
-        CHECK_OK(sa2a_insert_finished(doomed->ex));
-        CHECK_OK(sa2a_wait(doomed->ex, PATIENCE));
-    }
+    if (self->rank == VICTIM && in_mid_copy)
+        die_in_mid_copy(self);
     if (self->rank == VICTIM)
         job_kill(self, VICTIM);
     rank_await_exit(self, VICTIM);

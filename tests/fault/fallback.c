@@ -85,8 +85,8 @@ JOB_TEST(fallback, without_a_local_socket, .n_ranks = 2, .configure = deny_peer_
 /* UCX reads the routing table whenever it starts or stops using a TCP device. */
 JOB_TEST(fallback, without_files_in_mid_job, .n_ranks = 2, .params.share = SA2A_OFF)
 {
-    if (getenv("UCX_TLS") == NULL)
-        rank_skip("needs UCX_TLS=tcp: UCX opens a peer's shared memory as a file");
+    if (!job_uses_tcp())
+        rank_skip("needs TCP: UCX opens a peer's shared memory as a file");
     if (self->rank == RESTRICTED)
         sandbox_deny(SYS_openat, EPERM);
     round_run(self->comm, round_ring(self->comm, LARGE));

@@ -48,14 +48,15 @@ launch() {
     mpirun -n "$1" "$PROGRAM" "${@:2}"
 }
 
-# on_every_path COMMAND...: with sharing, without and over TCP, in both progress modes.
+# on_every_path COMMAND...: with sharing and over TCP, in both progress modes, and then through
+# UCX's shared memory.
 on_every_path() {
     local progress
     for progress in thread caller; do
         SA2A_PROGRESS=$progress SA2A_SHARE=1 "$@"
         SA2A_PROGRESS=$progress SA2A_SHARE=0 "$@"
-        SA2A_PROGRESS=$progress SA2A_SHARE=0 UCX_TLS=tcp "$@"
     done
+    SA2A_SHARE=0 UCX_TLS=all "$@"
 }
 
 expect_status() {

@@ -17,9 +17,8 @@ void sa2a_ucx_anchor(ucx_t *ucx)
     ucp_ep_h handle = NULL;
     if (ucx->mooring == MOORING_DONE)
         return;
-    bool done = !ucx->worker.may_use_shared_memory ||
-                (sa2a_ucx_rehearse_endpoint() == SA2A_OK &&
-                 sa2a_ucx_create_handle(ucx, ucx->worker.address, handler, &handle) == UCS_OK);
+    bool done = sa2a_ucx_rehearse_endpoint() == SA2A_OK &&
+                sa2a_ucx_create_handle(ucx, ucx->worker.address, handler, &handle) == UCS_OK;
     ucx->mooring = done ? MOORING_DONE : MOORING_REFUSED;
     ucx->anchor = done ? handle : NULL;
 }

@@ -67,6 +67,8 @@ void sa2a_ucx_canary_init(ucx_t *ucx)
 void sa2a_ucx_neighbour_died(sa2a_port_t *port, int peer)
 {
     ucx_t *ucx = ucx_of(port);
+    if (!ucx->worker.may_use_shared_memory)
+        return;
     if (ucx->canary.n_out == 0)
         ucx->canary.suspect = peer;
     ucx->canary.due = true;

@@ -131,14 +131,14 @@ void sa2a_ucx_send_notice(endpoint_t *endpoint);
 
 /* ---- anchor.c ---- */
 
-/* Has the next poll make the anchor. */
+/* Has the next poll make the anchor, if UCX has shared memory. */
 static inline void sa2a_ucx_note_use(ucx_t *ucx)
 {
-    if (ucx->mooring == MOORING_UNUSED)
+    if (ucx->mooring == MOORING_UNUSED && ucx->worker.may_use_shared_memory)
         ucx->mooring = MOORING_DUE;
 }
 
-/* Makes the anchor, unless there is one or no shared memory. */
+/* Makes the anchor, unless there is one. */
 void sa2a_ucx_anchor(ucx_t *ucx);
 
 /* ---- canary.c ---- */

@@ -14,6 +14,9 @@
 /* More than any file that UCX makes for shared memory. */
 #define LARGEST_SEGMENT (256 * SA2A_MIB)
 
+/* A value of UCX_TLS. It leaves the transports of CUDA. */
+#define WITHOUT_SHARED_MEMORY "^sm"
+
 /* What sa2a wants different from UCX's defaults, unless the user has set the variable. */
 static const struct {
     const char *variable;
@@ -21,7 +24,7 @@ static const struct {
     const char *value;
     const char *before; /* the first version that can do without it, or NULL */
 } preferences[] = {
-    /* Without this, asking to hear of failures sends same-host traffic over TCP. */
+    /* Without this, asking to hear of failures rules out shared memory. */
     {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
 
     /* Offered device fragments, UCX tries one out at the first send, and freeing it waits for every
@@ -69,7 +72,7 @@ static bool may_use_rdma(void)
            (transports == NULL || strcmp(transports, "tcp") != 0);
 }
 
-/* `transports` is NULL for all of them, and gives way to the user's choice. */
+/* `transports` is NULL to leave the choice to UCX and the user. */
 static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transports)
 {
     ucp_config_t *config;
@@ -85,7 +88,7 @@ static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transpo
     /* Without RDMA, a rendezvous saves no copy and costs two trips. */
     if (!worker->may_use_rdma && getenv("UCX_RNDV_THRESH") == NULL)
         sa2a_ucx.ucp_config_modify(config, "RNDV_THRESH", "380k");
-    if (transports != NULL && getenv("UCX_TLS") == NULL)
+    if (transports != NULL)
         sa2a_ucx.ucp_config_modify(config, "TLS", transports);
 
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -144,6 +147,22 @@ static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback
     return status;
 }
 
+static sa2a_status_t open_with(sa2a_ucx_worker_t *worker, const char *transports,
+                               ucp_am_recv_callback_t on_message, void *arg)
+{
+    sa2a_status_t status = open_context(worker, transports);
+    if (status == SA2A_OK)
+        status = open_worker(worker, on_message, arg);
+    if (status != SA2A_OK) {
+        sa2a_ucx_worker_close(worker);
+        return status;
+    }
+    worker->may_use_shared_memory =
+        (transports == NULL || strcmp(transports, WITHOUT_SHARED_MEMORY) != 0) &&
+        sa2a_ucx_may_have_shared_memory(worker->context);
+    return SA2A_OK;
+}
+
 /* UCX sizes those files without a look at the limit, and so would raise SIGXFSZ. */
 static bool files_may_be_large(void)
 {
@@ -151,21 +170,21 @@ static bool files_may_be_large(void)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= LARGEST_SEGMENT;
 }
 
-/* One transport that cannot start fails the whole worker, so the second try does without shared
- * memory, which is what containers restrict. */
+/* A sender that is killed can block UCX's shared memory for all the others (see canary.c), so that
+ * is used only where there is no network. One transport that cannot start fails the whole worker,
+ * and containers restrict shared memory: the last try leaves a rank that can at least share. */
 static sa2a_status_t open_what_works(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                      void *arg)
 {
-    const char *const tries[] = {files_may_be_large() ? NULL : "^posix", "^sm"};
-    sa2a_status_t status = SA2A_AGAIN;
-    for (size_t i = 0; i < SA2A_COUNT_OF(tries) && status != SA2A_OK; i++) {
-        status = open_context(worker, tries[i]);
-        if (status == SA2A_OK)
-            status = open_worker(worker, on_message, arg);
-        if (status != SA2A_OK)
-            sa2a_ucx_worker_close(worker);
-    }
-    return status;
+    if (getenv("UCX_TLS") != NULL)
+        return open_with(worker, NULL, on_message, arg);
+
+    sa2a_status_t status = open_with(worker, WITHOUT_SHARED_MEMORY, on_message, arg);
+    if (status != SA2A_OK || sa2a_ucx_may_have_network(worker->context))
+        return status;
+    sa2a_ucx_worker_close(worker);
+    status = open_with(worker, files_may_be_large() ? NULL : "^posix", on_message, arg);
+    return status == SA2A_OK ? status : open_with(worker, WITHOUT_SHARED_MEMORY, on_message, arg);
 }
 
 sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
@@ -181,8 +200,6 @@ sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callba
         status = sa2a_ucx_load();
     if (status == SA2A_OK)
         status = open_what_works(worker, on_message, arg);
-    if (status == SA2A_OK)
-        worker->may_use_shared_memory = sa2a_ucx_may_have_shared_memory(worker->context);
     sa2a_signals_restore(&signals);
     return status;
 }

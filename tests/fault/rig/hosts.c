@@ -100,7 +100,6 @@ void hosts_move_in(int rank)
     CHECK(ip(HERE, "link set dev " WIRE " up"));
     AWAIT(wire_is_running());
     setenv("UCX_NET_DEVICES", WIRE, 1);
-    setenv("UCX_TLS", "tcp", 1);
 }
 
 void hosts_cut(int rank)

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The ranks are forked, and so find these as the test left them. */
@@ -40,7 +41,8 @@ void job_run(world_t world)
 
 bool job_uses_tcp(void)
 {
-    return hosts_wanted() || getenv("UCX_TLS") != NULL;
+    const char *transports = getenv("UCX_TLS");
+    return hosts_wanted() || transports == NULL || strcmp(transports, "all") != 0;
 }
 
 static void run_instead_of_joining(int rank, sa2a_comm_params_t *params)

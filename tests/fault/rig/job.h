@@ -22,6 +22,7 @@
 
 void job_run(world_t world);
 
+/* Whether chunks that are not shared go by TCP, or else through UCX's shared memory. */
 bool job_uses_tcp(void);
 
 /* Runs `body` in a watched process that has not used the library yet. */

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +39,17 @@ void sandbox_deny(int call, int error)
 #endif
     struct sock_filter steps[] = {LOAD(nr), SKIP(BPF_JEQ, (unsigned)call, 0, 1),
                                   ANSWER(SECCOMP_RET_ERRNO | (unsigned)error),
+                                  ANSWER(SECCOMP_RET_ALLOW)};
+    install(steps, COUNT_OF(steps), SECCOMP_FILTER_FLAG_TSYNC);
+}
+
+void sandbox_deny_network(void)
+{
+    struct sock_filter steps[] = {LOAD(nr),
+                                  SKIP(BPF_JEQ, SYS_socket, 0, 3),
+                                  LOAD(args),
+                                  SKIP(BPF_JEQ, AF_UNIX, 1, 0),
+                                  ANSWER(SECCOMP_RET_ERRNO | EAFNOSUPPORT),
                                   ANSWER(SECCOMP_RET_ALLOW)};
     install(steps, COUNT_OF(steps), SECCOMP_FILTER_FLAG_TSYNC);
 }

@@ -10,6 +10,9 @@
 /* Makes a system call fail with `error`, on every thread. */
 void sandbox_deny(int call, int error);
 
+/* Refuses every socket but a local one. */
+void sandbox_deny_network(void);
+
 /* Lowers a soft limit. For RLIMIT_AS and RLIMIT_NOFILE, `room` is on top of what is in use. */
 void sandbox_limit(int resource, uint64_t room);
 

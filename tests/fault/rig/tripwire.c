@@ -3,8 +3,11 @@
 #include "support/check.h"
 #include "support/pattern.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { LEN = 192 * KIB };
@@ -17,6 +20,17 @@ static void trip(int number)
     (void)number;
     tripped();
     CHECK_EQ(mprotect(last_page, 1, PROT_READ), 0);
+}
+
+/* Stands in for libc's. Where it is the kernel that reads the page, no signal is raised. */
+__attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msghdr *message,
+                                                       int flags)
+{
+    ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
+    if (sent >= 0 || errno != EFAULT || last_page == NULL)
+        return sent;
+    trip(SIGSEGV);
+    return syscall(SYS_sendmsg, fd, message, flags);
 }
 
 static void unmap(void *arg, void *data, size_t len)

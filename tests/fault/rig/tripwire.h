@@ -1,4 +1,4 @@
-/* Interrupts a sender in the middle of copying a chunk into UCX's shared memory. */
+/* Interrupts a sender in the middle of copying a chunk into UCX's shared memory or a socket. */
 #ifndef TEST_FAULT_TRIPWIRE_H
 #define TEST_FAULT_TRIPWIRE_H
 
