@@ -69,7 +69,8 @@ set(on_dpa LABELS dpa ENV TEST_WORLD=processes SA2A_TRANSPORT=verbs SA2A_PROGRES
   SA2A_SPIN_US=20)
 
 add_suite_on_double(sa2a-test-dpa
-  failures.c offload.c pingpong.c port.c strictness.c ${races} ${device_objects} ${core_objects})
+  blobs.c failures.c offload.c pingpong.c port.c strictness.c
+  ${races} ${device_objects} ${core_objects})
 sa2a_add_run(dpa.port sa2a-test-dpa ${on_dpa})
 
 # The suites that every transport passes, from the objects that they already have.

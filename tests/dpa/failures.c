@@ -12,7 +12,7 @@ static sa2a_status_t try_to_create(sa2a_transport_t transport)
 {
     sa2a_comm_params_t params = {.struct_size = sizeof(params),
                                  .bootstrap = SA2A_BOOTSTRAP_MANUAL,
-                                 .n_ranks = 2,
+                                 .n_ranks = 3,
                                  .transport = transport,
                                  .progress = SA2A_PROGRESS_DPA};
     sa2a_comm_t *comm;
@@ -27,15 +27,16 @@ static sa2a_status_t try_to_create(sa2a_transport_t transport)
 
 Test(failures, each_call_of_the_set_up_is_named_and_unwound)
 {
-    /* The call that starts the thread is the last. */
+    /* The last call is for the second peer's connection. */
     unsigned nth = 0;
-    do {
+    for (int n_peers = 0; n_peers < 2;) {
         the_double.fail_countdown = ++nth;
         sa2a_status_t status = try_to_create(SA2A_TRANSPORT_VERBS);
         CHECK_THAT(status < 0, "the failure of call %u was ignored", nth);
         CHECK_HAS(sa2a_last_error()->text,
                   status == SA2A_ERR_UNSUPPORTED ? "has no DPA" : the_double.last_failed);
-    } while (strcmp(the_double.last_failed, "doca_dpa_rpc") != 0);
+        n_peers += strcmp(the_double.last_failed, "doca_rdma_connection_get_id") == 0;
+    }
     CHECK_LE(60, nth);
     CHECK_OK(try_to_create(SA2A_TRANSPORT_VERBS));
 }
@@ -47,6 +48,13 @@ Test(failures, a_card_with_no_dpa_is_an_error)
     CHECK_HAS(sa2a_last_error()->text, "double0 has no DPA");
 }
 
+Test(failures, a_blob_that_cannot_be_in_an_address_is_an_error)
+{
+    the_double.has_long_blobs = true;
+    CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "doca_rdma_export gave 465 bytes");
+}
+
 Test(failures, the_dpa_does_not_go_with_ucx)
 {
     CHECK_INVALID(try_to_create(SA2A_TRANSPORT_UCX));
@@ -56,7 +64,8 @@ Test(failures, the_dpa_does_not_go_with_ucx)
 /* Rank 0 must fail, blaming `cause`, and still let go of everything. */
 static void expect_failure_of_a_round(rank_t *self, sa2a_status_t status, const char *cause)
 {
-    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    peers_t other = PEERS(1 - self->rank);
+    round_t *round = round_open(self->comm, (round_spec_t){.dsts = other, .srcs = other});
     sa2a_status_t outcome = sa2a_insert(round->ex, 1 - self->rank, NULL, 0, (char[4096]){0}, 4096);
     if (outcome == SA2A_OK && (outcome = sa2a_flush(round->ex)) == SA2A_OK)
         outcome = sa2a_wait(round->ex, PATIENCE);
@@ -68,8 +77,18 @@ static void expect_failure_of_a_round(rank_t *self, sa2a_status_t status, const 
     CHECK_EQ(the_double.n_objects, 0);
 }
 
+/* Its connections are exported on first use. Only two of its ranks exist. */
+static void join_a_large_job(int rank, sa2a_comm_params_t *params)
+{
+    (void)rank;
+    params->n_ranks = SA2A_MAX_SPARES + 1;
+}
+
+#define TWO_OF_MANY .n_ranks = 2, .manual = true, .configure = join_a_large_job
+
 static void fail_a_call(rank_t *self)
 {
+    rank_meet(self, 1 - self->rank);
     if (self->rank == 0)
         the_double.fail_name = self->arg;
     rank_barrier(self);
@@ -83,11 +102,12 @@ Test(failures, each_call_for_a_connection_or_a_payload_is_named_and_unwound)
                                         "doca_mmap_export_rdma",     "doca_mmap_create_from_export",
                                         "doca_sync_event_update_set"};
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        world_run(&(world_t){.n_ranks = 2, .body = fail_a_call, .arg = calls[i]});
+        world_run(&(world_t){TWO_OF_MANY, .body = fail_a_call, .arg = calls[i]});
 }
 
-WORLD_TEST(failures, a_blob_that_cannot_be_sent_is_an_error, .n_ranks = 2)
+WORLD_TEST(failures, a_blob_that_cannot_be_sent_is_an_error, TWO_OF_MANY)
 {
+    rank_meet(self, 1 - self->rank);
     the_double.has_long_blobs = self->rank == 0;
     rank_barrier(self);
     expect_failure_of_a_round(self, SA2A_ERR_UNSUPPORTED, "gave 465 bytes for the DPA");
@@ -110,9 +130,15 @@ WORLD_TEST(failures, both_ranks_are_told_if_only_one_uses_the_dpa, .n_ranks = 2,
     int peer = 1 - self->rank;
     meet_from_afar(self);
 
-    /* Each has the address that the other would have if it drove verbs from its host. */
+    /* Rank 1 plays one that drives verbs from its host, and rank 0 has the address of such. */
     sa2a_engine_enter(self->comm->engine);
-    self->comm->net.addresses[peer]->transport_address[offsetof(sa2a_verbs_address_t, on_dpa)] = 0;
+    if (self->rank == 0) {
+        sa2a_address_t *address = self->comm->net.addresses[peer];
+        address->transport_address[offsetof(sa2a_verbs_address_t, on_dpa)] = 0;
+        address->transport_len = sizeof(sa2a_verbs_address_t);
+    } else {
+        sa2a_verbs_of(self->comm->net.wide)->address.on_dpa = false;
+    }
     sa2a_engine_leave(self->comm->engine);
 
     round_t *round = round_open(self->comm, (round_spec_t){.srcs = PEERS(peer)});

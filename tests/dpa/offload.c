@@ -38,13 +38,3 @@ WORLD_TEST(offload, once_connected_the_host_looks_at_no_queue_of_the_network, .n
     }
     CHECK_LE(1, n_steady);
 }
-
-WORLD_TEST(offload, blobs_are_made_only_for_neighbours, .n_ranks = 5)
-{
-    peers_t other = PEERS(self->rank ^ 1);
-    if (self->rank < 4)
-        round_run(self->comm,
-                  (round_spec_t){.dsts = other, .srcs = other, .load = {.n_chunks = 1, .len = 8}});
-    rank_barrier(self);
-    CHECK_EQ(the_double.n_exported, self->rank < 4);
-}

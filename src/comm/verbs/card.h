@@ -24,11 +24,18 @@ typedef struct sa2a_region {
     size_t blob_len;  /* up to SA2A_BLOB_MAX */
 } sa2a_region_t;
 
+/* In a job of up to this many ranks, the DPA's tickets go in the address. Every rank keeps every
+ * address, and each ticket holds one of the card's connections, used or not. */
+enum { SA2A_MAX_SPARES = 32 };
+
 /* Those marked optional may be NULL. A pair is the queues of the core's connection `conn`. */
 typedef struct sa2a_card_ops {
-    bool on_dpa;
-
     sa2a_status_t (*add_pair)(sa2a_card_t *card, uint32_t conn, sa2a_ticket_t *own);
+
+    /* Only on the DPA. The first makes a pair ahead of need, for a `peer` below SA2A_MAX_SPARES.
+     * The second gives it to `conn` in place of `add_pair`, or is false if it has been taken. */
+    sa2a_status_t (*add_spare)(sa2a_card_t *card, uint32_t peer, sa2a_ticket_t *own);
+    bool (*take_spare)(sa2a_card_t *card, uint32_t peer, uint32_t conn);
 
     /* Both ends give the same `seed`. */
     sa2a_status_t (*join_pair)(sa2a_card_t *card, uint32_t conn, const sa2a_route_t *route,
@@ -59,7 +66,7 @@ typedef struct sa2a_card_ops {
     /* Puts the code of a failed completion into words. */
     const char *(*explain)(uint32_t code);
 
-    /* No pair or region is left. */
+    /* No region is left, and no pair but spares. */
     void (*destroy)(sa2a_card_t *card);
 } sa2a_card_ops_t;
 

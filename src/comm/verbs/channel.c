@@ -35,6 +35,14 @@ static sa2a_status_t find_free_channel(sa2a_verbs_t *verbs, sa2a_channel_t **cha
     return status;
 }
 
+static sa2a_status_t get_pair(sa2a_verbs_t *verbs, uint32_t peer, uint32_t conn, sa2a_ticket_t *own)
+{
+    sa2a_card_t *card = verbs->card;
+    if (peer < verbs->n_tickets && card->ops->take_spare(card, peer, conn))
+        return SA2A_OK;
+    return card->ops->add_pair(card, conn, own);
+}
+
 sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
                                    const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
@@ -43,8 +51,7 @@ sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
     sa2a_channel_t *channel;
     sa2a_status_t status = sa2a_handshake_parse(verbs, address, &handshake.peer);
     if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK ||
-        (status = verbs->card->ops->add_pair(verbs->card, channel->id, &handshake.ticket)) !=
-            SA2A_OK)
+        (status = get_pair(verbs, (uint32_t)link->peer, channel->id, &handshake.ticket)) != SA2A_OK)
         return status;
 
     channel->conn = (sa2a_conn_t){port, link};

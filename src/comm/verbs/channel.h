@@ -46,7 +46,7 @@ typedef struct sa2a_traffic {
     sa2a_offer_t offers[SA2A_CHANNEL_OFFERS];
 } sa2a_traffic_t;
 
-/* The transport's part of a rank's address. */
+/* The transport's part of a rank's address. On the DPA, a ticket for each rank may follow. */
 typedef struct sa2a_verbs_address {
     sa2a_mailbox_address_t mailbox;
     uint32_t on_dpa;
@@ -56,7 +56,7 @@ typedef struct sa2a_handshake {
     sa2a_list_t node; /* among those that are still greeting */
     sa2a_mailbox_address_t peer;
     uint64_t incarnation; /* the peer's */
-    sa2a_ticket_t ticket; /* this end's */
+    sa2a_ticket_t ticket; /* this end's; empty if its address has it */
     bool stocked;         /* the core has receives posted for the peer */
     bool joined;          /* this end's queue pair knows the peer's */
     uint64_t waited_ns;
@@ -85,7 +85,6 @@ typedef struct sa2a_verbs {
     sa2a_hca_t hca;
     sa2a_mailbox_t mailbox;
     sa2a_card_t *card;
-    sa2a_verbs_address_t address;
     sa2a_poller_t poller;
     sa2a_watch_t mailbox_watch, card_watch;
     sa2a_timer_t retry, checkup;
@@ -93,7 +92,19 @@ typedef struct sa2a_verbs {
     sa2a_list_t woken;    /* channels */
     uint32_t n_channels;
     sa2a_channel_t *channels[SA2A_CORE_MAX_CONNS];
+    uint32_t n_tickets; /* the job's size, or 0 */
+    sa2a_verbs_address_t address;
+    sa2a_ticket_t tickets[]; /* of the card's spares, by peer */
 } sa2a_verbs_t;
+
+static_assert(offsetof(sa2a_verbs_t, tickets) ==
+                  offsetof(sa2a_verbs_t, address) + sizeof(sa2a_verbs_address_t),
+              "the tickets continue the address");
+
+static inline size_t sa2a_verbs_address_len(uint32_t n_tickets)
+{
+    return sizeof(sa2a_verbs_address_t) + n_tickets * sizeof(sa2a_ticket_t);
+}
 
 static inline sa2a_verbs_t *sa2a_verbs_of(sa2a_port_t *port)
 {

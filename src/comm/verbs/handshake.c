@@ -2,6 +2,7 @@
  *
  * Both ends do the same, so it does not matter who begins. Each repeats a greeting with its ticket
  * until it hears that the other is ready, and answers every greeting that asks.
+ * On the DPA, a greeting with an empty ticket means the one in its sender's address.
  * It never gives up: a silent peer may only be computing, and the link knows how to tell. */
 #include "comm/verbs/channel.h"
 
@@ -19,13 +20,31 @@ enum {
     NOTE_CLOSING = 1 << 3  /* because its communicator is closing */
 };
 
+/* Copies out the ticket that `address` has for `rank`. False if it has none that is whole. */
+static bool read_ticket(const sa2a_address_t *address, uint32_t rank, sa2a_ticket_t *ticket)
+{
+    if (address->transport_len < sa2a_verbs_address_len(rank + 1))
+        return false;
+    memcpy(ticket, address->transport_address + sa2a_verbs_address_len(rank), sizeof(*ticket));
+    return ticket->blob_len > 0 && ticket->blob_len <= SA2A_BLOB_MAX;
+}
+
+static bool has_every_ticket(const sa2a_address_t *address)
+{
+    sa2a_ticket_t ticket;
+    bool whole = address->transport_len == sa2a_verbs_address_len(address->n_ranks);
+    for (uint32_t rank = 0; whole && rank < address->n_ranks; rank++)
+        whole = rank == address->rank || read_ticket(address, rank, &ticket);
+    return whole;
+}
+
 sa2a_status_t sa2a_handshake_parse(const sa2a_verbs_t *verbs, const sa2a_address_t *address,
                                    sa2a_mailbox_address_t *peer_p)
 {
-    sa2a_verbs_address_t peer;
-    if (address->transport_len != sizeof(peer))
+    sa2a_verbs_address_t peer = {0};
+    memcpy(&peer, address->transport_address, sa2a_min(address->transport_len, sizeof(peer)));
+    if (address->transport_len != sizeof(peer) && !(peer.on_dpa && has_every_ticket(address)))
         return SA2A_FAIL(SA2A_ERR_INVALID, "its address is not one of verbs");
-    memcpy(&peer, address->transport_address, sizeof(peer));
     if (peer.on_dpa != verbs->address.on_dpa)
         return SA2A_FAIL(SA2A_ERR_MISMATCH, "only one of them uses the DPA (SA2A_PROGRESS=dpa)");
     *peer_p = peer.mailbox;
@@ -102,13 +121,22 @@ void sa2a_handshake_hang_up(sa2a_channel_t *channel)
     send_note(sa2a_verbs_of(channel->conn.port), &channel->handshake, NOTE_HANG_UP);
 }
 
+static sa2a_status_t join(sa2a_channel_t *channel, const sa2a_note_t *note)
+{
+    sa2a_verbs_t *verbs = sa2a_verbs_of(channel->conn.port);
+    const sa2a_net_t *net = verbs->port.net;
+    sa2a_ticket_t ticket = note->ticket;
+    if (verbs->address.on_dpa && ticket.blob_len == 0 &&
+        !read_ticket(net->addresses[note->rank], (uint32_t)net->rank, &ticket))
+        return SA2A_FAIL(SA2A_ERR_PROTOCOL, "neither its greeting nor its address has a blob");
+    return verbs->card->ops->join_pair(verbs->card, channel->id, &channel->handshake.peer.route,
+                                       &ticket, note->from ^ note->to);
+}
+
 static void hear_greeting(sa2a_channel_t *channel, const sa2a_note_t *note)
 {
     sa2a_handshake_t *handshake = &channel->handshake;
-    sa2a_card_t *card = sa2a_card_of(channel);
-    if (!handshake->joined &&
-        card->ops->join_pair(card, channel->id, &handshake->peer.route, &note->ticket,
-                             note->from ^ note->to) != SA2A_OK) {
+    if (!handshake->joined && join(channel, note) != SA2A_OK) {
         sa2a_channel_fail(channel);
         return;
     }

@@ -149,6 +149,20 @@ static sa2a_status_t watch(sa2a_verbs_t *verbs, sa2a_engine_t *engine)
     return status;
 }
 
+/* Fills the address's tickets, unless the card would be left with no room for replacements. */
+static sa2a_status_t add_spares(sa2a_verbs_t *verbs, const sa2a_net_t *net)
+{
+    sa2a_card_t *card = verbs->card;
+    if (2 * (uint32_t)(net->n_ranks - 1) > card->max_conns)
+        verbs->n_tickets = 0;
+    sa2a_status_t status = SA2A_OK;
+    for (uint32_t peer = 0; peer < verbs->n_tickets && status == SA2A_OK; peer++) {
+        if (peer != (uint32_t)net->rank)
+            status = card->ops->add_spare(card, peer, &verbs->tickets[peer]);
+    }
+    return status;
+}
+
 static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net,
                               sa2a_card_create_fn *create_card)
 {
@@ -159,24 +173,29 @@ static sa2a_status_t assemble(sa2a_verbs_t *verbs, sa2a_net_t *net,
         status = sa2a_mailbox_open(&verbs->mailbox, &verbs->hca);
     if (status == SA2A_OK)
         status = create_card(&verbs->hca, max_conns, &verbs->card);
+    if (status == SA2A_OK)
+        status = add_spares(verbs, net);
     return status == SA2A_OK ? watch(verbs, net->engine) : status;
 }
 
 sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_card_create_fn *create_card,
                                 sa2a_port_t **port_p)
 {
-    sa2a_verbs_t *verbs = calloc(1, sizeof(*verbs));
+    bool on_dpa = net->config.params.progress == SA2A_PROGRESS_DPA;
+    uint32_t n_tickets = on_dpa && net->n_ranks <= SA2A_MAX_SPARES ? (uint32_t)net->n_ranks : 0;
+    sa2a_verbs_t *verbs = calloc(1, sizeof(*verbs) + n_tickets * sizeof(sa2a_ticket_t));
     if (verbs == NULL)
         return SA2A_FAIL_NO_MEMORY("the verbs transport");
+    verbs->n_tickets = n_tickets;
     sa2a_status_t status = assemble(verbs, net, create_card);
     if (status != SA2A_OK) {
         dismantle(verbs);
         return status;
     }
 
-    bool on_dpa = verbs->card->ops->on_dpa;
     verbs->address = (sa2a_verbs_address_t){verbs->mailbox.address, on_dpa};
-    verbs->port = (sa2a_port_t){&verbs_ops, net, &verbs->address, sizeof(verbs->address)};
+    verbs->port =
+        (sa2a_port_t){&verbs_ops, net, &verbs->address, sa2a_verbs_address_len(verbs->n_tickets)};
     snprintf(verbs->port.detail, sizeof(verbs->port.detail), "%s:%u, GID index %u%s",
              verbs->hca.name, verbs->hca.port, verbs->hca.gid_index, on_dpa ? ", on the DPA" : "");
     verbs->poller = (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm};

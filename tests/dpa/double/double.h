@@ -13,6 +13,7 @@
 typedef struct double_controls {
     bool tolerant; /* keeps a complaint for double_take_complaint() */
     bool lacks_dpa;
+    unsigned max_receives; /* lowers the card's limit, unless it is 0 */
     atomic_bool crashed;
     atomic_bool fails_waits;       /* those that the DPA posts on an event */
     atomic_bool has_long_blobs;    /* by one byte; otherwise they are as long as can be sent */
@@ -27,6 +28,8 @@ typedef struct double_controls {
     atomic_uint n_objects; /* alive, heap blocks included */
     atomic_uint n_turns, n_transmitted;
     atomic_uint n_exported;   /* connections */
+    atomic_uint n_joined;     /* of those */
+    atomic_uint n_mailed;     /* notes sent with a blob in them */
     atomic_uint n_notes;      /* sent from the mailbox, or read from it */
     atomic_uint n_host_polls; /* of a completion queue of the network's */
 } double_controls_t;

@@ -3,10 +3,15 @@
 
 #include <sys/socket.h>
 
+static uint32_t max_receives(void)
+{
+    return the_double.max_receives != 0 ? the_double.max_receives : MAX_RECEIVE_DEPTH;
+}
+
 doca_error_t doca_rdma_cap_get_max_recv_queue_size(const struct doca_devinfo *info,
                                                    uint32_t *size_p)
 {
-    *size_p = MAX_RECEIVE_DEPTH;
+    *size_p = max_receives();
     return double_admit(__func__, info != NULL);
 }
 
@@ -61,7 +66,7 @@ doca_error_t doca_rdma_set_send_queue_size(struct doca_rdma *rdma, uint32_t size
 
 doca_error_t doca_rdma_set_recv_queue_size(struct doca_rdma *rdma, uint32_t size)
 {
-    return set(__func__, rdma, &rdma->receive_depth, size, MAX_RECEIVE_DEPTH);
+    return set(__func__, rdma, &rdma->receive_depth, size, max_receives());
 }
 
 doca_error_t doca_rdma_set_gid_index(struct doca_rdma *rdma, uint32_t index)
@@ -144,6 +149,7 @@ doca_error_t doca_rdma_connect(struct doca_rdma *rdma, const void *blob, size_t 
     connection->out = double_socket_open(SOCK_SEQPACKET);
     connection->peer_gone = !double_socket_connect(connection->out, double_blob_import(blob, len));
     connection->connected = true;
+    the_double.n_joined++;
     double_kick(rdma->dpa);
     double_unlock();
     return DOCA_SUCCESS;

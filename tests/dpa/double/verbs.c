@@ -81,6 +81,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
     close(fd);
     queue->has_cause = true;
     the_double.n_notes++;
+    the_double.n_mailed += wr->sg_list->length > offsetof(sa2a_note_t, ticket.blob);
     return 0;
 }
 

@@ -28,6 +28,12 @@ typedef struct sa2a_doca_news {
     bool waiting; /* a task is submitted */
 } sa2a_doca_news_t;
 
+/* A connection that is exported, and waits for the first use of its peer. */
+typedef struct sa2a_doca_spare {
+    struct doca_rdma_connection *connection;
+    uint32_t id;
+} sa2a_doca_spare_t;
+
 /* Whatever is not NULL or 0 has been made, and must be undone. */
 typedef struct sa2a_doca {
     sa2a_dpa_window_t window;
@@ -53,6 +59,7 @@ typedef struct sa2a_doca {
     uint64_t n_rings;
     uint64_t announced; /* the host's progress at the last ring */
     struct doca_rdma_connection *connections[SA2A_CORE_MAX_CONNS];
+    sa2a_doca_spare_t spares[SA2A_MAX_SPARES];
 } sa2a_doca_t;
 
 static inline sa2a_doca_t *sa2a_doca_of(sa2a_card_t *card)
