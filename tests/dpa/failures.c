@@ -27,7 +27,7 @@ static sa2a_status_t try_to_create(sa2a_transport_t transport)
 
 Test(failures, each_call_of_the_set_up_is_named_and_unwound)
 {
-    /* The last call is for the second peer's connection. */
+    /* The mailbox's calls come first, and the last is for the second peer's connection. */
     unsigned nth = 0;
     for (int n_peers = 0; n_peers < 2;) {
         the_double.fail_countdown = ++nth;
@@ -37,7 +37,7 @@ Test(failures, each_call_of_the_set_up_is_named_and_unwound)
                   status == SA2A_ERR_UNSUPPORTED ? "has no DPA" : the_double.last_failed);
         n_peers += strcmp(the_double.last_failed, "doca_rdma_connection_get_id") == 0;
     }
-    CHECK_LE(60, nth);
+    CHECK_LE(SA2A_MAILBOX_DEPTH + 70, nth);
     CHECK_OK(try_to_create(SA2A_TRANSPORT_VERBS));
 }
 

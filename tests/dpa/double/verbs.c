@@ -53,6 +53,15 @@ static int unmake(void *object)
     return 0;
 }
 
+/* Whether the test wants this call to fail. If so, `errno` is set. */
+static bool fails(const char *call)
+{
+    if (double_admit(call, true) == DOCA_SUCCESS)
+        return false;
+    errno = EIO;
+    return true;
+}
+
 static uint8_t *bytes_of(const struct ibv_sge *piece)
 {
     return (uint8_t *)(uintptr_t)piece->addr; /* NOLINT(performance-no-int-to-ptr): as in verbs */
@@ -63,6 +72,8 @@ static uint8_t *bytes_of(const struct ibv_sge *piece)
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused_p)
 {
     (void)refused_p;
+    if (fails("ibv_post_recv"))
+        return errno;
     queue_t *queue = (queue_t *)qp->recv_cq;
     double_require(queue->n_posted - queue->n_polled < SA2A_MAILBOX_DEPTH, "a full mailbox");
     queue->trays[queue->n_posted % SA2A_MAILBOX_DEPTH] = *wr->sg_list;
@@ -89,6 +100,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
     (void)solicited_only;
+    if (fails("ibv_req_notify_cq"))
+        return errno;
     queue_t *queue = (queue_t *)cq;
     eventfd_t count;
     while (queue->receives && queue->n_raised != queue->n_posted) {
@@ -179,6 +192,8 @@ sa2a_status_t sa2a_hosted_create(sa2a_hca_t *hca, uint32_t max_conns, sa2a_card_
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
+    if (fails(__func__))
+        return NULL;
     struct ibv_pd *pd = make(sizeof(*pd));
     pd->context = context;
     return pd;
@@ -193,6 +208,8 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
                                 unsigned int access)
 {
     CHECK(iova == (uintptr_t)addr && access == IBV_ACCESS_LOCAL_WRITE);
+    if (fails("ibv_reg_mr"))
+        return NULL;
     struct ibv_mr *mr = make(sizeof(*mr));
     *mr = (struct ibv_mr){pd->context, pd, addr, length};
     return mr;
@@ -205,6 +222,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
+    if (fails(__func__))
+        return NULL;
     channel_t *channel = make(sizeof(*channel));
     channel->channel = (struct ibv_comp_channel){context, epoll_create1(EPOLL_CLOEXEC)};
     return &channel->channel;
@@ -220,6 +239,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
                              struct ibv_comp_channel *channel, int comp_vector)
 {
     CHECK(cqe <= SA2A_MAILBOX_DEPTH && comp_vector == 0);
+    if (fails(__func__))
+        return NULL;
     queue_t *queue = make(sizeof(*queue));
     queue->cq = (struct ibv_cq){context, channel, cq_context};
     ((channel_t *)channel)->queue = queue;
@@ -234,6 +255,8 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     CHECK_THAT(qp_init_attr->qp_type == IBV_QPT_UD, "the host made a connection of its own");
+    if (fails(__func__))
+        return NULL;
     struct ibv_qp *qp = make(sizeof(*qp));
     *qp = (struct ibv_qp){pd->context, NULL, pd, qp_init_attr->send_cq, qp_init_attr->recv_cq};
     ((queue_t *)qp->send_cq)->signal = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -245,6 +268,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     double_require((attr_mask & IBV_QP_STATE) && attr->qp_state == qp->state + 1, __func__);
+    if (fails(__func__))
+        return errno;
     qp->state = attr->qp_state;
     return 0;
 }
