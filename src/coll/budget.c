@@ -36,12 +36,21 @@ bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)
     return limit == 0 || coll->holding + net->assembling + net->lent.now + charge <= limit;
 }
 
+bool sa2a_budget_lend(sa2a_link_t *link, uint64_t charge)
+{
+    if (charge > SA2A_ALLOWANCE - link->allowance_lent)
+        return false;
+    link->allowance_lent += charge;
+    return true;
+}
+
 void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge)
 {
     link->allowance_owed += charge;
     if (link->allowance_owed < SA2A_ALLOWANCE / 2)
         return;
     sa2a_record_t record = {.type = SA2A_RECORD_REFUND, .ordinal = link->allowance_owed};
+    link->allowance_lent -= link->allowance_owed;
     link->allowance_owed = 0;
     sa2a_link_post(link, &record, NULL, 0, NULL);
 }

@@ -33,6 +33,9 @@ size_t sa2a_budget_frame_bytes(const sa2a_coll_t *coll, const sa2a_link_t *link,
 /* Whether holding exchanges may keep `charge` more. */
 bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge);
 
+/* Counts early bytes from `link`. False if they pass its allowance. */
+bool sa2a_budget_lend(sa2a_link_t *link, uint64_t charge);
+
 /* Notes that early bytes from `link` are no longer held, and in time tells their sender. */
 void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge);
 

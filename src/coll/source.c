@@ -215,6 +215,32 @@ static const char *check_data(const sa2a_source_t *source, const sa2a_record_t *
     return NULL;
 }
 
+/* The receiver's side of sa2a_credit_pump(). It knows of every grant and refund that the sender
+ * does, so it never allows less. An edge that it has said is empty admits a chunk of any size. */
+static const char *check_credit(const sa2a_source_t *source, const sa2a_record_t *record,
+                                size_t len, bool first)
+{
+    uint64_t charge = sa2a_charge(len);
+    bool early = record->flags & SA2A_FLAG_EARLY;
+    if (sa2a_source_is_holding(source))
+        return "an early record on a holding edge";
+    if (source->unattached != NULL && source->unattached->early != early)
+        return "a chunk that is only partly early";
+    if (early)
+        return sa2a_budget_lend(source->link, first && len == 0 ? SA2A_EDGE_CHARGE : charge)
+                   ? NULL
+                   : "data beyond its allowance";
+    if (charge == 0 || source->refused)
+        return NULL;
+
+    uint64_t passed = source->extracted + source->held;
+    charge += source->unattached != NULL ? source->unattached->charge : 0;
+    bool granted = source->claimed && !first;
+    return granted && (passed == source->reported || passed + charge <= source->limit)
+               ? NULL
+               : "data beyond its credit";
+}
+
 static void receive_data(sa2a_source_t *source, const sa2a_record_t *record,
                          const sa2a_body_t *body)
 {
@@ -254,7 +280,10 @@ static const char *receive_abort(sa2a_source_t *source, const sa2a_record_t *rec
     if (!sa2a_cause_decode(source->coll->net, body, &cause))
         return "an abort with no cause";
     /* Some of what the sender drew on the allowance may never have left it. */
-    sa2a_budget_refund(source->link, sa2a_excess(record->ordinal, source->seen_early));
+    uint64_t unsent = sa2a_excess(record->ordinal, source->seen_early);
+    if (!sa2a_budget_lend(source->link, unsent))
+        return "an abort beyond its allowance";
+    sa2a_budget_refund(source->link, unsent);
     sa2a_source_fail(source, &cause);
     sa2a_source_end(source);
     return NULL;
@@ -278,6 +307,8 @@ const char *sa2a_source_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a
         return receive_abort(source, record, body);
 
     const char *fault = check_data(source, record, body);
+    if (fault == NULL && (record->flags & (SA2A_FLAG_STREAMING | SA2A_FLAG_EARLY)))
+        fault = check_credit(source, record, body->len, first);
     if (fault != NULL)
         return fault;
     if (first)

@@ -108,8 +108,10 @@ struct sa2a_link {
     sa2a_sharing_t sharing;
     sa2a_peer_counters_t counters;
 
-    /* The layer above keeps these: early streaming bytes sent, and those it owes a refund of. */
+    /* The layer above keeps these: early streaming bytes sent, those received and not yet refunded,
+     * and those of them that it owes a refund of. */
     uint64_t allowance_used;
+    uint64_t allowance_lent;
     uint64_t allowance_owed;
 
     sa2a_error_t error; /* why it is not open */
