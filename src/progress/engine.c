@@ -12,6 +12,9 @@ enum { GENERATIONS = 16 };
 
 #define CHORES_INTERVAL_NS SA2A_NS_PER_MS
 
+/* Whoever drives for a thread that is still inserting would otherwise send each chunk alone. */
+#define IDLE_TASKS_INTERVAL_NS (200 * SA2A_NS_PER_US)
+
 /* The engine whose callback this thread is in. */
 static SA2A_THREAD_LOCAL const sa2a_engine_t *calling_back;
 
@@ -161,7 +164,9 @@ bool sa2a_in_callback(void)
 
 void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task)
 {
-    sa2a_list_enlist(&engine->idle_tasks, &task->node);
+    if (!sa2a_list_empty(&task->node))
+        return;
+    sa2a_list_append(&engine->idle_tasks, &task->node);
     sa2a_engine_rouse(engine);
 }
 
@@ -248,15 +253,19 @@ static bool look_around(sa2a_engine_t *engine, uint64_t now_ns)
 bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
 {
     bool worked = look_around(engine, now_ns);
-    sa2a_drive_idle_tasks(engine);
+    if (now_ns >= engine->idle_tasks_due_ns && run_generation(&engine->idle_tasks))
+        engine->idle_tasks_due_ns = now_ns + IDLE_TASKS_INTERVAL_NS;
     return run_tasks(engine) || worked;
 }
 
-void sa2a_engine_keep_up(sa2a_engine_t *engine)
+void sa2a_engine_catch_up(sa2a_engine_t *engine)
 {
-    uint64_t now_ns = sa2a_engine_now(engine);
-    if (now_ns >= engine->chores_due_ns) {
-        look_around(engine, now_ns);
-        sa2a_drive_pass(engine);
-    }
+    look_around(engine, sa2a_engine_now(engine));
+    sa2a_drive_pass(engine);
+}
+
+SA2A_NOINLINE void sa2a_engine_keep_up(sa2a_engine_t *engine)
+{
+    if (sa2a_engine_now(engine) >= engine->chores_due_ns)
+        sa2a_engine_catch_up(engine);
 }

@@ -52,6 +52,7 @@ typedef struct sa2a_engine {
     sa2a_list_t pollers;
     sa2a_list_t timers;
     uint64_t chores_due_ns;
+    uint64_t idle_tasks_due_ns;
     uint64_t spin_ns;
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
 

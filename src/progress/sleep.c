@@ -22,7 +22,7 @@ static void disarm(sa2a_engine_t *engine)
 static bool has_work(const sa2a_engine_t *engine)
 {
     return engine->has_news || !sa2a_list_empty(&engine->tasks) ||
-           !sa2a_list_empty(&engine->idle_tasks) || !sa2a_list_empty(&engine->callbacks);
+           !sa2a_list_empty(&engine->callbacks);
 }
 
 /* False if there is work instead. Arming a poller can itself turn some up. */
@@ -59,6 +59,8 @@ void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline
         return;
     SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
         deadline_ns = sa2a_min(deadline_ns, timer->due_ns);
+    if (!sa2a_list_empty(&engine->idle_tasks))
+        deadline_ns = sa2a_min(deadline_ns, engine->idle_tasks_due_ns);
 
     struct pollfd fds[] = {{engine->epoll_fd, POLLIN, 0}, {engine->wake_fd, POLLIN, 0}};
     struct timespec timeout = sa2a_timespec(sa2a_excess(deadline_ns, sa2a_now_ns()));
@@ -94,6 +96,8 @@ sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p)
 
 void sa2a_engine_park(sa2a_engine_t *engine)
 {
+    sa2a_drive_idle_tasks(engine);
+
     /* Where this does not arm, leaving the engine raises the flag, and the user comes back. */
     if (sa2a_drive_chores(engine, sa2a_engine_now(engine)))
         sa2a_engine_rouse(engine);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A round in which the test itself sends the planned chunks, to the other of two ranks. */
 static round_t *open_by_hand(rank_t *self, load_t load)
@@ -153,6 +154,28 @@ WORLD_TEST(inserting, a_frame_that_grew_leaves_once_it_is_full, .n_ranks = 1,
     round_t *round = round_open(self->comm, spec);
     CHECK_OK(flow_send(&round->out[0], round->ex));
     CHECK_EQ(counters_with(self->comm, 0).chunks_sent, COUNT_OF(lens));
+    round_complete(round);
+}
+
+/* The thread has a turn after every insert, and may flush five times a millisecond. */
+WORLD_TEST(inserting, the_thread_lets_a_run_of_small_chunks_share_frames, .n_ranks = 1,
+           .params.progress = SA2A_PROGRESS_THREAD)
+{
+    enum { N_CHUNKS = 300, FLUSHES_A_MS = 5 };
+    round_spec_t spec = round_all_to_all(self->comm, (load_t){.n_chunks = N_CHUNKS, .len = 8});
+    round_t *round = round_open(self->comm, spec);
+    int64_t start_ms = timing_now_ms();
+    for (size_t i = 0; i < N_CHUNKS; i++) {
+        uint64_t word;
+        pattern_fill(&word, sizeof(word), pattern_mix(pattern_seed(0, 0, 0), i));
+        CHECK_OK(sa2a_insert(round->ex, 0, NULL, 0, &word, sizeof(word)));
+        usleep(1);
+    }
+    round->out[0].n_done = N_CHUNKS;
+    AWAIT(counters_with(self->comm, 0).chunks_sent == N_CHUNKS);
+    uint64_t n_frames = counters_with(self->comm, 0).messages_sent;
+    uint64_t most = FLUSHES_A_MS * (uint64_t)(timing_now_ms() - start_ms + 2);
+    CHECK_THAT(n_frames <= most, "%zu frames, where %zu would do", (size_t)n_frames, (size_t)most);
     round_complete(round);
 }
 
