@@ -144,8 +144,13 @@ sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *addres
 
     sa2a_engine_enter(comm->engine);
     status = sa2a_check_open(comm);
-    if (status == SA2A_OK)
-        status = sa2a_net_set_peer(&comm->net, peer, address, len);
+    if (status != SA2A_OK)
+        return sa2a_leave(comm->engine, status);
+
+    /* News of the old process's end may be waiting. */
+    if (sa2a_net_find(&comm->net, peer) != NULL)
+        sa2a_engine_catch_up(comm->engine);
+    status = sa2a_net_set_peer(&comm->net, peer, address, len);
     return sa2a_leave(comm->engine, status);
 }
 

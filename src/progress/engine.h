@@ -177,7 +177,10 @@ static inline void sa2a_engine_count_call(sa2a_engine_t *engine)
         sa2a_engine_assist(engine);
 }
 
-/* The same, but only if the descriptors are due a look, and with no idle task. */
+/* A pass that looks at the descriptors too, and runs no idle task. */
+void sa2a_engine_catch_up(sa2a_engine_t *engine);
+
+/* The same, but only if they are due a look. */
 void sa2a_engine_keep_up(sa2a_engine_t *engine);
 
 /* Like sa2a_engine_wait(), but makes a pass before it first asks `done`. */

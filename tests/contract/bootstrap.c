@@ -103,7 +103,8 @@ WORLD_TEST(bootstrap, a_rank_is_replaced_only_once_it_has_left, .n_ranks = 2, .m
         self->comm = stand_in;
         rank_meet(self, 0);
     }
-    rank_barrier(self);
+    /* A goodbye in a ring needs no answer, so rank 0 can be left to find it unread. */
+    (self->shares ? rank_barrier_idle : rank_barrier)(self);
     if (self->rank == 0)
         CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
     round_run(self->comm, round_ring(self->comm, SOME));
