@@ -275,6 +275,7 @@ sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
         return sa2a_leave(engine, status);
 
     ex->finished = true;
+    sa2a_postboxes_unshare(ex);
     SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
         if (!outbox->finished)
             sa2a_outbox_finish(outbox);

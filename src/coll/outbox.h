@@ -134,6 +134,10 @@ void sa2a_postbox_flush(sa2a_outbox_t *outbox);
  * speeds up the inserts that follow, and costs a lock to whoever takes it. */
 void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared);
 
+/* Comes before sending them all. Taking a lock waits for the stores before it, so between two sends
+ * it would wait for a trip to the first receiver's core. */
+void sa2a_postboxes_unshare(sa2a_exchange_t *ex);
+
 /* Flushes those of one exchange, or of every one. */
 void sa2a_postboxes_flush(sa2a_exchange_t *ex);
 void sa2a_postboxes_flush_all(sa2a_coll_t *coll);

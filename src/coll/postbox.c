@@ -6,17 +6,22 @@ static bool is_open(const sa2a_postbox_t *postbox)
     return !sa2a_list_empty(&postbox->node);
 }
 
+static void stop_sharing(sa2a_postbox_t *postbox)
+{
+    if (!atomic_load_explicit(&postbox->shared, memory_order_relaxed))
+        return;
+    sa2a_lock(&postbox->lock);
+    atomic_store_explicit(&postbox->shared, false, memory_order_relaxed);
+    sa2a_unlock(&postbox->lock);
+}
+
 sa2a_frame_t sa2a_postbox_take(sa2a_outbox_t *outbox)
 {
     sa2a_postbox_t *postbox = &outbox->postbox;
     if (!is_open(postbox))
         return (sa2a_frame_t){.base = NULL};
     sa2a_list_remove(&postbox->node);
-    if (atomic_load_explicit(&postbox->shared, memory_order_relaxed)) {
-        sa2a_lock(&postbox->lock);
-        atomic_store_explicit(&postbox->shared, false, memory_order_relaxed);
-        sa2a_unlock(&postbox->lock);
-    }
+    stop_sharing(postbox);
     return postbox->frame;
 }
 
@@ -45,8 +50,15 @@ void sa2a_postbox_put(sa2a_outbox_t *outbox, sa2a_frame_t *frame, bool shared)
     sa2a_engine_schedule_idle(coll->net->engine, &coll->flush);
 }
 
-void sa2a_postboxes_flush(sa2a_exchange_t *ex)
+void sa2a_postboxes_unshare(sa2a_exchange_t *ex)
 {
+    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
+        stop_sharing(&outbox->postbox);
+}
+
+SA2A_NOINLINE void sa2a_postboxes_flush(sa2a_exchange_t *ex)
+{
+    sa2a_postboxes_unshare(ex);
     SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
         sa2a_postbox_flush(outbox);
 }
