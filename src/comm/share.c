@@ -8,6 +8,9 @@
 
 #define NO_LOAN UINT32_MAX
 
+/* How much of a body is fetched as its record arrives, which hides the trip to the owner's core. */
+#define PREFETCHED_BYTES SA2A_KIB
+
 typedef enum mapping_state { OFFERED, MAPPED, REFUSED } mapping_state_t;
 
 /* An export has a state, and an import a slab. */
@@ -244,6 +247,8 @@ const char *sa2a_share_borrow(sa2a_link_t *link, const sa2a_span_t *span, sa2a_b
                                .loan = span->token};
     body->block = &borrowing->block;
     body->data = borrowing->block.data;
+    if (slab->memory != SA2A_MEMORY_DEVICE)
+        sa2a_prefetch_for_later(body->data, sa2a_min(span->len, PREFETCHED_BYTES));
     return NULL;
 }
 

@@ -54,6 +54,13 @@ static inline void sa2a_prefetch_for_write(uintptr_t address)
 #endif
 }
 
+/* Asks for bytes that will be read soon, though not next. */
+static inline void sa2a_prefetch_for_later(const uint8_t *bytes, size_t len)
+{
+    for (size_t i = 0; i < len; i += SA2A_CACHE_LINE)
+        __builtin_prefetch(bytes + i, 0, 2);
+}
+
 static inline void sa2a_cpu_relax(void)
 {
 #if defined(__x86_64__)
