@@ -11,11 +11,22 @@ static bool worth_a_pass(const sa2a_outbox_t *outbox, const sa2a_frame_t *frame,
            outbox->control != SA2A_FLOWING || outbox->flow.pending > 0;
 }
 
+/* An attachment that only joins a queue needs no memory, and a pass would do the transport's work
+ * on the user's time. */
+static bool thread_will_send(const sa2a_outbox_t *outbox, size_t attachment_len)
+{
+    const sa2a_net_t *net = outbox->link->net;
+    return attachment_len > 0 && outbox->flow.pending > 0 && net->engine->thread_has_spare_cpu &&
+           !outbox->link->lends && !sa2a_exchange_streams(outbox->ex) &&
+           net->config.params.memory_limit == 0;
+}
+
 static sa2a_status_t open_frame(sa2a_outbox_t *outbox, size_t room, bool packed,
                                 size_t attachment_len, sa2a_frame_t *frame)
 {
     sa2a_exchange_t *ex = outbox->ex;
-    if (worth_a_pass(outbox, frame, room + attachment_len))
+    if (worth_a_pass(outbox, frame, room + attachment_len) &&
+        !thread_will_send(outbox, attachment_len))
         sa2a_engine_assist(sa2a_engine_of(ex));
     sa2a_status_t status = sa2a_outbox_open_frame(outbox, room, packed, attachment_len, frame);
     if (status == SA2A_AGAIN)

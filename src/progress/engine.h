@@ -63,6 +63,7 @@ typedef struct sa2a_engine {
     bool polled_by_user; /* an event loop sleeps on the descriptors too */
     sa2a_role_t sleeper;
 
+    bool thread_has_spare_cpu;
     bool thread_intrudes; /* the progress thread is driving, on the users' own CPU */
     atomic_bool waiter_drives;
     atomic_uint user_passes;

@@ -125,6 +125,7 @@ static void *thread_main(void *arg)
     cpu_set_t cpus;
     sa2a_lock(&thread->engine->lock);
     thread->shares_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) == 1;
+    thread->engine->thread_has_spare_cpu = !thread->shares_cpu && thread->sentinel_ns == 0;
     sa2a_unlock(&thread->engine->lock);
 
     while (!thread->stopping) {
