@@ -72,6 +72,25 @@ static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_
     frame->count++;
 }
 
+enum { SA2A_SHORT_COPY_MIN = 16, SA2A_SHORT_COPY_MAX = 256 };
+
+static inline bool sa2a_is_short_copy(size_t len)
+{
+    return len >= SA2A_SHORT_COPY_MIN && len <= SA2A_SHORT_COPY_MAX;
+}
+
+/* A short payload has often just been written. memcpy() would read it in wider loads than the
+ * stores that wrote it, and those wait until every earlier store has reached the cache. */
+static inline void sa2a_copy_short(uint8_t *to, const uint8_t *from, size_t len)
+{
+    size_t last = len - SA2A_SHORT_COPY_MIN;
+    for (size_t i = 0; i < last; i += SA2A_SHORT_COPY_MIN) {
+        memcpy(to + i, from + i, SA2A_SHORT_COPY_MIN);
+        __asm__("" : "+r"(i)); /* or the compiler makes the loop a memcpy() again */
+    }
+    memcpy(to + last, from + last, SA2A_SHORT_COPY_MIN);
+}
+
 /* Appends a chunk that fits, whose segments add up to `len`. */
 static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
                                      const sa2a_segment_t *segments, size_t n_segments, size_t len,
@@ -81,7 +100,9 @@ static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size
     uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
     sa2a_frame_commit(frame, meta_len, len, alignment, 0);
     for (size_t i = 0; i < n_segments; payload += segments[i++].len) {
-        if (segments[i].len > 0)
+        if (sa2a_is_short_copy(segments[i].len))
+            sa2a_copy_short(payload, segments[i].data, segments[i].len);
+        else if (segments[i].len > 0)
             memcpy(payload, segments[i].data, segments[i].len);
     }
 }
