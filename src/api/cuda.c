@@ -42,7 +42,8 @@ sa2a_status_t sa2a_cuda_buffer_access(const sa2a_buffer_t *buffer, int device, b
     return status;
 }
 
-void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream, sa2a_block_t *block)
+SA2A_NOINLINE void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream,
+                                        sa2a_block_t *block)
 {
     if (comm->net.gpu != NULL && block != NULL)
         sa2a_gpu_fence(comm->net.gpu, stream, false, (sa2a_fence_work_t){.held = block});

@@ -3,7 +3,7 @@
 
 static void raise_ready(sa2a_comm_t *comm, bool ready)
 {
-    if (comm->ready_fd < 0 || comm->ready_raised == ready)
+    if (SA2A_LIKELY(comm->ready_fd < 0) || comm->ready_raised == ready)
         return;
     comm->ready_raised = ready;
     if (ready)

@@ -47,7 +47,7 @@ static void free_exchange(sa2a_exchange_t *ex)
     sa2a_comm_unref(comm);
 }
 
-static void run_callback(sa2a_task_t *task)
+static SA2A_NOINLINE void run_callback(sa2a_task_t *task)
 {
     sa2a_exchange_t *ex = SA2A_CONTAINER_OF(task, sa2a_exchange_t, handle.callback);
     sa2a_engine_t *engine = sa2a_engine_of(ex);
@@ -64,8 +64,9 @@ static void run_callback(sa2a_task_t *task)
         free_exchange(ex);
 }
 
-sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
-                                   sa2a_exchange_t **ex_p)
+SA2A_FLAT sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm,
+                                             const sa2a_exchange_params_t *params,
+                                             sa2a_exchange_t **ex_p)
 {
     if (comm == NULL || params == NULL || ex_p == NULL)
         return SA2A_FAIL_NULL("the communicator, the params and the output");
@@ -144,7 +145,7 @@ static void destroy(sa2a_exchange_t *ex)
         handle->free_after_callback = true;
 }
 
-void sa2a_exchange_destroy(sa2a_exchange_t *ex)
+SA2A_FLAT void sa2a_exchange_destroy(sa2a_exchange_t *ex)
 {
     if (ex == NULL || sa2a_engine_is_inherited(sa2a_engine_of(ex)))
         return;
@@ -208,7 +209,7 @@ sa2a_status_t sa2a_check_destination(sa2a_exchange_t *ex, int dst)
                      ex->op_id);
 }
 
-sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms)
+SA2A_COLD sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms)
 {
     static const sa2a_error_t not_ready = {SA2A_TIMEOUT, -1, "nothing is ready yet"};
     return timeout_ms == 0 ? sa2a_error_repeat(&not_ready)
@@ -221,7 +222,7 @@ static bool is_over(void *arg)
     return !sa2a_exchange_is_live(ex) && (!ex->handle.callback_owed || sa2a_in_callback());
 }
 
-sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
+SA2A_FLAT sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");

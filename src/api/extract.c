@@ -76,7 +76,8 @@ static size_t copy_size(const sa2a_batch_t *batch)
 }
 
 /* Gets a block from the user's allocator. The engine is left meanwhile. */
-static sa2a_status_t allocate(sa2a_exchange_t *ex, size_t size, sa2a_block_t **block_p)
+static SA2A_NOINLINE sa2a_status_t allocate(sa2a_exchange_t *ex, size_t size,
+                                            sa2a_block_t **block_p)
 {
     const sa2a_exchange_handle_t *handle = &ex->handle;
     sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
@@ -104,7 +105,7 @@ static sa2a_status_t allocate(sa2a_exchange_t *ex, size_t size, sa2a_block_t **b
 }
 
 /* Moves an extracted batch into `block`. The engine is left meanwhile. */
-static void relocate(sa2a_batch_t *batch, sa2a_block_t *block)
+static SA2A_NOINLINE void relocate(sa2a_batch_t *batch, sa2a_block_t *block)
 {
     sa2a_engine_t *engine = sa2a_comm_of(batch->coll)->engine;
     sa2a_frame_reader_t *frame = &batch->reader;
@@ -149,7 +150,8 @@ static sa2a_status_t extract(request_t *request, int timeout_ms)
     return status;
 }
 
-sa2a_status_t sa2a_extract(sa2a_exchange_t *ex, int src, int timeout_ms, sa2a_batch_t **batch_p)
+SA2A_FLAT sa2a_status_t sa2a_extract(sa2a_exchange_t *ex, int src, int timeout_ms,
+                                     sa2a_batch_t **batch_p)
 {
     if (ex == NULL || batch_p == NULL)
         return SA2A_FAIL_NULL("the exchange and the output");
@@ -211,7 +213,7 @@ sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk)
     return sa2a_batch_read(batch, chunk, 1, sizeof(*chunk), &n);
 }
 
-void sa2a_batch_release(sa2a_batch_t *batch)
+SA2A_FLAT void sa2a_batch_release(sa2a_batch_t *batch)
 {
     if (batch == NULL || sa2a_engine_is_inherited(sa2a_comm_of(batch->coll)->engine))
         return;

@@ -37,7 +37,8 @@ typedef struct chunk {
 } chunk_t;
 
 /* The engine is entered, and is left while the chunk is copied. */
-static sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *chunk, size_t room)
+static SA2A_NOINLINE sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *chunk,
+                                                       size_t room)
 {
     sa2a_engine_t *engine = sa2a_engine_of(outbox->ex);
     sa2a_frame_t frame;
@@ -73,7 +74,8 @@ static sa2a_status_t insert_in_postbox(sa2a_outbox_t *outbox, const chunk_t *chu
     return SA2A_OK;
 }
 
-static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst, const chunk_t *chunk)
+static SA2A_FLAT SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,
+                                                           const chunk_t *chunk)
 {
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_outbox_t *outbox;
@@ -260,7 +262,7 @@ sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst)
     return sa2a_leave(engine, status);
 }
 
-sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
+SA2A_FLAT sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");

@@ -19,6 +19,10 @@ sa2a_status_t sa2a_struct_read(const void *from, void *to, size_t size, const ch
     sa2a_status_t status = size_of(from, name, &given);
     if (status != SA2A_OK)
         return status;
+    if (SA2A_LIKELY(given == size)) {
+        memcpy(to, from, size);
+        return SA2A_OK;
+    }
     for (size_t i = size; i < given; i++) {
         if (((const uint8_t *)from)[i] != 0)
             return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "%s sets a field that sa2a %s does not know",

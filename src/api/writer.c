@@ -15,7 +15,7 @@ struct sa2a_writer {
     char padding[2 * SA2A_CACHE_LINE];
 };
 
-sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p)
+SA2A_FLAT sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p)
 {
     if (ex == NULL || writer_p == NULL)
         return SA2A_FAIL_NULL("the exchange and the output");
@@ -149,7 +149,7 @@ static void writer_free(sa2a_writer_t *writer)
     sa2a_cache_put(&sa2a_comm_of(outbox->ex->coll)->writer_cache, writer);
 }
 
-sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
+SA2A_FLAT sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
 {
     if (writer == NULL || sa2a_engine_is_inherited(sa2a_engine_of(writer->outbox->ex)))
         return SA2A_OK;

@@ -31,7 +31,7 @@ static sa2a_block_t *allocate_small(const sa2a_batch_t *batch, size_t len)
         sa2a_cache_get(cache, sizeof(*cell) + (small ? SMALL_CELL_BYTES : SA2A_INLINE_MAX));
     if (cell == NULL)
         return NULL;
-    cell->block = (sa2a_block_t){cell->bytes, len, .refs = 1, .release = release_cell};
+    cell->block = (sa2a_block_t){cell->bytes, len, NULL, 1, release_cell, SA2A_MEMORY_HOST, 0, 0};
     cell->cache = cache;
     return &cell->block;
 }
@@ -157,7 +157,7 @@ void sa2a_source_drop_batches(sa2a_source_t *source)
     }
 }
 
-void sa2a_source_grant(sa2a_source_t *source, bool first)
+SA2A_NOINLINE void sa2a_source_grant(sa2a_source_t *source, bool first)
 {
     sa2a_coll_t *coll = source->coll;
     coll->promised -= source->promised;

@@ -44,7 +44,7 @@ bool sa2a_budget_lend(sa2a_link_t *link, uint64_t charge)
     return true;
 }
 
-void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge)
+SA2A_NOINLINE void sa2a_budget_refund(sa2a_link_t *link, uint64_t charge)
 {
     link->allowance_owed += charge;
     if (link->allowance_owed < SA2A_ALLOWANCE / 2)

@@ -16,7 +16,7 @@ typedef struct cause {
     char text[sizeof(((sa2a_error_t *)NULL)->text)]; /* not terminated */
 } cause_t;
 
-void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
+SA2A_COLD void sa2a_describe_limit(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
 {
     int rank = coll->net->rank;
     uint64_t limit = coll->net->config.params.memory_limit;
@@ -44,7 +44,8 @@ sa2a_error_t *sa2a_cause_keep(sa2a_coll_t *coll, const sa2a_error_t *cause)
     return &coll->no_memory;
 }
 
-void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_error_t *cause)
+SA2A_COLD void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record,
+                               const sa2a_error_t *cause)
 {
     cause_t wire = {.head = {cause->status, cause->peer}};
     size_t len = strnlen(cause->text, sizeof(wire.text));
@@ -52,7 +53,8 @@ void sa2a_cause_post(sa2a_link_t *link, const sa2a_record_t *record, const sa2a_
     sa2a_link_post(link, record, &wire, sizeof(wire.head) + len, NULL);
 }
 
-bool sa2a_cause_decode(const sa2a_net_t *net, const sa2a_body_t *body, sa2a_error_t *cause)
+SA2A_COLD bool sa2a_cause_decode(const sa2a_net_t *net, const sa2a_body_t *body,
+                                 sa2a_error_t *cause)
 {
     cause_t wire;
     if (body->len < sizeof(wire.head) || body->len > sizeof(wire))

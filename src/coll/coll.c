@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char *receive(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
-                           const sa2a_body_t *body)
+static SA2A_FLAT const char *receive(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
+                                     const sa2a_body_t *body)
 {
     sa2a_coll_t *coll = arg;
     switch (record->type) {
@@ -77,7 +77,7 @@ sa2a_sink_t sa2a_coll_init(sa2a_coll_t *coll, sa2a_net_t *net, sa2a_coll_hooks_t
     return (sa2a_sink_t){receive, has_room, link_down, link_replaced, blocks_written, coll};
 }
 
-void sa2a_coll_trim(sa2a_coll_t *coll)
+SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
 {
     sa2a_cache_t *caches[] = {&coll->exchange_cache, &coll->outbox_cache, &coll->source_cache,
                               &coll->batch_cache,    &coll->census_cache, &coll->small_cells,
@@ -101,7 +101,7 @@ void sa2a_coll_close(sa2a_coll_t *coll)
     sa2a_task_cancel(&coll->flush);
 }
 
-void sa2a_coll_cleanup(sa2a_coll_t *coll)
+SA2A_COLD void sa2a_coll_cleanup(sa2a_coll_t *coll)
 {
     assert(sa2a_list_empty(&coll->sources) && coll->held.now == 0 && coll->holding == 0);
     assert(coll->uncredited == 0 && coll->promised == 0);

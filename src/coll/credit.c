@@ -3,7 +3,7 @@
  * so a chunk of any size passes, and no edge depends on another for room. */
 #include "coll/outbox.h"
 
-void sa2a_credit_enrol(sa2a_outbox_t *outbox)
+SA2A_NOINLINE void sa2a_credit_enrol(sa2a_outbox_t *outbox)
 {
     const uint64_t origin = sa2a_counter_origin;
     outbox->credit = (sa2a_credit_t){.published = origin, .passed = origin, .extracted = origin};
@@ -11,7 +11,7 @@ void sa2a_credit_enrol(sa2a_outbox_t *outbox)
     outbox->ex->coll->n_streaming_out++;
 }
 
-void sa2a_credit_enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message)
+SA2A_NOINLINE void sa2a_credit_enqueue(sa2a_outbox_t *outbox, sa2a_message_t *message)
 {
     outbox->credit.published += message->charge;
     outbox->ex->coll->uncredited += message->charge;
@@ -43,7 +43,7 @@ static bool has_room(const sa2a_outbox_t *outbox, uint64_t charge)
             coll->uncredited + charge <= sa2a_budget_pot(coll));
 }
 
-bool sa2a_credit_admit(sa2a_outbox_t *outbox, uint64_t charge)
+SA2A_NOINLINE bool sa2a_credit_admit(sa2a_outbox_t *outbox, uint64_t charge)
 {
     sa2a_credit_t *credit = &outbox->credit;
     bool admitted = has_room(outbox, charge);
@@ -82,7 +82,7 @@ static size_t messages_in_unit(const sa2a_message_t *first, uint64_t *charge_p)
     return 2;
 }
 
-bool sa2a_credit_pump(sa2a_outbox_t *outbox)
+SA2A_NOINLINE bool sa2a_credit_pump(sa2a_outbox_t *outbox)
 {
     sa2a_credit_t *credit = &outbox->credit;
     sa2a_link_t *link = outbox->link;
@@ -128,7 +128,7 @@ bool sa2a_credit_accept(sa2a_outbox_t *outbox, uint64_t extracted, uint64_t limi
     return true;
 }
 
-void sa2a_credit_withdraw(sa2a_outbox_t *outbox)
+SA2A_NOINLINE void sa2a_credit_withdraw(sa2a_outbox_t *outbox)
 {
     sa2a_credit_t *credit = &outbox->credit;
     sa2a_coll_t *coll = outbox->ex->coll;

@@ -113,7 +113,7 @@ static void describe_strays(sa2a_exchange_t *ex, sa2a_error_t *error)
     end_part(&part);
 }
 
-sa2a_status_t sa2a_exchange_describe_timeout(sa2a_exchange_t *ex, int src)
+SA2A_COLD sa2a_status_t sa2a_exchange_describe_timeout(sa2a_exchange_t *ex, int src)
 {
     sa2a_error_t error;
     sa2a_error_set(&error, SA2A_TIMEOUT, -1, "exchange %" PRIu64 " on rank %d timed out", ex->op_id,

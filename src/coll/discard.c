@@ -27,7 +27,8 @@ bool sa2a_coll_is_discarded(const sa2a_coll_t *coll, uint64_t op_id)
     return i < coll->n_discarded && coll->discarded[i].first <= op_id;
 }
 
-void sa2a_coll_describe_discard(const sa2a_coll_t *coll, uint64_t op_id, sa2a_error_t *cause)
+SA2A_COLD void sa2a_coll_describe_discard(const sa2a_coll_t *coll, uint64_t op_id,
+                                          sa2a_error_t *cause)
 {
     sa2a_error_set(cause, SA2A_ERR_CANCELLED, coll->net->rank,
                    "rank %d has discarded op id %" PRIu64, coll->net->rank, op_id);

@@ -124,7 +124,7 @@ static void post_failure(sa2a_coll_t *coll, int peer, sa2a_record_t record,
         sa2a_cause_post(link, &record, cause);
 }
 
-static void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cause)
+static SA2A_COLD void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cause)
 {
     /* Ranks that have had a good step from this one get the failure too, and so hear sooner. */
     for (unsigned step = 0; step < count_steps(coll->net); step++)
@@ -139,7 +139,7 @@ static void give_up(sa2a_coll_t *coll, census_t *census, const sa2a_error_t *cau
 }
 
 /* Stands in for the exchange of a round that will never be opened. */
-static void give_up_spent(sa2a_coll_t *coll, epochs_t *epochs, census_t *census)
+static SA2A_COLD void give_up_spent(sa2a_coll_t *coll, epochs_t *epochs, census_t *census)
 {
     sa2a_error_t cause;
     describe_spent(coll, epochs, &cause);
@@ -169,7 +169,7 @@ static census_t *look_up(sa2a_coll_t *coll, sa2a_link_t *link, uint64_t op_id, u
     return census;
 }
 
-sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
+SA2A_NOINLINE sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
 {
     sa2a_coll_t *coll = ex->coll;
     sa2a_status_t status = SA2A_OK;
@@ -203,7 +203,7 @@ static void check_partner(sa2a_exchange_t *ex, int peer)
         sa2a_discovery_lose_link(ex, link);
 }
 
-void sa2a_discovery_start(sa2a_exchange_t *ex)
+SA2A_NOINLINE void sa2a_discovery_start(sa2a_exchange_t *ex)
 {
     /* Adopting can fail the exchange, which frees the census. */
     census_t *census = ex->census;
@@ -220,7 +220,7 @@ void sa2a_discovery_start(sa2a_exchange_t *ex)
     }
 }
 
-bool sa2a_discovery_advance(sa2a_exchange_t *ex)
+SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_exchange_t *ex)
 {
     const sa2a_net_t *net = ex->coll->net;
     census_t *census = ex->census;
@@ -246,7 +246,7 @@ void sa2a_discovery_end(sa2a_exchange_t *ex)
         give_up(ex->coll, census, ex->error);
 }
 
-void sa2a_discovery_place(sa2a_source_t *source)
+SA2A_NOINLINE void sa2a_discovery_place(sa2a_source_t *source)
 {
     sa2a_coll_t *coll = source->coll;
     census_t *census = look_up(coll, source->link, source->op_id, source->round);
@@ -273,7 +273,7 @@ void sa2a_discovery_place(sa2a_source_t *source)
 }
 
 /* Asks each rank whose step is missing for it. They ask in turn, up to one that never opens. */
-static void ask_for_steps(sa2a_coll_t *coll, census_t *census)
+static SA2A_COLD void ask_for_steps(sa2a_coll_t *coll, census_t *census)
 {
     for (unsigned step = 0; step < count_steps(coll->net) && !census->has_asked; step++) {
         sa2a_record_t record = step_record(census->entry.id, census->entry.tag, step);
@@ -288,7 +288,8 @@ static void ask_for_steps(sa2a_coll_t *coll, census_t *census)
 
 /* Giving up on one round of a spent op id passes over those before it, so each caller is answered.
  */
-static void answer_if_never_opened(sa2a_coll_t *coll, int peer, const sa2a_record_t *record)
+static SA2A_COLD void answer_if_never_opened(sa2a_coll_t *coll, int peer,
+                                             const sa2a_record_t *record)
 {
     const epochs_t *epochs = epochs_for(coll, record->op_id);
     if (epochs == NULL || record->round < epochs->first_unopened || !is_spent(coll, epochs))
@@ -318,8 +319,9 @@ static void note_failure(census_t *census, const sa2a_error_t *cause)
         census->cause = *cause;
 }
 
-const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
-                                   const sa2a_record_t *record, const sa2a_body_t *body)
+SA2A_NOINLINE const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
+                                                 const sa2a_record_t *record,
+                                                 const sa2a_body_t *body)
 {
     const sa2a_net_t *net = coll->net;
     sa2a_error_t cause;

@@ -115,7 +115,7 @@ void sa2a_exchange_advance(sa2a_exchange_t *ex)
         conclude(ex, SA2A_OK);
 }
 
-void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
+SA2A_COLD void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
 {
     if (!sa2a_exchange_is_live(ex))
         return;
@@ -129,7 +129,7 @@ void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
     conclude(ex, ex->error->status);
 }
 
-void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex)
+SA2A_COLD void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex)
 {
     sa2a_error_t cause;
     sa2a_describe_no_memory(ex->coll, ex->op_id, &cause);

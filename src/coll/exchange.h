@@ -80,7 +80,7 @@ static inline bool sa2a_exchange_is_live(const sa2a_exchange_t *ex)
 
 static inline bool sa2a_exchange_streams(const sa2a_exchange_t *ex)
 {
-    return ex->wire_flags & SA2A_FLAG_STREAMING;
+    return SA2A_UNLIKELY(ex->wire_flags & SA2A_FLAG_STREAMING);
 }
 
 static inline bool sa2a_exchange_discovers(const sa2a_exchange_t *ex)

@@ -80,7 +80,7 @@ sa2a_status_t sa2a_source_reserve(sa2a_exchange_t *ex, int peer)
     return SA2A_OK;
 }
 
-void sa2a_sources_unreserve(sa2a_exchange_t *ex)
+SA2A_COLD void sa2a_sources_unreserve(sa2a_exchange_t *ex)
 {
     SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node) {
         sa2a_list_remove(&source->node);
@@ -206,7 +206,7 @@ void sa2a_source_abandon(sa2a_source_t *source)
         source_free(source);
 }
 
-void sa2a_source_disown(sa2a_source_t *source, const sa2a_error_t *cause)
+SA2A_COLD void sa2a_source_disown(sa2a_source_t *source, const sa2a_error_t *cause)
 {
     leave_line(source);
     sa2a_source_refuse(source, cause);

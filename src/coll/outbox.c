@@ -215,7 +215,8 @@ static sa2a_message_t *seal(sa2a_outbox_t *outbox, sa2a_frame_t *frame)
     return message;
 }
 
-void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame, sa2a_message_t *attachment)
+SA2A_NOINLINE void sa2a_outbox_publish(sa2a_outbox_t *outbox, sa2a_frame_t *frame,
+                                       sa2a_message_t *attachment)
 {
     if (frame->count == 0 || outbox->retired) {
         assert(attachment == NULL);
@@ -308,8 +309,8 @@ void sa2a_outbox_lose_link(sa2a_outbox_t *outbox)
     }
 }
 
-const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
-                                const sa2a_body_t *body)
+SA2A_NOINLINE const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *link,
+                                              const sa2a_record_t *record, const sa2a_body_t *body)
 {
     /* A reply can cross with the end of the exchange that it is for. */
     sa2a_exchange_t *ex = sa2a_exchange_find_live(coll, record->op_id);

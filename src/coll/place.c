@@ -65,7 +65,7 @@ static size_t unwritten_bytes(const sa2a_batch_t *batch)
     return batch->attachment_block != NULL ? batch->attachment_block->unwritten : 0;
 }
 
-void sa2a_batch_stop_copying(sa2a_batch_t *batch)
+SA2A_NOINLINE void sa2a_batch_stop_copying(sa2a_batch_t *batch)
 {
     batch->source->ex->n_copying--;
     sa2a_list_remove(&batch->copying_node);
@@ -92,7 +92,7 @@ static void set_copying(sa2a_batch_t *batch, bool copying)
         sa2a_exchange_advance(ex);
 }
 
-sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
+SA2A_NOINLINE sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
 {
     /* A full device can have room again when the streams that read earlier batches are done. Those
      * are the user's and may never be, so an exchange that has failed does not wait for them. */
@@ -103,7 +103,7 @@ sa2a_status_t sa2a_batch_place(sa2a_batch_t *batch)
     return may_get_room ? SA2A_OK : status;
 }
 
-void sa2a_batch_try_placing(sa2a_batch_t *batch)
+SA2A_NOINLINE void sa2a_batch_try_placing(sa2a_batch_t *batch)
 {
     /* On a full device, later batches must not take the room that an earlier one needs. */
     sa2a_list_t *batches = &batch->source->batches;

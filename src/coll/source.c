@@ -15,7 +15,7 @@ sa2a_record_t sa2a_source_reply(const sa2a_source_t *source, sa2a_record_type_t 
                            .round = source->round};
 }
 
-void sa2a_source_refuse(sa2a_source_t *source, const sa2a_error_t *cause)
+SA2A_COLD void sa2a_source_refuse(sa2a_source_t *source, const sa2a_error_t *cause)
 {
     if (source->refused || source->state == SA2A_SOURCE_ENDED)
         return;
@@ -28,14 +28,14 @@ void sa2a_source_refuse(sa2a_source_t *source, const sa2a_error_t *cause)
     }
 }
 
-void sa2a_source_fail(sa2a_source_t *source, const sa2a_error_t *cause)
+SA2A_COLD void sa2a_source_fail(sa2a_source_t *source, const sa2a_error_t *cause)
 {
     sa2a_source_refuse(source, cause);
     if (source->ex != NULL)
         sa2a_exchange_fail(source->ex, cause);
 }
 
-static void fail_for_memory(sa2a_source_t *source)
+static SA2A_COLD void fail_for_memory(sa2a_source_t *source)
 {
     sa2a_error_t cause;
     sa2a_describe_no_memory(source->coll, source->op_id, &cause);
@@ -177,8 +177,8 @@ static bool take_frame(sa2a_source_t *source, const sa2a_record_t *record, const
     return batch != NULL;
 }
 
-static bool take_attachment(sa2a_source_t *source, const sa2a_record_t *record,
-                            const sa2a_body_t *body)
+static SA2A_NOINLINE bool take_attachment(sa2a_source_t *source, const sa2a_record_t *record,
+                                          const sa2a_body_t *body)
 {
     sa2a_batch_t *batch = source->unattached;
     if (!sa2a_batch_attach(batch, record, body)) {
@@ -268,13 +268,14 @@ static void receive_data(sa2a_source_t *source, const sa2a_record_t *record,
     sa2a_source_end(source);
     if (ex != NULL) {
         ex->n_arriving--;
-        ex->coll->hooks.event(ex, SA2A_READABLE);
+        if (record->count == 0) /* or its batch has said so */
+            ex->coll->hooks.event(ex, SA2A_READABLE);
         sa2a_exchange_advance(ex);
     }
 }
 
-static const char *receive_abort(sa2a_source_t *source, const sa2a_record_t *record,
-                                 const sa2a_body_t *body)
+static SA2A_COLD const char *receive_abort(sa2a_source_t *source, const sa2a_record_t *record,
+                                           const sa2a_body_t *body)
 {
     sa2a_error_t cause;
     if (!sa2a_cause_decode(source->coll->net, body, &cause))

@@ -55,7 +55,7 @@ void sa2a_link_reached(sa2a_link_t *link, sa2a_reach_t reach)
     sa2a_link_wake(link);
 }
 
-void sa2a_link_start(sa2a_link_t *link)
+SA2A_COLD void sa2a_link_start(sa2a_link_t *link)
 {
     sa2a_net_t *net = link->net;
     if (in_process(link)) {
@@ -145,7 +145,7 @@ void sa2a_link_condemn(sa2a_link_t *link, sa2a_status_t status, const char *form
     link->deaf = true;
 }
 
-void sa2a_link_reject(sa2a_link_t *link, const char *fault)
+SA2A_COLD void sa2a_link_reject(sa2a_link_t *link, const char *fault)
 {
     sa2a_link_condemn(link, SA2A_ERR_PROTOCOL, "rank %d sent %s", link->peer, fault);
 }

@@ -66,7 +66,7 @@ static sa2a_status_t make_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
     return SA2A_OK;
 }
 
-sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
+SA2A_COLD sa2a_status_t sa2a_net_add_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
 {
     sa2a_status_t status = make_link(net, peer, link_p);
     if (status == SA2A_OK)
@@ -168,7 +168,7 @@ sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t siz
     return sa2a_vmm_import(net->gpu->device, fd, size, slab_p);
 }
 
-void sa2a_net_trim(sa2a_net_t *net)
+SA2A_COLD void sa2a_net_trim(sa2a_net_t *net)
 {
     sa2a_cache_t *caches[] = {&net->messages, &net->roomy_messages, &net->packets,
                               &net->arrivals, &net->assemblies,     &net->borrowings};
@@ -220,7 +220,7 @@ void sa2a_net_shut_down(sa2a_net_t *net)
     sa2a_net_trim(net);
 }
 
-void sa2a_net_cleanup(sa2a_net_t *net)
+SA2A_COLD void sa2a_net_cleanup(sa2a_net_t *net)
 {
     sa2a_net_trim(net);
     assert(sa2a_list_empty(&net->pool.slabs));

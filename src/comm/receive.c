@@ -92,7 +92,7 @@ static void arrival_free(arrival_t *arrival)
     sa2a_cache_put(&arrival->link->net->arrivals, arrival);
 }
 
-static const char *handle_own_record(sa2a_link_t *link, const sa2a_record_t *record)
+static SA2A_NOINLINE const char *handle_own_record(sa2a_link_t *link, const sa2a_record_t *record)
 {
     if (record->type == SA2A_RECORD_GOODBYE) {
         sa2a_link_receive_goodbye(link, record);
@@ -111,8 +111,8 @@ static const char *handle_own_record(sa2a_link_t *link, const sa2a_record_t *rec
 }
 
 /* Counts a piece, and with the last one gives the body. */
-static const char *add_piece(sa2a_link_t *link, const sa2a_span_t *span, size_t piece_len,
-                             sa2a_body_t *body)
+static SA2A_NOINLINE const char *add_piece(sa2a_link_t *link, const sa2a_span_t *span,
+                                           size_t piece_len, sa2a_body_t *body)
 {
     assembly_t *assembly = assembly_find(link, span->token);
     if (assembly == NULL || assembly->len != span->len || assembly->filled != span->offset)
@@ -196,7 +196,8 @@ static bool prepare_landing(sa2a_link_t *link, arrival_t *arrival)
     return true;
 }
 
-static sa2a_landing_t *line_up(sa2a_link_t *link, const sa2a_head_t *head, size_t payload_len)
+static SA2A_NOINLINE sa2a_landing_t *line_up(sa2a_link_t *link, const sa2a_head_t *head,
+                                             size_t payload_len)
 {
     sa2a_list_t *place = place_in_line(link, head->record.seq);
     if (place == NULL) {

@@ -328,8 +328,8 @@ static void write_to_ring(sa2a_link_t *link, const sa2a_record_t *record, const 
         sa2a_engine_schedule(link->net->engine, &link->net->service);
 }
 
-void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
-                    sa2a_tally_t *tally)
+SA2A_NOINLINE void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
+                                  size_t len, sa2a_tally_t *tally)
 {
     assert(len <= SA2A_INLINE_MAX);
     if (link->state != SA2A_LINK_OPEN || link->said_goodbye)

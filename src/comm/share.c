@@ -123,7 +123,8 @@ static bool within_cap(sa2a_net_t *net, const sa2a_block_t *block)
     return limit == 0 || lent_like(net, block)->now + block->size <= limit / 2;
 }
 
-sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_message_t *message, sa2a_span_t *span)
+SA2A_NOINLINE sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_message_t *message,
+                                             sa2a_span_t *span)
 {
     sa2a_sharing_t *sharing = &link->sharing;
     sa2a_block_t *block = message->block;
@@ -225,7 +226,8 @@ static void give_back(sa2a_block_t *block)
     sa2a_cache_put(&borrowing->link->net->borrowings, borrowing);
 }
 
-const char *sa2a_share_borrow(sa2a_link_t *link, const sa2a_span_t *span, sa2a_body_t *body)
+SA2A_NOINLINE const char *sa2a_share_borrow(sa2a_link_t *link, const sa2a_span_t *span,
+                                            sa2a_body_t *body)
 {
     const mapping_t *import = mapping_find(&link->sharing.imports, span->slab);
     if (import == NULL)

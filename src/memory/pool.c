@@ -237,8 +237,8 @@ static void split(sa2a_pool_t *pool, extent_t *extent, size_t size)
     merge_and_bin(pool, tail);
 }
 
-sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t size,
-                                 sa2a_block_t **block_p)
+SA2A_NOINLINE sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory,
+                                               size_t size, sa2a_block_t **block_p)
 {
     assert(size < UINT64_C(1) << (SA2A_MAX_CHUNK_BITS + 2));
     size = whole_granules(size);
@@ -259,7 +259,7 @@ sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory, s
     return SA2A_OK;
 }
 
-void sa2a_pool_shrink(sa2a_block_t *block, size_t size)
+SA2A_NOINLINE void sa2a_pool_shrink(sa2a_block_t *block, size_t size)
 {
     sa2a_pool_t *pool = block->slab->pool;
     size_t before = block->size;

@@ -119,7 +119,7 @@ void sa2a_engine_settle(sa2a_engine_t *engine)
     }
 }
 
-void sa2a_engine_pause(sa2a_engine_t *engine)
+SA2A_NOINLINE void sa2a_engine_pause(sa2a_engine_t *engine)
 {
     run_tasks(engine);
     announce(engine);
@@ -128,7 +128,7 @@ void sa2a_engine_pause(sa2a_engine_t *engine)
     sa2a_unlock(&engine->lock);
 }
 
-void sa2a_engine_leave_slowly(sa2a_engine_t *engine)
+SA2A_NOINLINE void sa2a_engine_leave_slowly(sa2a_engine_t *engine)
 {
     sa2a_engine_settle(engine);
     if (engine->polled_by_user && !engine->armed &&

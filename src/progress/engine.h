@@ -101,8 +101,8 @@ void sa2a_engine_leave_slowly(sa2a_engine_t *engine);
  * last reference has gone. */
 static inline void sa2a_engine_leave(sa2a_engine_t *engine)
 {
-    if (sa2a_list_empty(&engine->tasks) && sa2a_list_empty(&engine->callbacks) &&
-        !engine->has_news && !engine->polled_by_user && engine->refs > 0)
+    if (SA2A_LIKELY(sa2a_list_empty(&engine->tasks) && sa2a_list_empty(&engine->callbacks) &&
+                    !engine->has_news && !engine->polled_by_user && engine->refs > 0))
         sa2a_unlock(&engine->lock);
     else
         sa2a_engine_leave_slowly(engine);

@@ -36,7 +36,7 @@ static uint64_t do_due_chores(sa2a_engine_t *engine)
     return now_ns;
 }
 
-void sa2a_engine_assist(sa2a_engine_t *engine)
+SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
 {
     user_pass(engine);
     do_due_chores(engine);
@@ -112,7 +112,8 @@ static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
     return reached;
 }
 
-bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg)
+SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
+                                     void *arg)
 {
     sa2a_drive_idle_tasks(engine);
     user_pass(engine);

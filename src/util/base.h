@@ -13,12 +13,30 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_CONTAINER_OF(ptr, type, member) \
     ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 #define SA2A_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define SA2A_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define SA2A_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* Whatever formats text is off the fast path, and so are the branches that lead to it. */
 #define SA2A_PRINTF(format_at, args_at) __attribute__((cold, format(printf, format_at, args_at)))
 #define SA2A_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SA2A_NOINLINE __attribute__((noinline))
 #define SA2A_COLD __attribute__((cold, noinline))
+
+/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
+ * to whatever is SA2A_COLD or SA2A_NOINLINE. Failing an exchange reaches most of the library, so a
+ * new way there that has neither mark shows as a link step that takes minutes. */
+#define SA2A_FLAT __attribute__((flatten))
+
+/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
+ * to whatever is SA2A_COLD or SA2A_NOINLINE. */
+#define SA2A_FLAT __attribute__((flatten))
+
+/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
+ * to whatever is SA2A_COLD or SA2A_NOINLINE. */
+#define SA2A_FLAT __attribute__((flatten))
+
+/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
+ * to whatever is SA2A_COLD or SA2A_NOINLINE. */
+#define SA2A_FLAT __attribute__((flatten))
 
 /* In a library opened with dlopen(), the usual kind is allocated at each thread's first use, and
  * glibc ends the process if that fails. This kind comes with the thread, out of about 1.5 KiB that

@@ -73,7 +73,7 @@ static void free_run(run_t *run)
         free(run);
 }
 
-void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object)
+SA2A_NOINLINE void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object)
 {
     uintptr_t ahead = (uintptr_t)object - sizeof(slot_t) + SLOTS_AHEAD * cache->stride;
     for (size_t offset = 0; offset < sa2a_min(cache->stride, BYTES_FETCHED);
@@ -89,7 +89,7 @@ static void *next_in_order(const sa2a_cache_t *cache, run_t *run)
     return slot->object;
 }
 
-void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
+SA2A_NOINLINE void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
 {
     run_t *run = cache->runs != NULL ? cache->runs : add_run(cache, size);
     if (run == NULL)
@@ -104,7 +104,7 @@ void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
     return hole;
 }
 
-void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object)
+SA2A_NOINLINE void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object)
 {
     run_t *run = SA2A_CONTAINER_OF(object, slot_t, object)->run;
     if (run->n_used-- == run->n_slots) {

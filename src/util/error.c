@@ -102,7 +102,7 @@ void sa2a_error_raise_errno(sa2a_status_t status, int number, const char *format
     sa2a_error_append(&last_error, ": %s", strerror_r(number, buffer, sizeof(buffer)));
 }
 
-sa2a_status_t sa2a_error_repeat(const sa2a_error_t *error)
+SA2A_COLD sa2a_status_t sa2a_error_repeat(const sa2a_error_t *error)
 {
     if (error != &last_error)
         last_error = *error;

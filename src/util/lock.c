@@ -29,7 +29,7 @@ static bool try_lock(sa2a_lock_t *lock)
            atomic_exchange_explicit(&lock->held, 1, memory_order_acquire) == 0;
 }
 
-void sa2a_lock_contend(sa2a_lock_t *lock)
+SA2A_NOINLINE void sa2a_lock_contend(sa2a_lock_t *lock)
 {
     atomic_fetch_add(&lock->contenders, 1);
     unsigned tries = 0;
@@ -49,7 +49,7 @@ void sa2a_lock_contend(sa2a_lock_t *lock)
         futex_wake(&lock->contenders, INT_MAX);
 }
 
-void sa2a_unlock_and_wake(sa2a_lock_t *lock)
+SA2A_NOINLINE void sa2a_unlock_and_wake(sa2a_lock_t *lock)
 {
     atomic_store(&lock->wake_owed, false);
     atomic_store(&lock->held, 0);

@@ -30,7 +30,7 @@ sa2a_status_t sa2a_flag_create(int *fd_p)
     return *fd_p >= 0 ? SA2A_OK : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "eventfd");
 }
 
-void sa2a_flag_raise(int fd)
+SA2A_NOINLINE void sa2a_flag_raise(int fd)
 {
     eventfd_write(fd, 1);
 }

@@ -135,7 +135,7 @@ sa2a_status_t sa2a_socket_listen(uint64_t door, int *fd_p)
     return status;
 }
 
-sa2a_status_t sa2a_socket_send(int fd, const sa2a_note_t *note, int passed_fd)
+SA2A_NOINLINE sa2a_status_t sa2a_socket_send(int fd, const sa2a_note_t *note, int passed_fd)
 {
     sa2a_note_t copy = *note;
     descriptor_space_t space = {.bytes = {0}};
