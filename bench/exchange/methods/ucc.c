@@ -3,6 +3,7 @@
 
 #ifdef BENCH_HAVE_UCC
 
+#include <stdlib.h>
 #include <ucc/api/ucc.h>
 
 typedef struct state {
@@ -19,25 +20,35 @@ static void require(ucc_status_t status)
         job_fail("UCC: %s", ucc_status_string(status));
 }
 
-/* Every rank reaches each gather without help from the others, so it may block. */
+/* It must not block: while UCC closes, a rank that waits here has yet to answer the others. */
 static ucc_status_t gather(void *mine, void *all, size_t len, void *comm, void **request_p)
 {
-    MPI_Allgather(mine, (int)len, MPI_BYTE, all, (int)len, MPI_BYTE, *(MPI_Comm *)comm);
-    *request_p = comm;
+    MPI_Request *request = job_calloc(1, sizeof(MPI_Request));
+
+    MPI_Iallgather(mine, (int)len, MPI_BYTE, all, (int)len, MPI_BYTE, *(MPI_Comm *)comm, request);
+    *request_p = request;
     return UCC_OK;
 }
 
-static ucc_status_t gather_is_done(void *request)
+static ucc_status_t gather_test(void *request)
 {
-    (void)request;
+    int done;
+
+    MPI_Test(request, &done, MPI_STATUS_IGNORE);
+    return done ? UCC_OK : UCC_INPROGRESS;
+}
+
+static ucc_status_t gather_free(void *request)
+{
+    free(request);
     return UCC_OK;
 }
 
 static void join(state_t *state)
 {
     ucc_oob_coll_t oob = {.allgather = gather,
-                          .req_test = gather_is_done,
-                          .req_free = gather_is_done,
+                          .req_test = gather_test,
+                          .req_free = gather_free,
                           .coll_info = &state->collective.comm,
                           .n_oob_eps = (uint32_t)job_size(),
                           .oob_ep = (uint32_t)job_rank()};
