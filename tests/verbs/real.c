@@ -1,11 +1,12 @@
-/* The rig on an RDMA device, through the library's own port. */
+/* The rig on an RDMA device, through the library's own port, and a test that needs its queues. */
 #include "comm/verbs/hosted.h"
 #include "support/check.h"
 #include "util/config.h"
-#include "verbs/rig.h"
+#include "verbs/host.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_REGIONS = 64 };
 
@@ -85,4 +86,29 @@ void rig_connect(int a, int b)
 void rig_run(void)
 {
     /* A real card needs no help. */
+}
+
+Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
+{
+    rig_open(0);
+    host_connect(0, 1);
+    rig_memory_t counter = rig_alloc(sizeof(uint64_t)), fetched = rig_alloc(sizeof(uint64_t));
+    const uint64_t operand = 5;
+
+    /* A queue pair that has been reset drops what comes. */
+    CHECK_EQ(ibv_modify_qp(hosted_of(1)->pairs[0].qp,
+                           &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
+             0);
+    host_submit(0, (sa2a_core_command_t){.op = SA2A_CORE_FETCH_ADD,
+                                         .conn = 1,
+                                         .operand = operand,
+                                         .local = fetched.local,
+                                         .remote = counter.remote});
+    host_pass();
+    sa2a_ticket_t sender = {.number = hosted_of(0)->pairs[1].qp->qp_num};
+    CHECK_OK(cards[1]->ops->join_pair(cards[1], 0, &hca.route, &sender, 0));
+
+    HOST_AWAIT(hosts[0].conns[1].n_done == 1);
+    CHECK_EQ(memcmp(counter.bytes, &operand, sizeof(operand)), 0);
+    rig_close();
 }

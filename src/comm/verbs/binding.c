@@ -39,7 +39,6 @@ static void describe(const sa2a_core_request_t *request, uint32_t max_inline,
             wr->send_flags |= IBV_SEND_INLINE;
     } else if (request->op == SA2A_CORE_FETCH_ADD) {
         wr->opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-        wr->send_flags |= IBV_SEND_FENCE; /* or it could overtake a READ that it is to announce */
         wr->wr.atomic.remote_addr = request->remote.address;
         wr->wr.atomic.rkey = request->remote.key;
         wr->wr.atomic.compare_add = request->operand;

@@ -16,6 +16,10 @@ enum {
     NO_RECEIVE_DELAY = 12,
     NO_RECEIVE_RETRIES = 7,
 
+    /* With one, an atomic cannot overtake a READ. A fence would see to that too, but on Soft-RoCE a
+     * fenced atomic that is sent again waits for itself, for ever. */
+    READS_AND_ATOMICS_IN_FLIGHT = 1,
+
     PACKET_NUMBER_MASK = 0xffffff
 };
 
@@ -70,8 +74,8 @@ static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_rout
                                .dest_qp_num = peer->number,
                                .rq_psn = (uint32_t)(seed & PACKET_NUMBER_MASK),
                                .sq_psn = (uint32_t)(seed & PACKET_NUMBER_MASK),
-                               .max_rd_atomic = 1,
-                               .max_dest_rd_atomic = 1,
+                               .max_rd_atomic = READS_AND_ATOMICS_IN_FLIGHT,
+                               .max_dest_rd_atomic = READS_AND_ATOMICS_IN_FLIGHT,
                                .min_rnr_timer = NO_RECEIVE_DELAY,
                                .rnr_retry = NO_RECEIVE_RETRIES,
                                .timeout = ACK_TIMEOUT,
