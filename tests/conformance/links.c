@@ -82,6 +82,22 @@ WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .par
     CHECK_LE(timing_processor_ms() - before_ms, idle_ms);
 }
 
+/* Each record comes about when its receiver lies down, and no other follows to wake it. */
+WORLD_TEST(links, a_rank_that_is_falling_asleep_is_woken, .n_ranks = 2, UNSHARED,
+           .params.spin_us = 1)
+{
+    enum { ROUNDS = 200 };
+    probe_t *probe = probe_open(self);
+    int peer = 1 - self->rank;
+    probe_swap(probe, peer, 1, 8);
+    for (uint64_t round = 1; round < ROUNDS; round++) {
+        probe_await_received(probe, peer, round + (uint64_t)self->rank);
+        probe_send(probe, peer, 8, PROBE_POOL);
+    }
+    probe_await_received(probe, peer, ROUNDS);
+    probe_await_sent(probe, peer);
+}
+
 enum { FLOOD = 200 };
 
 /* Leaves rank 0 with more in flight to rank 1 than any window holds, since rank 1 has stopped. */

@@ -44,22 +44,10 @@ step_with() {
     if [[ -n $1 ]]; then step "${@:2}"; else echo "== $2: skipped in this build"; fi
 }
 
-# run_suite PROGRAM PATTERN: a Criterion suite, which must not skip its way to success.
-run_suite() {
-    "$1" --jobs 1 --color=never --filter "$2" 2>&1 | tee "$work/output" &&
-        grep -q "Synthesis: Tested: [1-9]" "$work/output"
-}
-
-# suite PROGRAM [PATTERN]: in the guest, a transfer now and then stalls with no completion and no
-# error, whoever posted it. So there, a lone test that ran out of time is run once more.
+# suite PROGRAM [PATTERN]: a Criterion suite, which must not skip its way to success.
 suite() {
-    run_suite "$1" "${2:-*}" && return
-    [[ -n ${RXE_VM_GUEST:-} ]] && grep -q 'Failing: 1 | Crashing: 0' "$work/output" &&
-        grep -qE 'never came true|in vain|timed out' "$work/output" || return 1
-    local name
-    name=$(sed -n 's|^\[FAIL\] \([a-z0-9_]*\)::\([a-z0-9_]*\):.*|\1/\2|p' "$work/output")
-    echo "STALLED: $name; running it once more"
-    [[ -n $name ]] && run_suite "$1" "$name"
+    "$1" --jobs 1 --color=never --filter "${2:-*}" 2>&1 | tee "$work/output" &&
+        grep -q "Synthesis: Tested: [1-9]" "$work/output"
 }
 
 # Three ranks must count as sort and uniq do.
@@ -74,7 +62,7 @@ count_words() {
 
 ucx_over_rc_verbs() {
     UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n \
-        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/every_size_*'
+        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/@(every_size_*|*_falling_asleep_*)'
 }
 
 # In the guest, opening a file of the host's is slow, and every test starts several processes. So

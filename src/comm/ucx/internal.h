@@ -37,7 +37,6 @@ typedef struct ucx {
     sa2a_list_t backed_up;     /* endpoints with something to send that UCX could not take */
     sa2a_list_t dropped;       /* endpoints that no link uses, and that cannot be closed yet */
     sa2a_task_t reaping;
-    sa2a_timer_t backstop; /* bounds every sleep, where there is RDMA */
     mooring_t mooring;
     ucp_ep_h anchor; /* an endpoint to this rank, or NULL */
     canary_t canary;

@@ -17,16 +17,6 @@
 #define BRIEF_STALL_NS (100 * SA2A_NS_PER_US)
 #define LONGEST_NAP_NS (10 * SA2A_NS_PER_MS)
 
-/* A precaution: transfers over Soft-RoCE can stall, and a lost wake-up is not ruled out. */
-#define BACKSTOP_NS (200 * SA2A_NS_PER_MS)
-
-/* The timer has ended any sleep, and a pass follows. */
-static void renew_backstop(sa2a_task_t *task)
-{
-    ucx_t *ucx = SA2A_CONTAINER_OF(task, ucx_t, backstop.task);
-    sa2a_engine_start_timer(ucx->port.net->engine, &ucx->backstop, BACKSTOP_NS);
-}
-
 static bool ucx_poll(sa2a_poller_t *poller)
 {
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
@@ -92,6 +82,11 @@ static bool ucx_arm(sa2a_poller_t *poller)
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
     bool entered = sa2a_ucx_enter_gpu(&ucx->port);
     bool armed = !ucx_poll(poller) && arm_worker(ucx);
+
+    /* Verbs promises an event only for a completion that follows the arming, and UCX does not look
+     * for one that came just before. */
+    if (armed && ucx->worker.may_use_rdma)
+        armed = !ucx_poll(poller);
     sa2a_ucx_leave_gpu(entered);
     return armed;
 }
@@ -104,7 +99,6 @@ static void ucx_destroy(sa2a_port_t *port)
     sa2a_close(&ucx->alarm.fd);
     bool entered = sa2a_ucx_enter_gpu(port);
     sa2a_task_cancel(&ucx->reaping);
-    sa2a_task_cancel(&ucx->backstop.task);
     sa2a_task_cancel(&ucx->canary.timer.task);
     ucx->mooring = MOORING_DONE;
     if (ucx->anchor != NULL)
@@ -152,7 +146,6 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     sa2a_list_init(&ucx->backed_up);
     sa2a_list_init(&ucx->dropped);
     sa2a_task_init(&ucx->reaping, sa2a_ucx_reap);
-    sa2a_task_init(&ucx->backstop.task, renew_backstop);
     sa2a_ucx_canary_init(ucx);
 
     ucx->port.carries_device = net->gpu != NULL;
@@ -177,8 +170,6 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     ucx->port.address = ucx->worker.address;
     ucx->port.address_len = ucx->worker.address_len;
     sa2a_engine_add_poller(net->engine, &ucx->poller);
-    if (ucx->worker.may_use_rdma)
-        renew_backstop(&ucx->backstop.task);
     *port_p = &ucx->port;
     return SA2A_OK;
 }
