@@ -66,6 +66,12 @@ typedef struct sa2a_record {
     uint64_t ordinal;
 } sa2a_record_t;
 
+/* Whether a sleeping peer must be woken for it. */
+static inline bool sa2a_record_is_urgent(const sa2a_record_t *record)
+{
+    return record->type != SA2A_RECORD_RELEASE;
+}
+
 typedef struct sa2a_span {
     uint64_t len;    /* of the whole body */
     uint64_t offset; /* SHARED: in the slab. CARRIED: of this piece in the body */

@@ -47,55 +47,58 @@ static sa2a_conn_t *record_conn(sa2a_link_t *link)
     return conn->port->ops->has_room == NULL || conn->port->ops->has_room(conn) ? conn : NULL;
 }
 
-static void packet_init(sa2a_packet_t *packet, sa2a_link_t *link, sa2a_message_t *message)
+static sa2a_packet_t *packet_create(sa2a_link_t *link, sa2a_message_t *message)
 {
+    sa2a_packet_t *packet = sa2a_cache_get(&link->net->packets, sizeof(*packet));
+    if (packet == NULL) {
+        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
+                       link->net->rank, link->peer);
+        return NULL;
+    }
     packet->link = link;
     packet->message = message;
     packet->payload = NULL;
     packet->payload_len = 0;
     packet->slab = NULL;
-}
-
-static sa2a_packet_t *packet_create(sa2a_link_t *link, sa2a_message_t *message)
-{
-    sa2a_packet_t *packet = sa2a_cache_get(&link->net->packets, sizeof(*packet));
-    if (packet != NULL)
-        packet_init(packet, link, message);
-    else
-        sa2a_link_fail(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
-                       link->net->rank, link->peer);
     return packet;
 }
 
-/* Numbers `record`, and makes the head of it and what follows it. */
-static inline void write_head(sa2a_packet_t *packet, sa2a_record_t record, const void *rest,
-                              size_t rest_len)
+/* Gives `record` as the link's next. */
+static inline sa2a_record_t number(sa2a_link_t *link, sa2a_record_t record)
 {
-    sa2a_link_t *link = packet->link;
     record.version = SA2A_WIRE_VERSION;
     if (record.type > SA2A_RECORD_PONG)
         record.seq = link->next_seq_out++;
+    link->counters.messages_sent++;
+    return record;
+}
+
+static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t record,
+                                    const void *rest, size_t rest_len)
+{
+    const sa2a_port_ops_t *ops = conn->port->ops;
+    if (ops->post != NULL) {
+        ops->post(conn, &record, rest, rest_len);
+        return SA2A_SEND_DONE;
+    }
     memcpy(packet->head, &record, sizeof(record));
-    memset(packet->head + sizeof(record), 0, SA2A_HEAD_MIN_READABLE - sizeof(record));
     if (rest_len > 0)
         memcpy(packet->head + sizeof(record), rest, rest_len);
-    packet->head_len = sizeof(record) + rest_len;
-    packet->urgent = record.type != SA2A_RECORD_RELEASE;
-    link->counters.messages_sent++;
+    return ops->send(conn, packet);
 }
 
 static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
                  const void *rest, size_t rest_len)
 {
     sa2a_link_t *link = packet->link;
-    write_head(packet, *record, rest, rest_len);
+    packet->head_len = sizeof(*record) + rest_len;
     link->packets_in_flight++;
     link->bytes_in_flight += packet->payload_len;
     if (conn == link->wide) {
         link->used_wide = true;
         link->unconfirmed_bytes += packet->head_len + packet->payload_len;
     }
-    sa2a_send_result_t result = conn->port->ops->send(conn, packet);
+    sa2a_send_result_t result = hand_over(conn, packet, number(link, *record), rest, rest_len);
     if (result != SA2A_SEND_PENDING)
         retire_packet(packet, result == SA2A_SEND_LOST);
 }
@@ -320,11 +323,11 @@ static bool ring_is_clear(sa2a_link_t *link)
 static void write_to_ring(sa2a_link_t *link, const sa2a_record_t *record, const void *rest,
                           size_t rest_len)
 {
-    sa2a_packet_t packet;
-    packet_init(&packet, link, NULL);
-    write_head(&packet, *record, rest, rest_len);
-    link->local->port->ops->send(link->local, &packet);
-    if (packet.urgent) /* the service task flushes, which wakes a reader that sleeps */
+    sa2a_record_t numbered = number(link, *record);
+    link->local->port->ops->post(link->local, &numbered, rest, rest_len);
+
+    /* The service task flushes, which wakes a reader that sleeps. */
+    if (sa2a_record_is_urgent(record))
         sa2a_engine_schedule(link->net->engine, &link->net->service);
 }
 

@@ -23,9 +23,6 @@ typedef struct sa2a_conn {
     size_t best_payload; /* of one from host memory, or 0 if longer is better */
 } sa2a_conn_t;
 
-/* A shorter head is followed by zeros up to here, so that it can be copied at a fixed length. */
-#define SA2A_HEAD_MIN_READABLE ((size_t)56)
-
 typedef struct sa2a_packet {
     sa2a_list_t node; /* the transport's to use */
     sa2a_link_t *link;
@@ -33,7 +30,6 @@ typedef struct sa2a_packet {
     const uint8_t *payload;
     size_t payload_len;
     sa2a_slab_t *slab; /* the pool slab that holds the payload, or NULL */
-    bool urgent;       /* a sleeping peer must be woken for it */
     size_t head_len;
     uint8_t envelope[16]; /* the transport's to use; it adjoins the head */
     uint8_t head[SA2A_HEAD_MAX];
@@ -67,6 +63,9 @@ typedef struct sa2a_port_ops {
     bool (*has_room)(sa2a_conn_t *conn);
 
     sa2a_send_result_t (*send)(sa2a_conn_t *conn, sa2a_packet_t *packet);
+
+    /* In place of `send`, where there are no payloads and a head is taken inside the call. */
+    void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
 
     /* Optional. Follows a run of sends, on any connections. */
     void (*flush)(sa2a_port_t *port);
@@ -135,7 +134,7 @@ void sa2a_link_peer_closed(sa2a_link_t *link);
 typedef enum sa2a_reach {
     SA2A_REACH_NONE,
     SA2A_REACH_WATCH,  /* it reports the peer's death */
-    SA2A_REACH_RECORDS /* and carries slabs, and packets with no payload, which are done at once */
+    SA2A_REACH_RECORDS /* and carries slabs, and records by `post` */
 } sa2a_reach_t;
 
 void sa2a_link_reached(sa2a_link_t *link, sa2a_reach_t reach);

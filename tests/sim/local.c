@@ -204,19 +204,22 @@ static bool local_has_room(sa2a_conn_t *conn)
     return false;
 }
 
-static sa2a_send_result_t local_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+static void local_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
+                       size_t rest_len)
 {
     line_t *line = line_of(conn);
     CHECK(!line->closed && line->reach == SA2A_REACH_RECORDS &&
-              line->n_records < world.ring_slots && packet->payload_len == 0,
+              line->n_records < world.ring_slots && rest_len <= SA2A_INLINE_MAX,
           "the library writes what a ring cannot take");
-    station_trace("to", line->to, packet->head);
-    slot_t *slot = heap_scratch(sizeof(*slot) + packet->head_len);
-    *slot = (slot_t){line, packet->head_len};
-    memcpy(slot->head, packet->head, packet->head_len);
+    slot_t *slot = heap_scratch(sizeof(*slot) + sizeof(*record) + rest_len);
+    *slot = (slot_t){line, sizeof(*record) + rest_len};
+    memcpy(slot->head, record, sizeof(*record));
+    if (rest_len > 0)
+        memcpy(slot->head + sizeof(*record), rest, rest_len);
+    station_trace("to", line->to, slot->head);
     line->n_records++;
-    (packet->urgent ? station_post : station_post_quietly)(line->to, world.now_ns, read_slot, slot);
-    return SA2A_SEND_DONE;
+    (sa2a_record_is_urgent(record) ? station_post : station_post_quietly)(line->to, world.now_ns,
+                                                                          read_slot, slot);
 }
 
 static sa2a_status_t refuse_mapping(void)
@@ -276,7 +279,7 @@ const sa2a_port_ops_t local_ops = {.name = "simulated local",
                                    .connect = local_connect,
                                    .disconnect = local_disconnect,
                                    .has_room = local_has_room,
-                                   .send = local_send,
+                                   .post = local_post,
                                    .export_slab = local_export_slab,
                                    .import_slab = local_import_slab,
                                    .readmit = local_readmit,

@@ -174,14 +174,13 @@ static bool local_has_room(sa2a_conn_t *conn)
     return false;
 }
 
-static sa2a_send_result_t local_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+static void local_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
+                       size_t rest_len)
 {
     outlet_t *outlet = outlet_of(conn);
-    assert(packet->payload_len == 0);
-    sa2a_ring_write(&outlet->ring, packet->head, packet->head_len);
-    if (packet->urgent)
+    sa2a_ring_write(&outlet->ring, record, rest, rest_len);
+    if (sa2a_record_is_urgent(record))
         sa2a_list_enlist(&local_of(conn->port)->written, &outlet->written_node);
-    return SA2A_SEND_DONE;
 }
 
 static void local_flush(sa2a_port_t *port)
@@ -278,7 +277,7 @@ static const sa2a_port_ops_t local_ops = {.name = "local",
                                           .connect = local_connect,
                                           .disconnect = local_disconnect,
                                           .has_room = local_has_room,
-                                          .send = local_send,
+                                          .post = local_post,
                                           .flush = local_flush,
                                           .export_slab = local_export_slab,
                                           .import_slab = local_import_slab,

@@ -17,9 +17,6 @@ typedef struct sa2a_ring_slot {
     uint8_t head[SA2A_HEAD_MAX];
 } sa2a_ring_slot_t;
 
-static_assert(offsetof(sa2a_ring_slot_t, head) + SA2A_HEAD_MIN_READABLE == SA2A_CACHE_LINE,
-              "the start of a head fills the line of its stamp");
-
 /* Processors fetch cache lines in pairs. */
 typedef struct sa2a_ring_word {
     _Alignas(2 * SA2A_CACHE_LINE) _Atomic uint64_t value;
@@ -60,17 +57,24 @@ static inline bool sa2a_ring_has_room(sa2a_ring_t *ring)
     return ring->position - ring->consumed < SA2A_RING_SLOTS;
 }
 
-/* `head` is a packet's, and there is room. */
-static inline void sa2a_ring_write(sa2a_ring_t *ring, const uint8_t *head, size_t len)
+/* There is room. */
+static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *record,
+                                   const uint8_t *rest, size_t rest_len)
 {
     /* The reader polls the first line, so that one is written last and all at once. */
-    const size_t first = SA2A_HEAD_MIN_READABLE;
+    const size_t in_first = SA2A_CACHE_LINE - offsetof(sa2a_ring_slot_t, head) - sizeof(*record);
     sa2a_ring_slot_t *slot = &ring->memory->slots[ring->position % SA2A_RING_SLOTS];
-    if (len > first)
-        memcpy(slot->head + first, head + first, len - first);
-    memcpy(slot->head, head, first);
+    uint8_t *place = slot->head + sizeof(*record);
+    if (rest_len > in_first) {
+        memcpy(place + in_first, rest + in_first, rest_len - in_first);
+        memcpy(place, rest, in_first);
+    } else if (rest_len > 0) {
+        memcpy(place, rest, rest_len);
+    }
+    memcpy(slot->head, record, sizeof(*record));
 
     /* Release: the head, and the slab bytes that it names, are written before the stamp. */
+    size_t len = sizeof(*record) + rest_len;
     atomic_store_explicit(&slot->stamp, sa2a_ring_stamp(ring) | len, memory_order_release);
     ring->position++;
 }
