@@ -1,5 +1,7 @@
 /* Hands what the links report to the part that it concerns. */
+#include "coll/census.h"
 #include "coll/discovery.h"
+#include "coll/epochs.h"
 #include "coll/outbox.h"
 #include "coll/source.h"
 #include "util/error.h"
@@ -46,7 +48,7 @@ static void link_down(void *arg, sa2a_link_t *link)
 static void link_replaced(void *arg, sa2a_link_t *link)
 {
     sa2a_sources_forget_link(arg, link);
-    sa2a_discovery_forget_link(arg, link);
+    sa2a_censuses_forget_link(arg, link);
 }
 
 static void blocks_written(void *arg)
@@ -97,7 +99,8 @@ void sa2a_coll_close(sa2a_coll_t *coll)
         sa2a_exchange_fail(ex, &cause);
     }
     sa2a_sources_close(coll);
-    sa2a_discovery_close(coll);
+    sa2a_censuses_close(coll);
+    sa2a_epochs_close(coll);
     sa2a_task_cancel(&coll->flush);
 }
 

@@ -1,6 +1,6 @@
 /* Op ids that will never be opened. Adjacent ranges merge, so discarding the ids of one query
  * after another takes constant memory. */
-#include "coll/discovery.h"
+#include "coll/census.h"
 #include "coll/source.h"
 #include "util/error.h"
 
@@ -51,7 +51,7 @@ sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last
     ranges[from] = (sa2a_op_range_t){first, last};
     coll->n_discarded = from + 1 + (coll->n_discarded - to);
 
-    sa2a_discovery_give_up_spent(coll);
+    sa2a_censuses_give_up_spent(coll);
     sa2a_sources_apply_discards(coll);
     return SA2A_OK;
 }

@@ -1,16 +1,12 @@
-/* The end of an exchange whose sources are unknown.
+/* The end of an exchange whose sources are unknown: a barrier over all ranks.
  *
- * It is a dissemination barrier: in step s a rank tells rank + 2^s and hears from rank - 2^s. An
- * edge to one of those arrives before the step, on the same link. Any other is acknowledged before
- * its sender enters the barrier. So past the barrier, every edge to a rank has arrived.
+ * An edge to a partner in the barrier arrives before the step, on the same link. Any other is
+ * acknowledged before its sender enters. So past the barrier, every edge to a rank has arrived.
  * A rank that fails sends all of its steps at once, with the cause, so none waits on it.
  *
- * An op id is spent on a rank that has discarded it, or that had discovered on it before a peer was
- * replaced. That rank fails each round that it hears of, and so must hear of every round in which
- * some rank waits for it. Where the next rank fails, it tells this one too. Where the next rank is
- * lost, this one asks for the steps that it lacks.
- *
- * Every rank counts the rounds of an op id, and records carry that epoch, so rounds never merge. */
+ * A rank on which the op id is spent fails each round that it hears of, and so must hear of every
+ * round in which some rank waits for it. Where the next rank fails, it tells this one too. Where
+ * the next rank is lost, this one asks for the steps that it lacks. */
 #ifndef SA2A_COLL_DISCOVERY_H
 #define SA2A_COLL_DISCOVERY_H
 
@@ -31,9 +27,6 @@ bool sa2a_discovery_advance(sa2a_exchange_t *ex);
 /* The exchange has just completed or failed. */
 void sa2a_discovery_end(sa2a_exchange_t *ex);
 
-/* Finds the round of a source whose edge has just begun. */
-void sa2a_discovery_place(sa2a_source_t *source);
-
 /* Returns NULL, or what is wrong with the step. */
 const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
                                    const sa2a_record_t *record, const sa2a_body_t *body);
@@ -41,17 +34,7 @@ const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
 /* Fails `ex`, of any kind, if it has yet to hear a step on `link`, which is down. */
 void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link);
 
-/* Fails the rounds that a replaced rank may have had a part in, which must not pass for its
- * replacement's, and spends the op ids that have had rounds. */
-void sa2a_discovery_forget_link(sa2a_coll_t *coll, const sa2a_link_t *link);
-
 /* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
 const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
-
-/* Fails the rounds that peers have begun on spent op ids. */
-void sa2a_discovery_give_up_spent(sa2a_coll_t *coll);
-
-/* No exchange is live, and no source is unclaimed. */
-void sa2a_discovery_close(sa2a_coll_t *coll);
 
 #endif

@@ -1,6 +1,6 @@
 /* Pairs edges with exchanges, and decides how long a source lives. For each op id and peer there
  * is at most one line: of sources that wait for their edges, or of edges that wait for a claim. */
-#include "coll/discovery.h"
+#include "coll/census.h"
 #include "coll/source.h"
 #include "util/error.h"
 
@@ -138,7 +138,7 @@ static void place_unclaimed(sa2a_source_t *source)
 {
     sa2a_coll_t *coll = source->coll;
     if (source->flags & SA2A_FLAG_DISCOVER) {
-        sa2a_discovery_place(source);
+        sa2a_census_place(source);
     } else if (sa2a_coll_is_discarded(coll, source->op_id)) {
         sa2a_error_t cause;
         sa2a_coll_describe_discard(coll, source->op_id, &cause);
