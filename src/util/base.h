@@ -26,18 +26,6 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
  * new way there that has neither mark shows as a link step that takes minutes. */
 #define SA2A_FLAT __attribute__((flatten))
 
-/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
- * to whatever is SA2A_COLD or SA2A_NOINLINE. */
-#define SA2A_FLAT __attribute__((flatten))
-
-/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
- * to whatever is SA2A_COLD or SA2A_NOINLINE. */
-#define SA2A_FLAT __attribute__((flatten))
-
-/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
- * to whatever is SA2A_COLD or SA2A_NOINLINE. */
-#define SA2A_FLAT __attribute__((flatten))
-
 /* In a library opened with dlopen(), the usual kind is allocated at each thread's first use, and
  * glibc ends the process if that fails. This kind comes with the thread, out of about 1.5 KiB that
  * all such libraries share: keep it small. */
