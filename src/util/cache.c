@@ -7,8 +7,7 @@
 /* Under the size at which malloc maps and unmaps each block. */
 #define LONGEST_RUN (120 * SA2A_KIB)
 
-/* A cache of this size grows by huge pages, which spare a sweep over it the walks of page tables.
- */
+/* A cache of this size grows by huge pages, so that a sweep over it walks no page tables. */
 #define LARGE_CACHE (512 * SA2A_KIB)
 #define HUGE_PAGE (2 * SA2A_MIB)
 

@@ -30,8 +30,8 @@ const char *__ubsan_default_options(void)
 
 #if defined(__SANITIZE_THREAD__) && defined(__x86_64__)
 /* Criterion's sandbox maps its arenas at 0x200000000000 + rand_r() * 16 MiB, and ThreadSanitizer
- * forbids nearly all of that range. These values land just above 0x550000000000, which it allows.
- */
+ * forbids nearly all of that range. These values land just above 0x550000000000, which is in
+ * the part that it allows. */
 int rand_r(unsigned *seed)
 {
     return (int)(0x350000 + ++*seed % 0x1000);

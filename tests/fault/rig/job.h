@@ -1,5 +1,4 @@
-/* Worlds of processes, on this host or on several (see hosts.h), and the faults that befall them.
- */
+/* Worlds of processes, on one host or several (see hosts.h), and the faults that befall them. */
 #ifndef TEST_FAULT_JOB_H
 #define TEST_FAULT_JOB_H
 

@@ -19,8 +19,7 @@ void sandbox_limit(int resource, uint64_t room);
 /* Leaves no address space, and nothing that this thread could allocate. */
 void sandbox_exhaust_memory(void);
 
-/* Stops being root, whom some limits do not bind. False if the process could not change its user.
- */
+/* Stops being root, whom some limits do not bind. False if the user could not be changed. */
 bool sandbox_become_nobody(void);
 
 /* Runs `work` on a new thread, and returns how many system calls that thread made in it. */
