@@ -6,7 +6,6 @@ file(STRINGS include/sa2a/sa2a.h version REGEX "^#define SA2A_VERSION_(MAJOR|MIN
 set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS include/sa2a/sa2a.h)
 list(TRANSFORM version REPLACE ".* " "")
 list(JOIN version . PROJECT_VERSION)
-list(GET version 0 PROJECT_VERSION_MAJOR)
 
 option(SA2A_BUILD_PROGRAMS "Build the examples, the benchmark and sa2a-info" ${PROJECT_IS_TOP_LEVEL})
 option(SA2A_BUILD_TESTS "Build the tests if Criterion is found" ${PROJECT_IS_TOP_LEVEL})

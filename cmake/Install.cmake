@@ -31,7 +31,7 @@ install(DIRECTORY include/sa2a TYPE INCLUDE)
 # For find_package().
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sa2a)
 install(EXPORT sa2a NAMESPACE sa2a:: FILE sa2a-targets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(sa2a-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(sa2a-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/sa2a-config.cmake ${PROJECT_BINARY_DIR}/sa2a-config-version.cmake
   DESTINATION ${package_folder})
 

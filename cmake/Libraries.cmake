@@ -17,8 +17,9 @@ get_target_property(dependencies sa2a_objects LINK_LIBRARIES)
 set(version_script ${PROJECT_SOURCE_DIR}/src/sa2a.map)
 target_link_libraries(sa2a PRIVATE ${dependencies})
 target_link_options(sa2a PRIVATE ${stay_loaded} LINKER:--version-script=${version_script})
+# The interface only grows, so the soname does not follow the version.
 set_target_properties(sa2a PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
 set_target_properties(sa2a_static PROPERTIES OUTPUT_NAME sa2a EXPORT_NAME static)
 target_link_libraries(sa2a_static INTERFACE "$<BUILD_INTERFACE:${dependencies}>")

@@ -66,7 +66,7 @@ test_deb() {
 test_shared_library() {
     install_prefix
     succeed readelf --dynamic "$libdir/libsa2a.so"
-    expect_text out "soname: [libsa2a.so.${VERSION%%.*}]"
+    expect_text out "soname: [libsa2a.so.0]"
     expect_text out NODELETE
 
     declarations "$prefix/include" | sed 's/(.*/@@SA2A_0/; s/.*[ *]//' | sort >declared
