@@ -8,7 +8,7 @@ if(NOT SA2A_WITH_DOCA)
   list(APPEND libraries sa2a_static)
 endif()
 
-# Users of the static library link its dependencies by name, so they need not find them as we did.
+# Users of the static library link its dependencies by name, and so need not search for them.
 set(static_libraries "")
 set(static_folders "")
 get_target_property(dependencies sa2a_objects LINK_LIBRARIES)
@@ -67,5 +67,5 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples/cpp examples/halo examples/shuffle examples/unit-test
-  DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+# The short examples are projects of their own. The larger ones are there to be read.
+install(DIRECTORY examples TYPE DOC REGEX "/examples/(partition/)?CMakeLists\\.txt$" EXCLUDE)

@@ -118,9 +118,10 @@ anchors() {
     sed -n 's/^#\+ //p' | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
 }
 
-test_links() {
+# expect_links FOLDER: each link of the manual there leads to a file and a heading.
+expect_links() {
     local page link file
-    for page in "$root"/*.md "$root"/docs/*.md; do
+    for page in "$1"/*.md "$1"/docs/*.md; do
         { grep -oP '\]\(\K(?!https?:)[^)]+' "$page" || true; } | while read -r link; do
             file=${page%/*}/${link%#*}
             [[ $link != '#'* ]] || file=$page
@@ -130,9 +131,15 @@ test_links() {
             grep -qxF "${link#*#}" headings || die "$page links to $link, which is no heading"
         done
     done
-    for page in "$root"/docs/*.md; do
-        expect_text "$root/README.md" "(docs/${page##*/})"
+    for page in "$1"/docs/*.md; do
+        expect_text "$1/README.md" "(docs/${page##*/})"
     done
+}
+
+test_links() {
+    expect_links "$root"
+    install_prefix
+    expect_links "$prefix/$DOC_FOLDER"
 }
 
 run_test "$1"
