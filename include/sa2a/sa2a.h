@@ -7,7 +7,8 @@
  *   - keeps none of the pointers that it is given, and writes its outputs only on SA2A_OK;
  *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
- * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit.
+ * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit. When it
+ * runs out, the call returns SA2A_TIMEOUT.
  * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default.
  *
  * The interface only grows. A later version may add calls, flags, settings, negative statuses, and
@@ -228,7 +229,8 @@ typedef enum sa2a_exchange_flags {
  * Must not block. May insert, extract, create and destroy. */
 typedef void (*sa2a_done_fn)(sa2a_exchange_t *ex, sa2a_status_t status, void *user);
 
-/* Called by the thread that extracts. Returns NULL for failure. */
+/* Gives host memory. Called by the thread that extracts, with no lock held. If it returns NULL,
+ * sa2a_extract() returns SA2A_ERR_NO_MEMORY and can be repeated: the batch is kept. */
 typedef void *(*sa2a_alloc_fn)(void *arg, size_t len, size_t alignment);
 
 /* Gives memory back to its owner, on any thread, with no lock held. Must not block. */
@@ -252,7 +254,7 @@ typedef struct sa2a_exchange_params {
 
 /* Starts a round. Local: it waits for nobody. On each edge, the nth exchange that sends with an op
  * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded, or with
- * SA2A_DISCOVER had a discovery before a rank was replaced. */
+ * SA2A_DISCOVER had a discovery before a rank was replaced; or the flags need `cuda` params. */
 SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
                                             sa2a_exchange_t **ex_p);
 
