@@ -60,12 +60,14 @@ part_stream() {
     done
 }
 
+# The sizes straddle what fits in a record (448 B), in UCX's segments, in one piece over TCP (77 KiB)
+# and in one frame (240 KiB).
 part_sweep() {
-    local sizes=8,13,32,64,100,256,512,1000,2K,4K,4097,8K,8193,16K,32K,65535,64K,65537,128K,256K
+    local sizes=8,13,32,64,100,256,448,449,1000,2K,4K,4097,8K,8193,16K,32K,65535,64K,65537,77K,78K
     local small=1,3,10,30,100,300,1000,3000,10000,30000 large=1,2,4,8,16,32,64,128,256,512
     local brief=(--seconds "$(awk "BEGIN { print $seconds / 4 }")") settings=() longest=,64M
 
-    sizes+=,512K,1000003,2M,4M,16M
+    sizes+=,128K,239K,241K,512K,1000003,2M,4M,16M
     ((!quick)) || sizes=8,100,4097,64K,1M longest='' small=1,30,1000 large=1,8,64
     exchange sizes 2 "${brief[@]}" --chunks 1 --bytes $sizes$longest --method sa2a,mpi,floor
     exchange small-counts 2 "${brief[@]}" --chunks $small --bytes 64 --method sa2a,mpi,floor

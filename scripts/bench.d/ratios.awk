@@ -34,10 +34,10 @@ function gpu_time(other, method) {
     return result["gpu", other, "", bytes, "", method, "typical_us"]
 }
 
-function fastest(methods,    names, i, best) {
+function fastest(methods, column,    names, i, best) {
     for (i = split(methods, names, " "); i > 0; i--) {
-        if (get(names[i], "median_us") != "" &&
-            (best == "" || get(names[i], "median_us") + 0 < get(best, "median_us") + 0))
+        if (get(names[i], column) != "" &&
+            (best == "" || get(names[i], column) + 0 < get(best, column) + 0))
             best = names[i]
     }
     return best
@@ -79,7 +79,7 @@ function emit(subject, value, peer, peer_method, peer_value, unit, sense, target
 }
 
 function against(subject, peer, methods, target,    best) {
-    if ((best = fastest(methods)) != "")
+    if ((best = fastest(methods, "median_us")) != "")
         emit(subject, get(subject, "median_us"), peer, best, get(best, "median_us"), "µs", "<=",
              target, get("floor", "median_us"))
 }
@@ -96,7 +96,7 @@ function shared(    chunks, two, best) {
     against("sa2a", "UCC", "ucc")
 
     section = "first"
-    best = fastest(MPI)
+    best = fastest(MPI, "first_round_us")
     emit("sa2a", get("sa2a", "first_round_us"), "best MPI", best, get(best, "first_round_us"),
         "µs", "<=", 1.5)
     section = "stream"

@@ -1,6 +1,5 @@
 /* probe and nbx: one packed message an edge, whose size the receiver learns from a matched probe.
- * Each message leaves as soon as it is written, and all arrive in one buffer, which stays cached.
- */
+ * Each leaves as soon as it is written, and all arrive in one buffer, which stays cached. */
 #include "exchange/method.h"
 #include "exchange/packed.h"
 
