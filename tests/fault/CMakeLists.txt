@@ -12,7 +12,8 @@ sa2a_add_suite(sa2a-test-fault
   cut.c death.c denied.c departure.c exhaustion.c fallback.c forks.c handshake.c litter.c
   mismatch.c offline.c pauses.c signals.c silence.c wakeups.c rig/tripwire.c)
 target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
-target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>")
+target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>"
+  TEST_UCX_CONFIG_DIR="${CMAKE_CURRENT_SOURCE_DIR}/site")
 
 # These reach below the public interface, and stand between the library and its memory.
 sa2a_add_suite(sa2a-test-fault-inside allocations.c roster.c steady.c stranger.c wire.c rig/heap.c)

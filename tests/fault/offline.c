@@ -53,6 +53,17 @@ JOB_TEST(offline, is_not_needed_to_choose_shared_memory, COPYING_PAIR, .configur
     CHECK(exchange(self));
 }
 
+static void choose_in_a_file(int rank, sa2a_comm_params_t *params)
+{
+    choose_nothing(rank, params);
+    CHECK_EQ(setenv("UCX_CONFIG_DIR", TEST_UCX_CONFIG_DIR, 1), 0);
+}
+
+JOB_TEST(offline, is_not_needed_to_choose_it_in_a_file, COPYING_PAIR, .configure = choose_in_a_file)
+{
+    CHECK(exchange(self));
+}
+
 static void hide_devices(int rank, sa2a_comm_params_t *params)
 {
     choose_nothing(rank, params);
@@ -86,6 +97,17 @@ JOB_TEST(offline, under_a_file_size_limit_uses_no_file, COPYING_PAIR, .configure
 {
     CHECK(exchange(self));
     CHECK(!has_mapped("/ucx_shm_posix"));
+}
+
+JOB_TEST(offline, a_choice_of_files_under_such_a_limit_is_an_error, .n_ranks = 1)
+{
+    sa2a_comm_params_t params = {
+        .struct_size = sizeof(params), .bootstrap = SA2A_BOOTSTRAP_MANUAL, .n_ranks = 2};
+    sa2a_comm_t *comm = NULL;
+    choose_all(self->rank, &params);
+    sandbox_limit(RLIMIT_FSIZE, 100 * KIB);
+    CHECK_STATUS(sa2a_comm_create(&params, &comm), SA2A_ERR_SYSTEM);
+    CHECK(strstr(sa2a_last_error()->text, "file size limit") != NULL);
 }
 
 static void deny_segments(int rank, sa2a_comm_params_t *params)

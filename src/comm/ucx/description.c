@@ -9,11 +9,17 @@ typedef struct description {
     bool whole;
 } description_t;
 
-/* Describes the endpoint, or without one the context. The text is empty if there is no memory. */
-static void describe(ucp_context_h context, ucp_ep_h endpoint, description_t *description)
+/* NULL, which leaves the text empty, if there is no memory. */
+static FILE *begin(description_t *description)
 {
     memset(description, 0, sizeof(*description));
-    FILE *stream = fmemopen(description->text, sizeof(description->text) - 1, "w");
+    return fmemopen(description->text, sizeof(description->text) - 1, "w");
+}
+
+/* Describes the endpoint, or without one the context. */
+static void describe(ucp_context_h context, ucp_ep_h endpoint, description_t *description)
+{
+    FILE *stream = begin(description);
     if (stream == NULL)
         return;
     if (endpoint != NULL)
@@ -45,6 +51,11 @@ bool sa2a_ucx_may_have_shared_memory(ucp_context_h context)
     return may_mention(context, NULL, (const char *[]){" sysv/", " posix/", " xpmem/", NULL});
 }
 
+bool sa2a_ucx_may_make_files(ucp_context_h context)
+{
+    return may_mention(context, NULL, (const char *[]){" posix/", NULL});
+}
+
 bool sa2a_ucx_may_use_tcp(ucp_ep_h endpoint)
 {
     return may_mention(NULL, endpoint, (const char *[]){":tcp/", NULL});
@@ -57,4 +68,16 @@ size_t sa2a_ucx_short_limit(ucp_ep_h endpoint)
     describe(NULL, endpoint, &description);
     const char *found = strstr(description.text, label);
     return found != NULL ? strtoul(found + strlen(label), NULL, 10) : 0;
+}
+
+bool sa2a_ucx_restricts_transports(const ucp_config_t *config)
+{
+    description_t description;
+    FILE *stream = begin(&description);
+    if (stream == NULL)
+        return false;
+    sa2a_ucx.ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    fclose(stream);
+    return strstr(description.text, "UCX_TLS=") != NULL &&
+           strstr(description.text, "UCX_TLS=all\n") == NULL;
 }

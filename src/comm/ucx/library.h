@@ -18,7 +18,8 @@ void ucs_log_pop_handler(void);
 /* clang-format off */
 #define SA2A_UCX_FUNCTIONS(X) \
     X(ucp_am_recv_data_nbx) X(ucp_am_send_nbx) X(ucp_cleanup) X(ucp_config_modify) \
-    X(ucp_config_read) X(ucp_config_release) X(ucp_context_print_info) X(ucp_context_query) \
+    X(ucp_config_print) X(ucp_config_read) X(ucp_config_release) \
+    X(ucp_context_print_info) X(ucp_context_query) \
     X(ucp_ep_close_nbx) X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_print_info) \
     X(ucp_get_version_string) X(ucp_init_version) X(ucp_mem_map) X(ucp_mem_unmap) \
     X(ucp_request_check_status) X(ucp_request_free) X(ucp_worker_arm) X(ucp_worker_create) \

@@ -147,10 +147,22 @@ static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback
     return status;
 }
 
+/* UCX sizes those files without a look at the limit, and so would raise SIGXFSZ. */
+static bool files_may_be_large(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= LARGEST_SEGMENT;
+}
+
 static sa2a_status_t open_with(sa2a_ucx_worker_t *worker, const char *transports,
                                ucp_am_recv_callback_t on_message, void *arg)
 {
     sa2a_status_t status = open_context(worker, transports);
+    if (status == SA2A_OK && transports == NULL && !files_may_be_large() &&
+        sa2a_ucx_may_make_files(worker->context))
+        status = SA2A_FAIL(SA2A_ERR_SYSTEM,
+                           "UCX_TLS allows posix, whose files may pass this process's file size "
+                           "limit; leave it out, or raise the limit to 256 MiB");
     if (status == SA2A_OK)
         status = open_worker(worker, on_message, arg);
     if (status != SA2A_OK) {
@@ -163,11 +175,15 @@ static sa2a_status_t open_with(sa2a_ucx_worker_t *worker, const char *transports
     return SA2A_OK;
 }
 
-/* UCX sizes those files without a look at the limit, and so would raise SIGXFSZ. */
-static bool files_may_be_large(void)
+/* In the environment, or in one of UCX's files, where `all` looks like no choice. */
+static bool user_chose_transports(void)
 {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= LARGEST_SEGMENT;
+    ucp_config_t *config;
+    if (getenv("UCX_TLS") != NULL || sa2a_ucx.ucp_config_read(NULL, NULL, &config) != UCS_OK)
+        return true;
+    bool chose = sa2a_ucx_restricts_transports(config);
+    sa2a_ucx.ucp_config_release(config);
+    return chose;
 }
 
 /* A sender that is killed can block UCX's shared memory for all the others (see canary.c), so that
@@ -176,7 +192,7 @@ static bool files_may_be_large(void)
 static sa2a_status_t open_what_works(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
                                      void *arg)
 {
-    if (getenv("UCX_TLS") != NULL)
+    if (user_chose_transports())
         return open_with(worker, NULL, on_message, arg);
 
     sa2a_status_t status = open_with(worker, WITHOUT_SHARED_MEMORY, on_message, arg);
