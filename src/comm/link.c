@@ -236,6 +236,8 @@ static bool drain(sa2a_link_t *link)
 void sa2a_link_service(sa2a_link_t *link)
 {
     sa2a_net_t *net = link->net;
+    if (link->wide_due && link->state == SA2A_LINK_OPEN)
+        sa2a_link_wide(link);
     if (link->state == SA2A_LINK_DYING) {
         for (int i = 0; i < DRAIN_POLLS && !link->deaf && drain(link); i++)
             continue;

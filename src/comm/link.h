@@ -77,17 +77,17 @@ struct sa2a_link {
     sa2a_conn_t *local; /* NULL unless the peer is another process on this host */
     sa2a_conn_t *wide;  /* made on first need */
     sa2a_reach_t reach;
-    bool started;   /* the address is known, and connecting has begun */
-    bool answered;  /* the peer knows this rank, so records may go */
-    bool watched;   /* its death will be reported, so it needs no heartbeat */
-    bool lends;     /* pool blocks can travel as loans */
-    bool used_wide; /* so a goodbye needs acknowledging */
-    bool deaf;      /* nothing more from the peer is to be handled */
-    bool broken;    /* the connections are to be dropped */
-    bool departed;  /* the peer said goodbye: it has not failed */
+    bool started;  /* the address is known, and connecting has begun */
+    bool answered; /* the peer knows this rank, so records may go */
+    bool watched;  /* its death will be reported, so it needs no heartbeat */
+    bool lends;    /* pool blocks can travel as loans */
+    bool deaf;     /* nothing more from the peer is to be handled */
+    bool broken;   /* the connections are to be dropped */
+    bool departed; /* the peer said goodbye: it has not failed */
     bool said_goodbye;
     bool goodbye_settled;
     bool farewell_due;
+    bool wide_due; /* `wide` is to be made, though nothing may need sending */
     bool ping_due, pong_due;
     uint64_t silent_ns;
 

@@ -205,8 +205,11 @@ static const char *receive_offer(sa2a_link_t *link, const sa2a_record_t *record)
             mapping_free(import);
 
         /* The chunks will come through the transport now. If that lacks descriptors too, making the
-         * connection says so, where receiving would lose them without a word. */
-        sa2a_link_wide(link);
+         * connection says so, where receiving would lose them without a word. That is left to the
+         * service task, since this record may have come through the transport, which is not to be
+         * re-entered. */
+        link->wide_due = true;
+        sa2a_link_wake(link);
     }
     sa2a_link_post(link, &answer, NULL, 0, NULL);
     return NULL;
