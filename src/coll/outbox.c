@@ -321,6 +321,7 @@ SA2A_NOINLINE const char *sa2a_outbox_receive(sa2a_coll_t *coll, sa2a_link_t *li
 
     if (record->type == SA2A_RECORD_ACK) {
         outbox->acked = outbox->flow.ended;
+        sa2a_flow_confirm(&outbox->flow);
         retire_if_done(outbox);
     } else if (record->type == SA2A_RECORD_REFUSE) {
         sa2a_error_t cause;

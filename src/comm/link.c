@@ -155,7 +155,7 @@ void sa2a_link_say_goodbye(sa2a_link_t *link)
     if (link->state != SA2A_LINK_OPEN || !link->started)
         return;
     /* What is in a ring is the peer's already. What a transport has taken can die with us. */
-    bool certain = link->reach == SA2A_REACH_RECORDS && !link->used_wide;
+    bool certain = link->reach == SA2A_REACH_RECORDS && link->wide_bytes == 0;
     sa2a_record_t record = {.type = SA2A_RECORD_GOODBYE, .flags = certain ? 0 : SA2A_FLAG_WANT_ACK};
     sa2a_link_post(link, &record, NULL, 0, NULL);
     link->said_goodbye = true;

@@ -36,11 +36,12 @@ typedef struct sa2a_flow {
     sa2a_list_t in_flight;
     sa2a_link_t *link;
     void (*sent)(struct sa2a_flow *flow, uint64_t charge);
-    uint32_t pending; /* messages in those two lists */
-    bool broken;      /* one was lost with the link */
-    bool spoiled;     /* the GPU failed to produce the next; `sent` is called to say so */
-    bool ended;       /* a record with SA2A_FLAG_END has gone */
-    bool wants_ack;   /* which also had SA2A_FLAG_WANT_ACK */
+    uint64_t wide_bytes_at_end; /* the link's, with the last payload */
+    uint32_t pending;           /* messages in those two lists */
+    bool broken;                /* one was lost with the link */
+    bool spoiled;               /* the GPU failed to produce the next; `sent` is called to say so */
+    bool ended;                 /* a record with SA2A_FLAG_END has gone */
+    bool wants_ack;             /* which also had SA2A_FLAG_WANT_ACK */
 } sa2a_flow_t;
 
 /* Keeps track of control records, on any links, until they have left or are lost. */
@@ -98,7 +99,8 @@ struct sa2a_link {
     sa2a_list_t flows_set_aside; /* until a slab is mapped, or a stream has written a block */
     size_t packets_in_flight;
     size_t bytes_in_flight;
-    size_t unconfirmed_bytes;
+    uint64_t wide_bytes;      /* all that the transport has taken */
+    uint64_t confirmed_bytes; /* those that an acknowledgement shows to have arrived */
     uint32_t last_token;
 
     uint64_t next_seq_in;
@@ -150,6 +152,13 @@ static inline sa2a_message_t *sa2a_flow_last_queued(sa2a_flow_t *flow)
 static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
 {
     return flow->pending == 0 && !flow->broken;
+}
+
+/* Notes that its end has been acknowledged, and so all that went before. */
+static inline void sa2a_flow_confirm(const sa2a_flow_t *flow)
+{
+    sa2a_link_t *link = flow->link;
+    link->confirmed_bytes = sa2a_max(link->confirmed_bytes, flow->wide_bytes_at_end);
 }
 
 static inline void sa2a_tally_open(sa2a_tally_t *tally, void (*sent)(sa2a_tally_t *tally))

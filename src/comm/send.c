@@ -38,10 +38,17 @@ void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
     retire_packet(packet, failure != NULL);
 }
 
+/* A record is handled after those before it. So behind one that the transport still holds, a ring
+ * would call it sent while it yet needs calls from this rank. */
+static bool may_use_ring(const sa2a_link_t *link)
+{
+    return link->reach == SA2A_REACH_RECORDS && link->packets_in_flight == 0;
+}
+
 /* The connection for a packet with no payload if it has room, or NULL. */
 static sa2a_conn_t *record_conn(sa2a_link_t *link)
 {
-    sa2a_conn_t *conn = link->reach == SA2A_REACH_RECORDS ? link->local : sa2a_link_wide(link);
+    sa2a_conn_t *conn = may_use_ring(link) ? link->local : sa2a_link_wide(link);
     if (conn == NULL || link->packets_in_flight >= CONTROL_PACKETS)
         return NULL;
     return conn->port->ops->has_room == NULL || conn->port->ops->has_room(conn) ? conn : NULL;
@@ -94,13 +101,20 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
     packet->head_len = sizeof(*record) + rest_len;
     link->packets_in_flight++;
     link->bytes_in_flight += packet->payload_len;
-    if (conn == link->wide) {
-        link->used_wide = true;
-        link->unconfirmed_bytes += packet->head_len + packet->payload_len;
-    }
+    if (conn == link->wide)
+        link->wide_bytes += packet->head_len + packet->payload_len;
     sa2a_send_result_t result = hand_over(conn, packet, number(link, *record), rest, rest_len);
     if (result != SA2A_SEND_PENDING)
         retire_packet(packet, result == SA2A_SEND_LOST);
+}
+
+/* An edge in shared memory outlives its sender, so there nothing before its end may be in doubt. */
+static bool needs_confirming(const sa2a_link_t *link, uint64_t unconfirmed)
+{
+    if (link->reach == SA2A_REACH_RECORDS)
+        return unconfirmed > 0 || !may_use_ring(link);
+    bool has_thread = link->net->config.params.progress != SA2A_PROGRESS_CALLER;
+    return unconfirmed > (has_thread ? UNCONFIRMED_MAX_WITH_THREAD : UNCONFIRMED_MAX);
 }
 
 /* Notes that a message is leaving, with `payload_len` bytes yet to be counted. */
@@ -109,15 +123,11 @@ static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_le
     sa2a_link_t *link = flow->link;
     if ((record->flags & SA2A_FLAG_END) == 0)
         return;
-    size_t unconfirmed = link->unconfirmed_bytes + payload_len;
-    if (unconfirmed > UNCONFIRMED_MAX &&
-        (unconfirmed > UNCONFIRMED_MAX_WITH_THREAD ||
-         link->net->config.params.progress == SA2A_PROGRESS_CALLER))
+    flow->wide_bytes_at_end = link->wide_bytes + payload_len;
+    if (needs_confirming(link, flow->wide_bytes_at_end - link->confirmed_bytes))
         record->flags |= SA2A_FLAG_WANT_ACK;
     flow->ended = true;
     flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
-    if (flow->wants_ack)
-        link->unconfirmed_bytes = 0;
 }
 
 /* Takes a flow's first message off its queue, for the packet that ends it. */
@@ -316,8 +326,8 @@ void sa2a_send_queued(sa2a_link_t *link)
 
 static bool ring_is_clear(sa2a_link_t *link)
 {
-    return link->reach == SA2A_REACH_RECORDS && link->state == SA2A_LINK_OPEN &&
-           sa2a_list_empty(&link->control) && link->local->port->ops->has_room(link->local);
+    return may_use_ring(link) && link->state == SA2A_LINK_OPEN && sa2a_list_empty(&link->control) &&
+           link->local->port->ops->has_room(link->local);
 }
 
 static void write_to_ring(sa2a_link_t *link, const sa2a_record_t *record, const void *rest,

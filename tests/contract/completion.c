@@ -100,10 +100,57 @@ WORLD_TEST(completion, leaves_peers_in_need_of_no_further_call, .n_ranks = 3)
     }
 }
 
+static void limit_the_sender(int rank, sa2a_comm_params_t *params)
+{
+    params->memory_limit = rank == 1 ? 8 * MIB : 0;
+}
+
+static round_t *open_to_rank_0(rank_t *self, uint64_t op_id, size_t n_chunks, size_t len)
+{
+    load_t load = {.round = op_id, .n_chunks = n_chunks, .len = len};
+    round_spec_t spec = round_fan_in(self->comm, 0, load);
+    spec.params.op_id = op_id;
+    return round_open(self->comm, spec);
+}
+
+/* Rank 0 keeps as much as rank 1 may lend, so the next chunk is copied, and cannot leave while rank
+ * 0 is away. The small exchange after it would fit in the ring. */
+WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_ranks = 2,
+           .params.share = SA2A_ON, .configure = limit_the_sender)
+{
+    if (self->has_thread)
+        rank_skip("a rank is never away while it has a progress thread");
+    round_t *rounds[] = {open_to_rank_0(self, 1, 4, MIB - 4 * KIB),
+                         open_to_rank_0(self, 2, 1, 100 * KIB), open_to_rank_0(self, 3, 1, 2)};
+    round_send(rounds[0]);
+    CHECK_OK(sa2a_wait(rounds[0]->ex, PATIENCE));
+    rank_barrier(self);
+    rank_barrier_idle(self);
+    if (self->rank == 1) {
+        round_send(rounds[1]);
+        round_send(rounds[2]);
+        CHECK_STATUS(sa2a_wait(rounds[2]->ex, 20), SA2A_TIMEOUT);
+    }
+    rank_barrier_idle(self);
+    for (size_t i = COUNT_OF(rounds); i-- > 0;)
+        round_complete(rounds[i]);
+}
+
 WORLD_TEST(completion, the_thread_needs_no_call_from_the_user, .n_ranks = 2,
            .params.progress = SA2A_PROGRESS_THREAD)
 {
     round_t *round = round_open(self->comm, round_ring(self->comm, LARGE));
+    round_send(round);
+    AWAIT(sa2a_exchange_status(round->ex, NULL) != SA2A_AGAIN);
+    round_complete(round);
+}
+
+/* More than the transport takes at once, in buffers that join a queue with no pass. */
+WORLD_TEST(completion, the_thread_sends_queued_buffers, .n_ranks = 2,
+           .params.progress = SA2A_PROGRESS_THREAD)
+{
+    load_t load = {.n_chunks = 6, .len = 2 * MIB, .way = WAY_BUFFER};
+    round_t *round = round_open(self->comm, round_ring(self->comm, load));
     round_send(round);
     AWAIT(sa2a_exchange_status(round->ex, NULL) != SA2A_AGAIN);
     round_complete(round);
