@@ -73,6 +73,20 @@ WORLD_TEST(event_loop, a_change_is_reported_once_and_not_after_a_destroy, .n_ran
     CHECK_STATUS(sa2a_comm_next_ready(self->comm, 0, &ready, &events), SA2A_TIMEOUT);
 }
 
+WORLD_TEST(event_loop, an_end_that_comes_alone_is_a_change, .n_ranks = 1)
+{
+    sa2a_exchange_t *ready = NULL;
+    uint32_t events = 0;
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    round_send_unfinished(round);
+    CHECK_OK(sa2a_comm_next_ready(self->comm, PATIENCE, &ready, &events));
+    CHECK_STATUS(sa2a_comm_next_ready(self->comm, 0, &ready, &events), SA2A_TIMEOUT);
+    CHECK_OK(sa2a_insert_finished_for(round->ex, 0));
+    CHECK_OK(sa2a_comm_next_ready(self->comm, PATIENCE, &ready, &events));
+    CHECK_EQ(events, SA2A_READABLE);
+    round_complete(round);
+}
+
 enum { N_ROUNDS = 6 };
 
 /* The streaming ones are large enough to be refused, so they also depend on SA2A_WRITABLE. */

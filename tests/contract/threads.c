@@ -1,4 +1,5 @@
 /* Many threads on one exchange. */
+#include "support/counters.h"
 #include "support/crew.h"
 #include "support/round.h"
 
@@ -169,4 +170,31 @@ static void run_own_op_id(void *comm, int thread)
 WORLD_TEST(threads, each_thread_runs_exchanges_of_its_own, .n_ranks = 2)
 {
     crew_join(crew_start(self, N_THREADS, run_own_op_id, self->comm));
+}
+
+enum { N_TRICKLED = 100 };
+
+/* Each chunk is inserted as soon as the one before it has left, so well before a flush is due. */
+static void trickle(void *arg, int thread)
+{
+    const rank_t *self = ((void **)arg)[0];
+    round_t *round = ((void **)arg)[1];
+    (void)thread;
+    for (uint64_t i = 0; i < N_TRICKLED; i++) {
+        CHECK_OK(sa2a_insert(round->ex, 0, NULL, 0, NULL, 0));
+        AWAIT(counters_with(self->comm, 0).chunks_sent > i);
+    }
+    CHECK_OK(sa2a_insert_finished(round->ex));
+}
+
+WORLD_TEST(threads, a_sleeping_waiter_sends_what_another_thread_inserts, .n_ranks = 1,
+           .params.spin_us = 1)
+{
+    round_t *round = round_open(self->comm, round_ring(self->comm, (load_t){0}));
+    void *args[] = {self, round};
+    crew_t *crew = crew_start(self, 1, trickle, args);
+    CHECK_OK(sa2a_wait(round->ex, PATIENCE));
+    crew_join(crew);
+    CHECK_EQ(counters_with(self->comm, 0).chunks_received, N_TRICKLED);
+    round_destroy(round);
 }
