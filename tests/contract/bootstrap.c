@@ -1,8 +1,7 @@
 /* Joining a job. The harness joins every other test's processes by an allgather. */
 #include "support/counters.h"
 #include "support/round.h"
-
-#include <string.h>
+#include "support/stand_in.h"
 
 static const load_t SOME = {.n_chunks = 8, .len = MIB, .ragged = true, .way = WAY_MIXED};
 
@@ -50,18 +49,6 @@ WORLD_TEST(bootstrap, a_wrong_address_is_refused_and_changes_nothing, .n_ranks =
     round_run(self->comm, round_ring(self->comm, SOME));
 }
 
-/* Returns a second communicator for this rank's place in a job of `n_ranks`. */
-static sa2a_comm_t *create_stand_in(const rank_t *self, int n_ranks)
-{
-    sa2a_comm_params_t params = {.struct_size = sizeof(params),
-                                 .bootstrap = SA2A_BOOTSTRAP_MANUAL,
-                                 .rank = self->rank,
-                                 .n_ranks = n_ranks};
-    sa2a_comm_t *comm = NULL;
-    CHECK_OK(sa2a_comm_create(&params, &comm));
-    return comm;
-}
-
 WORLD_TEST(bootstrap, an_address_from_a_job_of_another_size_is_refused, .n_ranks = 2,
            .manual = true)
 {
@@ -70,19 +57,6 @@ WORLD_TEST(bootstrap, an_address_from_a_job_of_another_size_is_refused, .n_ranks
     const void *address = rank_address(1 - self->rank, &len);
     CHECK_STATUS(sa2a_comm_set_peer(larger, 1 - self->rank, address, len), SA2A_ERR_MISMATCH);
     CHECK_OK(sa2a_comm_close(larger, PATIENCE));
-}
-
-typedef struct posted_address {
-    size_t len;
-    char bytes[WORLD_SHARED_BYTES - sizeof(size_t)];
-} posted_address_t;
-
-static void post_address(sa2a_comm_t *comm, posted_address_t *posted)
-{
-    const void *address = NULL;
-    CHECK_OK(sa2a_comm_address(comm, &address, &posted->len));
-    CHECK_LE(posted->len, sizeof(posted->bytes));
-    memcpy(posted->bytes, address, posted->len);
 }
 
 WORLD_TEST(bootstrap, a_rank_is_replaced_only_once_it_has_left, .n_ranks = 2, .manual = true)

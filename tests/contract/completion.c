@@ -136,24 +136,25 @@ WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_
         round_complete(rounds[i]);
 }
 
-WORLD_TEST(completion, the_thread_needs_no_call_from_the_user, .n_ranks = 2,
-           .params.progress = SA2A_PROGRESS_THREAD)
+static void complete_with_no_pass(rank_t *self, load_t load)
 {
-    round_t *round = round_open(self->comm, round_ring(self->comm, LARGE));
+    round_t *round = round_open(self->comm, round_ring(self->comm, load));
     round_send(round);
     AWAIT(sa2a_exchange_status(round->ex, NULL) != SA2A_AGAIN);
     round_complete(round);
+}
+
+WORLD_TEST(completion, the_thread_needs_no_call_from_the_user, .n_ranks = 2,
+           .params.progress = SA2A_PROGRESS_THREAD)
+{
+    complete_with_no_pass(self, LARGE);
 }
 
 /* More than the transport takes at once, in buffers that join a queue with no pass. */
 WORLD_TEST(completion, the_thread_sends_queued_buffers, .n_ranks = 2,
            .params.progress = SA2A_PROGRESS_THREAD)
 {
-    load_t load = {.n_chunks = 6, .len = 2 * MIB, .way = WAY_BUFFER};
-    round_t *round = round_open(self->comm, round_ring(self->comm, load));
-    round_send(round);
-    AWAIT(sa2a_exchange_status(round->ex, NULL) != SA2A_AGAIN);
-    round_complete(round);
+    complete_with_no_pass(self, (load_t){.n_chunks = 6, .len = 2 * MIB, .way = WAY_BUFFER});
 }
 
 WORLD_TEST(completion, one_destination_is_finished_early, .n_ranks = 3)

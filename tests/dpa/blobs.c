@@ -2,6 +2,7 @@
 #include "comm/verbs/channel.h"
 #include "dpa/double/double.h"
 #include "support/round.h"
+#include "support/stand_in.h"
 
 #include <string.h>
 
@@ -83,11 +84,6 @@ Test(blobs, a_card_with_few_connections_mails_its_own_and_still_reads_its_peers)
 
 /* ---- Replacement ---- */
 
-typedef struct posted_address {
-    size_t len;
-    char bytes[WORLD_SHARED_BYTES - sizeof(size_t)];
-} posted_address_t;
-
 /* Rank 1 has talked to rank 0, and not to rank 2. */
 WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3, .manual = true)
 {
@@ -100,16 +96,9 @@ WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3,
     CHECK_EQ(the_double.n_mailed, 0);
 
     if (self->rank == 1) {
-        sa2a_comm_params_t params = {.struct_size = sizeof(params),
-                                     .bootstrap = SA2A_BOOTSTRAP_MANUAL,
-                                     .rank = 1,
-                                     .n_ranks = 3};
-        const void *address = NULL;
         rank_close(self);
-        CHECK_OK(sa2a_comm_create(&params, &self->comm));
-        CHECK_OK(sa2a_comm_address(self->comm, &address, &posted->len));
-        CHECK_LE(posted->len, sizeof(posted->bytes));
-        memcpy(posted->bytes, address, posted->len);
+        self->comm = create_stand_in(self, 3);
+        post_address(self->comm, posted);
         rank_meet(self, 0);
         rank_meet(self, 2);
     }

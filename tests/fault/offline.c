@@ -107,7 +107,7 @@ JOB_TEST(offline, a_choice_of_files_under_such_a_limit_is_an_error, .n_ranks = 1
     choose_all(self->rank, &params);
     sandbox_limit(RLIMIT_FSIZE, 100 * KIB);
     CHECK_STATUS(sa2a_comm_create(&params, &comm), SA2A_ERR_SYSTEM);
-    CHECK(strstr(sa2a_last_error()->text, "file size limit") != NULL);
+    CHECK_HAS(sa2a_last_error()->text, "file size limit");
 }
 
 static void deny_segments(int rank, sa2a_comm_params_t *params)
