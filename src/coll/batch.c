@@ -31,7 +31,15 @@ static sa2a_block_t *allocate_small(const sa2a_batch_t *batch, size_t len)
         sa2a_cache_get(cache, sizeof(*cell) + (small ? SMALL_CELL_BYTES : SA2A_INLINE_MAX));
     if (cell == NULL)
         return NULL;
-    cell->block = (sa2a_block_t){cell->bytes, len, NULL, 1, release_cell, SA2A_MEMORY_HOST, 0, 0};
+    /* Left with fields to zero, GCC clears the block a byte at a time. */
+    cell->block = (sa2a_block_t){.data = cell->bytes,
+                                 .size = len,
+                                 .slab = NULL,
+                                 .refs = 1,
+                                 .release = release_cell,
+                                 .memory = SA2A_MEMORY_HOST,
+                                 .device = 0,
+                                 .unwritten = 0};
     cell->cache = cache;
     return &cell->block;
 }
