@@ -35,7 +35,7 @@ function(add_fault_runs name target filter label jobs)
   endforeach()
 endfunction()
 
-set(one_host ucx.thread ucx.caller ucx-copy.thread ucx-copy.caller ucx-sm.thread)
+set(one_host ucx.thread ucx.caller ucx-copy.thread ucx-copy.caller ucx-sm.thread ucx-sm.caller)
 set(hosts hosts.thread hosts.caller)
 
 # Several at a time, since most of these tests are asleep for most of their time.
