@@ -90,7 +90,7 @@ static void run_chains(uint32_t max_message, const size_t *sizes, size_t n_sizes
 
 Test(chains, a_fetch_and_add_follows_reads_and_writes_of_unequal_lengths)
 {
-    /* The last is past Soft-RoCE's message limit, which the simulated card has too. */
+    /* The last is past the simulated card's message limit. */
     const size_t sizes[] = {0,   1,    2,    7,    8,    9,        64,        511, 512,
                             513, 4095, 4096, 4097, 8193, 64 * KIB, 300 * KIB, MIB, 8 * MIB + 5};
     run_chains(0, sizes, COUNT_OF(sizes));

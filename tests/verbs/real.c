@@ -1,4 +1,4 @@
-/* The rig on an RDMA device, through the library's own port, and a test that needs its queues. */
+/* The rig on an RDMA device, through the library's own port, and tests that need its queues. */
 #include "comm/verbs/hosted.h"
 #include "support/check.h"
 #include "util/config.h"
@@ -88,6 +88,14 @@ void rig_run(void)
     /* A real card needs no help. */
 }
 
+/* A queue pair that has been reset drops what comes. */
+static void deafen(int end, int conn)
+{
+    CHECK_EQ(ibv_modify_qp(hosted_of(end)->pairs[conn].qp,
+                           &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
+             0);
+}
+
 Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
 {
     rig_open(0);
@@ -95,10 +103,7 @@ Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
     rig_memory_t counter = rig_alloc(sizeof(uint64_t)), fetched = rig_alloc(sizeof(uint64_t));
     const uint64_t operand = 5;
 
-    /* A queue pair that has been reset drops what comes. */
-    CHECK_EQ(ibv_modify_qp(hosted_of(1)->pairs[0].qp,
-                           &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
-             0);
+    deafen(1, 0);
     host_submit(0, (sa2a_core_command_t){.op = SA2A_CORE_FETCH_ADD,
                                          .conn = 1,
                                          .operand = operand,
@@ -110,5 +115,28 @@ Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
 
     HOST_AWAIT(hosts[0].conns[1].n_done == 1);
     CHECK_EQ(memcmp(counter.bytes, &operand, sizeof(operand)), 0);
+    rig_close();
+}
+
+Test(real, soft_roce_is_given_no_more_than_its_window)
+{
+    rig_open(0);
+    if (hca.limits.vendor_id != SA2A_SOFT_ROCE_VENDOR)
+        cr_skip_test("%s is not Soft-RoCE", hca.name);
+    host_connect(0, 1);
+    const uint32_t window_bytes = SA2A_SOFT_ROCE_WINDOW * (128U << hca.route.mtu);
+    rig_memory_t source = rig_alloc(2 * (size_t)window_bytes);
+    rig_memory_t target = rig_alloc(2 * (size_t)window_bytes);
+
+    deafen(1, 0);
+    host_submit(0, (sa2a_core_command_t){.op = SA2A_CORE_READ,
+                                         .conn = 1,
+                                         .len = 2 * window_bytes,
+                                         .local = target.local,
+                                         .remote = source.remote});
+    host_pass();
+    const sa2a_core_conn_t *conn = &rig_core(0)->conns[1];
+    CHECK_EQ(conn->n_posted, 0);
+    CHECK_EQ(conn->offset, window_bytes);
     rig_close();
 }

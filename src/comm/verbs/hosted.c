@@ -52,6 +52,16 @@ static sa2a_status_t add_pair(sa2a_card_t *card, uint32_t conn, sa2a_ticket_t *o
     return SA2A_OK;
 }
 
+/* Soft-RoCE pauses a queue pair whose window is full, and in Linux 6.1 can miss the
+ * acknowledgement that ends the pause. So a whole send queue has to fit in that window. */
+static void fit_soft_roce_window(sa2a_hosted_t *hosted, enum ibv_mtu mtu)
+{
+    uint32_t packet_bytes = UINT32_C(256) << (mtu - IBV_MTU_256);
+    uint32_t longest = SA2A_SOFT_ROCE_WINDOW / SA2A_CORE_SEND_DEPTH * packet_bytes;
+    if (hosted->hca->limits.vendor_id == SA2A_SOFT_ROCE_VENDOR)
+        hosted->core.max_message = (uint32_t)sa2a_min(hosted->core.max_message, longest);
+}
+
 static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_route_t *route,
                                const sa2a_ticket_t *peer, uint64_t seed)
 {
@@ -61,7 +71,7 @@ static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_rout
                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
         .send = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                 IBV_QP_MAX_QP_RD_ATOMIC};
-    const sa2a_hosted_t *hosted = hosted_of(card);
+    sa2a_hosted_t *hosted = hosted_of(card);
     const sa2a_hca_t *hca = hosted->hca;
 
     /* The pair allows all that the core can ask. Each region allows only what it is for. */
@@ -80,6 +90,7 @@ static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_rout
                                .rnr_retry = NO_RECEIVE_RETRIES,
                                .timeout = ACK_TIMEOUT,
                                .retry_cnt = ACK_RETRIES};
+    fit_soft_roce_window(hosted, attr.path_mtu);
     return sa2a_hca_start_qp(hca, hosted->pairs[conn].qp, &attr, &masks);
 }
 

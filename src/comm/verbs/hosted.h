@@ -7,7 +7,11 @@
 #include "comm/verbs/core/core.h"
 #include "util/table.h"
 
-enum { SA2A_HOSTED_POLL_BATCH = 16 };
+enum {
+    SA2A_HOSTED_POLL_BATCH = 16,
+    SA2A_SOFT_ROCE_VENDOR = 0xffffff,
+    SA2A_SOFT_ROCE_WINDOW = 128 /* packets that may be unacknowledged */
+};
 
 typedef struct sa2a_pair {
     sa2a_entry_t entry; /* by the queue pair's number, which is all that a receive tells of it */
