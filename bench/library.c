@@ -12,16 +12,30 @@ static void log_line(void *arg, sa2a_log_level_t level, const char *line)
     job_say("rank %d: %s", job_rank(), line);
 }
 
-sa2a_comm_t *library_open(sa2a_comm_params_t params, sa2a_memory_kind_t memory)
+static void complete_params(sa2a_comm_params_t *params, sa2a_memory_kind_t memory)
 {
     static const sa2a_cuda_params_t first_gpu = {.struct_size = sizeof(first_gpu), .device = 0};
+
+    params->struct_size = sizeof(*params);
+    params->log = log_line;
+    params->cuda = memory != SA2A_MEMORY_HOST ? &first_gpu : NULL;
+}
+
+sa2a_comm_t *library_open(sa2a_comm_params_t params, sa2a_memory_kind_t memory)
+{
     sa2a_comm_t *comm;
 
-    params.struct_size = sizeof(params);
-    params.log = log_line;
-    params.cuda = memory != SA2A_MEMORY_HOST ? &first_gpu : NULL;
+    complete_params(&params, memory);
     library_require(sa2a_comm_create_mpi(MPI_COMM_WORLD, &params, &comm));
     return comm;
+}
+
+void library_open_loopback(sa2a_memory_kind_t memory, int n_ranks, sa2a_comm_t **comms)
+{
+    sa2a_comm_params_t params = {0};
+
+    complete_params(&params, memory);
+    library_require(sa2a_comm_create_loopback(&params, n_ranks, comms));
 }
 
 sa2a_exchange_t *library_begin_exchange(sa2a_comm_t *comm, int dst, int src)

@@ -19,6 +19,9 @@ static inline void library_require(sa2a_status_t status)
  * The settings that `params` leaves zero come from the environment. */
 sa2a_comm_t *library_open(sa2a_comm_params_t params, sa2a_memory_kind_t memory);
 
+/* Makes `n_ranks` such communicators inside this process. */
+void library_open_loopback(sa2a_memory_kind_t memory, int n_ranks, sa2a_comm_t **comms);
+
 /* Starts an exchange with one destination and one source. Either may be LIBRARY_NOBODY. */
 sa2a_exchange_t *library_begin_exchange(sa2a_comm_t *comm, int dst, int src);
 

@@ -26,6 +26,7 @@ typedef struct carrier {
     traffic_t (*close)(void *state);
 } carrier_t;
 
-extern const carrier_t carrier_sa2a, carrier_sa2a_copy, carrier_mpi, carrier_device_copy;
+extern const carrier_t carrier_sa2a, carrier_sa2a_copy, carrier_sa2a_loopback, carrier_mpi,
+    carrier_device_copy;
 
 #endif

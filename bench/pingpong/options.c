@@ -34,12 +34,13 @@ static const char help[] =
     "  --bw            measure bandwidth from rank 0 to rank 1, rather than latency\n"
     "  --no-validate   neither write nor read the payloads; the values are still checked\n"
     "  --buffers KIND  where sa2a's payloads are: host (the default), pinned or cuda\n"
-    "  --method LIST   methods, separated by commas (default: sa2a and mpi; on a GPU, all that\n"
-    "                  can run)\n"
+    "  --method LIST   methods, separated by commas (default: sa2a and mpi; on a GPU, sa2a,\n"
+    "                  sa2a-copy and, where it can run, device-copy)\n"
     "\n"
     "Methods:\n"
     "  sa2a          payloads are written in place; on one host, no byte is copied\n"
     "  sa2a-copy     payloads are inserted by copy from the user's memory, cudaMalloc's on a GPU\n"
+    "  sa2a-loopback as sa2a, but one thread of rank 0 plays both ends on the loopback transport\n"
     "  mpi           MPI's sends and receives, from host memory; not with --buffers cuda\n"
     "  device-copy   rank 0 copies within the GPU and sends nothing; for --buffers cuda --bw\n"
     "The ratio is a method's typical time over that of mpi or device-copy: below 1 is faster.\n"
@@ -67,8 +68,8 @@ static const struct option long_options[] = {
 
 static const args_syntax_t syntax = {help, "s:an:D:bt:d:i:x:", long_options};
 
-static const carrier_t *const carriers[PINGPONG_MAX_METHODS] = {&carrier_sa2a, &carrier_sa2a_copy,
-                                                                &carrier_mpi, &carrier_device_copy};
+static const carrier_t *const carriers[PINGPONG_MAX_METHODS] = {
+    &carrier_sa2a, &carrier_sa2a_copy, &carrier_sa2a_loopback, &carrier_mpi, &carrier_device_copy};
 
 /* What can be settled only once the whole line is read. */
 typedef struct pending {

@@ -6,7 +6,7 @@
 #include "chunk_memory.h"
 #include "row.h"
 
-enum { PINGPONG_MAX_METHODS = 4 };
+enum { PINGPONG_MAX_METHODS = 5 };
 
 typedef struct pingpong_options {
     args_list_t sizes;

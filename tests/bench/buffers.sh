@@ -15,7 +15,7 @@ in_memory() {
 
     skip_without_gpu
     passes 2 exchange --buffers "$1" --chunks 9 --bytes $sizes --rounds 3 --warmup 1
-    passes 2 pingpong --buffers "$1" -s $sizes -n 20 --method sa2a,sa2a-copy
+    passes 2 pingpong --buffers "$1" -s $sizes -n 20 --method sa2a,sa2a-copy,sa2a-loopback
     passes 2 pingpong --buffers "$1" -s $sizes -n 20 --bw
     expect_all buffers "$1"
 }

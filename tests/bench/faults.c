@@ -19,11 +19,16 @@ __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
 
-static bool is_fault(const char *name)
+static bool is_named(const char *name)
 {
     const char *fault = getenv("BENCH_FAULT");
 
-    return fault != NULL && strcmp(fault, name) == 0 && job_rank() == job_size() - 1;
+    return fault != NULL && strcmp(fault, name) == 0;
+}
+
+static bool is_fault(const char *name)
+{
+    return is_named(name) && job_rank() == job_size() - 1;
 }
 
 void __wrap_payload_fill(void *data, size_t len, uint64_t seed)
@@ -35,7 +40,9 @@ void __wrap_payload_fill(void *data, size_t len, uint64_t seed)
         bytes[len / 2] ^= 1;
     if (is_fault("tail-bit"))
         bytes[len - 1] ^= 1;
-    if (is_fault("one-byte") && seed == tally_seed(FAULTY_MESSAGE, 0))
+    /* These go by the message, whichever rank writes it: on loopback rank 0 writes both ways. */
+    if ((is_named("byte-to-0") && seed == tally_seed(FAULTY_MESSAGE, 0)) ||
+        (is_named("byte-to-1") && seed == tally_seed(FAULTY_MESSAGE, 1)))
         bytes[len / 2] ^= UINT8_MAX;
     if (is_fault("swap-words") && len >= 2 * sizeof(seed)) {
         memcpy(bytes, bytes + sizeof(seed), sizeof(seed));

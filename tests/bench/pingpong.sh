@@ -52,10 +52,29 @@ test_modes() {
 
     for mode in -n20 '-b -D0.01' '--bw -n20' '--bw -b -n20 --no-validate'; do
         # shellcheck disable=SC2086
-        passes 2 pingpong $mode -s 0,13,300K --method sa2a,sa2a-copy,mpi
+        passes 2 pingpong $mode -s 0,13,300K --method sa2a,sa2a-copy,sa2a-loopback,mpi
     done
-    SA2A_SHARE=0 SA2A_PROGRESS=caller UCX_TLS=tcp passes 2 pingpong -n 5 -s 2M --method sa2a
-    expect path transport
+}
+
+# The tests of verbs and of the DPA run this too, and name their transport and progress mode.
+test_unshared() {
+    local progress=${SA2A_PROGRESS:-caller}
+
+    SA2A_SHARE=0 SA2A_PROGRESS=$progress UCX_TLS=tcp passes 2 pingpong -n 5 -s 8,2M --method sa2a
+    expect_all transport "${SA2A_TRANSPORT:-ucx}"
+    expect path 'inline transport'
+    expect_lines "SA2A_PROGRESS=$progress"
+}
+
+test_loopback() {
+    local progress
+
+    for progress in thread caller; do
+        SA2A_PROGRESS=$progress passes 2 pingpong -n 50 -s 8,2M --method sa2a-loopback
+        expect_all transport loopback
+        expect_all iterations 50
+        expect path 'inline shared'
+    done
 }
 
 test_verbs_flags() {
@@ -66,11 +85,13 @@ test_verbs_flags() {
 test_check_can_fail() {
     local method
 
-    for method in sa2a mpi; do
-        with_fault one-byte 2 pingpong -n 50 -s 99 --method $method
+    for method in sa2a sa2a-loopback mpi; do
+        with_fault byte-to-0 2 pingpong -n 50 -s 99 --method $method
         expect valid false
         expect_one_line "rank 0: $method: message 20 has the wrong bytes"
     done
+    with_fault byte-to-1 2 pingpong -n 50 -s 99 --method sa2a-loopback
+    expect_one_line 'sa2a-loopback: message 20 has the wrong bytes'
     with_fault swap-words 2 pingpong -n 5 -s 16 --bw -b
     expect_one_line 'message 0 has the wrong bytes'
     with_fault value-again 2 pingpong -n 50 --no-validate
@@ -78,7 +99,7 @@ test_check_can_fail() {
     with_fault value-ahead 2 pingpong -n 50 --no-validate
     expect_one_line 'rank 1: sa2a: message 20 is missing or out of order'
 
-    BENCH_FAULT=one-byte bench=$faulty passes 2 pingpong -n 50 --no-validate
+    BENCH_FAULT=byte-to-0 bench=$faulty passes 2 pingpong -n 50 --no-validate
 }
 
 "test_$3"

@@ -83,6 +83,16 @@ endforeach()
 
 sa2a_add_run(dpa.contract.shared sa2a-test-dpa-contract ${on_dpa} ENV SA2A_SHARE=1 ARGS --jobs 2)
 
+if(TARGET sa2a-bench)
+  add_suite_on_double(sa2a-bench-dpa ${device_objects} ${core_objects})
+  target_link_libraries(sa2a-bench-dpa PRIVATE sa2a_bench_objects)
+  set_target_properties(sa2a-bench-dpa PROPERTIES LINKER_LANGUAGE C)
+  add_test(NAME dpa.bench
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/bench/pingpong.sh $<TARGET_FILE:sa2a-bench-dpa> none unshared)
+  set_tests_properties(dpa.bench PROPERTIES
+    LABELS dpa TIMEOUT 300 ENVIRONMENT "SA2A_TRANSPORT=verbs;SA2A_PROGRESS=dpa;SA2A_SPIN_US=20")
+endif()
+
 # For each fence in <source>, races.c built without it, which passes only if it is caught.
 function(add_fence_removals source other_objects)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})

@@ -7,6 +7,7 @@
 #   VERBS, CONFORMANCE  the suites
 #   CONTRACT            that suite, if it is to run
 #   WORDCOUNT           the program, if it can be launched
+#   BENCH               likewise
 #   WITH_UCX            set if the UCX transport is to run
 set -euo pipefail
 
@@ -119,6 +120,10 @@ SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
 step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
 step_with "${WORDCOUNT:-}" "word count" count_words
+for progress in thread caller; do
+    SA2A_PROGRESS=$progress step_with "${BENCH:-}" "ping-pong, progress by the $progress" \
+        "$(dirname "$0")/../bench/pingpong.sh" "${BENCH:-}" none unshared
+done
 step_with "${WITH_UCX:-}" "UCX over rc_verbs" ucx_over_rc_verbs
 if [[ -n ${RXE_VM_GUEST:-} ]]; then
     stage_devices
