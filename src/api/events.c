@@ -19,6 +19,7 @@ static void on_event(sa2a_exchange_t *ex, sa2a_events_t event)
     if (event == SA2A_DONE && ex->handle.done != NULL)
         sa2a_engine_schedule_callback(comm->engine, &ex->handle.callback);
     if (!ex->handle.destroyed) {
+        ex->handle.room_unreported |= event == SA2A_WRITABLE;
         sa2a_list_enlist(&comm->ready, &ex->handle.ready_node);
         raise_ready(comm, true);
     }
@@ -54,9 +55,14 @@ static bool is_readable(sa2a_exchange_t *ex, int src)
     return batch != NULL && !sa2a_batch_is_copying(batch);
 }
 
+static bool takes_inserts(const sa2a_exchange_t *ex)
+{
+    return sa2a_exchange_is_live(ex) && !ex->finished;
+}
+
 static bool is_writable(sa2a_exchange_t *ex, int dst)
 {
-    if (!sa2a_exchange_is_live(ex) || ex->finished)
+    if (!takes_inserts(ex))
         return false;
     if (dst == SA2A_ANY_PEER)
         return ex->n_blocked == 0 || ex->n_unblocked > 0;
@@ -116,7 +122,13 @@ static bool find_ready(void *arg)
          (ex = SA2A_LIST_POP(&search->comm->ready, sa2a_exchange_t, handle.ready_node)) != NULL;) {
         uint32_t wanted = SA2A_READABLE | (ex->n_unblocked > 0 ? SA2A_WRITABLE : 0);
         search->query = (query_t){ex, wanted, SA2A_ANY_PEER, SA2A_ANY_PEER};
-        if (answer(&search->query))
+        answer(&search->query);
+
+        /* Another insert may have seen the room first, and the one that was refused still waits. */
+        if (ex->handle.room_unreported && takes_inserts(ex))
+            search->query.found |= SA2A_WRITABLE;
+        ex->handle.room_unreported = false;
+        if (search->query.found != 0)
             return true;
     }
     return false;

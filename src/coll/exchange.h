@@ -21,7 +21,8 @@ typedef struct sa2a_exchange_handle {
     sa2a_list_t ready_node;
     sa2a_list_t writers;
     sa2a_task_t callback;
-    bool callback_owed; /* until it has returned */
+    bool callback_owed;   /* until it has returned */
+    bool room_unreported; /* an edge has gained some since the ready list last gave the exchange */
     bool destroyed;
     bool free_after_callback;
 } sa2a_exchange_handle_t;

@@ -87,6 +87,47 @@ WORLD_TEST(event_loop, an_end_that_comes_alone_is_a_change, .n_ranks = 1)
     round_complete(round);
 }
 
+static void fill_edge(sa2a_exchange_t *ex, int dst)
+{
+    static const char chunk[64 * KIB];
+    sa2a_status_t inserted = SA2A_OK;
+    while (inserted == SA2A_OK)
+        inserted = sa2a_insert(ex, dst, NULL, 0, chunk, sizeof(chunk));
+    CHECK_STATUS(inserted, SA2A_AGAIN);
+}
+
+/* Rank 1 never reads, so its edge stays full. */
+WORLD_TEST(event_loop, room_is_reported_even_after_another_insert_has_seen_it, .n_ranks = 2,
+           .params.memory_limit = MIB)
+{
+    if (self->rank == 1) {
+        rank_barrier(self);
+        return;
+    }
+    round_t *round = round_open(
+        self->comm,
+        (round_spec_t){.params.flags = SA2A_STREAMING, .dsts = PEERS(0, 1), .srcs = PEERS(0)});
+    sa2a_exchange_t *ready = NULL;
+    sa2a_batch_t *batch = NULL;
+    uint32_t events = 0;
+    fill_edge(round->ex, 1);
+    fill_edge(round->ex, 0);
+    while (sa2a_comm_next_ready(self->comm, 0, &ready, &events) == SA2A_OK) {
+    }
+    do {
+        while (sa2a_extract(round->ex, 0, 0, &batch) == SA2A_OK)
+            sa2a_batch_release(batch);
+        CHECK_OK(
+            sa2a_exchange_poll(round->ex, SA2A_READABLE | SA2A_WRITABLE, 0, 0, PATIENCE, &events));
+    } while (!(events & SA2A_WRITABLE));
+    CHECK_OK(sa2a_insert(round->ex, 0, NULL, 0, &events, sizeof(events)));
+
+    CHECK_OK(sa2a_comm_next_ready(self->comm, PATIENCE, &ready, &events));
+    CHECK(events & SA2A_WRITABLE);
+    round_destroy(round);
+    rank_barrier(self);
+}
+
 enum { N_ROUNDS = 6 };
 
 /* The streaming ones are large enough to be refused, so they also depend on SA2A_WRITABLE. */
