@@ -34,6 +34,7 @@ static void destroy(sa2a_engine_t *engine)
 {
     sa2a_close(&engine->epoll_fd);
     sa2a_close(&engine->wake_fd);
+    sa2a_close(&engine->alarm_fd);
     free(engine);
 }
 
@@ -47,7 +48,9 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     *engine = (sa2a_engine_t){.refs = 1,
                               .fork_depth = sa2a_fork_depth,
                               .spin_ns = spin_us * SA2A_NS_PER_US,
-                              .wake_fd = -1};
+                              .wake_fd = -1,
+                              .alarm_fd = -1,
+                              .alarm_ns = SA2A_NEVER};
     sa2a_list_init(&engine->tasks);
     sa2a_list_init(&engine->idle_tasks);
     sa2a_list_init(&engine->callbacks);

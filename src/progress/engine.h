@@ -58,6 +58,8 @@ typedef struct sa2a_engine {
 
     int epoll_fd;
     int wake_fd;
+    int alarm_fd;        /* tells an event loop that a timer is due; -1 unless one needs that */
+    uint64_t alarm_ns;   /* what it is set for */
     bool armed;          /* the pollers expect someone to sleep */
     bool wake_raised;    /* wake_fd is readable */
     bool polled_by_user; /* an event loop sleeps on the descriptors too */
@@ -198,8 +200,9 @@ static inline bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool 
     return done(arg) || sa2a_engine_await(engine, timeout_ms, done, arg);
 }
 
-/* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass. */
-sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p);
+/* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass.
+ * `with_timers` says that no progress thread will run those. */
+sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, bool with_timers, int *epoll_fd_p);
 
 /* Prepares for the user to sleep on such a descriptor. */
 void sa2a_engine_park(sa2a_engine_t *engine);

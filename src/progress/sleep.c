@@ -7,6 +7,7 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 static void disarm(sa2a_engine_t *engine)
 {
@@ -52,13 +53,20 @@ void sa2a_engine_rouse(sa2a_engine_t *engine)
     }
 }
 
+static uint64_t next_timer_ns(const sa2a_engine_t *engine)
+{
+    uint64_t due_ns = SA2A_NEVER;
+    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
+        due_ns = sa2a_min(due_ns, timer->due_ns);
+    return due_ns;
+}
+
 void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns)
 {
     assert(engine->sleeper == SA2A_NOBODY);
     if (!arm(engine))
         return;
-    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
-        deadline_ns = sa2a_min(deadline_ns, timer->due_ns);
+    deadline_ns = sa2a_min(deadline_ns, next_timer_ns(engine));
     if (!sa2a_list_empty(&engine->idle_tasks))
         deadline_ns = sa2a_min(deadline_ns, engine->idle_tasks_due_ns);
 
@@ -77,11 +85,15 @@ void sa2a_drive_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline
         sa2a_engine_notify(engine);
 }
 
-sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p)
+sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, bool with_timers, int *epoll_fd_p)
 {
-    const int members[] = {fd, engine->epoll_fd, engine->wake_fd};
+    if (with_timers && engine->alarm_fd < 0 &&
+        (engine->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create");
+
+    const int members[] = {fd, engine->epoll_fd, engine->wake_fd, engine->alarm_fd};
     int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    for (size_t i = 0; i < SA2A_COUNT_OF(members); i++) {
+    for (size_t i = 0; i < SA2A_COUNT_OF(members) && members[i] >= 0; i++) {
         struct epoll_event event = {.events = EPOLLIN};
         if (epoll_fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, members[i], &event) != 0) {
             sa2a_status_t status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "making an epoll descriptor");
@@ -94,6 +106,18 @@ sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, int *epoll_fd_p)
     return SA2A_OK;
 }
 
+/* Setting the alarm also lowers it. One that has rung is always set anew, since its timer has run.
+ */
+static void set_alarm(sa2a_engine_t *engine)
+{
+    uint64_t due_ns = next_timer_ns(engine);
+    if (engine->alarm_fd < 0 || due_ns == engine->alarm_ns)
+        return;
+    engine->alarm_ns = due_ns;
+    struct itimerspec setting = {.it_value = sa2a_timespec(due_ns == SA2A_NEVER ? 0 : due_ns)};
+    timerfd_settime(engine->alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
 void sa2a_engine_park(sa2a_engine_t *engine)
 {
     sa2a_drive_idle_tasks(engine);
@@ -103,6 +127,7 @@ void sa2a_engine_park(sa2a_engine_t *engine)
         sa2a_engine_rouse(engine);
     else if (engine->sleeper == SA2A_NOBODY)
         arm(engine);
+    set_alarm(engine);
 
     /* An edge-triggered loop does not come back for a flag that has merely stayed up. */
     if (engine->wake_raised)
