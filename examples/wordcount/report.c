@@ -40,7 +40,7 @@ static void print_totals(const tally_t *tallies, int n_ranks, double seconds)
             mega(sum.n_words) / seconds);
 }
 
-/* What a rank sends to itself is always used in place, and says nothing of the path. */
+/* What a rank sends to itself says nothing of the path. */
 static void print_paths(const tally_t *tallies, int n_ranks)
 {
     sa2a_peer_counters_t sum = {0};

@@ -443,7 +443,7 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_sent, bytes_received;
     uint64_t messages_sent, messages_received; /* control included */
     uint64_t bytes_inline;                     /* sent inside a record */
-    uint64_t bytes_shared;                     /* sent with no copy; so is all to oneself */
+    uint64_t bytes_shared;                     /* sent with no copy */
     uint64_t bytes_transport;                  /* sent through the transport */
     uint64_t mappings_refused;                 /* slabs that could not be shared */
     uint64_t bytes_staged; /* device bytes that were sent by way of host memory */

@@ -33,7 +33,12 @@ bool sa2a_budget_can_hold(const sa2a_coll_t *coll, uint64_t charge)
 {
     uint64_t limit = coll->net->config.params.memory_limit;
     const sa2a_net_t *net = coll->net;
-    return limit == 0 || coll->holding + net->assembling + net->lent.now + charge <= limit;
+    if (limit == 0)
+        return true;
+
+    /* A loan to oneself counts where it arrives. */
+    uint64_t lent = net->lent.now - net->lent_to_self;
+    return coll->holding + net->assembling + lent + charge <= limit;
 }
 
 bool sa2a_budget_lend(sa2a_link_t *link, uint64_t charge)

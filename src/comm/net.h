@@ -52,7 +52,8 @@ struct sa2a_net {
     struct sa2a_gpu *gpu; /* NULL without CUDA */
     sa2a_pool_t pool;
     sa2a_gauge_t lent;
-    uint64_t assembling; /* bytes allocated for holding edges' bodies that are still arriving */
+    uint64_t lent_to_self; /* of that */
+    uint64_t assembling;   /* bytes allocated for holding edges' bodies that are still arriving */
     sa2a_cache_t messages, roomy_messages, packets, arrivals, assemblies, borrowings;
 };
 

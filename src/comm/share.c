@@ -116,6 +116,11 @@ static sa2a_gauge_t *lent_like(sa2a_net_t *net, const sa2a_block_t *block)
     return block->memory == SA2A_MEMORY_DEVICE ? &net->gpu->lent : &net->lent;
 }
 
+static uint64_t size_to_self(const sa2a_link_t *link, const sa2a_block_t *block)
+{
+    return link->peer == link->net->rank && block->memory != SA2A_MEMORY_DEVICE ? block->size : 0;
+}
+
 /* Past half the limit, bodies are copied, so a receiver that keeps them cannot starve this rank. */
 static bool within_cap(sa2a_net_t *net, const sa2a_block_t *block)
 {
@@ -143,6 +148,7 @@ SA2A_NOINLINE sa2a_lending_t sa2a_share_lend(sa2a_link_t *link, const sa2a_messa
     sharing->first_free_loan = sharing->loans[token].next_free;
     sharing->loans[token].block = sa2a_block_ref(block);
     sa2a_gauge_add(lent_like(link->net, block), block->size);
+    link->net->lent_to_self += size_to_self(link, block);
     *span = (sa2a_span_t){message->len, (uint64_t)(message->data - slab->base), slab->id, token};
     return SA2A_LENT;
 }
@@ -154,6 +160,7 @@ static void end_loan(sa2a_link_t *link, uint32_t token)
     sharing->loans[token] = (loan_t){.next_free = sharing->first_free_loan};
     sharing->first_free_loan = token;
     sa2a_gauge_sub(lent_like(link->net, block), block->size);
+    link->net->lent_to_self -= size_to_self(link, block);
     sa2a_block_unref(block);
 }
 

@@ -102,6 +102,22 @@ WORLD_TEST(holding, the_limit_is_on_what_is_held_and_not_on_what_has_passed, .n_
     bound_check_resident(&bound, 0);
 }
 
+WORLD_TEST(holding, what_a_rank_sends_to_itself_counts_once, .n_ranks = 1,
+           .params.memory_limit = LIMIT)
+{
+    load_t most = {.n_chunks = LIMIT * 3 / 4 / CHUNK, .len = CHUNK};
+    round_t *round = round_open(self->comm, round_ring(self->comm, most));
+    flood(self, round);
+    CHECK_OK(sa2a_insert_finished(round->ex));
+    CHECK_OK(sa2a_wait(round->ex, PATIENCE));
+    round_destroy(round);
+
+    round = round_open(self->comm, round_ring(self->comm, FLOOD));
+    flood(self, round);
+    expect_limit(round);
+    CHECK_LE(counters_of(self->comm).held_bytes_peak, LIMIT);
+}
+
 /* Runs an empty round to rank 1, which never opens it, and returns how the wait for it ended. */
 static sa2a_status_t run_ahead(rank_t *self, uint32_t flags, int timeout_ms)
 {
