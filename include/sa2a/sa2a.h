@@ -180,7 +180,8 @@ SA2A_API sa2a_status_t sa2a_comm_create_loopback(const sa2a_comm_params_t *param
 
 /* Cancels unfinished exchanges, waits until peers have what was sent, and frees the communicator,
  * whatever it returns. Exchanges, batches and buffers stay valid until destroyed or released.
- * NULL is ignored. Overlaps no other call on `comm`; SA2A_ERR_STATE, and no effect, in a callback.
+ * NULL is ignored. Overlaps no other call on `comm`, its exchanges or its writers.
+ * SA2A_ERR_STATE, and no effect: in a completion or release callback.
  * SA2A_TIMEOUT: a peer did not acknowledge in time, and may see this rank as failed. */
 SA2A_API sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms);
 
@@ -226,14 +227,17 @@ typedef enum sa2a_exchange_flags {
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any
  * call, sa2a_exchange_create() and sa2a_exchange_destroy() included, with no lock held.
- * Must not block. May insert, extract, create and destroy. */
+ * Must not block. May insert, extract, create and destroy. A failure can run it before
+ * sa2a_exchange_create() returns, so it destroys `ex` only if no other code will use that. */
 typedef void (*sa2a_done_fn)(sa2a_exchange_t *ex, sa2a_status_t status, void *user);
 
 /* Gives host memory. Called by the thread that extracts, with no lock held. If it returns NULL,
- * sa2a_extract() returns SA2A_ERR_NO_MEMORY and can be repeated: the batch is kept. */
+ * sa2a_extract() returns SA2A_ERR_NO_MEMORY and can be repeated: the batch is kept.
+ * It may release batches and buffers to make room, and makes no other call. */
 typedef void *(*sa2a_alloc_fn)(void *arg, size_t len, size_t alignment);
 
-/* Gives memory back to its owner, on any thread, with no lock held. Must not block. */
+/* Gives memory back to its owner, on any thread, with no lock held. Must not block. May make the
+ * calls that an sa2a_done_fn may. */
 typedef void (*sa2a_free_fn)(void *arg, void *data, size_t len);
 
 typedef struct sa2a_exchange_params {
@@ -308,7 +312,8 @@ SA2A_API sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const vo
                                           size_t meta_len, sa2a_buffer_t *buffer, size_t len);
 
 /* Sends the caller's memory. After SA2A_OK it must stay unchanged until `release` runs, which it
- * does exactly once: maybe inside this call, at the latest when the communicator closes. */
+ * does exactly once: maybe inside this call, maybe after the exchange is destroyed, and at the
+ * latest when the communicator closes. */
 SA2A_API sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta,
                                            size_t meta_len, void *data, size_t len,
                                            sa2a_free_fn release, void *arg);

@@ -157,6 +157,17 @@ static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta
     return SA2A_OK;
 }
 
+/* As a callback, so that what it may do does not depend on when it runs. */
+static void release_now(sa2a_engine_t *engine, sa2a_free_fn release, void *arg, void *data,
+                        size_t len)
+{
+    sa2a_engine_enter(engine);
+    const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
+    release(arg, data, len);
+    sa2a_engine_end_callback(engine, outer);
+    sa2a_engine_leave(engine);
+}
+
 sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                                   void *data, size_t len, sa2a_free_fn release, void *arg)
 {
@@ -176,7 +187,7 @@ sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta
         sa2a_engine_pause(comm->engine);
         status = sa2a_insert(ex, dst, meta, meta_len, data, len);
         if (status == SA2A_OK)
-            release(arg, data, len);
+            release_now(comm->engine, release, arg, data, len);
         return status;
     }
 

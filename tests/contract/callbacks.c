@@ -101,6 +101,28 @@ WORLD_TEST(callbacks, may_not_close_the_communicator, .n_ranks = 1)
     CHECK_EQ(witness.n_calls, 1);
 }
 
+static void try_to_close_on_release(void *arg, void *data, size_t len)
+{
+    (void)data, (void)len;
+    witness_t *witness = arg;
+    CHECK_STATUS(sa2a_comm_close(witness->self->comm, 0), SA2A_ERR_STATE);
+    witness->n_calls++;
+}
+
+/* The small payload is copied, and so released inside the insert. */
+WORLD_TEST(callbacks, nor_may_a_release_whenever_it_runs, .n_ranks = 1)
+{
+    static char payload[MIB];
+    const size_t lens[] = {1, sizeof(payload)};
+    witness_t witness = {.self = self};
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    for (size_t i = 0; i < COUNT_OF(lens); i++)
+        CHECK_OK(sa2a_insert_wrapped(round->ex, 0, NULL, 0, payload, lens[i],
+                                     try_to_close_on_release, &witness));
+    round_destroy(round);
+    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && witness.n_calls == COUNT_OF(lens));
+}
+
 enum { CHAIN_LENGTH = 30 };
 
 typedef struct chain {
