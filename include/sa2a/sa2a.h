@@ -70,7 +70,7 @@ typedef enum sa2a_status {
     SA2A_ERR_PEER = -6,        /* a peer died, fell silent or left */
     SA2A_ERR_MISMATCH = -7,    /* two ranks disagree on a mode or a version */
     SA2A_ERR_PROTOCOL = -8,    /* a peer sent something malformed */
-    SA2A_ERR_UNSUPPORTED = -9, /* not built in, or not present here */
+    SA2A_ERR_UNSUPPORTED = -9, /* not built in, not present here, or of a later version */
     SA2A_ERR_SYSTEM = -10      /* the system, the transport or the launcher refused */
 } sa2a_status_t;
 

@@ -109,6 +109,9 @@ static sa2a_status_t find_place(sa2a_comm_params_t *params, sa2a_launcher_t *lau
         return SA2A_FAIL(SA2A_ERR_INVALID, "%d is no kind of bootstrap", (int)params->bootstrap);
     } else if (params->allgather == NULL) {
         return SA2A_FAIL(SA2A_ERR_INVALID, "SA2A_BOOTSTRAP_ALLGATHER needs an allgather callback");
+    } else if (params->n_ranks == 0) {
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the job has 0 ranks: set n_ranks, or from MPI give "
+                                           "neither MPI_COMM_NULL nor an intercommunicator");
     }
 
     sa2a_status_t status = check_size(params->n_ranks);
@@ -136,19 +139,22 @@ static sa2a_status_t meet_peers(const sa2a_comm_params_t *params, sa2a_status_t 
 
 sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p)
 {
-    if (comm_p == NULL)
-        return SA2A_FAIL_NULL("the output");
+    /* Only a fault that hides this rank's place keeps it from telling the others. */
     sa2a_comm_params_t own;
     sa2a_launcher_t launcher = {.timeout_ms = SA2A_DEFAULT_LAUNCH_TIMEOUT_MS};
     sa2a_status_t status = read_params(params, &own);
-    if (status != SA2A_OK || (status = find_place(&own, &launcher)) != SA2A_OK)
+    if (status == SA2A_ERR_INVALID)
         return status;
+    sa2a_status_t placed = find_place(&own, &launcher);
+    if (placed != SA2A_OK)
+        return placed;
+    if (comm_p == NULL)
+        status = SA2A_FAIL_NULL("the output");
 
     sa2a_config_t config;
     sa2a_comm_t *comm = NULL;
     bool alone = own.bootstrap == SA2A_BOOTSTRAP_LAUNCHER && own.n_ranks == 1;
-    status = sa2a_config_read(&own, &config);
-    if (status == SA2A_OK) {
+    if (status == SA2A_OK && (status = sa2a_config_read(&own, &config)) == SA2A_OK) {
         launcher.timeout_ms = config.params.launch_timeout_ms;
         status = create(&config, alone, 1, &comm);
     }

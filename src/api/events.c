@@ -88,7 +88,8 @@ sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, 
     if (ex == NULL || events_p == NULL)
         return SA2A_FAIL_NULL("the exchange and the output");
     if (events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
-        return SA2A_FAIL(SA2A_ERR_INVALID, "0x%x has bits that are no events", events);
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has events that sa2a %s does not know", events,
+                         sa2a_version());
     sa2a_status_t status = sa2a_check_source(ex, src);
     if (status != SA2A_OK)
         return status;

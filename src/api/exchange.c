@@ -20,7 +20,8 @@ static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size
 static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_params_t *params)
 {
     if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER | SA2A_INTO_FLAGS))
-        return SA2A_FAIL(SA2A_ERR_INVALID, "0x%x has bits that are no flags", params->flags);
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has flags that sa2a %s does not know",
+                         params->flags, sa2a_version());
     if ((params->flags & SA2A_DISCOVER) && params->n_srcs > 0)
         return SA2A_FAIL(SA2A_ERR_INVALID, "an exchange with SA2A_DISCOVER takes no sources");
     if (params->alignment > SA2A_MAX_ALIGNMENT || (params->alignment & (params->alignment - 1)))

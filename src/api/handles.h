@@ -116,7 +116,8 @@ const char *sa2a_path_to(const sa2a_comm_t *comm, int peer);
 /* params.c */
 
 /* Copies a struct that leads with its size into one of `size` bytes. Fields that the caller's lacks
- * are zero; fields that this library lacks must be. */
+ * are zero; fields that this library lacks must be, or it copies and returns
+ * SA2A_ERR_UNSUPPORTED. */
 sa2a_status_t sa2a_struct_read(const void *from, void *to, size_t size, const char *name);
 
 /* The reverse: fills as much as the caller's struct has, and zeroes the rest of it. */

@@ -23,14 +23,14 @@ sa2a_status_t sa2a_struct_read(const void *from, void *to, size_t size, const ch
         memcpy(to, from, size);
         return SA2A_OK;
     }
+    memcpy(to, from, sa2a_min(given, size));
+    if (given < size)
+        memset((uint8_t *)to + given, 0, size - given);
     for (size_t i = size; i < given; i++) {
         if (((const uint8_t *)from)[i] != 0)
             return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "%s sets a field that sa2a %s does not know",
                              name, sa2a_version());
     }
-    memcpy(to, from, sa2a_min(given, size));
-    if (given < size)
-        memset((uint8_t *)to + given, 0, size - given);
     return SA2A_OK;
 }
 

@@ -124,7 +124,6 @@ WORLD_TEST(arguments, params_of_an_exchange, .n_ranks = 1)
     const sa2a_exchange_params_t cases[] = {{.n_dsts = 1},
                                             {.n_srcs = 1},
                                             {.dsts = &rank, .n_dsts = SIZE_MAX},
-                                            {.flags = 1U << 31},
                                             {.flags = SA2A_DISCOVER, .srcs = &rank, .n_srcs = 1},
                                             {.alignment = 24},
                                             {.alignment = 2 * SA2A_MAX_ALIGNMENT},
@@ -135,6 +134,8 @@ WORLD_TEST(arguments, params_of_an_exchange, .n_ranks = 1)
         params.struct_size = sizeof(params);
         CHECK_INVALID(sa2a_exchange_create(self->comm, &params, &ex));
     }
+    const sa2a_exchange_params_t newer = {sizeof(newer), .flags = 1U << 31};
+    CHECK_STATUS(sa2a_exchange_create(self->comm, &newer, &ex), SA2A_ERR_UNSUPPORTED);
     CHECK_INVALID(sa2a_exchange_create(self->comm, NULL, &ex));
     CHECK_INVALID(sa2a_exchange_create(
         self->comm, &(sa2a_exchange_params_t){sizeof(sa2a_exchange_params_t)}, NULL));
@@ -191,7 +192,7 @@ WORLD_TEST(arguments, extracts_and_polls, .n_ranks = 1)
     CHECK_INVALID(round_take(round, -2, 0, NULL));
     CHECK_INVALID(sa2a_extract(round->ex, 0, 0, NULL));
     CHECK_INVALID(sa2a_exchange_describe(round->ex, NULL));
-    CHECK_INVALID(sa2a_exchange_poll(round->ex, 1U << 31, 0, 0, 0, &events));
+    CHECK_STATUS(sa2a_exchange_poll(round->ex, 1U << 31, 0, 0, 0, &events), SA2A_ERR_UNSUPPORTED);
     CHECK_INVALID(sa2a_exchange_poll(round->ex, SA2A_READABLE, 1, 0, 0, &events));
     CHECK_INVALID(sa2a_exchange_poll(round->ex, SA2A_WRITABLE, 0, 1, 0, &events));
     round_complete(round);

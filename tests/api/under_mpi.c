@@ -13,7 +13,27 @@ static void expect_odd_communicators_refused(MPI_Comm half, int world_rank)
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, other_leader, 0, &inter);
     CHECK_INVALID(sa2a_comm_create_mpi(inter, NULL, &comm));
     CHECK_INVALID(sa2a_comm_create_mpi(MPI_COMM_NULL, NULL, &comm));
+    CHECK_HAS(sa2a_last_error()->text, "MPI_COMM_NULL");
     MPI_Comm_free(&inter);
+}
+
+/* Rank 0 alone has no output, and then alone sets a field of a later version. */
+static void expect_one_refusal_to_reach_all(int rank, int n_ranks)
+{
+    sa2a_comm_t *comm = NULL;
+    CHECK_STATUS(sa2a_comm_create_mpi(MPI_COMM_WORLD, NULL, rank == 0 ? NULL : &comm),
+                 rank == 0 ? SA2A_ERR_INVALID : SA2A_ERR_PEER);
+
+    MPI_Comm world = MPI_COMM_WORLD;
+    struct {
+        sa2a_comm_params_t known;
+        uint64_t newer;
+    } params = {{sizeof(params), SA2A_BOOTSTRAP_ALLGATHER, rank, n_ranks,
+                 .allgather = sa2a_mpi_allgather, .allgather_arg = &world},
+                rank == 0};
+    CHECK_STATUS(sa2a_comm_create(&params.known, &comm),
+                 rank == 0 ? SA2A_ERR_UNSUPPORTED : SA2A_ERR_PEER);
+    CHECK_HAS(sa2a_last_error()->text, rank == 0 ? "does not know" : "rank 0");
 }
 
 /* Splits off the even and the odd ranks, in reverse, with params that say something else. */
@@ -54,6 +74,7 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &n_ranks);
     exercise_halves(rank);
+    expect_one_refusal_to_reach_all(rank, n_ranks);
 
     sa2a_comm_t *comm = NULL;
     CHECK_OK(sa2a_comm_create_mpi(MPI_COMM_WORLD, NULL, &comm));
