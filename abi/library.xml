@@ -234,7 +234,7 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='counters.c' language='LANG_C11'>
-    <class-decl name='sa2a_comm_counters' size-in-bits='960' is-struct='yes' visibility='default' id='6bed9623'>
+    <class-decl name='sa2a_comm_counter_set' size-in-bits='960' is-struct='yes' visibility='default' id='89686e3d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -322,7 +322,7 @@
         <var-decl name='bytes_copied' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='sa2a_comm_counters_t' type-id='6bed9623' id='5a0dc2a5'/>
+    <typedef-decl name='sa2a_comm_counters_t' type-id='89686e3d' id='5a0dc2a5'/>
     <typedef-decl name='sa2a_peer_counters_t' type-id='7d3e3ca3' id='1b0776a5'/>
     <pointer-type-def type-id='a84c031d' size-in-bits='64' id='26a90f95'/>
     <pointer-type-def type-id='26a90f95' size-in-bits='64' id='9b23c9ad'/>
@@ -898,14 +898,6 @@
       <return type-id='80f4b756'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='config.c' language='LANG_C11'>
-    <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
-    <function-decl name='sa2a_parse_size' mangled-name='sa2a_parse_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_parse_size@@SA2A_0'>
-      <parameter type-id='80f4b756'/>
-      <parameter type-id='5d6479ae'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-  </abi-instr>
   <abi-instr address-size='64' path='error.c' language='LANG_C11'>
     <qualified-type-def type-id='1e7c96ff' const='yes' id='57b4e3cf'/>
     <pointer-type-def type-id='57b4e3cf' size-in-bits='64' id='f6c2c17f'/>
@@ -915,6 +907,14 @@
     </function-decl>
     <function-decl name='sa2a_last_error' mangled-name='sa2a_last_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_last_error@@SA2A_0'>
       <return type-id='f6c2c17f'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='size.c' language='LANG_C11'>
+    <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
+    <function-decl name='sa2a_parse_size' mangled-name='sa2a_parse_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_parse_size@@SA2A_0'>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='5d6479ae'/>
+      <return type-id='cf973277'/>
     </function-decl>
   </abi-instr>
 </abi-corpus>

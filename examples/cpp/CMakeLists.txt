@@ -10,6 +10,6 @@ find_package(MPI REQUIRED) # only for sa2a/mpi.h
 
 add_executable(cpp main.cpp)
 target_link_libraries(cpp PRIVATE sa2a::sa2a MPI::MPI_CXX)
-target_compile_options(cpp PRIVATE -Wall -Wextra -Wpedantic -Werror)
+target_compile_options(cpp PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Werror)
 # Otherwise these would be system headers, whose warnings the compiler hides.
 set_target_properties(cpp PROPERTIES NO_SYSTEM_FROM_IMPORTED ON)

@@ -16,6 +16,10 @@
 #error "this program needs sa2a 0.1 or later"
 #endif
 
+static_assert(sa2a_status_t{-1000} < 0 && sa2a_memory_kind_t{1000} > 0 &&
+                  sa2a_log_level_t{1000} > 0,
+              "the enums that the library gives can hold a later version's values");
+
 namespace
 {
 

@@ -38,6 +38,13 @@ extern "C" {
 #define SA2A_API __attribute__((visibility("default")))
 #endif
 
+/* In C++ an enum would otherwise have no room for the values of a later version. */
+#ifdef __cplusplus
+#define SA2A_MAY_GROW : int
+#else
+#define SA2A_MAY_GROW
+#endif
+
 typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
 typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */
 typedef struct sa2a_writer sa2a_writer_t;     /* writes chunks in place for one destination */
@@ -56,7 +63,7 @@ enum {
 
 /* ---- Statuses and errors ---- */
 
-typedef enum sa2a_status {
+typedef enum sa2a_status SA2A_MAY_GROW {
     SA2A_OK = 0,
     SA2A_END = 1,     /* everything has arrived and has been read */
     SA2A_AGAIN = 2,   /* a streaming exchange has no room now; nothing changed */
@@ -119,7 +126,7 @@ typedef enum sa2a_progress {
 /* Not a bool: `false` leaves a setting unset, and only SA2A_OFF turns it off. */
 typedef enum sa2a_switch { SA2A_UNSET = 0, SA2A_ON, SA2A_OFF } sa2a_switch_t;
 
-typedef enum sa2a_log_level {
+typedef enum sa2a_log_level SA2A_MAY_GROW {
     SA2A_LOG_UNSET = 0,
     SA2A_LOG_ERROR,
     SA2A_LOG_WARN,
@@ -362,7 +369,7 @@ SA2A_API void sa2a_buffer_release(sa2a_buffer_t *buffer);
 
 /* ---- Reading ---- */
 
-typedef enum sa2a_memory_kind {
+typedef enum sa2a_memory_kind SA2A_MAY_GROW {
     SA2A_MEMORY_HOST = 0,
     SA2A_MEMORY_PINNED,
     SA2A_MEMORY_DEVICE
@@ -455,7 +462,8 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
 } sa2a_peer_counters_t;
 
-typedef struct sa2a_comm_counters {
+/* The tag is not the call's name, which would hide it in C++. */
+typedef struct sa2a_comm_counter_set {
     size_t struct_size;
     uint64_t pool_bytes, pool_bytes_peak; /* mapped for the pool */
     uint64_t used_bytes, used_bytes_peak; /* of those, in use */
