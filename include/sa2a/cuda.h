@@ -2,9 +2,8 @@
  *
  * It needs no CUDA header or library: the driver is loaded when a communicator is created with
  * `cuda` in its params. sa2a works in the device's primary context, the runtime API's, and every
- * call leaves the caller's current context as it was. Nothing waits for a stream, except
- * sa2a_comm_close(), which whatever its timeout waits for the work that uses its memory, and a call
- * to which the driver has refused an event.
+ * call leaves the caller's current context as it was. sa2a_comm_close(), whatever its timeout,
+ * waits for the work that uses its memory. docs/cuda.md lists the few other waits.
  *
  * Besides the errors of the matching call in sa2a.h, these can return SA2A_ERR_STATE on a
  * communicator without `cuda`, SA2A_ERR_NO_MEMORY for a full device or budget, and SA2A_ERR_SYSTEM

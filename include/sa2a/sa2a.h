@@ -213,7 +213,8 @@ SA2A_API sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const ch
 SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error);
 
 /* Promises never again to open the op ids `first` to `last`, both included. What has arrived for
- * them is dropped, and their senders get SA2A_ERR_CANCELLED. Live exchanges go on. */
+ * them is dropped, and senders that have yet to send it all get SA2A_ERR_CANCELLED. Ranks that
+ * expect data from this one are not told. Live exchanges go on. */
 SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last);
 
 /* Returns unused pool memory to the system. */
@@ -304,7 +305,8 @@ typedef struct sa2a_segment {
 } sa2a_segment_t;
 
 /* Copies a chunk for `dst`. Small chunks are packed, and leave when their frame is full, on a
- * flush, at the next call that waits or polls, or within milliseconds by the progress thread. */
+ * flush, at the next call that polls or has to wait, or within milliseconds by the progress thread.
+ */
 SA2A_API sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                                    const void *data, size_t len);
 
@@ -401,7 +403,7 @@ SA2A_API bool sa2a_batch_is_last(const sa2a_batch_t *batch);
 
 /* Fills up to `max` views with the next chunks, `stride` bytes apart (sizeof(sa2a_chunk_t) for an
  * array), and sets `*n_p`. One thread at a time. SA2A_END: all were read. SA2A_ERR_PROTOCOL: the
- * frame is malformed, which fails its source. */
+ * frame is malformed, which fails that peer. */
 SA2A_API sa2a_status_t sa2a_batch_read(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_t max,
                                        size_t stride, size_t *n_p);
 

@@ -12,10 +12,10 @@
 
 #include "coll/exchange.h"
 
-/* Allocates what starting needs, and connects to the barrier's partners. */
+/* Sets the round, allocates what starting needs, and connects to the barrier's partners. */
 sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex);
 
-/* Sets the round, and adopts what came early. */
+/* Adopts what came early. */
 void sa2a_discovery_start(sa2a_exchange_t *ex);
 
 /* Whether the peer hears a step from this rank, which then follows this rank's edge to it. */
