@@ -23,10 +23,8 @@ typedef struct rank_thread {
 static void print_log_line(void *arg, sa2a_log_level_t level, const char *line)
 {
     (void)arg;
-    /* An error also comes back as a status, and is printed then, once. */
-    if (level != SA2A_LOG_ERROR)
-        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
-                level == SA2A_LOG_WARN ? "warning: " : "", line);
+    fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
+            level == SA2A_LOG_WARN ? "warning: " : "", line);
 }
 
 job_t job_start(int n_loopback, uint64_t memory_limit)
