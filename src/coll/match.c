@@ -134,15 +134,20 @@ void sa2a_source_adopt(sa2a_exchange_t *ex, sa2a_source_t *source)
     bind(ex, source);
 }
 
+static void disown_discarded(sa2a_source_t *source)
+{
+    sa2a_error_t cause;
+    sa2a_coll_describe_discard(source->coll, source->op_id, &cause);
+    sa2a_source_disown(source, &cause);
+}
+
 static void place_unclaimed(sa2a_source_t *source)
 {
     sa2a_coll_t *coll = source->coll;
     if (source->flags & SA2A_FLAG_DISCOVER) {
         sa2a_census_place(source);
     } else if (sa2a_coll_is_discarded(coll, source->op_id)) {
-        sa2a_error_t cause;
-        sa2a_coll_describe_discard(coll, source->op_id, &cause);
-        sa2a_source_disown(source, &cause);
+        disown_discarded(source);
     } else {
         join_line(source);
     }
@@ -246,9 +251,7 @@ void sa2a_sources_apply_discards(sa2a_coll_t *coll)
         if (!source->in_line || !sa2a_coll_is_discarded(coll, source->op_id))
             continue;
         if (!source->claimed) {
-            sa2a_error_t cause;
-            sa2a_coll_describe_discard(coll, source->op_id, &cause);
-            sa2a_source_disown(source, &cause);
+            disown_discarded(source);
         } else if (sa2a_exchange_find_live(coll, source->op_id) == NULL) {
             /* It only waited to refuse an edge, which the discard will now do. */
             sa2a_source_end(source);

@@ -2,7 +2,6 @@
  * or for room to make one, is "copying": it keeps its place, and cannot be extracted yet. */
 #include "coll/source.h"
 #include "comm/gpu/gpu.h"
-#include "util/error.h"
 
 static sa2a_memory_kind_t wanted_for(const sa2a_batch_t *batch)
 {

@@ -177,6 +177,16 @@ void sa2a_link_peer_closed(sa2a_link_t *link)
         note_departure(link);
 }
 
+SA2A_COLD void sa2a_link_peer_dropped(sa2a_link_t *link)
+{
+    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
+}
+
+SA2A_COLD void sa2a_link_send_failed(sa2a_link_t *link, const char *failure)
+{
+    sa2a_link_fail(link, SA2A_ERR_PEER, "sending to rank %d failed: %s", link->peer, failure);
+}
+
 void sa2a_link_receive_goodbye(sa2a_link_t *link, const sa2a_record_t *record)
 {
     /* A goodbye found while draining shows that the death was a clean exit. */

@@ -3,14 +3,9 @@
 #include "comm/internal.h"
 #include "progress/thread.h"
 
-static uint64_t deadline_ns(const sa2a_net_t *net)
-{
-    return net->config.params.peer_timeout_ms * SA2A_NS_PER_MS;
-}
-
 static uint64_t tick_ns(const sa2a_net_t *net)
 {
-    return sa2a_min(deadline_ns(net) / 16, 250 * SA2A_NS_PER_MS);
+    return sa2a_min(sa2a_net_peer_timeout_ns(net) / 16, 250 * SA2A_NS_PER_MS);
 }
 
 static void check(sa2a_link_t *link)
@@ -19,11 +14,11 @@ static void check(sa2a_link_t *link)
      * tick in hand is counted ahead, to stay within the deadline. */
     const sa2a_net_t *net = link->net;
     link->silent_ns += tick_ns(net);
-    if (link->silent_ns + tick_ns(net) >= deadline_ns(net)) {
+    if (link->silent_ns + tick_ns(net) >= sa2a_net_peer_timeout_ns(net)) {
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d %s for %u ms (SA2A_PEER_TIMEOUT_MS)",
                        link->peer, link->answered ? "has been silent" : "did not answer",
                        net->config.params.peer_timeout_ms);
-    } else if (!link->answered || link->silent_ns > deadline_ns(net) / 8) {
+    } else if (!link->answered || link->silent_ns > sa2a_net_peer_timeout_ns(net) / 8) {
         link->ping_due = true;
         sa2a_link_wake(link);
     }

@@ -33,7 +33,7 @@ void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
 {
     sa2a_link_t *link = packet->link;
     if (failure != NULL)
-        sa2a_link_fail(link, SA2A_ERR_PEER, "sending to rank %d failed: %s", link->peer, failure);
+        sa2a_link_send_failed(link, failure);
     sa2a_link_wake(link);
     retire_packet(packet, failure != NULL);
 }

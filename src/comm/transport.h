@@ -129,6 +129,12 @@ void sa2a_link_fail(sa2a_link_t *link, sa2a_status_t status, const char *format,
 /* Like sa2a_link_fail(), for a peer that is known to have closed its communicator. */
 void sa2a_link_peer_closed(sa2a_link_t *link);
 
+/* The same, for a peer that lives and has let go of this link. */
+void sa2a_link_peer_dropped(sa2a_link_t *link);
+
+/* The same, for a send that came to nothing. */
+void sa2a_link_send_failed(sa2a_link_t *link, const char *failure);
+
 /* What a connection on the same host turned out to be good for. */
 typedef enum sa2a_reach {
     SA2A_REACH_NONE,

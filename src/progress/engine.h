@@ -10,7 +10,6 @@
 
 #include "util/list.h"
 #include "util/lock.h"
-#include "util/log.h"
 #include "util/system.h"
 
 /* Work that runs once each time it is queued. */

@@ -3,6 +3,7 @@
 #define SA2A_PROGRESS_THREAD_H
 
 #include "progress/engine.h"
+#include "util/log.h"
 
 #include <pthread.h>
 

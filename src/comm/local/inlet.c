@@ -1,7 +1,5 @@
 #include "comm/local/inlet.h"
 
-#include "util/error.h"
-
 #include <stdlib.h>
 
 /* A slab's descriptor, come ahead of the record that offers it. */
@@ -95,6 +93,5 @@ void sa2a_inlet_read_ring(sa2a_inlet_t *inlet, const uint8_t *head, size_t len)
     if (!made_room)
         return;
     sa2a_ring_fence();
-    if (sa2a_ring_needs_bell(&inlet->ring) && inlet->watch.fd >= 0)
-        sa2a_socket_send(inlet->watch.fd, &(sa2a_note_t){.kind = SA2A_NOTE_BELL}, -1);
+    sa2a_local_ring_bell(&inlet->ring, inlet->watch.fd);
 }

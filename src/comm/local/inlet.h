@@ -32,6 +32,13 @@ int sa2a_inlet_take_slab(sa2a_inlet_t *inlet, uint32_t id);
 
 void sa2a_inlet_close(sa2a_inlet_t *inlet);
 
+/* Wakes the ring's other end through its socket, if it has asked for that. Follows a fence. */
+static inline void sa2a_local_ring_bell(sa2a_ring_t *ring, int fd)
+{
+    if (sa2a_ring_needs_bell(ring) && fd >= 0)
+        sa2a_socket_send(fd, &(sa2a_note_t){.kind = SA2A_NOTE_BELL}, -1);
+}
+
 /* Stops watching a descriptor and closes it, unless it is -1. A socket is ended first. */
 void sa2a_local_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch);
 

@@ -195,10 +195,8 @@ static void local_flush(sa2a_port_t *port)
         sa2a_door_prefetch(&local->door);
     sa2a_ring_fence();
     for (outlet_t *outlet;
-         (outlet = SA2A_LIST_POP(&local->written, outlet_t, written_node)) != NULL;) {
-        if (sa2a_ring_needs_bell(&outlet->ring) && outlet->watch.fd >= 0)
-            sa2a_socket_send(outlet->watch.fd, &(sa2a_note_t){.kind = SA2A_NOTE_BELL}, -1);
-    }
+         (outlet = SA2A_LIST_POP(&local->written, outlet_t, written_node)) != NULL;)
+        sa2a_local_ring_bell(&outlet->ring, outlet->watch.fd);
 }
 
 static sa2a_status_t local_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)

@@ -5,14 +5,14 @@
 
 #include "comm/address.h"
 
-typedef enum sa2a_note_kind {
+enum {
     SA2A_NOTE_KNOCK = 1, /* number: the caller's rank; secret: the listener's */
     SA2A_NOTE_WELCOME,   /* secret: the caller's; with a ring, if both share */
     SA2A_NOTE_DECLINE,   /* the listener lives, but cannot take the connection */
     SA2A_NOTE_CLOSED,    /* the listener is closing its communicator */
     SA2A_NOTE_SLAB,      /* number: its id; with its descriptor */
     SA2A_NOTE_BELL       /* look at the ring */
-} sa2a_note_kind_t;
+};
 
 typedef struct sa2a_note {
     uint16_t kind;

@@ -61,11 +61,6 @@ static void run_delivery(sa2a_task_t *task)
     empty_inbox(SA2A_CONTAINER_OF(task, member_t, delivery));
 }
 
-static void report_dropped(sa2a_link_t *link)
-{
-    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
-}
-
 static sa2a_status_t loopback_connect(sa2a_port_t *port, sa2a_link_t *link,
                                       const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
@@ -75,7 +70,7 @@ static sa2a_status_t loopback_connect(sa2a_port_t *port, sa2a_link_t *link,
     sa2a_conn_t *conn = malloc(sizeof(*conn));
     if (conn == NULL) {
         if (reverse != NULL && reverse != link)
-            report_dropped(reverse);
+            sa2a_link_peer_dropped(reverse);
         return SA2A_FAIL_NO_MEMORY("a connection");
     }
 
@@ -84,7 +79,7 @@ static sa2a_status_t loopback_connect(sa2a_port_t *port, sa2a_link_t *link,
     if (peer == NULL)
         sa2a_link_peer_closed(link);
     else if (reverse != NULL && reverse->broken)
-        report_dropped(link);
+        sa2a_link_peer_dropped(link);
     return SA2A_OK;
 }
 
@@ -96,7 +91,7 @@ static void loopback_disconnect(sa2a_conn_t *conn)
         empty_inbox(peer);
         sa2a_link_t *reverse = sa2a_net_find(peer->port.net, net->rank);
         if (reverse != NULL && !net->closing)
-            report_dropped(reverse);
+            sa2a_link_peer_dropped(reverse);
     }
     free(conn);
 }

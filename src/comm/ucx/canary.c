@@ -39,8 +39,7 @@ static void give_up_neighbours(sa2a_net_t *net, int killed)
 static void start_timer(ucx_t *ucx)
 {
     sa2a_net_t *net = ucx->port.net;
-    sa2a_engine_start_timer(net->engine, &ucx->canary.timer,
-                            net->config.params.peer_timeout_ms * SA2A_NS_PER_MS / TICKS);
+    sa2a_engine_start_timer(net->engine, &ucx->canary.timer, sa2a_net_peer_timeout_ns(net) / TICKS);
 }
 
 /* It goes on while the queue is blocked, since a later link would hang too. */

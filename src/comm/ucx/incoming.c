@@ -59,7 +59,7 @@ ucs_status_t sa2a_ucx_receive(void *arg, const void *header, size_t header_len, 
         ucx->canary.silent_ticks = 0;
 
     if (header_len == sizeof(envelope)) {
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
+        sa2a_link_peer_dropped(link);
         return UCS_OK;
     }
 

@@ -76,8 +76,7 @@ sa2a_send_result_t sa2a_ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
         back_up(endpoint);
         return SA2A_SEND_PENDING;
     default:
-        sa2a_link_fail(conn->link, SA2A_ERR_PEER, "sending to rank %d failed: %s", conn->link->peer,
-                       sa2a_ucx_failure(status));
+        sa2a_link_send_failed(conn->link, sa2a_ucx_failure(status));
         return SA2A_SEND_LOST;
     }
 }

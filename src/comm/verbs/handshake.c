@@ -75,7 +75,7 @@ static void warn_of_silence(const sa2a_channel_t *channel)
 {
     const sa2a_net_t *net = channel->conn.port->net;
     uint64_t waited_ns = channel->handshake.waited_ns;
-    uint64_t limit_ns = net->config.params.peer_timeout_ms * SA2A_NS_PER_MS;
+    uint64_t limit_ns = sa2a_net_peer_timeout_ns(net);
     if (waited_ns >= limit_ns && waited_ns - FIRST_RETRY_NS < limit_ns)
         sa2a_log(&net->config.log, SA2A_LOG_WARN,
                  "rank %d does not answer rank %d over verbs; unless it is computing, check that "
@@ -154,7 +154,7 @@ static void hear_hang_up(sa2a_link_t *link, const sa2a_note_t *note)
     if (note->flags & NOTE_CLOSING)
         sa2a_link_peer_closed(link);
     else
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has dropped the connection", link->peer);
+        sa2a_link_peer_dropped(link);
 }
 
 static void hear(sa2a_verbs_t *verbs, const sa2a_note_t *note)
