@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "comm/bootstrap.h"
 #include "comm/gpu/gpu.h"
+#include "comm/launcher.h"
 #include "comm/loopback/loopback.h"
 #include "progress/thread.h"
 

@@ -1,4 +1,4 @@
-/* Frames that have arrived and wait to be extracted, and the credit that extracting them frees. */
+/* Frames that have arrived and wait to be extracted. */
 #include "coll/source.h"
 
 /* Holds a body that came inside its record, more cheaply than the pool can. */
@@ -163,31 +163,4 @@ void sa2a_source_drop_batches(sa2a_source_t *source)
         dequeue(batch);
         sa2a_batch_free(batch);
     }
-}
-
-SA2A_NOINLINE void sa2a_source_grant(sa2a_source_t *source, bool first)
-{
-    sa2a_coll_t *coll = source->coll;
-    coll->promised -= source->promised;
-    if (!source->streaming || source->refused) {
-        /* Nothing more will be kept, so it needs only the room that it fills. */
-        source->promised = sa2a_min(source->promised, source->held);
-        coll->promised += source->promised;
-        return;
-    }
-
-    /* A promise cannot be taken back. A window that is too wide shrinks as it is used. */
-    uint64_t spare = sa2a_excess(sa2a_budget_pot(coll), coll->promised);
-    uint64_t fair = sa2a_min(sa2a_budget_share(coll, coll->n_streaming_in), spare);
-    source->promised = sa2a_max(sa2a_excess(source->limit, source->extracted), fair);
-    coll->promised += source->promised;
-
-    /* The sender must hear when the edge is empty, for that is when any chunk may pass. */
-    if (!first && source->held > 0 && source->extracted - source->reported < source->promised / 4)
-        return;
-    source->reported = source->extracted;
-    source->limit = source->extracted + source->promised;
-    sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_CREDIT);
-    record.ordinal = source->extracted;
-    sa2a_link_post(source->link, &record, &source->limit, sizeof(source->limit), NULL);
 }

@@ -1,7 +1,10 @@
-/* A streaming sender's two gates. The first bounds its own memory, and is where inserts get
- * SA2A_AGAIN. The second bounds the receiver's. Both let anything through when the edge is empty,
- * so a chunk of any size passes, and no edge depends on another for room. */
+/* Credit on a streaming edge. The sender has two gates. The first bounds its own memory, and is
+ * where inserts get SA2A_AGAIN. The second bounds the receiver's. Both let anything through when
+ * the edge is empty, so a chunk of any size passes, and no edge depends on another for room. */
 #include "coll/outbox.h"
+#include "coll/source.h"
+
+/* ---- The sender ---- */
 
 SA2A_NOINLINE void sa2a_credit_enrol(sa2a_outbox_t *outbox)
 {
@@ -138,4 +141,33 @@ SA2A_NOINLINE void sa2a_credit_withdraw(sa2a_outbox_t *outbox)
     coll->uncredited -= credit->published - credit->extracted;
     coll->n_streaming_out--;
     set_control(outbox, SA2A_FLOWING);
+}
+
+/* ---- The receiver ---- */
+
+SA2A_NOINLINE void sa2a_source_grant(sa2a_source_t *source, bool first)
+{
+    sa2a_coll_t *coll = source->coll;
+    coll->promised -= source->promised;
+    if (!source->streaming || source->refused) {
+        /* Nothing more will be kept, so it needs only the room that it fills. */
+        source->promised = sa2a_min(source->promised, source->held);
+        coll->promised += source->promised;
+        return;
+    }
+
+    /* A promise cannot be taken back. A window that is too wide shrinks as it is used. */
+    uint64_t spare = sa2a_excess(sa2a_budget_pot(coll), coll->promised);
+    uint64_t fair = sa2a_min(sa2a_budget_share(coll, coll->n_streaming_in), spare);
+    source->promised = sa2a_max(sa2a_excess(source->limit, source->extracted), fair);
+    coll->promised += source->promised;
+
+    /* The sender must hear when the edge is empty, for that is when any chunk may pass. */
+    if (!first && source->held > 0 && source->extracted - source->reported < source->promised / 4)
+        return;
+    source->reported = source->extracted;
+    source->limit = source->extracted + source->promised;
+    sa2a_record_t record = sa2a_source_reply(source, SA2A_RECORD_CREDIT);
+    record.ordinal = source->extracted;
+    sa2a_link_post(source->link, &record, &source->limit, sizeof(source->limit), NULL);
 }

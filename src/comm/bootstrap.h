@@ -18,16 +18,4 @@ sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, sa2a_status_t
 const void *sa2a_roster_address(const sa2a_roster_t *roster, int rank, size_t *len_p);
 void sa2a_roster_free(sa2a_roster_t *roster);
 
-/* The argument of a launcher's allgather. */
-typedef struct sa2a_launcher {
-    int n_ranks;
-    uint32_t timeout_ms;
-} sa2a_launcher_t;
-
-/* Sets `rank`, `n_ranks` and, with more than one rank, `allgather`. */
-sa2a_status_t sa2a_launcher_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params);
-
-/* The same, for a launcher that is known to speak PMIx. */
-sa2a_status_t sa2a_pmix_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params);
-
 #endif

@@ -1,2 +1,2 @@
 target_sources(sa2a_objects PRIVATE
-  engine.c placement.c sleep.c thread.c wait.c)
+  drive.c engine.c placement.c sleep.c thread.c wait.c)

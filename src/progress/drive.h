@@ -4,6 +4,12 @@
 
 #include "progress/engine.h"
 
+/* Runs the tasks that are in `queue` now. True if there were any. */
+bool sa2a_drive_generation(sa2a_list_t *queue);
+
+/* The same for the engine's tasks, and for those that they queue in turn. */
+bool sa2a_drive_tasks(sa2a_engine_t *engine);
+
 /* Polls, then runs the tasks. True if there was work. */
 bool sa2a_drive_pass(sa2a_engine_t *engine);
 

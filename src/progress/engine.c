@@ -10,11 +10,6 @@
  * pass, and still bound the time that a call takes. */
 enum { GENERATIONS = 16 };
 
-#define CHORES_INTERVAL_NS SA2A_NS_PER_MS
-
-/* Whoever drives for a thread that is still inserting would otherwise send each chunk alone. */
-#define IDLE_TASKS_INTERVAL_NS (200 * SA2A_NS_PER_US)
-
 /* The engine whose callback this thread is in. */
 static SA2A_THREAD_LOCAL const sa2a_engine_t *calling_back;
 
@@ -68,8 +63,7 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     return SA2A_OK;
 }
 
-/* Runs the tasks that are in `queue` now. */
-static bool run_generation(sa2a_list_t *queue)
+bool sa2a_drive_generation(sa2a_list_t *queue)
 {
     if (sa2a_list_empty(queue))
         return false;
@@ -83,13 +77,13 @@ static bool run_generation(sa2a_list_t *queue)
 static SA2A_NOINLINE void run_generations(sa2a_engine_t *engine)
 {
     int generations = 0;
-    while (generations < GENERATIONS && run_generation(&engine->tasks))
+    while (generations < GENERATIONS && sa2a_drive_generation(&engine->tasks))
         generations++;
     if (generations == GENERATIONS)
         sa2a_engine_rouse(engine);
 }
 
-static bool run_tasks(sa2a_engine_t *engine)
+bool sa2a_drive_tasks(sa2a_engine_t *engine)
 {
     if (sa2a_list_empty(&engine->tasks))
         return false;
@@ -110,21 +104,21 @@ static void announce(sa2a_engine_t *engine)
 
 void sa2a_engine_settle(sa2a_engine_t *engine)
 {
-    run_tasks(engine);
+    sa2a_drive_tasks(engine);
     announce(engine);
 
     /* Callbacks do not nest: the loop further up this thread's stack runs the next one. */
     while (!sa2a_list_empty(&engine->callbacks) && calling_back != engine) {
         sa2a_task_t *task = SA2A_LIST_POP(&engine->callbacks, sa2a_task_t, node);
         task->run(task);
-        run_tasks(engine);
+        sa2a_drive_tasks(engine);
         announce(engine);
     }
 }
 
 SA2A_NOINLINE void sa2a_engine_pause(sa2a_engine_t *engine)
 {
-    run_tasks(engine);
+    sa2a_drive_tasks(engine);
     announce(engine);
     if (!sa2a_list_empty(&engine->callbacks))
         sa2a_engine_rouse(engine);
@@ -171,104 +165,4 @@ void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task)
         return;
     sa2a_list_append(&engine->idle_tasks, &task->node);
     sa2a_engine_rouse(engine);
-}
-
-void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns)
-{
-    timer->due_ns = sa2a_engine_now(engine) + delay_ns;
-    sa2a_list_enlist(&engine->timers, &timer->task.node);
-    sa2a_engine_rouse(engine);
-}
-
-void sa2a_engine_add_poller(sa2a_engine_t *engine, sa2a_poller_t *poller)
-{
-    sa2a_list_append(&engine->pollers, &poller->node);
-    sa2a_engine_rouse(engine);
-}
-
-sa2a_status_t sa2a_engine_watch(sa2a_engine_t *engine, sa2a_watch_t *watch)
-{
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = watch};
-    if (epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0)
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl");
-    return SA2A_OK;
-}
-
-void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch)
-{
-    epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-}
-
-bool sa2a_engine_poll(sa2a_engine_t *engine)
-{
-    bool worked = false;
-    SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node)
-        worked |= poller->poll(poller);
-
-    /* This may have consumed the event that a sleeper was armed for. */
-    if (worked)
-        sa2a_engine_rouse(engine);
-    return worked;
-}
-
-bool sa2a_drive_pass(sa2a_engine_t *engine)
-{
-    bool worked = sa2a_engine_poll(engine);
-    return run_tasks(engine) || worked;
-}
-
-void sa2a_drive_idle_tasks(sa2a_engine_t *engine)
-{
-    run_generation(&engine->idle_tasks);
-}
-
-static bool serve_descriptors(sa2a_engine_t *engine)
-{
-    struct epoll_event events[32];
-    int n_events = epoll_wait(engine->epoll_fd, events, SA2A_COUNT_OF(events), 0);
-    bool worked = false;
-    for (int i = 0; i < n_events; i++) {
-        sa2a_watch_t *watch = events[i].data.ptr;
-        if (watch->ready != NULL) {
-            watch->ready(watch);
-            worked = true;
-        }
-    }
-    if (worked)
-        sa2a_engine_rouse(engine);
-    return worked;
-}
-
-/* The chores, without the idle tasks. */
-static bool look_around(sa2a_engine_t *engine, uint64_t now_ns)
-{
-    engine->chores_due_ns = now_ns + CHORES_INTERVAL_NS;
-    bool worked = engine->virtual_now_ns == NULL && serve_descriptors(engine);
-    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node) {
-        if (timer->due_ns <= now_ns) {
-            sa2a_task_cancel(&timer->task);
-            sa2a_engine_schedule(engine, &timer->task);
-        }
-    }
-    return worked;
-}
-
-bool sa2a_drive_chores(sa2a_engine_t *engine, uint64_t now_ns)
-{
-    bool worked = look_around(engine, now_ns);
-    if (now_ns >= engine->idle_tasks_due_ns && run_generation(&engine->idle_tasks))
-        engine->idle_tasks_due_ns = now_ns + IDLE_TASKS_INTERVAL_NS;
-    return run_tasks(engine) || worked;
-}
-
-void sa2a_engine_catch_up(sa2a_engine_t *engine)
-{
-    look_around(engine, sa2a_engine_now(engine));
-    sa2a_drive_pass(engine);
-}
-
-SA2A_NOINLINE void sa2a_engine_keep_up(sa2a_engine_t *engine)
-{
-    if (sa2a_engine_now(engine) >= engine->chores_due_ns)
-        sa2a_engine_catch_up(engine);
 }
