@@ -108,7 +108,7 @@ WORLD_TEST(structs, the_params_of_a_communicator_can_be_older_or_newer, .n_ranks
 WORLD_TEST(structs, the_params_of_an_exchange_can_be_older_or_newer, .n_ranks = 1)
 {
     expect_any_age_to_work(self, &(input_t){sizeof(sa2a_exchange_params_t),
-                                            offsetof(sa2a_exchange_params_t, flags),
+                                            offsetof(sa2a_exchange_params_t, alignment),
                                             pass_to_create_exchange});
 }
 
