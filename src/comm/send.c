@@ -108,6 +108,14 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
         retire_packet(packet, result == SA2A_SEND_LOST);
 }
 
+/* Whether a reply that leaves now could be stuck behind such a tail, with no thread to push it. */
+static bool needs_trailer(const sa2a_link_t *link, const sa2a_record_t *record)
+{
+    return (record->type == SA2A_RECORD_ACK || record->type == SA2A_RECORD_STEP) &&
+           link->wide_bytes - link->confirmed_bytes > UNCONFIRMED_MAX &&
+           link->net->config.params.progress == SA2A_PROGRESS_CALLER;
+}
+
 /* An edge in shared memory outlives its sender, so there nothing before its end may be in doubt. */
 static bool needs_confirming(const sa2a_link_t *link, uint64_t unconfirmed)
 {
@@ -282,6 +290,17 @@ static bool send_heartbeat(sa2a_link_t *link, sa2a_conn_t *conn)
     return true;
 }
 
+/* A transport holds back the tail of its latest packet only. So once it has taken this one, which
+ * says nothing, `reply` and all before it are on their way. Takes a reference to `reply`. */
+static SA2A_NOINLINE void send_trailer(sa2a_link_t *link, sa2a_message_t *reply)
+{
+    sa2a_packet_t *packet = link->broken ? NULL : packet_create(link, reply);
+    if (packet != NULL)
+        emit(link->wide, packet, &(sa2a_record_t){.type = SA2A_RECORD_PONG}, NULL, 0);
+    else
+        sa2a_message_unref(link->net, reply, true);
+}
+
 static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *message)
 {
     sa2a_packet_t *packet = packet_create(link, message);
@@ -289,7 +308,11 @@ static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *m
         return false;
     sa2a_list_remove(&message->node);
     sa2a_list_append(&link->control_in_flight, &message->node);
+    bool trailed = needs_trailer(link, &message->record);
+    message->refs += trailed;
     emit(conn, packet, &message->record, message->data, message->len);
+    if (trailed)
+        send_trailer(link, message);
     return true;
 }
 
@@ -347,7 +370,7 @@ SA2A_NOINLINE void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record
     assert(len <= SA2A_INLINE_MAX);
     if (link->state != SA2A_LINK_OPEN || link->said_goodbye)
         return;
-    if (ring_is_clear(link))
+    if (ring_is_clear(link) && !needs_trailer(link, record))
         write_to_ring(link, record, body, len);
     else
         sa2a_queue_control(link, record, body, len, tally);

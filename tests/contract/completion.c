@@ -136,6 +136,63 @@ WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_
         round_complete(rounds[i]);
 }
 
+enum { N_DISCOVERIES = 100 };
+
+static sa2a_exchange_t *discover_nothing(rank_t *self, int number)
+{
+    sa2a_exchange_params_t params = {sizeof(params), .op_id = 10 + (uint64_t)number,
+                                     .flags = SA2A_DISCOVER};
+    sa2a_exchange_t *ex = NULL;
+    CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+    CHECK_OK(sa2a_insert_finished(ex));
+    return ex;
+}
+
+/* Follows each copied chunk with a discovery, and returns how many of those completed. */
+static int fill_the_socket(rank_t *self, round_t *copied)
+{
+    int n_complete = 0;
+    for (bool complete = true; complete && n_complete < N_DISCOVERIES; n_complete += complete) {
+        CHECK_OK(flow_send_one(round_to(copied, 0), copied->ex));
+        CHECK_OK(sa2a_flush(copied->ex));
+        sa2a_exchange_t *ex = discover_nothing(self, n_complete);
+        complete = sa2a_wait(ex, 50) == SA2A_OK;
+        sa2a_exchange_destroy(ex);
+    }
+    return n_complete;
+}
+
+/* As above, but the transport takes each chunk, until it has one that the socket has no room for.
+ */
+WORLD_TEST(completion, waits_for_a_step_behind_bytes_that_the_transport_has_yet_to_write,
+           .n_ranks = 2, .params.share = SA2A_ON, .configure = limit_the_sender)
+{
+    if (self->has_thread)
+        rank_skip("a rank is never away while it has a progress thread");
+    int *n_complete = self->shared;
+    sa2a_exchange_t *discoveries[N_DISCOVERIES] = {NULL};
+    round_t *kept = open_to_rank_0(self, 1, 6, MIB - 4 * KIB);
+    round_t *copied = open_to_rank_0(self, 2, N_DISCOVERIES, 60 * KIB);
+    for (int i = 0; self->rank == 0 && i < N_DISCOVERIES; i++)
+        discoveries[i] = discover_nothing(self, i);
+    round_send(kept);
+    CHECK_OK(sa2a_wait(kept->ex, PATIENCE));
+    rank_barrier(self);
+    rank_barrier_idle(self);
+
+    if (self->rank == 1)
+        *n_complete = fill_the_socket(self, copied);
+    rank_barrier_idle(self);
+    for (int i = 0; self->rank == 0 && i < N_DISCOVERIES; i++) {
+        if (i < *n_complete)
+            CHECK_OK(sa2a_wait(discoveries[i], PATIENCE));
+        sa2a_exchange_destroy(discoveries[i]);
+    }
+    rank_barrier_idle(self);
+    round_destroy(copied);
+    round_complete(kept);
+}
+
 static void complete_with_no_pass(rank_t *self, load_t load)
 {
     round_t *round = round_open(self->comm, round_ring(self->comm, load));

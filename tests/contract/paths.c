@@ -46,8 +46,10 @@ static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
             continue;
         uint64_t n_messages = after.messages_sent - before.messages_sent;
         fewest = n_messages < fewest ? n_messages : fewest;
-        /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply. */
-        CHECK_LE(n_messages, expected + 1 + (spec.load.len > KIB) + spec.srcs.n);
+        /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply, which
+         * with no thread can need a trailer. */
+        CHECK_LE(n_messages,
+                 expected + 1 + (spec.load.len > KIB) + spec.srcs.n * (self->has_thread ? 1 : 2));
         CHECK_EQ(after.bytes_sent - before.bytes_sent, spec.load.len + 8);
     }
     CHECK(self->rank != 0 || fewest == expected);
