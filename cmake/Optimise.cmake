@@ -23,6 +23,10 @@ function(sa2a_recompile target objects)
   target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${libraries}>")
   target_compile_definitions(${target} PRIVATE $<TARGET_PROPERTY:${objects},COMPILE_DEFINITIONS>)
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:${objects},INCLUDE_DIRECTORIES>)
+  if(SA2A_UCX_FOUND)
+    # That property does not say which folders hold system headers.
+    target_include_directories(${target} SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
+  endif()
   target_compile_options(${target} PRIVATE ${ARGN})
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE TRUE C_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS FALSE)
