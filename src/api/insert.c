@@ -157,17 +157,6 @@ static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta
     return SA2A_OK;
 }
 
-/* As a callback, so that what it may do does not depend on when it runs. */
-static void release_now(sa2a_engine_t *engine, sa2a_free_fn release, void *arg, void *data,
-                        size_t len)
-{
-    sa2a_engine_enter(engine);
-    const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
-    release(arg, data, len);
-    sa2a_engine_end_callback(engine, outer);
-    sa2a_engine_leave(engine);
-}
-
 sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                                   void *data, size_t len, sa2a_free_fn release, void *arg)
 {
@@ -181,22 +170,21 @@ sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta
     sa2a_outbox_t *outbox;
     sa2a_block_t *block;
     sa2a_engine_enter(comm->engine);
-    if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK)
+    if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK ||
+        (status = sa2a_foreign_create(comm, data, len, &block)) != SA2A_OK)
         return sa2a_leave(comm->engine, status);
-    if (!worth_attaching(outbox, data, len, false)) {
+
+    /* Memory that is copied has a block too, so that its release is queued like any other. */
+    if (worth_attaching(outbox, data, len, false)) {
+        status = attach(outbox, meta, meta_len, block, data, len);
+    } else {
         sa2a_engine_pause(comm->engine);
         status = sa2a_insert(ex, dst, meta, meta_len, data, len);
-        if (status == SA2A_OK)
-            release_now(comm->engine, release, arg, data, len);
-        return status;
+        sa2a_engine_enter(comm->engine);
     }
-
-    if ((status = sa2a_foreign_create(comm, data, len, &block)) == SA2A_OK) {
-        status = attach(outbox, meta, meta_len, block, data, len);
-        if (status == SA2A_OK)
-            sa2a_foreign_own(block, release, arg, true);
-        sa2a_block_unref(block);
-    }
+    if (status == SA2A_OK)
+        sa2a_foreign_own(block, release, arg, true);
+    sa2a_block_unref(block);
     return sa2a_leave(comm->engine, status);
 }
 

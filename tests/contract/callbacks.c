@@ -123,6 +123,32 @@ WORLD_TEST(callbacks, nor_may_a_release_whenever_it_runs, .n_ranks = 1)
     AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && witness.n_calls == COUNT_OF(lens));
 }
 
+typedef struct relay {
+    sa2a_exchange_t *ex;
+    int n_left, depth;
+} relay_t;
+
+static void wrap_the_next(void *arg, void *data, size_t len)
+{
+    relay_t *relay = arg;
+    CHECK_EQ(++relay->depth, 1);
+    if (relay->n_left > 1)
+        CHECK_OK(sa2a_insert_wrapped(relay->ex, 0, NULL, 0, data, len, wrap_the_next, relay));
+    relay->depth--;
+    relay->n_left--;
+}
+
+WORLD_TEST(callbacks, a_release_may_insert_and_does_not_nest, .n_ranks = 1,
+           .params.progress = SA2A_PROGRESS_CALLER)
+{
+    static char payload[1];
+    round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
+    relay_t relay = {round->ex, 100};
+    CHECK_OK(sa2a_insert_wrapped(round->ex, 0, NULL, 0, payload, 1, wrap_the_next, &relay));
+    CHECK_EQ(relay.n_left, 0);
+    round_destroy(round);
+}
+
 enum { CHAIN_LENGTH = 30 };
 
 typedef struct chain {
