@@ -143,22 +143,20 @@ sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **c
     /* Only a fault that hides this rank's place keeps it from telling the others. */
     sa2a_comm_params_t own;
     sa2a_launcher_t launcher = {.timeout_ms = SA2A_DEFAULT_LAUNCH_TIMEOUT_MS};
-    sa2a_status_t status = read_params(params, &own);
-    if (status == SA2A_ERR_INVALID)
+    sa2a_status_t read = read_params(params, &own);
+    sa2a_status_t status = read == SA2A_ERR_INVALID ? read : find_place(&own, &launcher);
+    if (status != SA2A_OK)
         return status;
-    sa2a_status_t placed = find_place(&own, &launcher);
-    if (placed != SA2A_OK)
-        return placed;
-    if (comm_p == NULL)
-        status = SA2A_FAIL_NULL("the output");
 
     sa2a_config_t config;
     sa2a_comm_t *comm = NULL;
     bool alone = own.bootstrap == SA2A_BOOTSTRAP_LAUNCHER && own.n_ranks == 1;
-    if (status == SA2A_OK && (status = sa2a_config_read(&own, &config)) == SA2A_OK) {
+    if ((status = sa2a_config_read(&own, &config)) == SA2A_OK) {
         launcher.timeout_ms = config.params.launch_timeout_ms;
-        status = create(&config, alone, 1, &comm);
+        status = comm_p == NULL ? SA2A_FAIL_NULL("the output") : read;
     }
+    if (status == SA2A_OK)
+        status = create(&config, alone, 1, &comm);
     if (!alone && own.allgather != NULL)
         status = meet_peers(&own, status, comm);
 
