@@ -30,6 +30,9 @@ void sa2a_queue_drop_all(sa2a_link_t *link);
 /* send.c */
 void sa2a_send_queued(sa2a_link_t *link);
 
+/* Counts as lost the packets that only wait for earlier ones, which may never finish now. */
+void sa2a_send_give_up(sa2a_link_t *link);
+
 /* receive.c */
 void sa2a_receive_drop_pending(sa2a_link_t *link);
 

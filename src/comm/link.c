@@ -14,6 +14,7 @@ void sa2a_link_init(sa2a_link_t *link, sa2a_net_t *net, int peer)
     sa2a_list_init(&link->woken_node);
     sa2a_list_init(&link->control);
     sa2a_list_init(&link->control_in_flight);
+    sa2a_list_init(&link->packets);
     sa2a_list_init(&link->flows);
     sa2a_list_init(&link->flows_set_aside);
     sa2a_list_init(&link->arrivals);

@@ -97,6 +97,7 @@ struct sa2a_link {
     sa2a_list_t control_in_flight;
     sa2a_list_t flows;
     sa2a_list_t flows_set_aside; /* until a slab is mapped, or a stream has written a block */
+    sa2a_list_t packets;
     size_t packets_in_flight;
     size_t bytes_in_flight;
     uint64_t wide_bytes;      /* all that the transport has taken */

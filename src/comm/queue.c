@@ -203,6 +203,7 @@ void sa2a_queue_resume_flows(sa2a_link_t *link)
 
 void sa2a_queue_drop_all(sa2a_link_t *link)
 {
+    sa2a_send_give_up(link);
     sa2a_queue_resume_flows(link);
     for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&link->flows, sa2a_flow_t, node)) != NULL;)
         sa2a_message_unref(link->net, sa2a_flow_pop(flow), true);

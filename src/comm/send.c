@@ -22,11 +22,35 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
 {
     sa2a_link_t *link = packet->link;
     sa2a_message_t *message = packet->message;
+    sa2a_list_remove(&packet->link_node);
     link->packets_in_flight--;
     link->bytes_in_flight -= packet->payload_len;
     sa2a_cache_put(&link->net->packets, packet);
     if (message != NULL)
         sa2a_message_unref(link->net, message, lost);
+}
+
+/* A record is handled after those before it. So it counts as sent only once they do: a payload that
+ * it has passed may still need calls from this rank. */
+static void finish_packet(sa2a_packet_t *packet, bool lost)
+{
+    sa2a_list_t *packets = &packet->link->packets;
+    packet->finished = true;
+    packet->lost = lost;
+    if (sa2a_list_empty(&packet->link_node))
+        retire_packet(packet, lost);
+    while ((packet = SA2A_LIST_FIRST(packets, sa2a_packet_t, link_node)) != NULL &&
+           packet->finished)
+        retire_packet(packet, packet->lost);
+}
+
+SA2A_COLD void sa2a_send_give_up(sa2a_link_t *link)
+{
+    for (sa2a_packet_t *packet;
+         (packet = SA2A_LIST_POP(&link->packets, sa2a_packet_t, link_node)) != NULL;) {
+        if (packet->finished)
+            retire_packet(packet, true);
+    }
 }
 
 void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
@@ -35,11 +59,10 @@ void sa2a_link_sent(sa2a_packet_t *packet, const char *failure)
     if (failure != NULL)
         sa2a_link_send_failed(link, failure);
     sa2a_link_wake(link);
-    retire_packet(packet, failure != NULL);
+    finish_packet(packet, failure != NULL);
 }
 
-/* A record is handled after those before it. So behind one that the transport still holds, a ring
- * would call it sent while it yet needs calls from this rank. */
+/* A ring calls a record sent at once, so it takes none behind a packet that is still in flight. */
 static bool may_use_ring(const sa2a_link_t *link)
 {
     return link->reach == SA2A_REACH_RECORDS && link->packets_in_flight == 0;
@@ -99,13 +122,15 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
 {
     sa2a_link_t *link = packet->link;
     packet->head_len = sizeof(*record) + rest_len;
+    packet->finished = false;
+    sa2a_list_append(&link->packets, &packet->link_node);
     link->packets_in_flight++;
     link->bytes_in_flight += packet->payload_len;
     if (conn == link->wide)
         link->wide_bytes += packet->head_len + packet->payload_len;
     sa2a_send_result_t result = hand_over(conn, packet, number(link, *record), rest, rest_len);
     if (result != SA2A_SEND_PENDING)
-        retire_packet(packet, result == SA2A_SEND_LOST);
+        finish_packet(packet, result == SA2A_SEND_LOST);
 }
 
 /* Whether a reply that leaves now could be stuck behind such a tail, with no thread to push it. */

@@ -27,6 +27,8 @@ typedef struct sa2a_packet {
     sa2a_list_t node; /* the transport's to use */
     sa2a_link_t *link;
     struct sa2a_message *message;
+    sa2a_list_t link_node; /* in the order of sending */
+    bool finished, lost;
     const uint8_t *payload;
     size_t payload_len;
     sa2a_slab_t *slab; /* the pool slab that holds the payload, or NULL */

@@ -136,6 +136,29 @@ WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_
         round_complete(rounds[i]);
 }
 
+/* Some transports move a payload only once its receiver has answered, and let records pass it. */
+WORLD_TEST(completion, waits_for_an_earlier_payload_that_needs_an_answer, .n_ranks = 2)
+{
+    if (self->has_thread)
+        rank_skip("a rank is never away while it has a progress thread");
+    bool *sender_completed = self->shared;
+    round_complete(open_to_rank_0(self, 1, 1, 100 * KIB));
+    round_t *earlier = open_to_rank_0(self, 2, 1, KIB), *later = open_to_rank_0(self, 3, 1, 8);
+    rank_barrier(self);
+    rank_barrier_idle(self);
+    if (self->rank == 1) {
+        round_send_unfinished(earlier);
+        round_send(later);
+        *sender_completed = sa2a_wait(later->ex, 50) == SA2A_OK;
+    }
+    rank_barrier_idle(self);
+    if (self->rank == 0 && *sender_completed)
+        round_take_chunks(later, 1);
+    rank_barrier_idle(self);
+    round_complete(later);
+    round_complete(earlier);
+}
+
 enum { N_DISCOVERIES = 100 };
 
 static sa2a_exchange_t *discover_nothing(rank_t *self, int number)

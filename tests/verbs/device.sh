@@ -119,6 +119,8 @@ step "chains, settings and the transport" suite "$VERBS" '!(staged/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
 step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
+SA2A_PROGRESS=caller step_with "${CONTRACT:-}" "completion, driven by the caller" \
+    suite "${CONTRACT:-}" 'completion/*'
 step_with "${WORDCOUNT:-}" "word count" count_words
 for progress in thread caller; do
     SA2A_PROGRESS=$progress step_with "${BENCH:-}" "ping-pong, progress by the $progress" \
