@@ -102,6 +102,8 @@ struct sa2a_link {
     size_t bytes_in_flight;
     uint64_t wide_bytes;      /* all that the transport has taken */
     uint64_t confirmed_bytes; /* those that an acknowledgement shows to have arrived */
+    uint64_t read_bytes;      /* those that a pong shows to have left the socket */
+    uint64_t peer_mark;       /* the highest that the peer's pings have asked that of */
     uint32_t last_token;
 
     uint64_t next_seq_in;

@@ -137,7 +137,7 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
 static bool needs_trailer(const sa2a_link_t *link, const sa2a_record_t *record)
 {
     return (record->type == SA2A_RECORD_ACK || record->type == SA2A_RECORD_STEP) &&
-           link->wide_bytes - link->confirmed_bytes > UNCONFIRMED_MAX &&
+           link->wide_bytes > sa2a_max(link->confirmed_bytes, link->read_bytes) + UNCONFIRMED_MAX &&
            link->net->config.params.progress == SA2A_PROGRESS_CALLER;
 }
 
@@ -309,19 +309,22 @@ static bool send_heartbeat(sa2a_link_t *link, sa2a_conn_t *conn)
     if (packet == NULL)
         return false;
     /* A ping asks for a pong, and does a pong's work too. */
-    sa2a_record_t record = {.type = link->ping_due ? SA2A_RECORD_PING : SA2A_RECORD_PONG};
+    sa2a_record_t record = {.type = link->ping_due ? SA2A_RECORD_PING : SA2A_RECORD_PONG,
+                            .ordinal = link->ping_due ? 0 : link->peer_mark};
     link->ping_due = link->pong_due = false;
     emit(conn, packet, &record, NULL, 0);
     return true;
 }
 
-/* A transport holds back the tail of its latest packet only. So once it has taken this one, which
- * says nothing, `reply` and all before it are on their way. Takes a reference to `reply`. */
+/* A transport holds back the tail of its latest packet only. So once it has taken this one,
+ * `reply` and all before it are on their way. The answer shows how far the peer has read, so that
+ * the next replies need none. Takes a reference to `reply`. */
 static SA2A_NOINLINE void send_trailer(sa2a_link_t *link, sa2a_message_t *reply)
 {
     sa2a_packet_t *packet = link->broken ? NULL : packet_create(link, reply);
     if (packet != NULL)
-        emit(link->wide, packet, &(sa2a_record_t){.type = SA2A_RECORD_PONG}, NULL, 0);
+        emit(link->wide, packet,
+             &(sa2a_record_t){.type = SA2A_RECORD_PING, .ordinal = link->wide_bytes}, NULL, 0);
     else
         sa2a_message_unref(link->net, reply, true);
 }
