@@ -157,8 +157,9 @@ sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **c
     }
     if (status == SA2A_OK)
         status = create(&config, alone, 1, &comm);
-    if (!alone && own.allgather != NULL)
-        status = meet_peers(&own, status, comm);
+    sa2a_status_t met = !alone && own.allgather != NULL ? meet_peers(&own, status, comm) : status;
+    if (status == SA2A_OK)
+        status = met;
 
     if (status == SA2A_OK) {
         *comm_p = comm;
