@@ -1,12 +1,14 @@
 /* Denies one system call or lowers one limit: before the library is first used, and again once the
- * communicators exist. It must work or explain itself, and never hang or die. */
+ * communicators exist. It must work or explain itself, never hang or die, and leave no thread. */
 #include "fault/rig/job.h"
 #include "fault/rig/sandbox.h"
 #include "fault/rig/trial.h"
+#include "support/timing.h"
 
 #include <criterion/parameterized.h>
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -83,9 +85,18 @@ static void impose(const restriction_t *restriction)
         sandbox_limit(restriction->resource, restriction->room);
 }
 
+/* From the directory's link count, since opening it may be denied. */
+static nlink_t count_threads(void)
+{
+    struct stat tasks;
+    CHECK_EQ(stat("/proc/self/task", &tasks), 0);
+    return tasks.st_nlink - 2;
+}
+
 static void try_restricted(const void *arg)
 {
     const restriction_t *restriction = arg;
+    nlink_t n_threads = count_threads();
     pair_t pair;
     dprintf(STDOUT_FILENO, "%s%s\n", restriction->name, restriction->late ? ", late" : "");
     if (!restriction->late)
@@ -98,6 +109,10 @@ static void try_restricted(const void *arg)
     sa2a_error_t error = trial_run(&pair, opened);
     CHECK_THAT(error.status == SA2A_OK || restriction->outcome == MAY_FAIL, "%s: %s",
                restriction->name, error.text);
+
+    /* UCX keeps its thread while any handler is registered, and removing one takes epoll_ctl. */
+    if (restriction->call != SYS_epoll_ctl)
+        AWAIT(count_threads() == n_threads);
 }
 
 ParameterizedTestParameters(denied, each_restriction_ends_well_or_in_an_error)

@@ -14,11 +14,6 @@ static int own_socket(int domain, int type, int protocol)
     return socket(domain, type | SOCK_CLOEXEC, protocol);
 }
 
-static int own_accept(int listener, struct sockaddr *address, socklen_t *len_p)
-{
-    return accept4(listener, address, len_p, SOCK_CLOEXEC);
-}
-
 static int own_pipe(int *fds)
 {
     return pipe2(fds, O_CLOEXEC);
@@ -43,7 +38,6 @@ static int own_timerfd_create(int clock, int flags)
 void sa2a_ucx_close_on_exec(void)
 {
     SA2A_UCX_REDIRECT(socket, own_socket);
-    SA2A_UCX_REDIRECT(accept, own_accept);
     SA2A_UCX_REDIRECT(pipe, own_pipe);
     SA2A_UCX_REDIRECT(epoll_create, own_epoll_create);
     SA2A_UCX_REDIRECT(eventfd, own_eventfd);

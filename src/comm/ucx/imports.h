@@ -1,4 +1,4 @@
-/* Points UCX's imports of a libc function at another. It touches no other library and no code. */
+/* Points UCX's imports of a function at another. It touches no other library and no code. */
 #ifndef SA2A_COMM_UCX_IMPORTS_H
 #define SA2A_COMM_UCX_IMPORTS_H
 

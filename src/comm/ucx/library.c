@@ -1,6 +1,7 @@
 #include "comm/ucx/library.h"
 
 #include "comm/ucx/cloexec.h"
+#include "comm/ucx/listener.h"
 #include "comm/ucx/reserve.h"
 #include "util/error.h"
 #include "util/symbols.h"
@@ -77,6 +78,7 @@ static sa2a_status_t load(void)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this UCX has no %s; sa2a needs 1.13 or later",
                          missing);
     sa2a_ucx_close_on_exec();
+    sa2a_ucx_keep_listeners();
     sa2a_ucx_reserve_connect();
     return SA2A_OK;
 }

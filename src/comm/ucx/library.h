@@ -7,13 +7,15 @@
 
 #include <stdarg.h>
 #include <ucp/api/ucp.h>
+#include <ucs/async/async_fwd.h>
 
-/* These are in <ucs/debug/log_def.h>, which later versions write in GNU C. A handler returns
- * whether the message goes on to the next. */
+/* These are in <ucs/debug/log_def.h> and <ucs/sys/sock.h>, which later versions write in GNU C. A
+ * handler returns whether the message goes on to the next. */
 typedef int (*sa2a_ucx_log_fn)(const char *file, unsigned line, const char *function, int level,
                                const void *component, const char *format, va_list args);
 void ucs_log_push_handler(sa2a_ucx_log_fn handler);
 void ucs_log_pop_handler(void);
+void ucs_close_fd(int *fd_p);
 
 /* clang-format off */
 #define SA2A_UCX_FUNCTIONS(X) \
@@ -24,8 +26,9 @@ void ucs_log_pop_handler(void);
     X(ucp_get_version_string) X(ucp_init_version) X(ucp_mem_map) X(ucp_mem_unmap) \
     X(ucp_request_check_status) X(ucp_request_free) X(ucp_worker_arm) X(ucp_worker_create) \
     X(ucp_worker_destroy) X(ucp_worker_get_address) X(ucp_worker_get_efd) X(ucp_worker_progress) \
-    X(ucp_worker_release_address) X(ucp_worker_set_am_recv_handler) X(ucs_log_pop_handler) \
-    X(ucs_log_push_handler) X(ucs_status_string)
+    X(ucp_worker_release_address) X(ucp_worker_set_am_recv_handler) \
+    X(ucs_async_modify_handler) X(ucs_close_fd) X(ucs_log_pop_handler) X(ucs_log_push_handler) \
+    X(ucs_status_string)
 /* clang-format on */
 
 typedef struct sa2a_ucx_library {
