@@ -165,8 +165,7 @@ sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p)
     if (status == SA2A_OK && comm->ready_fd < 0)
         status = sa2a_flag_create(&comm->ready_fd);
     if (status == SA2A_OK && comm->user_fd < 0)
-        status = sa2a_engine_export(comm->engine, comm->ready_fd,
-                                    comm->net.config.params.progress == SA2A_PROGRESS_CALLER,
+        status = sa2a_engine_export(comm->engine, comm->ready_fd, !sa2a_net_has_thread(&comm->net),
                                     &comm->user_fd);
     if (status == SA2A_OK) {
         raise_ready(comm, !sa2a_list_empty(&comm->ready));

@@ -72,7 +72,7 @@ static inline void sa2a_enter_to_send(const sa2a_exchange_t *ex)
     sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
     sa2a_engine_enter(comm->engine);
     sa2a_engine_count_call(comm->engine);
-    if (SA2A_UNLIKELY(comm->net.config.params.progress == SA2A_PROGRESS_CALLER))
+    if (SA2A_UNLIKELY(!sa2a_net_has_thread(&comm->net)))
         sa2a_engine_keep_up(comm->engine);
 }
 

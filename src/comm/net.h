@@ -88,6 +88,11 @@ static inline sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t
 sa2a_status_t sa2a_net_map_slab(sa2a_net_t *net, int fd, uint32_t id, size_t size,
                                 sa2a_slab_t **slab_p);
 
+static inline bool sa2a_net_has_thread(const sa2a_net_t *net)
+{
+    return net->config.params.progress != SA2A_PROGRESS_CALLER;
+}
+
 static inline uint64_t sa2a_net_peer_timeout_ns(const sa2a_net_t *net)
 {
     return net->config.params.peer_timeout_ms * SA2A_NS_PER_MS;

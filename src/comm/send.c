@@ -138,7 +138,7 @@ static bool needs_trailer(const sa2a_link_t *link, const sa2a_record_t *record)
 {
     return (record->type == SA2A_RECORD_ACK || record->type == SA2A_RECORD_STEP) &&
            link->wide_bytes > sa2a_max(link->confirmed_bytes, link->read_bytes) + UNCONFIRMED_MAX &&
-           link->net->config.params.progress == SA2A_PROGRESS_CALLER;
+           !sa2a_net_has_thread(link->net);
 }
 
 /* An edge in shared memory outlives its sender, so there nothing before its end may be in doubt. */
@@ -146,7 +146,7 @@ static bool needs_confirming(const sa2a_link_t *link, uint64_t unconfirmed)
 {
     if (link->reach == SA2A_REACH_RECORDS)
         return unconfirmed > 0 || !may_use_ring(link);
-    bool has_thread = link->net->config.params.progress != SA2A_PROGRESS_CALLER;
+    bool has_thread = sa2a_net_has_thread(link->net);
     return unconfirmed > (has_thread ? UNCONFIRMED_MAX_WITH_THREAD : UNCONFIRMED_MAX);
 }
 
