@@ -87,15 +87,6 @@ WORLD_TEST(event_loop, an_end_that_comes_alone_is_a_change, .n_ranks = 1)
     round_complete(round);
 }
 
-static void fill_edge(sa2a_exchange_t *ex, int dst)
-{
-    static const char chunk[64 * KIB];
-    sa2a_status_t inserted = SA2A_OK;
-    while (inserted == SA2A_OK)
-        inserted = sa2a_insert(ex, dst, NULL, 0, chunk, sizeof(chunk));
-    CHECK_STATUS(inserted, SA2A_AGAIN);
-}
-
 /* Rank 1 never reads, so its edge stays full. */
 WORLD_TEST(event_loop, room_is_reported_even_after_another_insert_has_seen_it, .n_ranks = 2,
            .params.memory_limit = MIB)
@@ -104,14 +95,16 @@ WORLD_TEST(event_loop, room_is_reported_even_after_another_insert_has_seen_it, .
         rank_barrier(self);
         return;
     }
-    round_t *round = round_open(
-        self->comm,
-        (round_spec_t){.params.flags = SA2A_STREAMING, .dsts = PEERS(0, 1), .srcs = PEERS(0)});
+    round_t *round =
+        round_open(self->comm, (round_spec_t){.params.flags = SA2A_STREAMING,
+                                              .dsts = PEERS(0, 1),
+                                              .srcs = PEERS(0),
+                                              .load = {.n_chunks = 1000, .len = 64 * KIB}});
     sa2a_exchange_t *ready = NULL;
     sa2a_batch_t *batch = NULL;
     uint32_t events = 0;
-    fill_edge(round->ex, 1);
-    fill_edge(round->ex, 0);
+    CHECK_STATUS(flow_send(round_to(round, 1), round->ex), SA2A_AGAIN);
+    CHECK_STATUS(flow_send(round_to(round, 0), round->ex), SA2A_AGAIN);
     while (sa2a_comm_next_ready(self->comm, 0, &ready, &events) == SA2A_OK) {
     }
     do {
