@@ -48,7 +48,9 @@ static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
         uint64_t n_messages = after.messages_sent - before.messages_sent;
         fewest = n_messages < fewest ? n_messages : fewest;
         /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply. */
-        n_over += n_messages > expected + 1 + (spec.load.len > KIB) + spec.srcs.n;
+        uint64_t usual = expected + 1 + (spec.load.len > KIB) + spec.srcs.n;
+        n_over += n_messages > usual;
+        CHECK_LE(n_messages, usual + 2); /* a trailer, and the answer to the peer's */
         CHECK_EQ(after.bytes_sent - before.bytes_sent, spec.load.len + 8);
     }
     CHECK(self->rank != 0 || fewest == expected);
