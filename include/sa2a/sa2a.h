@@ -305,8 +305,8 @@ typedef struct sa2a_segment {
 } sa2a_segment_t;
 
 /* Copies a chunk for `dst`. Small chunks are packed, and leave when their frame is full, on a
- * flush, at the next call that polls or has to wait, or within milliseconds by the progress thread.
- */
+ * flush, at the next call that polls or has to wait, or within milliseconds by the progress
+ * thread. */
 SA2A_API sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                                    const void *data, size_t len);
 

@@ -106,8 +106,7 @@ sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, bool with_timers
     return SA2A_OK;
 }
 
-/* Setting the alarm also lowers it. One that has rung is always set anew, since its timer has run.
- */
+/* Setting the alarm also lowers it. One that has rung is always set anew: its timer has run. */
 static void set_alarm(sa2a_engine_t *engine)
 {
     uint64_t due_ns = next_timer_ns(engine);

@@ -185,8 +185,7 @@ static int fill_the_socket(rank_t *self, round_t *copied)
     return n_complete;
 }
 
-/* As above, but the transport takes each chunk, until it has one that the socket has no room for.
- */
+/* As above, but the transport takes each chunk, until the socket has no room for one. */
 WORLD_TEST(completion, waits_for_a_step_behind_bytes_that_the_transport_has_yet_to_write,
            .n_ranks = 2, .params.share = SA2A_ON, .configure = limit_the_sender)
 {
