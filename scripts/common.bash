@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-export UCX_NET_DEVICES=lo
+export SA2A_TCP_INTERFACES=lo
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libucx-dev libhwloc-dev libpmix-dev
     libibverbs-dev libopenmpi-dev openmpi-bin)
@@ -16,11 +16,31 @@ test_packages=(
 
 say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }
+refuse() { say "$@"; exit 2; }
+
+# shellcheck disable=SC2034  # matches a number above 0, for the scripts that source this
+positive='^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)$'
 
 # usage STATUS: prints the comment that heads the calling script, and exits.
 usage() {
     sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&"$(($1 == 0 ? 1 : 2))"
     exit "$1"
+}
+
+# Prints one CPU of each core that this process may run on.
+list_cores() {
+    local allowed
+
+    allowed=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
+    lscpu -p=CPU,CORE,SOCKET | awk -F, -v allowed="$allowed" '
+        BEGIN {
+            for (i = split(allowed, ranges); i > 0; i--) {
+                n = split(ranges[i], ends, "-")
+                for (cpu = ends[1] + 0; cpu <= ends[n] + 0; cpu++)
+                    usable[cpu]
+            }
+        }
+        $1 in usable && !seen[$2, $3]++ { print $1 }'
 }
 
 # install_packages NAME...: installs those of the Debian packages that are missing, and says so.

@@ -5,21 +5,8 @@
 tables=(exchange pingpong bandwidth threads overlap ucx)
 n_cases=0 n_run=0 n_failed=0
 
-# Two hardware threads of one core count once.
 count_cores() {
-    local allowed
-
-    allowed=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
-    lscpu -p=CPU,CORE,SOCKET | awk -F, -v allowed="$allowed" '
-        BEGIN {
-            for (i = split(allowed, ranges); i > 0; i--) {
-                n = split(ranges[i], ends, "-")
-                for (cpu = ends[1] + 0; cpu <= ends[n] + 0; cpu++)
-                    usable[cpu]
-            }
-        }
-        $1 in usable && !seen[$2, $3]++ { cores++ }
-        END { print cores }'
+    list_cores | wc -l
 }
 
 # Every Open MPI has ob1, and one that was built with UCX has ucx too.
