@@ -2,16 +2,14 @@
 # part and by the fields of their rows. A part that times no MPI runs on the first PML alone.
 # shellcheck shell=bash disable=SC2154,SC2034  # variables are shared with scripts/bench, run.bash
 
-all_parts=(shared tcp stream sweep threads overlap patterns pingpong gpu)
+all_parts=(shared hosts stream sweep threads overlap patterns pingpong gpu)
 workloads=('1 64 1 × 64 B' '10000 64 10000 × 64 B' '64 16K 64 × 16 KiB' '4 4M 4 × 4 MiB')
-settings=()
-tcp=(SA2A_SHARE=0 'UCX_TLS=tcp,self' 'OMPI_MCA_btl=tcp,self')
 
 # Prints the ranks and the degree of each job that fits.
 jobs_that_fit() {
     echo 2 1
     ((quick || cores < 8)) || echo 8 7
-    ((quick || cores < 16)) || echo 16 4
+    ((quick || cores < 16)) || [[ $part == hosts ]] || echo 16 4
 }
 
 # exchange NAME RANKS OPTION...
@@ -19,7 +17,15 @@ exchange() {
     measure "$1" "$2" exchange --seconds "$seconds" "${@:3}"
 }
 
-# compare METHODS: each workload on each job, in a process of its own so that it starts cold.
+# overlap NAME
+overlap() {
+    local unbound=1 chunks=$((quick ? 2 : 16))
+
+    measure "$1: $chunks × 4 MiB" 2 overlap --chunks $chunks --bytes 4M --rounds $((quick ? 1 : 5))
+}
+
+# compare METHODS NOUN: each workload on each job of that many NOUN, in a process of its own so that
+# it starts cold.
 compare() {
     local ranks degree work chunks bytes label methods ucc=''
 
@@ -34,20 +40,26 @@ compare() {
                 methods=${methods/,mpi/,alltoallv,neighbor,probe,nbx}
             fi
             [[ $part != shared || $chunks != 1 ]] || methods+=,sa2a-discover
-            exchange "$ranks ranks: $label" "$ranks" --degree "$degree" --chunks "$chunks" \
+            exchange "$ranks $2: $label" "$ranks" --degree "$degree" --chunks "$chunks" \
                 --bytes "$bytes" --method "$methods"
         done
     done < <(jobs_that_fit)
 }
 
 part_shared() {
-    compare sa2a,sa2a-copy,sa2a-stream,floor,mpi-copy
+    compare sa2a,sa2a-copy,sa2a-stream,floor,mpi-copy ranks
 }
 
-part_tcp() {
-    local settings=("${tcp[@]}")
+# Every rank sends to every other.
+part_hosts() {
+    local network=eth0 workloads=("${workloads[0]}" '1 8K 1 × 8 KiB' "${workloads[@]:1}") obstacle
 
-    compare sa2a
+    if ((!list)) && ! obstacle=$("$root/scripts/hosts" --check 2>&1); then
+        skip_part "${obstacle//[,|$'\n']/}"
+        return
+    fi
+    compare sa2a hosts
+    overlap '2 hosts'
 }
 
 # Apart, because a process has one peak of resident memory.
@@ -65,14 +77,14 @@ part_stream() {
 part_sweep() {
     local sizes=8,13,32,64,100,256,448,449,1000,2K,4K,4097,8K,8193,16K,32K,65535,64K,65537,77K,78K
     local small=1,3,10,30,100,300,1000,3000,10000,30000 large=1,2,4,8,16,32,64,128,256,512
-    local brief=(--seconds "$(awk "BEGIN { print $seconds / 4 }")") settings=() longest=,64M
+    local brief=(--seconds "$(awk "BEGIN { print $seconds / 4 }")") network='' longest=,64M
 
     sizes+=,128K,239K,241K,512K,1000003,2M,4M,16M
     ((!quick)) || sizes=8,100,4097,64K,1M longest='' small=1,30,1000 large=1,8,64
     exchange sizes 2 "${brief[@]}" --chunks 1 --bytes $sizes$longest --method sa2a,mpi,floor
     exchange small-counts 2 "${brief[@]}" --chunks $small --bytes 64 --method sa2a,mpi,floor
     exchange large-counts 2 "${brief[@]}" --chunks $large --bytes 16K --method sa2a,mpi,floor
-    settings=("${tcp[@]}")
+    network=lo
     exchange tcp-sizes 2 "${brief[@]}" --chunks 1 --bytes $sizes --method sa2a,mpi
 }
 
@@ -88,9 +100,9 @@ part_threads() {
 }
 
 part_overlap() {
-    local unbound=1 settings=("${tcp[@]}") chunks=$((quick ? 2 : 16))
+    local network=lo
 
-    measure "$chunks × 4 MiB" 2 overlap --chunks $chunks --bytes 4M --rounds $((quick ? 1 : 5))
+    overlap '1 host'
 }
 
 part_patterns() {

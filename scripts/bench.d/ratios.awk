@@ -132,12 +132,30 @@ function threads(    n) {
 }
 
 function overlap(    methods, i, alone) {
+    section = "overlap"
     split("sa2a ialltoallv ialltoallv-test", methods, " ")
     for (i = 1; i in methods; i++) {
         if ((alone = get(methods[i], "exchange_us")) != "")
             emit(methods[i], get(methods[i], "hidden") * alone, "exchange alone", "", alone, "µs",
                  ">=", i == 1 && cores >= 4 ? 0.9 : "")
     }
+}
+
+# The geometric mean of the ratios that keep_worst() has left.
+function hosts_mean(    k, cells, n, sum) {
+    for (k = 1; k <= n_keys; k++) {
+        split(line_of[keys[k]], cells, ",")
+        if (cells[1] == "hosts" && cells[7] == "best MPI") {
+            sum += log(cells[12])
+            n++
+        }
+    }
+    if (n == 0)
+        return
+    section = "hosts"
+    label = "geometric mean of " n " cases"
+    group = x = ""
+    emit("sa2a", exp(sum / n), "best MPI", "", 1, "", "<=", n == 10 ? 0.85 : "")
 }
 
 function rates(subject, peer, target) {
@@ -179,8 +197,10 @@ END {
         x = ""
         if (section == "shared")
             shared()
-        else if (section == "tcp") {
-            against("sa2a", "best MPI", MPI, 1.1)
+        else if (section == "overlap" || work[group, "exchange_us"] != "")
+            overlap()
+        else if (section == "hosts") {
+            against("sa2a", "best MPI", MPI, 1)
             against("sa2a", "UCC", "ucc")
         } else if (section == "stream")
             stream()
@@ -188,13 +208,12 @@ END {
             sweep()
         else if (section == "threads")
             threads()
-        else if (section == "overlap")
-            overlap()
         else if (section == "patterns")
             against("sa2a", "best MPI", MPI)
         else
             pingpong()
     }
+    hosts_mean()
     print "section,case,pml,x,subject,value,peer,peer_method,peer_value,floor_value," \
         "unit,ratio,sense,target,verdict"
     for (k = 1; k <= n_keys; k++)

@@ -91,20 +91,32 @@ skip_part() {
     echo "$part,$1,skipped,," >>"$output/cases.csv"
 }
 
-# measure NAME RANKS COMMAND OPTION...: a case of sa2a-bench on each PML, with the variables in
-# `settings`. Each rank is bound to a core, unless `unbound` is set.
+# measure NAME RANKS COMMAND OPTION...: a case of sa2a-bench on each PML. A part may set:
+#   unbound   to give each rank more than the one core that it is otherwise bound to
+#   network   to `lo` for TCP within this host, or to `eth0` for a host of scripts/hosts for each rank
 measure() {
-    local table=$3 binding=(--map-by core --bind-to core) pml layer
+    local table=$3 binding=(--map-by core --bind-to core) pml launcher variables
 
     [[ " $* " != *" --bw "* ]] || table=bandwidth
     (($2 <= ${physical_cores:=$(count_cores)})) || binding=(--use-hwthread-cpus --bind-to hwthread)
     [[ -z ${unbound:-} ]] || binding=(--bind-to none)
+    launcher=("$root/scripts/mpirun" -n "$2" "${binding[@]}")
+    [[ ${network:-} != eth0 ]] ||
+        launcher=("CPUS_PER_RANK=$((${unbound:-0} + 1))" "$root/scripts/hosts" "$2" 1 --)
     for pml in "${pmls[@]}"; do
-        # ob1 polls every BTL that it has, so it gets only shared memory, unless `settings` differ.
-        layer=("OMPI_MCA_pml=$pml" 'OMPI_MCA_btl=vader,self')
+        variables=("OMPI_MCA_pml=$pml")
+        # ob1 polls every BTL that it has, so it gets only the one that the case uses.
+        case ${network:-} in
+        '') variables+=('OMPI_MCA_btl=vader,self') ;;
+        lo) variables+=('OMPI_MCA_btl=tcp,self' SA2A_SHARE=0) ;;
+        esac
         # Left to itself, ucx declines a machine that has no RDMA card.
-        [[ $pml != ucx ]] || layer+=(OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
-        "$on_case" "$1" env "${layer[@]}" "${settings[@]}" "$root/scripts/mpirun" -n "$2" \
-            "${binding[@]}" "$bench" "${@:3}" --format csv
+        [[ $pml != ucx ]] || variables+=(OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
+        if [[ $pml == ucx || $* == *,ucc* || ${SA2A_TRANSPORT:-} == ucx ]]; then
+            # These settings of UCX would make sa2a choose it too, so sa2a's transport is named.
+            variables+=("UCX_NET_DEVICES=${network:-lo}" "SA2A_TRANSPORT=${SA2A_TRANSPORT:-tcp}")
+            [[ -z ${network:-} ]] || variables+=('UCX_TLS=tcp,self')
+        fi
+        "$on_case" "$1" env "${variables[@]}" "${launcher[@]}" "$bench" "${@:3}" --format csv
     done
 }

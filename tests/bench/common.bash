@@ -12,7 +12,9 @@ trap 'rm -rf "$work"' EXIT
 out=$work/out
 err=$work/err
 
-export MPIRUN_TIMEOUT=120
+export MPIRUN_TIMEOUT=120 SA2A_TCP_INTERFACES=lo
+# The tests expect TCP, which is the default except on a machine with an RDMA device.
+! compgen -G '/sys/class/infiniband/*' >/dev/null || export SA2A_TRANSPORT=${SA2A_TRANSPORT:-tcp}
 # After a bad exit status, mpirun would otherwise pause for seconds between its signals.
 export OMPI_MCA_odls_base_sigkill_timeout=0
 # MPI does not free all that it allocates.

@@ -77,8 +77,8 @@ test_csv() {
 test_table() {
     launch 0 2 exchange --chunks 2 --rounds 3 --method sa2a,probe,floor
     expect_lines '^CPUs: +[0-9]' '^Memory: +[0-9.]+ MiB' '^Versions: sa2a [0-9].*MPI' \
-        '^sa2a .* ok +ucx, [0-9]+% shared$' '^floor .* 1\.00 +ok$' 'best MPI method is probe' \
-        "^Library: +sa2a runs on ucx \(UCX [0-9.]+\).*'shared'" '^Settings: .*SA2A_PROGRESS=thread'
+        '^sa2a .* ok +tcp, [0-9]+% shared$' '^floor .* 1\.00 +ok$' 'best MPI method is probe' \
+        "^Library: +sa2a runs on tcp \(.+\).*'shared'" '^Settings: .*SA2A_PROGRESS=thread'
 }
 
 test_ratios() {
@@ -100,7 +100,17 @@ test_paths() {
     expect peer_path 'shared null'
     SA2A_SHARE=0 exchange 2 --method sa2a,probe
     expect path 'transport null'
-    expect peer_path 'ucx null'
+    expect peer_path 'tcp null'
+}
+
+test_between_hosts() {
+    "$scripts/hosts" --check || exit 77
+    "$scripts/hosts" 2 1 -- "$bench" exchange --format json --chunks 2 --rounds 3 \
+        --method all >"$out" 2>"$err" </dev/null || fail "exit status $?"
+    expect_one_line 'floor is left out: it needs all ranks on one host'
+    expect_all valid true
+    expect_all hosts 2
+    expect_lines '"method":"sa2a",.*"transport":"tcp","path":"transport",.*"peer_path":"tcp"'
 }
 
 test_sizes() {

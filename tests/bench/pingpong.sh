@@ -18,7 +18,7 @@ test_usage() {
 test_latency() {
     passes 2 pingpong -n 101
     expect method 'sa2a mpi'
-    expect transport 'ucx null'
+    expect transport 'tcp null'
     expect_all iterations 101
     holds '0 < $1 && $1 <= $2 && $2 <= $3 && $3 <= $4 && $4 <= $5' \
         min_us typical_us p99_us p999_us max_us
@@ -36,7 +36,7 @@ test_bandwidth() {
 test_tables() {
     launch 0 2 pingpong -n 10 -s 8,16
     expect_lines '#bytes #iterations t_min\[usec\].*99\.9%' '^ +16 +10 .* ok +sa2a$' \
-        '^Library: .*UCX'
+        '^Library: +sa2a runs on tcp '
     launch 0 2 pingpong -n 10 --bw --report_gbits
     expect_lines 'BW peak\[Gb/sec\] +BW average\[Gb/sec\] MsgRate' '^ +65536 +10 .* 1\.00 +ok +mpi$'
 }
@@ -60,8 +60,8 @@ test_modes() {
 test_unshared() {
     local progress=${SA2A_PROGRESS:-caller}
 
-    SA2A_SHARE=0 SA2A_PROGRESS=$progress UCX_TLS=tcp passes 2 pingpong -n 5 -s 8,2M --method sa2a
-    expect_all transport "${SA2A_TRANSPORT:-ucx}"
+    SA2A_SHARE=0 SA2A_PROGRESS=$progress passes 2 pingpong -n 5 -s 8,2M --method sa2a
+    expect_all transport "${SA2A_TRANSPORT:-tcp}"
     expect path 'inline transport'
     expect_lines "SA2A_PROGRESS=$progress"
 }

@@ -37,7 +37,7 @@ test_no_more_ranks_than_cores() {
 
     for cores in 2:2 7:2 15:8 16:16; do
         "$scripts/bench" --list --cores "${cores%:*}" >"$out" 2>"$err"
-        most=$(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1/p' "$out" | sort -n | tail -1)
+        most=$(sed -nE 's/.*(mpirun -n|\/hosts) ([0-9]+) .*/\2/p' "$out" | sort -n | tail -1)
         [[ $most == "${cores#*:}" ]] || fail "the largest job on ${cores%:*} cores has $most ranks"
     done
 }
@@ -76,11 +76,38 @@ test_verdicts() {
 # In the second run of each case sa2a is faster, but MPI gains more.
 test_the_worse_pml_counts() {
     printf '%s\n' part,case,pml,method,median_us,valid,ranks,chunks,bytes \
-        tcp,{a\,ob1,b\,ucx},{sa2a\,10,probe\,10},true,2,1,64 \
-        tcp,{a\,ucx,b\,ob1},{sa2a\,8,probe\,4},true,2,1,64 >"$work/exchange.csv"
+        hosts,{a\,ob1,b\,ucx},{sa2a\,10,probe\,10},true,2,1,64 \
+        hosts,{a\,ucx,b\,ob1},{sa2a\,8,probe\,4},true,2,1,64 >"$work/exchange.csv"
     judge
-    expect_lines '^tcp,a,ucx,.*,2.0000,<=,1.1,missed$' '^tcp,b,ob1,.*,2.0000,<=,1.1,missed$'
-    [[ $(wc -l <"$out") == 3 ]] || fail "a case has more than one ratio"
+    expect_lines '^hosts,a,ucx,.*,2.0000,<=,1,missed$' '^hosts,b,ob1,.*,2.0000,<=,1,missed$' \
+        '^hosts,geometric mean of 2 cases,.*,2.0000,<=,,$'
+    [[ $(wc -l <"$out") == 4 ]] || fail "a case has more than one ratio"
+}
+
+# The arithmetic mean of these ratios, 1, would miss the target. UCC's are no part of the mean.
+test_mean_between_hosts() {
+    printf '%s\n' part,case,method,median_us,valid,ranks,chunks,bytes \
+        hosts,{a..e},{sa2a\,4,probe\,10,ucc\,1},true,2,1,64 \
+        hosts,{f..j},{sa2a\,16,probe\,10},true,8,1,64 >"$work/exchange.csv"
+    judge
+    expect_lines '^hosts,a,.*,0.4000,<=,1,met$' '^hosts,j,.*,1.6000,<=,1,missed$' \
+        '^hosts,geometric mean of 10 cases,.*,0.8000,<=,0.85,met$'
+}
+
+test_hosts() {
+    "$scripts/hosts" --check || exit 77
+    compare 0 --parts hosts
+    expect_lines '^\| 2 hosts: 1 × 8 KiB \| .sa2a. \| [0-9.]+ µs \| best MPI .* ≤ 1 \|' \
+        '^\| geometric mean of 5 cases ' '^\| 2 hosts: 2 × 4 MiB \| .sa2a. .* exchange alone '
+}
+
+# A case that sets UCX's variables for MPI must name sa2a's transport, and no other may name it.
+test_ucx_is_only_for_mpi() {
+    env -u SA2A_TRANSPORT "$scripts/bench" --list --build "$work" --cores 16 --pml ob1,ucx \
+        >"$out" 2>"$err"
+    expect_lines 'pml=ucx .*UCX_TLS=tcp,self .*/hosts 8 1 ' 'pml=ob1 .*/hosts 8 1 '
+    ! grep -E 'pml=ob1 .*(UCX_|SA2A_TRANSPORT)' "$out" || fail "a case on ob1 sets the transport"
+    ! grep pml=ucx "$out" | grep -v SA2A_TRANSPORT=tcp || fail "sa2a would take UCX"
 }
 
 "test_$3"

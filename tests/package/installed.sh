@@ -16,7 +16,7 @@ expect_working() {
         awk '{ print $1 "\t" $2 }' | sort -s -k1,1nr >expected
     mpirun -n 3 "$1/bin/sa2a-wordcount" --all "$root/LICENSE"
     expect_status 0
-    expect_text err "3 ranks on ucx"
+    expect_text err "3 ranks on tcp"
     diff expected out || die "the counts are wrong"
 }
 

@@ -15,3 +15,4 @@ foreach(program wordcount spmv)
   sa2a_add_script(${program}.sh ${program} programs
     PROGRAM=$<TARGET_FILE:sa2a-${program}> ${environment})
 endforeach()
+sa2a_add_script(launchers.sh launchers programs)

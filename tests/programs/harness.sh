@@ -3,11 +3,15 @@
 #
 #   PROGRAM   the program under test
 #   LAUNCHER  scripts/mpirun, or empty where programs cannot be launched
+#   HAS_UCX   1 if the library was built with UCX
 
 readonly SKIPPED=77 TIMEOUT_S=120
-export LC_ALL=C UCX_NET_DEVICES=lo MPIRUN_TIMEOUT=$TIMEOUT_S
+export LC_ALL=C SA2A_TCP_INTERFACES=lo MPIRUN_TIMEOUT=$TIMEOUT_S
+# The tests expect TCP, which is the default except on a machine with an RDMA device.
+! compgen -G '/sys/class/infiniband/*' >/dev/null || export SA2A_TRANSPORT=${SA2A_TRANSPORT:-tcp}
 LSAN_OPTIONS=suppressions=$(realpath "$(dirname "$0")")/leaks.supp:print_suppressions=0
 export LSAN_OPTIONS
+SCRIPTS=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../scripts")
 
 die() {
     printf 'FAILED: %s\n  after: %s\n' "$1" "${last_command:-}" >&2
@@ -34,7 +38,7 @@ run() {
 
 # Skips the test in a build whose ranks cannot be processes.
 need_launcher() {
-    [[ -n ${LAUNCHER:-} ]] || skip "needs UCX, PMIx and Open MPI"
+    [[ -n ${LAUNCHER:-} ]] || skip "needs PMIx and Open MPI"
 }
 
 # mpirun ARGUMENT...: any job, under the launcher.
@@ -43,20 +47,28 @@ mpirun() {
     capture "$LAUNCHER" "$@"
 }
 
+# Skips the test where scripts/hosts cannot make its hosts.
+need_hosts() {
+    local obstacle
+    obstacle=$("$SCRIPTS/hosts" --check 2>&1) || skip "$obstacle"
+}
+
 # launch N ARGUMENT...: the program as N processes.
 launch() {
     mpirun -n "$1" "$PROGRAM" "${@:2}"
 }
 
 # on_every_path COMMAND...: with sharing and over TCP, in both progress modes, and then through
-# UCX's shared memory.
+# UCX's shared memory. The command finds the transport's name in `transport`.
 on_every_path() {
-    local progress
+    local progress transport=tcp
     for progress in thread caller; do
         SA2A_PROGRESS=$progress SA2A_SHARE=1 "$@"
         SA2A_PROGRESS=$progress SA2A_SHARE=0 "$@"
     done
-    SA2A_SHARE=0 UCX_TLS=all "$@"
+    ((HAS_UCX)) || return 0
+    transport=ucx
+    SA2A_TRANSPORT=$transport SA2A_SHARE=0 UCX_TLS=all "$@"
 }
 
 expect_status() {

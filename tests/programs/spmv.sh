@@ -118,7 +118,7 @@ test_usage() {
 launch_ring() {
     launch 4 --iterations 50 --format json "$FIXTURES/pattern.mtx"
     expect_halo 4 4
-    expect_text out '"ranks": 4, "transport": "ucx"'
+    expect_text out "\"ranks\": 4, \"transport\": \"$transport\""
     expect_text out '"y_sum": [5400, 0]'
 }
 

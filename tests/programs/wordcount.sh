@@ -166,7 +166,7 @@ test_usage() {
 launch_corpus() {
     launch 3 --all "$@" corpus
     expect_wanted
-    expect_text err "3 ranks on ucx"
+    expect_text err "3 ranks on $transport"
     ((SA2A_SHARE)) || expect_text err " 0 bytes shared"
 }
 
@@ -180,6 +180,22 @@ test_launched() {
 test_launched_streaming() {
     write_corpus
     on_every_path launch_corpus --memory 1M
+}
+
+test_three_hosts() {
+    local unset=() name
+    need_launcher
+    need_hosts
+    ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip "an RDMA device makes UCX the default"
+    for name in "${!SA2A_@}" "${!UCX_@}"; do
+        unset+=(-u "$name")
+    done
+    write_corpus
+    capture "$SCRIPTS/hosts" 3 2 -- env "${unset[@]}" "$PROGRAM" --all corpus
+    expect_wanted
+    expect_text err "6 ranks on tcp"
+    grep -qE ' [1-9][0-9]* bytes shared with no copy, [1-9][0-9]* through the transport' err ||
+        die "the words did not take both paths"
 }
 
 test_launched_failures() {
