@@ -14,7 +14,7 @@ function(sa2a_add_run name target)
   endif()
   # One test at a time unless ARGS says otherwise: each has several ranks of its own.
   add_test(NAME ${name} COMMAND ${target} --jobs 1 ${run_ARGS})
-  list(APPEND run_ENV UCX_NET_DEVICES=lo)
+  list(APPEND run_ENV SA2A_TCP_INTERFACES=lo)
   set_tests_properties(${name} PROPERTIES
     LABELS "${run_LABELS}" ENVIRONMENT "${run_ENV}" TIMEOUT ${run_TIMEOUT}
     SKIP_REGULAR_EXPRESSION "Synthesis: Tested: 0 ")
@@ -30,9 +30,12 @@ endfunction()
 # shared memory.
 set(SA2A_PATH_loopback ENV TEST_WORLD=loopback SA2A_SHARE=1 LABELS threaded)
 set(SA2A_PATH_loopback-copy ENV TEST_WORLD=loopback SA2A_SHARE=0 LABELS threaded)
-set(SA2A_PATH_ucx ENV TEST_WORLD=processes SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
-set(SA2A_PATH_ucx-copy ENV TEST_WORLD=processes SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
-set(SA2A_PATH_ucx-sm ENV TEST_WORLD=processes SA2A_SHARE=0 UCX_TLS=all NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_tcp ENV TEST_WORLD=processes SA2A_SHARE=1)
+set(SA2A_PATH_tcp-copy ENV TEST_WORLD=processes SA2A_SHARE=0)
+set(on_ucx TEST_WORLD=processes SA2A_TRANSPORT=ucx UCX_NET_DEVICES=lo)
+set(SA2A_PATH_ucx ENV ${on_ucx} SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_ucx-copy ENV ${on_ucx} SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
+set(SA2A_PATH_ucx-sm ENV ${on_ucx} SA2A_SHARE=0 UCX_TLS=all NEEDS SA2A_UCX_FOUND)
 
 foreach(folder support contract api unit limits programs bench sim fuzz fault conformance verbs dpa cuda
                package)

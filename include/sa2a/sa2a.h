@@ -113,7 +113,9 @@ typedef enum sa2a_bootstrap {
 typedef enum sa2a_transport {
     SA2A_TRANSPORT_UNSET = 0,
     SA2A_TRANSPORT_UCX,
-    SA2A_TRANSPORT_VERBS
+    SA2A_TRANSPORT_VERBS,
+    SA2A_TRANSPORT_TCP,
+    SA2A_TRANSPORT_AUTO /* UCX where there is RDMA or UCX is configured, and otherwise TCP */
 } sa2a_transport_t;
 
 typedef enum sa2a_progress {
@@ -175,8 +177,8 @@ typedef struct sa2a_comm_params {
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
- * it blocks until all have. SA2A_ERR_UNSUPPORTED: no UCX, or a launcher without PMIx.
- * SA2A_ERR_SYSTEM, SA2A_ERR_PEER, SA2A_ERR_MISMATCH: this rank or another could not join. */
+ * it blocks until all have. SA2A_ERR_UNSUPPORTED: the transport that was asked for is absent, or the
+ * launcher has no PMIx. SA2A_ERR_SYSTEM, SA2A_ERR_PEER, SA2A_ERR_MISMATCH: this rank or another could not join. */
 SA2A_API sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p);
 
 /* Makes a job of `n_ranks` inside this process and fills `comms[0..n_ranks)`. The ranks share one
@@ -201,7 +203,8 @@ SA2A_API sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address
 
 /* Sets a peer's address, at any time. Traffic between two ranks waits until each has the other's.
  * A new address for a failed or closed peer replaces that rank; for a live one, SA2A_ERR_STATE.
- * SA2A_ERR_MISMATCH: the address is of another wire version, rank or job size. */
+ * SA2A_ERR_MISMATCH: the address is of another wire version, rank or job size, or the two ranks
+ * have no transport in common. */
 SA2A_API sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *address,
                                           size_t len);
 
@@ -489,13 +492,17 @@ SA2A_API sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p)
 /* Says in one line where the process, the progress thread and the pool's memory are placed. */
 SA2A_API sa2a_status_t sa2a_comm_placement(sa2a_comm_t *comm, char **text_p);
 
-/* Names the transport, "ucx", "verbs" or "loopback", in a static string. */
+/* Names the transport that this rank prefers, "tcp", "ucx", "verbs" or "loopback", in a static
+ * string. With SA2A_TRANSPORT=auto it reaches a peer that lacks that one by TCP. */
 SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
 
 /* Says what the transport runs on, such as "UCX 1.13.1". Valid until the communicator closes. */
 SA2A_API const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm);
 
-/* Names the way that chunks take to `peer`, in a static string: "self", "shared", the transport's
+/* Says why that transport was chosen. Valid until the communicator closes. */
+SA2A_API const char *sa2a_comm_transport_reason(const sa2a_comm_t *comm);
+
+/* Names the way that chunks take to `peer`, in a static string: "self", "shared", a transport's
  * name, or "none" while there is no connection. */
 SA2A_API const char *sa2a_comm_path(sa2a_comm_t *comm, int peer);
 

@@ -39,6 +39,11 @@ const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm)
     return comm->net.wide->detail;
 }
 
+const char *sa2a_comm_transport_reason(const sa2a_comm_t *comm)
+{
+    return comm != NULL ? comm->net.reason : "";
+}
+
 const char *sa2a_path_to(const sa2a_comm_t *comm, int peer)
 {
     if (peer == comm->net.rank)
@@ -46,7 +51,7 @@ const char *sa2a_path_to(const sa2a_comm_t *comm, int peer)
     const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
     if (link == NULL || !link->answered || link->state != SA2A_LINK_OPEN)
         return "none";
-    return link->lends ? "shared" : sa2a_comm_transport(comm);
+    return link->lends ? "shared" : sa2a_link_transport(link)->ops->name;
 }
 
 const char *sa2a_comm_path(sa2a_comm_t *comm, int peer)

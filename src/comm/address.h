@@ -14,7 +14,7 @@ typedef struct sa2a_secret {
 typedef struct sa2a_address {
     uint32_t magic;
     uint16_t version;
-    uint8_t transport;
+    uint8_t transport;    /* the one that it prefers */
     uint8_t takes_device; /* its transport can land payloads in device memory */
     uint32_t rank;
     uint32_t n_ranks;
@@ -22,12 +22,14 @@ typedef struct sa2a_address {
     uint64_t memory_limit; /* 0 for none */
     uint64_t host;         /* equal where local sockets reach; 0 if the rank has none */
     uint64_t door;         /* names its local socket, and is public on the host */
-    sa2a_secret_t secret;  /* shown at that socket as proof of being in the job */
-    uint64_t transport_len;
-    uint8_t transport_address[];
+    sa2a_secret_t secret;  /* shown at its sockets as proof of being in the job */
+    uint32_t is_auto;      /* it was free to choose its transport */
+    uint32_t tcp_len;      /* 0 if it does not offer TCP */
+    uint64_t transport_len;      /* 0 if it prefers TCP */
+    uint8_t transport_address[]; /* the preferred transport's part, and then TCP's */
 } sa2a_address_t;
 
-/* Fills all but `host` and the transport's part. */
+/* Fills all but `host` and the transports' parts. */
 sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params);
 
 /* Checks bytes that claim to be `peer`'s address against this rank's, and gives a copy to free. */
@@ -36,7 +38,18 @@ sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void
 
 static inline size_t sa2a_address_len(const sa2a_address_t *address)
 {
-    return sizeof(*address) + address->transport_len;
+    return sizeof(*address) + address->transport_len + address->tcp_len;
+}
+
+static inline const uint8_t *sa2a_address_tcp(const sa2a_address_t *address)
+{
+    return address->transport_address + address->transport_len;
+}
+
+/* Whether the rank would open a second transport for a peer that has no TCP. */
+static inline bool sa2a_address_can_adapt(const sa2a_address_t *address)
+{
+    return address->is_auto && address->transport == SA2A_TRANSPORT_TCP;
 }
 
 /* Takes the same time wherever they differ. */

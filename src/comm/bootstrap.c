@@ -1,5 +1,6 @@
 #include "comm/bootstrap.h"
 
+#include "comm/record.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -97,6 +98,21 @@ const void *sa2a_roster_address(const sa2a_roster_t *roster, int rank, size_t *l
         (const void *)(roster->addresses + (size_t)rank * roster->stride);
     *len_p = sa2a_min(sa2a_address_len(address), roster->stride);
     return address;
+}
+
+const sa2a_address_t *sa2a_roster_find_demand(const sa2a_roster_t *roster, int n_ranks)
+{
+    const sa2a_address_t *demand = NULL;
+    bool can_adapt = false;
+    for (int rank = 0; rank < n_ranks; rank++) {
+        const sa2a_address_t *address = sa2a_roster_address(roster, rank, &(size_t){0});
+        if (address->version != SA2A_WIRE_VERSION)
+            return NULL;
+        if (demand == NULL && address->tcp_len == 0)
+            demand = address;
+        can_adapt |= sa2a_address_can_adapt(address);
+    }
+    return can_adapt ? demand : NULL;
 }
 
 void sa2a_roster_free(sa2a_roster_t *roster)

@@ -16,6 +16,11 @@ sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, sa2a_status_t
                                  const sa2a_address_t *own, sa2a_roster_t *roster);
 
 const void *sa2a_roster_address(const sa2a_roster_t *roster, int rank, size_t *len_p);
+
+/* The address of a rank that has no TCP, if some other rank could adapt to it; otherwise NULL. All
+ * ranks get the same answer. */
+const sa2a_address_t *sa2a_roster_find_demand(const sa2a_roster_t *roster, int n_ranks);
+
 void sa2a_roster_free(sa2a_roster_t *roster);
 
 #endif

@@ -83,18 +83,28 @@ SA2A_COLD void sa2a_link_start(sa2a_link_t *link)
     }
 }
 
+sa2a_port_t *sa2a_link_transport(const sa2a_link_t *link)
+{
+    const sa2a_net_t *net = link->net;
+    if (in_process(link))
+        return net->self != NULL ? net->self : net->wide;
+    bool differs = link->started && net->addresses[link->peer]->transport != net->wide_kind;
+    return differs ? net->fallback : net->wide;
+}
+
 sa2a_conn_t *sa2a_link_wide(sa2a_link_t *link)
 {
     if (link->wide != NULL || link->broken)
         return link->wide;
 
     sa2a_net_t *net = link->net;
-    sa2a_port_t *port = link->peer == net->rank && net->self != NULL ? net->self : net->wide;
+    sa2a_port_t *port = sa2a_link_transport(link);
     const sa2a_address_t *address = in_process(link) ? NULL : net->addresses[link->peer];
     sa2a_status_t status = port->ops->connect(port, link, address, &link->wide);
     if (status != SA2A_OK)
-        sa2a_link_fail(link, status, "rank %d cannot reach rank %d: %s", net->rank, link->peer,
-                       sa2a_last_error()->text);
+        sa2a_link_cannot_reach(link, status);
+    else if (port->buffers_sends)
+        sa2a_liveness_stay_awake(net);
     return link->wide;
 }
 
@@ -176,6 +186,12 @@ void sa2a_link_peer_closed(sa2a_link_t *link)
     sa2a_link_fail(link, SA2A_ERR_PEER, "closed");
     if (first_news)
         note_departure(link);
+}
+
+SA2A_COLD void sa2a_link_cannot_reach(sa2a_link_t *link, sa2a_status_t status)
+{
+    sa2a_link_fail(link, status, "rank %d cannot reach rank %d: %s", link->net->rank, link->peer,
+                   sa2a_last_error()->text);
 }
 
 SA2A_COLD void sa2a_link_peer_dropped(sa2a_link_t *link)

@@ -90,7 +90,9 @@ struct sa2a_link {
     bool farewell_due;
     bool wide_due; /* `wide` is to be made, though nothing may need sending */
     bool ping_due, pong_due;
-    uint64_t silent_ns;
+    uint64_t silent_ns;    /* since the peer was last heard */
+    uint64_t idle_ns;      /* since this rank last sent to it */
+    uint64_t sent_at_tick; /* the count of messages sent, at the last heartbeat tick */
 
     uint64_t next_seq_out;
     sa2a_list_t control; /* messages that go before any flow's */
@@ -102,8 +104,6 @@ struct sa2a_link {
     size_t bytes_in_flight;
     uint64_t wide_bytes;      /* all that the transport has taken */
     uint64_t confirmed_bytes; /* those that an acknowledgement shows to have arrived */
-    uint64_t read_bytes;      /* those that a pong shows to have left the socket */
-    uint64_t peer_mark;       /* the highest that the peer's pings have asked that of */
     uint32_t last_token;
 
     uint64_t next_seq_in;
@@ -185,6 +185,9 @@ void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *
 
 /* Counts in `tally` a record that was posted without one, unless it has left by now. */
 void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_tally_t *tally);
+
+/* The transport that carries the link's payloads. */
+sa2a_port_t *sa2a_link_transport(const sa2a_link_t *link);
 
 /* Whether anything is queued or in flight. */
 bool sa2a_link_busy(const sa2a_link_t *link);

@@ -1,7 +1,8 @@
-/* Opens the transports of a rank whose peers are other processes. */
+/* Chooses and opens the transports of a rank whose peers are other processes. */
 #include "comm/local/local.h"
 #include "comm/loopback/loopback.h"
 #include "comm/net.h"
+#include "comm/tcp/tcp.h"
 #include "comm/ucx/ucx.h"
 #include "util/error.h"
 
@@ -9,64 +10,160 @@
 #include "comm/verbs/verbs.h"
 #endif
 
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-static sa2a_status_t attach_dpa(sa2a_net_t *net)
+static sa2a_status_t attach_dpa(sa2a_net_t *net, sa2a_port_t **port_p)
 {
 #ifdef SA2A_HAVE_DOCA
     if (net->config.params.transport != SA2A_TRANSPORT_VERBS)
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "the DPA (SA2A_PROGRESS=dpa) needs SA2A_TRANSPORT=verbs");
-    if (sa2a_verbs_attach(net, sa2a_doca_create, &net->wide) == SA2A_OK)
+    if (sa2a_verbs_attach(net, sa2a_doca_create, port_p) == SA2A_OK)
         return SA2A_OK;
     sa2a_error_t cause = *sa2a_last_error();
     return SA2A_FAIL(cause.status, "cannot use the DPA (SA2A_PROGRESS=dpa): %s", cause.text);
 #else
-    (void)net;
+    (void)net, (void)port_p;
     return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
                      "SA2A_PROGRESS is dpa, but sa2a was built without the DPA (SA2A_WITH_DOCA)");
 #endif
 }
 
-static sa2a_status_t attach_wide(sa2a_net_t *net)
+static sa2a_status_t attach(sa2a_net_t *net, sa2a_transport_t kind, sa2a_port_t **port_p)
 {
     if (net->config.params.progress == SA2A_PROGRESS_DPA)
-        return attach_dpa(net);
-    sa2a_transport_t transport = net->config.params.transport;
+        return attach_dpa(net, port_p);
+    if (kind == SA2A_TRANSPORT_TCP)
+        return sa2a_tcp_attach(net, port_p);
 #ifdef SA2A_HAVE_UCX
-    if (transport == SA2A_TRANSPORT_UCX)
-        return sa2a_ucx_attach(net, &net->wide);
+    if (kind == SA2A_TRANSPORT_UCX)
+        return sa2a_ucx_attach(net, port_p);
 #endif
 #ifdef SA2A_HAVE_VERBS
-    if (transport == SA2A_TRANSPORT_VERBS)
-        return sa2a_verbs_attach(net, sa2a_hosted_create, &net->wide);
+    if (kind == SA2A_TRANSPORT_VERBS)
+        return sa2a_verbs_attach(net, sa2a_hosted_create, port_p);
 #endif
     return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "SA2A_TRANSPORT is %s, but sa2a was built without it",
-                     transport == SA2A_TRANSPORT_UCX ? "ucx" : "verbs");
+                     sa2a_transport_name(kind));
+}
+
+/* Opens a transport and makes it the preferred one. TCP, if it was open, stays as the fallback. */
+static sa2a_status_t prefer(sa2a_net_t *net, sa2a_transport_t kind)
+{
+    sa2a_port_t *port;
+    sa2a_status_t status = attach(net, kind, &port);
+    if (status == SA2A_OK) {
+        net->fallback = net->wide;
+        net->wide = port;
+        net->wide_kind = kind;
+    }
+    return status;
+}
+
+/* ---- SA2A_TRANSPORT=auto ---- */
+
+/* The variable with which the user has configured UCX, or NULL. */
+static const char *ucx_variable(void)
+{
+    static const char *const names[] = {"UCX_TLS", "UCX_NET_DEVICES", "UCX_TCP_PORT_RANGE"};
+    for (size_t i = 0; i < SA2A_COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value != NULL && *value != '\0')
+            return names[i];
+    }
+    return NULL;
+}
+
+/* A container can see its host's devices in sysfs without having their device files. */
+static bool has_active_rdma_port(void)
+{
+    glob_t states;
+    if (access("/dev/infiniband", F_OK) != 0 ||
+        glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &states) != 0)
+        return false;
+    bool active = false;
+    for (size_t i = 0; i < states.gl_pathc && !active; i++) {
+        char state[32];
+        FILE *file = fopen(states.gl_pathv[i], "re");
+        active = file != NULL && fgets(state, sizeof(state), file) && strstr(state, ": ACTIVE");
+        if (file != NULL)
+            fclose(file);
+    }
+    globfree(&states);
+    return active;
+}
+
+static sa2a_status_t choose(sa2a_net_t *net)
+{
+    const char *variable = ucx_variable();
+    sa2a_status_t tcp_status = prefer(net, SA2A_TRANSPORT_TCP);
+    if (tcp_status == SA2A_ERR_INVALID || (variable == NULL && !has_active_rdma_port())) {
+        snprintf(net->reason, sizeof(net->reason),
+                 "there is no active RDMA port, and no UCX variable chooses a network");
+        return tcp_status;
+    }
+    int len = variable != NULL
+                  ? snprintf(net->reason, sizeof(net->reason), "%s is set", variable)
+                  : snprintf(net->reason, sizeof(net->reason), "there is an active RDMA port");
+
+    /* A UCX that refuses the user's configuration is an error: TCP might take another network. */
+    sa2a_status_t status = prefer(net, SA2A_TRANSPORT_UCX);
+    if (status == SA2A_OK || tcp_status != SA2A_OK ||
+        (variable != NULL && status != SA2A_ERR_UNSUPPORTED))
+        return status;
+    snprintf(net->reason + len, sizeof(net->reason) - (size_t)len, ", but UCX cannot be used: %s",
+             sa2a_last_error()->text);
+    sa2a_log(&net->config.log, SA2A_LOG_WARN, "rank %d uses TCP: %s", net->rank, net->reason);
+    return SA2A_OK;
+}
+
+/* ---- The rank's address ---- */
+
+/* Writes the transports into the address, which keeps the identity that it has. */
+static sa2a_status_t describe_transports(sa2a_net_t *net)
+{
+    const sa2a_port_t *other = net->wide_kind != SA2A_TRANSPORT_TCP ? net->wide : NULL;
+    const sa2a_port_t *tcp = other != NULL ? net->fallback : net->wide;
+    size_t other_len = other != NULL ? other->address_len : 0;
+    size_t tcp_len = tcp != NULL ? tcp->address_len : 0;
+    sa2a_address_t *address = realloc(net->address, sizeof(*address) + other_len + tcp_len);
+    if (address == NULL)
+        return SA2A_FAIL_NO_MEMORY("an address");
+
+    net->address = address;
+    address->transport = (uint8_t)net->wide_kind;
+    address->takes_device = net->wide->carries_device;
+    address->transport_len = other_len;
+    address->tcp_len = (uint32_t)tcp_len;
+    if (other_len > 0)
+        memcpy(address->transport_address, other->address, other_len);
+    if (tcp_len > 0)
+        memcpy(address->transport_address + other_len, tcp->address, tcp_len);
+    return SA2A_OK;
 }
 
 sa2a_status_t sa2a_net_make_address(sa2a_net_t *net)
 {
-    const sa2a_port_t *wide = net->wide;
-    net->address = malloc(sizeof(*net->address) + wide->address_len);
+    net->address = malloc(sizeof(*net->address));
     net->addresses = calloc((size_t)net->n_ranks, sizeof(sa2a_address_t *));
     if (net->address == NULL || net->addresses == NULL)
         return SA2A_FAIL_NO_MEMORY("the address table");
 
     sa2a_status_t status = sa2a_address_init(net->address, &net->config.params);
-    if (status != SA2A_OK)
-        return status;
-    net->address->takes_device = wide->carries_device;
-    net->address->transport_len = wide->address_len;
-    if (wide->address_len > 0)
-        memcpy(net->address->transport_address, wide->address, wide->address_len);
-    return sa2a_loopback_attach_alone(net, &net->self);
+    if (status == SA2A_OK)
+        status = describe_transports(net);
+    return status == SA2A_OK ? sa2a_loopback_attach_alone(net, &net->self) : status;
 }
 
 sa2a_status_t sa2a_net_listen(sa2a_net_t *net)
 {
-    sa2a_status_t status = attach_wide(net);
+    sa2a_transport_t asked = net->config.params.transport;
+    snprintf(net->reason, sizeof(net->reason), "SA2A_TRANSPORT asks for it");
+    sa2a_status_t status = asked == SA2A_TRANSPORT_AUTO ? choose(net) : prefer(net, asked);
     if (status == SA2A_OK)
         status = sa2a_net_make_address(net);
     if (status == SA2A_OK && sa2a_local_attach(net, &net->local) != SA2A_OK) {
@@ -76,4 +173,19 @@ sa2a_status_t sa2a_net_listen(sa2a_net_t *net)
         net->pool.shareable = false;
     }
     return status;
+}
+
+sa2a_status_t sa2a_net_adapt_to(sa2a_net_t *net, const sa2a_address_t *peer)
+{
+    if (!sa2a_address_can_adapt(net->address))
+        return SA2A_OK;
+    if (prefer(net, peer->transport) != SA2A_OK) {
+        sa2a_error_t cause = *sa2a_last_error();
+        return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, (int)peer->rank,
+                              "rank %u has only %s (SA2A_TRANSPORT), which rank %d cannot use: %s",
+                              peer->rank, sa2a_transport_name(peer->transport), net->rank,
+                              cause.text);
+    }
+    snprintf(net->reason, sizeof(net->reason), "rank %u has no other", peer->rank);
+    return describe_transports(net);
 }

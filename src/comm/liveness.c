@@ -2,26 +2,51 @@
  * greeting: no record goes to a peer until it has been heard from, and so knows this rank. */
 #include "comm/internal.h"
 #include "progress/thread.h"
+#include "util/error.h"
 
 static uint64_t tick_ns(const sa2a_net_t *net)
 {
-    return sa2a_min(sa2a_net_peer_timeout_ns(net) / 16, 250 * SA2A_NS_PER_MS);
+    return sa2a_min(sa2a_net_peer_timeout_ns(net) / 32, 250 * SA2A_NS_PER_MS);
+}
+
+void sa2a_link_heard(sa2a_link_t *link)
+{
+    link->silent_ns = 0;
+}
+
+SA2A_COLD void sa2a_link_time_out(sa2a_link_t *link)
+{
+    sa2a_error_t error;
+    sa2a_error_set(&error, SA2A_ERR_PEER, link->peer, "rank %d %s for %u ms (SA2A_PEER_TIMEOUT_MS)",
+                   link->peer, link->answered && !link->watched ? "has been silent" : "did not answer",
+                   link->net->config.params.peer_timeout_ms);
+    if (link->wide != NULL && link->wide->port->ops->explain != NULL && !link->broken)
+        link->wide->port->ops->explain(link->wide, &error);
+    sa2a_link_fail(link, error.status, "%s", error.text);
 }
 
 static void check(sa2a_link_t *link)
 {
     /* Silence is counted in ticks, so time for which this rank was stopped condemns nobody. The
      * tick in hand is counted ahead, to stay within the deadline. */
-    const sa2a_net_t *net = link->net;
-    link->silent_ns += tick_ns(net);
-    if (link->silent_ns + tick_ns(net) >= sa2a_net_peer_timeout_ns(net)) {
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d %s for %u ms (SA2A_PEER_TIMEOUT_MS)",
-                       link->peer, link->answered ? "has been silent" : "did not answer",
-                       net->config.params.peer_timeout_ms);
-    } else if (!link->answered || link->silent_ns > sa2a_net_peer_timeout_ns(net) / 8) {
-        link->ping_due = true;
-        sa2a_link_wake(link);
+    uint64_t tick = tick_ns(link->net), timeout_ns = sa2a_net_peer_timeout_ns(link->net);
+    link->silent_ns += tick;
+    link->idle_ns = link->counters.messages_sent == link->sent_at_tick ? link->idle_ns + tick : 0;
+    link->sent_at_tick = link->counters.messages_sent;
+    if (link->silent_ns + tick >= timeout_ns) {
+        sa2a_link_time_out(link);
+        return;
     }
+
+    /* A peer's question can wait behind all that it is sending, so a rank that has nothing to send
+     * says unasked that it lives. */
+    link->pong_due |= link->idle_ns >= timeout_ns / 16;
+    link->ping_due |= !link->answered || link->silent_ns > timeout_ns / 8;
+    if (link->ping_due || link->pong_due)
+        sa2a_link_wake(link);
+    if (link->silent_ns > timeout_ns / 4 && link->wide != NULL &&
+        link->wide->port->ops->probe != NULL)
+        link->wide->port->ops->probe(link->wide);
 }
 
 static void tick(sa2a_task_t *task)

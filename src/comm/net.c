@@ -29,7 +29,7 @@ static void service(sa2a_task_t *task)
         sa2a_link_service(link);
     sa2a_task_cancel(task);
 
-    sa2a_port_t *ports[] = {net->local, net->wide};
+    sa2a_port_t *ports[] = {net->local, net->wide, net->fallback};
     for (size_t i = 0; i < SA2A_COUNT_OF(ports); i++) {
         if (ports[i] != NULL && ports[i]->ops->flush != NULL)
             ports[i]->ops->flush(ports[i]);
@@ -44,7 +44,8 @@ void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *
                         .config = *config,
                         .sink = sink,
                         .rank = params->rank,
-                        .n_ranks = params->n_ranks};
+                        .n_ranks = params->n_ranks,
+ .reason = "all ranks are in this process"};
     sa2a_table_init(&net->links_by_rank);
     sa2a_list_init(&net->links);
     sa2a_list_init(&net->woken_links);
@@ -211,6 +212,7 @@ void sa2a_net_shut_down(sa2a_net_t *net)
         sa2a_gpu_close(net->gpu);
     destroy_port(&net->self);
     destroy_port(&net->local);
+    destroy_port(&net->fallback);
     destroy_port(&net->wide);
 
     SA2A_LIST_FOREACH (sa2a_link_t, link, &net->woken_links, woken_node)

@@ -38,10 +38,13 @@ struct sa2a_net {
     bool closing;
 
     sa2a_port_t *wide;          /* the transport proper: carries anything to any peer */
+    sa2a_port_t *fallback;      /* TCP, for peers that lack `wide`; or NULL */
     sa2a_port_t *local;         /* sockets and rings to ranks on this host, or NULL */
     sa2a_port_t *self;          /* to this rank, where `wide` does not serve for that */
     sa2a_address_t *address;    /* NULL where all peers are in this process */
     sa2a_address_t **addresses; /* by rank, likewise */
+    sa2a_transport_t wide_kind;
+    char reason[320]; /* why `wide` was chosen */
 
     sa2a_table_t links_by_rank;
     sa2a_list_t links; /* replaced ones too */
@@ -61,11 +64,15 @@ struct sa2a_net {
 void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *config,
                    bool in_process, sa2a_sink_t sink);
 
-/* Attaches the transport that the settings name, and makes this rank's address. */
+/* Attaches the transports that the settings lead to, and makes this rank's address. */
 sa2a_status_t sa2a_net_listen(sa2a_net_t *net);
 
 /* The middle part of that, for a caller that has set `wide` itself. */
 sa2a_status_t sa2a_net_make_address(sa2a_net_t *net);
+
+/* Opens the transport of a peer that has no TCP, if this rank is free to. That changes this rank's
+ * address, which no peer may have been given yet. */
+sa2a_status_t sa2a_net_adapt_to(sa2a_net_t *net, const sa2a_address_t *peer);
 
 sa2a_status_t sa2a_net_set_peer(sa2a_net_t *net, int peer, const void *bytes, size_t len);
 

@@ -239,14 +239,6 @@ static void note_sign_of_life(sa2a_link_t *link, bool asked)
         sa2a_link_wake(link);
 }
 
-static void note_mark(sa2a_link_t *link, const sa2a_record_t *heartbeat)
-{
-    if (heartbeat->type == SA2A_RECORD_PING)
-        link->peer_mark = sa2a_max(link->peer_mark, heartbeat->ordinal);
-    else if (heartbeat->ordinal <= link->wide_bytes)
-        link->read_bytes = sa2a_max(link->read_bytes, heartbeat->ordinal);
-}
-
 sa2a_landing_t *sa2a_link_arrive(sa2a_link_t *link, const void *bytes, size_t head_len,
                                  size_t payload_len)
 {
@@ -260,10 +252,8 @@ sa2a_landing_t *sa2a_link_arrive(sa2a_link_t *link, const void *bytes, size_t he
     }
 
     note_sign_of_life(link, head.record.type == SA2A_RECORD_PING);
-    if (head.record.type <= SA2A_RECORD_PONG) {
-        note_mark(link, &head.record);
+    if (head.record.type <= SA2A_RECORD_PONG)
         return NULL;
-    }
     const arrival_t *first = SA2A_LIST_FIRST(&link->arrivals, arrival_t, node);
     if (payload_len > 0 || head.record.seq != link->next_seq_in ||
         (first != NULL && first->head.record.seq == head.record.seq))

@@ -7,7 +7,7 @@
 
 #include "util/base.h"
 
-enum { SA2A_WIRE_VERSION = 1 };
+enum { SA2A_WIRE_VERSION = 2 };
 
 typedef enum sa2a_record_type {
     /* Between links. The first two have no sequence number. */

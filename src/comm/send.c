@@ -12,11 +12,11 @@ enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
 /* What a receiver needs to know of a body in order to allocate for it. */
 enum { PIECE_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE };
 
-/* A transport may call a send complete while the tail of it waits for room in a socket, and for
- * another call from this rank. After more than a socket surely holds, an end is acknowledged. A
- * progress thread makes that call, so there it is asked for only where it costs little. */
-#define UNCONFIRMED_MAX (16 * SA2A_KIB)
-#define UNCONFIRMED_MAX_WITH_THREAD (256 * SA2A_KIB)
+/* What a transport has taken can still be lost if this process ends, or can wait in the transport's
+ * buffer for another poll. So past these amounts, the end of an edge asks for an acknowledgement.
+ * The second is what a socket surely holds, and applies where no progress thread makes that poll. */
+#define UNCONFIRMED_MAX (256 * SA2A_KIB)
+#define UNCONFIRMED_MAX_UNPOLLED (16 * SA2A_KIB)
 
 static void retire_packet(sa2a_packet_t *packet, bool lost)
 {
@@ -133,21 +133,13 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
         finish_packet(packet, result == SA2A_SEND_LOST);
 }
 
-/* Whether a reply that leaves now could be stuck behind such a tail, with no thread to push it. */
-static bool needs_trailer(const sa2a_link_t *link, const sa2a_record_t *record)
-{
-    return (record->type == SA2A_RECORD_ACK || record->type == SA2A_RECORD_STEP) &&
-           link->wide_bytes > sa2a_max(link->confirmed_bytes, link->read_bytes) + UNCONFIRMED_MAX &&
-           !sa2a_net_has_thread(link->net);
-}
-
 /* An edge in shared memory outlives its sender, so there nothing before its end may be in doubt. */
 static bool needs_confirming(const sa2a_link_t *link, uint64_t unconfirmed)
 {
     if (link->reach == SA2A_REACH_RECORDS)
         return unconfirmed > 0 || !may_use_ring(link);
-    bool has_thread = sa2a_net_has_thread(link->net);
-    return unconfirmed > (has_thread ? UNCONFIRMED_MAX_WITH_THREAD : UNCONFIRMED_MAX);
+    bool unpolled = link->wide->port->buffers_sends && !sa2a_net_has_thread(link->net);
+    return unconfirmed > (unpolled ? UNCONFIRMED_MAX_UNPOLLED : UNCONFIRMED_MAX);
 }
 
 /* Notes that a message is leaving, with `payload_len` bytes yet to be counted. */
@@ -309,24 +301,10 @@ static bool send_heartbeat(sa2a_link_t *link, sa2a_conn_t *conn)
     if (packet == NULL)
         return false;
     /* A ping asks for a pong, and does a pong's work too. */
-    sa2a_record_t record = {.type = link->ping_due ? SA2A_RECORD_PING : SA2A_RECORD_PONG,
-                            .ordinal = link->ping_due ? 0 : link->peer_mark};
+    sa2a_record_t record = {.type = link->ping_due ? SA2A_RECORD_PING : SA2A_RECORD_PONG};
     link->ping_due = link->pong_due = false;
     emit(conn, packet, &record, NULL, 0);
     return true;
-}
-
-/* A transport holds back the tail of its latest packet only. So once it has taken this one,
- * `reply` and all before it are on their way. The answer shows how far the peer has read, so that
- * the next replies need none. Takes a reference to `reply`. */
-static SA2A_NOINLINE void send_trailer(sa2a_link_t *link, sa2a_message_t *reply)
-{
-    sa2a_packet_t *packet = link->broken ? NULL : packet_create(link, reply);
-    if (packet != NULL)
-        emit(link->wide, packet,
-             &(sa2a_record_t){.type = SA2A_RECORD_PING, .ordinal = link->wide_bytes}, NULL, 0);
-    else
-        sa2a_message_unref(link->net, reply, true);
 }
 
 static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *message)
@@ -336,11 +314,7 @@ static bool send_control(sa2a_link_t *link, sa2a_conn_t *conn, sa2a_message_t *m
         return false;
     sa2a_list_remove(&message->node);
     sa2a_list_append(&link->control_in_flight, &message->node);
-    bool trailed = needs_trailer(link, &message->record);
-    message->refs += trailed;
     emit(conn, packet, &message->record, message->data, message->len);
-    if (trailed)
-        send_trailer(link, message);
     return true;
 }
 
@@ -398,7 +372,7 @@ SA2A_NOINLINE void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record
     assert(len <= SA2A_INLINE_MAX);
     if (link->state != SA2A_LINK_OPEN || link->said_goodbye)
         return;
-    if (ring_is_clear(link) && !needs_trailer(link, record))
+    if (ring_is_clear(link))
         write_to_ring(link, record, body, len);
     else
         sa2a_queue_control(link, record, body, len, tally);

@@ -2,8 +2,8 @@
  *
  * A transport moves packets, reliably but in any order. The link above it numbers them, bounds how
  * many are in flight, and decides when a peer has failed. Everything runs with the engine entered.
- * A transport may report from its poller, its watches and its tasks, and from `disconnect` and
- * `destroy`; from its other operations it may only fail links. */
+ * A transport may report from its poller, its watches and its tasks, and from `flush`, `disconnect`
+ * and `destroy`; from its other operations it may only fail links. */
 #ifndef SA2A_COMM_TRANSPORT_H
 #define SA2A_COMM_TRANSPORT_H
 
@@ -75,6 +75,12 @@ typedef struct sa2a_port_ops {
     /* Optional. Returns once what has arrived is where the next poll will find it. */
     void (*catch_up)(sa2a_port_t *port);
 
+    /* Optional. The peer has been silent for a while; the transport may ask after it another way. */
+    void (*probe)(sa2a_conn_t *conn);
+
+    /* Optional. Adds to `error` what the transport knows of why the peer is not heard. */
+    void (*explain)(sa2a_conn_t *conn, sa2a_error_t *error);
+
     /* Optional, as a pair. Makes a slab available to the peer, and maps one that the peer has. */
     sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
     sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);
@@ -100,6 +106,7 @@ struct sa2a_port {
     size_t address_len;
     char detail[64];     /* what it runs on, if its name does not say all */
     bool carries_device; /* payloads and landings may be in device slabs */
+    bool buffers_sends;  /* a packet that is reported sent may need more polls in order to leave */
 };
 
 /* Gives the link on which to report what comes from `rank`. Returns SA2A_AGAIN if this
@@ -121,6 +128,9 @@ sa2a_landing_t *sa2a_link_arrive(sa2a_link_t *link, const void *bytes, size_t he
 void sa2a_link_landed(sa2a_landing_t *landing, const char *failure);
 void sa2a_link_sent(sa2a_packet_t *packet, const char *failure);
 
+/* Reports a sign of life from the peer that is less than a whole packet. */
+void sa2a_link_heard(sa2a_link_t *link);
+
 /* Has the link look again at what it can send. */
 void sa2a_link_wake(sa2a_link_t *link);
 
@@ -133,6 +143,12 @@ void sa2a_link_peer_closed(sa2a_link_t *link);
 
 /* The same, for a peer that lives and has let go of this link. */
 void sa2a_link_peer_dropped(sa2a_link_t *link);
+
+/* The same, for a peer that has not been heard within the deadline. */
+void sa2a_link_time_out(sa2a_link_t *link);
+
+/* The same, where the thread's last error keeps this rank from connecting. */
+void sa2a_link_cannot_reach(sa2a_link_t *link, sa2a_status_t status);
 
 /* The same, for a send that came to nothing. */
 void sa2a_link_send_failed(sa2a_link_t *link, const char *failure);

@@ -34,6 +34,7 @@ sa2a_status_t sa2a_engine_watch(sa2a_engine_t *engine, sa2a_watch_t *watch)
 void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch)
 {
     epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    engine->n_unwatched++;
 }
 
 bool sa2a_engine_poll(sa2a_engine_t *engine)
@@ -64,7 +65,8 @@ static bool serve_descriptors(sa2a_engine_t *engine)
     struct epoll_event events[32];
     int n_events = epoll_wait(engine->epoll_fd, events, SA2A_COUNT_OF(events), 0);
     bool worked = false;
-    for (int i = 0; i < n_events; i++) {
+    unsigned n_unwatched = engine->n_unwatched;
+    for (int i = 0; i < n_events && engine->n_unwatched == n_unwatched; i++) {
         sa2a_watch_t *watch = events[i].data.ptr;
         if (watch->ready != NULL) {
             watch->ready(watch);

@@ -26,7 +26,7 @@ typedef struct sa2a_poller {
     void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
 } sa2a_poller_t;
 
-/* A descriptor. `ready` may remove its own watch and no other; NULL only ends a sleep. */
+/* A descriptor. `ready` may remove any watch; NULL only ends a sleep. */
 typedef struct sa2a_watch {
     int fd;
     void (*ready)(struct sa2a_watch *watch);
@@ -56,6 +56,7 @@ typedef struct sa2a_engine {
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
 
     int epoll_fd;
+    unsigned n_unwatched; /* counts removals, each of which may make a pending event stale */
     int wake_fd;
     int alarm_fd;        /* tells an event loop that a timer is due; -1 unless one needs that */
     uint64_t alarm_ns;   /* what it is set for */

@@ -68,6 +68,16 @@ static inline unsigned sa2a_log2(uint64_t value)
     return 63U - (unsigned)__builtin_clzll(value);
 }
 
+/* For calls such as sendmsg(), which want a writable pointer to bytes that they only read. */
+static inline void *sa2a_unconst(const void *bytes)
+{
+    union {
+        const void *given;
+        void *wanted;
+    } pointer = {bytes};
+    return pointer.wanted;
+}
+
 /* A quantity with its high-water mark. */
 typedef struct sa2a_gauge {
     uint64_t now;

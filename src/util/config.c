@@ -24,14 +24,15 @@ typedef struct setting {
 
 #define FIELD(name) offsetof(sa2a_config_t, params.name)
 #define VERBS(name) offsetof(sa2a_config_t, verbs.name)
+#define TCP(name) offsetof(sa2a_config_t, tcp.name)
 #define QUOTE(word) #word
 #define TEXT_OF(macro) QUOTE(macro)
 
 static const setting_t settings[] = {
     {"SA2A_LOG_LEVEL", "warn", "The least that is logged; setting it sends the log to stderr",
      FIELD(log_level), CHOICE, "error, warn, info, debug"},
-    {"SA2A_TRANSPORT", "ucx", "What carries the chunks that are not shared", FIELD(transport),
-     CHOICE, "ucx, verbs"},
+    {"SA2A_TRANSPORT", "auto", "What carries the chunks that are not shared", FIELD(transport),
+     CHOICE, "ucx, verbs, tcp, auto"},
     {"SA2A_PROGRESS", "thread", "Who makes progress while no call is waiting", FIELD(progress),
      CHOICE, "thread, caller, dpa"},
     {"SA2A_SHARE", "1", "Whether ranks on one host map each other's slabs", FIELD(share), CHOICE,
@@ -53,6 +54,10 @@ static const setting_t settings[] = {
     {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", VERBS(port), TEXT},
     {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID; by default the most routable",
      VERBS(gid_index), TEXT},
+    {"SA2A_TCP_INTERFACES", "auto", "The interfaces or subnets that TCP uses; by default all",
+     TCP(interfaces), TEXT},
+    {"SA2A_TCP_PORTS", "auto", "The range of ports that TCP listens in; by default any", TCP(ports),
+     TEXT},
 };
 
 static_assert(SA2A_COUNT_OF(settings) == SA2A_N_SETTINGS, "a config has a value for each");
@@ -213,6 +218,13 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
         config->log.write = sa2a_log_to_stderr;
     warn_of_unknown_variables(&config->log);
     return SA2A_OK;
+}
+
+const char *sa2a_transport_name(unsigned transport)
+{
+    static const char *const names[] = {
+        [SA2A_TRANSPORT_UCX] = "ucx", [SA2A_TRANSPORT_VERBS] = "verbs", [SA2A_TRANSPORT_TCP] = "tcp"};
+    return transport > 0 && transport < SA2A_COUNT_OF(names) ? names[transport] : "unknown";
 }
 
 const char *sa2a_setting_name(size_t index)

@@ -5,7 +5,7 @@
 
 #include "util/log.h"
 
-enum { SA2A_N_SETTINGS = 13 };
+enum { SA2A_N_SETTINGS = 15 };
 
 /* It also holds for a rank whose settings are refused, which waits to tell the others. */
 #define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
@@ -17,12 +17,18 @@ typedef struct sa2a_config {
     struct {
         const char *device, *port, *gid_index; /* likewise */
     } verbs;
+    struct {
+        const char *interfaces, *ports; /* likewise */
+    } tcp;
     sa2a_log_t log;
     sa2a_setting_text_t values[SA2A_N_SETTINGS];
 } sa2a_config_t;
 
 /* Reads the environment, and warns of SA2A_* variables that are not settings. */
 sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config);
+
+/* A transport's name, as SA2A_TRANSPORT takes it. */
+const char *sa2a_transport_name(unsigned transport);
 
 const char *sa2a_setting_name(size_t index);
 const char *sa2a_setting_default(size_t index);

@@ -6,7 +6,7 @@ target_compile_definitions(sa2a-test-api PRIVATE TEST_VERSION="${PROJECT_VERSION
 add_dependencies(sa2a-test-api sa2a_mock_cuda)
 set(mock_driver $<TARGET_FILE_DIR:sa2a_mock_cuda>)
 sa2a_add_run(api sa2a-test-api ENV TEST_WORLD=loopback LD_LIBRARY_PATH=${mock_driver} LABELS api)
-sa2a_add_run(api.processes sa2a-test-api ${SA2A_PATH_ucx} LABELS api ARGS --filter "output/*")
+sa2a_add_run(api.processes sa2a-test-api ${SA2A_PATH_tcp} LABELS api ARGS --filter "output/*")
 
 sa2a_add_suite(sa2a-test-api-memory environment.c loopback.c no_memory.c ../fault/rig/heap.c)
 target_link_libraries(sa2a-test-api-memory PRIVATE sa2a_objects)
@@ -35,11 +35,11 @@ function(sa2a_add_launched name source)
     COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun -n 3 $<TARGET_FILE:sa2a-test-${name}>)
   # The launchers' libraries leak by themselves.
   set_tests_properties(api.${name} PROPERTIES LABELS api TIMEOUT 150
-    ENVIRONMENT "UCX_NET_DEVICES=lo;MPIRUN_TIMEOUT=120;LSAN_OPTIONS=detect_leaks=0")
+    ENVIRONMENT "MPIRUN_TIMEOUT=120;LSAN_OPTIONS=detect_leaks=0")
 endfunction()
 
-sa2a_add_launched(pmix under_pmix.c SA2A_UCX_FOUND SA2A_PMIX_FOUND SA2A_MPI_FOUND)
-sa2a_add_launched(mpi under_mpi.c SA2A_UCX_FOUND SA2A_MPI_FOUND)
+sa2a_add_launched(pmix under_pmix.c SA2A_PMIX_FOUND SA2A_MPI_FOUND)
+sa2a_add_launched(mpi under_mpi.c SA2A_MPI_FOUND)
 if(TARGET sa2a-test-mpi)
   target_link_libraries(sa2a-test-mpi PRIVATE MPI::MPI_C)
 endif()

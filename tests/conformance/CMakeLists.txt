@@ -3,7 +3,7 @@
 sa2a_add_suite(sa2a-test-conformance links.c probe.c)
 target_link_libraries(sa2a-test-conformance PRIVATE sa2a_objects)
 
-foreach(path loopback-copy ucx-copy ucx-sm)
+foreach(path loopback-copy tcp-copy ucx-copy ucx-sm)
   foreach(progress thread caller)
     sa2a_add_run(conformance.${path}.${progress} sa2a-test-conformance ${SA2A_PATH_${path}}
       ENV SA2A_PROGRESS=${progress} LABELS conformance)

@@ -38,7 +38,6 @@ static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
 
     /* Another thread may flush the chunk just before the end mark can join it, but not always. */
     uint64_t fewest = UINT64_MAX;
-    int n_over = 0;
     for (int i = 0; i < 200; i++) {
         sa2a_peer_counters_t before = counters_with(self->comm, 1);
         round_run(self->comm, spec);
@@ -49,23 +48,10 @@ static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
         fewest = n_messages < fewest ? n_messages : fewest;
         /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply. */
         uint64_t usual = expected + 1 + (spec.load.len > KIB) + spec.srcs.n;
-        n_over += n_messages > usual;
-        CHECK_LE(n_messages, usual + 2); /* a trailer, and the answer to the peer's */
+        CHECK_LE(n_messages, usual);
         CHECK_EQ(after.bytes_sent - before.bytes_sent, spec.load.len + 8);
     }
     CHECK(self->rank != 0 || fewest == expected);
-
-    /* With no thread, a reply now and then has a trailer, which the peer answers. */
-    CHECK_LE(n_over, self->has_thread || spec.srcs.n == 0 ? 0 : 20);
-}
-
-/* No edge is ever acknowledged here, so only a pong can show that the steps have been read. */
-WORLD_TEST(paths, steps_alone_seldom_need_a_trailer, .n_ranks = 2)
-{
-    enum { N_ROUNDS = 1000 };
-    for (int i = 0; i < N_ROUNDS; i++)
-        round_run(self->comm, (round_spec_t){.params.flags = SA2A_DISCOVER});
-    CHECK_LE(counters_with(self->comm, 1 - self->rank).messages_sent, N_ROUNDS + N_ROUNDS / 10);
 }
 
 WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)

@@ -1,6 +1,3 @@
-if(NOT SA2A_UCX_FOUND)
-  return()
-endif()
 find_program(SA2A_IP ip PATHS /usr/sbin /sbin)
 
 add_library(sa2a_fault_rig STATIC
@@ -35,7 +32,7 @@ function(add_fault_runs name target filter label jobs)
   endforeach()
 endfunction()
 
-set(one_host ucx.thread ucx.caller ucx-copy.thread ucx-copy.caller ucx-sm.thread ucx-sm.caller)
+set(one_host tcp.thread tcp.caller tcp-copy.thread tcp-copy.caller ucx.caller ucx-copy.thread ucx-sm.thread)
 set(hosts hosts.thread hosts.caller)
 
 # Several at a time, since most of these tests are asleep for most of their time.
@@ -45,10 +42,10 @@ add_fault_runs(peers sa2a-test-fault
 add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
   ucx-copy.caller ucx-sm.caller hosts.caller)
 add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3
-  ucx.thread ucx-copy.caller)
-add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 ucx.caller)
-add_fault_runs(offline sa2a-test-fault "offline/*" fault 2 ucx-copy.thread)
-add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 ucx.caller ucx-copy.thread)
-add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 ucx.thread ucx.caller)
-add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 ucx-copy.caller hosts.thread)
-add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 ucx.caller ucx-copy.caller ucx-sm.thread ${hosts})
+  tcp.thread tcp-copy.caller)
+add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 tcp.caller)
+add_fault_runs(offline sa2a-test-fault "offline/*" fault 2 tcp-copy.thread)
+add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 tcp.caller tcp-copy.thread)
+add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 tcp.thread tcp.caller)
+add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 tcp-copy.caller hosts.thread)
+add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 tcp.caller tcp-copy.caller ucx-sm.thread ${hosts})

@@ -1,5 +1,5 @@
 sa2a_add_suite(sa2a-test-limits bound.c holding.c rounds.c streaming.c)
-foreach(path loopback loopback-copy ucx ucx-copy)
+foreach(path loopback loopback-copy tcp tcp-copy)
   foreach(progress thread caller)
     # Two at a time, since one test can spend five seconds being late. No `threaded` label:
     # these volumes are too much for ThreadSanitizer.
@@ -9,6 +9,9 @@ foreach(path loopback loopback-copy ucx ucx-copy)
       ENV SA2A_PROGRESS=${progress} LABELS limits ARGS --jobs 2)
   endforeach()
 endforeach()
+
+sa2a_add_run(limits.ucx-copy.caller sa2a-test-limits ${SA2A_PATH_ucx-copy}
+  ENV SA2A_PROGRESS=caller LABELS limits ARGS --jobs 2)
 
 sa2a_add_suite(sa2a-test-scale scale.c)
 sa2a_add_run(limits.scale sa2a-test-scale LABELS limits)

@@ -15,7 +15,10 @@ enum { DEFAULT_DEADLINE_S = 60 };
 /* Runs before any test, so that a suite started by hand also stays off the network. */
 __attribute__((constructor)) static void keep_traffic_on_loopback(void)
 {
-    setenv("UCX_NET_DEVICES", "lo", 0);
+    const char *transport = getenv("SA2A_TRANSPORT");
+    setenv("SA2A_TCP_INTERFACES", "lo", 0);
+    if (transport != NULL && strcmp(transport, "ucx") == 0)
+        setenv("UCX_NET_DEVICES", "lo", 0);
 }
 
 static bool ranks_are_processes(void)

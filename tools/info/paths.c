@@ -62,7 +62,9 @@ static const char *path_taken(sa2a_comm_t *comm, int dst)
 {
     sa2a_peer_counters_t counters = {.struct_size = sizeof(counters)};
     check(sa2a_comm_peer_counters(comm, dst, &counters));
-    return counters.bytes_transport > 0 ? sa2a_comm_transport(comm) : sa2a_comm_path(comm, dst);
+    const char *path = sa2a_comm_path(comm, dst);
+    return counters.bytes_transport > 0 && strcmp(path, "shared") == 0 ? sa2a_comm_transport(comm)
+                                                                       : path;
 }
 
 /* Neighbouring destinations with the same path share an entry, so a large job stays readable. */

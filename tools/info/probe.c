@@ -141,19 +141,31 @@ static probe_t through(sa2a_transport_t transport)
     return (probe_t){.params = {.transport = transport, .share = SA2A_OFF}};
 }
 
+static void print_choice(void)
+{
+    sa2a_comm_params_t params = {
+        .struct_size = sizeof(params), .bootstrap = SA2A_BOOTSTRAP_MANUAL, .n_ranks = 1};
+    sa2a_comm_t *comm = NULL;
+    if (sa2a_comm_create(&params, &comm) == SA2A_OK)
+        printf("  %-14s %s, because %s\n", "chosen", sa2a_comm_transport(comm),
+               sa2a_comm_transport_reason(comm));
+    else
+        printf("  %-14s none: %s\n", "chosen", sa2a_last_error()->text);
+    sa2a_comm_close(comm, 0);
+}
+
 void probe_transports(void)
 {
+    const probe_t tcp = through(SA2A_TRANSPORT_TCP);
     const probe_t ucx = through(SA2A_TRANSPORT_UCX);
     const probe_t verbs = through(SA2A_TRANSPORT_VERBS);
     run("loopback", &(probe_t){.in_process = true});
-    bool has_ucx = run("ucx", &ucx).status == SA2A_OK;
-    bool has_verbs = run("verbs", &verbs).status == SA2A_OK;
-
-    /* Processes that share still need a transport to fall back on. */
-    probe_t shared = has_verbs && !has_ucx ? verbs : ucx;
-    shared.params.share = SA2A_ON;
-    shared.must_share = true;
-    run("shared", &shared);
+    run("tcp", &tcp);
+    run("ucx", &ucx);
+    run("verbs", &verbs);
+    run("shared", &(probe_t){.params = {.transport = SA2A_TRANSPORT_TCP, .share = SA2A_ON},
+                             .must_share = true});
+    print_choice();
 }
 
 static int is_device(const struct dirent *entry)

@@ -167,6 +167,7 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
              sa2a_ucx.ucp_get_version_string());
     ucx->port.carries_device =
         entered && (sa2a_ucx_worker_memory_types(&ucx->worker) & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
+    ucx->port.buffers_sends = true;
     ucx->port.address = ucx->worker.address;
     ucx->port.address_len = ucx->worker.address_len;
     sa2a_engine_add_poller(net->engine, &ucx->poller);

@@ -99,7 +99,9 @@ void hosts_move_in(int rank)
     CHECK(ip(HERE, "address add 192.0.2.%d/24 dev " WIRE, 1 + rank));
     CHECK(ip(HERE, "link set dev " WIRE " up"));
     AWAIT(wire_is_running());
-    setenv("UCX_NET_DEVICES", WIRE, 1);
+    unsetenv("SA2A_TCP_INTERFACES");
+    if (getenv("UCX_NET_DEVICES") != NULL)
+        setenv("UCX_NET_DEVICES", WIRE, 1);
 }
 
 void hosts_cut(int rank)

@@ -1,0 +1,305 @@
+/* Finds an address at which a peer answers. The addresses are dialled a short time apart, as in
+ * RFC 8305, and the first right greeting wins. Rounds of that follow until the link's deadline. */
+#include "comm/tcp/handshake.h"
+#include "util/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STAGGER_NS (50 * SA2A_NS_PER_MS)
+
+/* The pause between rounds doubles from the first of these to the second. */
+#define SHORTEST_PAUSE_NS (2 * SA2A_NS_PER_MS)
+#define LONGEST_PAUSE_NS SA2A_NS_PER_S
+
+typedef struct attempt {
+    sa2a_watch_t watch; /* its descriptor is -1 while the attempt is not under way */
+    struct target *target;
+    uint64_t started_ns;
+    size_t got;
+    sa2a_tcp_reply_t reply;
+} attempt_t;
+
+/* The first attempt stays, so it can cross a slow network. The second is renewed, since the kernel
+ * waits ever longer before it repeats a lost packet, and could miss the end of an outage. */
+typedef struct target {
+    sa2a_dialer_t *dialer;
+    sa2a_tcp_address_t address;
+    attempt_t attempts[2];
+    int failure;        /* how the last attempt ended, as an errno value */
+    const char *answer; /* or, if this is not NULL, in words */
+} target_t;
+
+struct sa2a_dialer {
+    sa2a_link_t *link;
+    bool probe;
+    sa2a_dialed_fn *dialed;
+    void *arg;
+    sa2a_timer_t timer;
+    attempt_t *winner; /* has sent the hello, and is the only attempt; or NULL */
+    size_t next;       /* the target whose turn it is */
+    uint64_t pause_ns;
+    uint64_t failing_ns; /* the pauses after rounds that reached nobody */
+    size_t n_targets;
+    target_t targets[];
+};
+
+static sa2a_engine_t *engine_of(const sa2a_dialer_t *dialer)
+{
+    return dialer->link->net->engine;
+}
+
+/* A short deadline shortens every wait, so that it still covers many rounds. */
+static uint64_t scaled(const sa2a_dialer_t *dialer, uint64_t ns)
+{
+    return sa2a_min(ns, sa2a_net_peer_timeout_ns(dialer->link->net) / 32);
+}
+
+static bool is_connected(const attempt_t *attempt)
+{
+    struct sockaddr_storage name;
+    return attempt->watch.fd >= 0 &&
+           getpeername(attempt->watch.fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0;
+}
+
+static void hang_up_all_but(sa2a_dialer_t *dialer, const attempt_t *kept)
+{
+    for (size_t i = 0; i < dialer->n_targets; i++) {
+        for (size_t k = 0; k < SA2A_COUNT_OF(dialer->targets[i].attempts); k++) {
+            attempt_t *attempt = &dialer->targets[i].attempts[k];
+            if (attempt != kept)
+                sa2a_tcp_hang_up(engine_of(dialer), &attempt->watch);
+        }
+    }
+}
+
+/* ---- One attempt ---- */
+
+static void end_attempt(attempt_t *attempt, int failure, const char *answer)
+{
+    target_t *target = attempt->target;
+    sa2a_dialer_t *dialer = target->dialer;
+    sa2a_tcp_hang_up(engine_of(dialer), &attempt->watch);
+    target->failure = failure;
+    target->answer = answer;
+
+    /* Within a round, the next address need not wait for one that has failed. */
+    if (dialer->winner == attempt)
+        sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, dialer->pause_ns);
+    else if (dialer->next > 0)
+        sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, 0);
+    dialer->winner = NULL;
+}
+
+static void say_hello(attempt_t *attempt)
+{
+    sa2a_dialer_t *dialer = attempt->target->dialer;
+    const sa2a_net_t *net = dialer->link->net;
+    hang_up_all_but(dialer, attempt);
+    sa2a_task_cancel(&dialer->timer.task);
+    dialer->winner = attempt;
+    dialer->next = 0;
+    attempt->got = 0;
+
+    sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)net->rank, net->address->incarnation,
+                              net->addresses[dialer->link->peer]->secret};
+    if (send(attempt->watch.fd, &hello, sizeof(hello), MSG_NOSIGNAL) != sizeof(hello))
+        end_attempt(attempt, errno, NULL);
+}
+
+static void take_acceptance(attempt_t *attempt)
+{
+    sa2a_dialer_t *dialer = attempt->target->dialer;
+    int fd = attempt->watch.fd;
+    if (dialer->probe) {
+        dialer->dialed(dialer->arg, -1);
+    } else if (dialer->winner == NULL) {
+        say_hello(attempt);
+    } else {
+        sa2a_log(&dialer->link->net->config.log, SA2A_LOG_INFO, "rank %d dialled rank %d at %s",
+                 dialer->link->net->rank, dialer->link->peer,
+                 sa2a_tcp_text(&attempt->target->address).text);
+        sa2a_engine_unwatch(engine_of(dialer), &attempt->watch);
+        attempt->watch.fd = -1;
+        dialer->dialed(dialer->arg, fd);
+    }
+}
+
+static const char *describe_refusal(uint32_t verdict)
+{
+    if (verdict == SA2A_TCP_UNKNOWN)
+        return "it lacks this rank's address";
+    return verdict == SA2A_TCP_EXHAUSTED ? "it is out of descriptors or memory" : "it is dialling";
+}
+
+static void read_reply(sa2a_watch_t *watch)
+{
+    attempt_t *attempt = SA2A_CONTAINER_OF(watch, attempt_t, watch);
+    sa2a_dialer_t *dialer = attempt->target->dialer;
+    sa2a_tcp_reply_t *reply = &attempt->reply;
+    int failure = sa2a_tcp_read_message(watch->fd, reply, sizeof(*reply), &attempt->got);
+    if (failure == EAGAIN)
+        return;
+    if (failure != 0) {
+        end_attempt(attempt, failure, NULL);
+    } else if (reply->magic != SA2A_TCP_MAGIC || reply->token != attempt->target->address.token) {
+        end_attempt(attempt, 0, "another program answered");
+    } else if (reply->verdict == SA2A_TCP_ACCEPTED || dialer->probe) {
+        take_acceptance(attempt);
+    } else {
+        if (dialer->winner != NULL && reply->verdict == SA2A_TCP_CLOSED)
+            sa2a_link_peer_closed(dialer->link);
+        else if (dialer->winner != NULL && reply->verdict == SA2A_TCP_PEER_FAILED)
+            sa2a_link_peer_dropped(dialer->link);
+        end_attempt(attempt, 0, describe_refusal(reply->verdict));
+    }
+}
+
+static void start_attempt(attempt_t *attempt, uint64_t now_ns)
+{
+    target_t *target = attempt->target;
+    struct sockaddr_storage name;
+    socklen_t len = sa2a_tcp_to_sockaddr(&target->address, &name);
+    sa2a_tcp_hang_up(engine_of(target->dialer), &attempt->watch);
+    attempt->started_ns = now_ns;
+    attempt->got = 0;
+    attempt->watch.fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (attempt->watch.fd < 0 ||
+        (connect(attempt->watch.fd, (struct sockaddr *)&name, len) != 0 && errno != EINPROGRESS) ||
+        sa2a_engine_watch(engine_of(target->dialer), &attempt->watch) != SA2A_OK)
+        end_attempt(attempt, errno, NULL);
+}
+
+/* ---- Rounds ---- */
+
+static void dial(target_t *target)
+{
+    const sa2a_dialer_t *dialer = target->dialer;
+    attempt_t *first = &target->attempts[0], *second = &target->attempts[1];
+    uint64_t now_ns = sa2a_engine_now(engine_of(dialer));
+    uint64_t age_ns = now_ns - sa2a_max(first->started_ns, second->started_ns);
+
+    /* A peer on this host may stay stopped for any time, and no packet to it is lost. */
+    if (first->watch.fd < 0)
+        start_attempt(first, now_ns);
+    else if (age_ns >= scaled(dialer, LONGEST_PAUSE_NS) &&
+             !(dialer->link->watched && is_connected(first)))
+        start_attempt(second, now_ns);
+}
+
+static bool lacks_resources(const target_t *target)
+{
+    return target->attempts[0].watch.fd < 0 && target->answer == NULL &&
+           (target->failure == EMFILE || target->failure == ENFILE || target->failure == ENOMEM);
+}
+
+/* Fails the link if another round is of no use. A peer on another host is left to the link's own
+ * deadline, and one that has accepted a connection on this host may be waited for. */
+static void judge_round(sa2a_dialer_t *dialer)
+{
+    const sa2a_net_t *net = dialer->link->net;
+    bool under_way = false, connected = false, exhausted = dialer->n_targets > 0;
+    for (size_t i = 0; i < dialer->n_targets; i++) {
+        under_way |= dialer->targets[i].attempts[0].watch.fd >= 0;
+        connected |= is_connected(&dialer->targets[i].attempts[0]);
+        exhausted &= lacks_resources(&dialer->targets[i]);
+    }
+    dialer->failing_ns += connected || !dialer->link->watched ? 0 : dialer->pause_ns;
+
+    errno = exhausted ? dialer->targets[0].failure : 0;
+    if (exhausted)
+        sa2a_link_cannot_reach(dialer->link, SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "dialling it"));
+    else if (dialer->failing_ns >= sa2a_net_peer_timeout_ns(net) || (net->closing && !under_way))
+        sa2a_link_time_out(dialer->link);
+}
+
+static void take_turn(sa2a_task_t *task)
+{
+    sa2a_dialer_t *dialer = SA2A_CONTAINER_OF(task, sa2a_dialer_t, timer.task);
+    if (dialer->next == 0 && dialer->pause_ns > SHORTEST_PAUSE_NS && !dialer->probe)
+        judge_round(dialer);
+    while (dialer->next < dialer->n_targets) {
+        target_t *target = &dialer->targets[dialer->next++];
+        dial(target);
+        if (target->attempts[0].watch.fd >= 0 && dialer->next < dialer->n_targets) {
+            sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, scaled(dialer, STAGGER_NS));
+            return;
+        }
+    }
+    dialer->next = 0;
+    dialer->pause_ns = sa2a_min(2 * dialer->pause_ns, scaled(dialer, LONGEST_PAUSE_NS));
+    sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, dialer->pause_ns);
+}
+
+sa2a_status_t sa2a_dialer_create(sa2a_link_t *link, const sa2a_tcp_addresses_t *addresses,
+                                 bool probe, sa2a_dialed_fn *dialed, void *arg,
+                                 sa2a_dialer_t **dialer_p)
+{
+    sa2a_dialer_t *dialer = malloc(sizeof(*dialer) + addresses->count * sizeof(target_t));
+    if (dialer == NULL)
+        return SA2A_FAIL_NO_MEMORY("a connection");
+    *dialer = (sa2a_dialer_t){.link = link,
+                              .probe = probe,
+                              .dialed = dialed,
+                              .arg = arg,
+                              .pause_ns = SHORTEST_PAUSE_NS,
+                              .n_targets = addresses->count};
+    for (size_t i = 0; i < addresses->count; i++) {
+        attempt_t idle = {.watch = {-1, read_reply}, .target = &dialer->targets[i]};
+        dialer->targets[i] = (target_t){dialer, addresses->items[i], {idle, idle}};
+    }
+    sa2a_task_init(&dialer->timer.task, take_turn);
+    sa2a_engine_schedule(link->net->engine, &dialer->timer.task);
+    *dialer_p = dialer;
+    return SA2A_OK;
+}
+
+void sa2a_dialer_destroy(sa2a_dialer_t **dialer_p)
+{
+    if (*dialer_p == NULL)
+        return;
+    hang_up_all_but(*dialer_p, NULL);
+    sa2a_task_cancel(&(*dialer_p)->timer.task);
+    free(*dialer_p);
+    *dialer_p = NULL;
+}
+
+bool sa2a_dialer_has_said_hello(const sa2a_dialer_t *dialer)
+{
+    return dialer->winner != NULL;
+}
+
+/* ---- Explaining ---- */
+
+static const char *describe_answer(const target_t *target, char *buffer, size_t size)
+{
+    if (target->answer != NULL)
+        return target->answer;
+    if (is_connected(&target->attempts[0]))
+        return "connected, then silent";
+    return target->failure != 0 ? strerror_r(target->failure, buffer, size) : "no reply";
+}
+
+void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error)
+{
+    static const char remedy[] = "; check the firewall, or set SA2A_TCP_INTERFACES or SA2A_TCP_PORTS";
+    const sa2a_net_t *net = dialer->link->net;
+    size_t room = sizeof(error->text) - sizeof(remedy) - sizeof(" and 99 more in the log");
+    size_t n_named = 0;
+    sa2a_error_append(error, dialer->n_targets > 0 ? ": tried" : ": no address leads to it");
+
+    /* The error has room for the best few addresses, and the log gets them all. */
+    for (size_t i = 0; i < dialer->n_targets; i++) {
+        char buffer[64], entry[sizeof(sa2a_tcp_text_t) + sizeof(buffer) + sizeof(" ()")];
+        snprintf(entry, sizeof(entry), "%s (%s)", sa2a_tcp_text(&dialer->targets[i].address).text,
+                 describe_answer(&dialer->targets[i], buffer, sizeof(buffer)));
+        sa2a_log(&net->config.log, net->closing ? SA2A_LOG_DEBUG : SA2A_LOG_WARN,
+                 "rank %d tried rank %d at %s", net->rank, dialer->link->peer, entry);
+        if (n_named == i && strlen(error->text) + strlen(", ") + strlen(entry) <= room)
+            sa2a_error_append(error, "%s %s", n_named++ > 0 ? "," : "", entry);
+    }
+    if (n_named < dialer->n_targets)
+        sa2a_error_append(error, " and %zu more in the log", dialer->n_targets - n_named);
+    sa2a_error_append(error, "%s", remedy);
+}

@@ -1,0 +1,229 @@
+#include "comm/tcp/stream.h"
+
+#include "comm/net.h"
+#include "util/error.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <stdlib.h>
+
+size_t sa2a_tune(const char *name, size_t fallback);
+size_t sa2a_tune(const char *name, size_t fallback) { const char *v = getenv(name); return v ? strtoul(v, 0, 0) : fallback; }
+#define TUNE(n, d) __extension__({ static size_t v_ = SIZE_MAX; if (v_ == SIZE_MAX) v_ = sa2a_tune(n, d); v_; })
+
+/* What one connection may move in a turn. It bounds the time for which a copy holds the lock. */
+#define TURN_BYTES TUNE("T_TURN", 320 * SA2A_KIB)
+#define READ_TURN_BYTES TUNE("T_RTURN", 320 * SA2A_KIB)
+
+/* A read between payloads takes up to this much. That gets a run of heads, or a small payload with
+ * its head, in one system call, which costs more than copying those few bytes. */
+#define READ_AHEAD (12 * SA2A_KIB)
+
+enum { MAX_PARTS = 128 };
+
+#define PREFIX sizeof(sa2a_stream_prefix_t)
+
+static_assert(offsetof(sa2a_packet_t, envelope) + sizeof(((sa2a_packet_t *)NULL)->envelope) ==
+                  offsetof(sa2a_packet_t, head),
+              "a prefix and its head are written as one part");
+
+void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_link_t *link)
+{
+    *stream = (sa2a_tcp_stream_t){.link = link, .fd = -1};
+    sa2a_list_init(&stream->queue);
+}
+
+/* Judges the errno value of a failed call. 0 stands for the end of the stream. */
+static sa2a_io_t judge(const sa2a_tcp_stream_t *stream, int failure)
+{
+    char buffer[64];
+    sa2a_link_t *link = stream->link;
+    if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
+        return SA2A_IO_BLOCKED;
+    if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
+        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection",
+                       link->peer);
+    else
+        sa2a_link_fail(link, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
+                       "rank %d lost its connection to rank %d: %s", link->net->rank, link->peer,
+                       strerror_r(failure, buffer, sizeof(buffer)));
+    return SA2A_IO_FAILED;
+}
+
+/* ---- Writing ---- */
+
+static uint8_t *prefix_of(sa2a_packet_t *packet)
+{
+    return (uint8_t *)packet + offsetof(sa2a_packet_t, head) - PREFIX;
+}
+
+void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+{
+    sa2a_stream_prefix_t prefix = {(uint32_t)packet->head_len, (uint32_t)packet->payload_len};
+    memcpy(prefix_of(packet), &prefix, PREFIX);
+    sa2a_list_append(&stream->queue, &packet->node);
+}
+
+/* The parts of one write. */
+typedef struct gather {
+    size_t skip; /* bytes that were written before */
+    size_t len;
+    size_t n_parts;
+    struct iovec parts[MAX_PARTS];
+} gather_t;
+
+static void gather_add(gather_t *gather, const uint8_t *bytes, size_t len)
+{
+    size_t skipped = sa2a_min(gather->skip, len);
+    gather->skip -= skipped;
+    len = sa2a_min(len - skipped, TURN_BYTES - gather->len);
+    if (len == 0)
+        return;
+    gather->parts[gather->n_parts++] = (struct iovec){sa2a_unconst(bytes + skipped), len};
+    gather->len += len;
+}
+
+static void report_written(sa2a_tcp_stream_t *stream, size_t len)
+{
+    stream->written += len;
+    for (sa2a_packet_t *packet; (packet = SA2A_LIST_FIRST(&stream->queue, sa2a_packet_t, node));) {
+        size_t packet_len = PREFIX + packet->head_len + packet->payload_len;
+        if (stream->written < packet_len)
+            return;
+        stream->written -= packet_len;
+        sa2a_list_remove(&packet->node);
+        sa2a_link_sent(packet, NULL);
+    }
+}
+
+sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream)
+{
+    gather_t gather; /* too large to clear for each call */
+    gather.skip = stream->written;
+    gather.len = gather.n_parts = 0;
+    SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node) {
+        if (gather.len == TURN_BYTES || gather.n_parts + 2 > MAX_PARTS)
+            break;
+        gather_add(&gather, prefix_of(packet), PREFIX + packet->head_len);
+        gather_add(&gather, packet->payload, packet->payload_len);
+    }
+    if (gather.len == 0)
+        return SA2A_IO_DONE;
+
+    struct msghdr message = {.msg_iov = gather.parts, .msg_iovlen = gather.n_parts};
+    ssize_t written = gather.n_parts == 1
+                          ? send(stream->fd, gather.parts[0].iov_base, gather.len, MSG_NOSIGNAL)
+                          : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    if (written < 0)
+        return judge(stream, errno);
+    report_written(stream, (size_t)written);
+    if (sa2a_list_empty(&stream->queue))
+        return SA2A_IO_DONE;
+    return (size_t)written < gather.len ? SA2A_IO_BLOCKED : SA2A_IO_MORE;
+}
+
+/* ---- Reading ---- */
+
+static void land(sa2a_tcp_stream_t *stream, const char *failure)
+{
+    sa2a_landing_t *landing = stream->landing;
+    stream->landing = NULL;
+    stream->place = NULL;
+    if (landing != NULL)
+        sa2a_link_landed(landing, failure);
+}
+
+/* Notes that `len` more bytes of the payload are in their place, or dropped. */
+static void advance_payload(sa2a_tcp_stream_t *stream, size_t len)
+{
+    if (stream->place != NULL)
+        stream->place += len;
+    stream->unread -= len;
+    if (stream->unread == 0)
+        land(stream, NULL);
+}
+
+/* Reports the packets in bytes that were read ahead. Returns false if they are malformed. */
+static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
+{
+    for (;;) {
+        size_t part = sa2a_min(stream->unread, len);
+        if (stream->place != NULL)
+            memcpy(stream->place, bytes, part);
+        advance_payload(stream, part);
+        bytes += part;
+        len -= part;
+
+        sa2a_stream_prefix_t prefix;
+        if (len < PREFIX)
+            break;
+        memcpy(&prefix, bytes, PREFIX);
+        if (prefix.head_len > SA2A_HEAD_MAX)
+            return false;
+        if (len < PREFIX + prefix.head_len)
+            break;
+        stream->landing =
+            sa2a_link_arrive(stream->link, bytes + PREFIX, prefix.head_len, prefix.payload_len);
+        stream->place = stream->landing != NULL ? stream->landing->place : NULL;
+        stream->unread = prefix.payload_len;
+        bytes += PREFIX + prefix.head_len;
+        len -= PREFIX + prefix.head_len;
+    }
+    memcpy(stream->partial, bytes, len);
+    stream->n_partial = len;
+    return true;
+}
+
+/* Makes one system call, and takes what it read from `*budget_p`. SA2A_IO_MORE says that the socket
+ * may hold more. */
+static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
+{
+    /* After a payload there is likely to be another, so only its head is worth reading ahead. */
+    uint8_t ahead[READ_AHEAD];
+    size_t direct = stream->place != NULL ? sa2a_min(stream->unread, READ_TURN_BYTES) : 0;
+    size_t room = sizeof(ahead) - stream->n_partial;
+    if (direct > 0)
+        room = direct == stream->unread ? sizeof(stream->partial) : 0;
+
+    struct iovec parts[] = {{stream->place, direct}, {ahead + stream->n_partial, room}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = SA2A_COUNT_OF(parts)};
+    ssize_t got = direct > 0 ? recvmsg(stream->fd, &message, 0)
+                             : recv(stream->fd, parts[1].iov_base, room, 0);
+    if (got <= 0)
+        return judge(stream, got == 0 ? 0 : errno);
+
+    size_t len = (size_t)got;
+    size_t placed = sa2a_min(len, direct);
+    *budget_p = sa2a_excess(*budget_p, len);
+    sa2a_link_heard(stream->link);
+    advance_payload(stream, placed);
+    memcpy(ahead, stream->partial, stream->n_partial);
+    if (!decode(stream, ahead, stream->n_partial + len - placed)) {
+        sa2a_link_reject(stream->link, "a record of an impossible length");
+        return SA2A_IO_FAILED;
+    }
+    return len == direct + room ? SA2A_IO_MORE : SA2A_IO_DONE;
+}
+
+sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream)
+{
+    size_t budget = READ_TURN_BYTES;
+    sa2a_io_t result = read_once(stream, &budget);
+    if (result != SA2A_IO_MORE)
+        return result;
+    while (result == SA2A_IO_MORE && budget > 0)
+        result = read_once(stream, &budget);
+    return result == SA2A_IO_FAILED ? result : SA2A_IO_DONE;
+}
+
+void sa2a_stream_close(sa2a_tcp_stream_t *stream)
+{
+    /* Closing alone would not end the connection while a forked child holds the descriptor. */
+    if (stream->fd >= 0)
+        shutdown(stream->fd, SHUT_RDWR);
+    sa2a_close(&stream->fd);
+    land(stream, "the connection was closed");
+    for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));)
+        sa2a_link_sent(packet, "the connection was closed");
+}
