@@ -177,8 +177,9 @@ typedef struct sa2a_comm_params {
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
- * it blocks until all have. SA2A_ERR_UNSUPPORTED: the transport that was asked for is absent, or the
- * launcher has no PMIx. SA2A_ERR_SYSTEM, SA2A_ERR_PEER, SA2A_ERR_MISMATCH: this rank or another could not join. */
+ * it blocks until all have. SA2A_ERR_UNSUPPORTED: the transport that was asked for is absent, or
+ * the launcher has no PMIx. SA2A_ERR_SYSTEM, SA2A_ERR_PEER, SA2A_ERR_MISMATCH: this rank or another
+ * could not join. */
 SA2A_API sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p);
 
 /* Makes a job of `n_ranks` inside this process and fills `comms[0..n_ranks)`. The ranks share one

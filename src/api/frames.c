@@ -7,6 +7,10 @@
 /* Whether a pass could send earlier frames, or bring the releases and credit that make room. */
 static bool worth_a_pass(const sa2a_outbox_t *outbox, const sa2a_frame_t *frame, size_t room)
 {
+    /* On a holding edge that lends nothing, none of that can concern the first frame. */
+    if (!outbox->link->lends && outbox->link->answered && !sa2a_exchange_streams(outbox->ex) &&
+        outbox->next_ordinal == sa2a_counter_origin && frame->used == 0)
+        return false;
     return frame->message != NULL || !sa2a_outbox_starts_tiny(outbox, room) ||
            outbox->control != SA2A_FLOWING || outbox->flow.pending > 0;
 }

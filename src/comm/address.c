@@ -24,7 +24,7 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
                                 .memory_limit = params->memory_limit,
                                 .door = random[1],
                                 .secret = {{random[2], random[3]}},
- .is_auto = params->transport == SA2A_TRANSPORT_AUTO};
+                                .is_auto = params->transport == SA2A_TRANSPORT_AUTO};
     return SA2A_OK;
 }
 
@@ -38,8 +38,8 @@ static sa2a_status_t check(const sa2a_address_t *own, int peer, const void *byte
         return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
                               "rank %d speaks wire version %u, and rank %u version %u", peer,
                               address.version, own->rank, own->version);
-    if (len < sizeof(address) || len > SA2A_ADDRESS_MAX ||
-        address.transport_len > len || sa2a_address_len(&address) != len)
+    if (len < sizeof(address) || len > SA2A_ADDRESS_MAX || address.transport_len > len ||
+        sa2a_address_len(&address) != len)
         return SA2A_FAIL_PEER(SA2A_ERR_INVALID, peer, "rank %d's address has the wrong length",
                               peer);
     if (address.rank != (uint32_t)peer || address.n_ranks != own->n_ranks)
@@ -47,8 +47,10 @@ static sa2a_status_t check(const sa2a_address_t *own, int peer, const void *byte
                               "the address for rank %d of %u is that of rank %u of %u", peer,
                               own->n_ranks, address.rank, address.n_ranks);
     if (address.transport != own->transport && (address.tcp_len == 0 || own->tcp_len == 0))
-        return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
-                              "rank %d has %s and rank %u has %s; give them the same SA2A_TRANSPORT", peer, sa2a_transport_name(address.transport), own->rank, sa2a_transport_name(own->transport));
+        return SA2A_FAIL_PEER(
+            SA2A_ERR_MISMATCH, peer,
+            "rank %d has %s and rank %u has %s; give them the same SA2A_TRANSPORT", peer,
+            sa2a_transport_name(address.transport), own->rank, sa2a_transport_name(own->transport));
     return SA2A_OK;
 }
 

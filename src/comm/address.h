@@ -18,13 +18,13 @@ typedef struct sa2a_address {
     uint8_t takes_device; /* its transport can land payloads in device memory */
     uint32_t rank;
     uint32_t n_ranks;
-    uint64_t incarnation;  /* tells a rank from its replacement */
-    uint64_t memory_limit; /* 0 for none */
-    uint64_t host;         /* equal where local sockets reach; 0 if the rank has none */
-    uint64_t door;         /* names its local socket, and is public on the host */
-    sa2a_secret_t secret;  /* shown at its sockets as proof of being in the job */
-    uint32_t is_auto;      /* it was free to choose its transport */
-    uint32_t tcp_len;      /* 0 if it does not offer TCP */
+    uint64_t incarnation;        /* tells a rank from its replacement */
+    uint64_t memory_limit;       /* 0 for none */
+    uint64_t host;               /* equal where local sockets reach; 0 if the rank has none */
+    uint64_t door;               /* names its local socket, and is public on the host */
+    sa2a_secret_t secret;        /* shown at its sockets as proof of being in the job */
+    uint32_t is_auto;            /* it was free to choose its transport */
+    uint32_t tcp_len;            /* 0 if it does not offer TCP */
     uint64_t transport_len;      /* 0 if it prefers TCP */
     uint8_t transport_address[]; /* the preferred transport's part, and then TCP's */
 } sa2a_address_t;

@@ -18,7 +18,8 @@ SA2A_COLD void sa2a_link_time_out(sa2a_link_t *link)
 {
     sa2a_error_t error;
     sa2a_error_set(&error, SA2A_ERR_PEER, link->peer, "rank %d %s for %u ms (SA2A_PEER_TIMEOUT_MS)",
-                   link->peer, link->answered && !link->watched ? "has been silent" : "did not answer",
+                   link->peer,
+                   link->answered && !link->watched ? "has been silent" : "did not answer",
                    link->net->config.params.peer_timeout_ms);
     if (link->wide != NULL && link->wide->port->ops->explain != NULL && !link->broken)
         link->wide->port->ops->explain(link->wide, &error);

@@ -45,7 +45,7 @@ void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *
                         .sink = sink,
                         .rank = params->rank,
                         .n_ranks = params->n_ranks,
- .reason = "all ranks are in this process"};
+                        .reason = "all ranks are in this process"};
     sa2a_table_init(&net->links_by_rank);
     sa2a_list_init(&net->links);
     sa2a_list_init(&net->woken_links);

@@ -14,7 +14,8 @@ enum { PIECE_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FRO
 
 /* What a transport has taken can still be lost if this process ends, or can wait in the transport's
  * buffer for another poll. So past these amounts, the end of an edge asks for an acknowledgement.
- * The second is what a socket surely holds, and applies where no progress thread makes that poll. */
+ * The second is what a socket surely holds, and applies where no progress thread makes that poll.
+ */
 #define UNCONFIRMED_MAX (256 * SA2A_KIB)
 #define UNCONFIRMED_MAX_UNPOLLED (16 * SA2A_KIB)
 
@@ -133,13 +134,22 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
         finish_packet(packet, result == SA2A_SEND_LOST);
 }
 
-/* An edge in shared memory outlives its sender, so there nothing before its end may be in doubt. */
-static bool needs_confirming(const sa2a_link_t *link, uint64_t unconfirmed)
+/* Whether an edge that ends with a payload of `len` bytes must be acknowledged. */
+static bool needs_confirming(sa2a_link_t *link, size_t len)
 {
+    /* An edge in shared memory outlives its sender, so nothing before its end may be in doubt. */
+    uint64_t unconfirmed = link->wide_bytes - link->confirmed_bytes;
     if (link->reach == SA2A_REACH_RECORDS)
-        return unconfirmed > 0 || !may_use_ring(link);
-    bool unpolled = link->wide->port->buffers_sends && !sa2a_net_has_thread(link->net);
-    return unconfirmed > (unpolled ? UNCONFIRMED_MAX_UNPOLLED : UNCONFIRMED_MAX);
+        return unconfirmed + len > 0 || !may_use_ring(link);
+
+    const sa2a_port_t *port = link->wide->port;
+    bool unpolled = port->buffers_sends && !sa2a_net_has_thread(link->net);
+    uint64_t most = unpolled ? UNCONFIRMED_MAX_UNPOLLED : UNCONFIRMED_MAX;
+    if (unconfirmed + len > most && len < most && port->ops->undelivered != NULL) {
+        unconfirmed = sa2a_min(unconfirmed, port->ops->undelivered(link->wide));
+        link->confirmed_bytes = link->wide_bytes - unconfirmed;
+    }
+    return unconfirmed + len > most;
 }
 
 /* Notes that a message is leaving, with `payload_len` bytes yet to be counted. */
@@ -149,7 +159,7 @@ static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_le
     if ((record->flags & SA2A_FLAG_END) == 0)
         return;
     flow->wide_bytes_at_end = link->wide_bytes + payload_len;
-    if (needs_confirming(link, flow->wide_bytes_at_end - link->confirmed_bytes))
+    if (needs_confirming(link, payload_len))
         record->flags |= SA2A_FLAG_WANT_ACK;
     flow->ended = true;
     flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;

@@ -72,10 +72,15 @@ typedef struct sa2a_port_ops {
     /* Optional. Follows a run of sends, on any connections. */
     void (*flush)(sa2a_port_t *port);
 
+    /* Optional. The most bytes, of those that were sent, that can have yet to reach the peer's
+     * host. */
+    size_t (*undelivered)(sa2a_conn_t *conn);
+
     /* Optional. Returns once what has arrived is where the next poll will find it. */
     void (*catch_up)(sa2a_port_t *port);
 
-    /* Optional. The peer has been silent for a while; the transport may ask after it another way. */
+    /* Optional. The peer has been silent for a while; the transport may ask after it another way.
+     */
     void (*probe)(sa2a_conn_t *conn);
 
     /* Optional. Adds to `error` what the transport knows of why the peer is not heard. */

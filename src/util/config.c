@@ -222,8 +222,9 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
 
 const char *sa2a_transport_name(unsigned transport)
 {
-    static const char *const names[] = {
-        [SA2A_TRANSPORT_UCX] = "ucx", [SA2A_TRANSPORT_VERBS] = "verbs", [SA2A_TRANSPORT_TCP] = "tcp"};
+    static const char *const names[] = {[SA2A_TRANSPORT_UCX] = "ucx",
+                                        [SA2A_TRANSPORT_VERBS] = "verbs",
+                                        [SA2A_TRANSPORT_TCP] = "tcp"};
     return transport > 0 && transport < SA2A_COUNT_OF(names) ? names[transport] : "unknown";
 }
 

@@ -13,6 +13,21 @@
 #define SHORTEST_PAUSE_NS (2 * SA2A_NS_PER_MS)
 #define LONGEST_PAUSE_NS SA2A_NS_PER_S
 
+/* How long the peer's host, or the peer itself, must keep saying no before that is believed. */
+#define REFUSAL_NS (500 * SA2A_NS_PER_MS)
+
+/* How an attempt has ended. */
+typedef enum outcome {
+    NO_OUTCOME,
+    UNREACHED,   /* the network said why; that may pass */
+    DENIED_HERE, /* this process was refused a socket, or a call */
+    NO_LISTENER, /* the host at that address reset the connection */
+    STRANGER,
+    NOT_KNOWN,
+    CROSSED,
+    EXHAUSTED
+} outcome_t;
+
 typedef struct attempt {
     sa2a_watch_t watch; /* its descriptor is -1 while the attempt is not under way */
     struct target *target;
@@ -27,8 +42,8 @@ typedef struct target {
     sa2a_dialer_t *dialer;
     sa2a_tcp_address_t address;
     attempt_t attempts[2];
-    int failure;        /* how the last attempt ended, as an errno value */
-    const char *answer; /* or, if this is not NULL, in words */
+    outcome_t outcome; /* of the last attempt that ended */
+    int failure;       /* its errno value, or 0 */
 } target_t;
 
 struct sa2a_dialer {
@@ -40,7 +55,8 @@ struct sa2a_dialer {
     attempt_t *winner; /* has sent the hello, and is the only attempt; or NULL */
     size_t next;       /* the target whose turn it is */
     uint64_t pause_ns;
-    uint64_t failing_ns; /* the pauses after rounds that reached nobody */
+    uint64_t unreached_ns; /* the sum of the pauses after rounds that reached nobody */
+    uint64_t refused_ns;   /* the same, for the latest run of rounds that were refused */
     size_t n_targets;
     target_t targets[];
 };
@@ -59,8 +75,8 @@ static uint64_t scaled(const sa2a_dialer_t *dialer, uint64_t ns)
 static bool is_connected(const attempt_t *attempt)
 {
     struct sockaddr_storage name;
-    return attempt->watch.fd >= 0 &&
-           getpeername(attempt->watch.fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0;
+    return attempt->watch.fd >= 0 && getpeername(attempt->watch.fd, (struct sockaddr *)&name,
+                                                 &(socklen_t){sizeof(name)}) == 0;
 }
 
 static void hang_up_all_but(sa2a_dialer_t *dialer, const attempt_t *kept)
@@ -76,13 +92,33 @@ static void hang_up_all_but(sa2a_dialer_t *dialer, const attempt_t *kept)
 
 /* ---- One attempt ---- */
 
-static void end_attempt(attempt_t *attempt, int failure, const char *answer)
+/* While dialling, the kernel is asked to keep ICMP errors, which tell a firewall's rejection from a
+ * host's reset. An open connection must not have that, or each would end it. */
+static void keep_icmp_errors(const attempt_t *attempt, int keep)
+{
+    if (IN6_IS_ADDR_V4MAPPED(&attempt->target->address.ip))
+        setsockopt(attempt->watch.fd, IPPROTO_IP, IP_RECVERR, &keep, sizeof(keep));
+    else
+        setsockopt(attempt->watch.fd, IPPROTO_IPV6, IPV6_RECVERR, &keep, sizeof(keep));
+}
+
+static outcome_t classify(const attempt_t *attempt, int failure)
+{
+    if (failure == ECONNREFUSED && (attempt->target->address.kind == SA2A_IP_NONE ||
+                                    recv(attempt->watch.fd, NULL, 0, MSG_ERRQUEUE) < 0))
+        return NO_LISTENER;
+    bool here = failure == EMFILE || failure == ENFILE || failure == ENOMEM || failure == EPERM ||
+                failure == ENOSYS;
+    return here ? DENIED_HERE : UNREACHED;
+}
+
+static void end_attempt(attempt_t *attempt, outcome_t outcome, int failure)
 {
     target_t *target = attempt->target;
     sa2a_dialer_t *dialer = target->dialer;
     sa2a_tcp_hang_up(engine_of(dialer), &attempt->watch);
     target->failure = failure;
-    target->answer = answer;
+    target->outcome = outcome;
 
     /* Within a round, the next address need not wait for one that has failed. */
     if (dialer->winner == attempt)
@@ -90,6 +126,11 @@ static void end_attempt(attempt_t *attempt, int failure, const char *answer)
     else if (dialer->next > 0)
         sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, 0);
     dialer->winner = NULL;
+}
+
+static void fail_attempt(attempt_t *attempt, int failure)
+{
+    end_attempt(attempt, classify(attempt, failure), failure);
 }
 
 static void say_hello(attempt_t *attempt)
@@ -101,11 +142,12 @@ static void say_hello(attempt_t *attempt)
     dialer->winner = attempt;
     dialer->next = 0;
     attempt->got = 0;
+    keep_icmp_errors(attempt, false);
 
     sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)net->rank, net->address->incarnation,
                               net->addresses[dialer->link->peer]->secret};
     if (send(attempt->watch.fd, &hello, sizeof(hello), MSG_NOSIGNAL) != sizeof(hello))
-        end_attempt(attempt, errno, NULL);
+        fail_attempt(attempt, errno);
 }
 
 static void take_acceptance(attempt_t *attempt)
@@ -126,11 +168,11 @@ static void take_acceptance(attempt_t *attempt)
     }
 }
 
-static const char *describe_refusal(uint32_t verdict)
+static outcome_t outcome_of(uint32_t verdict)
 {
-    if (verdict == SA2A_TCP_UNKNOWN)
-        return "it lacks this rank's address";
-    return verdict == SA2A_TCP_EXHAUSTED ? "it is out of descriptors or memory" : "it is dialling";
+    return verdict == SA2A_TCP_UNKNOWN     ? NOT_KNOWN
+           : verdict == SA2A_TCP_EXHAUSTED ? EXHAUSTED
+                                           : CROSSED;
 }
 
 static void read_reply(sa2a_watch_t *watch)
@@ -142,9 +184,9 @@ static void read_reply(sa2a_watch_t *watch)
     if (failure == EAGAIN)
         return;
     if (failure != 0) {
-        end_attempt(attempt, failure, NULL);
+        fail_attempt(attempt, failure);
     } else if (reply->magic != SA2A_TCP_MAGIC || reply->token != attempt->target->address.token) {
-        end_attempt(attempt, 0, "another program answered");
+        end_attempt(attempt, STRANGER, 0);
     } else if (reply->verdict == SA2A_TCP_ACCEPTED || dialer->probe) {
         take_acceptance(attempt);
     } else {
@@ -152,7 +194,7 @@ static void read_reply(sa2a_watch_t *watch)
             sa2a_link_peer_closed(dialer->link);
         else if (dialer->winner != NULL && reply->verdict == SA2A_TCP_PEER_FAILED)
             sa2a_link_peer_dropped(dialer->link);
-        end_attempt(attempt, 0, describe_refusal(reply->verdict));
+        end_attempt(attempt, outcome_of(reply->verdict), 0);
     }
 }
 
@@ -165,10 +207,12 @@ static void start_attempt(attempt_t *attempt, uint64_t now_ns)
     attempt->started_ns = now_ns;
     attempt->got = 0;
     attempt->watch.fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (attempt->watch.fd >= 0)
+        keep_icmp_errors(attempt, true);
     if (attempt->watch.fd < 0 ||
         (connect(attempt->watch.fd, (struct sockaddr *)&name, len) != 0 && errno != EINPROGRESS) ||
         sa2a_engine_watch(engine_of(target->dialer), &attempt->watch) != SA2A_OK)
-        end_attempt(attempt, errno, NULL);
+        fail_attempt(attempt, errno);
 }
 
 /* ---- Rounds ---- */
@@ -188,29 +232,46 @@ static void dial(target_t *target)
         start_attempt(second, now_ns);
 }
 
-static bool lacks_resources(const target_t *target)
+static size_t count_outcomes(const sa2a_dialer_t *dialer, outcome_t outcome)
 {
-    return target->attempts[0].watch.fd < 0 && target->answer == NULL &&
-           (target->failure == EMFILE || target->failure == ENFILE || target->failure == ENOMEM);
+    size_t count = 0;
+    for (size_t i = 0; i < dialer->n_targets; i++)
+        count += dialer->targets[i].outcome == outcome;
+    return count;
 }
 
-/* Fails the link if another round is of no use. A peer on another host is left to the link's own
- * deadline, and one that has accepted a connection on this host may be waited for. */
+static void give_up(const sa2a_dialer_t *dialer, sa2a_status_t status, const char *reason)
+{
+    sa2a_error_t error;
+    sa2a_link_t *link = dialer->link;
+    if (link->broken)
+        return;
+    sa2a_error_set(&error, status, -1, "rank %d cannot reach rank %d: %s", link->net->rank,
+                   link->peer, reason);
+    sa2a_dialer_explain(dialer, &error);
+    sa2a_link_fail(link, status, "%s", error.text);
+}
+
+/* Fails the link if another round is of no use. The link keeps the deadline of a peer on another
+ * host. One on this host has no deadline once the kernel has connected to it. */
 static void judge_round(sa2a_dialer_t *dialer)
 {
     const sa2a_net_t *net = dialer->link->net;
-    bool under_way = false, connected = false, exhausted = dialer->n_targets > 0;
-    for (size_t i = 0; i < dialer->n_targets; i++) {
-        under_way |= dialer->targets[i].attempts[0].watch.fd >= 0;
+    bool connected = false;
+    for (size_t i = 0; i < dialer->n_targets; i++)
         connected |= is_connected(&dialer->targets[i].attempts[0]);
-        exhausted &= lacks_resources(&dialer->targets[i]);
-    }
-    dialer->failing_ns += connected || !dialer->link->watched ? 0 : dialer->pause_ns;
+    bool exhausted = count_outcomes(dialer, EXHAUSTED) > 0;
+    bool refused = exhausted || count_outcomes(dialer, NO_LISTENER) == dialer->n_targets;
+    dialer->refused_ns = refused ? dialer->refused_ns + dialer->pause_ns : 0;
+    dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
-    errno = exhausted ? dialer->targets[0].failure : 0;
-    if (exhausted)
-        sa2a_link_cannot_reach(dialer->link, SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "dialling it"));
-    else if (dialer->failing_ns >= sa2a_net_peer_timeout_ns(net) || (net->closing && !under_way))
+    if (dialer->n_targets == 0)
+        give_up(dialer, SA2A_ERR_PEER, "they have no network in common");
+    else if (count_outcomes(dialer, DENIED_HERE) == dialer->n_targets)
+        give_up(dialer, SA2A_ERR_SYSTEM, "the system refused");
+    else if (refused && (dialer->refused_ns >= REFUSAL_NS || net->closing))
+        give_up(dialer, SA2A_ERR_PEER, exhausted ? "it refuses" : "it has ended, or is firewalled");
+    else if (dialer->link->watched && dialer->unreached_ns >= sa2a_net_peer_timeout_ns(net))
         sa2a_link_time_out(dialer->link);
 }
 
@@ -274,20 +335,24 @@ bool sa2a_dialer_has_said_hello(const sa2a_dialer_t *dialer)
 
 static const char *describe_answer(const target_t *target, char *buffer, size_t size)
 {
-    if (target->answer != NULL)
-        return target->answer;
-    if (is_connected(&target->attempts[0]))
+    static const char *const words[] = {[NO_OUTCOME] = "no reply",
+                                        [STRANGER] = "another program answered",
+                                        [NOT_KNOWN] = "it lacks this rank's address",
+                                        [CROSSED] = "it is dialling too",
+                                        [EXHAUSTED] = "it is out of descriptors or memory"};
+    if (target->outcome < STRANGER && is_connected(&target->attempts[0]))
         return "connected, then silent";
-    return target->failure != 0 ? strerror_r(target->failure, buffer, size) : "no reply";
+    return target->failure != 0 ? strerror_r(target->failure, buffer, size)
+                                : words[target->outcome];
 }
 
 void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error)
 {
-    static const char remedy[] = "; check the firewall, or set SA2A_TCP_INTERFACES or SA2A_TCP_PORTS";
+    static const char remedy[] = "; open the port, or set SA2A_TCP_PORTS or SA2A_TCP_INTERFACES";
     const sa2a_net_t *net = dialer->link->net;
     size_t room = sizeof(error->text) - sizeof(remedy) - sizeof(" and 99 more in the log");
     size_t n_named = 0;
-    sa2a_error_append(error, dialer->n_targets > 0 ? ": tried" : ": no address leads to it");
+    sa2a_error_append(error, "%s", dialer->n_targets > 0 ? "; tried" : "");
 
     /* The error has room for the best few addresses, and the log gets them all. */
     for (size_t i = 0; i < dialer->n_targets; i++) {
@@ -301,5 +366,8 @@ void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error)
     }
     if (n_named < dialer->n_targets)
         sa2a_error_append(error, " and %zu more in the log", dialer->n_targets - n_named);
-    sa2a_error_append(error, "%s", remedy);
+    if (count_outcomes(dialer, DENIED_HERE) + count_outcomes(dialer, NOT_KNOWN) +
+            count_outcomes(dialer, EXHAUSTED) ==
+        0)
+        sa2a_error_append(error, "%s", remedy);
 }

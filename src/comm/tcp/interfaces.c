@@ -285,9 +285,9 @@ static sa2a_status_t refuse_choice(const char *choice, const struct ifaddrs *int
 {
     sa2a_error_t error;
     struct in6_addr ip;
-    sa2a_error_set(&error, SA2A_ERR_INVALID, -1,
-                   "SA2A_TCP_INTERFACES is '%.64s', which leaves no address; this host has:",
-                   choice);
+    sa2a_error_set(
+        &error, SA2A_ERR_INVALID, -1,
+        "SA2A_TCP_INTERFACES is '%.64s', which leaves no address; this host has:", choice);
     for (const struct ifaddrs *one = interfaces; one != NULL; one = one->ifa_next) {
         char text[INET6_ADDRSTRLEN];
         if (!(one->ifa_flags & IFF_UP) || !read_ip(one->ifa_addr, &ip))

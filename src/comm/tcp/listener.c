@@ -50,11 +50,12 @@ struct sa2a_listener {
 
 /* ---- Pending connections ---- */
 
-/* A new socket has room for this. If it is lost anyway, so is the connection. */
+/* A new socket has room for this. If it cannot be sent anyway, the connection is ended. */
 static void reply(int fd, sa2a_tcp_verdict_t verdict, uint64_t token)
 {
     sa2a_tcp_reply_t message = {SA2A_TCP_MAGIC, verdict, token};
-    send(fd, &message, sizeof(message), MSG_NOSIGNAL);
+    if (send(fd, &message, sizeof(message), MSG_NOSIGNAL) != sizeof(message))
+        shutdown(fd, SHUT_RDWR);
 }
 
 static void drop(pending_t *pending)
@@ -180,8 +181,14 @@ static void accept_some(sa2a_watch_t *watch)
         keep_spare_fd(listener);
     }
 
-    /* The socket stays readable, and would keep this rank from sleeping. */
-    if (failure != 0 && failure != EAGAIN && failure != ECONNABORTED) {
+    if (failure == EPERM || failure == ENOSYS) {
+        /* Callers are better refused than left to wait for ever. */
+        sa2a_error_raise_errno(SA2A_ERR_SYSTEM, failure, "accept4");
+        sa2a_log(&listener->net->config.log, SA2A_LOG_ERROR, "rank %d has stopped listening: %s",
+                 listener->net->rank, sa2a_last_error()->text);
+        sa2a_tcp_hang_up(listener->net->engine, watch);
+    } else if (failure != 0 && failure != EAGAIN && failure != ECONNABORTED) {
+        /* The socket stays readable, and would keep this rank from sleeping. */
         sa2a_engine_unwatch(listener->net->engine, watch);
         sa2a_engine_start_timer(listener->net->engine, &socket->pause, PAUSE_NS);
     }
@@ -228,8 +235,8 @@ static int open_socket(sa2a_tcp_address_t *address)
     if (fd < 0)
         return -1;
 
-    /* A port may be reused while the last job's connections linger, and an IPv6 address may be bound
-     * while the host is still checking that it is unique. */
+    /* A port may be reused while the last job's connections linger, and an IPv6 address may be
+     * bound while the host is still checking that it is unique. */
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (name.ss_family == AF_INET6) {
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
@@ -260,12 +267,12 @@ static sa2a_status_t listen_at(sa2a_listener_t *listener, sa2a_tcp_address_t *ad
         fd = open_socket(address);
     }
     if (fd < 0 && errno == EADDRINUSE && range.first != 0)
-        return SA2A_FAIL(SA2A_ERR_SYSTEM,
-                         "every port of SA2A_TCP_PORTS=%.32s is taken; each rank of a host needs one",
-                         net->config.tcp.ports);
+        return SA2A_FAIL(
+            SA2A_ERR_SYSTEM,
+            "every port of SA2A_TCP_PORTS=%.32s is taken; each rank of a host needs one",
+            net->config.tcp.ports);
     if (fd < 0)
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot listen at %s",
-                               sa2a_tcp_text(address).text);
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot listen at %s", sa2a_tcp_text(address).text);
 
     socket_t *socket = &listener->sockets[listener->n_sockets++];
     *socket = (socket_t){.watch = {fd, accept_some}, .listener = listener};
@@ -273,7 +280,8 @@ static sa2a_status_t listen_at(sa2a_listener_t *listener, sa2a_tcp_address_t *ad
     return sa2a_engine_watch(net->engine, &socket->watch);
 }
 
-/* One socket serves all addresses, unless the user has chosen some: then no other is listened at. */
+/* One socket serves all addresses, unless the user has chosen some: then no other is listened at.
+ */
 static sa2a_status_t open_sockets(sa2a_listener_t *listener, port_range_t range)
 {
     sa2a_tcp_addresses_t *own = listener->own;

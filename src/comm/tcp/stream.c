@@ -3,18 +3,15 @@
 #include "comm/net.h"
 #include "util/error.h"
 
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
-#include <stdlib.h>
 
-size_t sa2a_tune(const char *name, size_t fallback);
-size_t sa2a_tune(const char *name, size_t fallback) { const char *v = getenv(name); return v ? strtoul(v, 0, 0) : fallback; }
-#define TUNE(n, d) __extension__({ static size_t v_ = SIZE_MAX; if (v_ == SIZE_MAX) v_ = sa2a_tune(n, d); v_; })
-
-/* What one connection may move in a turn. It bounds the time for which a copy holds the lock. */
-#define TURN_BYTES TUNE("T_TURN", 320 * SA2A_KIB)
-#define READ_TURN_BYTES TUNE("T_RTURN", 320 * SA2A_KIB)
+/* What one connection may move each way in a turn. It bounds the time for which a copy holds the
+ * lock, and is more than a piece, since the kernel does best with whole ones. */
+#define TURN_BYTES (2 * SA2A_MIB)
 
 /* A read between payloads takes up to this much. That gets a run of heads, or a small payload with
  * its head, in one system call, which costs more than copying those few bytes. */
@@ -123,6 +120,17 @@ sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream)
     return (size_t)written < gather.len ? SA2A_IO_BLOCKED : SA2A_IO_MORE;
 }
 
+size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
+{
+    int in_socket;
+    if (stream->fd < 0 || ioctl(stream->fd, SIOCOUTQ, &in_socket) != 0)
+        return SIZE_MAX;
+    size_t queued = 0;
+    SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node)
+        queued += packet->head_len + packet->payload_len;
+    return (size_t)in_socket + sa2a_excess(queued, stream->written);
+}
+
 /* ---- Reading ---- */
 
 static void land(sa2a_tcp_stream_t *stream, const char *failure)
@@ -181,7 +189,7 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
 {
     /* After a payload there is likely to be another, so only its head is worth reading ahead. */
     uint8_t ahead[READ_AHEAD];
-    size_t direct = stream->place != NULL ? sa2a_min(stream->unread, READ_TURN_BYTES) : 0;
+    size_t direct = stream->place != NULL ? sa2a_min(stream->unread, TURN_BYTES) : 0;
     size_t room = sizeof(ahead) - stream->n_partial;
     if (direct > 0)
         room = direct == stream->unread ? sizeof(stream->partial) : 0;
@@ -208,7 +216,7 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
 
 sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream)
 {
-    size_t budget = READ_TURN_BYTES;
+    size_t budget = TURN_BYTES;
     sa2a_io_t result = read_once(stream, &budget);
     if (result != SA2A_IO_MORE)
         return result;

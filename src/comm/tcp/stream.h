@@ -38,6 +38,9 @@ void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream);
 sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream);
 
+/* The most bytes that can have yet to reach the peer's host. */
+size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
+
 /* Closes the socket, and reports what was unfinished as lost. */
 void sa2a_stream_close(sa2a_tcp_stream_t *stream);
 

@@ -7,23 +7,26 @@
 
 #include <limits.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 
-size_t sa2a_tune(const char *name, size_t fallback);
-#define TUNE(n, d) __extension__({ static size_t v_ = SIZE_MAX; if (v_ == SIZE_MAX) v_ = sa2a_tune(n, d); v_; })
-
-enum { EVENTS_PER_POLL = 32 };
+/* A socket in an epoll set makes each packet for it about a tenth dearer. So a few connections that
+ * have been busy for a while are taken out and polled directly, until this rank next sleeps. */
+enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
 
 typedef struct tcp {
     sa2a_port_t port;
     sa2a_tcp_addresses_t own;
     sa2a_listener_t *listener;
     sa2a_poller_t poller;
-    sa2a_watch_t sockets; /* an epoll descriptor with the open connections */
+    sa2a_watch_t sockets; /* an epoll set, with the open connections unless `direct` */
+    bool direct;
+    unsigned busy_polls; /* since the last sleep */
     sa2a_list_t open;
+    size_t n_open;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
 } tcp_t;
 
@@ -56,29 +59,59 @@ static connection_t *connection_of(sa2a_conn_t *conn)
 
 /* ---- A connection's states ---- */
 
-/* Makes the change known to epoll and to the lists. If epoll refuses, the link fails. */
+static bool is_open(const connection_t *connection)
+{
+    return connection->state == OPEN || connection->state == BLOCKED;
+}
+
+static uint32_t events_of(const connection_t *connection)
+{
+    static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT, "both calls take the same events");
+    return EPOLLIN | (connection->state == BLOCKED ? EPOLLOUT : 0);
+}
+
+/* Unless the connections are polled directly, tells epoll of one. A refusal fails the link. */
+static void control_epoll(tcp_t *tcp, int operation, connection_t *connection)
+{
+    struct epoll_event event = {events_of(connection), {.ptr = connection}};
+    if (!tcp->direct && epoll_ctl(tcp->sockets.fd, operation, connection->stream.fd, &event) != 0 &&
+        operation != EPOLL_CTL_DEL)
+        sa2a_link_cannot_reach(connection->conn.link,
+                               SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl"));
+}
+
+static void set_direct(tcp_t *tcp, bool direct)
+{
+    tcp->busy_polls = 0;
+    if (tcp->direct == direct)
+        return;
+    tcp->direct = false;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        control_epoll(tcp, direct ? EPOLL_CTL_DEL : EPOLL_CTL_ADD, connection);
+    tcp->direct = direct;
+}
+
 static void set_state(connection_t *connection, state_t state)
 {
     tcp_t *tcp = tcp_of(connection->conn.port);
-    struct epoll_event event = {EPOLLIN | (state == BLOCKED ? EPOLLOUT : 0), {.ptr = connection}};
-    int operation = connection->state == DIALING ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
-    if (state == ENDED) {
-        epoll_ctl(tcp->sockets.fd, EPOLL_CTL_DEL, connection->stream.fd, NULL);
-    } else if (epoll_ctl(tcp->sockets.fd, operation, connection->stream.fd, &event) != 0) {
-        sa2a_link_cannot_reach(connection->conn.link, SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl"));
-        set_state(connection, ENDED);
-        return;
-    }
-
+    bool was_open = is_open(connection);
     connection->state = state;
-    if (state == ENDED)
-        sa2a_list_remove(&connection->open_node);
-    else
-        sa2a_list_enlist(&tcp->open, &connection->open_node);
+    sa2a_list_remove(&connection->writable_node);
     if (state == OPEN)
-        sa2a_list_enlist(&tcp->writable, &connection->writable_node);
-    else
-        sa2a_list_remove(&connection->writable_node);
+        sa2a_list_append(&tcp->writable, &connection->writable_node);
+
+    if (was_open && is_open(connection)) {
+        control_epoll(tcp, EPOLL_CTL_MOD, connection);
+    } else if (was_open) {
+        control_epoll(tcp, EPOLL_CTL_DEL, connection);
+        sa2a_list_remove(&connection->open_node);
+        tcp->n_open--;
+    } else if (is_open(connection)) {
+        set_direct(tcp, false);
+        control_epoll(tcp, EPOLL_CTL_ADD, connection);
+        sa2a_list_append(&tcp->open, &connection->open_node);
+        tcp->n_open++;
+    }
 }
 
 static void end_silence(connection_t *connection)
@@ -97,7 +130,6 @@ static void open_connection(void *arg, int fd)
     /* The link's deadline decides when a peer has failed, so the kernel must not give up first. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
-    if (TUNE("T_LOWAT", 0)) setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){(int)TUNE("T_LOWAT", 0)}, sizeof(int));
     connection->stream.fd = fd;
     set_state(connection, OPEN);
     sa2a_link_heard(connection->conn.link);
@@ -170,8 +202,7 @@ static void tcp_disconnect(sa2a_conn_t *conn)
     connection_t *connection = connection_of(conn);
     sa2a_dialer_destroy(&connection->dialer);
     end_silence(connection);
-    if (connection->state == OPEN || connection->state == BLOCKED)
-        set_state(connection, ENDED);
+    set_state(connection, ENDED);
     sa2a_stream_close(&connection->stream);
     free(connection);
 }
@@ -220,6 +251,11 @@ static sa2a_send_result_t tcp_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return SA2A_SEND_PENDING;
 }
 
+static size_t tcp_undelivered(sa2a_conn_t *conn)
+{
+    return sa2a_stream_undelivered(&connection_of(conn)->stream);
+}
+
 /* Gives each connection that can write one turn. Returns whether there was any. */
 static bool write_all(tcp_t *tcp)
 {
@@ -253,41 +289,62 @@ static bool read_from(connection_t *connection)
     return result != SA2A_IO_BLOCKED;
 }
 
+static void serve(connection_t *connection, uint32_t events)
+{
+    if (events & EPOLLOUT)
+        set_state(connection, OPEN);
+    if (events & ~(uint32_t)EPOLLOUT)
+        read_from(connection);
+}
+
+static bool poll_directly(tcp_t *tcp)
+{
+    /* With one connection, asking first would only add a system call. */
+    connection_t *first = SA2A_LIST_FIRST(&tcp->open, connection_t, open_node);
+    if (tcp->n_open == 1 && first->state == OPEN)
+        return read_from(first);
+
+    struct pollfd fds[FEW_CONNECTIONS];
+    size_t n = 0;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        fds[n++] = (struct pollfd){connection->stream.fd, (short)events_of(connection), 0};
+    if (poll(fds, n, 0) <= 0)
+        return false;
+    n = 0;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        serve(connection, (uint32_t)fds[n++].revents);
+    return true;
+}
+
+static bool poll_through_epoll(tcp_t *tcp)
+{
+    struct epoll_event events[2 * FEW_CONNECTIONS];
+    int n_events = epoll_wait(tcp->sockets.fd, events, SA2A_COUNT_OF(events), 0);
+    for (int i = 0; i < n_events; i++)
+        serve(events[i].data.ptr, events[i].events);
+
+    /* A poll that has found work ends any sleep, so nobody is left waiting on the epoll set. */
+    if (n_events > 0 && ++tcp->busy_polls >= BUSY_POLLS && tcp->n_open <= FEW_CONNECTIONS)
+        set_direct(tcp, true);
+    return n_events > 0;
+}
+
 static bool tcp_poll(sa2a_poller_t *poller)
 {
     tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
-    connection_t *first = SA2A_LIST_FIRST(&tcp->open, connection_t, open_node);
-    if (first == NULL)
+    if (tcp->n_open == 0)
         return false;
-
-    /* With one connection, asking epoll first would only add a system call. */
-    bool worked = write_all(tcp);
-    if (TUNE("T_DIRECT", 1) == 2) {
-        bool blocked = false;
-        SA2A_LIST_FOREACH (connection_t, c, &tcp->open, open_node) {
-            blocked |= c->state == BLOCKED;
-            worked |= read_from(c);
-        }
-        if (!blocked) return worked;
-    }
-    if (TUNE("T_DIRECT", 1) && first->open_node.next == &tcp->open && first->state == OPEN)
-        return read_from(first) || worked;
-
-    struct epoll_event events[EVENTS_PER_POLL];
-    int n_events = epoll_wait(tcp->sockets.fd, events, EVENTS_PER_POLL, 0);
-    for (int i = 0; i < n_events; i++) {
-        connection_t *connection = events[i].data.ptr;
-        if (events[i].events & EPOLLOUT)
-            set_state(connection, OPEN);
-        if (events[i].events != EPOLLOUT && connection->state != ENDED)
-            read_from(connection);
-    }
-    return worked || n_events > 0;
+    bool wrote = write_all(tcp);
+    return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
 
 static bool tcp_arm(sa2a_poller_t *poller)
 {
-    return sa2a_list_empty(&SA2A_CONTAINER_OF(poller, tcp_t, poller)->writable);
+    tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
+    if (!sa2a_list_empty(&tcp->writable))
+        return false;
+    set_direct(tcp, false);
+    return true;
 }
 
 /* ---- The transport ---- */
@@ -307,6 +364,7 @@ static const sa2a_port_ops_t tcp_ops = {.name = "tcp",
                                         .disconnect = tcp_disconnect,
                                         .send = tcp_send,
                                         .flush = tcp_flush,
+                                        .undelivered = tcp_undelivered,
                                         .probe = tcp_probe,
                                         .explain = tcp_explain,
                                         .destroy = tcp_destroy};
