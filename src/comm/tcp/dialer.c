@@ -240,6 +240,20 @@ static size_t count_outcomes(const sa2a_dialer_t *dialer, outcome_t outcome)
     return count;
 }
 
+/* Whether every address has no listener. Bridges and link-local addresses often lead nowhere, so
+ * their silence counts only where there are no others. */
+static bool finds_no_listener(const sa2a_dialer_t *dialer)
+{
+    size_t n_likely = 0, n_refusing = 0;
+    for (size_t i = 0; i < dialer->n_targets; i++) {
+        bool likely = dialer->targets[i].address.kind < SA2A_IP_BRIDGE;
+        n_likely += likely;
+        n_refusing += likely && dialer->targets[i].outcome == NO_LISTENER;
+    }
+    return n_likely > 0 ? n_refusing == n_likely
+                        : count_outcomes(dialer, NO_LISTENER) == dialer->n_targets;
+}
+
 static void give_up(const sa2a_dialer_t *dialer, sa2a_status_t status, const char *reason)
 {
     sa2a_error_t error;
@@ -261,7 +275,7 @@ static void judge_round(sa2a_dialer_t *dialer)
     for (size_t i = 0; i < dialer->n_targets; i++)
         connected |= is_connected(&dialer->targets[i].attempts[0]);
     bool exhausted = count_outcomes(dialer, EXHAUSTED) > 0;
-    bool refused = exhausted || count_outcomes(dialer, NO_LISTENER) == dialer->n_targets;
+    bool refused = exhausted || finds_no_listener(dialer);
     dialer->refused_ns = refused ? dialer->refused_ns + dialer->pause_ns : 0;
     dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
