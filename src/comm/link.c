@@ -229,9 +229,6 @@ static void report_down(sa2a_link_t *link)
     sa2a_net_t *net = link->net;
     sa2a_log(&net->config.log, link->departed || net->closing ? SA2A_LOG_DEBUG : SA2A_LOG_INFO,
              "%s", link->error.text);
-    bool died = link->error.status == SA2A_ERR_PEER && !link->departed && !net->closing;
-    if (died && on_this_host(link) && net->wide->ops->neighbour_died != NULL)
-        net->wide->ops->neighbour_died(net->wide, link->peer);
     go_down(link);
     net->sink.link_down(net->sink.arg, link);
 }

@@ -85,9 +85,6 @@ typedef struct sa2a_port_ops {
     /* Optional. An address has been set, so a peer that had to wait may be admitted. */
     void (*readmit)(sa2a_port_t *port);
 
-    /* Optional. A process on this host has failed, perhaps while writing to shared memory. */
-    void (*neighbour_died)(sa2a_port_t *port, int peer);
-
     /* Every connection is gone. */
     void (*destroy)(sa2a_port_t *port);
 } sa2a_port_ops_t;

@@ -6,11 +6,11 @@ find_program(SA2A_IP ip PATHS /usr/sbin /sbin)
 add_library(sa2a_fault_rig STATIC
   rig/clock.c rig/descriptors.c rig/hosts.c rig/job.c rig/pair.c rig/sandbox.c rig/trial.c)
 target_link_libraries(sa2a_fault_rig PUBLIC sa2a_test_support)
-target_compile_definitions(sa2a_fault_rig PRIVATE TEST_IP_PROGRAM="${SA2A_IP}")
+target_compile_definitions(sa2a_fault_rig PUBLIC TEST_IP_PROGRAM="${SA2A_IP}")
 
 sa2a_add_suite(sa2a-test-fault
   cut.c death.c denied.c departure.c exhaustion.c fallback.c forks.c handshake.c litter.c
-  mismatch.c offline.c pauses.c signals.c silence.c wakeups.c rig/tripwire.c)
+  mismatch.c pauses.c signals.c ucx.c wakeups.c rig/tripwire.c)
 target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
 target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>"
   TEST_UCX_CONFIG_DIR="${CMAKE_CURRENT_SOURCE_DIR}/site")
@@ -40,14 +40,14 @@ set(hosts hosts.thread hosts.caller)
 
 # Several at a time, since most of these tests are asleep for most of their time.
 add_fault_runs(peers sa2a-test-fault
-  "@(cut|death|departure|forks|litter|mismatch|pauses|signals|silence|wakeups)/*" fault 4
+  "@(cut|death|departure|forks|litter|mismatch|pauses|signals|wakeups)/*" fault 4
   ${one_host} ${hosts})
 add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
   ucx-copy.caller ucx-sm.caller hosts.caller)
 add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3
   ucx.thread ucx-copy.caller)
 add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 ucx.caller)
-add_fault_runs(offline sa2a-test-fault "offline/*" fault 2 ucx-copy.thread)
+add_fault_runs(guest sa2a-test-fault "ucx/*" fault 2 ucx-copy.thread)
 add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 ucx.caller ucx-copy.thread)
 add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 ucx.thread ucx.caller)
 add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 ucx-copy.caller hosts.thread)

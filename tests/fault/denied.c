@@ -109,10 +109,7 @@ static void try_restricted(const void *arg)
     sa2a_error_t error = trial_run(&pair, opened);
     CHECK_THAT(error.status == SA2A_OK || restriction->outcome == MAY_FAIL, "%s: %s",
                restriction->name, error.text);
-
-    /* UCX keeps its thread while any handler is registered, and removing one takes epoll_ctl. */
-    if (restriction->call != SYS_epoll_ctl)
-        AWAIT(count_threads() == n_threads);
+    AWAIT(count_threads() == n_threads);
 }
 
 ParameterizedTestParameters(denied, each_restriction_ends_well_or_in_an_error)

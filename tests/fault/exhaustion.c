@@ -1,4 +1,4 @@
-/* The process runs out of address space. Unlike those of allocations.c, these refusals reach UCX,
+/* The process runs out of address space. Unlike those of allocations.c, these refusals reach
  * hwloc and the loader too. */
 #include "fault/rig/job.h"
 #include "fault/rig/sandbox.h"
@@ -7,7 +7,6 @@
 #include <criterion/parameterized.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,23 +83,6 @@ ParameterizedTest(shortage_t *shortage, slow, exhaustion_at_a_thousand_points)
     job_run_alone(try_shortage, shortage);
 }
 
-static void create_without_room(const void *arg)
-{
-    (void)arg;
-    pair_t pair;
-    sandbox_limit(RLIMIT_AS, 40 * MIB);
-    CHECK(pair_open(&pair) < SA2A_OK);
-    CHECK_HAS(sa2a_last_error()->text, "UCX needs");
-    sandbox_limit(RLIMIT_AS, 16384 * (uint64_t)MIB);
-    sa2a_error_t error = trial_run(&pair, pair_open(&pair));
-    CHECK_THAT(error.status == SA2A_OK, "%s", error.text);
-}
-
-Test(exhaustion, refuses_to_start_ucx_until_there_is_room)
-{
-    job_run_alone(create_without_room, NULL);
-}
-
 static void *run_exhausted(void *pair)
 {
     sandbox_exhaust_memory();
@@ -109,8 +91,9 @@ static void *run_exhausted(void *pair)
     return NULL;
 }
 
-/* The thread is the first but the creator to enter UCX, and it has to close a connection there. */
-static void enter_ucx_exhausted(const void *arg)
+/* The thread is the first but the creator to enter the library, and it has to close a connection.
+ */
+static void enter_exhausted(const void *arg)
 {
     (void)arg;
     pair_t pair;
@@ -121,41 +104,9 @@ static void enter_ucx_exhausted(const void *arg)
     on_new_thread(run_exhausted, &pair);
 }
 
-Test(exhaustion, spares_a_thread_that_is_new_to_ucx)
+Test(exhaustion, spares_a_thread_that_is_new_to_the_library)
 {
-    job_run_alone(enter_ucx_exhausted, NULL);
-}
-
-static int has_data_of_ucx(struct dl_phdr_info *library, size_t size, void *arg)
-{
-    (void)size, (void)arg;
-    return strstr(library->dlpi_name, "/libucs.so") != NULL && library->dlpi_tls_data != NULL;
-}
-
-static void *connect_ranks(void *pair)
-{
-    CHECK_OK(trial_run(pair, SA2A_OK).status);
-    CHECK_THAT(!dl_iterate_phdr(has_data_of_ucx, NULL), "the loader allocated for the thread");
-    return NULL;
-}
-
-/* Making an endpoint uses UCX's thread-local data, for which the loader would allocate or die. */
-static void connect_on_new_thread(const void *arg)
-{
-    (void)arg;
-#ifndef __x86_64__
-    rank_skip("thread-local data is found in another way on this processor");
-#endif
-    pair_t pair;
-    CHECK_EQ(setenv("SA2A_PROGRESS", "caller", 1), 0);
-    CHECK_EQ(setenv("SA2A_SHARE", "0", 1), 0);
-    CHECK_OK(pair_open(&pair));
-    on_new_thread(connect_ranks, &pair);
-}
-
-Test(exhaustion, cannot_meet_the_loader_in_a_thread_that_is_new_to_ucx)
-{
-    job_run_alone(connect_on_new_thread, NULL);
+    job_run_alone(enter_exhausted, NULL);
 }
 
 static void find(void *library, const char *name, void *function_p)

@@ -82,11 +82,10 @@ JOB_TEST(fallback, without_a_local_socket, .n_ranks = 2, .configure = deny_peer_
     CHECK_EQ(exchange_by_copy(self).bytes_shared, 0);
 }
 
-/* UCX reads the routing table whenever it starts or stops using a TCP device. */
 JOB_TEST(fallback, without_files_in_mid_job, .n_ranks = 2, .params.share = SA2A_OFF)
 {
-    if (!job_uses_tcp())
-        rank_skip("needs TCP: UCX opens a peer's shared memory as a file");
+    if (job_uses_ucx(self))
+        rank_skip("UCX aborts if it cannot read the routing table");
     if (self->rank == RESTRICTED)
         sandbox_deny(SYS_openat, EPERM);
     round_run(self->comm, round_ring(self->comm, LARGE));

@@ -73,6 +73,7 @@ static void play_survivor(rank_t *self)
 
 static void play_part(rank_t *self)
 {
+    job_skip_if_wireup_can_abort(self);
     if (self->rank == SURVIVOR)
         play_survivor(self);
     else

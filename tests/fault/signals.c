@@ -30,9 +30,11 @@ static void record(manners_t *manners)
 
 static void check_same_handlers(void)
 {
+    enum { RESTORER = 0x04000000 }; /* a flag that libc adds to every action that it sets */
     for (int number = 1; number < NSIG; number++) {
         const struct sigaction *old = &before.actions[number], *new = &after.actions[number];
-        CHECK_THAT(old->sa_handler == new->sa_handler && old->sa_flags == new->sa_flags,
+        CHECK_THAT(old->sa_handler == new->sa_handler &&
+                       ((old->sa_flags ^ new->sa_flags) & ~RESTORER) == 0,
                    "the handler of \"%s\" has changed", strsignal(number));
         CHECK_EQ(sigismember(&before.blocked, number), sigismember(&after.blocked, number));
     }

@@ -1,175 +1,642 @@
-/* The port: polling UCX, sleeping on it, and its start and end. */
 #include "comm/ucx/ucx.h"
 
-#include "comm/ucx/internal.h"
+#include "comm/gpu/gpu.h"
+#include "comm/net.h"
+#include "comm/ucx/worker.h"
 #include "util/error.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/timerfd.h>
 
-/* Cancelled requests complete well within this. Those of a dead peer may never. */
-#define CANCELLING_NS (100 * SA2A_NS_PER_MS)
+/* UCX shows a message only once it is whole, so short ones keep a slow link from seeming dead. With
+ * its headers, this much is also one segment to the kernel. */
+#define TCP_PAYLOAD (62 * SA2A_KIB)
 
-/* While a send waits for room in a peer's shared memory, UCX cannot be armed. Once that or the
- * like has lasted a while, a timer stands in, set to a quarter of the time so far. */
-#define BRIEF_STALL_NS (100 * SA2A_NS_PER_US)
-#define LONGEST_NAP_NS (10 * SA2A_NS_PER_MS)
+/* How long a dropped endpoint has to deliver what it holds, and a closed one to cancel it. */
+#define LINGER_NS (250 * SA2A_NS_PER_MS)
+#define CANCEL_NS (100 * SA2A_NS_PER_MS)
+
+/* Leads each message, since UCX does not say who sent one. Alone, it drops the connection. */
+typedef struct envelope {
+    uint64_t rank;
+    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
+} envelope_t;
+
+static_assert(sizeof(envelope_t) ==
+                  offsetof(sa2a_packet_t, head) - offsetof(sa2a_packet_t, envelope),
+              "the envelope and the head are sent as one");
+
+typedef struct ucx {
+    sa2a_port_t port;
+    sa2a_list_t node; /* in `process` */
+    sa2a_engine_t *engine;
+    sa2a_ucx_worker_t worker;
+    bool running;
+    sa2a_error_t open_error; /* why the worker did not open */
+    sa2a_poller_t poller;
+    sa2a_watch_t events, alarm; /* UCX's descriptor, and a timer for when UCX cannot be armed */
+    sa2a_watch_t *watched;      /* one of those two */
+    uint64_t stalled_since_ns;  /* when arming first failed with nothing moving, or 0 */
+    sa2a_list_t endpoints;
+    sa2a_list_t opening;         /* endpoints that are in their wireup */
+    sa2a_list_t sends, landings; /* those that UCX has yet to complete */
+    sa2a_cache_t send_cache;
+} ucx_t;
+
+/* An endpoint carries no packet until UCX has connected it and has learnt the peer's id for it. UCX
+ * can abort if a peer dies during that wireup, which would otherwise queue behind the data. */
+typedef enum state { CREATED, CONNECTING, GREETING, OPEN, FAILED } state_t;
+
+typedef struct endpoint {
+    sa2a_conn_t conn; /* its link is NULL once the link has dropped it */
+    sa2a_list_t node, opening_node;
+    ucp_ep_h handle; /* NULL once closed */
+    int peer;
+    envelope_t envelope;
+    state_t state;
+    void *request;       /* the one whose completion ends the state, or NULL */
+    sa2a_list_t backlog; /* packets that wait for OPEN */
+    sa2a_timer_t reaper;
+} endpoint_t;
+
+typedef struct send {
+    sa2a_list_t node;
+    ucx_t *ucx;
+    sa2a_packet_t *packet;
+    sa2a_block_t *copy; /* of the payload, or NULL */
+} send_t;
+
+static ucx_t *ucx_of(sa2a_port_t *port)
+{
+    return SA2A_CONTAINER_OF(port, ucx_t, port);
+}
+
+/* NULL for success, as the link expects. */
+static const char *failure_of(ucs_status_t status)
+{
+    return status == UCS_OK ? NULL : sa2a_ucx.ucs_status_string(status);
+}
+
+static void forget_request(ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_PTR(request))
+        sa2a_ucx.ucp_request_free(request);
+}
+
+/* ---- Memory ---- */
+
+static bool is_on_device(const sa2a_slab_t *slab)
+{
+    return slab != NULL && slab->memory == SA2A_MEMORY_DEVICE;
+}
+
+/* UCX's CUDA transports work in whichever context is current. */
+static bool enter_gpu(const ucx_t *ucx)
+{
+    return ucx->port.carries_device && sa2a_device_enter(ucx->port.net->gpu->device) == SA2A_OK;
+}
+
+static void leave_gpu(bool entered)
+{
+    if (entered)
+        sa2a_device_leave();
+}
+
+/* The parameters of a transfer in `slab`, which may be NULL. A slab is registered at its first use.
+ * If UCX refuses that, it registers each payload by itself. */
+static ucp_request_param_t request_in(ucx_t *ucx, sa2a_slab_t *slab, void *user_data)
+{
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .user_data = user_data,
+        .memory_type = is_on_device(slab) ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
+    if (slab != NULL && slab->registration == NULL) {
+        ucp_mem_map_params_t map = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                  UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                  UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                                    .address = slab->base,
+                                    .length = slab->size,
+                                    .memory_type = param.memory_type};
+        if (sa2a_ucx.ucp_mem_map(ucx->worker.context, &map, &param.memh) == UCS_OK)
+            slab->registration = param.memh;
+    }
+    param.memh = slab != NULL ? slab->registration : NULL;
+    param.op_attr_mask |= param.memh != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0;
+    return param;
+}
+
+static void ucx_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
+{
+    if (slab->registration == NULL)
+        return;
+    bool entered = enter_gpu(ucx_of(port));
+    sa2a_ucx.ucp_mem_unmap(ucx_of(port)->worker.context, slab->registration);
+    leave_gpu(entered);
+    slab->registration = NULL;
+}
+
+/* ---- Sending ---- */
+
+static void free_send(send_t *send)
+{
+    sa2a_list_remove(&send->node);
+    sa2a_block_unref(send->copy);
+    sa2a_cache_put(&send->ucx->send_cache, send);
+}
+
+static void on_sent(void *request, ucs_status_t status, void *user_data)
+{
+    send_t *send = user_data;
+    sa2a_packet_t *packet = send->packet;
+    forget_request(request);
+    send->ucx->stalled_since_ns = 0;
+    free_send(send);
+    sa2a_link_sent(packet, failure_of(status));
+}
+
+/* Hands a packet to UCX. After UCS_INPROGRESS, on_sent() follows. Memory outside the pool may be
+ * read-only, and UCX registers memory for writing, so with RDMA it is given a copy in the pool. */
+static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
+{
+    ucx_t *ucx = ucx_of(endpoint->conn.port);
+    sa2a_net_t *net = ucx->port.net;
+    bool needs_copy = ucx->worker.has_rdma && packet->slab == NULL && packet->payload_len > 0;
+    sa2a_block_t *copy = NULL;
+    send_t *send = NULL;
+    if ((needs_copy && sa2a_pool_alloc(&net->pool, packet->payload_len, &copy) != SA2A_OK) ||
+        (send = sa2a_cache_get(&ucx->send_cache, sizeof(*send))) == NULL) {
+        sa2a_block_unref(copy);
+        sa2a_link_fail(packet->link, SA2A_ERR_NO_MEMORY, "rank %d has no memory to send to rank %d",
+                       net->rank, endpoint->peer);
+        return UCS_ERR_NO_MEMORY;
+    }
+    *send = (send_t){.ucx = ucx, .packet = packet, .copy = copy};
+    sa2a_list_append(&ucx->sends, &send->node);
+    const void *payload =
+        needs_copy ? memcpy(copy->data, packet->payload, packet->payload_len) : packet->payload;
+
+    ucp_request_param_t param = request_in(ucx, needs_copy ? copy->slab : packet->slab, send);
+    param.cb.send = on_sent;
+    if (is_on_device(packet->slab)) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        param.flags = UCP_AM_SEND_FLAG_RNDV;
+    }
+    memcpy(packet->envelope, &endpoint->envelope, sizeof(envelope_t));
+    ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
+        endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope_t) + packet->head_len,
+        payload, packet->payload_len, &param);
+    if (!UCS_PTR_IS_PTR(request))
+        free_send(send);
+    return UCS_PTR_STATUS(request);
+}
+
+static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    ucx_t *ucx = ucx_of(conn->port);
+    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    if (endpoint->state != OPEN) {
+        sa2a_list_append(&endpoint->backlog, &packet->node);
+        return SA2A_SEND_PENDING;
+    }
+    bool entered = enter_gpu(ucx);
+    ucs_status_t status = post(endpoint, packet);
+    leave_gpu(entered);
+
+    /* Even a complete send can leave UCX with work that it was not armed for. */
+    sa2a_engine_rouse(ucx->engine);
+    ucx->stalled_since_ns = 0;
+    if (!UCS_STATUS_IS_ERR(status))
+        return status == UCS_OK ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
+    sa2a_link_send_failed(conn->link, failure_of(status));
+    return SA2A_SEND_LOST;
+}
+
+/* Sends the packets that waited, or reports them lost if the endpoint did not open. */
+static void empty_backlog(endpoint_t *endpoint)
+{
+    for (sa2a_packet_t *packet;
+         (packet = SA2A_LIST_POP(&endpoint->backlog, sa2a_packet_t, node)) != NULL;) {
+        ucs_status_t status = endpoint->state == OPEN ? post(endpoint, packet) : UCS_ERR_CANCELED;
+        if (status != UCS_INPROGRESS)
+            sa2a_link_sent(packet, failure_of(status));
+    }
+}
+
+/* ---- Receiving ---- */
+
+static void on_landed(void *request, ucs_status_t status, size_t len, void *user_data)
+{
+    sa2a_landing_t *landing = user_data;
+    (void)len;
+    forget_request(request);
+    sa2a_list_remove(&landing->node);
+    sa2a_link_landed(landing, failure_of(status));
+}
+
+static void fetch(ucx_t *ucx, void *descriptor, size_t len, sa2a_landing_t *landing)
+{
+    ucp_request_param_t param = request_in(ucx, landing->slab, landing);
+    param.cb.recv_am = on_landed;
+    sa2a_list_append(&ucx->landings, &landing->node);
+    ucs_status_ptr_t request =
+        sa2a_ucx.ucp_am_recv_data_nbx(ucx->worker.handle, descriptor, landing->place, len, &param);
+    if (!UCS_PTR_IS_PTR(request))
+        on_landed(NULL, UCS_PTR_STATUS(request), len, landing);
+}
+
+static ucs_status_t on_message(void *arg, const void *header, size_t header_len, void *data,
+                               size_t len, const ucp_am_recv_param_t *param)
+{
+    ucx_t *ucx = arg;
+    sa2a_net_t *net = ucx->port.net;
+    envelope_t envelope;
+    sa2a_link_t *link;
+    if (header_len < sizeof(envelope))
+        return UCS_OK; /* a greeting */
+    memcpy(&envelope, header, sizeof(envelope));
+    if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)net->rank ||
+        sa2a_net_admit(net, (uint32_t)envelope.rank, envelope.key ^ net->address->incarnation,
+                       &link) != SA2A_OK)
+        return UCS_OK;
+    if (header_len == sizeof(envelope)) {
+        sa2a_link_peer_dropped(link);
+        return UCS_OK;
+    }
+
+    /* A fetch can be cancelled only by closing an endpoint that this rank has made. */
+    bool rendezvous = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    if (rendezvous && sa2a_link_wide(link) == NULL)
+        return UCS_OK;
+    sa2a_landing_t *landing = sa2a_link_arrive(link, (const char *)header + sizeof(envelope),
+                                               header_len - sizeof(envelope), len);
+    if (landing == NULL)
+        return UCS_OK;
+    if (landing->place != NULL && rendezvous) {
+        fetch(ucx, data, len, landing);
+        return UCS_INPROGRESS;
+    }
+    if (landing->place != NULL && !is_on_device(landing->slab))
+        memcpy(landing->place, data, len);
+    sa2a_link_landed(landing, is_on_device(landing->slab) ? "device memory came eagerly" : NULL);
+    return UCS_OK;
+}
+
+/* ---- Endpoints ---- */
+
+/* Takes the next step of the wireup, if the last has ended. Returns whether it did. A step that
+ * fails is followed by on_error(), or else by the failure of the first packet. */
+static bool advance(endpoint_t *endpoint)
+{
+    /* A message that can be replied to needs the peer's id, so it completes after the wireup. */
+    static const ucp_request_param_t greeting = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                                 .flags = UCP_AM_SEND_FLAG_REPLY};
+    assert(endpoint->state < OPEN);
+    if (endpoint->request != NULL &&
+        sa2a_ucx.ucp_request_check_status(endpoint->request) == UCS_INPROGRESS)
+        return false;
+    forget_request(endpoint->request);
+    ucs_status_ptr_t request = NULL;
+    if (++endpoint->state == CONNECTING) {
+        request = sa2a_ucx.ucp_ep_flush_nbx(endpoint->handle, &(ucp_request_param_t){0});
+    } else if (endpoint->state == GREETING) {
+        request =
+            sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID, NULL, 0, NULL, 0, &greeting);
+    } else {
+        sa2a_list_remove(&endpoint->opening_node);
+        empty_backlog(endpoint);
+    }
+    endpoint->request = UCS_PTR_IS_PTR(request) ? request : NULL;
+    return true;
+}
+
+/* Cancels what UCX holds for the endpoint, and frees it if its link has dropped it. */
+static void close_endpoint(endpoint_t *endpoint)
+{
+    static const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                              .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucx_t *ucx = ucx_of(endpoint->conn.port);
+    if (endpoint->handle != NULL) {
+        bool entered = enter_gpu(ucx);
+        forget_request(endpoint->request);
+        forget_request(sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &force));
+        leave_gpu(entered);
+        sa2a_engine_rouse(ucx->engine);
+    }
+    endpoint->handle = NULL;
+    endpoint->state = FAILED;
+    sa2a_list_remove(&endpoint->node);
+    sa2a_list_remove(&endpoint->opening_node);
+    sa2a_task_cancel(&endpoint->reaper.task);
+    if (endpoint->conn.link == NULL)
+        free(endpoint);
+}
+
+static void reap(sa2a_task_t *task)
+{
+    close_endpoint(SA2A_CONTAINER_OF(task, endpoint_t, reaper.task));
+}
+
+static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
+{
+    endpoint_t *endpoint = arg;
+    (void)handle;
+    endpoint->state = FAILED;
+    sa2a_list_remove(&endpoint->opening_node);
+    if (endpoint->conn.link == NULL) {
+        sa2a_task_cancel(&endpoint->reaper.task);
+        sa2a_engine_schedule(ucx_of(endpoint->conn.port)->engine, &endpoint->reaper.task);
+    } else {
+        sa2a_link_fail(endpoint->conn.link, SA2A_ERR_PEER,
+                       "UCX's connection to rank %d has failed: %s", endpoint->peer,
+                       failure_of(status));
+    }
+}
+
+static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
+                                 const sa2a_address_t *address, sa2a_conn_t **conn_p)
+{
+    ucx_t *ucx = ucx_of(port);
+    if (!ucx->running)
+        return SA2A_FAIL(SA2A_ERR_STATE, "the process is exiting");
+    endpoint_t *endpoint = malloc(sizeof(*endpoint));
+    if (endpoint == NULL)
+        return SA2A_FAIL_NO_MEMORY("a connection");
+    *endpoint =
+        (endpoint_t){.conn = {port, link, .best_payload = ucx->worker.has_rdma ? 0 : TCP_PAYLOAD},
+                     .peer = (int)address->rank,
+                     .envelope = {(uint64_t)port->net->rank,
+                                  address->incarnation ^ port->net->address->incarnation}};
+    sa2a_list_init(&endpoint->backlog);
+    sa2a_task_init(&endpoint->reaper.task, reap);
+    sa2a_list_append(&ucx->endpoints, &endpoint->node);
+    sa2a_list_append(&ucx->opening, &endpoint->opening_node);
+
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                              .address = (const ucp_address_t *)address->transport_address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler = {on_error, endpoint}};
+    bool entered = enter_gpu(ucx);
+    ucs_status_t status = sa2a_ucx.ucp_ep_create(ucx->worker.handle, &params, &endpoint->handle);
+    leave_gpu(entered);
+    if (status != UCS_OK) {
+        endpoint->conn.link = NULL;
+        close_endpoint(endpoint);
+        return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
+    }
+    sa2a_engine_rouse(ucx->engine);
+    *conn_p = &endpoint->conn;
+    return SA2A_OK;
+}
+
+/* Closing an endpoint to a live peer can crash UCX, during the wireup or while a TCP socket has
+ * bytes waiting. So it stays until UCX finds the peer gone. Only TCP is sure to find that, so on
+ * other transports an open endpoint, which may hold packets, is closed after a short while. */
+static void ucx_disconnect(sa2a_conn_t *conn)
+{
+    ucx_t *ucx = ucx_of(conn->port);
+    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
+    empty_backlog(endpoint);
+    conn->link = NULL;
+    if (endpoint->state == FAILED) {
+        close_endpoint(endpoint);
+    } else if (endpoint->state == OPEN && !conn->port->net->closing) {
+        forget_request(sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID,
+                                                &endpoint->envelope, sizeof(envelope_t), NULL, 0,
+                                                &(ucp_request_param_t){0}));
+        sa2a_engine_rouse(ucx->engine);
+        if (ucx->worker.has_rdma || ucx->worker.has_shm || !ucx->worker.has_tcp)
+            sa2a_engine_start_timer(ucx->engine, &endpoint->reaper, LINGER_NS);
+    }
+}
+
+/* ---- Polling and sleeping ---- */
 
 static bool ucx_poll(sa2a_poller_t *poller)
 {
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
-    bool entered = sa2a_ucx_enter_gpu(&ucx->port);
+    bool entered = enter_gpu(ucx);
     bool moved = sa2a_ucx.ucp_worker_progress(ucx->worker.handle) > 0;
-    if (!sa2a_list_empty(&ucx->backed_up))
-        moved |= sa2a_ucx_send_backlogs(ucx);
-    if (ucx->mooring == MOORING_DUE) {
-        sa2a_ucx_anchor(ucx);
-        moved = true;
-    }
-    sa2a_ucx_leave_gpu(entered);
+    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->opening, opening_node)
+        moved |= advance(endpoint);
+    leave_gpu(entered);
     if (moved)
         ucx->stalled_since_ns = 0;
     return moved;
 }
 
-/* Only one of the two is watched: UCX's descriptor can stay readable until it is armed. */
-static bool switch_watch(ucx_t *ucx, sa2a_watch_t *watch)
+/* Only one descriptor is watched at a time, since UCX's can stay readable until it is armed. */
+static sa2a_status_t watch(ucx_t *ucx, sa2a_watch_t *wanted)
 {
-    sa2a_engine_t *engine = ucx->port.net->engine;
-    if (ucx->watched == watch)
-        return true;
-    if (sa2a_engine_watch(engine, watch) != SA2A_OK)
-        return false;
-    sa2a_engine_unwatch(engine, ucx->watched);
-    ucx->watched = watch;
-    return true;
+    sa2a_status_t status =
+        ucx->watched == wanted ? SA2A_OK : sa2a_engine_watch(ucx->engine, wanted);
+    if (status != SA2A_OK)
+        return status;
+    if (ucx->watched != NULL && ucx->watched != wanted)
+        sa2a_engine_unwatch(ucx->engine, ucx->watched);
+    ucx->watched = wanted;
+    return SA2A_OK;
 }
 
-static bool set_alarm(ucx_t *ucx, uint64_t delay_ns)
-{
-    if (ucx->alarm.fd < 0)
-        ucx->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    struct itimerspec setting = {.it_value = sa2a_timespec(delay_ns)};
-    return timerfd_settime(ucx->alarm.fd, 0, &setting, NULL) == 0 && switch_watch(ucx, &ucx->alarm);
-}
-
-/* Until a peer answers a new TCP connection, UCX waits to write to a socket that has room. It can
- * be armed then, but its descriptor stays readable. */
-static bool is_restless(const ucx_t *ucx)
-{
-    return !(sa2a_list_empty(&ucx->backed_up) && sa2a_list_empty(&ucx->dropped)) &&
-           poll(&(struct pollfd){.fd = ucx->worker.fd, .events = POLLIN}, 1, 0) > 0;
-}
-
+/* UCX cannot be armed while a send waits for room in shared memory, and its descriptor stays
+ * readable until a peer answers a new TCP connection. Once such a stall has lasted a while, the
+ * rank sleeps on a timer, for a quarter of the time so far. */
 static bool arm_worker(ucx_t *ucx)
 {
-    if (sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK && ucx->mooring != MOORING_REFUSED &&
-        !is_restless(ucx)) {
+    enum { BRIEF_STALL_NS = 100 * 1000, LONGEST_SLEEP_NS = 10 * 1000 * 1000 };
+    if (sa2a_ucx.ucp_worker_arm(ucx->worker.handle) == UCS_OK &&
+        (sa2a_list_empty(&ucx->opening) ||
+         poll(&(struct pollfd){.fd = ucx->worker.fd, .events = POLLIN}, 1, 0) == 0)) {
         ucx->stalled_since_ns = 0;
-        return switch_watch(ucx, &ucx->watch);
+        return watch(ucx, &ucx->events) == SA2A_OK;
     }
     uint64_t now_ns = sa2a_now_ns();
     if (ucx->stalled_since_ns == 0)
         ucx->stalled_since_ns = now_ns;
     uint64_t stall_ns = now_ns - ucx->stalled_since_ns;
-    return stall_ns > BRIEF_STALL_NS && set_alarm(ucx, sa2a_min(stall_ns / 4, LONGEST_NAP_NS));
+    struct itimerspec delay = {.it_value = sa2a_timespec(sa2a_min(stall_ns / 4, LONGEST_SLEEP_NS))};
+    return stall_ns > BRIEF_STALL_NS && timerfd_settime(ucx->alarm.fd, 0, &delay, NULL) == 0 &&
+           watch(ucx, &ucx->alarm) == SA2A_OK;
 }
 
 static bool ucx_arm(sa2a_poller_t *poller)
 {
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
-    bool entered = sa2a_ucx_enter_gpu(&ucx->port);
+    bool entered = enter_gpu(ucx);
     bool armed = !ucx_poll(poller) && arm_worker(ucx);
 
     /* Verbs promises an event only for a completion that follows the arming, and UCX does not look
      * for one that came just before. */
-    if (armed && ucx->worker.may_use_rdma)
+    if (armed && ucx->worker.has_rdma)
         armed = !ucx_poll(poller);
-    sa2a_ucx_leave_gpu(entered);
+    leave_gpu(entered);
     return armed;
+}
+
+/* ---- Starting and stopping ---- */
+
+/* The UCX transports of this process. */
+static struct {
+    pthread_mutex_t lock;
+    sa2a_list_t transports;
+    bool has_exit_handler;
+    atomic_uint n_transports, fork_depth; /* for a forked child, whose lock may be held for good */
+} process = {PTHREAD_MUTEX_INITIALIZER, {&process.transports, &process.transports}};
+
+/* Ends all use of UCX, and reports what it still had as lost. A second call does nothing. */
+static void stop(ucx_t *ucx)
+{
+    if (!ucx->running)
+        return;
+    ucx->running = false;
+    sa2a_list_remove(&ucx->poller.node);
+    if (ucx->watched != NULL)
+        sa2a_engine_unwatch(ucx->engine, ucx->watched);
+    bool entered = enter_gpu(ucx);
+    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->endpoints, node) {
+        if (endpoint->conn.link != NULL)
+            sa2a_link_fail(endpoint->conn.link, SA2A_ERR_STATE, "the process is exiting");
+        close_endpoint(endpoint);
+    }
+    uint64_t deadline_ns = sa2a_now_ns() + CANCEL_NS;
+    while (!(sa2a_list_empty(&ucx->sends) && sa2a_list_empty(&ucx->landings)) &&
+           sa2a_now_ns() < deadline_ns)
+        sa2a_ucx.ucp_worker_progress(ucx->worker.handle);
+
+    /* Only once the worker is gone is it certain that UCX will not touch their bytes. */
+    sa2a_ucx_worker_stop(&ucx->worker);
+    SA2A_LIST_FOREACH (send_t, send, &ucx->sends, node)
+        on_sent(NULL, UCS_ERR_CANCELED, send);
+    SA2A_LIST_FOREACH (sa2a_landing_t, landing, &ucx->landings, node)
+        on_landed(NULL, UCS_ERR_CANCELED, 0, landing);
+    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &ucx->port.net->pool.slabs, node)
+        ucx_forget_slab(&ucx->port, slab);
+    sa2a_ucx_worker_close(&ucx->worker);
+    leave_gpu(entered);
+}
+
+/* Calls `run` on a new thread that takes no signal, and waits for it until `deadline`, which may be
+ * NULL. Returns an error number. */
+static int run_on_thread(void *(*run)(void *arg), void *arg, const struct timespec *deadline)
+{
+    pthread_t thread;
+    sigset_t signals;
+    sa2a_signals_block(&signals);
+    int failure = pthread_create(&thread, NULL, run, arg);
+    sa2a_signals_restore(&signals);
+    if (failure != 0)
+        return failure;
+    return deadline ? pthread_timedjoin_np(thread, NULL, deadline) : pthread_join(thread, NULL);
+}
+
+static void *stop_all(void *arg)
+{
+    pthread_mutex_lock(&process.lock);
+    SA2A_LIST_FOREACH (ucx_t, ucx, &process.transports, node) {
+        sa2a_engine_enter(ucx->engine);
+        stop(ucx);
+        sa2a_engine_pause(ucx->engine);
+    }
+    pthread_mutex_unlock(&process.lock);
+    return arg;
+}
+
+/* UCX's destructors free what its thread and ours are using, so transports that are still open must
+ * stop first. This runs after the host's exit handlers, which may yet close them properly. The wait
+ * is bounded because an engine's lock may never come free, as after exit() in a signal handler. */
+__attribute__((destructor)) static void stop_at_exit(void)
+{
+    if (process.n_transports > 0 && process.fork_depth == sa2a_fork_depth)
+        run_on_thread(stop_all, NULL, &(struct timespec){.tv_sec = time(NULL) + 3});
 }
 
 static void ucx_destroy(sa2a_port_t *port)
 {
     ucx_t *ucx = ucx_of(port);
-    sa2a_list_remove(&ucx->poller.node);
-    sa2a_engine_unwatch(port->net->engine, ucx->watched);
+    stop(ucx);
+    pthread_mutex_lock(&process.lock);
+    sa2a_list_remove(&ucx->node);
+    pthread_mutex_unlock(&process.lock);
+    process.n_transports--;
     sa2a_close(&ucx->alarm.fd);
-    bool entered = sa2a_ucx_enter_gpu(port);
-    sa2a_task_cancel(&ucx->reaping);
-    sa2a_task_cancel(&ucx->canary.timer.task);
-    ucx->mooring = MOORING_DONE;
-    if (ucx->anchor != NULL)
-        sa2a_ucx_close_handle(ucx, ucx->anchor);
-    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->dropped, dropped_node)
-        sa2a_ucx_close_endpoint(endpoint);
-
-    /* A pass could answer a handshake too, so there is none unless a request needs it. */
-    uint64_t deadline_ns = sa2a_now_ns() + CANCELLING_NS;
-    while (!(sa2a_list_empty(&ucx->sending) && sa2a_list_empty(&ucx->landing)) &&
-           (ucx_poll(&ucx->poller) || sa2a_now_ns() < deadline_ns))
-        continue;
-
-    /* Only now is it certain that UCX will not touch their bytes. */
-    sa2a_ucx_worker_stop(&ucx->worker);
-    SA2A_LIST_FOREACH (sa2a_packet_t, packet, &ucx->sending, node)
-        sa2a_link_sent(packet, "closed");
-    SA2A_LIST_FOREACH (sa2a_landing_t, landing, &ucx->landing, node)
-        sa2a_link_landed(landing, "closed");
-
-    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &port->net->pool.slabs, node)
-        sa2a_ucx_forget_slab(port, slab);
-    sa2a_ucx_worker_close(&ucx->worker);
-    sa2a_ucx_leave_gpu(entered);
+    sa2a_cache_trim(&ucx->send_cache);
     free(ucx);
 }
 
 static const sa2a_port_ops_t ucx_ops = {.name = "ucx",
-                                        .connect = sa2a_ucx_connect,
-                                        .disconnect = sa2a_ucx_disconnect,
-                                        .send = sa2a_ucx_send,
-                                        .forget_slab = sa2a_ucx_forget_slab,
-                                        .neighbour_died = sa2a_ucx_neighbour_died,
+                                        .connect = ucx_connect,
+                                        .disconnect = ucx_disconnect,
+                                        .send = ucx_send,
+                                        .forget_slab = ucx_forget_slab,
                                         .destroy = ucx_destroy};
+
+static void *open_worker(void *arg)
+{
+    ucx_t *ucx = arg;
+    bool entered = enter_gpu(ucx);
+    ucx->running =
+        sa2a_ucx_worker_open(&ucx->worker, ucx->port.net->n_ranks, on_message, ucx) == SA2A_OK;
+    ucx->open_error = *sa2a_last_error();
+    ucx->port.carries_device = entered && ucx->worker.has_cuda;
+    leave_gpu(entered);
+    return NULL;
+}
+
+/* The worker is opened on a thread of its own. That keeps the host's signals from the thread that
+ * UCX starts, while the caller can still be interrupted and keeps its signal stack. */
+static sa2a_status_t start(ucx_t *ucx)
+{
+    if ((ucx->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        (errno = run_on_thread(open_worker, ucx, NULL)) != 0)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "UCX needs a timer and a thread");
+    if (!ucx->running)
+        return sa2a_error_repeat(&ucx->open_error);
+    ucx->events.fd = ucx->worker.fd;
+    return watch(ucx, &ucx->events);
+}
 
 sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
 {
+    if (process.n_transports > 0 && process.fork_depth != sa2a_fork_depth)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "UCX cannot run in the child of a fork that was made while it was in use, "
+                         "since its thread stays in the parent; set SA2A_TRANSPORT=tcp");
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx = (ucx_t){
-        .port = {&ucx_ops, net}, .poller = {.poll = ucx_poll, .arm = ucx_arm}, .alarm.fd = -1};
-    sa2a_list_init(&ucx->sending);
-    sa2a_list_init(&ucx->landing);
-    sa2a_list_init(&ucx->backed_up);
-    sa2a_list_init(&ucx->dropped);
-    sa2a_task_init(&ucx->reaping, sa2a_ucx_reap);
-    sa2a_ucx_canary_init(ucx);
+    *ucx = (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL},
+                   .engine = net->engine,
+                   .poller = {.poll = ucx_poll, .arm = ucx_arm}};
+    sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->endpoints,
+                            &ucx->opening, &ucx->sends,       &ucx->landings};
+    for (size_t i = 0; i < SA2A_COUNT_OF(lists); i++)
+        sa2a_list_init(lists[i]);
+    process.fork_depth = sa2a_fork_depth;
+    process.n_transports++;
 
-    ucx->port.carries_device = net->gpu != NULL;
-    bool entered = sa2a_ucx_enter_gpu(&ucx->port);
-    sa2a_status_t status = sa2a_ucx_worker_open(&ucx->worker, sa2a_ucx_receive, ucx);
-    sa2a_ucx_leave_gpu(entered);
-    if (status == SA2A_OK) {
-        ucx->watch.fd = ucx->worker.fd;
-        ucx->watched = &ucx->watch;
-        status = sa2a_engine_watch(net->engine, ucx->watched);
-    }
+    sa2a_status_t status = start(ucx);
     if (status != SA2A_OK) {
-        sa2a_ucx_worker_close(&ucx->worker);
-        free(ucx);
+        ucx_destroy(&ucx->port);
         return status;
     }
-
     snprintf(ucx->port.detail, sizeof(ucx->port.detail), "UCX %s",
              sa2a_ucx.ucp_get_version_string());
-    ucx->port.carries_device =
-        entered && (sa2a_ucx_worker_memory_types(&ucx->worker) & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
     ucx->port.address = ucx->worker.address;
     ucx->port.address_len = ucx->worker.address_len;
-    sa2a_engine_add_poller(net->engine, &ucx->poller);
+    sa2a_engine_add_poller(ucx->engine, &ucx->poller);
+
+    /* Destructors run in the order of loading, so ours may be too late for the host's UCX. */
+    pthread_mutex_lock(&process.lock);
+    sa2a_list_append(&process.transports, &ucx->node);
+    if (sa2a_ucx.loaded_by_host && !process.has_exit_handler)
+        process.has_exit_handler = atexit(stop_at_exit) == 0;
+    pthread_mutex_unlock(&process.lock);
     *port_p = &ucx->port;
     return SA2A_OK;
 }

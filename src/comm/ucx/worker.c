@@ -1,130 +1,253 @@
 #include "comm/ucx/worker.h"
 
-#include "comm/ucx/description.h"
-#include "comm/ucx/rehearsal.h"
 #include "util/error.h"
+#include "util/symbols.h"
 #include "util/system.h"
 
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-/* More than any file that UCX makes for shared memory. */
-#define LARGEST_SEGMENT (256 * SA2A_MIB)
+#define LIBRARY "libucp.so.0"
+#define OLDEST_VERSION "1.13"
 
-/* A value of UCX_TLS. It leaves the transports of CUDA. */
-#define WITHOUT_SHARED_MEMORY "^sm"
+sa2a_ucx_library_t sa2a_ucx;
 
-/* What sa2a wants different from UCX's defaults, unless the user has set the variable. */
-static const struct {
-    const char *variable;
-    const char *key;
-    const char *value;
-    const char *before; /* the first version that can do without it, or NULL */
-} preferences[] = {
-    /* Without this, asking to hear of failures rules out shared memory. */
-    {"UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y"},
+/* ---- Loading ---- */
 
-    /* Offered device fragments, UCX tries one out at the first send, and freeing it waits for every
-     * kernel of the process. */
-    {"UCX_RNDV_FRAG_MEM_TYPES", "RNDV_FRAG_MEM_TYPES", "host"},
+static bool is_before(const char *version)
+{
+    return strverscmp(sa2a_ucx.ucp_get_version_string(), version) < 0;
+}
 
-    /* Several packets should fit in one read. Up to 1.16 the keys have no prefix. */
-    {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "384k"},
-    {"UCX_TCP_TX_SEG_SIZE", "TCP_TX_SEG_SIZE", "384k"},
-    {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "384k"},
-    {"UCX_TCP_RX_SEG_SIZE", "TCP_RX_SEG_SIZE", "384k"},
+static sa2a_status_t open_library(void)
+{
+    static const sa2a_symbol_t symbols[] = {
+#define SYMBOL(name) {#name, offsetof(sa2a_ucx_library_t, name)},
+        SA2A_UCX_FUNCTIONS(SYMBOL)
+#undef SYMBOL
+    };
 
-    /* A blocking connect holds the lock for as long as a lost host stays silent, and UCX asserts if
-     * the peer dies during one. */
-    {"UCX_TCP_CONN_NB", "TCP_CONN_NB", "y"},
-    {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+    sa2a_ucx.loaded_by_host = library != NULL;
+    if (library == NULL && (library = dlopen(LIBRARY, RTLD_NOW)) == NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "cannot load UCX: %s", dlerror());
+    if (sa2a_symbols_bind(library, symbols, SA2A_COUNT_OF(symbols), &sa2a_ucx) == NULL &&
+        !is_before(OLDEST_VERSION))
+        return SA2A_OK;
+    dlclose(library);
+    return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                     "this UCX is too old: sa2a needs " OLDEST_VERSION " or later");
+}
 
-    /* Links watch their peers themselves. UCX's check crashes on an endpoint that it has failed to
-     * connect to a dead peer, and would begin the handshake before the connection is made. */
-    {"UCX_KEEPALIVE_INTERVAL", "KEEPALIVE_INTERVAL", "inf"},
+/* UCX installs signal handlers as it loads, and at no other time. The host's are put back. */
+static sa2a_status_t load(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static sa2a_status_t result = SA2A_AGAIN;
+    struct sigaction saved[NSIG] = {0}, now;
+    pthread_mutex_lock(&lock);
+    if (result != SA2A_OK) {
+        for (int number = 1; number < NSIG; number++)
+            sigaction(number, NULL, &saved[number]);
+        result = open_library();
+        for (int number = 1; number < NSIG; number++) {
+            if (sigaction(number, NULL, &now) == 0 && now.sa_handler != saved[number].sa_handler)
+                sigaction(number, &saved[number], NULL);
+        }
+    }
+    sa2a_status_t status = result;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
 
-    /* This bounds a short message in shared memory, and 1.13 is sent no other kind. */
-    {"UCX_MM_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE", "24576", "1.14"},
+/* ---- Settings ---- */
 
-    /* A zero-copy TCP send that meets a reset is completed twice, which is fatal in a build with
-     * assertions, such as Debian's 1.13. Short messages are not of that kind. Rendezvous by
-     * RDMA heeds neither setting, until the protocols of 1.16. */
-    {"UCX_ZCOPY_THRESH", "ZCOPY_THRESH", "inf", "1.16"},
-    {"UCX_TCP_PUT_ENABLE", "PUT_ENABLE", "n", "1.16"},
-};
+/* Whether a comma-separated list has one of `names`, which are patterns separated by '|'. */
+static bool lists(const char *list, const char *names)
+{
+    char pattern[96];
+    snprintf(pattern, sizeof(pattern), "?(*,)?(\\\\)@(%s)?(,*)", names);
+    return fnmatch(pattern, list, FNM_EXTMATCH) == 0;
+}
+
+/* Whether one of UCX's allow-lists lets through some of a family of transports or devices.
+ * `members` names any part of the family, and `family` the whole of it. */
+static bool allows(const char *variable, const char *members, const char *family)
+{
+    const char *list = getenv(variable);
+    if (list == NULL || lists(list, "all"))
+        return true;
+    return list[0] == '^' ? !lists(list + 1, family) : lists(list, members);
+}
+
+static bool has_tcp_device(void)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return true;
+    bool found = false;
+    for (const struct ifaddrs *one = all; one != NULL && !found; one = one->ifa_next)
+        found = one->ifa_addr != NULL && one->ifa_addr->sa_family != AF_PACKET &&
+                (one->ifa_flags & IFF_RUNNING) &&
+                allows("UCX_NET_DEVICES", one->ifa_name, one->ifa_name);
+    freeifaddrs(all);
+    return found;
+}
+
+static void infer_transports(sa2a_ucx_worker_t *worker)
+{
+    worker->has_rdma = access("/dev/infiniband", F_OK) == 0 &&
+                       allows("UCX_TLS", "ib*|rc*|dc*|ud*|srd*|gga*", "ib") &&
+                       allows("UCX_NET_DEVICES", "*:*", "all");
+    worker->has_tcp = allows("UCX_TLS", "tcp", "tcp") && has_tcp_device();
+
+    /* A sender that is killed can block UCX's shared memory for all the others. So it is used only
+     * by request, or for want of a network. */
+    worker->has_shm = allows("UCX_TLS", "sm|shm|mm|posix|sysv|xpmem", "sm|shm|mm") &&
+                      (getenv("UCX_TLS") != NULL || !(worker->has_rdma || worker->has_tcp));
+}
+
+/* The user's value of the variable UCX_<prefix><key>, which UCX also reads without the prefix. */
+static const char *user_value(const char *prefix, const char *key)
+{
+    char name[64], short_name[64];
+    snprintf(name, sizeof(name), "UCX_%s%s", prefix, key);
+    snprintf(short_name, sizeof(short_name), "UCX_%s", key);
+    const char *value = getenv(name);
+    return value != NULL ? value : getenv(short_name);
+}
+
+/* Before 1.17, UCX knows the keys of its TCP transport only without their prefix. */
+static void modify(ucp_config_t *config, const char *prefix, const char *key, const char *value)
+{
+    char name[64];
+    bool bare = strcmp(prefix, "TCP_") == 0 && is_before("1.17");
+    snprintf(name, sizeof(name), "%s%s", bare ? "" : prefix, key);
+    sa2a_ucx.ucp_config_modify(config, name, value);
+}
+
+/* Makes sa2a's settings, except where the user has set the variable. UCX before 1.21 warns of a
+ * setting for a transport that is not in use. docs/ucx.md gives the reason for each. */
+static void configure(const sa2a_ucx_worker_t *worker, ucp_config_t *config)
+{
+    bool on_tcp = worker->has_tcp && !worker->has_rdma;
+    const struct {
+        bool applies;
+        const char *prefix, *key, *value;
+    } settings[] = {
+        {true, "", "KEEPALIVE_INTERVAL", "inf"},
+        {!is_before("1.18"), "", "RNDV_FRAG_MEM_TYPES", "host"},
+        {!worker->has_rdma, "", "RNDV_THRESH", "380k"},
+        {worker->has_shm, "MM_", "ERROR_HANDLING", "y"},
+        {worker->has_shm, "", "ADAPTIVE_PROGRESS", "n"},
+        {on_tcp && user_value("TCP_", "RX_SEG_SIZE") == NULL, "TCP_", "TX_SEG_SIZE", "64k"},
+        {on_tcp, "TCP_", "CONN_NB", "y"},
+        {on_tcp && is_before("1.16"), "", "ZCOPY_THRESH", "inf"},
+        {on_tcp && is_before("1.16"), "TCP_", "PUT_ENABLE", "n"},
+    };
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
+        if (settings[i].applies && user_value(settings[i].prefix, settings[i].key) == NULL)
+            modify(config, settings[i].prefix, settings[i].key, settings[i].value);
+    }
+}
+
+/* ---- The worker ---- */
 
 static sa2a_status_t check(ucs_status_t status, const char *call)
 {
     if (status == UCS_OK)
         return SA2A_OK;
     return SA2A_FAIL(status == UCS_ERR_NO_MEMORY ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM,
-                     "UCX %s: %s: %s (UCX_LOG_LEVEL=warn says more)",
-                     sa2a_ucx.ucp_get_version_string(), call, sa2a_ucx.ucs_status_string(status));
+                     "UCX %s: %s: %s", sa2a_ucx.ucp_get_version_string(), call,
+                     sa2a_ucx.ucs_status_string(status));
 }
 
-static bool may_use_rdma(void)
-{
-    const char *transports = getenv("UCX_TLS");
-    return access("/dev/infiniband", F_OK) == 0 &&
-           (transports == NULL || strcmp(transports, "tcp") != 0);
-}
+#define CALL(function, ...) check(sa2a_ucx.function(__VA_ARGS__), #function)
 
-/* `transports` is NULL to leave the choice to UCX and the user. */
-static sa2a_status_t open_context(sa2a_ucx_worker_t *worker, const char *transports)
+/* `port` is the one to listen on, or 0 to leave that to UCX. Returns SA2A_AGAIN if it is taken. */
+static sa2a_status_t create(sa2a_ucx_worker_t *worker, int n_ranks, unsigned long port)
 {
     ucp_config_t *config;
-    sa2a_status_t status = check(sa2a_ucx.ucp_config_read(NULL, NULL, &config), "ucp_config_read");
+    sa2a_status_t status = CALL(ucp_config_read, NULL, NULL, &config);
     if (status != SA2A_OK)
         return status;
-    for (size_t i = 0; i < SA2A_COUNT_OF(preferences); i++) {
-        const char *before = preferences[i].before;
-        if (getenv(preferences[i].variable) == NULL &&
-            (before == NULL || sa2a_ucx_is_before(before)))
-            sa2a_ucx.ucp_config_modify(config, preferences[i].key, preferences[i].value);
+    configure(worker, config);
+    if (port != 0) {
+        char text[24];
+        snprintf(text, sizeof(text), "%lu", port);
+        modify(config, "TCP_", "PORT_RANGE", text);
     }
-    /* Without RDMA, a rendezvous saves no copy and costs two trips. */
-    if (!worker->may_use_rdma && getenv("UCX_RNDV_THRESH") == NULL)
-        sa2a_ucx.ucp_config_modify(config, "RNDV_THRESH", "380k");
-    if (transports != NULL)
-        sa2a_ucx.ucp_config_modify(config, "TLS", transports);
-
-    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
-    status = check(
-        sa2a_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &worker->context),
-        "ucp_init");
+    ucp_params_t params = {.field_mask =
+                               UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
+                           .estimated_num_eps = (size_t)n_ranks};
+    status =
+        CALL(ucp_init_version, UCP_API_MAJOR, UCP_API_MINOR, &params, config, &worker->context);
     sa2a_ucx.ucp_config_release(config);
-    return status;
+    if (status != SA2A_OK)
+        return status;
+
+    ucp_worker_params_t mode = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t created = sa2a_ucx.ucp_worker_create(worker->context, &mode, &worker->handle);
+    if (created != UCS_OK)
+        sa2a_ucx_worker_close(worker);
+    return created == UCS_ERR_BUSY && port != 0 ? SA2A_AGAIN : check(created, "ucp_worker_create");
 }
 
-static int drop_complaint(const char *file, unsigned line, const char *function, int level,
-                          const void *component, const char *format, va_list args)
+/* Whether the port is in use on any address of the family. Both kinds of address start alike. */
+static bool is_taken(sa_family_t family, unsigned long port)
 {
-    (void)file, (void)line, (void)level, (void)component, (void)format, (void)args;
-    return strcmp(function, "ucp_warn_unused_uct_config") != 0;
+    struct sockaddr_in6 any = {.sin6_family = family, .sin6_port = htons((uint16_t)port)};
+    int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool taken = bind(fd, (struct sockaddr *)&any, sizeof(any)) != 0 && errno == EADDRINUSE;
+    sa2a_close(&fd);
+    return taken;
 }
 
-/* A new worker warns of each preference that is for another version, or for a transport that is not
- * in use. That would be printed where the host has loaded UCX first. */
-static ucs_status_t create_quietly(sa2a_ucx_worker_t *worker)
+/* Given a range of ports, UCX draws from it for ever if none is free. Given a single port, it uses
+ * that on every device or fails. So the ports of the user's range are offered one at a time. */
+static sa2a_status_t create_in_port_range(sa2a_ucx_worker_t *worker, int n_ranks)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    pthread_mutex_lock(&lock);
-    sa2a_ucx.ucs_log_push_handler(drop_complaint);
-    ucs_status_t status = sa2a_ucx.ucp_worker_create(worker->context, &params, &worker->handle);
-    sa2a_ucx.ucs_log_pop_handler();
-    pthread_mutex_unlock(&lock);
-    return status;
+    enum { MAX_ATTEMPTS = 32 };
+    const char *range = worker->has_tcp ? user_value("TCP_", "PORT_RANGE") : NULL;
+    char *dash = NULL;
+    unsigned long first = range != NULL ? strtoul(range, &dash, 10) : 0;
+    if (first == 0)
+        return create(worker, n_ranks, 0);
+    unsigned long last = *dash == '-' ? strtoul(dash + 1, NULL, 10) : first;
+    if (last < first || last > UINT16_MAX)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "UCX_TCP_PORT_RANGE=%s is not a range of ports", range);
+
+    /* Ranks that start together begin at different ports, so that few of them collide. */
+    unsigned long n_ports = last - first + 1, start = (unsigned long)getpid();
+    for (unsigned long i = 0, attempts = 0; i < n_ports && attempts < MAX_ATTEMPTS; i++) {
+        unsigned long port = first + (start + i) % n_ports;
+        if (is_taken(AF_INET, port) || is_taken(AF_INET6, port))
+            continue;
+        sa2a_status_t status = create(worker, n_ranks, port);
+        if (status != SA2A_AGAIN)
+            return status;
+        attempts++;
+    }
+    return SA2A_FAIL(SA2A_ERR_SYSTEM,
+                     "no port of UCX_TCP_PORT_RANGE=%s is free on all of UCX's devices; allow one "
+                     "for each communicator on this host, or name fewer in UCX_NET_DEVICES",
+                     range);
 }
 
-static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
-                                 void *arg)
+sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, int n_ranks,
+                                   ucp_am_recv_callback_t on_message, void *arg)
 {
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
@@ -132,100 +255,25 @@ static sa2a_status_t open_worker(sa2a_ucx_worker_t *worker, ucp_am_recv_callback
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = on_message,
         .arg = arg};
+    *worker = (sa2a_ucx_worker_t){.fd = -1};
+    infer_transports(worker);
 
-    sa2a_status_t status = check(create_quietly(worker), "ucp_worker_create");
+    sa2a_status_t status = load();
     if (status == SA2A_OK)
-        status = check(sa2a_ucx.ucp_worker_set_am_recv_handler(worker->handle, &handler),
-                       "ucp_worker_set_am_recv_handler");
+        status = create_in_port_range(worker, n_ranks);
+    if (status == SA2A_OK)
+        status = CALL(ucp_worker_set_am_recv_handler, worker->handle, &handler);
+    if (status == SA2A_OK)
+        status = CALL(ucp_worker_get_efd, worker->handle, &worker->fd);
     if (status == SA2A_OK)
         status =
-            check(sa2a_ucx.ucp_worker_get_efd(worker->handle, &worker->fd), "ucp_worker_get_efd");
+            CALL(ucp_worker_get_address, worker->handle, &worker->address, &worker->address_len);
     if (status == SA2A_OK)
-        status = check(
-            sa2a_ucx.ucp_worker_get_address(worker->handle, &worker->address, &worker->address_len),
-            "ucp_worker_get_address");
-    return status;
-}
-
-/* UCX sizes those files without a look at the limit, and so would raise SIGXFSZ. */
-static bool files_may_be_large(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= LARGEST_SEGMENT;
-}
-
-static sa2a_status_t open_with(sa2a_ucx_worker_t *worker, const char *transports,
-                               ucp_am_recv_callback_t on_message, void *arg)
-{
-    sa2a_status_t status = open_context(worker, transports);
-    if (status == SA2A_OK && transports == NULL && !files_may_be_large() &&
-        sa2a_ucx_may_make_files(worker->context))
-        status = SA2A_FAIL(SA2A_ERR_SYSTEM,
-                           "UCX_TLS allows posix, whose files may pass this process's file size "
-                           "limit; leave it out, or raise the limit to 256 MiB");
-    if (status == SA2A_OK)
-        status = open_worker(worker, on_message, arg);
-    if (status != SA2A_OK) {
+        status = CALL(ucp_context_query, worker->context, &attributes);
+    worker->has_cuda = attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    if (status != SA2A_OK)
         sa2a_ucx_worker_close(worker);
-        return status;
-    }
-    worker->may_use_shared_memory =
-        (transports == NULL || strcmp(transports, WITHOUT_SHARED_MEMORY) != 0) &&
-        sa2a_ucx_may_have_shared_memory(worker->context);
-    return SA2A_OK;
-}
-
-/* In the environment, or in one of UCX's files, where `all` looks like no choice. */
-static bool user_chose_transports(void)
-{
-    ucp_config_t *config;
-    if (getenv("UCX_TLS") != NULL || sa2a_ucx.ucp_config_read(NULL, NULL, &config) != UCS_OK)
-        return true;
-    bool chose = sa2a_ucx_restricts_transports(config);
-    sa2a_ucx.ucp_config_release(config);
-    return chose;
-}
-
-/* A sender that is killed can block UCX's shared memory for all the others (see canary.c), so that
- * is used only where there is no network. One transport that cannot start fails the whole worker,
- * and containers restrict shared memory: the last try leaves a rank that can at least share. */
-static sa2a_status_t open_what_works(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
-                                     void *arg)
-{
-    if (user_chose_transports())
-        return open_with(worker, NULL, on_message, arg);
-
-    sa2a_status_t status = open_with(worker, WITHOUT_SHARED_MEMORY, on_message, arg);
-    if (status != SA2A_OK || sa2a_ucx_may_have_network(worker->context))
-        return status;
-    sa2a_ucx_worker_close(worker);
-    status = open_with(worker, files_may_be_large() ? NULL : "^posix", on_message, arg);
-    return status == SA2A_OK ? status : open_with(worker, WITHOUT_SHARED_MEMORY, on_message, arg);
-}
-
-sa2a_status_t sa2a_ucx_worker_open(sa2a_ucx_worker_t *worker, ucp_am_recv_callback_t on_message,
-                                   void *arg)
-{
-    *worker = (sa2a_ucx_worker_t){.fd = -1, .may_use_rdma = may_use_rdma()};
-
-    /* UCX starts a thread of its own. */
-    sigset_t signals;
-    sa2a_signals_block(&signals);
-    sa2a_status_t status = sa2a_ucx_rehearse_worker();
-    if (status == SA2A_OK)
-        status = sa2a_ucx_load();
-    if (status == SA2A_OK)
-        status = open_what_works(worker, on_message, arg);
-    sa2a_signals_restore(&signals);
     return status;
-}
-
-uint64_t sa2a_ucx_worker_memory_types(const sa2a_ucx_worker_t *worker)
-{
-    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    return sa2a_ucx.ucp_context_query(worker->context, &attributes) == UCS_OK
-               ? attributes.memory_types
-               : 0;
 }
 
 void sa2a_ucx_worker_stop(sa2a_ucx_worker_t *worker)

@@ -24,6 +24,12 @@ void job_run(world_t world);
 /* Whether chunks that are not shared go by TCP, or else through UCX's shared memory. */
 bool job_uses_tcp(void);
 
+/* Whether the rank's transport is UCX. */
+bool job_uses_ucx(const rank_t *self);
+
+/* Skips a test that breaks connections as they are made, on a UCX that aborts for that. */
+void job_skip_if_wireup_can_abort(const rank_t *self);
+
 /* Runs `body` in a watched process that has not used the library yet. */
 void job_run_alone(void (*body)(const void *arg), const void *arg);
 
