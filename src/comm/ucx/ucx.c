@@ -610,9 +610,10 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx = (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL},
-                   .engine = net->engine,
-                   .poller = {.poll = ucx_poll, .arm = ucx_arm}};
+    *ucx =
+        (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL, .buffers_sends = true},
+                .engine = net->engine,
+                .poller = {.poll = ucx_poll, .arm = ucx_arm}};
     sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->endpoints,
                             &ucx->opening, &ucx->sends,       &ucx->landings};
     for (size_t i = 0; i < SA2A_COUNT_OF(lists); i++)
