@@ -97,19 +97,7 @@ Test(ucx, follows_its_configuration_file)
     run_choice((choice_t){"UCX_CONFIG_DIR", TEST_UCX_CONFIG_DIR, false});
 }
 
-static void hide_devices(int rank, sa2a_comm_params_t *params)
-{
-    (void)rank, (void)params;
-    CHECK(unsetenv("UCX_TLS") == 0 && setenv("UCX_NET_DEVICES", "nonesuch", 1) == 0);
-}
-
-JOB_TEST(ucx, without_a_device_uses_shared_memory, UCX_PAIR, .configure = hide_devices)
-{
-    round_run(self->comm, round_ring(self->comm, LARGE));
-    CHECK(!has_tcp_connection());
-}
-
-/* ---- Ports ---- */
+/* ---- Ports and devices ---- */
 
 static void fill_port_range(const void *arg)
 {
@@ -161,6 +149,22 @@ Test(ucx, a_port_range_with_too_few_ports_for_the_devices_is_an_error)
         "  $ip link set dev peer$d up; $ip address add 198.51.100.1/32 dev eth$d;"
         "  timeout 20 sh -c \"until $ip link show eth$d | grep -q 'state UP'; do :; done\";"
         "done");
+}
+
+static void listen_on_no_device(const void *arg)
+{
+    (void)arg;
+    sa2a_comm_t *comm;
+    CHECK(setenv("UCX_TLS", "tcp", 1) == 0 && setenv("UCX_NET_DEVICES", "nonesuch", 1) == 0);
+    CHECK_STATUS(create_lone_rank(&comm), SA2A_ERR_SYSTEM);
+    CHECK_HAS(sa2a_last_error()->text, "ucp_init");
+    CHECK_EQ(setenv("UCX_NET_DEVICES", "lo", 1), 0);
+    CHECK_OK(create_lone_rank(&comm));
+}
+
+Test(ucx, a_configuration_that_it_refuses_is_an_error_and_can_be_mended)
+{
+    job_run_alone(listen_on_no_device, NULL);
 }
 
 /* ---- Signals ---- */

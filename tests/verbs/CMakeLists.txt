@@ -25,12 +25,15 @@ if(NOT SA2A_SANITIZE)
   if(TARGET sa2a-bench)
     list(APPEND programs BENCH=$<TARGET_FILE:sa2a-bench>)
   endif()
-  if(SA2A_UCX_FOUND)
-    list(APPEND programs WITH_UCX=1)
-  endif()
 endif()
 
 add_test(NAME verbs.device COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device.sh
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
-set_tests_properties(verbs.device PROPERTIES
+set(on_device verbs.device)
+if(SA2A_UCX_FOUND AND NOT SA2A_SANITIZE)
+  add_test(NAME verbs.ucx COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device.sh ucx
+    WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
+  list(APPEND on_device verbs.ucx)
+endif()
+set_tests_properties(${on_device} PROPERTIES
   LABELS verbs ENVIRONMENT "${programs}" SKIP_RETURN_CODE 77 TIMEOUT 900 RUN_SERIAL TRUE)

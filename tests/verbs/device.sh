@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
-# Usage: device.sh
+# Usage: device.sh [ucx]
 #
-# Runs all the tests that need an RDMA device: on this machine's if it has one with an active port,
-# and otherwise in one boot of a guest with Soft-RoCE. Exits with 77 if it can do neither.
+# Runs the tests that need an RDMA device: on this machine's if it has one with an active port, and
+# otherwise in one boot of a guest with Soft-RoCE. Exits with 77 if it can do neither. With `ucx`, it
+# tests the UCX that LD_LIBRARY_PATH chooses, in place of the verbs transport.
 #
 #   VERBS, CONFORMANCE  the suites
 #   CONTRACT            that suite, if it is to run
 #   WORDCOUNT           the program, if it can be launched
 #   BENCH               likewise
-#   WITH_UCX            set if the UCX transport is to run
 set -euo pipefail
 
 scripts=$(cd "$(dirname "$0")/../../scripts" && pwd)
@@ -29,7 +29,7 @@ boot() {
     fi
     # The guest has a /tmp of its own, where the checkout and the build may both be.
     RXE_VM_KEEP=${scripts%/*} TEST_TIME_SCALE=${TEST_TIME_SCALE:-3} RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT:-840} \
-        exec "$scripts/rxe-vm" "$0"
+        exec "$scripts/rxe-vm" "$0" "$@"
 }
 
 # step NAME COMMAND...: a failure does not stop the later steps, since a boot is dear.
@@ -61,9 +61,11 @@ count_words() {
         cmp - "$work/counts"
 }
 
+# UCX would copy everything on so slow a device. With this threshold it registers the payloads, among
+# them the read-only ones from outside the pool.
 ucx_over_rc_verbs() {
-    UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n \
-        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/@(every_size_*|*_falling_asleep_*)'
+    UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_RNDV_THRESH=16k \
+        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/@(every_size_*|*_falling_asleep_*|a_killed_*)'
 }
 
 # In the guest, opening a file of the host's is slow, and every test starts several processes. So
@@ -75,7 +77,8 @@ load_programs() {
     ldd "${suites[@]}" | awk '$3 ~ /^\// { print $3 }' | sort -u | xargs -d '\n' cp -t "$work/lib"
     cp /etc/libibverbs.d/rxe.driver "$work/drivers"
     mount -n --bind "$work/drivers" /etc/libibverbs.d
-    export LD_LIBRARY_PATH=$work/lib HWLOC_PLUGINS_PATH=$work/plugins SA2A_SPIN_US=20
+    export LD_LIBRARY_PATH=$work/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export HWLOC_PLUGINS_PATH=$work/plugins SA2A_SPIN_US=20
     VERBS=$work/bin/${VERBS##*/}
     CONFORMANCE=$work/bin/${CONFORMANCE##*/}
     CONTRACT=${CONTRACT:+$work/bin/${CONTRACT##*/}}
@@ -106,7 +109,7 @@ choose_device() {
 
 if ! port=$(active_port); then
     [[ -z ${RXE_VM_GUEST:-} ]] || { echo "FAILED: the guest has no active port" && exit 1; }
-    boot
+    boot "$@"
 fi
 
 work=$(mktemp -d)
@@ -114,6 +117,11 @@ trap 'rm -rf "$work"' EXIT
 export LC_ALL=C SA2A_TRANSPORT=verbs SA2A_SHARE=0 TEST_WORLD=processes
 echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 [[ -z ${RXE_VM_GUEST:-} ]] || load_programs
+
+if [[ ${1:-} == ucx ]]; then
+    ucx_over_rc_verbs
+    exit
+fi
 
 step "chains, settings and the transport" suite "$VERBS" '!(staged/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
@@ -126,7 +134,6 @@ for progress in thread caller; do
     SA2A_PROGRESS=$progress step_with "${BENCH:-}" "ping-pong, progress by the $progress" \
         "$(dirname "$0")/../bench/pingpong.sh" "${BENCH:-}" none unshared
 done
-step_with "${WITH_UCX:-}" "UCX over rc_verbs" ucx_over_rc_verbs
 if [[ -n ${RXE_VM_GUEST:-} ]]; then
     stage_devices
     step "choosing rxe0" choose_device rxe0 rxe1

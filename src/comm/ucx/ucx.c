@@ -434,14 +434,13 @@ static bool ucx_poll(sa2a_poller_t *poller)
 /* Only one descriptor is watched at a time, since UCX's can stay readable until it is armed. */
 static sa2a_status_t watch(ucx_t *ucx, sa2a_watch_t *wanted)
 {
-    sa2a_status_t status =
-        ucx->watched == wanted ? SA2A_OK : sa2a_engine_watch(ucx->engine, wanted);
-    if (status != SA2A_OK)
-        return status;
-    if (ucx->watched != NULL && ucx->watched != wanted)
+    if (ucx->watched == wanted)
+        return SA2A_OK;
+    sa2a_status_t status = sa2a_engine_watch(ucx->engine, wanted);
+    if (status == SA2A_OK && ucx->watched != NULL)
         sa2a_engine_unwatch(ucx->engine, ucx->watched);
-    ucx->watched = wanted;
-    return SA2A_OK;
+    ucx->watched = status == SA2A_OK ? wanted : ucx->watched;
+    return status;
 }
 
 /* UCX cannot be armed while a send waits for room in shared memory, and its descriptor stays
@@ -610,10 +609,9 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx =
-        (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL, .buffers_sends = true},
-                .engine = net->engine,
-                .poller = {.poll = ucx_poll, .arm = ucx_arm}};
+    *ucx = (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL},
+                   .engine = net->engine,
+                   .poller = {.poll = ucx_poll, .arm = ucx_arm}};
     sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->endpoints,
                             &ucx->opening, &ucx->sends,       &ucx->landings};
     for (size_t i = 0; i < SA2A_COUNT_OF(lists); i++)
@@ -628,6 +626,7 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     }
     snprintf(ucx->port.detail, sizeof(ucx->port.detail), "UCX %s",
              sa2a_ucx.ucp_get_version_string());
+    ucx->port.buffers_sends = true;
     ucx->port.address = ucx->worker.address;
     ucx->port.address_len = ucx->worker.address_len;
     sa2a_engine_add_poller(ucx->engine, &ucx->poller);

@@ -6,8 +6,6 @@
 
 #include <dlfcn.h>
 #include <fnmatch.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -88,31 +86,17 @@ static bool allows(const char *variable, const char *members, const char *family
     return list[0] == '^' ? !lists(list + 1, family) : lists(list, members);
 }
 
-static bool has_tcp_device(void)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all) != 0)
-        return true;
-    bool found = false;
-    for (const struct ifaddrs *one = all; one != NULL && !found; one = one->ifa_next)
-        found = one->ifa_addr != NULL && one->ifa_addr->sa_family != AF_PACKET &&
-                (one->ifa_flags & IFF_RUNNING) &&
-                allows("UCX_NET_DEVICES", one->ifa_name, one->ifa_name);
-    freeifaddrs(all);
-    return found;
-}
-
+/* An RDMA device is named with its port, as in mlx5_0:1. UCX's shared memory is used only by
+ * request, since a sender that is killed can block it for all the others. */
 static void infer_transports(sa2a_ucx_worker_t *worker)
 {
     worker->has_rdma = access("/dev/infiniband", F_OK) == 0 &&
                        allows("UCX_TLS", "ib*|rc*|dc*|ud*|srd*|gga*", "ib") &&
                        allows("UCX_NET_DEVICES", "*:*", "all");
-    worker->has_tcp = allows("UCX_TLS", "tcp", "tcp") && has_tcp_device();
-
-    /* A sender that is killed can block UCX's shared memory for all the others. So it is used only
-     * by request, or for want of a network. */
-    worker->has_shm = allows("UCX_TLS", "sm|shm|mm|posix|sysv|xpmem", "sm|shm|mm") &&
-                      (getenv("UCX_TLS") != NULL || !(worker->has_rdma || worker->has_tcp));
+    worker->has_tcp =
+        allows("UCX_TLS", "tcp", "tcp") && allows("UCX_NET_DEVICES", "+([!:,])", "all");
+    worker->has_shm =
+        getenv("UCX_TLS") != NULL && allows("UCX_TLS", "sm|shm|mm|posix|sysv|xpmem", "sm|shm|mm");
 }
 
 /* The user's value of the variable UCX_<prefix><key>, which UCX also reads without the prefix. */
