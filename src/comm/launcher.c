@@ -25,7 +25,7 @@ static const char *sign_of_launcher(void)
     return NULL;
 }
 
-sa2a_status_t sa2a_launcher_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params)
+static sa2a_status_t find_job(sa2a_launcher_t *launcher, sa2a_comm_params_t *params)
 {
 #ifdef SA2A_HAVE_PMIX
     if (getenv("PMIX_NAMESPACE") != NULL)
@@ -42,4 +42,22 @@ sa2a_status_t sa2a_launcher_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *
                          remedy);
     params->n_ranks = 1;
     return SA2A_OK;
+}
+
+sa2a_status_t sa2a_launcher_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params)
+{
+    sa2a_status_t status = find_job(launcher, params);
+
+    /* torchrun and its like set these, and offer no way to exchange addresses. The size may still
+     * be that of the job that was found: scripts under mpirun often set them for PyTorch. */
+    const char *size = getenv("RANK") != NULL ? getenv("WORLD_SIZE") : NULL;
+    long n_workers = size != NULL ? strtol(size, NULL, 10) : 0;
+    if (status == SA2A_OK && n_workers > 1 && n_workers != params->n_ranks)
+        return SA2A_FAIL(
+            SA2A_ERR_UNSUPPORTED,
+            "RANK and WORLD_SIZE show a job of %ld, under a launcher that sa2a cannot "
+            "talk to, such as torchrun: call sa2a_comm_create() with rank, n_ranks and "
+            "SA2A_BOOTSTRAP_ALLGATHER or SA2A_BOOTSTRAP_MANUAL",
+            n_workers);
+    return status;
 }

@@ -6,7 +6,7 @@
 
 static bool steers_the_library(const char *entry)
 {
-    const char *const prefixes[] = {"SA2A_", "PMI", "SLURM_", "OMPI_"};
+    const char *const prefixes[] = {"SA2A_", "PMI", "SLURM_", "OMPI_", "RANK=", "WORLD_SIZE="};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (strncmp(entry, prefixes[i], strlen(prefixes[i])) == 0)
             return true;

@@ -53,6 +53,32 @@ Test(launchers, srun_without_pmix_is_an_error)
     expect_launcher_refused();
 }
 
+Test(launchers, torchrun_is_an_error_that_says_what_to_call)
+{
+    environment_set("RANK", "1");
+    environment_set("WORLD_SIZE", "4");
+    environment_set("SLURM_STEP_NUM_TASKS", "1"); /* as when srun starts torchrun */
+    sa2a_comm_t *comm = NULL;
+    CHECK_STATUS(sa2a_comm_create(NULL, &comm), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "RANK and WORLD_SIZE show a job of 4");
+    CHECK_HAS(sa2a_last_error()->text, "SA2A_BOOTSTRAP_ALLGATHER or SA2A_BOOTSTRAP_MANUAL");
+    CHECK(comm == NULL);
+    CHECK_OK(environment_try(NULL));
+}
+
+Test(launchers, one_worker_of_torchrun_is_a_job_of_one_rank)
+{
+    environment_set("RANK", "0");
+    environment_set("WORLD_SIZE", "1");
+    expect_job_of_one_rank();
+}
+
+Test(launchers, a_world_size_without_a_rank_shows_no_launcher)
+{
+    environment_set("WORLD_SIZE", "4");
+    expect_job_of_one_rank();
+}
+
 static int fail_to_gather(void *arg, const void *mine, void *all, size_t len)
 {
     (void)arg, (void)mine, (void)all, (void)len;

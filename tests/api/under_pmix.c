@@ -1,6 +1,7 @@
 /* A program with no MPI in it learns its job from the launcher. */
 #include "api/launched.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static int launcher_says(const char *name)
@@ -22,6 +23,14 @@ int main(void)
     CHECK_OK(sa2a_comm_create(NULL, &comms[1]));
     launched_exercise(comms[0], rank, n_ranks);
     launched_exercise(comms[1], rank, n_ranks);
+
+    /* PyTorch's variables do no harm unless they describe another job. */
+    CHECK(setenv("RANK", "0", 1) == 0 && setenv("WORLD_SIZE", "1000", 1) == 0);
+    CHECK_STATUS(sa2a_comm_create(NULL, &comms[2]), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "torchrun");
+    char size[16];
+    snprintf(size, sizeof(size), "%d", n_ranks);
+    CHECK_EQ(setenv("WORLD_SIZE", size, 1), 0);
     CHECK_OK(sa2a_comm_create(NULL, &comms[2]));
     launched_exercise(comms[2], rank, n_ranks);
     return EXIT_SUCCESS;
