@@ -143,6 +143,7 @@ const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine)
     const sa2a_engine_t *outer = calling_back;
     calling_back = engine;
     engine->refs++;
+    engine->n_callbacks++;
     sa2a_unlock(&engine->lock);
     return outer;
 }
@@ -151,6 +152,7 @@ void sa2a_engine_end_callback(sa2a_engine_t *engine, const sa2a_engine_t *outer)
 {
     sa2a_engine_enter(engine);
     engine->refs--;
+    engine->n_callbacks--;
     calling_back = outer;
 }
 

@@ -72,6 +72,7 @@ typedef struct sa2a_engine {
     unsigned n_waits;
     unsigned calls_since_pass;
     unsigned n_followers;
+    unsigned n_callbacks; /* that are running now, on any thread */
     sa2a_cond_t news;
 
     struct sa2a_thread *thread;

@@ -19,7 +19,7 @@ typedef struct goal {
 static void user_pass(sa2a_engine_t *engine)
 {
     /* The progress thread runs callbacks, and must not stand back for itself. */
-    if (!sa2a_in_callback()) {
+    if (engine->n_callbacks == 0 || !sa2a_in_callback()) {
         unsigned passes = atomic_load_explicit(&engine->user_passes, memory_order_relaxed);
         atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
     }

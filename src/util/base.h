@@ -26,10 +26,9 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
  * new way there that has neither mark shows as a link step that takes minutes. */
 #define SA2A_FLAT __attribute__((flatten))
 
-/* In a library opened with dlopen(), the usual kind is allocated at each thread's first use, and
- * glibc ends the process if that fails. This kind comes with the thread, out of about 1.5 KiB that
- * all such libraries share: keep it small. */
-#define SA2A_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+/* The default model, since initial-exec would make dlopen() fail where other libraries have used up
+ * glibc's spare static storage. Each access is a call, so keep it off the fast path. */
+#define SA2A_THREAD_LOCAL _Thread_local
 
 #define SA2A_KIB ((size_t)1 << 10)
 #define SA2A_MIB ((size_t)1 << 20)

@@ -171,6 +171,7 @@ static void *fail_exhausted(void *library)
     __typeof__(sa2a_last_error) *last_error;
     find(library, "sa2a_comm_create_loopback", &create);
     find(library, "sa2a_last_error", &last_error);
+    CHECK_OK(last_error()->status); /* glibc allocates the thread's data at its first use */
     sandbox_exhaust_memory();
     sa2a_comm_t *comm;
     CHECK_EQ(create(NULL, 1, &comm), SA2A_ERR_NO_MEMORY);
