@@ -13,7 +13,7 @@ endfunction()
 
 sa2a_report(pkg-config "${PKG_CONFIG_FOUND}" "PMIx, hwloc, verbs and Criterion")
 
-# UCX is loaded at run time, so its headers are enough.
+# These four are loaded at run time, so their headers are enough.
 if(SA2A_WITH_UCX)
   find_path(SA2A_UCX_INCLUDE_DIR ucp/api/ucp.h)
   if(SA2A_UCX_INCLUDE_DIR)
@@ -22,19 +22,25 @@ if(SA2A_WITH_UCX)
 endif()
 # 1.11 came with rdma-core 32, and has ibv_query_gid_ex().
 if(SA2A_WITH_VERBS AND PKG_CONFIG_FOUND)
-  pkg_check_modules(SA2A_VERBS QUIET IMPORTED_TARGET libibverbs>=1.11)
+  pkg_check_modules(SA2A_VERBS QUIET libibverbs>=1.11)
 endif()
 if(SA2A_WITH_PMIX AND PKG_CONFIG_FOUND)
-  pkg_check_modules(SA2A_PMIX QUIET IMPORTED_TARGET pmix)
+  pkg_check_modules(SA2A_PMIX QUIET pmix)
 endif()
 if(SA2A_WITH_HWLOC AND PKG_CONFIG_FOUND)
-  pkg_check_modules(SA2A_HWLOC QUIET IMPORTED_TARGET hwloc>=2)
+  pkg_check_modules(SA2A_HWLOC QUIET hwloc>=2)
 endif()
 
-# What pkg-config found stays in the cache after its option is turned off.
+# An imported target, so that its folders count as the system's.
+add_library(sa2a_loaded_headers INTERFACE IMPORTED)
+set(SA2A_LOADED_LIBRARY_DIRS "")
 foreach(name VERBS PMIX HWLOC)
+  # What pkg-config found stays in the cache after its option is turned off.
   if(NOT SA2A_WITH_${name})
     set(SA2A_${name}_FOUND FALSE)
+  elseif(SA2A_${name}_FOUND)
+    target_include_directories(sa2a_loaded_headers INTERFACE ${SA2A_${name}_INCLUDE_DIRS})
+    list(APPEND SA2A_LOADED_LIBRARY_DIRS ${SA2A_${name}_LIBRARY_DIRS})
   endif()
 endforeach()
 sa2a_report(UCX "${SA2A_UCX_FOUND}" "the default transport between processes")

@@ -16,6 +16,8 @@ set(stay_loaded -Wl,-z,nodelete)
 get_target_property(dependencies sa2a_objects LINK_LIBRARIES)
 set(version_script ${PROJECT_SOURCE_DIR}/src/sa2a.map)
 target_link_libraries(sa2a PRIVATE ${dependencies})
+# Those outside the system's folders become its run path, where dlopen() looks too.
+target_link_directories(sa2a PRIVATE ${SA2A_LOADED_LIBRARY_DIRS})
 target_link_options(sa2a PRIVATE ${stay_loaded} LINKER:--version-script=${version_script})
 # The interface only grows, so the soname does not follow the version.
 set_target_properties(sa2a PROPERTIES

@@ -14,11 +14,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS TRUE)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS TRUE)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 
-# UCX is loaded at run time, so dpkg-shlibdeps does not see it.
-if(SA2A_UCX_FOUND)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libucx0 (>= 1.13)")
-endif()
-# A launcher, and what the static library is linked with.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, libhwloc-dev, libibverbs-dev, libpmix-dev")
+# These are loaded at run time, so dpkg-shlibdeps does not see them, and the library works without.
+# Debian 13 renamed libpmix2.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libpmix2 | libpmix2t64, libhwloc15")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libucx0 (>= 1.13), libibverbs1 (>= 32), ibverbs-providers, openmpi-bin")
 
 include(CPack)

@@ -1,19 +1,35 @@
 /* Ranks and an allgather from a launcher that speaks PMIx. */
 #include "comm/launcher.h"
 #include "util/error.h"
+#include "util/symbols.h"
 #include "util/system.h"
 
 #include <pmix.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
 /* For its plugins, its thread and its tables. */
 #define STARTING_BYTES (64 * SA2A_MIB)
 
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(PMIx_Init) X(PMIx_Finalize) X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence) X(PMIx_Get) \
+    X(PMIx_Error_string)
+/* clang-format on */
+
+static struct functions {
+#define POINTER(name) __typeof__(name) *(name);
+    FUNCTIONS(POINTER)
+} pmix;
+
+/* The first process to ask for the launcher. Its children inherit PMIx's state, but not its thread,
+ * and perhaps the lock below while it is held, so they must touch neither. */
+static _Atomic pid_t owner;
+
 /* PMIx does not reliably start twice, so it stays up until the process exits. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pid_t connected_pid;
+static bool connected;
 static pmix_proc_t self;
 static unsigned n_gathers;
 
@@ -22,39 +38,46 @@ static sa2a_status_t check(pmix_status_t status, const char *call)
     if (status == PMIX_SUCCESS)
         return SA2A_OK;
     return SA2A_FAIL(SA2A_ERR_SYSTEM, "cannot talk to the launcher: %s: %s", call,
-                     PMIx_Error_string(status));
+                     pmix.PMIx_Error_string(status));
 }
 
 /* The launcher takes an exit without this for a crash. A forked child must not say it. */
 static void disconnect(void)
 {
-    if (getpid() == connected_pid)
-        PMIx_Finalize(NULL, 0);
+    if (getpid() == owner)
+        pmix.PMIx_Finalize(NULL, 0);
+}
+
+static void *initialise(void *result_p)
+{
+    *(pmix_status_t *)result_p = pmix.PMIx_Init(&self, NULL, 0);
+    return NULL;
 }
 
 static sa2a_status_t connect_once(void)
 {
-    if (connected_pid != 0)
+#define SYMBOL(name) {#name, offsetof(struct functions, name)},
+    static const sa2a_symbol_t symbols[] = {FUNCTIONS(SYMBOL)};
+    static sa2a_library_t library = {"PMIx library", "libpmix.so.2", symbols,
+                                     SA2A_COUNT_OF(symbols), &pmix};
+    if (connected)
         return SA2A_OK;
+    pmix_status_t result;
     sa2a_status_t status = sa2a_room_check(STARTING_BYTES, "starting PMIx");
-    if (status != SA2A_OK)
+    if (status != SA2A_OK || (status = sa2a_library_load(&library)) != SA2A_OK ||
+        (status = sa2a_spawn_and_join("PMIx_Init", initialise, &result)) != SA2A_OK ||
+        (status = check(result, "PMIx_Init")) != SA2A_OK)
         return status;
-    sigset_t signals;
-    sa2a_signals_block(&signals);
-    status = check(PMIx_Init(&self, NULL, 0), "PMIx_Init");
-    sa2a_signals_restore(&signals);
-    if (status == SA2A_OK) {
-        connected_pid = getpid();
-        atexit(disconnect);
-    }
-    return status;
+    connected = true;
+    atexit(disconnect);
+    return SA2A_OK;
 }
 
 static sa2a_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value_p)
 {
     pmix_proc_t proc = self;
     proc.rank = rank;
-    return check(PMIx_Get(&proc, key, NULL, 0, value_p), "PMIx_Get");
+    return check(pmix.PMIx_Get(&proc, key, NULL, 0, value_p), "PMIx_Get");
 }
 
 static void release(pmix_value_t *value)
@@ -74,11 +97,11 @@ static sa2a_status_t publish(const char *key, void *bytes, size_t len, uint32_t 
     pmix_proc_t everyone = self;
     everyone.rank = PMIX_RANK_WILDCARD;
 
-    sa2a_status_t status = check(PMIx_Put(PMIX_GLOBAL, key, &value), "PMIx_Put");
+    sa2a_status_t status = check(pmix.PMIx_Put(PMIX_GLOBAL, key, &value), "PMIx_Put");
     if (status == SA2A_OK)
-        status = check(PMIx_Commit(), "PMIx_Commit");
+        status = check(pmix.PMIx_Commit(), "PMIx_Commit");
     if (status == SA2A_OK)
-        status = check(PMIx_Fence(&everyone, 1, info, SA2A_COUNT_OF(info)),
+        status = check(pmix.PMIx_Fence(&everyone, 1, info, SA2A_COUNT_OF(info)),
                        "waiting for the other ranks");
     return status;
 }
@@ -113,6 +136,11 @@ static int allgather(void *arg, const void *mine, void *all, size_t len)
 
 sa2a_status_t sa2a_pmix_open(sa2a_launcher_t *launcher, sa2a_comm_params_t *params)
 {
+    pid_t first = 0;
+    if (!atomic_compare_exchange_strong(&owner, &first, getpid()) && first != getpid())
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "a forked child cannot share its parent's PMIx launcher: give it a rank "
+                         "with SA2A_BOOTSTRAP_ALLGATHER or SA2A_BOOTSTRAP_MANUAL");
     pmix_value_t *size;
     pthread_mutex_lock(&lock);
     sa2a_status_t status = connect_once();

@@ -2,31 +2,66 @@
 
 #ifdef SA2A_HAVE_HWLOC
 
-#include <errno.h>
+#include "util/error.h"
+#include "util/symbols.h"
+
 #include <hwloc.h>
 #include <hwloc/linux.h>
 #include <sched.h>
 #include <stdlib.h>
 
+/* The inline helpers of hwloc's headers call the library by name, so none of them can be used. */
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(bitmap_alloc) X(bitmap_and) X(bitmap_free) X(bitmap_intersects) X(bitmap_list_asprintf) \
+    X(bitmap_list_snprintf) X(bitmap_weight) X(get_cpubind) X(get_last_cpu_location) \
+    X(get_membind) X(get_nbobjs_by_depth) X(get_obj_by_depth) X(get_thread_cpubind) \
+    X(linux_read_path_as_cpumask) X(set_area_membind) X(set_thread_cpubind) X(topology_destroy) \
+    X(topology_init) X(topology_load) X(topology_set_all_types_filter) \
+    X(topology_set_components)
+/* clang-format on */
+
+static struct functions {
+#define POINTER(name) __typeof__(hwloc_##name) *(name);
+    FUNCTIONS(POINTER)
+} hwloc;
+
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static hwloc_topology_t topology;  /* NULL if it could not be read */
-static hwloc_nodeset_t slab_nodes; /* NULL where first touch is right */
+static hwloc_topology_t topology; /* NULL if it could not be read */
+static hwloc_obj_t slab_node;     /* NULL where first touch is right */
+static sa2a_error_t failure = {.text = "hwloc cannot read the topology"};
+
+static unsigned count_nodes(void)
+{
+    return hwloc.get_nbobjs_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE);
+}
+
+/* Returns the first NUMA node from `node` on that has one of `cpus`, or NULL. */
+static hwloc_obj_t find_node_from(hwloc_obj_t node, hwloc_const_cpuset_t cpus)
+{
+    while (node != NULL && !hwloc.bitmap_intersects(cpus, node->cpuset))
+        node = node->next_cousin;
+    return node;
+}
+
+static hwloc_obj_t find_node(hwloc_const_cpuset_t cpus)
+{
+    return find_node_from(hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE, 0), cpus);
+}
 
 static void choose_slab_node(void)
 {
-    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
-    hwloc_nodeset_t nodes = hwloc_bitmap_alloc();
+    hwloc_bitmap_t set = hwloc.bitmap_alloc();
     hwloc_membind_policy_t policy;
-    if (cpus != NULL && nodes != NULL &&
-        hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE) > 1 &&
-        hwloc_get_membind(topology, nodes, &policy, HWLOC_MEMBIND_BYNODESET) == 0 &&
+    if (set != NULL && count_nodes() > 1 &&
+        hwloc.get_membind(topology, set, &policy, HWLOC_MEMBIND_BYNODESET) == 0 &&
         policy == HWLOC_MEMBIND_FIRSTTOUCH &&
-        hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
-        hwloc_cpuset_to_nodeset(topology, cpus, nodes) == 0 && hwloc_bitmap_weight(nodes) == 1)
-        slab_nodes = nodes;
-    else
-        hwloc_bitmap_free(nodes);
-    hwloc_bitmap_free(cpus);
+        hwloc.get_cpubind(topology, set, HWLOC_CPUBIND_PROCESS) == 0) {
+        hwloc_obj_t node = find_node(set);
+        if (node != NULL && find_node_from(node->next_cousin, set) == NULL)
+            slab_node = node;
+    }
+    hwloc.bitmap_free(set);
 }
 
 /* hwloc asks with ever larger masks until this call succeeds, so a denial would hang it. */
@@ -38,69 +73,95 @@ static bool may_read_affinity(void)
 
 static void load(void)
 {
-    if (!may_read_affinity() || hwloc_topology_init(&topology) != 0) {
-        topology = NULL;
+#define SYMBOL(name) {"hwloc_" #name, offsetof(struct functions, name)},
+    static const sa2a_symbol_t symbols[] = {FUNCTIONS(SYMBOL)};
+    static sa2a_library_t library = {"hwloc library", "libhwloc.so.15", symbols,
+                                     SA2A_COUNT_OF(symbols), &hwloc};
+
+    /* This runs again in a child that was forked meanwhile, where hwloc's lock may be held. */
+    static bool begun;
+    if (begun)
+        return;
+    begun = true;
+
+    if (sa2a_library_load(&library) != SA2A_OK) {
+        failure = *sa2a_last_error();
         return;
     }
+    hwloc_topology_t fresh;
+    if (!may_read_affinity() || hwloc.topology_init(&fresh) != 0)
+        return;
     /* This back end would move the calling thread over every CPU. */
-    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-    if (hwloc_topology_load(topology) != 0) {
-        hwloc_topology_destroy(topology);
-        topology = NULL;
+    hwloc.topology_set_components(fresh, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    hwloc.topology_set_all_types_filter(fresh, HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (hwloc.topology_load(fresh) != 0) {
+        hwloc.topology_destroy(fresh);
         return;
     }
+    topology = fresh;
     choose_slab_node();
+}
+
+/* Returns whether there is a topology. Without one, no function of hwloc may be called. */
+static bool have_topology(void)
+{
+    /* A missing hwloc is no error, and must not replace the caller's last one. */
+    sa2a_error_t error = *sa2a_last_error();
+    pthread_once(&once, load);
+    sa2a_error_repeat(&error);
+    return topology != NULL;
 }
 
 /* Narrows `cpus` to the NUMA node that the caller is running on. */
 static void keep_near(hwloc_cpuset_t cpus)
 {
-    hwloc_cpuset_t here = hwloc_bitmap_alloc();
-    if (here != NULL && hwloc_get_last_cpu_location(topology, here, HWLOC_CPUBIND_THREAD) == 0) {
-        hwloc_obj_t node =
-            hwloc_get_next_obj_covering_cpuset_by_type(topology, here, HWLOC_OBJ_NUMANODE, NULL);
-        if (node != NULL && hwloc_bitmap_intersects(cpus, node->cpuset))
-            hwloc_bitmap_and(cpus, cpus, node->cpuset);
+    hwloc_cpuset_t here = hwloc.bitmap_alloc();
+    if (here != NULL && hwloc.get_last_cpu_location(topology, here, HWLOC_CPUBIND_THREAD) == 0) {
+        hwloc_obj_t node = find_node(here);
+        if (node != NULL && hwloc.bitmap_intersects(cpus, node->cpuset))
+            hwloc.bitmap_and(cpus, cpus, node->cpuset);
     }
-    hwloc_bitmap_free(here);
+    hwloc.bitmap_free(here);
 }
 
 void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
 {
-    pthread_once(&once, load);
-    hwloc_cpuset_t cpus = topology != NULL ? hwloc_bitmap_alloc() : NULL;
-    if (cpus != NULL && hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0) {
+    if (!have_topology()) {
+        sa2a_log(log, SA2A_LOG_INFO, "the progress thread is not placed: %s", failure.text);
+        return;
+    }
+    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
+    if (cpus != NULL && hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0) {
         char list[128];
         keep_near(cpus);
-        hwloc_bitmap_list_snprintf(list, sizeof(list), cpus);
-        if (hwloc_set_thread_cpubind(topology, thread, cpus, 0) == 0)
+        hwloc.bitmap_list_snprintf(list, sizeof(list), cpus);
+        if (hwloc.set_thread_cpubind(topology, thread, cpus, 0) == 0)
             sa2a_log(log, SA2A_LOG_INFO, "the progress thread runs on CPUs %s", list);
     }
-    hwloc_bitmap_free(cpus);
+    hwloc.bitmap_free(cpus);
 }
 
 void sa2a_place_memory(void *base, size_t size)
 {
-    pthread_once(&once, load);
     /* Without HWLOC_MEMBIND_STRICT this is a preference, so a full node is no failure. */
-    if (slab_nodes != NULL)
-        hwloc_set_area_membind(topology, base, size, slab_nodes, HWLOC_MEMBIND_BIND,
+    if (have_topology() && slab_node != NULL)
+        hwloc.set_area_membind(topology, base, size, slab_node->nodeset, HWLOC_MEMBIND_BIND,
                                HWLOC_MEMBIND_BYNODESET);
 }
 
 int sa2a_place_nearness(const char *path)
 {
-    pthread_once(&once, load);
-    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
-    hwloc_cpuset_t near = hwloc_bitmap_alloc();
-    bool known = topology != NULL && cpus != NULL && near != NULL &&
-                 hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
-                 hwloc_linux_read_path_as_cpumask(path, near) == 0 &&
-                 hwloc_bitmap_and(near, near, cpus) == 0;
-    int count = known ? hwloc_bitmap_weight(near) : 0;
-    hwloc_bitmap_free(near);
-    hwloc_bitmap_free(cpus);
+    if (!have_topology())
+        return 0;
+    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
+    hwloc_cpuset_t near = hwloc.bitmap_alloc();
+    bool known = cpus != NULL && near != NULL &&
+                 hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
+                 hwloc.linux_read_path_as_cpumask(path, near) == 0 &&
+                 hwloc.bitmap_and(near, near, cpus) == 0;
+    int count = known ? hwloc.bitmap_weight(near) : 0;
+    hwloc.bitmap_free(near);
+    hwloc.bitmap_free(cpus);
     return count;
 }
 
@@ -108,7 +169,7 @@ static void describe_cpus(const char *owner, hwloc_const_cpuset_t cpus, bool kno
                           sa2a_text_t *text)
 {
     char *list = NULL;
-    if (known && hwloc_bitmap_list_asprintf(&list, cpus) < 0)
+    if (known && hwloc.bitmap_list_asprintf(&list, cpus) < 0)
         text->failed = true;
     sa2a_text_add(text, "%s on CPUs %s; ", owner, list != NULL ? list : "unknown");
     free(list);
@@ -116,30 +177,28 @@ static void describe_cpus(const char *owner, hwloc_const_cpuset_t cpus, bool kno
 
 void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text)
 {
-    pthread_once(&once, load);
-    if (topology == NULL) {
-        sa2a_text_add(text, "not placed: hwloc cannot read the topology");
+    if (!have_topology()) {
+        sa2a_text_add(text, "not placed: %s", failure.text);
         return;
     }
-    hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
+    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
     if (cpus == NULL) {
         text->failed = true;
         return;
     }
-    describe_cpus("process", cpus, hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0,
+    describe_cpus("process", cpus, hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0,
                   text);
     if (thread != NULL)
         describe_cpus("progress thread", cpus,
-                      hwloc_get_thread_cpubind(topology, *thread, cpus, 0) == 0, text);
+                      hwloc.get_thread_cpubind(topology, *thread, cpus, 0) == 0, text);
     else
         sa2a_text_add(text, "no progress thread; ");
-    hwloc_bitmap_free(cpus);
+    hwloc.bitmap_free(cpus);
 
-    if (slab_nodes != NULL)
-        sa2a_text_add(text, "memory on NUMA node %d", hwloc_bitmap_first(slab_nodes));
+    if (slab_node != NULL)
+        sa2a_text_add(text, "memory on NUMA node %u", slab_node->os_index);
     else
-        sa2a_text_add(text, "memory where the system puts it (NUMA nodes: %d)",
-                      hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE));
+        sa2a_text_add(text, "memory where the system puts it (NUMA nodes: %u)", count_nodes());
 }
 
 #else

@@ -147,14 +147,10 @@ sa2a_status_t sa2a_thread_start_sentinel(sa2a_engine_t *engine, uint64_t interva
         return SA2A_FAIL_NO_MEMORY("the progress thread");
     *thread = (thread_t){.engine = engine, .sentinel_ns = interval_ns};
 
-    sigset_t signals;
-    sa2a_signals_block(&signals);
-    int failure = pthread_create(&thread->handle, NULL, thread_main, thread);
-    sa2a_signals_restore(&signals);
-    if (failure != 0) {
+    sa2a_status_t status = sa2a_spawn("progress", thread_main, thread, &thread->handle);
+    if (status != SA2A_OK) {
         free(thread);
-        errno = failure;
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot start the progress thread");
+        return status;
     }
     sa2a_place_thread(thread->handle, log);
     engine->thread = thread;

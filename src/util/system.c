@@ -3,7 +3,6 @@
 #include "util/error.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -85,4 +84,26 @@ void sa2a_signals_block(sigset_t *saved)
 void sa2a_signals_restore(const sigset_t *saved)
 {
     pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
+
+sa2a_status_t sa2a_spawn(const char *purpose, void *(*run)(void *arg), void *arg,
+                         pthread_t *thread_p)
+{
+    sigset_t signals;
+    sa2a_signals_block(&signals);
+    int failure = pthread_create(thread_p, NULL, run, arg);
+    sa2a_signals_restore(&signals);
+    if (failure == 0)
+        return SA2A_OK;
+    errno = failure;
+    return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot start the %s thread", purpose);
+}
+
+sa2a_status_t sa2a_spawn_and_join(const char *purpose, void *(*run)(void *arg), void *arg)
+{
+    pthread_t thread;
+    sa2a_status_t status = sa2a_spawn(purpose, run, arg, &thread);
+    if (status == SA2A_OK)
+        pthread_join(thread, NULL);
+    return status;
 }

@@ -4,6 +4,7 @@
 
 #include "util/base.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <time.h>
 
@@ -38,9 +39,18 @@ void *sa2a_room_take(size_t size);
 /* Comes before `purpose`, which is the work of a library that would not survive being refused. */
 sa2a_status_t sa2a_room_check(size_t size, const char *purpose);
 
-/* Threads started between these two calls never receive the host's signals. */
+/* Threads started between these two calls never receive the host's signals. Nothing that can block
+ * may come between them, since the caller could not be interrupted. */
 void sa2a_signals_block(sigset_t *saved);
 void sa2a_signals_restore(const sigset_t *saved);
+
+/* Starts a thread that never receives the host's signals. `purpose` is for the error message. */
+sa2a_status_t sa2a_spawn(const char *purpose, void *(*run)(void *arg), void *arg,
+                         pthread_t *thread_p);
+
+/* Runs `run` on such a thread and waits for it. This is for a library's call that starts threads:
+ * they inherit the blocked signals, while the caller can still be interrupted. */
+sa2a_status_t sa2a_spawn_and_join(const char *purpose, void *(*run)(void *arg), void *arg);
 
 /* Asks for a cache line that is about to be written. Any address will do. */
 static inline void sa2a_prefetch_for_write(uintptr_t address)

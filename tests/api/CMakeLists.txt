@@ -14,6 +14,28 @@ target_link_options(sa2a-test-api-memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=mmap,--wrap=munmap)
 sa2a_add_run(api.memory sa2a-test-api-memory LABELS api)
 
+# Each of these folders comes first in the loader's path: a PMIx that hangs, and empty libraries.
+set(stand_ins ${CMAKE_CURRENT_BINARY_DIR}/stand-ins)
+set(missing ${CMAKE_CURRENT_BINARY_DIR}/missing)
+file(MAKE_DIRECTORY ${missing})
+file(TOUCH ${missing}/libpmix.so.2 ${missing}/libhwloc.so.15 ${missing}/libibverbs.so.1)
+add_library(sa2a_stuck_pmix MODULE stuck_pmix.c)
+target_link_libraries(sa2a_stuck_pmix PRIVATE sa2a_loaded_headers)
+set_target_properties(sa2a_stuck_pmix PROPERTIES OUTPUT_NAME pmix SUFFIX .so.2
+  LIBRARY_OUTPUT_DIRECTORY ${stand_ins} EXCLUDE_FROM_ALL TRUE)
+sa2a_add_suite(sa2a-test-guest environment.c guest.c)
+if(SA2A_PMIX_FOUND)
+  add_dependencies(sa2a-test-guest sa2a_stuck_pmix)
+endif()
+sa2a_add_run(api.guest sa2a-test-guest LABELS api ARGS --filter "guest/*")
+sa2a_add_run(api.stuck sa2a-test-guest LABELS api ENV LD_LIBRARY_PATH=${stand_ins}
+  NEEDS SA2A_PMIX_FOUND ARGS --filter "stuck/*")
+foreach(name PMIX HWLOC VERBS)
+  string(TOLOWER ${name} lower)
+  sa2a_add_run(api.missing.${lower} sa2a-test-guest LABELS api ENV LD_LIBRARY_PATH=${missing}
+    NEEDS SA2A_${name}_FOUND ARGS --filter "missing/${lower}_*")
+endforeach()
+
 if(TARGET sa2a-info)
   include(../programs/harness.cmake)
   sa2a_add_script(info.sh info api PROGRAM=$<TARGET_FILE:sa2a-info> MOCK_DRIVER=${mock_driver}

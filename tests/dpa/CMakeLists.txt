@@ -45,7 +45,7 @@ target_include_directories(sa2a_dpa_double PUBLIC
   ${headers} .. $<TARGET_PROPERTY:sa2a_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(sa2a_dpa_double PUBLIC $<TARGET_PROPERTY:sa2a_objects,LINK_LIBRARIES>)
 add_dependencies(sa2a_dpa_double sa2a_objects)
-set(replaced "comm/(listen|verbs/(binding|choose|core/core|hosted))\\.c")
+set(replaced "comm/(listen|verbs/(binding|core/core|hosted|ibv))\\.c")
 target_sources(sa2a_dpa_double INTERFACE $<TARGET_OBJECTS:sa2a_dpa_double>
   "$<FILTER:$<TARGET_OBJECTS:sa2a_objects>,EXCLUDE,${replaced}>")
 

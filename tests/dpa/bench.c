@@ -6,10 +6,15 @@ sa2a_doca_t *bench;
 
 static sa2a_hca_t hca;
 
+void bench_open_device(sa2a_hca_t *device)
+{
+    CHECK_OK(sa2a_hca_open(device, &(sa2a_config_t){.verbs = {"auto", "auto", "auto"}}));
+}
+
 void bench_open(void)
 {
     sa2a_card_t *card;
-    CHECK_OK(sa2a_hca_open(&hca, NULL));
+    bench_open_device(&hca);
     CHECK_OK(sa2a_doca_create(&hca, N_CONNS, &card));
     bench = sa2a_doca_of(card);
     double_settle(bench->dpa);

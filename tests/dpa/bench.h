@@ -10,6 +10,9 @@
 
 extern sa2a_doca_t *bench;
 
+/* Opens the double's one device. */
+void bench_open_device(sa2a_hca_t *device);
+
 /* Makes a card for four connections, on a double that keeps its complaints. */
 void bench_open(void);
 

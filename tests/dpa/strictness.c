@@ -148,7 +148,7 @@ Test(strictness, the_host_may_not_poll_the_mailbox)
     sa2a_hca_t hca = {0};
     static sa2a_mailbox_t mailbox;
     sa2a_note_t note;
-    CHECK_OK(sa2a_hca_open(&hca, NULL));
+    bench_open_device(&hca);
     CHECK_OK(sa2a_mailbox_open(&mailbox, &hca));
     CHECK(!sa2a_mailbox_receive(&mailbox, &note));
     CHECK_HAS(double_take_complaint(), "polling");

@@ -54,7 +54,10 @@ test_deb() {
     succeed cpack --config "$BUILD/CPackConfig.cmake" -B "$PWD"
     local deb=("$PWD/sa2a_${VERSION}_"*.deb) name
     succeed dpkg-deb --field "${deb[@]}" Depends
-    for name in libc6 libucx0 libpmix2; do
+    expect_text out libc6
+    ! grep -E 'ucx|pmix|hwloc|ibverbs' out || die "the package cannot be installed without these"
+    succeed dpkg-deb --field "${deb[@]}" Recommends Suggests
+    for name in libucx0 libpmix2 libhwloc15 libibverbs1; do
         expect_text out "$name"
     done
     succeed apt-get install --simulate "${deb[@]}"
@@ -72,6 +75,24 @@ test_shared_library() {
     declarations "$prefix/include" | sed 's/(.*/@@SA2A_0/; s/.*[ *]//' | sort >declared
     nm --dynamic --defined-only "$libdir/libsa2a.so" | awk '$2 != "A" { print $3 }' | sort >exported
     diff declared exported || die "the library does not export what its headers declare"
+}
+
+# Only glibc's own parts: before 2.34 it has libdl and libpthread apart.
+test_needs_only_libc() {
+    install_prefix
+    succeed readelf --dynamic "$libdir/libsa2a.so"
+    expect_text out "[libc.so"
+    ! grep NEEDED out | grep -Ev '\[(libc|libdl|libpthread|ld(-linux[a-z0-9_-]*|64))\.so' ||
+        die "the library cannot be loaded without these"
+    succeed nm --dynamic --undefined-only "$libdir/libsa2a.so"
+    ! grep ' U ' out | grep -v @GLIBC_ || die "these are not libc's"
+}
+
+test_needs_no_static_thread_local_storage() {
+    install_prefix
+    succeed readelf --dynamic --relocs --wide "$libdir/libsa2a.so"
+    expect_text out FLAGS
+    ! grep -E 'STATIC_TLS|_TPOFF|_TPREL' out || die "dlopen() fails where glibc has none to spare"
 }
 
 test_static_library() {

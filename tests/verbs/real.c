@@ -91,8 +91,8 @@ void rig_run(void)
 /* A queue pair that has been reset drops what comes. */
 static void deafen(int end, int conn)
 {
-    CHECK_EQ(ibv_modify_qp(hosted_of(end)->pairs[conn].qp,
-                           &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
+    CHECK_EQ(sa2a_ibv.ibv_modify_qp(hosted_of(end)->pairs[conn].qp,
+                                    &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
              0);
 }
 

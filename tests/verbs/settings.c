@@ -80,9 +80,10 @@ Test(settings, a_port_or_gid_index_that_is_no_number_is_refused)
 Test(settings, having_no_device_is_an_error_that_says_what_to_do)
 {
     int n_devices = 0;
-    struct ibv_device **list = ibv_get_device_list(&n_devices);
+    CHECK_OK(sa2a_ibv_load());
+    struct ibv_device **list = sa2a_ibv.ibv_get_device_list(&n_devices);
     if (list != NULL)
-        ibv_free_device_list(list);
+        sa2a_ibv.ibv_free_device_list(list);
     if (n_devices > 0)
         cr_skip_test("needs a machine with no RDMA device");
     expect_refusal((wish_t){0}, SA2A_ERR_UNSUPPORTED, "no RDMA device");

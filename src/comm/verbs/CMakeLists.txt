@@ -1,3 +1,3 @@
 target_sources(sa2a_objects PRIVATE
-  binding.c channel.c choose.c completions.c handshake.c hca.c hosted.c mailbox.c region.c traffic.c
-  verbs.c core/core.c)
+  binding.c channel.c choose.c completions.c handshake.c hca.c hosted.c ibv.c mailbox.c region.c
+  traffic.c verbs.c core/core.c)

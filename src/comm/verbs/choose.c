@@ -53,7 +53,8 @@ static sa2a_status_t choose_gid(sa2a_hca_t *hca, int table_len, int wanted)
     for (int index = 0; index < table_len && index <= UINT8_MAX; index++) {
         struct ibv_gid_entry entry;
         if ((wanted != AUTO && index != wanted) ||
-            ibv_query_gid_ex(hca->context, hca->port, (uint32_t)index, &entry, 0) != 0 ||
+            sa2a_ibv._ibv_query_gid_ex(hca->context, hca->port, (uint32_t)index, &entry, 0,
+                                       sizeof(entry)) != 0 ||
             gid_merit(&entry) <= best)
             continue;
         best = gid_merit(&entry);
@@ -63,7 +64,7 @@ static sa2a_status_t choose_gid(sa2a_hca_t *hca, int table_len, int wanted)
     if (best > 0)
         return SA2A_OK;
 
-    const char *name = ibv_get_device_name(hca->context->device);
+    const char *name = hca->context->device->name;
     if (wanted == AUTO)
         return SA2A_FAIL(SA2A_ERR_SYSTEM,
                          "port %u of %s has no GID: give its network interface an IP address",
@@ -76,17 +77,17 @@ static sa2a_status_t choose_gid(sa2a_hca_t *hca, int table_len, int wanted)
 
 static sa2a_status_t try_port(sa2a_hca_t *hca, int port, int gid_index)
 {
-    struct ibv_port_attr attr;
+    struct ibv_port_attr attr = {0};
     hca->port = (uint8_t)port;
-    int number = ibv_query_port(hca->context, hca->port, &attr);
+    int number =
+        sa2a_ibv.ibv_query_port(hca->context, hca->port, (struct _compat_ibv_port_attr *)&attr);
     if (number != 0)
         return sa2a_hca_fail(hca, "ibv_query_port", number);
     if (attr.state != IBV_PORT_ACTIVE)
         return SA2A_FAIL(SA2A_ERR_SYSTEM,
                          "port %d of %s is not active (%s): bring its link up, or choose another "
                          "with SA2A_VERBS_DEVICE and SA2A_VERBS_PORT",
-                         port, ibv_get_device_name(hca->context->device),
-                         ibv_port_state_str(attr.state));
+                         port, hca->context->device->name, sa2a_ibv.ibv_port_state_str(attr.state));
     hca->max_message = attr.max_msg_sz;
     hca->route.lid = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : attr.lid;
     hca->route.mtu = (uint16_t)attr.active_mtu;
@@ -96,12 +97,12 @@ static sa2a_status_t try_port(sa2a_hca_t *hca, int port, int gid_index)
 static sa2a_status_t choose_port(sa2a_hca_t *hca, const wish_t *wish)
 {
     struct ibv_device_attr attr;
-    int number = ibv_query_device(hca->context, &attr);
+    int number = sa2a_ibv.ibv_query_device(hca->context, &attr);
     if (number != 0)
         return sa2a_hca_fail(hca, "ibv_query_device", number);
     hca->limits = attr;
 
-    const char *name = ibv_get_device_name(hca->context->device);
+    const char *name = hca->context->device->name;
     if (hca->context->device->transport_type != IBV_TRANSPORT_IB || attr.max_srq == 0)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
                          "%s is not InfiniBand or RoCE with shared receive queues: choose another "
@@ -121,10 +122,10 @@ static sa2a_status_t choose_port(sa2a_hca_t *hca, const wish_t *wish)
 /* Replaces `hca` with `candidate`, if that can be used as wished. */
 static sa2a_status_t try_device(sa2a_hca_t *hca, struct ibv_device *candidate, const wish_t *wish)
 {
-    sa2a_hca_t trial = {.context = ibv_open_device(candidate)};
+    sa2a_hca_t trial = {.context = sa2a_ibv.ibv_open_device(candidate)};
     if (trial.context == NULL)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot open %s; is /dev/infiniband accessible?",
-                               ibv_get_device_name(candidate));
+                               candidate->name);
     sa2a_status_t status = choose_port(&trial, wish);
     sa2a_hca_close(status == SA2A_OK ? hca : &trial);
     if (status == SA2A_OK)
@@ -145,7 +146,7 @@ static sa2a_status_t refuse_name(struct ibv_device **list, const char *name)
     sa2a_error_set(&error, SA2A_ERR_INVALID, -1, "SA2A_VERBS_DEVICE is '%.64s', but accepts auto",
                    name);
     for (; *list != NULL; list++)
-        sa2a_error_append(&error, ", %s", ibv_get_device_name(*list));
+        sa2a_error_append(&error, ", %s", (*list)->name);
     return sa2a_error_repeat(&error);
 }
 
@@ -155,7 +156,7 @@ static sa2a_status_t choose_among(sa2a_hca_t *hca, struct ibv_device **list, con
     sa2a_status_t status = SA2A_AGAIN;
     int best = -1;
     for (struct ibv_device **candidate = list; *candidate != NULL; candidate++) {
-        if (wish->name != NULL && strcmp(wish->name, ibv_get_device_name(*candidate)) != 0)
+        if (wish->name != NULL && strcmp(wish->name, (*candidate)->name) != 0)
             continue;
         int near = nearness(*candidate);
         if (near > best && (status = try_device(hca, *candidate, wish)) == SA2A_OK)
@@ -172,10 +173,10 @@ sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config)
     sa2a_status_t status = parse_index("SA2A_VERBS_PORT", config->verbs.port, 1, &wish.port);
     if (status == SA2A_OK)
         status = parse_index("SA2A_VERBS_GID_INDEX", config->verbs.gid_index, 0, &wish.gid_index);
-    if (status != SA2A_OK)
+    if (status != SA2A_OK || (status = sa2a_ibv_load()) != SA2A_OK)
         return status;
 
-    struct ibv_device **list = ibv_get_device_list(NULL);
+    struct ibv_device **list = sa2a_ibv.ibv_get_device_list(NULL);
     if (list != NULL && list[0] != NULL)
         status = choose_among(hca, list, &wish);
     else
@@ -183,6 +184,6 @@ sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config)
                            "SA2A_TRANSPORT is verbs, but there is no RDMA device: load its driver "
                            "and install ibverbs-providers, or set SA2A_TRANSPORT=ucx");
     if (list != NULL)
-        ibv_free_device_list(list);
+        sa2a_ibv.ibv_free_device_list(list);
     return status;
 }

@@ -11,7 +11,7 @@ enum { HOP_LIMIT = 64, GID_PREFIX_BYTES = 8 };
 
 sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
 {
-    const char *name = ibv_get_device_name(hca->context->device);
+    const char *name = hca->context->device->name;
     struct rlimit limit;
 
     /* Queues and regions are pinned, and these are the kernel's ways to say that no more may be. */
@@ -31,17 +31,17 @@ sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
     sa2a_status_t status = sa2a_hca_choose(hca, config);
     if (status != SA2A_OK)
         return status;
-    hca->name = ibv_get_device_name(hca->context->device);
-    hca->pd = ibv_alloc_pd(hca->context);
+    hca->name = hca->context->device->name;
+    hca->pd = sa2a_ibv.ibv_alloc_pd(hca->context);
     return hca->pd != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
 }
 
 void sa2a_hca_close(sa2a_hca_t *hca)
 {
     if (hca->pd != NULL)
-        ibv_dealloc_pd(hca->pd);
+        sa2a_ibv.ibv_dealloc_pd(hca->pd);
     if (hca->context != NULL)
-        ibv_close_device(hca->context);
+        sa2a_ibv.ibv_close_device(hca->context);
 }
 
 struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route)
@@ -59,7 +59,7 @@ struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *rout
 static int move_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
 {
     attr->qp_state = state;
-    return ibv_modify_qp(qp, attr, IBV_QP_STATE | mask);
+    return sa2a_ibv.ibv_modify_qp(qp, attr, IBV_QP_STATE | mask);
 }
 
 sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,
@@ -77,7 +77,7 @@ sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, 
                                 struct ibv_mr **region_p)
 {
     struct ibv_mr *region =
-        ibv_reg_mr_iova2(hca->pd, sa2a_hca_unconst(bytes), len, (uintptr_t)bytes, access);
+        sa2a_ibv.ibv_reg_mr_iova2(hca->pd, sa2a_hca_unconst(bytes), len, (uintptr_t)bytes, access);
     if (region == NULL)
         return sa2a_hca_fail(hca, "ibv_reg_mr", errno);
     *region_p = region;
@@ -87,6 +87,6 @@ sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, 
 void sa2a_hca_deregister(struct ibv_mr **region_p)
 {
     if (*region_p != NULL)
-        ibv_dereg_mr(*region_p);
+        sa2a_ibv.ibv_dereg_mr(*region_p);
     *region_p = NULL;
 }

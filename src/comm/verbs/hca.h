@@ -3,9 +3,8 @@
 #ifndef SA2A_COMM_VERBS_HCA_H
 #define SA2A_COMM_VERBS_HCA_H
 
+#include "comm/verbs/ibv.h"
 #include "util/config.h"
-
-#include <infiniband/verbs.h>
 
 /* How packets find a port. It travels in a rank's address. */
 typedef struct sa2a_route {

@@ -42,7 +42,7 @@ static sa2a_status_t add_pair(sa2a_card_t *card, uint32_t conn, sa2a_ticket_t *o
                                                 .max_send_sge = 1,
                                                 .max_inline_data = max_inline},
                                         .qp_type = IBV_QPT_RC};
-        pair->qp = ibv_create_qp(hosted->hca->pd, &init);
+        pair->qp = sa2a_ibv.ibv_create_qp(hosted->hca->pd, &init);
         pair->max_inline = max_inline;
         if (pair->qp == NULL && max_inline == 0)
             return sa2a_hca_fail(hosted->hca, "ibv_create_qp", errno);
@@ -96,8 +96,8 @@ static sa2a_status_t join_pair(sa2a_card_t *card, uint32_t conn, const sa2a_rout
 
 static void stop_pair(sa2a_card_t *card, uint32_t conn)
 {
-    ibv_modify_qp(hosted_of(card)->pairs[conn].qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
-                  IBV_QP_STATE);
+    sa2a_ibv.ibv_modify_qp(hosted_of(card)->pairs[conn].qp,
+                           &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
 }
 
 static void remove_pair(sa2a_card_t *card, uint32_t conn)
@@ -105,7 +105,7 @@ static void remove_pair(sa2a_card_t *card, uint32_t conn)
     sa2a_hosted_t *hosted = hosted_of(card);
     sa2a_pair_t *pair = &hosted->pairs[conn];
     sa2a_table_remove(&hosted->pairs_by_number, &pair->entry);
-    ibv_destroy_qp(pair->qp);
+    sa2a_ibv.ibv_destroy_qp(pair->qp);
     pair->qp = NULL;
 }
 
@@ -123,7 +123,7 @@ static sa2a_status_t enrol(sa2a_region_t *region, const void *bytes, size_t len,
 
 static void release(sa2a_region_t *region)
 {
-    ibv_dereg_mr(region->handle);
+    sa2a_ibv.ibv_dereg_mr(region->handle);
 }
 
 static bool run(sa2a_card_t *card)
@@ -138,14 +138,14 @@ static bool arm(sa2a_card_t *card)
 
 static const char *explain(uint32_t code)
 {
-    return ibv_wc_status_str((enum ibv_wc_status)code);
+    return sa2a_ibv.ibv_wc_status_str((enum ibv_wc_status)code);
 }
 
 static void destroy(sa2a_card_t *card)
 {
     sa2a_hosted_t *hosted = hosted_of(card);
     if (hosted->receives != NULL)
-        ibv_destroy_srq(hosted->receives);
+        sa2a_ibv.ibv_destroy_srq(hosted->receives);
     sa2a_completions_close(&hosted->completions);
     sa2a_table_cleanup(&hosted->pairs_by_number);
     munmap(hosted, sizeof(*hosted));
@@ -160,7 +160,7 @@ static sa2a_status_t create_queues(sa2a_hosted_t *hosted, uint32_t max_conns)
         return status;
     struct ibv_srq_init_attr init = {
         .attr = {.max_wr = max_conns * SA2A_CORE_WINDOW, .max_sge = 1}};
-    hosted->receives = ibv_create_srq(hca->pd, &init);
+    hosted->receives = sa2a_ibv.ibv_create_srq(hca->pd, &init);
     return hosted->receives != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_create_srq", errno);
 }
 

@@ -35,7 +35,7 @@ static sa2a_status_t create_queues(sa2a_mailbox_t *mailbox)
                                             .max_recv_sge = 1},
                                     .qp_type = IBV_QPT_UD,
                                     .sq_sig_all = 1};
-    mailbox->qp = ibv_create_qp(hca->pd, &init);
+    mailbox->qp = sa2a_ibv.ibv_create_qp(hca->pd, &init);
     if (mailbox->qp == NULL)
         return sa2a_hca_fail(hca, "ibv_create_qp", errno);
 
@@ -66,7 +66,7 @@ sa2a_status_t sa2a_mailbox_open(sa2a_mailbox_t *mailbox, sa2a_hca_t *hca)
 static void drop_path(sa2a_mailbox_t *mailbox)
 {
     if (mailbox->leaving != NULL)
-        ibv_destroy_ah(mailbox->leaving);
+        sa2a_ibv.ibv_destroy_ah(mailbox->leaving);
     mailbox->leaving = NULL;
 }
 
@@ -90,7 +90,7 @@ static bool await_departure(sa2a_mailbox_t *mailbox, uint64_t patience_ns)
 void sa2a_mailbox_close(sa2a_mailbox_t *mailbox)
 {
     if (mailbox->qp != NULL)
-        ibv_destroy_qp(mailbox->qp);
+        sa2a_ibv.ibv_destroy_qp(mailbox->qp);
     drop_path(mailbox);
     sa2a_completions_close(&mailbox->departures);
     sa2a_completions_close(&mailbox->arrivals);
@@ -105,7 +105,7 @@ sa2a_status_t sa2a_mailbox_send(sa2a_mailbox_t *mailbox, const sa2a_mailbox_addr
     if (!await_departure(mailbox, 0))
         return SA2A_OK;
     struct ibv_ah_attr path = sa2a_hca_path(mailbox->hca, &address->route);
-    mailbox->leaving = ibv_create_ah(mailbox->hca->pd, &path);
+    mailbox->leaving = sa2a_ibv.ibv_create_ah(mailbox->hca->pd, &path);
     if (mailbox->leaving == NULL)
         return sa2a_hca_fail(mailbox->hca, "ibv_create_ah", errno);
 

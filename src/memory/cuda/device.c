@@ -89,16 +89,28 @@ static sa2a_status_t reserve_arena(sa2a_device_t *device)
     return status;
 }
 
+typedef struct retain_call {
+    int handle;
+    sa2a_cu_context_t context;
+    int result;
+} retain_call_t;
+
+static void *call_retain(void *arg)
+{
+    retain_call_t *call = arg;
+    call->result = sa2a_cu.cuDevicePrimaryCtxRetain(&call->context, call->handle);
+    return NULL;
+}
+
 static sa2a_status_t retain_context(sa2a_device_t *device)
 {
     /* Making a context starts threads of the driver's, which must not take the user's signals. */
-    sigset_t signals;
-    sa2a_cu_context_t context;
-    sa2a_signals_block(&signals);
-    sa2a_status_t status = SA2A_CU(cuDevicePrimaryCtxRetain, &context, device->handle);
-    sa2a_signals_restore(&signals);
+    retain_call_t call = {.handle = device->handle};
+    sa2a_status_t status = sa2a_spawn_and_join("CUDA context", call_retain, &call);
     if (status == SA2A_OK)
-        device->context = context;
+        status = sa2a_cu_status(call.result, "cuDevicePrimaryCtxRetain");
+    if (status == SA2A_OK)
+        device->context = call.context;
     return status;
 }
 

@@ -4,13 +4,10 @@
 #include "util/symbols.h"
 #include "util/system.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 sa2a_cu_driver_t sa2a_cu;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool loaded;
 
 void sa2a_cu_describe(sa2a_status_t status, int result, const char *call)
 {
@@ -20,36 +17,35 @@ void sa2a_cu_describe(sa2a_status_t status, int result, const char *call)
                      result);
 }
 
-static sa2a_status_t load(void)
+static void *initialise(void *result_p)
 {
-#define SYMBOL(name, parameters) {#name, offsetof(sa2a_cu_driver_t, name)},
-    static const sa2a_symbol_t required[] = {SA2A_CU_FUNCTIONS(SYMBOL)};
-    static const sa2a_symbol_t optional[] = {SA2A_CU_OPTIONAL_FUNCTIONS(SYMBOL)};
-#undef SYMBOL
-
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library == NULL)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no CUDA driver: %s", dlerror());
-    const char *missing = sa2a_symbols_bind(library, required, SA2A_COUNT_OF(required), &sa2a_cu);
-    if (missing != NULL)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the CUDA driver is too old: it has no %s", missing);
-    sa2a_symbols_bind(library, optional, SA2A_COUNT_OF(optional), &sa2a_cu);
-
-    sigset_t signals;
-    sa2a_signals_block(&signals);
-    sa2a_status_t status = SA2A_CU(cuInit, 0);
-    sa2a_signals_restore(&signals);
-    if (status != SA2A_OK)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no usable GPU: %s",
-                         sa2a_last_error()->text);
-    return SA2A_OK;
+    *(int *)result_p = sa2a_cu.cuInit(0);
+    return NULL;
 }
 
 sa2a_status_t sa2a_cu_load(void)
 {
-    pthread_mutex_lock(&lock);
-    sa2a_status_t status = loaded ? SA2A_OK : load();
-    loaded = status == SA2A_OK;
-    pthread_mutex_unlock(&lock);
-    return status;
+#define REQUIRED(name, parameters) {#name, offsetof(sa2a_cu_driver_t, name)},
+#define OPTIONAL(name, parameters) {#name, offsetof(sa2a_cu_driver_t, name), .optional = true},
+    static const sa2a_symbol_t symbols[] = {SA2A_CU_FUNCTIONS(REQUIRED)
+                                                SA2A_CU_OPTIONAL_FUNCTIONS(OPTIONAL)};
+    static sa2a_library_t library = {"CUDA driver", "libcuda.so.1", symbols, SA2A_COUNT_OF(symbols),
+                                     &sa2a_cu};
+    static _Atomic pid_t initialised_by;
+    if (initialised_by == getpid())
+        return SA2A_OK;
+
+    /* Threads may race to this point, since cuInit() can be called any number of times. */
+    int result;
+    sa2a_status_t status = sa2a_library_load(&library);
+    if (status != SA2A_OK ||
+        (status = sa2a_spawn_and_join("cuInit", initialise, &result)) != SA2A_OK)
+        return status;
+    if (sa2a_cu_status(result, "cuInit") != SA2A_OK)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "there is no usable GPU%s: %s",
+                         initialised_by != 0 ? " in a forked child of a process that used CUDA"
+                                             : "",
+                         sa2a_last_error()->text);
+    initialised_by = getpid();
+    return SA2A_OK;
 }

@@ -3,7 +3,6 @@
  *
  * The host may look at a completion queue only when the card has given it cause to. */
 #include "comm/verbs/card.h"
-#include "comm/verbs/choose.h"
 #include "dpa/double/state.h"
 
 #include <errno.h>
@@ -16,6 +15,7 @@
 
 typedef struct device {
     struct ibv_context context;
+    uint64_t name;
     int socket;
 } device_t;
 
@@ -141,7 +141,12 @@ static int poll_cq(struct ibv_cq *cq, int n_wanted, struct ibv_wc *wc)
     return 0;
 }
 
-int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
+static void ack_cq_events(struct ibv_cq *cq, unsigned int count)
+{
+    cq->comp_events_completed += count;
+}
+
+static int get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
     struct epoll_event event;
     queue_t *queue = ((channel_t *)channel)->queue;
@@ -155,26 +160,61 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 
 /* ---- The device ---- */
 
-sa2a_status_t sa2a_hca_choose(sa2a_hca_t *hca, const sa2a_config_t *config)
+static struct ibv_device **get_device_list(int *num_devices)
 {
-    (void)config;
-    static struct ibv_device identity = {.name = DOUBLE_DEVICE_NAME};
-    uint64_t name = double_socket_name();
+    static struct ibv_device identity = {.transport_type = IBV_TRANSPORT_IB,
+                                         .name = DOUBLE_DEVICE_NAME};
+    CHECK(num_devices == NULL);
+    struct ibv_device **list = make(2 * sizeof(struct ibv_device *));
+    list[0] = &identity;
+    return list;
+}
+
+static void free_device_list(struct ibv_device **list)
+{
+    unmake(list);
+}
+
+static struct ibv_context *open_device(struct ibv_device *identity)
+{
     device_t *device = make(sizeof(*device));
-    device->context = (struct ibv_context){.device = &identity,
+    device->context = (struct ibv_context){.device = identity,
                                            .ops = {.poll_cq = poll_cq,
                                                    .req_notify_cq = req_notify_cq,
                                                    .post_send = post_send,
                                                    .post_recv = post_recv}};
+    device->name = double_socket_name();
     device->socket = double_socket_open(SOCK_DGRAM);
-    double_socket_bind(device->socket, name);
-    hca->context = &device->context;
-    hca->max_message = 256 * SA2A_KIB; /* low, so that the core splits payloads */
-    memcpy(hca->route.gid, &name, sizeof(name));
-    return SA2A_OK;
+    double_socket_bind(device->socket, device->name);
+    return &device->context;
 }
 
-int ibv_close_device(struct ibv_context *context)
+static int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+    (void)context;
+    *attr = (struct ibv_device_attr){.max_srq = 1, .phys_port_cnt = 1};
+    return 0;
+}
+
+/* The longest message is short, so that the core splits payloads. */
+static int query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
+{
+    (void)context, (void)port;
+    *(struct ibv_port_attr *)attr = (struct ibv_port_attr){
+        .state = IBV_PORT_ACTIVE, .gid_tbl_len = 1, .max_msg_sz = 256 * SA2A_KIB};
+    return 0;
+}
+
+static int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
+                     struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
+{
+    CHECK(flags == 0 && entry_size == sizeof(*entry));
+    *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port};
+    memcpy(entry->gid.raw, &((device_t *)context)->name, sizeof(uint64_t));
+    return 0;
+}
+
+static int close_device(struct ibv_context *context)
 {
     close(((device_t *)context)->socket);
     return unmake(context);
@@ -190,22 +230,22 @@ sa2a_status_t sa2a_hosted_create(sa2a_hca_t *hca, uint32_t max_conns, sa2a_card_
 
 /* ---- Its objects ---- */
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
-    if (fails(__func__))
+    if (fails("ibv_alloc_pd"))
         return NULL;
     struct ibv_pd *pd = make(sizeof(*pd));
     pd->context = context;
     return pd;
 }
 
-int ibv_dealloc_pd(struct ibv_pd *pd)
+static int dealloc_pd(struct ibv_pd *pd)
 {
     return unmake(pd);
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                unsigned int access)
+static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                   unsigned int access)
 {
     CHECK(iova == (uintptr_t)addr && access == IBV_ACCESS_LOCAL_WRITE);
     if (fails("ibv_reg_mr"))
@@ -215,31 +255,31 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     return mr;
 }
 
-int ibv_dereg_mr(struct ibv_mr *mr)
+static int dereg_mr(struct ibv_mr *mr)
 {
     return unmake(mr);
 }
 
-struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+static struct ibv_comp_channel *create_comp_channel(struct ibv_context *context)
 {
-    if (fails(__func__))
+    if (fails("ibv_create_comp_channel"))
         return NULL;
     channel_t *channel = make(sizeof(*channel));
     channel->channel = (struct ibv_comp_channel){context, epoll_create1(EPOLL_CLOEXEC)};
     return &channel->channel;
 }
 
-int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+static int destroy_comp_channel(struct ibv_comp_channel *channel)
 {
     close(channel->fd);
     return unmake(channel);
 }
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-                             struct ibv_comp_channel *channel, int comp_vector)
+static struct ibv_cq *create_cq(struct ibv_context *context, int cqe, void *cq_context,
+                                struct ibv_comp_channel *channel, int comp_vector)
 {
     CHECK(cqe <= SA2A_MAILBOX_DEPTH && comp_vector == 0);
-    if (fails(__func__))
+    if (fails("ibv_create_cq"))
         return NULL;
     queue_t *queue = make(sizeof(*queue));
     queue->cq = (struct ibv_cq){context, channel, cq_context};
@@ -247,15 +287,15 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
     return &queue->cq;
 }
 
-int ibv_destroy_cq(struct ibv_cq *cq)
+static int destroy_cq(struct ibv_cq *cq)
 {
     return unmake(cq);
 }
 
-struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     CHECK_THAT(qp_init_attr->qp_type == IBV_QPT_UD, "the host made a connection of its own");
-    if (fails(__func__))
+    if (fails("ibv_create_qp"))
         return NULL;
     struct ibv_qp *qp = make(sizeof(*qp));
     *qp = (struct ibv_qp){pd->context, NULL, pd, qp_init_attr->send_cq, qp_init_attr->recv_cq};
@@ -265,22 +305,22 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     return qp;
 }
 
-int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-    double_require((attr_mask & IBV_QP_STATE) && attr->qp_state == qp->state + 1, __func__);
-    if (fails(__func__))
+    double_require((attr_mask & IBV_QP_STATE) && attr->qp_state == qp->state + 1, "ibv_modify_qp");
+    if (fails("ibv_modify_qp"))
         return errno;
     qp->state = attr->qp_state;
     return 0;
 }
 
-int ibv_destroy_qp(struct ibv_qp *qp)
+static int destroy_qp(struct ibv_qp *qp)
 {
     close(((queue_t *)qp->send_cq)->signal);
     return unmake(qp);
 }
 
-struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
     path_t *path = make(sizeof(*path));
     path->ah.pd = pd;
@@ -288,7 +328,37 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     return &path->ah;
 }
 
-int ibv_destroy_ah(struct ibv_ah *ah)
+static int destroy_ah(struct ibv_ah *ah)
 {
     return unmake(ah);
+}
+
+/* ---- In place of comm/verbs/ibv.c ---- */
+
+sa2a_ibv_t sa2a_ibv = {.ibv_ack_cq_events = ack_cq_events,
+                       .ibv_get_cq_event = get_cq_event,
+                       .ibv_get_device_list = get_device_list,
+                       .ibv_free_device_list = free_device_list,
+                       .ibv_open_device = open_device,
+                       .ibv_query_device = query_device,
+                       .ibv_query_port = query_port,
+                       .ibv_close_device = close_device,
+                       .ibv_alloc_pd = alloc_pd,
+                       .ibv_dealloc_pd = dealloc_pd,
+                       .ibv_reg_mr_iova2 = reg_mr_iova2,
+                       .ibv_dereg_mr = dereg_mr,
+                       .ibv_create_comp_channel = create_comp_channel,
+                       .ibv_destroy_comp_channel = destroy_comp_channel,
+                       .ibv_create_cq = create_cq,
+                       .ibv_destroy_cq = destroy_cq,
+                       .ibv_create_qp = create_qp,
+                       .ibv_modify_qp = modify_qp,
+                       .ibv_destroy_qp = destroy_qp,
+                       .ibv_create_ah = create_ah,
+                       .ibv_destroy_ah = destroy_ah,
+                       ._ibv_query_gid_ex = query_gid};
+
+sa2a_status_t sa2a_ibv_load(void)
+{
+    return SA2A_OK;
 }
