@@ -61,8 +61,8 @@ count_words() {
         cmp - "$work/counts"
 }
 
-# UCX would copy everything on so slow a device. With this threshold it registers the payloads, among
-# them the read-only ones from outside the pool.
+# The low threshold has UCX send by rendezvous even on so slow a device. 1.22 then registers the
+# payloads, which fails for read-only ones from outside the pool unless sa2a has copied them.
 ucx_over_rc_verbs() {
     UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_RNDV_THRESH=16k \
         SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/@(every_size_*|*_falling_asleep_*|a_killed_*)'
