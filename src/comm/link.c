@@ -88,8 +88,11 @@ sa2a_port_t *sa2a_link_transport(const sa2a_link_t *link)
     const sa2a_net_t *net = link->net;
     if (in_process(link))
         return net->self != NULL ? net->self : net->wide;
+
+    /* Ranks that prefer different transports use TCP, which is this rank's fallback or its only
+     * one. */
     bool differs = link->started && net->addresses[link->peer]->transport != net->wide_kind;
-    return differs ? net->fallback : net->wide;
+    return differs && net->fallback != NULL ? net->fallback : net->wide;
 }
 
 sa2a_conn_t *sa2a_link_wide(sa2a_link_t *link)
