@@ -8,6 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/../programs/harness.sh"
 export LSAN_OPTIONS=detect_leaks=0 # the launchers' libraries leak by themselves
 unset "${!SA2A_@}"
+export SA2A_TCP_INTERFACES=lo
 
 # No machine has this GPU, so these tests leave the real ones alone.
 readonly NO_GPU=(--gpu 99999)
@@ -44,6 +45,23 @@ test_transports() {
     expect_line '  ucx +no: UCX .+'
 }
 
+test_choice() {
+    SA2A_TRANSPORT=tcp run "${NO_GPU[@]}"
+    expect_line '  tcp +works: TCP at .+'
+    expect_line '  chosen +tcp, because SA2A_TRANSPORT asks for it'
+    SA2A_TCP_PORTS=many run "${NO_GPU[@]}"
+    expect_text err "SA2A_TCP_PORTS is 'many'"
+
+    unset UCX_TLS UCX_NET_DEVICES UCX_TCP_PORT_RANGE
+    if ((HAVE_UCX)); then
+        UCX_NET_DEVICES=lo run "${NO_GPU[@]}"
+        expect_line '  chosen +ucx, because UCX_NET_DEVICES is set'
+    fi
+    [[ ! -e /dev/infiniband ]] || skip "needs a machine without RDMA"
+    run "${NO_GPU[@]}"
+    expect_line '  chosen +tcp, because there is no active RDMA port, .+'
+}
+
 test_gpu() {
     LD_LIBRARY_PATH=$MOCK_DRIVER run --gpu 1
     expect_status 0
@@ -54,6 +72,7 @@ test_gpu() {
 
 test_paths() {
     local info=("$PROGRAM" "${NO_GPU[@]}")
+    export SA2A_TRANSPORT=tcp
     mpirun -n 3 "${info[@]}" : -n 1 env SA2A_SHARE=0 "${info[@]}"
     expect_status 0
     [[ $(grep -c '^sa2a ' out) -eq 1 ]] || die "not exactly one report"
@@ -61,10 +80,10 @@ test_paths() {
     sed -n '/^Paths/,$p' out | diff - <(
         cat <<'END'
 Paths
-  from 0 to 0: self, 1-2: shared, 3: ucx
-  from 1 to 0: shared, 1: self, 2: shared, 3: ucx
-  from 2 to 0-1: shared, 2: self, 3: ucx
-  from 3 to 0-2: ucx, 3: self
+  from 0 to 0: self, 1-2: shared, 3: tcp
+  from 1 to 0: shared, 1: self, 2: shared, 3: tcp
+  from 2 to 0-1: shared, 2: self, 3: tcp
+  from 3 to 0-2: tcp, 3: self
 END
     ) || die "the paths differ"
 }

@@ -11,7 +11,7 @@ TestSuite(settings, .init = environment_clear);
 static const struct {
     const char *name, *good, *bad, *accepted;
 } VARIABLES[] = {
-    {"SA2A_TRANSPORT", "ucx", "pigeon", "ucx"},
+    {"SA2A_TRANSPORT", "tcp", "pigeon", "auto"},
     {"SA2A_PROGRESS", "caller", "threads", "caller"},
     {"SA2A_SHARE", "0", "2", "1"},
     {"SA2A_LOG_LEVEL", "error", "loud", "debug"},

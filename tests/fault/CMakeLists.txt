@@ -12,6 +12,11 @@ target_link_libraries(sa2a-test-fault PRIVATE sa2a_fault_rig ${CMAKE_DL_LIBS})
 target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:sa2a>"
   TEST_UCX_CONFIG_DIR="${CMAKE_CURRENT_SOURCE_DIR}/site")
 
+sa2a_add_suite(sa2a-test-network network/choice.c network/layouts.c network/outages.c
+  network/site.c network/strangers.c)
+target_link_libraries(sa2a-test-network PRIVATE sa2a_fault_rig)
+target_compile_definitions(sa2a-test-network PRIVATE TEST_HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
+
 # These reach below the public interface, and stand between the library and its memory.
 sa2a_add_suite(sa2a-test-fault-inside allocations.c roster.c steady.c stranger.c wire.c rig/heap.c)
 target_link_libraries(sa2a-test-fault-inside PRIVATE sa2a_fault_rig sa2a_objects)
@@ -39,6 +44,9 @@ set(hosts hosts.thread hosts.caller)
 add_fault_runs(peers sa2a-test-fault
   "@(cut|death|departure|forks|litter|mismatch|pauses|signals|wakeups)/*" fault 4
   ${one_host} ${hosts})
+add_fault_runs(network sa2a-test-network "*" "fault;network" 8 hosts.thread)
+add_fault_runs(network sa2a-test-network "@(layouts|unreached|outages|strangers)/*" "fault;network" 8
+  hosts.caller)
 add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
   ucx-copy.caller ucx-sm.caller hosts.caller)
 add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3

@@ -102,6 +102,15 @@ static void keep_icmp_errors(const attempt_t *attempt, int keep)
         setsockopt(attempt->watch.fd, IPPROTO_IPV6, IPV6_RECVERR, &keep, sizeof(keep));
 }
 
+/* An ICMP error that comes during connect(), as a nearby firewall's does, makes the socket ready
+ * but fails no read. Returns that error, or 0. */
+static int soft_error(int fd)
+{
+    int failure = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
+    return failure;
+}
+
 static outcome_t classify(const attempt_t *attempt, int failure)
 {
     if (failure == ECONNREFUSED && (attempt->target->address.kind == SA2A_IP_NONE ||
@@ -181,7 +190,7 @@ static void read_reply(sa2a_watch_t *watch)
     sa2a_dialer_t *dialer = attempt->target->dialer;
     sa2a_tcp_reply_t *reply = &attempt->reply;
     int failure = sa2a_tcp_read_message(watch->fd, reply, sizeof(*reply), &attempt->got);
-    if (failure == EAGAIN)
+    if (failure == EAGAIN && (dialer->winner != NULL || (failure = soft_error(watch->fd)) == 0))
         return;
     if (failure != 0) {
         fail_attempt(attempt, failure);
@@ -275,7 +284,7 @@ static void judge_round(sa2a_dialer_t *dialer)
     for (size_t i = 0; i < dialer->n_targets; i++)
         connected |= is_connected(&dialer->targets[i].attempts[0]);
     bool exhausted = count_outcomes(dialer, EXHAUSTED) > 0;
-    bool refused = exhausted || finds_no_listener(dialer);
+    bool refused = exhausted || (!connected && finds_no_listener(dialer));
     dialer->refused_ns = refused ? dialer->refused_ns + dialer->pause_ns : 0;
     dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
@@ -298,7 +307,10 @@ static void take_turn(sa2a_task_t *task)
         target_t *target = &dialer->targets[dialer->next++];
         dial(target);
         if (target->attempts[0].watch.fd >= 0 && dialer->next < dialer->n_targets) {
-            sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, scaled(dialer, STAGGER_NS));
+            /* However many addresses there are, a round takes no longer than the longest pause. */
+            uint64_t share_ns = scaled(dialer, LONGEST_PAUSE_NS) / dialer->n_targets;
+            sa2a_engine_start_timer(engine_of(dialer), &dialer->timer,
+                                    sa2a_min(STAGGER_NS, share_ns));
             return;
         }
     }

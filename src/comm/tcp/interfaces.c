@@ -172,7 +172,7 @@ static sa2a_status_t parse_rules(const char *choice, rules_t *rules)
     rules->includes = false;
     if (strcasecmp(choice, "auto") == 0)
         return SA2A_OK;
-    for (const char *item = choice + strspn(choice, ", "); *item != '\0';
+    for (const char *item = choice + strspn(choice, ", "); *item != '\0' || rules->count == 0;
          item += strspn(item, ", ")) {
         rule_t rule = {.excludes = *item == '^'};
         item += rule.excludes;

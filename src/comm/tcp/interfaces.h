@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 /* The most addresses that a rank offers, and the most that a peer tries. */
-enum { SA2A_TCP_MAX_ADDRESSES = 16 };
+enum { SA2A_TCP_MAX_ADDRESSES = 64 };
 
 /* What kind of interface has an address, from the most promising to the least. */
 typedef enum sa2a_ip_kind {

@@ -6,11 +6,16 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 /* A connection has this long to show the secret. Only this many more than the job has ranks may be
  * waiting to; one more drops the oldest. A rank that is dropped by either rule dials again. */
 #define PENDING_NS (10 * SA2A_NS_PER_S)
 enum { SPARE_PENDING = 64 };
+
+/* Beyond the first few, waiting connections leave the last descriptors to the rest of the process.
+ */
+enum { FEW_PENDING = 4, RESERVED_FDS = 32 };
 
 /* This bounds the time for which a flood of connections holds the lock. */
 enum { ACCEPTS_PER_EVENT = 16 };
@@ -42,7 +47,7 @@ struct sa2a_listener {
     void *arg;
     int spare_fd;        /* is given up to answer a caller when descriptors run out */
     sa2a_list_t pending; /* oldest first */
-    size_t n_pending;
+    size_t n_pending, max_pending;
     sa2a_timer_t expiry;
     size_t n_sockets;
     socket_t sockets[SA2A_TCP_MAX_ADDRESSES];
@@ -107,6 +112,13 @@ static void read_hello(sa2a_watch_t *watch)
         sa2a_task_cancel(&listener->expiry.task);
 }
 
+/* The kernel gives out the lowest free descriptor, so a high one shows that few are left. */
+static bool is_near_the_limit(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + RESERVED_FDS >= limit.rlim_cur;
+}
+
 /* Returns false if the connection cannot be kept. */
 static bool add_pending(sa2a_listener_t *listener, int fd, uint64_t token)
 {
@@ -122,7 +134,11 @@ static bool add_pending(sa2a_listener_t *listener, int fd, uint64_t token)
         free(pending);
         return false;
     }
-    if (listener->n_pending == SPARE_PENDING + (size_t)listener->net->n_ranks)
+    if (listener->n_pending == 0)
+        listener->max_pending = SPARE_PENDING + (size_t)listener->net->n_ranks;
+    if (is_near_the_limit(fd))
+        listener->max_pending = sa2a_max(listener->n_pending, (size_t)FEW_PENDING);
+    if (listener->n_pending == listener->max_pending)
         drop(oldest(listener));
     if (listener->n_pending++ == 0)
         sa2a_engine_start_timer(engine, &listener->expiry, PENDING_NS);

@@ -17,6 +17,10 @@
  * have been busy for a while are taken out and polled directly, until this rank next sleeps. */
 enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
 
+/* For how long answered probes renew the deadline, at least. It covers the kernel's shortest wait
+ * before it repeats a packet, which can be longer than a short deadline. */
+#define RENEWAL_NS (500 * SA2A_NS_PER_MS)
+
 typedef struct tcp {
     sa2a_port_t port;
     sa2a_tcp_addresses_t own;
@@ -43,7 +47,8 @@ typedef struct connection {
     sa2a_list_t open_node, writable_node;
     sa2a_dialer_t *dialer; /* while DIALING */
     sa2a_dialer_t *prober; /* while the peer is silent */
-    bool probed;           /* a probe was answered during this silence */
+    uint64_t probed_ns;    /* when a probe was first answered during this silence, or 0 */
+    bool probed;           /* answers have renewed the deadline for long enough */
     sa2a_tcp_stream_t stream;
 } connection_t;
 
@@ -117,6 +122,7 @@ static void set_state(connection_t *connection, state_t state)
 static void end_silence(connection_t *connection)
 {
     sa2a_dialer_destroy(&connection->prober);
+    connection->probed_ns = 0;
     connection->probed = false;
 }
 
@@ -214,13 +220,16 @@ static void probe_answered(void *arg, int fd)
     connection_t *connection = arg;
     (void)fd;
     sa2a_dialer_destroy(&connection->prober);
-    connection->probed = true;
+    uint64_t now_ns = sa2a_engine_now(connection->conn.port->net->engine);
+    if (connection->probed_ns == 0)
+        connection->probed_ns = now_ns;
+    connection->probed = now_ns - connection->probed_ns >= RENEWAL_NS;
     sa2a_link_heard(connection->conn.link);
 }
 
 /* After an outage the kernel may wait as long again before it repeats a lost packet. A new
  * connection does not wait, so one that the peer answers gives the old one a new deadline. That
- * happens once, or a connection that is lost for good would never fail. */
+ * happens only for a while, or a connection that is lost for good would never fail. */
 static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);

@@ -22,6 +22,20 @@ enum { HERE = -1, MAX_WORDS = 24 };
 /* The test holds these, so that a host outlives its rank and refuses connections as a real one. */
 static int host_namespaces[WORLD_MAX_RANKS];
 static int bridge_namespace;
+static int own_rank;
+
+/* Returns the program's wait status. */
+static int run(int namespace, const char *program, char *const *words)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (namespace == HERE || setns(namespace, CLONE_NEWNET) == 0)
+            execv(program, words);
+        _exit(EXIT_FAILURE);
+    }
+    int status = 0;
+    return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid ? status : -1;
+}
 
 /* Runs iproute2 in a network namespace, and returns whether that went well. */
 __attribute__((format(printf, 2, 3))) static bool ip(int namespace, const char *format, ...)
@@ -35,15 +49,29 @@ __attribute__((format(printf, 2, 3))) static bool ip(int namespace, const char *
     char *rest = line;
     for (size_t i = 1; i < MAX_WORDS - 1 && rest != NULL; i++)
         words[i] = strsep(&rest, " ");
+    return run(namespace, TEST_IP_PROGRAM, words) == 0;
+}
 
-    pid_t pid = fork();
-    if (pid == 0) {
-        if (namespace == HERE || setns(namespace, CLONE_NEWNET) == 0)
-            execv(TEST_IP_PROGRAM, words);
-        _exit(EXIT_FAILURE);
-    }
-    int status = 0;
-    return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0;
+static void run_script(int namespace, const char *script)
+{
+    char text[2000], number[16];
+    CHECK_LE(snprintf(text, sizeof(text), "PATH=$PATH:/usr/sbin:/sbin; %s", script),
+             sizeof(text) - 1);
+    snprintf(number, sizeof(number), "%d", 1 + own_rank);
+    int status = run(namespace, "/bin/sh", (char *[]){"sh", "-ec", text, "sh", number, NULL});
+    if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
+        rank_skip("this kernel cannot build the test's network");
+    CHECK_THAT(status == 0, "this script failed: %s", script);
+}
+
+void hosts_script(const char *script)
+{
+    run_script(host_namespaces[own_rank], script);
+}
+
+void hosts_script_at_switch(const char *script)
+{
+    run_script(bridge_namespace, script);
 }
 
 bool hosts_wanted(void)
@@ -88,6 +116,8 @@ static bool wire_is_running(void)
 
 void hosts_move_in(int rank)
 {
+    own_rank = rank;
+
     /* UCX finds devices in /sys, which shows the namespace of whoever mounted it. */
     if (setns(host_namespaces[rank], CLONE_NEWNET) != 0 || !hosts_own_mounts() ||
         mount("sysfs", "/sys", "sysfs", 0, NULL) != 0 ||

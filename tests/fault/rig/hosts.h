@@ -20,6 +20,13 @@ void hosts_cut(int rank);
 /* Undoes that. */
 void hosts_mend(int rank);
 
+/* Each runs a shell script, on this rank's host or in the bridge's namespace, and requires it to
+ * succeed. On the host, $1 is the rank plus one and the interface is `wire`. The bridge is
+ * `switch`, with `port0` leading to rank 0. Exiting with 77 skips the test, for a kernel that lacks
+ * something. */
+void hosts_script(const char *script);
+void hosts_script_at_switch(const char *script);
+
 /* Gives this thread mounts that no other process sees. False where that is not permitted. */
 bool hosts_own_mounts(void);
 

@@ -1,0 +1,164 @@
+/* Which transport `auto` takes, and TCP as a guest in its host's process. */
+#include "fault/network/site.h"
+#include "fault/rig/trial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void need_no_rdma(void)
+{
+    if (access("/dev/infiniband", F_OK) == 0)
+        cr_skip_test("needs a machine without RDMA");
+}
+
+static void need_ucx(void)
+{
+    need_no_rdma();
+    if (!TEST_HAVE_UCX)
+        cr_skip_test("needs UCX");
+}
+
+static bool ucx_is_loaded(void)
+{
+    char line[512];
+    bool found = false;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    CHECK(maps != NULL);
+    while (!found && fgets(line, sizeof(line), maps) != NULL)
+        found = strstr(line, "/libucp.") != NULL;
+    fclose(maps);
+    return found;
+}
+
+/* The site expects a transport, and then a reason. */
+static void check_choice(rank_t *self)
+{
+    const site_t *site = self->arg;
+    site_exchange(self);
+    CHECK_HAS(sa2a_comm_transport(self->comm), site->expected[0]);
+    CHECK_HAS(sa2a_comm_path(self->comm, 1 - self->rank), site->expected[0]);
+    CHECK_HAS(sa2a_comm_transport_reason(self->comm), site->expected[1]);
+    CHECK_EQ(ucx_is_loaded(), job_uses_ucx(self));
+}
+
+static void run_choice(const char *variable, const char *transport, const char *reason)
+{
+    site_run((site_t){.hosts = IPV4,
+                      .variables = {variable, variable},
+                      .body = check_choice,
+                      .expected = {transport, reason}});
+}
+
+Test(choice, is_tcp_and_ucx_is_not_loaded, .init = need_no_rdma)
+{
+    run_choice(NULL, "tcp", "no active RDMA port");
+    run_choice("UCX_TLS=", "tcp", "no UCX variable");
+}
+
+Test(choice, is_ucx_where_that_is_configured, .init = need_ucx)
+{
+    run_choice("UCX_TLS=tcp", "ucx", "UCX_TLS is set");
+    run_choice("UCX_NET_DEVICES=wire", "ucx", "UCX_NET_DEVICES is set");
+    run_choice("UCX_TCP_PORT_RANGE=21000-21009", "ucx", "UCX_TCP_PORT_RANGE is set");
+}
+
+/* The site expects the path between ranks 0 and 1, and then that of rank 2. */
+static void check_paths(rank_t *self)
+{
+    const site_t *site = self->arg;
+    for (int peer = 0; peer < self->n_ranks && site->manual; peer++)
+        rank_meet(self, peer);
+    site_exchange(self);
+    for (int peer = 0; peer < self->n_ranks; peer++) {
+        if (peer != self->rank)
+            CHECK_HAS(sa2a_comm_path(self->comm, peer),
+                      site->expected[peer == 2 || self->rank == 2]);
+    }
+}
+
+Test(choice, ranks_that_differ_use_tcp_between_them, .init = need_ucx)
+{
+    site_t site = {.n_hosts = 3,
+                   .hosts = IPV4,
+                   .variables = {"UCX_TLS=tcp", "UCX_TLS=tcp"},
+                   .body = check_paths,
+                   .expected = {"ucx", "tcp"}};
+    site_run(site);
+    site.manual = true;
+    site_run(site);
+    site.variables[2] = "SA2A_TRANSPORT=tcp";
+    site_run(site);
+}
+
+Test(choice, follows_a_rank_that_has_only_ucx, .init = need_ucx)
+{
+    site_run((site_t){.n_hosts = 3,
+                      .hosts = IPV4,
+                      .variables[2] = "SA2A_TRANSPORT=ucx",
+                      .body = check_paths,
+                      .expected = {"ucx", "ucx"}});
+}
+
+static void refuse_the_address(rank_t *self)
+{
+    size_t len = 0;
+    const void *address = rank_address(1 - self->rank, &len);
+    CHECK_STATUS(sa2a_comm_set_peer(self->comm, 1 - self->rank, address, len), SA2A_ERR_MISMATCH);
+    CHECK_HAS(sa2a_last_error()->text, "SA2A_TRANSPORT");
+}
+
+Test(choice, cannot_follow_once_its_address_is_given_out, .init = need_ucx)
+{
+    site_run((site_t){.hosts = IPV4,
+                      .variables[1] = "SA2A_TRANSPORT=ucx",
+                      .manual = true,
+                      .body = refuse_the_address});
+}
+
+/* ---- A guest ---- */
+
+static void open_on_tcp(pair_t *pair)
+{
+    CHECK(setenv("SA2A_TRANSPORT", "tcp", 1) == 0 && setenv("SA2A_SHARE", "0", 1) == 0);
+    CHECK_OK(pair_open(pair));
+    CHECK_OK(trial_exchange(pair).status);
+}
+
+static void exit_while_open(const void *arg)
+{
+    static pair_t pair;
+    (void)arg;
+    open_on_tcp(&pair);
+    exit(EXIT_SUCCESS);
+}
+
+Test(guest, exits_cleanly_without_closing)
+{
+    job_run_alone(exit_while_open, NULL);
+}
+
+static void fork_while_open(const void *arg)
+{
+    (void)arg;
+    pair_t pair;
+    open_on_tcp(&pair);
+    pid_t pid = fork();
+    CHECK(pid >= 0);
+    int status = 0;
+    if (pid == 0)
+        open_on_tcp(&pair);
+    else
+        CHECK(waitpid(pid, &status, 0) == pid && status == 0);
+    CHECK_OK(trial_run(&pair, SA2A_OK).status);
+}
+
+Test(guest, a_forked_child_makes_a_communicator_of_its_own)
+{
+#ifdef TEST_SANITIZED
+    cr_skip_test("a sanitizer's own locks may be held at the fork");
+#endif
+    job_run_alone(fork_while_open, NULL);
+}

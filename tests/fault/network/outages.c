@@ -1,0 +1,180 @@
+/* Outages that pass, connections that are lost for good, and links that are slow. */
+#include "fault/network/site.h"
+
+#define DEADLINE_MS timing_scale(4000)
+#define OUTAGE_MS (DEADLINE_MS * 3 / 4)
+
+/* Left to itself, the kernel would give up a connection within a second. */
+#define IMPATIENT "echo 1 >/proc/sys/net/ipv4/tcp_retries2;"
+
+/* Limits what reaches rank 0. The switch has that port only once the host has moved in. */
+#define THROTTLE(rate) \
+    "tc qdisc add dev port0 root tbf rate " rate " burst 32k latency 50ms || exit 77;"
+
+static const load_t LARGE = {.n_chunks = 1, .len = 8 * MIB};
+
+/* Rank 0 runs `cut`, and `mend` when the outage is over. `round` cannot complete in between. */
+static void sit_out(rank_t *self, round_t *round, const char *cut, const char *mend)
+{
+    rank_barrier(self);
+    int64_t end_ms = timing_now_ms() + OUTAGE_MS;
+    if (self->rank == 0)
+        hosts_script_at_switch(cut);
+    rank_barrier(self);
+    if (round == NULL) {
+        round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
+        round_send(round);
+    }
+    if (self->rank == 0) {
+        int64_t left_ms = end_ms - timing_now_ms();
+        CHECK_STATUS(sa2a_wait(round->ex, left_ms > 0 ? (int)left_ms : 0), SA2A_TIMEOUT);
+        hosts_script_at_switch(mend);
+    }
+    round_complete(round);
+    site_exchange(self);
+}
+
+static void run_outage(void (*body)(rank_t *self))
+{
+    site_run((site_t){
+        .hosts = IMPATIENT ROUTED, .at_switch = ROUTER, .deadline_ms = DEADLINE_MS, .body = body});
+}
+
+static void drop_at_first_contact(rank_t *self)
+{
+    sit_out(self, NULL, ROUTER_OFF, ROUTER_ON);
+}
+
+Test(outages, at_first_contact)
+{
+    run_outage(drop_at_first_contact);
+}
+
+static void drop_while_idle(rank_t *self)
+{
+    site_exchange(self);
+    round_t *round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
+    sit_out(self, round, ROUTER_OFF, ROUTER_ON);
+}
+
+Test(outages, while_idle)
+{
+    run_outage(drop_while_idle);
+}
+
+static void drop_in_mid_chunk(rank_t *self)
+{
+    site_exchange(self);
+    if (self->rank == 0)
+        hosts_script_at_switch(THROTTLE("2mbit"));
+    rank_barrier(self);
+    round_t *round = job_open_with(self, 0, 1 - self->rank, LARGE);
+    round_send(round);
+    if (self->rank == 0)
+        CHECK_STATUS(sa2a_wait(round->ex, 200), SA2A_TIMEOUT);
+    sit_out(self, round, ROUTER_OFF "tc qdisc del dev port0 root", ROUTER_ON);
+}
+
+Test(outages, in_mid_chunk)
+{
+    run_outage(drop_in_mid_chunk);
+}
+
+static void drop_later(rank_t *self)
+{
+    site_exchange(self);
+    drop_at_first_contact(self);
+}
+
+/* The kernel repeats a packet after 2.4 s, in the outage, and next after 7.2 s. That is over a
+ * whole deadline after the outage has ended. */
+Test(outages, where_the_kernel_is_slow_to_repeat)
+{
+    site_run((site_t){.hosts = ROUTED "echo 0 >/proc/sys/net/ipv4/tcp_early_retrans;"
+                                      "ip route change 10.0.0.0/8 via 10.0.$1.254 rto_min 2400ms",
+                      .at_switch = ROUTER,
+                      .deadline_ms = DEADLINE_MS,
+                      .body = drop_later});
+}
+
+static void reject_at_first_contact(rank_t *self)
+{
+    sit_out(self, NULL, RULE("pref 9 iif switch to 10.0.0.0/8 prohibit"), "ip rule del pref 9");
+}
+
+Test(outages, a_firewall_rejects_at_first_contact)
+{
+    run_outage(reject_at_first_contact);
+}
+
+static void reject_later(rank_t *self)
+{
+    site_exchange(self);
+    reject_at_first_contact(self);
+}
+
+Test(outages, a_firewall_rejects_an_open_connection)
+{
+    run_outage(reject_later);
+}
+
+/* ---- Lost for good ---- */
+
+#define DIAL_FROM(ports) "echo " ports " >/proc/sys/net/ipv4/ip_local_port_range;"
+
+static void lose_the_connection(rank_t *self)
+{
+    const site_t *site = self->arg;
+    site_exchange(self);
+    hosts_script(DIAL_FROM("40000 40999"));
+    rank_barrier(self);
+    if (self->rank == 0) {
+        hosts_script_at_switch(RULE("ipproto tcp sport 30000-30999 blackhole")
+                                   RULE("ipproto tcp dport 30000-30999 blackhole"));
+        job_mark_fault(self);
+    }
+    rank_barrier(self);
+    round_t *round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
+    sa2a_error_t error = job_expect_loss(self, round, 1 - self->rank, 2 * site->deadline_ms);
+    CHECK_HAS(error.text, "it is running, but the network drops its open connection");
+}
+
+/* New connections get through, as after a firewall has forgotten the old one. */
+Test(outages, a_connection_that_is_lost_for_good_fails_within_twice_the_deadline)
+{
+    site_run((site_t){.hosts = ROUTED DIAL_FROM("30000 30999"),
+                      .at_switch = ROUTER,
+                      .deadline_ms = DEADLINE_MS,
+                      .body = lose_the_connection});
+}
+
+/* ---- Congestion ---- */
+
+/* The chunk takes over twice the deadline, and so does any heartbeat that is sent behind it. */
+static void send_through_a_narrow_link(rank_t *self)
+{
+    site_exchange(self);
+    if (self->rank == 0)
+        hosts_script_at_switch(THROTTLE("4mbit"));
+    rank_barrier(self);
+    round_t *round = job_open_edge(self, 0, 1, 0, (load_t){.n_chunks = 1, .len = 2 * MIB});
+    round_complete(round);
+}
+
+static void run_congested(const char *variable)
+{
+    site_run((site_t){.hosts = IPV4,
+                      .variables = {variable, variable},
+                      .deadline_ms = timing_scale(2000),
+                      .body = send_through_a_narrow_link});
+}
+
+Test(outages, congestion_is_no_death_on_tcp)
+{
+    run_congested("SA2A_TRANSPORT=tcp");
+}
+
+Test(outages, congestion_is_no_death_on_ucx)
+{
+    run_congested("SA2A_TRANSPORT=ucx");
+}
