@@ -32,6 +32,7 @@
     <elf-symbol name='sa2a_comm_size' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_transport' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_transport_detail' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_comm_transport_reason' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_trim' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_batch_acquire' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_access' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -378,6 +379,8 @@
       <enumerator name='SA2A_TRANSPORT_UNSET' value='0'/>
       <enumerator name='SA2A_TRANSPORT_UCX' value='1'/>
       <enumerator name='SA2A_TRANSPORT_VERBS' value='2'/>
+      <enumerator name='SA2A_TRANSPORT_TCP' value='3'/>
+      <enumerator name='SA2A_TRANSPORT_AUTO' value='4'/>
     </enum-decl>
     <class-decl name='sa2a_comm_params' size-in-bits='1024' is-struct='yes' visibility='default' id='be577fc0'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -843,6 +846,10 @@
       <return type-id='80f4b756'/>
     </function-decl>
     <function-decl name='sa2a_comm_transport_detail' mangled-name='sa2a_comm_transport_detail' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_transport_detail@@SA2A_0'>
+      <parameter type-id='e1ff4339'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='sa2a_comm_transport_reason' mangled-name='sa2a_comm_transport_reason' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_transport_reason@@SA2A_0'>
       <parameter type-id='e1ff4339'/>
       <return type-id='80f4b756'/>
     </function-decl>

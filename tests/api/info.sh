@@ -50,7 +50,7 @@ test_choice() {
     expect_line '  tcp +works: TCP at .+'
     expect_line '  chosen +tcp, because SA2A_TRANSPORT asks for it'
     SA2A_TCP_PORTS=many run "${NO_GPU[@]}"
-    expect_text err "SA2A_TCP_PORTS is 'many'"
+    expect_line "  chosen +none: SA2A_TCP_PORTS is 'many'.+"
 
     unset UCX_TLS UCX_NET_DEVICES UCX_TCP_PORT_RANGE
     if ((HAVE_UCX)); then

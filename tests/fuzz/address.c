@@ -10,15 +10,18 @@ static void check_accepted(const sa2a_address_t *own, const sa2a_address_t *addr
     REQUIRE(sa2a_address_len(address) == size && size <= SA2A_ADDRESS_MAX);
     REQUIRE(memcmp(address, bytes, size) == 0);
     REQUIRE(address->magic == own->magic && address->version == own->version);
-    REQUIRE(address->transport == own->transport);
+    REQUIRE(address->transport == own->transport || (address->tcp_len > 0 && own->tcp_len > 0));
+    REQUIRE(sa2a_address_tcp(address) + address->tcp_len == (const uint8_t *)address + size);
     REQUIRE(address->rank == PEER && address->n_ranks == N_RANKS);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void parse(const uint8_t *data, size_t size, uint32_t own_tcp_len)
 {
     const sa2a_comm_params_t params = {.n_ranks = N_RANKS, .transport = SA2A_TRANSPORT_UCX};
     sa2a_address_t own;
     REQUIRE(sa2a_address_init(&own, &params) == SA2A_OK);
+    own.transport = SA2A_TRANSPORT_UCX;
+    own.tcp_len = own_tcp_len;
 
     uint8_t *bytes = input_isolate(&(input_t){data, size}, size);
     sa2a_address_t *address = NULL;
@@ -31,5 +34,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     free(address);
     free(bytes);
+}
+
+/* The rank that parses it prefers UCX, first without TCP to fall back on and then with it. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    parse(data, size, 0);
+    parse(data, size, 32);
     return 0;
 }
