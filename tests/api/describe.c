@@ -119,10 +119,7 @@ Test(describe, a_missing_address_is_the_reason_given)
 {
     sa2a_comm_params_t params = {
         .struct_size = sizeof(params), .bootstrap = SA2A_BOOTSTRAP_MANUAL, .n_ranks = 2};
-    sa2a_status_t created = sa2a_comm_create(&params, &loopback_comms[0]);
-    if (created == SA2A_ERR_UNSUPPORTED)
-        cr_skip_test("%s", sa2a_last_error()->text);
-    CHECK_OK(created);
+    CHECK_OK(sa2a_comm_create(&params, &loopback_comms[0]));
     sa2a_exchange_t *ex = loopback_open(0, PLAIN, PEERS(1), PEERS(1));
     CHECK_OK(sa2a_insert_finished(ex));
     expect_description(ex, "exchange 0 on rank 0 is not complete\n"

@@ -56,7 +56,7 @@ static void exit_in_mid_exchange(void)
 Test(guest, exiting_without_closing_is_clean)
 {
 #ifdef TEST_SANITIZED
-    cr_skip_test("a sanitizer reports what is left open");
+    skip_test(SKIP_INAPPLICABLE, "a sanitizer reports what is left open");
 #endif
     for (int i = 0; i < 10; i++)
         CHECK_EQ(run_in_child(exit_in_mid_exchange), 0);
@@ -70,7 +70,7 @@ static void use_own_communicator(void)
 Test(guest, a_forked_child_makes_a_communicator_of_its_own)
 {
 #ifdef TEST_SANITIZED
-    cr_skip_test("a sanitizer's own locks may be held at the fork");
+    skip_test(SKIP_INAPPLICABLE, "a sanitizer's own locks may be held at the fork");
 #endif
     sa2a_comm_t *comm = create_and_use();
     CHECK_EQ(run_in_child(use_own_communicator), 0);

@@ -33,7 +33,7 @@ test_machine() {
 }
 
 test_transports() {
-    ((HAVE_UCX)) || skip "needs UCX"
+    ((HAVE_UCX)) || skip software "needs UCX"
     run "${NO_GPU[@]}"
     expect_line '  ucx +works: UCX [0-9.]+'
     expect_line '  shared +works'

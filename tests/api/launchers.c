@@ -9,8 +9,6 @@ static void expect_job_of_one_rank(void)
 {
     sa2a_comm_t *comm = NULL;
     sa2a_status_t created = sa2a_comm_create(NULL, &comm);
-    if (created == SA2A_ERR_UNSUPPORTED && strstr(sa2a_last_error()->text, "UCX") != NULL)
-        cr_skip_test("%s", sa2a_last_error()->text);
     CHECK_OK(created);
     CHECK_EQ(sa2a_comm_rank(comm), 0);
     CHECK_EQ(sa2a_comm_size(comm), 1);
@@ -93,8 +91,6 @@ Test(launchers, a_failed_allgather_fails_the_creation)
                                  .allgather = fail_to_gather};
     sa2a_comm_t *comm = NULL;
     sa2a_status_t created = sa2a_comm_create(&params, &comm);
-    if (created == SA2A_ERR_UNSUPPORTED)
-        cr_skip_test("%s", sa2a_last_error()->text);
     CHECK_STATUS(created, SA2A_ERR_SYSTEM);
     CHECK_HAS(sa2a_last_error()->text, "allgather");
     CHECK(comm == NULL);

@@ -116,8 +116,7 @@ WORLD_TEST(structs, the_params_of_an_exchange_can_be_older_or_newer, .n_ranks = 
 WORLD_TEST(structs, cuda_params_can_be_older_or_newer, .n_ranks = 1)
 {
     const sa2a_cuda_params_t base = {.struct_size = sizeof(base), .device = MOCK_GPU};
-    if (pass_as_cuda(NULL, &base) != SA2A_OK)
-        rank_skip(sa2a_last_error()->text);
+    CHECK_OK(pass_as_cuda(NULL, &base));
     expect_any_age_to_work(
         self, &(input_t){sizeof(base), offsetof(sa2a_cuda_params_t, n_peer_devices), pass_as_cuda,
                          &base, offsetof(sa2a_cuda_params_t, peer_devices)});

@@ -17,6 +17,10 @@ set(features
 foreach(topic exchange pingpong threads overlap scale buffers script)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
   sa2a_list_cases(${script} cases)
+  # A sanitizer's shadow memory is resident too, and its allocator aborts where malloc() would fail.
+  if(SA2A_SANITIZE)
+    list(REMOVE_ITEM cases stream_stays_small no_memory)
+  endif()
   foreach(case IN LISTS cases)
     set(test bench.${topic}.${case})
     add_test(NAME ${test}
@@ -28,9 +32,3 @@ foreach(topic exchange pingpong threads overlap scale buffers script)
     endif()
   endforeach()
 endforeach()
-
-# A sanitizer's shadow memory is resident too, and its allocator aborts where malloc() would fail.
-if(SA2A_SANITIZE)
-  set_tests_properties(bench.exchange.stream_stays_small bench.exchange.no_memory
-    PROPERTIES DISABLED TRUE)
-endif()

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.bash"
 
 skip_without_gpu() {
     if [[ $BENCH_HAS_CUDA != 1 ]] || ! nvidia-smi -L >/dev/null 2>&1; then
-        exit 77
+        skip gpu "needs a GPU, and a build with nvcc"
     fi
 }
 

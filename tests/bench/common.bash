@@ -2,6 +2,8 @@
 # SA2A-BENCH SA2A-BENCH-FAULTY CASE, and runs test_CASE. CMake makes a test of each such function.
 # shellcheck shell=bash
 set -euo pipefail
+# shellcheck source=tests/support/skip.bash
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.bash"
 
 bench=$1
 faulty=$2

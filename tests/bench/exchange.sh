@@ -104,7 +104,7 @@ test_paths() {
 }
 
 test_between_hosts() {
-    "$scripts/hosts" --check || exit 77
+    need_hosts
     "$scripts/hosts" 2 1 -- "$bench" exchange --format json --chunks 2 --rounds 3 \
         --method all >"$out" 2>"$err" </dev/null || fail "exit status $?"
     expect_one_line 'floor is left out: it needs all ranks on one host'

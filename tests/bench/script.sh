@@ -9,7 +9,7 @@ results=$work/results
 compare() {
     local status=0
 
-    (($(nproc) >= 2)) || exit 77
+    (($(nproc) >= 2)) || skip platform "needs two cores"
     "$scripts/bench" --build "${bench%/bin/*}" --output "$results" --quick --cores 2 "${@:2}" \
         >"$out" 2>"$err" || status=$?
     [[ $status == "$1" ]] || fail "exit status $status, not $1"
@@ -95,7 +95,7 @@ test_mean_between_hosts() {
 }
 
 test_hosts() {
-    "$scripts/hosts" --check || exit 77
+    need_hosts
     compare 0 --parts hosts
     expect_lines '^\| 2 hosts: 1 × 8 KiB \| .sa2a. \| [0-9.]+ µs \| best MPI .* ≤ 1 \|' \
         '^\| geometric mean of 5 cases ' '^\| 2 hosts: 2 × 4 MiB \| .sa2a. .* exchange alone '

@@ -141,7 +141,7 @@ static void wrap_the_next(void *arg, void *data, size_t len)
 WORLD_TEST(callbacks, a_release_may_insert_and_does_not_nest, .n_ranks = 1)
 {
     if (self->has_thread)
-        rank_skip("a progress thread may run the next release beside this one");
+        skip_test(SKIP_INAPPLICABLE, "a progress thread may run the next release beside this one");
     static char payload[1];
     round_t *round = round_open(self->comm, round_ring(self->comm, SOME));
     relay_t relay = {round->ex, 100};

@@ -2,7 +2,13 @@
 #include "support/crew.h"
 #include "support/round.h"
 
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 static const load_t SMALL = {.n_chunks = 3, .len = 40, .meta_len = 4};
 static const load_t LARGE = {.n_chunks = 3, .len = MIB + 1};
@@ -119,7 +125,7 @@ WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_
            .params.share = SA2A_ON, .configure = limit_the_sender)
 {
     if (self->has_thread)
-        rank_skip("a rank is never away while it has a progress thread");
+        skip_test(SKIP_INAPPLICABLE, "a rank is never away while it has a progress thread");
     round_t *rounds[] = {open_to_rank_0(self, 1, 4, MIB - 4 * KIB),
                          open_to_rank_0(self, 2, 1, 100 * KIB), open_to_rank_0(self, 3, 1, 2)};
     round_send(rounds[0]);
@@ -140,7 +146,7 @@ WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_
 WORLD_TEST(completion, waits_for_an_earlier_payload_that_needs_an_answer, .n_ranks = 2)
 {
     if (self->has_thread)
-        rank_skip("a rank is never away while it has a progress thread");
+        skip_test(SKIP_INAPPLICABLE, "a rank is never away while it has a progress thread");
     bool *sender_completed = self->shared;
     round_complete(open_to_rank_0(self, 1, 1, 100 * KIB));
     round_t *earlier = open_to_rank_0(self, 2, 1, KIB), *later = open_to_rank_0(self, 3, 1, 8);
@@ -159,7 +165,8 @@ WORLD_TEST(completion, waits_for_an_earlier_payload_that_needs_an_answer, .n_ran
     round_complete(earlier);
 }
 
-enum { N_DISCOVERIES = 100 };
+/* Their chunks come to 24 MB, and the two ends of a connection hold about 6. */
+enum { N_DISCOVERIES = 400 };
 
 static sa2a_exchange_t *discover_nothing(rank_t *self, int number)
 {
@@ -169,6 +176,27 @@ static sa2a_exchange_t *discover_nothing(rank_t *self, int number)
     CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
     CHECK_OK(sa2a_insert_finished(ex));
     return ex;
+}
+
+/* Whether this process has a TCP socket with so many bytes queued that it is not writable. */
+static bool a_socket_is_full(void)
+{
+    enum { MAX_FDS = 1024 };
+    for (int fd = 0; fd < MAX_FDS; fd++) {
+        int protocol = 0, n_queued = 0;
+        if (getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(int)}) == 0 &&
+            protocol == IPPROTO_TCP && ioctl(fd, SIOCOUTQ, &n_queued) == 0 && n_queued > 0 &&
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool copies_through_a_socket(const rank_t *self)
+{
+    const char *transport = sa2a_comm_transport(self->comm);
+    return strcmp(transport, "tcp") == 0 ||
+           (strcmp(transport, "ucx") == 0 && getenv("UCX_TLS") == NULL);
 }
 
 /* Follows each copied chunk with a discovery, and returns how many of those completed. */
@@ -182,6 +210,10 @@ static int fill_the_socket(rank_t *self, round_t *copied)
         complete = sa2a_wait(ex, 50) == SA2A_OK;
         sa2a_exchange_destroy(ex);
     }
+    if (copies_through_a_socket(self)) {
+        CHECK_THAT(n_complete < N_DISCOVERIES, "no discovery had to wait for the socket");
+        CHECK_THAT(a_socket_is_full(), "discovery %d waits, but no socket is full", n_complete);
+    }
     return n_complete;
 }
 
@@ -190,7 +222,7 @@ WORLD_TEST(completion, waits_for_a_step_behind_bytes_that_the_transport_has_yet_
            .n_ranks = 2, .params.share = SA2A_ON, .configure = limit_the_sender)
 {
     if (self->has_thread)
-        rank_skip("a rank is never away while it has a progress thread");
+        skip_test(SKIP_INAPPLICABLE, "a rank is never away while it has a progress thread");
     int *n_complete = self->shared;
     sa2a_exchange_t *discoveries[N_DISCOVERIES] = {NULL};
     round_t *kept = open_to_rank_0(self, 1, 6, MIB - 4 * KIB);
@@ -307,17 +339,21 @@ WORLD_TEST(completion, waiting_for_a_receiver_that_is_stopped_takes_no_processor
     round_spec_t spec = round_fan_in(self->comm, 1, (load_t){.n_chunks = 256, .len = 16 * KIB});
     round_run(self->comm, spec);
     round_t *round = round_open(self->comm, spec);
+    round_t *reply = open_to_rank_0(self, 1, 1, 8);
     rank_barrier(self);
     if (self->rank == 0) {
         rank_stop(1);
         round_send(round);
-        /* Whether these complete depends on the path. The first is for the sending itself. */
-        sa2a_wait(round->ex, 100);
+        round_send(reply);
+        /* On some paths the round completes, but never the reply. This wait is for the sending. */
+        CHECK_STATUS(sa2a_wait(reply->ex, 100), SA2A_TIMEOUT);
         int64_t before_ms = timing_processor_ms();
-        sa2a_wait(round->ex, 500);
+        CHECK_STATUS(sa2a_wait(reply->ex, 500), SA2A_TIMEOUT);
         timing_sleep_ms(500); /* the progress thread's turn */
         CHECK_LE(timing_processor_ms() - before_ms, timing_scale(50));
         rank_resume(1);
     }
     round_complete(round);
+    rank_barrier(self);
+    round_complete(reply);
 }

@@ -9,7 +9,7 @@ WORLD_TEST(sizes, a_chunk_past_4_gib_arrives_whole, .n_ranks = 2, .params.share 
 {
     const size_t len = ((size_t)1 << 32) + 8;
     if ((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) < 3 * len)
-        rank_skip("needs 12 GiB of memory");
+        skip_test(SKIP_NO_PLATFORM, "needs 12 GiB of memory");
 
     load_t load = {.n_chunks = 1, .len = len, .meta_len = 16, .way = WAY_WRITER};
     round_t *round = round_open(self->comm, round_fan_in(self->comm, 1, load));

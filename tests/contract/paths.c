@@ -30,28 +30,53 @@ WORLD_TEST(paths, both_ends_count_the_same_and_the_paths_add_up, .n_ranks = 3)
         CHECK_EQ(counters_with(self->comm, peer).bytes_received, bytes_sent[peer][self->rank]);
 }
 
-/* Repeats a round in which rank 0 sends rank 1 one chunk, and checks what that takes of rank 0. */
+/* The progress thread takes over when no user has made a pass for this long. */
+enum { TAKEOVER_US = 500 };
+
+/* Runs a round in which the ranks insert and finish in turn, since on loopback one rank's pass
+ * flushes the other's chunks. Returns whether this rank's progress thread could have flushed. */
+static bool run_in_turns(rank_t *self, round_spec_t spec)
+{
+    round_t *round = round_open(self->comm, spec);
+    int64_t away_us = 0;
+    rank_barrier_idle(self);
+    for (int turn = 0; turn < self->n_ranks; turn++) {
+        if (turn == self->rank) {
+            int64_t start_us = timing_now_us();
+            CHECK_OK(sa2a_comm_progress(self->comm));
+            round_send(round);
+            away_us = timing_now_us() - start_us;
+        }
+        rank_barrier_idle(self);
+    }
+    round_complete(round);
+    rank_barrier(self);
+    return self->has_thread && away_us >= TAKEOVER_US;
+}
+
+/* Repeats a round in which rank 0 sends rank 1 one chunk, and checks what that takes of rank 0.
+ * Every round takes `expected` messages, with one exception: if the scheduler holds rank 0 up before
+ * it finishes, a progress thread sends the chunk, and the end mark is one message more. */
 static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
 {
-    round_run(self->comm, spec); /* the first contact has messages of its own */
-    rank_barrier(self);
-
-    /* Another thread may flush the chunk just before the end mark can join it, but not always. */
-    uint64_t fewest = UINT64_MAX;
-    for (int i = 0; i < 200; i++) {
+    /* The rounds are few enough that no transport asks to have their bytes acknowledged. */
+    enum { N_ROUNDS = 60 };
+    int n_split = 0;
+    run_in_turns(self, spec); /* the first contact has messages of its own */
+    for (int i = 0; i < N_ROUNDS; i++) {
         sa2a_peer_counters_t before = counters_with(self->comm, 1);
-        round_run(self->comm, spec);
+        bool held_up = run_in_turns(self, spec);
         sa2a_peer_counters_t after = counters_with(self->comm, 1);
         if (self->rank != 0)
             continue;
         uint64_t n_messages = after.messages_sent - before.messages_sent;
-        fewest = n_messages < fewest ? n_messages : fewest;
-        /* Beyond that, a frame can need a slab offered, and an edge in can ask for a reply. */
-        uint64_t usual = expected + 1 + (spec.load.len > KIB) + spec.srcs.n;
-        CHECK_LE(n_messages, usual);
+        bool split = held_up && n_messages == expected + 1;
+        CHECK_EQ(n_messages, expected + split);
         CHECK_EQ(after.bytes_sent - before.bytes_sent, spec.load.len + 8);
+        n_split += split;
     }
-    CHECK(self->rank != 0 || fewest == expected);
+    /* The exception must not become the rule, even on a busy machine. */
+    CHECK_LE(n_split, N_ROUNDS / 4);
 }
 
 WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)

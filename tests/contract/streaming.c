@@ -52,6 +52,7 @@ WORLD_TEST(streaming, a_refusal_sends_everything_that_was_accepted, .n_ranks = 2
         if (self->rank == 0) {
             CHECK_STATUS(flow_send(&round->out[0], round->ex), SA2A_AGAIN);
             *n_accepted = round->out[0].n_done;
+            CHECK(*n_accepted > 0);
         }
         rank_barrier(self);
         while (self->rank == 1 && round->in[0].n_done < *n_accepted)

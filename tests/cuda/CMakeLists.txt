@@ -20,8 +20,8 @@ target_link_libraries(sa2a-test-cuda-faults PRIVATE sa2a_mock_cuda)
 set(on_mock LABELS cuda-mock ARGS --jobs 2
   ENV LD_LIBRARY_PATH=${mock_folder} TEST_WIRE=staged SA2A_SPIN_US=20)
 # Each kind of rank and each path meets both ways of making progress.
-set(paths loopback loopback-copy ucx ucx-copy)
-set(modes thread caller caller thread)
+set(paths loopback loopback-copy tcp tcp-copy ucx-copy)
+set(modes thread caller caller thread thread)
 foreach(path progress IN ZIP_LISTS paths modes)
   sa2a_add_run(cuda-mock.${path}.${progress} sa2a-test-cuda-mock ${SA2A_PATH_${path}}
     ENV SA2A_PROGRESS=${progress} ${on_mock})

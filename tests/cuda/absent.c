@@ -7,7 +7,7 @@
 Test(absent, a_missing_driver_is_named)
 {
     if (dlopen("libcuda.so.1", RTLD_LAZY) != NULL)
-        cr_skip_test("this machine has a driver");
+        skip_test(SKIP_INAPPLICABLE, "this machine has a driver");
     sa2a_cuda_params_t cuda = {.struct_size = sizeof(cuda)};
     sa2a_comm_params_t params = {.struct_size = sizeof(params), .cuda = &cuda};
     sa2a_comm_t *comm;

@@ -36,5 +36,5 @@ WORLD_TEST(offload, once_connected_the_host_looks_at_no_queue_of_the_network, .n
             n_steady++;
         }
     }
-    CHECK_LE(1, n_steady);
+    CHECK_LE(N_ROUNDS * 3 / 4, n_steady);
 }

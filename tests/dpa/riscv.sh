@@ -6,11 +6,12 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
+# shellcheck source=tests/support/skip.bash
+source "$root/tests/support/skip.bash"
 cc=(clang --target=riscv64-unknown-elf -march=rv64imac -mabi=lp64 -mcmodel=medany -mno-relax)
 if ! "${cc[@]}" -c -x c -o /dev/null /dev/null 2>/dev/null || ! command -v ld.lld >/dev/null ||
     ! command -v qemu-riscv64 >/dev/null; then
-    echo "skipped: needs a clang that knows RISC-V, ld.lld and qemu-riscv64"
-    exit 77
+    skip software "needs a clang that knows RISC-V, ld.lld and qemu-riscv64"
 fi
 flags=(-ffreestanding -nostdlibinc -std=c11 -O2 -I "$root/src" -I "$root/tests" -I "$1")
 

@@ -12,7 +12,7 @@ enum { CUT_OFF = 3, N_HOSTS };
 static void run_on_hosts(void (*body)(rank_t *self), int deadline_ms)
 {
     if (!hosts_wanted())
-        cr_skip_test("needs TEST_HOSTS=1");
+        skip_test(SKIP_INAPPLICABLE, "needs TEST_HOSTS=1");
     job_run((world_t){
         .n_ranks = N_HOSTS, .body = body, .params.peer_timeout_ms = (uint32_t)deadline_ms});
 }

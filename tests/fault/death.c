@@ -272,7 +272,7 @@ static void outlive_a_copy(rank_t *self)
 Test(death, in_mid_copy_fails_no_other_by_default)
 {
     if (!job_uses_tcp())
-        cr_skip_test("such a death blocks UCX's shared memory");
+        skip_test(SKIP_INAPPLICABLE, "such a death blocks UCX's shared memory");
     job_run((world_t){.n_ranks = N_RANKS, .body = outlive_a_copy, TRIPWIRE_PARAMS});
 }
 

@@ -17,7 +17,7 @@ static const load_t LARGE = {.n_chunks = 3, .len = MIB};
 static sa2a_peer_counters_t exchange_by_copy(rank_t *self)
 {
     if (!self->shares)
-        rank_skip("needs SA2A_SHARE=1");
+        skip_test(SKIP_INAPPLICABLE, "needs SA2A_SHARE=1");
     for (int i = 0; i < 2; i++)
         round_run(self->comm, round_ring(self->comm, LARGE));
     sa2a_peer_counters_t counters = counters_with(self->comm, 1 - self->rank);
@@ -85,7 +85,7 @@ JOB_TEST(fallback, without_a_local_socket, .n_ranks = 2, .configure = deny_peer_
 JOB_TEST(fallback, without_files_in_mid_job, .n_ranks = 2, .params.share = SA2A_OFF)
 {
     if (job_uses_ucx(self))
-        rank_skip("UCX aborts if it cannot read the routing table");
+        skip_test(SKIP_INAPPLICABLE, "UCX aborts if it cannot read the routing table");
     if (self->rank == RESTRICTED)
         sandbox_deny(SYS_openat, EPERM);
     round_run(self->comm, round_ring(self->comm, LARGE));

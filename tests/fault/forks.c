@@ -50,7 +50,7 @@ static void count_inheritable(int rank, sa2a_comm_params_t *params)
 JOB_TEST(forks, no_descriptor_survives_exec, .n_ranks = 2, .configure = count_inheritable)
 {
     if (job_uses_ucx(self))
-        rank_skip("UCX opens its descriptors without close-on-exec");
+        skip_test(SKIP_INAPPLICABLE, "UCX opens its descriptors without close-on-exec");
     CHECK_OK(sa2a_comm_fd(self->comm, &(int){0}));
     round_run(self->comm, round_ring(self->comm, SOME_CHUNKS));
     descriptors_t now = descriptors_count();

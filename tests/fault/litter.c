@@ -23,7 +23,7 @@ Test(litter, killed_ranks_leave_no_file_and_no_segment)
     if (!hosts_own_mounts() || unshare(CLONE_NEWIPC) != 0 ||
         mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL) != 0 ||
         mount("tmpfs", "/tmp", "tmpfs", 0, NULL) != 0)
-        cr_skip_test("cannot make mount and IPC namespaces");
+        skip_test(SKIP_NO_ROOT, "cannot make mount and IPC namespaces");
     job_run((world_t){.n_ranks = 3, .body = die_in_mid_exchange});
 
     glob_t found;

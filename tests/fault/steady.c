@@ -75,7 +75,7 @@ static void count_steady_costs(const void *arg)
 Test(steady, an_exchange_on_one_host_needs_no_allocation_and_no_system_call)
 {
 #ifdef TEST_SANITIZED
-    cr_skip_test("a sanitized library keeps no objects for reuse");
+    skip_test(SKIP_INAPPLICABLE, "a sanitized library keeps no objects for reuse");
 #endif
     job_run_alone(count_steady_costs, NULL);
 }

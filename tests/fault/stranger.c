@@ -101,7 +101,7 @@ JOB_TEST(stranger, without_the_secret_gets_nothing, .n_ranks = N_RANKS, .manual 
 static void call_as_another_user(void)
 {
     if (!sandbox_become_nobody())
-        rank_skip("cannot change to another user");
+        skip_test(SKIP_NO_ROOT, "cannot change to another user");
     sa2a_note_t knock = true_knock();
     CHECK(!is_given_anything(call(&knock, sizeof(knock))));
 }

@@ -83,7 +83,7 @@ JOB_TEST(wakeups, none_is_lost_by_an_event_loop, .n_ranks = 2, .params.spin_us =
 JOB_TEST(wakeups, none_is_lost_by_the_progress_thread, .n_ranks = 2, .params.spin_us = SPIN_US)
 {
     if (!self->has_thread)
-        rank_skip("needs the progress thread");
+        skip_test(SKIP_INAPPLICABLE, "needs the progress thread");
     sweep_gaps(self, sleep_elsewhere);
 }
 
@@ -108,7 +108,7 @@ JOB_TEST(wakeups, none_is_lost_for_a_message_that_was_half_written, .n_ranks = 2
          .params.spin_us = SPIN_US)
 {
     if (job_uses_tcp())
-        rank_skip("needs UCX's shared memory");
+        skip_test(SKIP_INAPPLICABLE, "needs UCX's shared memory");
     round_complete(job_open_edge(self, 0, SENDER, SLEEPER, ONE_TINY));
     round_t *round = job_open_edge(self, 1, SENDER, SLEEPER, ONE_TINY);
     rank_barrier_idle(self);

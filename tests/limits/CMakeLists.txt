@@ -1,11 +1,8 @@
 sa2a_add_suite(sa2a-test-limits bound.c holding.c rounds.c streaming.c)
 foreach(path loopback loopback-copy tcp tcp-copy)
   foreach(progress thread caller)
-    # Two at a time, since one test can spend five seconds being late. No `threaded` label:
-    # these volumes are too much for ThreadSanitizer.
-    set(run ${SA2A_PATH_${path}})
-    list(REMOVE_ITEM run threaded)
-    sa2a_add_run(limits.${path}.${progress} sa2a-test-limits ${run}
+    # Two at a time, since one test can spend five seconds being late.
+    sa2a_add_run(limits.${path}.${progress} sa2a-test-limits ${SA2A_PATH_${path}}
       ENV SA2A_PROGRESS=${progress} LABELS limits ARGS --jobs 2)
   endforeach()
 endforeach()

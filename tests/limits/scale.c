@@ -74,6 +74,7 @@ static void compare_rings(uint32_t flags, uint64_t most_percent)
     cost_t few = cost_of_ring(FEW, flags);
     cost_t many = cost_of_ring(MANY, flags);
     CHECK(few.messages > 0 && few.pool_bytes > 0);
+    CHECK(few.heap_bytes > 0 || !RESIDENT_IS_MEANINGFUL);
     CHECK_LE(many.messages, few.messages * most_percent / 100);
     CHECK_LE(many.pool_bytes, few.pool_bytes * most_percent / 100);
     CHECK_LE(many.heap_bytes, few.heap_bytes * most_percent / 100);
@@ -116,7 +117,7 @@ static void pass_op_id(sa2a_comm_t *const comms[2], uint64_t op_id, int timeout_
 Test(scale, ten_million_op_ids_do_not_grow_memory)
 {
     if (!RESIDENT_IS_MEANINGFUL)
-        cr_skip_test("a sanitizer hides what the library holds");
+        skip_test(SKIP_INAPPLICABLE, "a sanitizer hides what the library holds");
     enum { WARM_UP = 10000, N_IDS = 10000000 };
     sa2a_comm_t *comms[2];
     create_job(2, comms);

@@ -21,7 +21,7 @@ export HWLOC_COMPONENTS=-gl
 need() {
     local name
     for name in "$@"; do
-        command -v "$name" >/dev/null || skip "needs $name"
+        command -v "$name" >/dev/null || skip software "needs $name"
     done
 }
 

@@ -129,6 +129,7 @@ test_manual_pages() {
         page=$prefix/share/man/man1/${program##*/}.1
         succeed mandoc -T lint -W warning "$page"
         all_help "$program" | options >in_help
+        expect_text in_help --help
         mandoc -T ascii -O width=1000 "$page" | sed 's/.\x08//g' | options >in_page
         diff in_help in_page || die "${page##*/} (>) and --help (<) have different options"
     done

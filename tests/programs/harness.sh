@@ -5,23 +5,20 @@
 #   LAUNCHER  scripts/mpirun, or empty where programs cannot be launched
 #   HAS_UCX   1 if the library was built with UCX
 
-readonly SKIPPED=77 TIMEOUT_S=120
+# shellcheck source=tests/support/skip.bash
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.bash"
+
+readonly TIMEOUT_S=120
 export LC_ALL=C SA2A_TCP_INTERFACES=lo MPIRUN_TIMEOUT=$TIMEOUT_S
 # The tests expect TCP, which is the default except on a machine with an RDMA device.
 ! compgen -G '/sys/class/infiniband/*' >/dev/null || export SA2A_TRANSPORT=${SA2A_TRANSPORT:-tcp}
 LSAN_OPTIONS=suppressions=$(realpath "$(dirname "$0")")/leaks.supp:print_suppressions=0
 export LSAN_OPTIONS
-SCRIPTS=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../scripts")
 
 die() {
     printf 'FAILED: %s\n  after: %s\n' "$1" "${last_command:-}" >&2
     [[ ! -f err ]] || head -n 20 err >&2
     exit 1
-}
-
-skip() {
-    echo "skipped: $1"
-    exit "$SKIPPED"
 }
 
 # capture COMMAND...: leaves the files `out` (or $OUTPUT) and `err`, and `status`.
@@ -38,19 +35,13 @@ run() {
 
 # Skips the test in a build whose ranks cannot be processes.
 need_launcher() {
-    [[ -n ${LAUNCHER:-} ]] || skip "needs PMIx and Open MPI"
+    [[ -n ${LAUNCHER:-} ]] || skip software "needs PMIx and Open MPI"
 }
 
 # mpirun ARGUMENT...: any job, under the launcher.
 mpirun() {
     need_launcher
     capture "$LAUNCHER" "$@"
-}
-
-# Skips the test where scripts/hosts cannot make its hosts.
-need_hosts() {
-    local obstacle
-    obstacle=$("$SCRIPTS/hosts" --check 2>&1) || skip "$obstacle"
 }
 
 # launch N ARGUMENT...: the program as N processes.

@@ -84,7 +84,7 @@ test_hosts_binding() {
     need_hosts
     unset OMP_NUM_THREADS OMP_THREAD_LIMIT
     (($(lscpu -p=CORE | sort -u | grep -vc '#') >= 2 && $(nproc) == $(nproc --all))) ||
-        skip "needs two cores, and no limit on which it may use"
+        skip platform "needs two cores, and no limit on which it may use"
     hosts 2 1 -- sh -c 'echo $(nproc) $(grep Cpus_allowed_list /proc/self/status)'
     [[ $(sort -u out | grep -c '^1 ') == 2 ]] || die "the ranks do not have a core each"
     CPUS_PER_RANK=2 hosts 2 1 -- nproc

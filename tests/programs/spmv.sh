@@ -147,7 +147,7 @@ test_launched_wrong_product() {
 # expect_published NAME ENTRIES PAIRS/ELEMENTS...: at 4, 16 and 64 ranks.
 expect_published() {
     local file=${TEST_MATRICES:-}/$1.mtx entries=$2 ranks
-    [[ -r $file ]] || skip "needs $1.mtx in the folder that TEST_MATRICES names"
+    [[ -r $file ]] || skip data "needs $1.mtx in the folder that TEST_MATRICES names"
     shift 2
     for ranks in 4 16 64; do
         run --ranks "$ranks" --iterations 2 --format json "$file"

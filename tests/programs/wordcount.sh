@@ -186,7 +186,7 @@ test_three_hosts() {
     local unset=() name
     need_launcher
     need_hosts
-    ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip "an RDMA device makes UCX the default"
+    ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip inapplicable "an RDMA device makes UCX the default"
     for name in "${!SA2A_@}" "${!UCX_@}"; do
         unset+=(-u "$name")
     done
@@ -213,7 +213,7 @@ test_launched_failures() {
 }
 
 test_dictionary() {
-    [[ -r $DICTIONARY ]] || skip "needs the package dict-gcide"
+    [[ -r $DICTIONARY ]] || skip software "needs the package dict-gcide"
     zcat "$DICTIONARY" >gcide
     run --ranks 3 --all gcide
     expect_status 0

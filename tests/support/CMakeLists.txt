@@ -7,8 +7,8 @@ function(sa2a_list_cases script variable)
 endfunction()
 
 add_library(sa2a_test_support STATIC
-  board.c check.c counters.c crew.c flow.c pattern.c rank.c resident.c round.c stand_in.c
-  timing.c world.c)
+  board.c check.c counters.c crew.c flow.c pattern.c rank.c resident.c round.c skip.c
+  stand_in.c timing.c world.c)
 target_include_directories(sa2a_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sa2a_test_support PUBLIC sa2a::sa2a PkgConfig::CRITERION Threads::Threads)
 if(SA2A_SANITIZE)

@@ -53,11 +53,6 @@ void rank_close(rank_t *self)
     self->comm = NULL;
 }
 
-void rank_skip(const char *reason)
-{
-    board_quit(BOARD_SKIPPED, reason);
-}
-
 /* Returns when every rank's note can be read. */
 static void publish_note(rank_t *self, const void *note, size_t len)
 {
@@ -105,10 +100,7 @@ static void join(rank_t *self, sa2a_comm_params_t *params)
     if (world->configure != NULL)
         world->configure(self->rank, params);
 
-    sa2a_status_t created = sa2a_comm_create(params, &self->comm);
-    if (created == SA2A_ERR_UNSUPPORTED)
-        rank_skip(sa2a_last_error()->text);
-    CHECK_OK(created);
+    CHECK_OK(sa2a_comm_create(params, &self->comm));
     if (world->manual) {
         const void *address = NULL;
         size_t len = 0;

@@ -16,21 +16,26 @@ int timing_scale(int ms)
     return (int)(scale * ms);
 }
 
-static int64_t read_ms(clockid_t clock)
+static int64_t read_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t timing_now_us(void)
+{
+    return read_us(CLOCK_MONOTONIC);
 }
 
 int64_t timing_now_ms(void)
 {
-    return read_ms(CLOCK_MONOTONIC);
+    return timing_now_us() / 1000;
 }
 
 int64_t timing_processor_ms(void)
 {
-    return read_ms(CLOCK_PROCESS_CPUTIME_ID);
+    return read_us(CLOCK_PROCESS_CPUTIME_ID) / 1000;
 }
 
 static void sleep_us(long us)

@@ -14,6 +14,7 @@
 
 int timing_scale(int ms);
 int64_t timing_now_ms(void);
+int64_t timing_now_us(void);
 
 /* What all threads of this process have used. Other load on the machine does not add to it. */
 int64_t timing_processor_ms(void);

@@ -146,7 +146,7 @@ void world_run(const world_t *world)
     cr_assert(world->n_ranks >= 1 && world->n_ranks <= WORLD_MAX_RANKS);
     bool processes = ranks_are_processes();
     if (!processes && (world->needs_processes || world->manual || world->configure != NULL))
-        cr_skip_test("needs TEST_WORLD=processes");
+        skip_test(SKIP_INAPPLICABLE, "needs TEST_WORLD=processes");
     int deadline_s = world->deadline_s != 0 ? world->deadline_s : DEFAULT_DEADLINE_S;
     int64_t deadline_ms = timing_now_ms() + timing_scale(1000 * deadline_s);
 

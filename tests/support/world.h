@@ -14,6 +14,7 @@
 #define TEST_WORLD_H
 
 #include "support/check.h"
+#include "support/skip.h"
 #include "support/timing.h"
 
 #include <criterion/criterion.h>
@@ -66,9 +67,6 @@ void rank_barrier_idle(rank_t *self);
 
 /* Closes the communicator before the body ends, and checks that it went well. */
 void rank_close(rank_t *self);
-
-/* Ends the whole test as skipped. */
-_Noreturn void rank_skip(const char *reason);
 
 /* In a manual world: gives the address of `peer`, or sets it on this rank's communicator. */
 const void *rank_address(int peer, size_t *len_p);

@@ -4,7 +4,7 @@ sa2a_add_suite(sa2a-test-unit cache.c counters.c credit.c discard.c pool.c slab.
 target_link_libraries(sa2a-test-unit PRIVATE sa2a_objects)
 
 sa2a_add_run(unit sa2a-test-unit LABELS unit ${SA2A_PATH_loopback})
-foreach(path ucx ucx-copy)
+foreach(path tcp tcp-copy ucx-copy)
   sa2a_add_run(unit-counters-${path} sa2a-test-unit LABELS unit ARGS --filter "counters/*"
     ${SA2A_PATH_${path}})
 endforeach()

@@ -10,6 +10,8 @@
 #   WORDCOUNT           the program, if it can be launched
 #   BENCH               likewise
 set -euo pipefail
+# shellcheck source=tests/support/skip.bash
+source "$(dirname "$0")/../support/skip.bash"
 
 scripts=$(cd "$(dirname "$0")/../../scripts" && pwd)
 failed=()
@@ -23,10 +25,7 @@ active_port() {
 }
 
 boot() {
-    if ! "$scripts/rxe-vm" --check; then
-        echo "skipped: no RDMA device, and no guest can be booted"
-        exit 77
-    fi
+    "$scripts/rxe-vm" --check || skip software "no RDMA device, and no guest can be booted"
     # The guest has a /tmp of its own, where the checkout and the build may both be.
     RXE_VM_KEEP=${scripts%/*} TEST_TIME_SCALE=${TEST_TIME_SCALE:-3} RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT:-840} \
         exec "$scripts/rxe-vm" "$0" "$@"
@@ -115,6 +114,7 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export LC_ALL=C SA2A_TRANSPORT=verbs SA2A_SHARE=0 TEST_WORLD=processes
+export TEST_MAY_LACK= # there is a device now, so no test may say that there is none
 echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 [[ -z ${RXE_VM_GUEST:-} ]] || load_programs
 

@@ -1,6 +1,7 @@
 /* The rig on an RDMA device, through the library's own port, and tests that need its queues. */
 #include "comm/verbs/hosted.h"
 #include "support/check.h"
+#include "support/skip.h"
 #include "util/config.h"
 #include "verbs/host.h"
 
@@ -26,7 +27,7 @@ void rig_open(uint32_t max_message)
     CHECK_OK(sa2a_config_read(&(sa2a_comm_params_t){0}, &config));
     sa2a_status_t opened = sa2a_hca_open(&hca, &config);
     if (opened == SA2A_ERR_UNSUPPORTED)
-        cr_skip_test("%s", sa2a_last_error()->text);
+        skip_test(SKIP_NO_RDMA, sa2a_last_error()->text);
     CHECK_OK(opened);
     if (max_message != 0)
         hca.max_message = max_message;
@@ -122,7 +123,7 @@ Test(real, soft_roce_is_given_no_more_than_its_window)
 {
     rig_open(0);
     if (hca.limits.vendor_id != SA2A_SOFT_ROCE_VENDOR)
-        cr_skip_test("%s is not Soft-RoCE", hca.name);
+        skip_test(SKIP_INAPPLICABLE, "the device is not Soft-RoCE");
     host_connect(0, 1);
     const uint32_t window_bytes = SA2A_SOFT_ROCE_WINDOW * (128U << hca.route.mtu);
     rig_memory_t source = rig_alloc(2 * (size_t)window_bytes);

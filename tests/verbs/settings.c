@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "comm/verbs/channel.h"
 #include "support/check.h"
+#include "support/skip.h"
 #include "verbs/memlock.h"
 
 #include <criterion/criterion.h>
@@ -42,7 +43,7 @@ static choice_t choose(wish_t wish)
     sa2a_comm_t *comm = NULL;
     sa2a_status_t created = create(wish, &comm);
     if (created == SA2A_ERR_UNSUPPORTED)
-        cr_skip_test("%s", sa2a_last_error()->text);
+        skip_test(SKIP_NO_RDMA, sa2a_last_error()->text);
     CHECK_OK(created);
     cr_assert_str_eq(sa2a_comm_transport(comm), "verbs");
 
@@ -60,7 +61,7 @@ static const char *staged(const char *variable)
 {
     const char *name = getenv(variable);
     if (name == NULL)
-        cr_skip_test("needs %s", variable);
+        skip_test(SKIP_INAPPLICABLE, "needs the devices that device.sh stages");
     return name;
 }
 
@@ -85,7 +86,7 @@ Test(settings, having_no_device_is_an_error_that_says_what_to_do)
     if (list != NULL)
         sa2a_ibv.ibv_free_device_list(list);
     if (n_devices > 0)
-        cr_skip_test("needs a machine with no RDMA device");
+        skip_test(SKIP_INAPPLICABLE, "needs a machine with no RDMA device");
     expect_refusal((wish_t){0}, SA2A_ERR_UNSUPPORTED, "no RDMA device");
     CHECK_HAS(sa2a_last_error()->text, "SA2A_TRANSPORT=ucx");
 }
@@ -129,7 +130,7 @@ Test(staged, a_port_that_is_down_is_named)
 Test(staged, the_nearest_device_that_is_up_is_chosen_with_its_ipv4_gid)
 {
 #ifndef TEST_HAVE_HWLOC
-    cr_skip_test("needs hwloc");
+    skip_test(SKIP_NO_SOFTWARE, "needs hwloc");
 #endif
     const char *nearest = staged("TEST_NEAREST_DEVICE");
     choice_t choice = choose((wish_t){0});

@@ -13,11 +13,9 @@ set_target_properties(sa2a-test-cuda PROPERTIES LINKER_LANGUAGE C)
 
 foreach(path loopback loopback-copy ucx ucx-copy)
   sa2a_add_run(cuda.${path} sa2a-test-cuda ${SA2A_PATH_${path}} LABELS cuda)
-  set_tests_properties(cuda.${path} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 if(TARGET sa2a-partition)
-  add_test(NAME cuda.partition COMMAND sa2a-partition --ranks 3 --rows 100001)
-  set_tests_properties(cuda.partition PROPERTIES LABELS cuda TIMEOUT 120
-    PASS_REGULAR_EXPRESSION "^300003 rows reached" SKIP_REGULAR_EXPRESSION "there is no GPU:")
+  include(../../programs/harness.cmake)
+  sa2a_add_script(partition.sh cuda cuda PROGRAM=$<TARGET_FILE:sa2a-partition>)
 endif()

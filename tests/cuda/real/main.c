@@ -2,10 +2,7 @@
 #include "cuda/cases.h"
 #include "real.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-enum { EXIT_SKIPPED = 77 };
 
 GPU_CASE(held, polling_does_not_spoil_the_capture_of_a_graph, .n_ranks = 1)
 {
@@ -26,10 +23,8 @@ GPU_CASE(held, polling_does_not_spoil_the_capture_of_a_graph, .n_ranks = 1)
 int main(int argc, char **argv)
 {
     const char *absence = gpu_absence();
-    if (absence != NULL) {
-        printf("skipped, for there is no GPU: %s\n", absence);
-        return EXIT_SKIPPED;
-    }
+    if (absence != NULL)
+        return skip_program(SKIP_NO_GPU, absence);
 
     struct criterion_test_set *tests = criterion_initialize();
     bool passed = !criterion_handle_args(argc, argv, true) || criterion_run_all_tests(tests);

@@ -60,7 +60,7 @@ bool hosts_own_mounts(void)
 static void renew_namespace(int *fd)
 {
     if (unshare(CLONE_NEWNET) != 0)
-        cr_skip_test("cannot make a network namespace");
+        skip_test(SKIP_NO_ROOT, "cannot make a network namespace");
     if (*fd > 0)
         close(*fd);
     *fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -73,7 +73,7 @@ void hosts_make(int n_hosts)
         renew_namespace(&host_namespaces[i]);
     renew_namespace(&bridge_namespace);
     if (!ip(HERE, "link add name switch up type bridge"))
-        cr_skip_test("cannot make a bridge");
+        skip_test(SKIP_NO_ROOT, "cannot make a bridge");
 }
 
 /* The kernel notices a carrier some time after it appears, and UCX passes over a device without. */
@@ -95,7 +95,7 @@ void hosts_move_in(int rank)
             "link add name port%d index %d up master switch type veth peer name " WIRE
             " index 99 netns %d",
             rank, 100 + rank, getpid()))
-        rank_skip("cannot make a network namespace with a veth pair");
+        skip_test(SKIP_NO_ROOT, "cannot make a network namespace with a veth pair");
     CHECK(ip(HERE, "address add 192.0.2.%d/24 dev " WIRE, 1 + rank));
     CHECK(ip(HERE, "link set dev " WIRE " up"));
     AWAIT(wire_is_running());

@@ -28,14 +28,14 @@ static void install(struct sock_filter *steps, size_t n_steps, unsigned flags)
     struct sock_fprog program = {(unsigned short)n_steps, steps};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) != 0 ||
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) != 0)
-        rank_skip("cannot install a seccomp filter");
+        skip_test(SKIP_NO_PLATFORM, "cannot install a seccomp filter");
 }
 
 void sandbox_deny(int call, int error)
 {
 #ifdef TEST_SANITIZED
     if (call == SYS_sched_getaffinity)
-        rank_skip("a sanitizer aborts when it starts a thread without this call");
+        skip_test(SKIP_INAPPLICABLE, "a sanitizer aborts when it starts a thread without this call");
 #endif
     struct sock_filter steps[] = {LOAD(nr), SKIP(BPF_JEQ, (unsigned)call, 0, 1),
                                   ANSWER(SECCOMP_RET_ERRNO | (unsigned)error),
@@ -76,11 +76,11 @@ void sandbox_limit(int resource, uint64_t room)
 {
 #ifdef TEST_SANITIZED
     if (resource == RLIMIT_AS)
-        rank_skip("a sanitizer aborts when it gets no address space");
+        skip_test(SKIP_INAPPLICABLE, "a sanitizer aborts when it gets no address space");
 #endif
     if ((resource == RLIMIT_NPROC || resource == RLIMIT_MEMLOCK) && geteuid() == 0 &&
         !sandbox_become_nobody())
-        rank_skip("this limit does not bind root");
+        skip_test(SKIP_NO_ROOT, "this limit does not bind root");
     if (resource == RLIMIT_AS)
         room += mapped_bytes();
     if (resource == RLIMIT_NOFILE)
@@ -141,7 +141,7 @@ static void count_and_call(int number, siginfo_t *info, void *context)
     r[0] = (unsigned long long)(result == -1 ? -errno : result);
 #else
     (void)info, (void)machine;
-    rank_skip("cannot count system calls on this processor");
+    skip_test(SKIP_NO_PLATFORM, "cannot count system calls on this processor");
 #endif
     errno = saved;
 }
