@@ -55,8 +55,8 @@ static bool run_in_turns(rank_t *self, round_spec_t spec)
 }
 
 /* Repeats a round in which rank 0 sends rank 1 one chunk, and checks what that takes of rank 0.
- * Every round takes `expected` messages, with one exception: if the scheduler holds rank 0 up before
- * it finishes, a progress thread sends the chunk, and the end mark is one message more. */
+ * Every round takes `expected` messages, with one exception: if the scheduler holds rank 0 up
+ * before it finishes, a progress thread sends the chunk, and the end mark is one message more. */
 static void check_messages(rank_t *self, round_spec_t spec, uint64_t expected)
 {
     /* The rounds are few enough that no transport asks to have their bytes acknowledged. */

@@ -2,4 +2,4 @@
 sa2a_add_suite(sa2a-test-subject subject.c)
 include(../programs/harness.cmake)
 sa2a_add_script(verdicts.sh harness harness PROGRAM=$<TARGET_FILE:sa2a-test-subject>
-  CMAKE=${CMAKE_COMMAND} CTEST=${CMAKE_CTEST_COMMAND})
+  CMAKE=${CMAKE_COMMAND} CTEST=${CMAKE_CTEST_COMMAND} SANITIZERS=${SA2A_SANITIZE})

@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
 # Usage: verdicts.sh NAME
 #
-# Tests that a skip which was not declared is a failure. PROGRAM is the suite of subject.c, and CMAKE
-# and CTEST are those programs.
+# Tests that the harness fails when it should.
+#
+#   PROGRAM       the suite of subject.c
+#   CMAKE, CTEST  those programs
+#   SANITIZERS    the build's
 set -euo pipefail
 # shellcheck source=tests/programs/harness.sh
 source "$(dirname "$0")/../programs/harness.sh"
@@ -43,6 +46,16 @@ test_a_transport_that_will_not_load() {
     TEST_WORLD=processes SA2A_TRANSPORT=ucx LD_LIBRARY_PATH=$PWD run --filter subject/joins
     expect_status 1
     expect_text err sa2a_comm_create
+}
+
+test_a_race_in_a_rank() {
+    [[ $SANITIZERS == *thread* ]] || skip inapplicable "needs ThreadSanitizer"
+    local -x TEST_WORLD
+    for TEST_WORLD in loopback processes; do
+        run --filter subject/races
+        expect_status 1
+        expect_text err "ThreadSanitizer: data race"
+    done
 }
 
 test_verdicts_of_ctest() {

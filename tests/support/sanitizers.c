@@ -1,12 +1,6 @@
 /* Makes Criterion 2.4 and the sanitizers get along. Every suite of a sanitized build has it. */
 #include <stdlib.h>
 
-#if defined(__has_feature) && !defined(__SANITIZE_THREAD__)
-#if __has_feature(thread_sanitizer)
-#define __SANITIZE_THREAD__ 1
-#endif
-#endif
-
 const char *__asan_default_options(void);
 const char *__tsan_default_options(void);
 const char *__ubsan_default_options(void);
@@ -18,9 +12,10 @@ const char *__asan_default_options(void)
     return "abort_on_error=1";
 }
 
+/* By default, each process would also sleep for a second as it exits. */
 const char *__tsan_default_options(void)
 {
-    return "halt_on_error=1:abort_on_error=1";
+    return "halt_on_error=1:abort_on_error=1:atexit_sleep_ms=0";
 }
 
 const char *__ubsan_default_options(void)
@@ -28,7 +23,7 @@ const char *__ubsan_default_options(void)
     return "print_stacktrace=1";
 }
 
-#if defined(__SANITIZE_THREAD__) && defined(__x86_64__)
+#if defined(TEST_THREAD_SANITIZED) && defined(__x86_64__)
 /* Criterion's sandbox maps its arenas at 0x200000000000 + rand_r() * 16 MiB, and ThreadSanitizer
  * forbids nearly all of that range. These values land just above 0x550000000000, which is in
  * the part that it allows. */

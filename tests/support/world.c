@@ -63,12 +63,23 @@ static _Noreturn void run_process(int rank, pid_t parent)
     exit(EXIT_SUCCESS); /* not _exit(): sanitizers and coverage report from exit handlers */
 }
 
+/* Criterion keeps an idle thread in each test. ThreadSanitizer stops checking the child of a fork()
+ * that it sees among threads, even with die_after_fork=0. It does not see _Fork(). */
+static pid_t fork_rank(void)
+{
+#ifdef TEST_THREAD_SANITIZED
+    return _Fork();
+#else
+    return fork();
+#endif
+}
+
 static void start_processes(void)
 {
     pid_t parent = getpid();
     fflush(NULL);
     for (int i = 0; i < board->world->n_ranks; i++) {
-        pid_t pid = fork();
+        pid_t pid = fork_rank();
         if (pid == 0)
             run_process(i, parent);
         if (pid < 0) {

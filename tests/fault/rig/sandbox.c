@@ -35,7 +35,8 @@ void sandbox_deny(int call, int error)
 {
 #ifdef TEST_SANITIZED
     if (call == SYS_sched_getaffinity)
-        skip_test(SKIP_INAPPLICABLE, "a sanitizer aborts when it starts a thread without this call");
+        skip_test(SKIP_INAPPLICABLE,
+                  "a sanitizer aborts when it starts a thread without this call");
 #endif
     struct sock_filter steps[] = {LOAD(nr), SKIP(BPF_JEQ, (unsigned)call, 0, 1),
                                   ANSWER(SECCOMP_RET_ERRNO | (unsigned)error),
