@@ -1,3 +1,2 @@
 target_sources(sa2a_objects PRIVATE
-  buffer.c comm.c counters.c create.c cuda.c events.c exchange.c extract.c frames.c insert.c
-  inspect.c params.c writer.c)
+  buffer.c comm.c create.c cuda.c exchange.c extract.c insert.c inspect.c)

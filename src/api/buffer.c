@@ -26,7 +26,7 @@ static void run_release(sa2a_task_t *task)
     sa2a_engine_end_callback(comm->engine, outer);
 
     comm->n_wrapped -= foreign->inserted;
-    if (comm->net.closing)
+    if (sa2a_net_is_closing(comm->net))
         sa2a_engine_notify(comm->engine);
     foreign_free(foreign);
 }
@@ -62,7 +62,7 @@ void sa2a_foreign_own(sa2a_block_t *block, sa2a_free_fn release, void *arg, bool
     foreign->comm->n_wrapped += inserted;
 }
 
-/* Takes its own references to the blocks of `model`. */
+/* Makes a buffer like `model`, with its own references to the blocks. */
 static sa2a_status_t buffer_create(const sa2a_buffer_t *model, sa2a_buffer_t **buffer_p)
 {
     sa2a_buffer_t *buffer = sa2a_cache_get(&model->comm->buffer_cache, sizeof(*buffer));
@@ -85,10 +85,10 @@ sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory,
 
     sa2a_block_t *block;
     sa2a_engine_enter(comm->engine);
-    if (comm->net.lent.now > 0 || comm->net.gpu != NULL)
+    if (sa2a_net_lent(comm->net).now > 0 || sa2a_net_gpu(comm->net) != NULL)
         sa2a_engine_assist(comm->engine); /* what peers have released is the warmest memory */
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
-        (status = sa2a_pool_alloc_in(&comm->net.pool, memory, len, &block)) == SA2A_OK) {
+        (status = sa2a_pool_alloc_in(sa2a_net_pool(comm->net), memory, len, &block)) == SA2A_OK) {
         status =
             buffer_create(&(sa2a_buffer_t){comm, block, NULL, block->data, len, true}, buffer_p);
         sa2a_block_unref(block);
@@ -110,26 +110,15 @@ sa2a_status_t sa2a_check_buffer(const sa2a_buffer_t *buffer, size_t len)
     return SA2A_OK;
 }
 
-/* Gives the place in `block` of a view that lies within the `size` bytes at `base`, or NULL. */
-static uint8_t *find_view(sa2a_block_t *block, const uint8_t *base, size_t size,
-                          const sa2a_chunk_t *chunk)
-{
-    uintptr_t offset = (uintptr_t)chunk->data - (uintptr_t)base;
-    if (block == NULL || offset > size || chunk->len > size - offset)
-        return NULL;
-    return block->data + (base - block->data) + offset;
-}
-
 sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
                                 sa2a_buffer_t **buffer_p)
 {
     if (batch == NULL || chunk == NULL || buffer_p == NULL)
         return SA2A_FAIL_NULL("the batch, the chunk and the output");
-    const sa2a_frame_reader_t *frame = &batch->reader;
-    sa2a_buffer_t model = {sa2a_comm_of(batch->coll), sa2a_batch_payloads(batch),
-                           batch->frame_block, .len = chunk->len, .reading = batch->reading};
-    model.data = find_view(model.block, frame->attachment != NULL ? frame->attachment : frame->base,
-                           frame->attachment_len > 0 ? frame->attachment_len : frame->len, chunk);
+    const sa2a_batch_info_t *info = sa2a_batch_info(batch);
+    sa2a_buffer_t model = {
+        sa2a_comm_of_batch(batch),       info->payloads, info->frame,
+        sa2a_batch_locate(batch, chunk), chunk->len,     .reading = *sa2a_batch_reading(batch)};
     if (model.data == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the chunk is not one of this batch");
 
@@ -145,6 +134,14 @@ void *sa2a_buffer_data(const sa2a_buffer_t *buffer)
 size_t sa2a_buffer_len(const sa2a_buffer_t *buffer)
 {
     return buffer != NULL ? buffer->len : 0;
+}
+
+SA2A_NOINLINE void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream,
+                                        sa2a_block_t *block)
+{
+    sa2a_gpu_t *gpu = sa2a_net_gpu(comm->net);
+    if (gpu != NULL && block != NULL)
+        sa2a_gpu_fence(gpu, stream, false, (sa2a_fence_work_t){.held = block});
 }
 
 void sa2a_buffer_free(sa2a_buffer_t *buffer)

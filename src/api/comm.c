@@ -1,4 +1,4 @@
-/* A communicator's life once it exists, and the calls about its peers. */
+/* A communicator's life once it exists, its peers, and its place in an event loop. */
 #include "api/handles.h"
 #include "progress/thread.h"
 
@@ -9,9 +9,11 @@ sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, 
     if (comm == NULL)
         return SA2A_FAIL_NO_MEMORY("a communicator");
     *comm = (sa2a_comm_t){.engine = engine, .refs = 1, .ready_fd = -1, .user_fd = -1};
-    sa2a_list_init(&comm->ready);
-    sa2a_sink_t sink = sa2a_coll_init(&comm->coll, &comm->net, sa2a_event_hooks);
-    sa2a_net_init(&comm->net, engine, config, in_process, sink);
+    comm->net = sa2a_coll_init(&comm->coll, engine, config, in_process, sizeof(sa2a_handle_t));
+    if (comm->net == NULL) {
+        free(comm);
+        return SA2A_FAIL_NO_MEMORY("a communicator");
+    }
     engine->refs++;
     engine->n_open++;
     *comm_p = comm;
@@ -20,11 +22,9 @@ sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, 
 
 static void trim(sa2a_comm_t *comm)
 {
-    sa2a_cache_trim(&comm->writer_cache);
     sa2a_cache_trim(&comm->buffer_cache);
     sa2a_cache_trim(&comm->foreign_cache);
     sa2a_coll_trim(&comm->coll);
-    sa2a_net_trim(&comm->net);
 }
 
 void sa2a_comm_unref(sa2a_comm_t *comm)
@@ -33,7 +33,6 @@ void sa2a_comm_unref(sa2a_comm_t *comm)
         return;
     trim(comm);
     sa2a_coll_cleanup(&comm->coll);
-    sa2a_net_cleanup(&comm->net);
     comm->engine->refs--;
     free(comm);
 }
@@ -46,15 +45,15 @@ static bool nothing_wrapped(void *arg)
 void sa2a_comm_drop(sa2a_comm_t *comm)
 {
     sa2a_engine_t *engine = comm->engine;
-    comm->net.closing = true;
     sa2a_coll_close(&comm->coll);
-    sa2a_net_shut_down(&comm->net);
+    sa2a_net_shut_down(comm->net);
 
     /* Every release is due now, but another thread may be in the middle of one. */
     sa2a_engine_wait(engine, SA2A_FOREVER, nothing_wrapped, comm);
     sa2a_engine_settle(engine);
     if (--engine->n_open == 0)
         sa2a_thread_stop(engine);
+    comm->coll.on_ready = NULL;
     sa2a_close(&comm->user_fd);
     sa2a_close(&comm->ready_fd);
     trim(comm);
@@ -78,10 +77,10 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
     sa2a_coll_close(&comm->coll);
-    sa2a_net_say_goodbye(&comm->net);
-    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, &comm->net);
-    const sa2a_link_t *link = sa2a_net_lingering_link(&comm->net);
-    int silent_peer = link != NULL ? link->peer : -1;
+    sa2a_net_say_goodbye(comm->net);
+    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, comm->net);
+    const sa2a_link_t *link = sa2a_net_lingering_link(comm->net);
+    int silent_peer = link != NULL ? sa2a_link_peer(link) : -1;
     sa2a_comm_drop(comm);
     sa2a_engine_leave(engine);
 
@@ -94,30 +93,31 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
 
 int sa2a_comm_rank(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? comm->net.rank : -1;
+    return comm != NULL ? sa2a_net_rank(comm->net) : -1;
 }
 
 int sa2a_comm_size(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? comm->net.n_ranks : 0;
+    return comm != NULL ? sa2a_net_size(comm->net) : 0;
 }
 
 sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role)
 {
-    if (rank < 0 || rank >= comm->net.n_ranks)
+    if (rank < 0 || rank >= sa2a_net_size(comm->net))
         return SA2A_FAIL(SA2A_ERR_INVALID, "%s rank %d is out of range: the job has ranks 0 to %d",
-                         role, rank, comm->net.n_ranks - 1);
+                         role, rank, sa2a_net_size(comm->net) - 1);
     return SA2A_OK;
 }
 
 sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm)
 {
-    return comm->net.closing ? SA2A_FAIL(SA2A_ERR_STATE, "the communicator is closed") : SA2A_OK;
+    return sa2a_net_is_closing(comm->net) ? SA2A_FAIL(SA2A_ERR_STATE, "the communicator is closed")
+                                          : SA2A_OK;
 }
 
 static sa2a_status_t check_has_addresses(const sa2a_comm_t *comm)
 {
-    if (comm->net.address == NULL)
+    if (sa2a_net_address(comm->net, &(size_t){0}) == NULL)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "loopback ranks have no addresses");
     return SA2A_OK;
 }
@@ -127,10 +127,8 @@ sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_
     if (comm == NULL || address_p == NULL || len_p == NULL)
         return SA2A_FAIL_NULL("the communicator and the outputs");
     sa2a_status_t status = check_has_addresses(comm);
-    if (status == SA2A_OK) {
-        *address_p = comm->net.address;
-        *len_p = sa2a_address_len(comm->net.address);
-    }
+    if (status == SA2A_OK)
+        *address_p = sa2a_net_address(comm->net, len_p);
     return status;
 }
 
@@ -148,9 +146,9 @@ sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *addres
         return sa2a_leave(comm->engine, status);
 
     /* News of the old process's end may be waiting. */
-    if (sa2a_net_find(&comm->net, peer) != NULL)
+    if (sa2a_net_find(comm->net, peer) != NULL)
         sa2a_engine_catch_up(comm->engine);
-    status = sa2a_net_set_peer(&comm->net, peer, address, len);
+    status = sa2a_net_set_peer(comm->net, peer, address, len);
     return sa2a_leave(comm->engine, status);
 }
 
@@ -161,38 +159,16 @@ sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reaso
     sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
     if (status != SA2A_OK)
         return status;
-    if (peer == comm->net.rank)
+    if (peer == sa2a_net_rank(comm->net))
         return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d cannot declare itself failed", peer);
 
     sa2a_link_t *link;
     sa2a_engine_enter(comm->engine);
     status = sa2a_check_open(comm);
-    if (status == SA2A_OK && (status = sa2a_net_link(&comm->net, peer, &link)) == SA2A_OK)
+    if (status == SA2A_OK && (status = sa2a_net_link(comm->net, peer, &link)) == SA2A_OK)
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d was declared failed by rank %d%s%s", peer,
-                       comm->net.rank, reason != NULL ? ": " : "", reason != NULL ? reason : "");
-    return sa2a_leave(comm->engine, status);
-}
-
-const sa2a_error_t *sa2a_failure_of(const sa2a_comm_t *comm, int peer)
-{
-    const sa2a_link_t *link = sa2a_net_find(&comm->net, peer);
-    return link != NULL && link->state == SA2A_LINK_DOWN && !link->departed ? &link->error : NULL;
-}
-
-sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error)
-{
-    if (comm == NULL)
-        return SA2A_FAIL_NULL("the communicator");
-    sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
-    if (status != SA2A_OK)
-        return status;
-
-    sa2a_engine_enter(comm->engine);
-    const sa2a_error_t *failure = sa2a_failure_of(comm, peer);
-    if (failure != NULL)
-        status = sa2a_error_repeat(failure);
-    if (failure != NULL && error != NULL)
-        *error = *failure;
+                       sa2a_net_rank(comm->net), reason != NULL ? ": " : "",
+                       reason != NULL ? reason : "");
     return sa2a_leave(comm->engine, status);
 }
 
@@ -213,5 +189,94 @@ sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm)
     sa2a_engine_enter(comm->engine);
     sa2a_engine_assist(comm->engine); /* releases do not wake a sleeping rank */
     trim(comm);
+    return sa2a_leave(comm->engine, SA2A_OK);
+}
+
+/* ---- Event loops ---- */
+
+static void raise_ready(sa2a_comm_t *comm, bool ready)
+{
+    if (comm->ready_raised == ready)
+        return;
+    comm->ready_raised = ready;
+    if (ready)
+        sa2a_flag_raise(comm->ready_fd);
+    else
+        sa2a_flag_lower(comm->ready_fd);
+}
+
+static void on_ready(sa2a_coll_t *coll)
+{
+    raise_ready(SA2A_CONTAINER_OF(coll, sa2a_comm_t, coll), true);
+}
+
+typedef struct search {
+    sa2a_comm_t *comm;
+    sa2a_exchange_t *ex;
+    uint32_t events;
+} search_t;
+
+static bool find_ready(void *arg)
+{
+    /* Callbacks go first, because one may destroy the exchange that this call would return. */
+    search_t *search = arg;
+    if (!sa2a_list_empty(&search->comm->engine->callbacks) && !sa2a_in_callback())
+        return false;
+    search->ex = sa2a_coll_next_ready(&search->comm->coll, &search->events);
+    return search->ex != NULL;
+}
+
+sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
+                                   uint32_t *events_p)
+{
+    if (comm == NULL || ex_p == NULL || events_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the outputs");
+
+    search_t search = {.comm = comm};
+    sa2a_engine_enter(comm->engine);
+    if (sa2a_engine_wait(comm->engine, timeout_ms, find_ready, &search)) {
+        *ex_p = search.ex;
+        *events_p = search.events;
+        return sa2a_leave(comm->engine, SA2A_OK);
+    }
+    if (comm->user_fd >= 0) {
+        raise_ready(comm, false);
+        sa2a_engine_park(comm->engine);
+    }
+    return sa2a_leave(comm->engine, SA2A_FAIL(SA2A_TIMEOUT, "no exchange is ready"));
+}
+
+sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p)
+{
+    if (comm == NULL || fd_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the output");
+
+    sa2a_engine_enter(comm->engine);
+    sa2a_status_t status = sa2a_check_open(comm);
+    if (status == SA2A_OK && comm->ready_fd < 0)
+        status = sa2a_flag_create(&comm->ready_fd);
+    if (status == SA2A_OK && comm->user_fd < 0)
+        status = sa2a_engine_export(comm->engine, comm->ready_fd, !sa2a_net_has_thread(comm->net),
+                                    &comm->user_fd);
+    if (status == SA2A_OK) {
+        comm->coll.on_ready = on_ready;
+        raise_ready(comm, !sa2a_list_empty(&comm->coll.ready));
+        *fd_p = comm->user_fd;
+    }
+    return sa2a_leave(comm->engine, status);
+}
+
+static bool never(void *arg)
+{
+    (void)arg;
+    return false;
+}
+
+sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm)
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    sa2a_engine_enter(comm->engine);
+    sa2a_engine_wait(comm->engine, 0, never, NULL);
     return sa2a_leave(comm->engine, SA2A_OK);
 }

@@ -63,7 +63,7 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
             config->params.rank = n_made;
         status = sa2a_comm_new(engine, config, in_process, &comms[n_made]);
         if (status == SA2A_OK)
-            status = attach(&comms[n_made++]->net, in_process ? &group : NULL);
+            status = attach(comms[n_made++]->net, in_process ? &group : NULL);
     }
     if (status == SA2A_OK && config->params.progress != SA2A_PROGRESS_CALLER)
         status = sa2a_thread_start(engine, &config->log);
@@ -128,14 +128,14 @@ static sa2a_status_t meet_peers(const sa2a_comm_params_t *params, sa2a_status_t 
 {
     sa2a_roster_t roster;
     status =
-        sa2a_roster_gather(params, status, status == SA2A_OK ? comm->net.address : NULL, &roster);
+        sa2a_roster_gather(params, status, status == SA2A_OK ? comm->net->address : NULL, &roster);
     const sa2a_address_t *demand =
         status == SA2A_OK ? sa2a_roster_find_demand(&roster, params->n_ranks) : NULL;
     if (demand != NULL) {
         sa2a_engine_enter(comm->engine);
-        status = sa2a_leave(comm->engine, sa2a_net_adapt_to(&comm->net, demand));
+        status = sa2a_leave(comm->engine, sa2a_net_adapt_to(comm->net, demand));
         sa2a_roster_free(&roster);
-        status = sa2a_roster_gather(params, status, comm->net.address, &roster);
+        status = sa2a_roster_gather(params, status, comm->net->address, &roster);
     }
     for (int peer = 0; peer < params->n_ranks && status == SA2A_OK; peer++) {
         size_t len;

@@ -1,16 +1,15 @@
 /* An exchange's life as the user sees it. */
 #include "api/handles.h"
-#include "coll/describe.h"
 
 static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size_t n_ranks,
                                  const char *role)
 {
     if (n_ranks > 0 && ranks == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the %s list is NULL, but has %zu ranks", role, n_ranks);
-    if (n_ranks > (size_t)comm->net.n_ranks)
+    if (n_ranks > (size_t)sa2a_net_size(comm->net))
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "the %s list has %zu ranks of %d, so one is out of range or listed twice",
-                         role, n_ranks, comm->net.n_ranks);
+                         role, n_ranks, sa2a_net_size(comm->net));
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; i < n_ranks && status == SA2A_OK; i++)
         status = sa2a_check_rank(comm, ranks[i], role);
@@ -33,7 +32,7 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
     if ((into & (into - 1)) != 0 || (into > SA2A_INTO_HOST && params->alloc != NULL))
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "payloads can be delivered into only one kind of memory");
-    if (into > SA2A_INTO_HOST && comm->net.gpu == NULL)
+    if (into > SA2A_INTO_HOST && sa2a_net_gpu(comm->net) == NULL)
         return SA2A_FAIL(SA2A_ERR_STATE,
                          "pinned and device memory need a communicator with `cuda` params");
     sa2a_status_t status = check_ranks(comm, params->dsts, params->n_dsts, "destination");
@@ -42,32 +41,29 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
 
 static void free_exchange(sa2a_exchange_t *ex)
 {
-    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
-    sa2a_writers_free(ex);
+    sa2a_comm_t *comm = sa2a_comm_of(ex);
     sa2a_exchange_free(ex);
     sa2a_comm_unref(comm);
 }
 
 static SA2A_NOINLINE void run_callback(sa2a_task_t *task)
 {
-    sa2a_exchange_t *ex = SA2A_CONTAINER_OF(task, sa2a_exchange_t, handle.callback);
-    sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_status_t status = ex->status;
-    sa2a_exchange_check(ex); /* so that the callback can ask sa2a_last_error() */
+    sa2a_handle_t *handle = SA2A_CONTAINER_OF(task, sa2a_handle_t, callback);
+    sa2a_engine_t *engine = sa2a_engine_of(handle->ex);
+    sa2a_status_t status = sa2a_exchange_check(handle->ex); /* which sets sa2a_last_error() */
 
     const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
-    ex->handle.done(ex, status, ex->handle.user);
+    handle->done(handle->ex, status, handle->user);
     sa2a_engine_end_callback(engine, outer);
 
-    ex->handle.callback_owed = false;
+    handle->done = NULL;
     sa2a_engine_notify(engine);
-    if (ex->handle.free_after_callback)
-        free_exchange(ex);
+    if (handle->state == SA2A_FREE_AFTER_CALLBACK)
+        free_exchange(handle->ex);
 }
 
-SA2A_FLAT sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm,
-                                             const sa2a_exchange_params_t *params,
-                                             sa2a_exchange_t **ex_p)
+sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
+                                   sa2a_exchange_t **ex_p)
 {
     if (comm == NULL || params == NULL || ex_p == NULL)
         return SA2A_FAIL_NULL("the communicator, the params and the output");
@@ -83,33 +79,14 @@ SA2A_FLAT sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm,
         (status = sa2a_exchange_prepare(&comm->coll, &own, &ex)) != SA2A_OK)
         return sa2a_leave(comm->engine, status);
 
-    sa2a_exchange_handle_t *handle = &ex->handle;
-    handle->done = own.done;
-    handle->user = own.user;
-    handle->alloc = own.alloc;
-    handle->free = own.free;
-    handle->alloc_arg = own.alloc_arg;
-    handle->callback_owed = own.done != NULL;
-    sa2a_list_init(&handle->ready_node);
-    sa2a_list_init(&handle->writers);
+    sa2a_handle_t *handle = sa2a_exchange_handle(ex);
+    *handle =
+        (sa2a_handle_t){ex, SA2A_HELD, own.done, own.user, own.alloc, own.free, own.alloc_arg};
     sa2a_task_init(&handle->callback, run_callback);
     comm->refs++;
-    sa2a_exchange_start(ex);
+    sa2a_exchange_start(ex, own.done != NULL ? &handle->callback : NULL);
     *ex_p = ex;
     return sa2a_leave(comm->engine, SA2A_OK);
-}
-
-static void cancel(sa2a_exchange_t *ex, const char *reason)
-{
-    if (!sa2a_exchange_is_live(ex))
-        return;
-    int rank = ex->coll->net->rank;
-    sa2a_error_t cause;
-    sa2a_error_set(&cause, SA2A_ERR_CANCELLED, rank, "rank %d cancelled exchange %" PRIu64, rank,
-                   ex->op_id);
-    if (reason != NULL && *reason != '\0')
-        sa2a_error_append(&cause, ": %s", reason);
-    sa2a_exchange_fail(ex, &cause);
 }
 
 void sa2a_exchange_cancel(sa2a_exchange_t *ex, const char *reason)
@@ -118,49 +95,48 @@ void sa2a_exchange_cancel(sa2a_exchange_t *ex, const char *reason)
         return;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    cancel(ex, reason);
+    sa2a_exchange_abort(ex, reason != NULL ? reason : "");
     sa2a_engine_leave(engine);
 }
 
-static bool callback_returned(void *arg)
+static bool callback_returned(void *handle)
 {
-    return !((const sa2a_exchange_t *)arg)->handle.callback_owed;
+    return ((const sa2a_handle_t *)handle)->done == NULL;
 }
 
-static void destroy(sa2a_exchange_t *ex)
+static void destroy(sa2a_exchange_t *ex, sa2a_handle_t *handle)
 {
-    sa2a_exchange_handle_t *handle = &ex->handle;
-    handle->destroyed = true;
-    sa2a_list_remove(&handle->ready_node);
-    cancel(ex, NULL);
+    handle->state = SA2A_DESTROYED;
+    sa2a_exchange_withdraw(ex);
     if (!sa2a_list_empty(&handle->callback.node)) {
         sa2a_task_cancel(&handle->callback);
         run_callback(&handle->callback);
     }
 
-    /* If it is running now, that is on another thread or up this one's stack. One callback never
-     * waits for another, so the second case cannot deadlock. */
-    if (sa2a_engine_wait(sa2a_engine_of(ex), SA2A_FOREVER, callback_returned, ex))
+    /* The callback may be running now, on another thread or further up this one's stack. One
+     * callback never waits for another, so the second case cannot deadlock. */
+    if (sa2a_engine_wait(sa2a_engine_of(ex), SA2A_FOREVER, callback_returned, handle))
         free_exchange(ex);
     else
-        handle->free_after_callback = true;
+        handle->state = SA2A_FREE_AFTER_CALLBACK;
 }
 
-SA2A_FLAT void sa2a_exchange_destroy(sa2a_exchange_t *ex)
+void sa2a_exchange_destroy(sa2a_exchange_t *ex)
 {
     if (ex == NULL || sa2a_engine_is_inherited(sa2a_engine_of(ex)))
         return;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_handle_t *handle = sa2a_exchange_handle(ex);
     sa2a_engine_enter(engine);
     /* A callback that destroys its exchange may have been run by that exchange's destruction. */
-    if (!ex->handle.destroyed)
-        destroy(ex);
+    if (handle->state == SA2A_HELD)
+        destroy(ex, handle);
     sa2a_engine_leave(engine);
 }
 
 void *sa2a_exchange_user(const sa2a_exchange_t *ex)
 {
-    return ex != NULL ? ex->handle.user : NULL;
+    return ex != NULL ? ((const sa2a_handle_t *)sa2a_exchange_handle(ex))->user : NULL;
 }
 
 sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error)
@@ -170,8 +146,8 @@ sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error)
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
     if (sa2a_exchange_check(ex) != SA2A_OK && error != NULL)
-        *error = *ex->error;
-    return sa2a_leave(engine, ex->status);
+        *error = *sa2a_last_error();
+    return sa2a_leave(engine, sa2a_exchange_result(ex));
 }
 
 size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max)
@@ -181,55 +157,95 @@ size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max)
     size_t n = 0;
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node) {
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->receivers.list, node) {
         if (srcs != NULL && n < max)
-            srcs[n] = source->peer;
+            srcs[n] = edge->peer;
         n++;
     }
     sa2a_engine_leave(engine);
     return n;
 }
 
-sa2a_status_t sa2a_check_source(sa2a_exchange_t *ex, int src)
+static SA2A_NOINLINE sa2a_status_t check_unlisted(const sa2a_exchange_t *ex, int peer,
+                                                  const char *role)
 {
-    if (src == SA2A_ANY_SOURCE || sa2a_exchange_source(ex, src) != NULL)
-        return SA2A_OK;
-    if (sa2a_exchange_discovers(ex))
-        return sa2a_check_rank(sa2a_comm_of(ex->coll), src, "source");
-    return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a source of exchange %" PRIu64, src,
-                     ex->op_id);
+    if (sa2a_topology_discovers(sa2a_exchange_topology(ex)))
+        return sa2a_check_rank(sa2a_comm_of(ex), peer, role);
+    return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a %s of exchange %" PRIu64, peer, role,
+                     sa2a_exchange_topology(ex)->op_id);
 }
 
-sa2a_status_t sa2a_check_destination(sa2a_exchange_t *ex, int dst)
+sa2a_status_t sa2a_check_source(const sa2a_exchange_t *ex, int src)
 {
-    if (sa2a_exchange_outbox(ex, dst) != NULL)
-        return SA2A_OK;
-    if (sa2a_exchange_discovers(ex))
-        return sa2a_check_rank(sa2a_comm_of(ex->coll), dst, "destination");
-    return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a destination of exchange %" PRIu64, dst,
-                     ex->op_id);
+    bool listed = src == SA2A_ANY_SOURCE ||
+                  sa2a_edges_find(&sa2a_exchange_topology(ex)->receivers, src) != NULL;
+    return listed ? SA2A_OK : check_unlisted(ex, src, "source");
 }
 
-SA2A_COLD sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms)
+sa2a_status_t sa2a_check_destination(const sa2a_exchange_t *ex, int dst)
+{
+    bool listed = sa2a_edges_find(&sa2a_exchange_topology(ex)->senders, dst) != NULL;
+    return listed ? SA2A_OK : check_unlisted(ex, dst, "destination");
+}
+
+sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms)
 {
     static const sa2a_error_t not_ready = {SA2A_TIMEOUT, -1, "nothing is ready yet"};
-    return timeout_ms == 0 ? sa2a_error_repeat(&not_ready)
-                           : sa2a_exchange_describe_timeout(ex, src);
+    return timeout_ms == 0 ? sa2a_error_repeat(&not_ready) : sa2a_exchange_time_out(ex, src);
 }
 
-static bool is_over(void *arg)
+static bool is_over(void *ex)
 {
-    const sa2a_exchange_t *ex = arg;
-    return !sa2a_exchange_is_live(ex) && (!ex->handle.callback_owed || sa2a_in_callback());
+    return sa2a_exchange_result(ex) != SA2A_AGAIN &&
+           (callback_returned(sa2a_exchange_handle(ex)) || sa2a_in_callback());
 }
 
-SA2A_FLAT sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
+sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
     bool over = sa2a_engine_wait(engine, timeout_ms, is_over, ex);
-    return sa2a_leave(engine, over ? sa2a_exchange_check(ex)
-                                   : sa2a_exchange_describe_timeout(ex, SA2A_ANY_SOURCE));
+    return sa2a_leave(engine,
+                      over ? sa2a_exchange_check(ex) : sa2a_exchange_time_out(ex, SA2A_ANY_SOURCE));
+}
+
+typedef struct query {
+    sa2a_exchange_t *ex;
+    uint32_t wanted;
+    int src, dst;
+    uint32_t found;
+} query_t;
+
+static bool answer(void *arg)
+{
+    query_t *query = arg;
+    query->found = sa2a_exchange_events(query->ex, query->wanted, query->src, query->dst);
+    return query->found != 0;
+}
+
+sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
+                                 int timeout_ms, uint32_t *events_p)
+{
+    if (ex == NULL || events_p == NULL)
+        return SA2A_FAIL_NULL("the exchange and the output");
+    if (events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has events that sa2a %s does not know", events,
+                         sa2a_version());
+    sa2a_status_t status = sa2a_check_source(ex, src);
+    if (status != SA2A_OK)
+        return status;
+    if (dst != SA2A_ANY_PEER && (status = sa2a_check_destination(ex, dst)) != SA2A_OK)
+        return status;
+
+    query_t query = {ex, events, src, dst};
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    /* This always makes a pass, or an event that holds all along would starve the others. */
+    if (sa2a_engine_await(engine, timeout_ms, answer, &query))
+        *events_p = query.found;
+    else
+        status = sa2a_time_out(ex, SA2A_ANY_SOURCE, timeout_ms);
+    return sa2a_leave(engine, status);
 }

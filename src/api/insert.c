@@ -1,94 +1,18 @@
-/* Inserting by copy and by reference, and finishing. */
+/* Inserting by copy, by reference and through writers, and finishing. */
 #include "api/handles.h"
 
-/* Below this, packing a copy beats sending memory that cannot be lent in a message of its own. */
-#define SEPARATE_MESSAGE_MIN (16 * SA2A_KIB)
-
-static sa2a_status_t fail_finished(const sa2a_exchange_t *ex)
+static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,
+                                                 const sa2a_gather_t *chunk)
 {
-    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting", ex->op_id);
-}
-
-sa2a_status_t sa2a_find_outbox(sa2a_exchange_t *ex, int dst, sa2a_outbox_t **outbox_p)
-{
-    *outbox_p = sa2a_exchange_outbox(ex, dst);
-    if (*outbox_p != NULL)
-        return sa2a_outbox_check(*outbox_p);
-
     sa2a_status_t status = sa2a_check_destination(ex, dst);
-    if (status != SA2A_OK || (status = sa2a_exchange_check(ex)) != SA2A_OK)
-        return status;
-    if (ex->finished)
-        return fail_finished(ex);
-    if ((status = sa2a_outbox_add(ex, dst)) != SA2A_OK)
-        return status;
-    *outbox_p = sa2a_exchange_outbox(ex, dst);
-    if ((*outbox_p)->link->state == SA2A_LINK_DOWN)
-        sa2a_exchange_fail(ex, &(*outbox_p)->link->error);
-    return sa2a_exchange_check(ex);
-}
-
-typedef struct chunk {
-    const void *meta;
-    size_t meta_len;
-    const sa2a_segment_t *segments;
-    size_t n_segments;
-    size_t len;
-} chunk_t;
-
-/* The engine is entered, and is left while the chunk is copied. */
-static SA2A_NOINLINE sa2a_status_t insert_in_own_frame(sa2a_outbox_t *outbox, const chunk_t *chunk,
-                                                       size_t room)
-{
-    sa2a_engine_t *engine = sa2a_engine_of(outbox->ex);
-    sa2a_frame_t frame;
-    sa2a_status_t status = sa2a_open_frame(outbox, room, 0, &frame);
     if (status != SA2A_OK)
         return status;
-
-    sa2a_engine_pause(engine);
-    sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
-                      chunk->len, outbox->ex->alignment);
-    sa2a_engine_enter(engine);
-    status = sa2a_outbox_check(outbox);
-    if (status == SA2A_OK)
-        sa2a_publish_frame(outbox, &frame);
-    else
-        sa2a_outbox_drop_frame(outbox, &frame);
-    return status;
-}
-
-static sa2a_status_t insert_in_postbox(sa2a_outbox_t *outbox, const chunk_t *chunk, size_t room)
-{
-    /* Another thread may have made room meanwhile. */
-    size_t alignment = outbox->ex->alignment;
-    sa2a_frame_t frame = sa2a_postbox_take(outbox);
-    if (!sa2a_frame_fits(&frame, chunk->meta_len, chunk->len, alignment)) {
-        sa2a_status_t status = sa2a_replace_frame(outbox, room, &frame);
-        if (status != SA2A_OK)
-            return status;
-    }
-    sa2a_frame_append(&frame, chunk->meta, chunk->meta_len, chunk->segments, chunk->n_segments,
-                      chunk->len, alignment);
-    sa2a_postbox_put(outbox, &frame, true);
-    return SA2A_OK;
-}
-
-static SA2A_FLAT SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,
-                                                           const chunk_t *chunk)
-{
     sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_outbox_t *outbox;
     sa2a_engine_enter(engine);
-    sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
-    size_t room = sa2a_frame_room_for(chunk->meta_len, chunk->len, ex->alignment);
-    if (status == SA2A_OK)
-        status = room <= SA2A_POSTBOX_CHUNK_MAX ? insert_in_postbox(outbox, chunk, room)
-                                                : insert_in_own_frame(outbox, chunk, room);
-    return sa2a_leave(engine, status);
+    return sa2a_leave(engine, sa2a_pack_copy(ex, dst, chunk));
 }
 
-/* Inlined twice, so that the call with one segment has no loops. */
+/* This is inlined twice, so that the call with one segment has no loops. */
 static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, const void *meta,
                                                size_t meta_len, const sa2a_segment_t *segments,
                                                size_t n_segments)
@@ -107,11 +31,9 @@ static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, con
     if (status != SA2A_OK)
         return status;
 
-    sa2a_outbox_t *outbox = sa2a_exchange_outbox(ex, dst);
-    if (outbox != NULL && len <= SA2A_POSTBOX_CHUNK_MAX &&
-        sa2a_postbox_try_append(outbox, meta, meta_len, segments, n_segments, len))
+    if (sa2a_pack_try_copy(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len}))
         return SA2A_OK;
-    return insert_slowly(ex, dst, &(chunk_t){meta, meta_len, segments, n_segments, len});
+    return insert_slowly(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len});
 }
 
 sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
@@ -126,63 +48,23 @@ sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta,
     return insert(ex, dst, meta, meta_len, segments, n_segments);
 }
 
-/* Whether a payload travels better by reference. `lendable` says that it is in this rank's pool. */
-static bool worth_attaching(const sa2a_outbox_t *outbox, const void *data, size_t len,
-                            bool lendable)
-{
-    if (!sa2a_link_prefers_pool(outbox->link))
-        return len >= SEPARATE_MESSAGE_MIN &&
-               (!lendable || (uintptr_t)data % outbox->ex->alignment == 0);
-    return lendable && len > SA2A_INLINE_MAX && (uintptr_t)data % outbox->ex->alignment == 0;
-}
-
-/* Sends a frame with the metadata alone, and the payload as its attachment. */
-static sa2a_status_t attach(sa2a_outbox_t *outbox, const void *meta, size_t meta_len,
-                            sa2a_block_t *block, const uint8_t *data, size_t len)
-{
-    size_t alignment = outbox->ex->alignment;
-    sa2a_frame_t frame;
-    sa2a_status_t status =
-        sa2a_open_frame(outbox, sa2a_frame_room_for(meta_len, 0, alignment), len, &frame);
-    if (status != SA2A_OK)
-        return status;
-    sa2a_message_t *attachment = sa2a_message_create(outbox->link->net, block, data, len);
-    if (attachment == NULL) {
-        sa2a_outbox_drop_frame(outbox, &frame);
-        return SA2A_FAIL_NO_MEMORY("a chunk");
-    }
-    sa2a_frame_begin(&frame, meta, meta_len, alignment);
-    sa2a_frame_commit(&frame, meta_len, len, alignment, SA2A_CHUNK_ATTACHED);
-    sa2a_outbox_publish(outbox, &frame, attachment);
-    return SA2A_OK;
-}
-
 sa2a_status_t sa2a_insert_wrapped(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                                   void *data, size_t len, sa2a_free_fn release, void *arg)
 {
     if (ex == NULL || release == NULL || (data == NULL && len > 0))
         return SA2A_FAIL_NULL("the exchange, the payload and the release callback");
     sa2a_status_t status = sa2a_check_chunk(meta, meta_len, len);
-    if (status != SA2A_OK)
+    if (status != SA2A_OK || (status = sa2a_check_destination(ex, dst)) != SA2A_OK)
         return status;
 
-    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
-    sa2a_outbox_t *outbox;
+    /* Memory that ends up copied has a block too, so that its release is queued like any other. */
+    sa2a_comm_t *comm = sa2a_comm_of(ex);
+    sa2a_gather_t chunk = {meta, meta_len, &(sa2a_segment_t){data, len}, 1, len};
     sa2a_block_t *block;
     sa2a_engine_enter(comm->engine);
-    if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK ||
-        (status = sa2a_foreign_create(comm, data, len, &block)) != SA2A_OK)
+    if ((status = sa2a_foreign_create(comm, data, len, &block)) != SA2A_OK)
         return sa2a_leave(comm->engine, status);
-
-    /* Memory that is copied has a block too, so that its release is queued like any other. */
-    if (worth_attaching(outbox, data, len, false)) {
-        status = attach(outbox, meta, meta_len, block, data, len);
-    } else {
-        sa2a_engine_pause(comm->engine);
-        status = sa2a_insert(ex, dst, meta, meta_len, data, len);
-        sa2a_engine_enter(comm->engine);
-    }
-    if (status == SA2A_OK)
+    if ((status = sa2a_pack_block(ex, dst, &chunk, block, false)) == SA2A_OK)
         sa2a_foreign_own(block, release, arg, true);
     sa2a_block_unref(block);
     return sa2a_leave(comm->engine, status);
@@ -203,84 +85,153 @@ sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,
     if (buffer->block->memory == SA2A_MEMORY_DEVICE)
         return SA2A_FAIL(SA2A_ERR_INVALID, "a device buffer needs sa2a_cuda_insert_buffer()");
     sa2a_status_t status = sa2a_check_buffer(buffer, len);
-    if (status != SA2A_OK || (status = sa2a_check_chunk(meta, meta_len, len)) != SA2A_OK)
+    if (status != SA2A_OK || (status = sa2a_check_chunk(meta, meta_len, len)) != SA2A_OK ||
+        (status = sa2a_check_destination(ex, dst)) != SA2A_OK)
         return status;
 
-    /* Whatever cannot be lent from this rank's pool is like any other memory. */
-    sa2a_comm_t *comm = sa2a_comm_of(ex->coll);
-    if (buffer->comm == comm && buffer->block->slab != NULL) {
-        sa2a_outbox_t *outbox;
-        sa2a_engine_enter(comm->engine);
-        if ((status = sa2a_find_outbox(ex, dst, &outbox)) != SA2A_OK)
-            return sa2a_leave(comm->engine, status);
-        if (worth_attaching(outbox, buffer->data, len, true)) {
-            status = attach(outbox, meta, meta_len, buffer->block, buffer->data, len);
-            if (status == SA2A_OK && buffer->fresh)
-                sa2a_pool_shrink(buffer->block, len);
-            if (status == SA2A_OK)
-                sa2a_buffer_free(buffer);
-            return sa2a_leave(comm->engine, status);
-        }
-        sa2a_engine_pause(comm->engine);
-        status = sa2a_insert(ex, dst, meta, meta_len, buffer->data, len);
-        if (status == SA2A_OK)
-            sa2a_buffer_release(buffer);
-        return status;
-    }
-    return sa2a_insert_wrapped(ex, dst, meta, meta_len, buffer->data, len, release_buffer, buffer);
+    /* A buffer that is not in this rank's pool is like any other memory of the user's. */
+    sa2a_comm_t *comm = sa2a_comm_of(ex);
+    if (buffer->comm != comm || buffer->block->slab == NULL)
+        return sa2a_insert_wrapped(ex, dst, meta, meta_len, buffer->data, len, release_buffer,
+                                   buffer);
+    sa2a_gather_t chunk = {meta, meta_len, &(sa2a_segment_t){buffer->data, len}, 1, len};
+    sa2a_engine_enter(comm->engine);
+    if ((status = sa2a_pack_block(ex, dst, &chunk, buffer->block, buffer->fresh)) == SA2A_OK)
+        sa2a_buffer_free(buffer);
+    return sa2a_leave(comm->engine, status);
+}
+
+/* Takes the lock to flush or finish. Small frames leave with no progress pass, so without this a
+ * rank that only sends, and has no progress thread, would never hear of a death or a refusal. */
+static sa2a_engine_t *enter_to_send(const sa2a_exchange_t *ex)
+{
+    sa2a_comm_t *comm = sa2a_comm_of(ex);
+    sa2a_engine_enter(comm->engine);
+    sa2a_engine_count_call(comm->engine);
+    if (SA2A_UNLIKELY(!sa2a_net_has_thread(comm->net)))
+        sa2a_engine_keep_up(comm->engine);
+    return comm->engine;
 }
 
 sa2a_status_t sa2a_flush(sa2a_exchange_t *ex)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
-    sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_enter_to_send(ex);
-    sa2a_postboxes_flush(ex);
+    sa2a_engine_t *engine = enter_to_send(ex);
+    sa2a_exchange_flush(ex);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
-}
-
-static sa2a_status_t fail_open_writer(const sa2a_exchange_t *ex)
-{
-    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " cannot finish with an open writer",
-                     ex->op_id);
 }
 
 sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
-    sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_outbox_t *outbox;
-    sa2a_enter_to_send(ex);
-    sa2a_status_t status = sa2a_find_outbox(ex, dst, &outbox);
-    if (status == SA2A_OK && outbox->n_writers > 0)
-        status = fail_open_writer(ex);
-    if (status == SA2A_OK)
-        sa2a_outbox_finish(outbox);
-    return sa2a_leave(engine, status);
+    sa2a_status_t status = sa2a_check_destination(ex, dst);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_t *engine = enter_to_send(ex);
+    return sa2a_leave(engine, sa2a_exchange_finish_for(ex, dst));
 }
 
-SA2A_FLAT sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
+sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
 {
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
-    sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_enter_to_send(ex);
-    sa2a_status_t status = sa2a_exchange_check(ex);
-    if (status == SA2A_OK && ex->finished)
-        status = fail_finished(ex);
-    if (status == SA2A_OK && !sa2a_list_empty(&ex->handle.writers))
-        status = fail_open_writer(ex);
-    if (status != SA2A_OK)
-        return sa2a_leave(engine, status);
+    sa2a_engine_t *engine = enter_to_send(ex);
+    return sa2a_leave(engine, sa2a_exchange_finish(ex));
+}
 
-    ex->finished = true;
-    sa2a_postboxes_unshare(ex);
-    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
-        if (!outbox->finished)
-            sa2a_outbox_finish(outbox);
+/* ---- Writers ---- */
+
+static sa2a_exchange_t *exchange_of(const sa2a_writer_t *writer)
+{
+    return sa2a_exchange_of(sa2a_sender_edge(writer->sender));
+}
+
+sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p)
+{
+    if (ex == NULL || writer_p == NULL)
+        return SA2A_FAIL_NULL("the exchange and the output");
+    sa2a_status_t status = sa2a_check_destination(ex, dst);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    return sa2a_leave(engine, sa2a_pack_open_writer(ex, dst, writer_p));
+}
+
+static SA2A_ALWAYS_INLINE bool fits(const sa2a_writer_t *writer, size_t meta_len, size_t max_len)
+{
+    return max_len <= SA2A_CHUNK_LEN_MAX &&
+           sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment);
+}
+
+static SA2A_NOINLINE sa2a_status_t reserve_slowly(sa2a_writer_t *writer, const void *meta,
+                                                  size_t meta_len, size_t max_len, void **data_p)
+{
+    if (writer == NULL || data_p == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the writer and the output must not be NULL");
+    sa2a_status_t status = sa2a_check_chunk(meta, meta_len, max_len);
+    if (status == SA2A_OK && !fits(writer, meta_len, max_len)) {
+        sa2a_engine_t *engine = sa2a_engine_of(exchange_of(writer));
+        sa2a_engine_enter(engine);
+        status = sa2a_leave(engine, sa2a_pack_make_room(writer, meta_len, max_len));
     }
-    sa2a_exchange_advance(ex);
-    return sa2a_leave(engine, SA2A_OK);
+    if (status == SA2A_OK)
+        *data_p = sa2a_writer_begin(writer, meta, meta_len, max_len);
+    return status;
+}
+
+sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
+                                  size_t max_len, void **data_p)
+{
+    /* With a word of metadata or none, this path makes no call, and so needs no stack frame. */
+    if (SA2A_UNLIKELY(writer == NULL || data_p == NULL))
+        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
+    if (meta_len == sizeof(uint64_t) && meta != NULL && fits(writer, sizeof(uint64_t), max_len))
+        *data_p = sa2a_writer_begin(writer, meta, sizeof(uint64_t), max_len);
+    else if (meta_len == 0 && fits(writer, 0, max_len))
+        *data_p = sa2a_writer_begin(writer, NULL, 0, max_len);
+    else
+        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
+    return SA2A_OK;
+}
+
+static SA2A_NOINLINE sa2a_status_t refuse_commit(const sa2a_writer_t *writer, size_t len)
+{
+    if (writer == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the writer must not be NULL");
+    if (writer->reserved_len == SA2A_NO_RESERVATION)
+        return SA2A_FAIL(SA2A_ERR_STATE, "the writer has no reservation to commit");
+    return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu", writer->reserved_len,
+                     len);
+}
+
+sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
+{
+    if (SA2A_UNLIKELY(writer == NULL || writer->reserved_len == SA2A_NO_RESERVATION ||
+                      len > writer->reserved_len))
+        return refuse_commit(writer, len);
+    return sa2a_writer_end(writer, len) ? sa2a_writer_flush(writer) : SA2A_OK;
+}
+
+SA2A_NOINLINE sa2a_status_t sa2a_writer_flush(sa2a_writer_t *writer)
+{
+    if (writer == NULL)
+        return SA2A_FAIL_NULL("the writer");
+    sa2a_exchange_t *ex = exchange_of(writer);
+    sa2a_engine_t *engine = enter_to_send(ex);
+    sa2a_pack_flush_writer(writer);
+    return sa2a_leave(engine, sa2a_exchange_check(ex));
+}
+
+sa2a_status_t sa2a_writer_close(sa2a_writer_t *writer)
+{
+    if (writer == NULL || sa2a_engine_is_inherited(sa2a_engine_of(exchange_of(writer))))
+        return SA2A_OK;
+    sa2a_exchange_t *ex = exchange_of(writer);
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    sa2a_pack_close_writer(writer);
+    return sa2a_leave(engine, sa2a_exchange_check(ex));
 }

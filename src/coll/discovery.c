@@ -1,179 +1,416 @@
 #include "coll/discovery.h"
 
-#include "coll/barrier.h"
-#include "coll/census.h"
-#include "coll/epochs.h"
-#include "coll/source.h"
-#include "util/error.h"
+#include <string.h>
 
-bool sa2a_discovery_steps_to(const sa2a_link_t *link)
+struct sa2a_discovery {
+    sa2a_entry_t entry; /* the key is the op id and the epoch */
+    sa2a_list_t node;
+    sa2a_discoveries_t *all;
+    sa2a_round_t *round;  /* NULL until the exchange is created */
+    sa2a_list_t early;    /* the edges of the receivers that began before that */
+    uint32_t steps_heard; /* a bit each */
+    unsigned steps_sent;
+    bool has_asked;
+    sa2a_error_t failure; /* one that came before the exchange, unless its status is SA2A_OK */
+};
+
+/* All that is kept of an op id between its rounds. */
+typedef struct history {
+    sa2a_entry_t entry;
+    sa2a_list_t node;
+    uint64_t next_epoch;
+    uint64_t first_unopened; /* less than `next_epoch` only once the op id is spent */
+    int replaced_rank;       /* a rank whose replacement has not counted these rounds, or -1 */
+} history_t;
+
+/* ---- The barrier ---- */
+
+static unsigned count_steps(const sa2a_rank_t *rank)
 {
-    int distance = link->peer - link->net->rank;
-    distance += distance < 0 ? link->net->n_ranks : 0;
+    int n_ranks = sa2a_net_size(rank->net);
+    return n_ranks > 1 ? sa2a_log2((uint64_t)n_ranks - 1) + 1 : 0;
+}
+
+static int ahead(const sa2a_rank_t *rank, unsigned step)
+{
+    return (rank->id + (1 << step)) % sa2a_net_size(rank->net);
+}
+
+static int behind(const sa2a_rank_t *rank, unsigned step)
+{
+    return (rank->id + sa2a_net_size(rank->net) - (1 << step)) % sa2a_net_size(rank->net);
+}
+
+bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, int peer)
+{
+    int distance = peer - rank->id + (peer < rank->id ? sa2a_net_size(rank->net) : 0);
     return distance > 0 && (distance & (distance - 1)) == 0;
 }
 
-SA2A_NOINLINE sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex)
+static bool has_heard(const sa2a_discovery_t *discovery, unsigned step)
 {
-    sa2a_coll_t *coll = ex->coll;
-    sa2a_status_t status = SA2A_OK;
-    for (unsigned step = 0; step < sa2a_barrier_steps(coll->net) && status == SA2A_OK; step++) {
-        sa2a_link_t *link;
-        status = sa2a_net_link(coll->net, sa2a_rank_ahead(coll->net, step), &link);
-        if (status == SA2A_OK)
-            status = sa2a_net_link(coll->net, sa2a_rank_behind(coll->net, step), &link);
-    }
-    if (status != SA2A_OK)
-        return status;
-
-    sa2a_epochs_t *epochs = sa2a_epochs_for(coll, ex->op_id);
-    if (epochs != NULL && epochs->replaced_rank >= 0) {
-        sa2a_error_t cause;
-        sa2a_epochs_describe_spent(coll, epochs, &cause);
-        return sa2a_error_repeat(&cause);
-    }
-    ex->census = epochs != NULL ? sa2a_census_for(coll, ex->op_id, epochs->next) : NULL;
-    if (ex->census == NULL)
-        return SA2A_FAIL_NO_MEMORY("a discovery");
-    ex->round = epochs->next++;
-    epochs->first_unopened = epochs->next;
-    return SA2A_OK;
+    return discovery->steps_heard >> step & 1;
 }
 
-static void check_partner(sa2a_exchange_t *ex, int peer)
+/* Says whether `peer` owes this rank a step that has been `heard`, or one that has not. */
+static bool has_step_from(const sa2a_discovery_t *discovery, int peer, bool heard)
 {
-    const sa2a_link_t *link = sa2a_net_find(ex->coll->net, peer);
-    if (link->state == SA2A_LINK_DOWN)
-        sa2a_discovery_lose_link(ex, link);
-}
-
-SA2A_NOINLINE void sa2a_discovery_start(sa2a_exchange_t *ex)
-{
-    /* Adopting can fail the exchange, which frees the census. */
-    sa2a_census_t *census = ex->census;
-    census->ex = ex;
-    while (ex->census != NULL && !sa2a_list_empty(&census->early_sources))
-        sa2a_source_adopt(ex, SA2A_LIST_FIRST(&census->early_sources, sa2a_source_t, node));
-    if (ex->census != NULL && census->cause.status != SA2A_OK)
-        sa2a_exchange_fail(ex, &census->cause);
-
-    const sa2a_net_t *net = ex->coll->net;
-    for (unsigned step = 0; step < sa2a_barrier_steps(net); step++) {
-        check_partner(ex, sa2a_rank_behind(net, step));
-        check_partner(ex, sa2a_rank_ahead(net, step));
-    }
-}
-
-SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_exchange_t *ex)
-{
-    const sa2a_net_t *net = ex->coll->net;
-    sa2a_census_t *census = ex->census;
-    while (census->steps_sent == 0 || sa2a_census_has_heard(census, census->steps_sent - 1)) {
-        if (census->steps_sent == sa2a_barrier_steps(net))
+    const sa2a_rank_t *rank = discovery->all->rank;
+    for (unsigned step = 0; step < count_steps(rank); step++) {
+        if (behind(rank, step) == peer && has_heard(discovery, step) == heard)
             return true;
-        /* A rank that was replaced in mid-round has no link yet, and no part in the round. */
-        sa2a_record_t record = sa2a_step_record(ex->op_id, ex->round, census->steps_sent);
-        sa2a_link_t *link = sa2a_net_find(net, sa2a_rank_ahead(net, census->steps_sent++));
-        if (link != NULL)
-            sa2a_link_post(link, &record, NULL, 0, &ex->replies);
     }
     return false;
 }
 
-void sa2a_discovery_end(sa2a_exchange_t *ex)
+static sa2a_record_t make_step(uint64_t op_id, uint64_t epoch, unsigned step)
 {
-    sa2a_census_t *census = ex->census;
-    ex->census = NULL;
-    if (ex->status == SA2A_OK)
-        sa2a_census_free(ex->coll, census);
-    else
-        sa2a_census_give_up(ex->coll, census, ex->error);
+    return (sa2a_record_t){.type = SA2A_RECORD_STEP, .count = step, .op_id = op_id, .round = epoch};
 }
 
-/* Asks each rank whose step is missing for it. They ask in turn, up to one that never opens. */
-static SA2A_COLD void ask_for_steps(sa2a_coll_t *coll, sa2a_census_t *census)
+static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record,
+                         const sa2a_error_t *cause)
 {
-    for (unsigned step = 0; step < sa2a_barrier_steps(coll->net) && !census->has_asked; step++) {
-        sa2a_record_t record = sa2a_step_record(census->entry.id, census->entry.tag, step);
+    sa2a_link_t *link;
+    record.flags = SA2A_FLAG_FAILED;
+    if (sa2a_net_link(rank->net, peer, &link) == SA2A_OK)
+        sa2a_cause_post(link, record, cause);
+}
+
+/* Asks for each missing step. The ranks asked do the same, up to one that will never take part. */
+static SA2A_COLD void ask_for_steps(sa2a_discovery_t *discovery)
+{
+    const sa2a_rank_t *rank = discovery->all->rank;
+    for (unsigned step = 0; step < count_steps(rank) && !discovery->has_asked; step++) {
+        sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
         sa2a_link_t *link;
         record.flags = SA2A_FLAG_WANT_ACK;
-        if (!sa2a_census_has_heard(census, step) &&
-            sa2a_net_link(coll->net, sa2a_rank_behind(coll->net, step), &link) == SA2A_OK)
+        if (!has_heard(discovery, step) &&
+            sa2a_net_link(rank->net, behind(rank, step), &link) == SA2A_OK)
             sa2a_link_post(link, &record, NULL, 0, NULL);
     }
-    census->has_asked = true;
+    discovery->has_asked = true;
 }
 
-/* Giving up on one round of a spent op id passes over earlier ones, so each caller is answered. */
-static SA2A_COLD void answer_if_never_opened(sa2a_coll_t *coll, int peer,
-                                             const sa2a_record_t *record)
+SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_discovery_t *discovery)
 {
-    const sa2a_epochs_t *epochs = sa2a_epochs_for(coll, record->op_id);
-    if (epochs == NULL || record->round < epochs->first_unopened ||
-        !sa2a_epochs_are_spent(coll, epochs))
-        return;
-    sa2a_error_t cause;
-    sa2a_epochs_describe_spent(coll, epochs, &cause);
-    sa2a_step_post_failure(coll, peer,
-                           sa2a_step_record(record->op_id, record->round, record->count), &cause);
+    const sa2a_rank_t *rank = discovery->all->rank;
+    assert(discovery->round->n_sending == 0);
+    while (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1)) {
+        if (discovery->steps_sent == count_steps(rank))
+            return true;
+        /* A rank that was replaced in mid-round has no endpoint yet, and no part in the round. */
+        unsigned step = discovery->steps_sent++;
+        sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
+        sa2a_link_t *link = sa2a_net_find(rank->net, ahead(rank, step));
+        if (link != NULL)
+            sa2a_link_post(link, &record, NULL, 0, &discovery->round->replies);
+    }
+    return false;
 }
 
-/* A step goes ahead and a question back. A failure goes either way. */
-static bool is_from_partner(const sa2a_net_t *net, int peer, const sa2a_record_t *record)
+const sa2a_link_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery)
 {
-    if (record->count >= sa2a_barrier_steps(net))
+    if (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1))
+        return NULL;
+    const sa2a_rank_t *rank = discovery->all->rank;
+    return sa2a_net_find(rank->net, behind(rank, discovery->steps_sent - 1));
+}
+
+sa2a_verdict_t sa2a_discovery_lose_link(sa2a_discovery_t *discovery, const sa2a_link_t *link)
+{
+    if (has_step_from(discovery, sa2a_link_peer(link), false))
+        return (sa2a_verdict_t){sa2a_link_error(link)};
+    if (ahead(discovery->all->rank, 0) == sa2a_link_peer(link))
+        ask_for_steps(discovery);
+    return SA2A_NO_VERDICT;
+}
+
+/* ---- The history of an op id ---- */
+
+static history_t *find_history(const sa2a_discoveries_t *all, uint64_t op_id)
+{
+    return SA2A_TABLE_FIND(&all->histories_by_op, op_id, 0, history_t, entry);
+}
+
+/* Finds or makes the history. Returns NULL if there is no memory. */
+static history_t *get_history(sa2a_discoveries_t *all, uint64_t op_id)
+{
+    history_t *history = find_history(all, op_id);
+    if (history == NULL && (history = malloc(sizeof(*history))) != NULL) {
+        history->next_epoch = history->first_unopened = sa2a_counter_origin;
+        history->replaced_rank = -1;
+        sa2a_table_insert(&all->histories_by_op, &history->entry, op_id, 0);
+        sa2a_list_append(&all->histories, &history->node);
+    }
+    return history;
+}
+
+/* Returns the reason why this rank will never open another round on the op id, or NULL. */
+static const sa2a_error_t *why_spent(sa2a_discoveries_t *all, const history_t *history)
+{
+    uint64_t op_id = history->entry.id;
+    if (history->replaced_rank >= 0)
+        return sa2a_cause(all->rank, SA2A_ERR_STATE, history->replaced_rank,
+                          "op id %" PRIu64
+                          " had a discovery before rank %d was replaced; use another",
+                          op_id, history->replaced_rank);
+    return sa2a_match_is_discarded(all->match, op_id) ? sa2a_cause_discarded(all->rank, op_id)
+                                                      : NULL;
+}
+
+/* ---- A discovery round's life ---- */
+
+static sa2a_discovery_t *find(const sa2a_discoveries_t *all, uint64_t op_id, uint64_t epoch)
+{
+    return SA2A_TABLE_FIND(&all->rounds_by_epoch, op_id, epoch, sa2a_discovery_t, entry);
+}
+
+static sa2a_discovery_t *create(sa2a_discoveries_t *all, uint64_t op_id, uint64_t epoch)
+{
+    sa2a_discovery_t *discovery = sa2a_cache_get(&all->cache, sizeof(*discovery));
+    if (discovery == NULL)
+        return NULL;
+    memset(discovery, 0, offsetof(sa2a_discovery_t, failure.text));
+    discovery->all = all;
+    sa2a_list_init(&discovery->early);
+    sa2a_table_insert(&all->rounds_by_epoch, &discovery->entry, op_id, epoch);
+    sa2a_list_append(&all->rounds, &discovery->node);
+    return discovery;
+}
+
+/* Ranks that have had a good step from this one get the failure too, and so hear of it sooner. */
+static SA2A_COLD void spread_failure(sa2a_discovery_t *discovery, const sa2a_error_t *cause)
+{
+    const sa2a_rank_t *rank = discovery->all->rank;
+    uint64_t op_id = discovery->entry.id, epoch = discovery->entry.tag;
+    for (unsigned step = 0; step < count_steps(rank); step++)
+        post_failure(rank, ahead(rank, step), make_step(op_id, epoch, step), cause);
+    if (count_steps(rank) > 0)
+        post_failure(rank, behind(rank, 0), make_step(op_id, epoch, 0), cause);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &discovery->early, node)
+        sa2a_receiver_disown(sa2a_receiver_of(edge), cause);
+}
+
+void sa2a_discovery_end(sa2a_discovery_t *discovery, const sa2a_error_t *failure)
+{
+    if (failure != NULL)
+        spread_failure(discovery, failure);
+    assert(sa2a_list_empty(&discovery->early));
+    sa2a_table_remove(&discovery->all->rounds_by_epoch, &discovery->entry);
+    sa2a_list_remove(&discovery->node);
+    sa2a_cache_put(&discovery->all->cache, discovery);
+}
+
+/* Fails a round, in place of its exchange, if its op id is spent. Returns whether it did. */
+static bool fail_if_spent(sa2a_discovery_t *discovery, history_t *history)
+{
+    const sa2a_error_t *cause = why_spent(discovery->all, history);
+    if (cause != NULL) {
+        history->next_epoch = sa2a_max(history->next_epoch, discovery->entry.tag + 1);
+        sa2a_discovery_end(discovery, cause);
+    }
+    return cause != NULL;
+}
+
+SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_round_t *round,
+                                                sa2a_discovery_t **discovery_p)
+{
+    const sa2a_rank_t *rank = all->rank;
+    for (unsigned step = 0; step < count_steps(rank); step++) {
+        sa2a_link_t *link;
+        sa2a_status_t status = sa2a_net_link(rank->net, ahead(rank, step), &link);
+        if (status != SA2A_OK ||
+            (status = sa2a_net_link(rank->net, behind(rank, step), &link)) != SA2A_OK)
+            return status;
+    }
+
+    uint64_t op_id = round->topology->op_id;
+    history_t *history = get_history(all, op_id);
+    if (history == NULL)
+        return SA2A_FAIL_NO_MEMORY("a discovery");
+    if (history->replaced_rank >= 0)
+        return sa2a_error_repeat(why_spent(all, history));
+    sa2a_discovery_t *discovery = find(all, op_id, history->next_epoch);
+    if (discovery == NULL && (discovery = create(all, op_id, history->next_epoch)) == NULL)
+        return SA2A_FAIL_NO_MEMORY("a discovery");
+    discovery->round = round;
+    round->number = history->next_epoch++;
+    history->first_unopened = history->next_epoch;
+    *discovery_p = discovery;
+    return SA2A_OK;
+}
+
+sa2a_receiver_t *sa2a_discovery_take_early(sa2a_discovery_t *discovery)
+{
+    return sa2a_receiver_of(SA2A_LIST_POP(&discovery->early, sa2a_edge_t, node));
+}
+
+sa2a_verdict_t sa2a_discovery_review(sa2a_discovery_t *discovery)
+{
+    const sa2a_rank_t *rank = discovery->all->rank;
+    sa2a_verdict_t verdict = {discovery->failure.status != SA2A_OK ? &discovery->failure : NULL};
+    for (unsigned step = 0; step < count_steps(rank); step++) {
+        int partners[] = {behind(rank, step), ahead(rank, step)};
+        for (size_t i = 0; i < SA2A_COUNT_OF(partners) && verdict.failure == NULL; i++) {
+            const sa2a_link_t *link = sa2a_net_find(rank->net, partners[i]);
+            if (sa2a_link_is_down(link))
+                verdict = sa2a_discovery_lose_link(discovery, link);
+        }
+    }
+    return verdict;
+}
+
+static void note_failure(sa2a_discovery_t *discovery, const sa2a_error_t *cause)
+{
+    if (discovery->failure.status == SA2A_OK)
+        discovery->failure = *cause;
+}
+
+/* ---- Records ---- */
+
+/* Returns the round that a record names, or NULL if that round is over here. If there is no memory
+ * to remember the record, the endpoint must fail, or the round could later seem whole. */
+static sa2a_discovery_t *look_up(sa2a_discoveries_t *all, sa2a_link_t *link,
+                                 const sa2a_record_t *record)
+{
+    sa2a_discovery_t *discovery = find(all, record->op_id, record->round);
+    if (discovery != NULL)
+        return discovery;
+    history_t *history = get_history(all, record->op_id);
+    if (history != NULL && record->round < history->next_epoch)
+        return NULL;
+    if (history != NULL && (discovery = create(all, record->op_id, record->round)) != NULL)
+        return fail_if_spent(discovery, history) ? NULL : discovery;
+    sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a discovery by rank %d",
+                      all->rank->id, sa2a_link_peer(link));
+    return NULL;
+}
+
+SA2A_NOINLINE sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all,
+                                                   sa2a_receiver_t *receiver,
+                                                   const sa2a_record_t *record)
+{
+    sa2a_edge_t *edge = sa2a_receiver_edge(receiver);
+    sa2a_discovery_t *discovery = look_up(all, edge->link, record);
+    if (discovery != NULL && discovery->round == NULL)
+        sa2a_list_append(&discovery->early, &edge->node);
+    if (discovery != NULL)
+        return discovery->round;
+
+    const sa2a_error_t *cause = sa2a_link_is_receiving(edge->link)
+                                    ? why_spent(all, find_history(all, record->op_id))
+                                    : sa2a_link_error(edge->link);
+    if (cause == NULL)
+        cause = sa2a_cause(all->rank, SA2A_ERR_CANCELLED, all->rank->id,
+                           "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
+                           record->op_id, all->rank->id);
+    sa2a_receiver_disown(receiver, cause);
+    return NULL;
+}
+
+/* Failing one round of a spent op id skips the earlier ones, so their steps are answered here. */
+static SA2A_COLD void answer_if_never_opened(sa2a_discoveries_t *all, int peer,
+                                             const sa2a_record_t *step)
+{
+    const history_t *history = get_history(all, step->op_id);
+    const sa2a_error_t *cause = history != NULL ? why_spent(all, history) : NULL;
+    if (cause != NULL && step->round >= history->first_unopened)
+        post_failure(all->rank, peer, make_step(step->op_id, step->round, step->count), cause);
+}
+
+/* A step goes to the rank ahead, a request for one to the rank behind, and a failure either way. */
+static bool is_from_partner(const sa2a_rank_t *rank, int peer, const sa2a_record_t *record)
+{
+    if (record->count >= count_steps(rank))
         return false;
-    bool from_ahead = sa2a_rank_ahead(net, record->count) == peer;
-    bool from_behind = sa2a_rank_behind(net, record->count) == peer;
+    bool from_ahead = ahead(rank, record->count) == peer;
+    bool from_behind = behind(rank, record->count) == peer;
     if (record->flags & SA2A_FLAG_FAILED)
         return from_ahead || from_behind;
     return record->flags & SA2A_FLAG_WANT_ACK ? from_ahead : from_behind;
 }
 
-SA2A_NOINLINE const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
-                                                 const sa2a_record_t *record,
-                                                 const sa2a_body_t *body)
+const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_link_t *link,
+                                    const sa2a_record_t *record, const sa2a_body_t *body,
+                                    sa2a_round_t **round_p, sa2a_verdict_t *verdict_p)
 {
-    const sa2a_net_t *net = coll->net;
-    sa2a_error_t cause;
-    bool failed = record->flags & SA2A_FLAG_FAILED;
-    if (!is_from_partner(net, link->peer, record))
+    const sa2a_error_t *cause = NULL;
+    if (!is_from_partner(all->rank, sa2a_link_peer(link), record))
         return "a step that is not its to take";
-    if (failed && !sa2a_cause_decode(net, body, &cause))
+    if ((record->flags & SA2A_FLAG_FAILED) && (cause = sa2a_cause_decode(all->rank, body)) == NULL)
         return "a failed step with no cause";
 
-    sa2a_census_t *census = sa2a_census_look_up(coll, link, record->op_id, record->round);
-    if (census == NULL) {
-        if (!failed)
-            answer_if_never_opened(coll, link->peer, record);
-    } else if (failed) {
-        sa2a_census_note_failure(census, &cause);
+    sa2a_discovery_t *discovery = look_up(all, link, record);
+    if (discovery == NULL) {
+        if (cause == NULL)
+            answer_if_never_opened(all, sa2a_link_peer(link), record);
+        return NULL;
+    }
+    *round_p = discovery->round;
+    if (cause != NULL) {
+        note_failure(discovery, cause);
+        verdict_p->failure = cause;
     } else if (record->flags & SA2A_FLAG_WANT_ACK) {
-        ask_for_steps(coll, census);
+        ask_for_steps(discovery);
     } else {
-        census->steps_heard |= UINT32_C(1) << record->count;
-        if (census->ex != NULL)
-            sa2a_exchange_advance(census->ex);
+        discovery->steps_heard |= UINT32_C(1) << record->count;
+        verdict_p->events = SA2A_PROGRESSED;
     }
     return NULL;
 }
 
-void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link)
+/* ---- All the discoveries of a rank ---- */
+
+void sa2a_discoveries_init(sa2a_discoveries_t *all, sa2a_rank_t *rank, const sa2a_match_t *match)
 {
-    const sa2a_net_t *net = ex->coll->net;
-    for (unsigned step = 0; ex->census != NULL && step < sa2a_barrier_steps(net); step++) {
-        if (sa2a_rank_behind(net, step) == link->peer && !sa2a_census_has_heard(ex->census, step))
-            sa2a_exchange_fail(ex, &link->error);
-    }
-    if (ex->census != NULL && sa2a_rank_ahead(net, 0) == link->peer)
-        ask_for_steps(ex->coll, ex->census);
+    *all = (sa2a_discoveries_t){rank, match};
+    sa2a_list_init(&all->rounds);
+    sa2a_list_init(&all->histories);
+    sa2a_table_init(&all->rounds_by_epoch);
+    sa2a_table_init(&all->histories_by_op);
 }
 
-const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex)
+void sa2a_discoveries_close(sa2a_discoveries_t *all)
 {
-    const sa2a_census_t *census = ex->census;
-    if (census == NULL || census->steps_sent == 0 ||
-        sa2a_census_has_heard(census, census->steps_sent - 1))
-        return NULL;
-    return sa2a_net_find(ex->coll->net, sa2a_rank_behind(ex->coll->net, census->steps_sent - 1));
+    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node)
+        sa2a_discovery_end(discovery, NULL);
+    SA2A_LIST_FOREACH (history_t, history, &all->histories, node)
+        free(history);
+    sa2a_table_cleanup(&all->rounds_by_epoch);
+    sa2a_table_cleanup(&all->histories_by_op);
+    sa2a_cache_trim(&all->cache);
+    sa2a_discoveries_init(all, all->rank, all->match);
+}
+
+void sa2a_discoveries_forget_link(sa2a_discoveries_t *all, const sa2a_link_t *link)
+{
+    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
+        assert(discovery->round == NULL);
+        if (has_step_from(discovery, sa2a_link_peer(link), true))
+            note_failure(discovery, sa2a_link_error(link));
+        SA2A_LIST_FOREACH (sa2a_edge_t, edge, &discovery->early, node) {
+            if (edge->link == link) {
+                sa2a_receiver_disown(sa2a_receiver_of(edge), sa2a_link_error(link));
+                note_failure(discovery, sa2a_link_error(link));
+            }
+        }
+    }
+
+    /* The replacement counts epochs from the start, so it could never join these op ids' rounds. */
+    SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
+        if (history->next_epoch != sa2a_counter_origin) {
+            history->replaced_rank = sa2a_link_peer(link);
+            history->first_unopened = sa2a_counter_origin;
+        }
+    }
+    sa2a_discoveries_fail_spent(all);
+}
+
+void sa2a_discoveries_fail_spent(sa2a_discoveries_t *all)
+{
+    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
+        if (discovery->round == NULL)
+            fail_if_spent(discovery, find_history(all, discovery->entry.id));
+    }
 }

@@ -1,40 +1,78 @@
-/* The end of an exchange whose sources are unknown: a barrier over all ranks.
+/* Discovery ends an exchange whose sources are unknown, with a dissemination barrier over all
+ * ranks: in step s, a rank tells rank + 2^s and hears from rank - 2^s.
  *
- * An edge to a partner in the barrier arrives before the step, on the same link. Any other is
- * acknowledged before its sender enters. So past the barrier, every edge to a rank has arrived.
- * A rank that fails sends all of its steps at once, with the cause, so none waits on it.
+ * An edge to a partner in the barrier arrives before the step, on the same endpoint. Any other edge
+ * is acknowledged before its sender enters. So past the barrier, every edge to a rank has arrived.
+ * A rank that fails sends all of its steps at once, with the cause, so that none waits for it.
  *
- * A rank on which the op id is spent fails each round that it hears of, and so must hear of every
- * round in which some rank waits for it. Where the next rank fails, it tells this one too. Where
- * the next rank is lost, this one asks for the steps that it lacks. */
+ * Every rank counts the discovery rounds on an op id, and records carry that epoch, so rounds never
+ * merge. An op id is spent on a rank that has discarded it, or that had used it before a peer was
+ * replaced. That rank fails each round that it hears of, so it must hear of every round in which
+ * another waits for it. For that reason a rank that fails also tells the rank before it, and a rank
+ * that loses the next one asks for the steps that it lacks. */
 #ifndef SA2A_COLL_DISCOVERY_H
 #define SA2A_COLL_DISCOVERY_H
 
-#include "coll/exchange.h"
+#include "coll/receiver.h"
 
-/* Sets the round, allocates what starting needs, and connects to the barrier's partners. */
-sa2a_status_t sa2a_discovery_prepare(sa2a_exchange_t *ex);
+/* A discovery round lasts from its first record or its exchange until its end. */
+typedef struct sa2a_discovery sa2a_discovery_t;
 
-/* Adopts what came early. */
-void sa2a_discovery_start(sa2a_exchange_t *ex);
+/* What the discoveries of a rank share. */
+typedef struct sa2a_discoveries {
+    sa2a_rank_t *rank;
+    const sa2a_match_t *match;
+    sa2a_list_t rounds, histories;
+    sa2a_table_t rounds_by_epoch, histories_by_op;
+    sa2a_cache_t cache;
+} sa2a_discoveries_t;
 
-/* Whether the peer hears a step from this rank, which then follows this rank's edge to it. */
-bool sa2a_discovery_steps_to(const sa2a_link_t *link);
+void sa2a_discoveries_init(sa2a_discoveries_t *all, sa2a_rank_t *rank, const sa2a_match_t *match);
 
-/* Takes the steps that it can; the rank's own edges are done. True once past the barrier. */
-bool sa2a_discovery_advance(sa2a_exchange_t *ex);
+/* Frees what is left once no round is live and the receivers are closed. */
+void sa2a_discoveries_close(sa2a_discoveries_t *all);
 
-/* The exchange has just completed or failed. */
-void sa2a_discovery_end(sa2a_exchange_t *ex);
+/* Says whether `peer` hears a step from this rank, which then follows this rank's edge to it. */
+bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, int peer);
 
-/* Returns NULL, or what is wrong with the step. */
-const char *sa2a_discovery_receive(sa2a_coll_t *coll, sa2a_link_t *link,
-                                   const sa2a_record_t *record, const sa2a_body_t *body);
+/* Joins the op id's next discovery round, whose epoch becomes the number of `round`, and connects
+ * to the barrier's partners. */
+sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_round_t *round,
+                                  sa2a_discovery_t **discovery_p);
 
-/* Fails `ex`, of any kind, if it has yet to hear a step on `link`, which is down. */
-void sa2a_discovery_lose_link(sa2a_exchange_t *ex, const sa2a_link_t *link);
+/* The first takes out a receiver that began before the exchange, or returns NULL. The second acts
+ * on whatever else happened before it. */
+sa2a_receiver_t *sa2a_discovery_take_early(sa2a_discovery_t *discovery);
+sa2a_verdict_t sa2a_discovery_review(sa2a_discovery_t *discovery);
 
-/* The link on which `ex`, of any kind, is stuck in the barrier, or NULL. */
-const sa2a_link_t *sa2a_discovery_partner(const sa2a_exchange_t *ex);
+/* Takes what steps it can, once this rank's senders have retired. True means past the barrier. */
+bool sa2a_discovery_advance(sa2a_discovery_t *discovery);
+
+/* Frees the discovery round. With a `failure`, it first tells the barrier's partners. */
+void sa2a_discovery_end(sa2a_discovery_t *discovery, const sa2a_error_t *failure);
+
+SA2A_COLD sa2a_verdict_t sa2a_discovery_lose_link(sa2a_discovery_t *discovery,
+                                                  const sa2a_link_t *link);
+
+/* Returns the endpoint on which the barrier is waiting, or NULL. */
+const sa2a_link_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery);
+
+/* Returns the live round that should adopt a receiver which `record` has begun. Otherwise it keeps
+ * the receiver for a future exchange, or disowns it, and returns NULL. */
+sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all, sa2a_receiver_t *receiver,
+                                     const sa2a_record_t *record);
+
+/* Handles a STEP record, and returns NULL or a protocol error. If the step is for a live round, it
+ * sets the outputs. */
+const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_link_t *link,
+                                    const sa2a_record_t *record, const sa2a_body_t *body,
+                                    sa2a_round_t **round_p, sa2a_verdict_t *verdict_p);
+
+/* Dooms the rounds in which a replaced rank had a part, and spends every op id that has been used.
+ * The exchanges of live rounds must have failed already. */
+void sa2a_discoveries_forget_link(sa2a_discoveries_t *all, const sa2a_link_t *link);
+
+/* Fails the rounds that peers have begun on op ids that are now spent. */
+void sa2a_discoveries_fail_spent(sa2a_discoveries_t *all);
 
 #endif

@@ -1,72 +1,252 @@
-#include "coll/discovery.h"
-#include "coll/outbox.h"
-#include "coll/source.h"
-#include "util/error.h"
+#include "coll/exchange.h"
 
-#include <inttypes.h>
+typedef enum state {
+    PREPARED,
+    INSERTING,
+    FINISHED, /* this rank has inserted all of its chunks */
+    COMPLETE,
+    FAILED
+} state_t;
 
-static void reply_sent(sa2a_tally_t *tally)
+static const unsigned transitions[] = {[PREPARED] = 1 << INSERTING,
+                                       [INSERTING] = 1 << FINISHED | 1 << FAILED,
+                                       [FINISHED] = 1 << COMPLETE | 1 << FAILED,
+                                       [COMPLETE] = 0,
+                                       [FAILED] = 0};
+
+struct sa2a_exchange {
+    sa2a_coll_t *coll;
+    sa2a_topology_t topology;
+    sa2a_round_t round;
+    state_t state;
+    sa2a_error_t *error;         /* NULL unless it has failed */
+    sa2a_discovery_t *discovery; /* NULL unless it is live and discovers its sources */
+    sa2a_task_t *on_done;
+    sa2a_list_t ready_node;
+    bool withdrawn;       /* it is kept off the ready list */
+    bool room_unreported; /* a sender has gained room since the ready list last gave the exchange */
+    _Alignas(max_align_t) char handle[];
+};
+
+#define FOR_EACH_EDGE(edge, edges) SA2A_LIST_FOREACH (sa2a_edge_t, edge, &(edges).list, node)
+
+sa2a_coll_t *sa2a_exchange_coll(const sa2a_exchange_t *ex)
 {
-    sa2a_exchange_advance(SA2A_CONTAINER_OF(tally, sa2a_exchange_t, replies));
+    return ex->coll;
 }
 
-static void initialise(sa2a_exchange_t *ex, sa2a_coll_t *coll, const sa2a_exchange_params_t *params)
+const sa2a_topology_t *sa2a_exchange_topology(const sa2a_exchange_t *ex)
 {
-    memset(ex, 0, sizeof(*ex));
-    ex->coll = coll;
-    ex->op_id = params->op_id;
-    ex->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
-    ex->into = params->alloc != NULL ? SA2A_INTO_HOST : params->flags & SA2A_INTO_FLAGS;
-    ex->wire_flags = (uint16_t)(sa2a_log2(ex->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
-                                (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
-                                (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
-    sa2a_list_init(&ex->outboxes);
-    sa2a_list_init(&ex->sources);
-    sa2a_list_init(&ex->batches);
-    sa2a_tally_open(&ex->replies, reply_sent);
+    return &ex->topology;
+}
+
+void *sa2a_exchange_handle(const sa2a_exchange_t *ex)
+{
+    return sa2a_unconst(ex->handle);
+}
+
+static sa2a_exchange_t *of_round(sa2a_round_t *round)
+{
+    return SA2A_CONTAINER_OF(round, sa2a_exchange_t, round);
+}
+
+sa2a_exchange_t *sa2a_exchange_of(const sa2a_edge_t *edge)
+{
+    return of_round(edge->round);
+}
+
+/* ---- States and verdicts ---- */
+
+static void set_state(sa2a_exchange_t *ex, state_t state)
+{
+    SA2A_ASSERT_TRANSITION(transitions, ex->state, state);
+    ex->state = state;
+}
+
+static bool is_live(const sa2a_exchange_t *ex)
+{
+    return ex->state == INSERTING || ex->state == FINISHED;
+}
+
+sa2a_status_t sa2a_exchange_result(const sa2a_exchange_t *ex)
+{
+    return ex->state == COMPLETE ? SA2A_OK : ex->state == FAILED ? ex->error->status : SA2A_AGAIN;
+}
+
+sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
+{
+    return SA2A_UNLIKELY(ex->state == FAILED) ? sa2a_error_repeat(ex->error) : SA2A_OK;
+}
+
+/* Wakes the threads that wait, and tells an event loop. */
+static void notify(sa2a_exchange_t *ex)
+{
+    sa2a_coll_t *coll = ex->coll;
+    sa2a_engine_notify(coll->engine);
+    if (ex->withdrawn)
+        return;
+    sa2a_list_enlist(&coll->ready, &ex->ready_node);
+    if (SA2A_UNLIKELY(coll->on_ready != NULL))
+        coll->on_ready(coll);
+}
+
+static void conclude(sa2a_exchange_t *ex, state_t state)
+{
+    set_state(ex, state);
+    sa2a_match_remove_round(&ex->coll->match, &ex->round);
+    if (ex->discovery != NULL)
+        sa2a_discovery_end(ex->discovery, ex->error);
+    ex->discovery = NULL;
+    if (ex->on_done != NULL)
+        sa2a_engine_schedule_callback(ex->coll->engine, ex->on_done);
+    notify(ex);
+}
+
+/* Completes the exchange if no work is pending. */
+static void advance(sa2a_exchange_t *ex)
+{
+    const sa2a_round_t *round = &ex->round;
+    if (ex->state != FINISHED || round->n_sending > 0)
+        return;
+    if (ex->discovery != NULL && !sa2a_discovery_advance(ex->discovery))
+        return;
+    if (round->n_arriving == 0 && round->n_copying == 0 && sa2a_completion_is_done(&round->replies))
+        conclude(ex, COMPLETE);
+}
+
+/* It does nothing unless the exchange is live. */
+static SA2A_COLD void fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
+{
+    if (!is_live(ex))
+        return;
+    sa2a_rank_t *rank = &ex->coll->rank;
+    ex->error = sa2a_cause_keep(rank, cause);
+    sa2a_log(&sa2a_net_config(rank->net)->log, SA2A_LOG_DEBUG,
+             "exchange %" PRIu64 " on rank %d: %s", ex->topology.op_id, rank->id, cause->text);
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    sa2a_sender_abort(sa2a_sender_of(edge), ex->error);
+    FOR_EACH_EDGE(edge, ex->topology.receivers)
+    sa2a_receiver_refuse(sa2a_receiver_of(edge), ex->error);
+    conclude(ex, FAILED);
+}
+
+void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict)
+{
+    if (verdict.events & SA2A_WRITABLE)
+        ex->room_unreported = true;
+    if (verdict.events & (SA2A_READABLE | SA2A_WRITABLE))
+        notify(ex);
+    if (verdict.events & SA2A_BUFFERED)
+        sa2a_engine_schedule_idle(ex->coll->engine, &ex->coll->flush);
+    if (verdict.failure != NULL)
+        fail(ex, verdict.failure);
+    else if (verdict.events & SA2A_PROGRESSED)
+        advance(ex);
+}
+
+static void on_message_sent(sa2a_flow_t *flow, uint64_t charge)
+{
+    sa2a_sender_t *sender = sa2a_sender_of_flow(flow);
+    sa2a_exchange_t *ex = sa2a_exchange_of(sa2a_sender_edge(sender));
+    sa2a_cache_visit(&ex->coll->cache, ex);
+    sa2a_exchange_apply(ex, sa2a_sender_sent(sender, charge));
+}
+
+static void on_reply_sent(sa2a_completion_t *replies)
+{
+    advance(SA2A_CONTAINER_OF(replies, sa2a_exchange_t, round.replies));
+}
+
+/* ---- An exchange's life ---- */
+
+static sa2a_status_t add_sender(sa2a_exchange_t *ex, int dst)
+{
+    sa2a_coll_t *coll = ex->coll;
+    sa2a_link_t *link;
+    sa2a_status_t status = sa2a_net_link(coll->rank.net, dst, &link);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_edge_t *edge =
+        sa2a_edges_reserve(&ex->topology.senders, &coll->rank, 1)
+            ? sa2a_sender_create(&coll->senders, &coll->rank, &ex->round, link, on_message_sent)
+            : NULL;
+    if (edge == NULL)
+        return SA2A_FAIL_NO_MEMORY("a destination");
+    sa2a_edges_add(&ex->topology.senders, edge);
+    return SA2A_OK;
 }
 
 static sa2a_status_t add_edges(sa2a_exchange_t *ex, const sa2a_exchange_params_t *params)
 {
     sa2a_coll_t *coll = ex->coll;
-    if (!sa2a_peer_map_reserve(&ex->outbox_map, &coll->peer_tables, params->n_dsts) ||
-        !sa2a_peer_map_reserve(&ex->source_map, &coll->peer_tables, params->n_srcs))
+    sa2a_topology_t *topology = &ex->topology;
+    if (!sa2a_edges_reserve(&topology->senders, &coll->rank, params->n_dsts) ||
+        !sa2a_edges_reserve(&topology->receivers, &coll->rank, params->n_srcs))
         return SA2A_FAIL_NO_MEMORY("an exchange");
 
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; i < params->n_dsts && status == SA2A_OK; i++) {
         int dst = params->dsts[i];
-        status = sa2a_exchange_outbox(ex, dst) == NULL
-                     ? sa2a_outbox_add(ex, dst)
-                     : SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a destination", dst);
+        if (sa2a_edges_find(&topology->senders, dst) != NULL)
+            return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a destination", dst);
+        status = add_sender(ex, dst);
     }
     for (size_t i = 0; i < params->n_srcs && status == SA2A_OK; i++) {
         int src = params->srcs[i];
-        status = sa2a_exchange_source(ex, src) == NULL
-                     ? sa2a_source_reserve(ex, src)
-                     : SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a source", src);
+        sa2a_receiver_t *receiver;
+        if (sa2a_edges_find(&topology->receivers, src) != NULL)
+            return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a source", src);
+        status = sa2a_receiver_reserve(&coll->receivers, topology->op_id, src, &receiver);
+        if (status == SA2A_OK)
+            sa2a_edges_add(&topology->receivers, sa2a_receiver_edge(receiver));
     }
     return status;
+}
+
+/* These two start from zeroed memory. */
+static void init_topology(sa2a_topology_t *topology, const sa2a_exchange_params_t *params)
+{
+    topology->op_id = params->op_id;
+    topology->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
+    topology->into = params->alloc != NULL ? SA2A_INTO_HOST : params->flags & SA2A_INTO_FLAGS;
+    topology->wire_flags = (uint16_t)(sa2a_log2(topology->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
+                                      (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
+                                      (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
+    sa2a_list_init(&topology->senders.list);
+    sa2a_list_init(&topology->receivers.list);
+}
+
+static void init_round(sa2a_round_t *round, const sa2a_topology_t *topology)
+{
+    round->topology = topology;
+    sa2a_list_init(&round->batches);
+    sa2a_list_init(&round->writers);
+    sa2a_completion_open(&round->replies, on_reply_sent);
 }
 
 sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_params_t *params,
                                     sa2a_exchange_t **ex_p)
 {
-    if (sa2a_exchange_find_live(coll, params->op_id) != NULL)
+    if (sa2a_match_find_round(&coll->match, params->op_id) != NULL)
         return SA2A_FAIL(SA2A_ERR_STATE, "op id %" PRIu64 " is in use by a live exchange",
                          params->op_id);
-    if (sa2a_coll_is_discarded(coll, params->op_id))
+    if (sa2a_match_is_discarded(&coll->match, params->op_id))
         return SA2A_FAIL(SA2A_ERR_STATE, "op id %" PRIu64 " has been discarded", params->op_id);
-    sa2a_exchange_t *ex = sa2a_cache_get(&coll->exchange_cache, sizeof(*ex));
+    sa2a_exchange_t *ex = sa2a_cache_get(&coll->cache, sizeof(*ex) + coll->handle_size);
     if (ex == NULL)
         return SA2A_FAIL_NO_MEMORY("an exchange");
 
-    initialise(ex, coll, params);
+    memset(ex, 0, sizeof(*ex));
+    ex->coll = coll;
+    sa2a_list_init(&ex->ready_node);
+    init_topology(&ex->topology, params);
+    init_round(&ex->round, &ex->topology);
     sa2a_status_t status = add_edges(ex, params);
-    if (status == SA2A_OK && sa2a_exchange_discovers(ex))
-        status = sa2a_discovery_prepare(ex);
+    if (status == SA2A_OK && sa2a_topology_discovers(&ex->topology))
+        status = sa2a_discovery_open(&coll->discoveries, &ex->round, &ex->discovery);
     if (status != SA2A_OK) {
-        sa2a_sources_unreserve(ex);
+        FOR_EACH_EDGE(edge, ex->topology.receivers)
+        sa2a_receiver_unreserve(sa2a_receiver_of(edge));
         sa2a_exchange_free(ex);
         return status;
     }
@@ -74,83 +254,514 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
     return SA2A_OK;
 }
 
-void sa2a_exchange_start(sa2a_exchange_t *ex)
+/* Adds a discovered receiver. If it cannot, the exchange fails and the receiver is disowned. */
+static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
 {
-    sa2a_coll_t *coll = ex->coll;
-    ex->status = SA2A_AGAIN;
-    sa2a_list_append(&coll->live, &ex->node);
-    sa2a_table_insert(&coll->live_by_op, &ex->entry, ex->op_id, 0);
-
-    /* Every edge is bound before any can fail the exchange, so that a round is used up on each. */
-    if (sa2a_exchange_discovers(ex)) {
-        sa2a_discovery_start(ex);
+    sa2a_edge_t *edge = sa2a_receiver_edge(receiver);
+    if (sa2a_edges_find(&ex->topology.receivers, edge->peer) != NULL) {
+        sa2a_link_reject(edge->link, "two edges in one round");
+        fail(ex, sa2a_link_error(edge->link));
+    } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
+        fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
-        ex->round = coll->next_round++;
-        sa2a_sources_bind(ex);
+        sa2a_edges_add(&ex->topology.receivers, edge);
+        sa2a_receiver_bind(receiver, &ex->round);
+        return;
     }
-    sa2a_sources_review(ex);
-    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node) {
-        if (outbox->link->state == SA2A_LINK_DOWN)
-            sa2a_exchange_fail(ex, &outbox->link->error);
+    sa2a_receiver_disown(receiver, ex->error);
+}
+
+static SA2A_NOINLINE void start_discovery(sa2a_exchange_t *ex)
+{
+    sa2a_receiver_t *receiver;
+    while (is_live(ex) && (receiver = sa2a_discovery_take_early(ex->discovery)) != NULL)
+        adopt(ex, receiver);
+    if (is_live(ex))
+        sa2a_exchange_apply(ex, sa2a_discovery_review(ex->discovery));
+}
+
+void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
+{
+    set_state(ex, INSERTING);
+    ex->on_done = on_done;
+    sa2a_match_add_round(&ex->coll->match, &ex->round);
+
+    /* Every receiver is bound before any can fail the exchange, so each edge uses up one round. */
+    if (ex->discovery != NULL) {
+        start_discovery(ex);
+    } else {
+        ex->round.number = ex->coll->next_round++;
+        FOR_EACH_EDGE(edge, ex->topology.receivers)
+        sa2a_receiver_bind(sa2a_receiver_of(edge), &ex->round);
+    }
+    FOR_EACH_EDGE(edge, ex->topology.receivers)
+    sa2a_exchange_apply(ex, sa2a_receiver_review(sa2a_receiver_of(edge)));
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    {
+        if (sa2a_link_is_down(edge->link))
+            fail(ex, sa2a_link_error(edge->link));
     }
 }
 
-static void conclude(sa2a_exchange_t *ex, sa2a_status_t status)
+void sa2a_exchange_abort(sa2a_exchange_t *ex, const char *reason)
 {
-    ex->status = status;
-    sa2a_list_remove(&ex->node);
-    sa2a_table_remove(&ex->coll->live_by_op, &ex->entry);
-    if (ex->census != NULL)
-        sa2a_discovery_end(ex);
-    ex->coll->hooks.event(ex, SA2A_DONE);
+    sa2a_rank_t *rank = &ex->coll->rank;
+    if (is_live(ex))
+        fail(ex, sa2a_cause(rank, SA2A_ERR_CANCELLED, rank->id,
+                            "rank %d cancelled exchange %" PRIu64 "%s%s", rank->id,
+                            ex->topology.op_id, *reason != '\0' ? ": " : "", reason));
 }
 
-void sa2a_exchange_advance(sa2a_exchange_t *ex)
+void sa2a_exchange_withdraw(sa2a_exchange_t *ex)
 {
-    if (!sa2a_exchange_is_live(ex) || !ex->finished || ex->n_sending > 0)
-        return;
-    if (ex->census != NULL && !sa2a_discovery_advance(ex))
-        return;
-    if (ex->n_arriving == 0 && ex->n_copying == 0 && sa2a_tally_is_settled(&ex->replies))
-        conclude(ex, SA2A_OK);
-}
-
-SA2A_COLD void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
-{
-    if (!sa2a_exchange_is_live(ex))
-        return;
-    ex->error = sa2a_cause_keep(ex->coll, cause);
-    sa2a_log(&ex->coll->net->config.log, SA2A_LOG_DEBUG, "exchange %" PRIu64 " on rank %d: %s",
-             ex->op_id, ex->coll->net->rank, cause->text);
-    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
-        sa2a_outbox_abort(outbox, ex->error);
-    SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node)
-        sa2a_source_refuse(source, ex->error);
-    conclude(ex, ex->error->status);
-}
-
-SA2A_COLD void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex)
-{
-    sa2a_error_t cause;
-    sa2a_describe_no_memory(ex->coll, ex->op_id, &cause);
-    sa2a_exchange_fail(ex, &cause);
-}
-
-sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
-{
-    return ex->status < 0 ? sa2a_error_repeat(ex->error) : SA2A_OK;
+    ex->withdrawn = true;
+    sa2a_list_remove(&ex->ready_node);
+    sa2a_exchange_abort(ex, "");
 }
 
 void sa2a_exchange_free(sa2a_exchange_t *ex)
 {
+    assert(!is_live(ex) && sa2a_list_empty(&ex->ready_node));
     sa2a_coll_t *coll = ex->coll;
-    SA2A_LIST_FOREACH (sa2a_outbox_t, outbox, &ex->outboxes, node)
-        sa2a_outbox_free(outbox);
-    SA2A_LIST_FOREACH (sa2a_source_t, source, &ex->sources, node)
-        sa2a_source_abandon(source);
-    sa2a_tally_close(&ex->replies);
-    sa2a_cause_free(coll, ex->error);
-    sa2a_peer_map_clear(&ex->outbox_map, &coll->peer_tables);
-    sa2a_peer_map_clear(&ex->source_map, &coll->peer_tables);
-    sa2a_cache_put(&coll->exchange_cache, ex);
+    sa2a_cache_visit(&coll->cache, ex);
+    SA2A_LIST_FOREACH (sa2a_writer_t, writer, &ex->round.writers, node)
+        sa2a_sender_remove_writer(writer);
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    sa2a_sender_free(sa2a_sender_of(edge));
+    FOR_EACH_EDGE(edge, ex->topology.receivers)
+    sa2a_receiver_abandon(sa2a_receiver_of(edge));
+    sa2a_completion_close(&ex->round.replies);
+    sa2a_cause_free(&coll->rank, ex->error);
+    sa2a_edges_clear(&ex->topology.senders, &coll->rank);
+    sa2a_edges_clear(&ex->topology.receivers, &coll->rank);
+    sa2a_cache_put(&coll->cache, ex);
+}
+
+/* ---- Sending ---- */
+
+static sa2a_status_t refuse_call(const sa2a_exchange_t *ex, const char *why)
+{
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " %s", ex->topology.op_id, why);
+}
+
+static sa2a_status_t check_inserting(const sa2a_exchange_t *ex)
+{
+    if (ex->state == INSERTING || ex->state == FAILED)
+        return sa2a_exchange_check(ex);
+    return refuse_call(ex, "has finished inserting");
+}
+
+static SA2A_NOINLINE sa2a_status_t add_destination(sa2a_exchange_t *ex, int dst,
+                                                   sa2a_sender_t **sender_p)
+{
+    assert(sa2a_topology_discovers(&ex->topology));
+    sa2a_status_t status = check_inserting(ex);
+    if (status != SA2A_OK || (status = add_sender(ex, dst)) != SA2A_OK)
+        return status;
+    *sender_p = sa2a_edges_find(&ex->topology.senders, dst);
+    const sa2a_link_t *link = sa2a_sender_edge(*sender_p)->link;
+    if (sa2a_link_is_down(link))
+        fail(ex, sa2a_link_error(link));
+    return sa2a_exchange_check(ex);
+}
+
+sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t **sender_p)
+{
+    *sender_p = sa2a_edges_find(&ex->topology.senders, dst);
+    if (*sender_p == NULL)
+        return add_destination(ex, dst, sender_p);
+    if (SA2A_LIKELY(sa2a_sender_is_open(*sender_p)))
+        return SA2A_OK;
+    if (ex->state == FAILED)
+        return sa2a_exchange_check(ex);
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting for rank %d",
+                     ex->topology.op_id, dst);
+}
+
+/* Taking a lock waits for earlier stores, so between two sends it would wait for a trip to the
+ * first peer's core. The postboxes' locks are therefore all taken before any frame is sent. */
+static void unshare_postboxes(sa2a_exchange_t *ex)
+{
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    sa2a_sender_unshare(sa2a_sender_of(edge));
+}
+
+SA2A_NOINLINE void sa2a_exchange_flush(sa2a_exchange_t *ex)
+{
+    unshare_postboxes(ex);
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    sa2a_exchange_apply(ex, sa2a_sender_flush(sa2a_sender_of(edge)));
+}
+
+static void flush_all(sa2a_task_t *task)
+{
+    sa2a_coll_t *coll = SA2A_CONTAINER_OF(task, sa2a_coll_t, flush);
+    for (sa2a_sender_t *sender; (sender = sa2a_senders_first_buffered(&coll->senders)) != NULL;)
+        sa2a_exchange_apply(sa2a_exchange_of(sa2a_sender_edge(sender)), sa2a_sender_flush(sender));
+}
+
+static void finish_edge(sa2a_exchange_t *ex, sa2a_sender_t *sender)
+{
+    bool confirm = ex->discovery != NULL &&
+                   !sa2a_discovery_steps_to(&ex->coll->rank, sa2a_sender_edge(sender)->peer);
+    sa2a_exchange_apply(ex, sa2a_sender_finish(sender, confirm));
+}
+
+sa2a_status_t sa2a_exchange_finish_for(sa2a_exchange_t *ex, int dst)
+{
+    sa2a_sender_t *sender;
+    sa2a_status_t status = sa2a_exchange_sender(ex, dst, &sender);
+    if (status == SA2A_OK && sa2a_sender_has_writers(sender))
+        return refuse_call(ex, "cannot finish with an open writer");
+    if (status == SA2A_OK)
+        finish_edge(ex, sender);
+    return status;
+}
+
+sa2a_status_t sa2a_exchange_finish(sa2a_exchange_t *ex)
+{
+    if (ex->state != INSERTING)
+        return check_inserting(ex);
+    if (!sa2a_list_empty(&ex->round.writers))
+        return refuse_call(ex, "cannot finish with an open writer");
+
+    sa2a_cache_visit(&ex->coll->cache, ex);
+    unshare_postboxes(ex);
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    {
+        if (sa2a_sender_is_open(sa2a_sender_of(edge)))
+            finish_edge(ex, sa2a_sender_of(edge));
+    }
+    if (ex->state == INSERTING)
+        set_state(ex, FINISHED);
+    advance(ex);
+    return SA2A_OK;
+}
+
+/* ---- Extraction and readiness ---- */
+
+static sa2a_batch_t *first_batch(sa2a_exchange_t *ex, int src)
+{
+    if (src == SA2A_ANY_SOURCE)
+        return sa2a_batches_first_of_round(&ex->round);
+    sa2a_receiver_t *receiver = sa2a_edges_find(&ex->topology.receivers, src);
+    return receiver != NULL ? sa2a_receiver_peek(receiver) : NULL;
+}
+
+static bool is_whole(const sa2a_exchange_t *ex, int src)
+{
+    const sa2a_receiver_t *receiver =
+        src != SA2A_ANY_SOURCE ? sa2a_edges_find(&ex->topology.receivers, src) : NULL;
+    if (receiver != NULL)
+        return sa2a_receiver_is_whole(receiver);
+    /* Only the end of a discovery shows that no other source is coming. */
+    return sa2a_topology_discovers(&ex->topology) ? ex->state == COMPLETE
+                                                  : ex->round.n_arriving == 0;
+}
+
+/* A full device can have room again when the streams that read earlier batches are done. Those are
+ * the user's and may never be, so an exchange that has failed does not wait for them. */
+static void place(sa2a_exchange_t *ex, sa2a_batch_t *batch)
+{
+    sa2a_exchange_apply(ex, sa2a_batch_place(batch, ex->state != FAILED));
+}
+
+static SA2A_NOINLINE sa2a_status_t await_placement(sa2a_exchange_t *ex, sa2a_batch_t *batch)
+{
+    sa2a_placement_t placement = sa2a_batch_placement(batch);
+    if (placement == SA2A_UNPLACED || placement == SA2A_AWAITING_ROOM)
+        place(ex, batch);
+    switch (sa2a_batch_placement(batch)) {
+    case SA2A_PLACED:
+        return SA2A_OK;
+    case SA2A_UNPLACED:
+        return sa2a_last_error()->status;
+    case SA2A_COPY_FAILED:
+        return sa2a_error_repeat(
+            ex->state == FAILED ? ex->error : sa2a_gpu_error(sa2a_net_gpu(ex->coll->rank.net)));
+    default:
+        return SA2A_AGAIN;
+    }
+}
+
+sa2a_status_t sa2a_exchange_peek(sa2a_exchange_t *ex, int src, sa2a_batch_t **batch_p)
+{
+    sa2a_batch_t *batch = *batch_p = first_batch(ex, src);
+    if (batch != NULL)
+        return sa2a_batch_placement(batch) == SA2A_PLACED ? SA2A_OK : await_placement(ex, batch);
+    if (is_whole(ex, src))
+        return SA2A_END;
+    return ex->state == FAILED ? sa2a_exchange_check(ex) : SA2A_AGAIN;
+}
+
+static bool is_writable(const sa2a_exchange_t *ex, int dst)
+{
+    if (dst == SA2A_ANY_PEER)
+        return ex->round.n_blocked == 0 || ex->round.n_unblocked > 0;
+    const sa2a_sender_t *sender = sa2a_edges_find(&ex->topology.senders, dst);
+    return sender == NULL || !sa2a_sender_is_blocked(sender);
+}
+
+uint32_t sa2a_exchange_events(sa2a_exchange_t *ex, uint32_t wanted, int src, int dst)
+{
+    uint32_t events = is_live(ex) ? 0 : SA2A_DONE;
+    const sa2a_batch_t *batch = wanted & SA2A_READABLE ? first_batch(ex, src) : NULL;
+    if (batch != NULL && !sa2a_batch_is_waiting(batch))
+        events |= SA2A_READABLE;
+    if ((wanted & SA2A_WRITABLE) && ex->state == INSERTING && is_writable(ex, dst))
+        events |= SA2A_WRITABLE;
+    return events;
+}
+
+sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p)
+{
+    for (sa2a_exchange_t *ex;
+         (ex = SA2A_LIST_POP(&coll->ready, sa2a_exchange_t, ready_node)) != NULL;) {
+        /* Another insert may have used the room first, while the one refused is still waiting. */
+        *events_p = sa2a_exchange_events(ex, SA2A_READABLE, SA2A_ANY_SOURCE, SA2A_ANY_PEER);
+        if (ex->state == INSERTING && (ex->round.n_unblocked > 0 || ex->room_unreported))
+            *events_p |= SA2A_WRITABLE;
+        ex->room_unreported = false;
+        if (*events_p != 0)
+            return ex;
+    }
+    return NULL;
+}
+
+/* ---- Pending work ---- */
+
+static const sa2a_link_t *awaited_partner(const sa2a_exchange_t *ex)
+{
+    return ex->discovery != NULL ? sa2a_discovery_awaited(ex->discovery) : NULL;
+}
+
+sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src)
+{
+    sa2a_error_t error;
+    sa2a_error_set(&error, SA2A_TIMEOUT, -1, "exchange %" PRIu64 " on rank %d timed out%s",
+                   ex->topology.op_id, ex->coll->rank.id,
+                   ex->state == INSERTING ? "; it has not finished inserting" : "");
+    sa2a_clause_t clause = {&error, "waiting for data from"};
+    FOR_EACH_EDGE(edge, ex->topology.receivers)
+    {
+        if (src == SA2A_ANY_SOURCE || src == edge->peer)
+            sa2a_receiver_name_pending(sa2a_receiver_of(edge), &clause);
+    }
+    sa2a_clause_end(&clause);
+
+    clause = (sa2a_clause_t){&error, "waiting to send to"};
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    {
+        if (src == SA2A_ANY_SOURCE)
+            sa2a_sender_name_pending(sa2a_sender_of(edge), &clause);
+    }
+    sa2a_clause_end(&clause);
+
+    clause = (sa2a_clause_t){&error, "waiting for the end of discovery from"};
+    if (awaited_partner(ex) != NULL)
+        sa2a_clause_blame(&clause, awaited_partner(ex), NULL);
+    sa2a_receivers_name_strays(&ex->coll->receivers, &ex->topology, &error);
+    return sa2a_error_repeat(&error);
+}
+
+void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
+{
+    sa2a_text_add(text, "exchange %" PRIu64 " on rank %d ", ex->topology.op_id, ex->coll->rank.id);
+    if (ex->state == FAILED)
+        sa2a_text_add(text, "has failed: %s\n", ex->error->text);
+    else
+        sa2a_text_add(text, "is %scomplete\n", ex->state == COMPLETE ? "" : "not ");
+    if (!is_live(ex))
+        return;
+
+    if (ex->state == INSERTING)
+        sa2a_text_add(text, "this rank has not finished inserting\n");
+    FOR_EACH_EDGE(edge, ex->topology.receivers)
+    sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
+    FOR_EACH_EDGE(edge, ex->topology.senders)
+    sa2a_sender_list_pending(sa2a_sender_of(edge), text);
+    const sa2a_link_t *partner = awaited_partner(ex);
+    if (partner != NULL) {
+        sa2a_text_add(text, "rank %d owes the end of discovery", sa2a_link_peer(partner));
+        sa2a_pending_end_line(text, partner, "it, or a rank that it waits for, has not finished");
+    }
+    if (ex->round.n_copying > 0)
+        sa2a_text_add(text, "the GPU owes copies; batches: %zu\n", ex->round.n_copying);
+    if (!sa2a_completion_is_done(&ex->round.replies))
+        sa2a_text_add(text, "this rank has replies on their way\n");
+    sa2a_receivers_list_strays(&ex->coll->receivers, &ex->topology, text);
+}
+
+/* ---- News from the context ---- */
+
+static const char *receive_data(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
+                                const sa2a_body_t *body)
+{
+    sa2a_receiver_t *receiver = sa2a_receiver_find(&coll->receivers, link, record);
+    bool first = receiver == NULL;
+    if (first && (receiver = sa2a_receiver_begin(&coll->receivers, link, record)) == NULL) {
+        sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY,
+                          "rank %d has no memory for an edge from rank %d", coll->rank.id,
+                          sa2a_link_peer(link));
+        return NULL;
+    }
+    sa2a_round_t *round;
+    if (first && (record->flags & SA2A_FLAG_DISCOVER) &&
+        (round = sa2a_discoveries_place(&coll->discoveries, receiver, record)) != NULL)
+        adopt(of_round(round), receiver);
+
+    sa2a_verdict_t verdict = SA2A_NO_VERDICT;
+    round = sa2a_receiver_edge(receiver)->round;
+    const char *fault = sa2a_receiver_handle(receiver, record, body, first, &verdict);
+    if (round != NULL) {
+        sa2a_cache_visit(&coll->cache, of_round(round));
+        sa2a_exchange_apply(of_round(round), verdict);
+    }
+    return fault;
+}
+
+static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_link_t *link,
+                                                 const sa2a_record_t *record,
+                                                 const sa2a_body_t *body)
+{
+    sa2a_verdict_t verdict = SA2A_NO_VERDICT;
+    sa2a_round_t *round = NULL;
+    const char *fault = NULL;
+    if (record->type == SA2A_RECORD_EAGER_CREDIT) {
+        sa2a_eager_regain(link, record->ordinal);
+    } else if (record->type == SA2A_RECORD_STEP) {
+        fault = sa2a_discoveries_handle(&coll->discoveries, link, record, body, &round, &verdict);
+    } else if ((round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL) {
+        sa2a_sender_t *sender = sa2a_edges_find(&round->topology->senders, sa2a_link_peer(link));
+        fault = sender != NULL ? sa2a_sender_handle(sender, record, body, &verdict) : NULL;
+    }
+    if (round != NULL)
+        sa2a_exchange_apply(of_round(round), verdict);
+    return fault;
+}
+
+static const char *on_record(void *coll, sa2a_link_t *link, const sa2a_record_t *record,
+                             const sa2a_body_t *body)
+{
+    if (record->type == SA2A_RECORD_FRAME || record->type == SA2A_RECORD_ATTACHMENT ||
+        record->type == SA2A_RECORD_ABORT)
+        return receive_data(coll, link, record, body);
+    return receive_control(coll, link, record, body);
+}
+
+static bool has_room(void *arg, size_t len)
+{
+    const sa2a_rank_t *rank = &((sa2a_coll_t *)arg)->rank;
+    return sa2a_budget_can_hold(&rank->budget, rank->net, sa2a_charge(len));
+}
+
+static void on_link_down(void *arg, sa2a_link_t *link)
+{
+    sa2a_coll_t *coll = arg;
+    SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
+        sa2a_receiver_t *receiver = sa2a_edges_find(&ex->topology.receivers, sa2a_link_peer(link));
+        sa2a_sender_t *sender = sa2a_edges_find(&ex->topology.senders, sa2a_link_peer(link));
+        if (receiver != NULL && !sa2a_receiver_has_ended(receiver))
+            fail(ex, sa2a_link_error(link));
+        if (ex->discovery != NULL)
+            sa2a_exchange_apply(ex, sa2a_discovery_lose_link(ex->discovery, link));
+        if (sender != NULL)
+            sa2a_exchange_apply(ex, sa2a_sender_lose_link(sender));
+    }
+    sa2a_receivers_lose_link(&coll->receivers, link);
+}
+
+static void on_link_replaced(void *arg, sa2a_link_t *link)
+{
+    /* Every rank has a part in a discovery, and the old rank's must not pass for the new one's. */
+    sa2a_coll_t *coll = arg;
+    sa2a_receivers_forget_link(&coll->receivers, link);
+    SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
+        if (ex->discovery != NULL)
+            fail(ex, sa2a_link_error(link));
+    }
+    sa2a_discoveries_forget_link(&coll->discoveries, link);
+}
+
+static void on_blocks_written(void *arg)
+{
+    sa2a_batches_t *batches = &((sa2a_coll_t *)arg)->receivers.batches;
+    for (sa2a_batch_t *batch = sa2a_batches_next_copying(batches, NULL), *next; batch != NULL;
+         batch = next) {
+        next = sa2a_batches_next_copying(batches, batch);
+        place(sa2a_exchange_of(sa2a_batch_edge(batch)), batch);
+    }
+}
+
+/* ---- The exchanges of one rank ---- */
+
+sa2a_net_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine, const sa2a_config_t *config,
+                           bool in_process, size_t handle_size)
+{
+    sa2a_sink_t sink = {on_record,         has_room, on_link_down,        on_link_replaced,
+                        on_blocks_written, coll,     sizeof(sa2a_eager_t)};
+    *coll = (sa2a_coll_t){.engine = engine,
+                          .rank = {.id = config->params.rank,
+                                   .net = sa2a_net_create(engine, config, in_process, sink),
+                                   .budget.limit = config->params.memory_limit},
+                          .next_round = sa2a_counter_origin,
+                          .handle_size = handle_size};
+    sa2a_match_init(&coll->match);
+    sa2a_list_init(&coll->senders.buffered);
+    sa2a_receivers_init(&coll->receivers, &coll->rank, &coll->match);
+    sa2a_discoveries_init(&coll->discoveries, &coll->rank, &coll->match);
+    sa2a_task_init(&coll->flush, flush_all);
+    sa2a_list_init(&coll->ready);
+    return coll->rank.net;
+}
+
+sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last)
+{
+    sa2a_status_t status = sa2a_match_discard(&coll->match, first, last);
+    if (status == SA2A_OK) {
+        sa2a_discoveries_fail_spent(&coll->discoveries);
+        sa2a_receivers_apply_discards(&coll->receivers);
+    }
+    return status;
+}
+
+SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
+{
+    sa2a_batches_t *batches = &coll->receivers.batches;
+    sa2a_cache_t *caches[] = {&coll->cache,
+                              &coll->senders.cache,
+                              &batches->small_cells,
+                              &coll->receivers.cache,
+                              &batches->cache,
+                              &batches->large_cells,
+                              &coll->discoveries.cache,
+                              &coll->senders.writer_cache};
+    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
+        sa2a_cache_trim(caches[i]);
+    for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
+        sa2a_cache_trim(&coll->rank.edge_tables[order]);
+    sa2a_net_trim(coll->rank.net);
+}
+
+void sa2a_coll_close(sa2a_coll_t *coll)
+{
+    sa2a_rank_t *rank = &coll->rank;
+    SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
+        fail(ex, sa2a_cause(rank, SA2A_ERR_CANCELLED, rank->id,
+                            "rank %d closed its communicator during exchange %" PRIu64, rank->id,
+                            ex->topology.op_id));
+    }
+    sa2a_receivers_close(&coll->receivers);
+    sa2a_discoveries_close(&coll->discoveries);
+    sa2a_task_cancel(&coll->flush);
+}
+
+SA2A_COLD void sa2a_coll_cleanup(sa2a_coll_t *coll)
+{
+    assert(sa2a_list_empty(&coll->receivers.all) && coll->rank.budget.held.now == 0);
+    assert(coll->rank.budget.holding + coll->rank.budget.uncredited == 0);
+    assert(coll->rank.budget.promised == 0);
+    sa2a_coll_trim(coll);
+    sa2a_match_cleanup(&coll->match);
+    sa2a_net_destroy(coll->rank.net);
 }

@@ -1,108 +1,130 @@
-/* One round of the collective on one rank: an outbox for each destination, and a source for each
- * edge in. It completes, or fails as a whole and tells the peers on its unfinished edges why. */
+/* An exchange is a topology and one round over it. It passes each call and each record to a sender,
+ * a receiver or its discovery, and acts on the verdict. It completes when no work is pending, or it
+ * fails as a whole and tells the peers on its unfinished edges why. */
 #ifndef SA2A_COLL_EXCHANGE_H
 #define SA2A_COLL_EXCHANGE_H
 
-#include "coll/coll.h"
-#include "coll/frame.h"
+#include "coll/discovery.h"
+#include "coll/sender.h"
 
 #define SA2A_INTO_FLAGS (SA2A_INTO_HOST | SA2A_INTO_PINNED | SA2A_INTO_DEVICE)
 
-typedef struct sa2a_outbox sa2a_outbox_t;
-typedef struct sa2a_source sa2a_source_t;
+/* ---- The exchanges of one rank ---- */
 
-/* What the layer above keeps in an exchange. */
-typedef struct sa2a_exchange_handle {
-    sa2a_done_fn done;
-    void *user;
-    sa2a_alloc_fn alloc;
-    sa2a_free_fn free;
-    void *alloc_arg;
-    sa2a_list_t ready_node;
-    sa2a_list_t writers;
-    sa2a_task_t callback;
-    bool callback_owed;   /* until it has returned */
-    bool room_unreported; /* an edge has gained some since the ready list last gave the exchange */
-    bool destroyed;
-    bool free_after_callback;
-} sa2a_exchange_handle_t;
+typedef struct sa2a_coll {
+    sa2a_engine_t *engine;
+    sa2a_rank_t rank;
+    sa2a_match_t match;
+    sa2a_senders_t senders;
+    sa2a_receivers_t receivers;
+    sa2a_discoveries_t discoveries;
+    uint64_t next_round;
+    size_t handle_size;
+    sa2a_cache_t cache;
+    sa2a_task_t flush;
+    sa2a_list_t ready;                        /* the exchanges with events not yet reported */
+    void (*on_ready)(struct sa2a_coll *coll); /* if set, it is called when one is added */
+} sa2a_coll_t;
 
-struct sa2a_exchange {
-    /* Constant, and so read with no lock. */
-    sa2a_coll_t *coll;
-    uint64_t op_id;
-    uint64_t round; /* tells this exchange's edges from earlier ones with its op id */
-    uint32_t alignment;
-    uint32_t into;       /* one of the SA2A_INTO_ flags, or 0 */
-    uint16_t wire_flags; /* the mode and the alignment, as its records carry them */
-    sa2a_peer_map_t outbox_map;
-    sa2a_peer_map_t source_map;
+/* Makes the context too, with no transport yet. Each exchange has `handle_size` bytes that belong
+ * to the layer above. Returns the context, or NULL if there is no memory. */
+sa2a_net_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine, const sa2a_config_t *config,
+                           bool in_process, size_t handle_size);
 
-    sa2a_status_t status; /* SA2A_AGAIN while it is live */
-    bool finished;
-    sa2a_error_t *error; /* NULL unless it has failed */
-    sa2a_list_t node;
-    sa2a_entry_t entry;
-    sa2a_list_t outboxes;
-    sa2a_list_t sources;
-    sa2a_list_t batches;        /* of all sources, in order of arrival */
-    size_t n_sending;           /* outboxes that are not done */
-    size_t n_arriving;          /* sources that are not whole */
-    size_t n_copying;           /* batches */
-    size_t n_blocked;           /* outboxes that refused an insert, and still would */
-    size_t n_unblocked;         /* those that now would not */
-    sa2a_tally_t replies;       /* the records for which peers are waiting */
-    struct sa2a_census *census; /* while a discovery is live */
-    sa2a_exchange_handle_t handle;
-};
+/* Fails the live exchanges, and drops what was kept for future ones. */
+void sa2a_coll_close(sa2a_coll_t *coll);
 
-/* The ranks and flags in `params` are in range. The exchange does nothing until it is started. */
+/* Frees the rest, once every exchange is freed and every batch released. */
+void sa2a_coll_cleanup(sa2a_coll_t *coll);
+
+void sa2a_coll_trim(sa2a_coll_t *coll);
+sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last);
+
+/* Takes exchanges off the ready list until one still has events. Returns it, or NULL. */
+sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p);
+
+/* ---- One exchange ---- */
+
+/* The ranks and flags in `params` must be in range. The exchange does nothing until it is started.
+ * When it completes or fails, it schedules `on_done` as a callback, unless that is NULL. */
 sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_params_t *params,
                                     sa2a_exchange_t **ex_p);
-void sa2a_exchange_start(sa2a_exchange_t *ex);
+void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done);
 
-/* It is not live. */
+/* Cancels a live exchange. The second also keeps the exchange off the ready list for good. */
+void sa2a_exchange_abort(sa2a_exchange_t *ex, const char *reason);
+void sa2a_exchange_withdraw(sa2a_exchange_t *ex);
 void sa2a_exchange_free(sa2a_exchange_t *ex);
 
-/* Completes the exchange if nothing is left to wait for. */
-void sa2a_exchange_advance(sa2a_exchange_t *ex);
+/* These three need no lock. */
+sa2a_coll_t *sa2a_exchange_coll(const sa2a_exchange_t *ex);
+const sa2a_topology_t *sa2a_exchange_topology(const sa2a_exchange_t *ex);
+void *sa2a_exchange_handle(const sa2a_exchange_t *ex);
 
-/* Has no effect unless the exchange is live. */
-void sa2a_exchange_fail(sa2a_exchange_t *ex, const sa2a_error_t *cause);
-void sa2a_exchange_fail_for_memory(sa2a_exchange_t *ex);
+/* Returns SA2A_AGAIN while the exchange is live, and then SA2A_OK or its failure. */
+sa2a_status_t sa2a_exchange_result(const sa2a_exchange_t *ex);
 
 /* Returns SA2A_OK, or else the exchange's failure, which it makes the thread's last error. */
 sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex);
 
-static inline bool sa2a_exchange_is_live(const sa2a_exchange_t *ex)
+/* Returns SA2A_DONE if that holds, and those of the `wanted` events that do. */
+uint32_t sa2a_exchange_events(sa2a_exchange_t *ex, uint32_t wanted, int src, int dst);
+
+/* Gives the next batch from `src`, which stays queued. Returns SA2A_AGAIN if the caller must wait,
+ * and otherwise what sa2a_extract() should. */
+sa2a_status_t sa2a_exchange_peek(sa2a_exchange_t *ex, int src, sa2a_batch_t **batch_p);
+
+/* Gives the sender for `dst` if it takes inserts. A discovery adds one on first use. */
+sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t **sender_p);
+sa2a_exchange_t *sa2a_exchange_of(const sa2a_edge_t *edge);
+void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict);
+
+void sa2a_exchange_flush(sa2a_exchange_t *ex);
+sa2a_status_t sa2a_exchange_finish(sa2a_exchange_t *ex);
+sa2a_status_t sa2a_exchange_finish_for(sa2a_exchange_t *ex, int dst);
+
+/* Makes the thread's last error a timeout that names the pending work: all of it, or only that of
+ * the source `src`. */
+SA2A_COLD sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src);
+
+/* Writes a line on the exchange's state, and one for each piece of pending work. */
+void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text);
+
+/* ---- Packing chunks into an exchange's frames (pack.c). These functions make progress on the way,
+ * and some drop the engine's lock while they copy. ---- */
+
+/* A chunk up to this size is copied under the postbox's lock. A larger one gets its own frame. */
+#define SA2A_POSTBOX_CHUNK_MAX (32 * SA2A_KIB)
+
+/* Copies a chunk into the postbox for `dst`, if that is possible without the engine's lock. */
+static SA2A_ALWAYS_INLINE bool sa2a_pack_try_copy(sa2a_exchange_t *ex, int dst,
+                                                  const sa2a_gather_t *chunk)
 {
-    return ex->status == SA2A_AGAIN;
+    const sa2a_topology_t *topology = sa2a_exchange_topology(ex);
+    sa2a_sender_t *sender = sa2a_edges_find(&topology->senders, dst);
+    return sender != NULL && chunk->len <= SA2A_POSTBOX_CHUNK_MAX &&
+           sa2a_postbox_try_append(sa2a_sender_postbox(sender), chunk, topology->alignment);
 }
 
-static inline bool sa2a_exchange_streams(const sa2a_exchange_t *ex)
-{
-    return SA2A_UNLIKELY(ex->wire_flags & SA2A_FLAG_STREAMING);
-}
+sa2a_status_t sa2a_pack_copy(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *chunk);
 
-static inline bool sa2a_exchange_discovers(const sa2a_exchange_t *ex)
-{
-    return ex->wire_flags & SA2A_FLAG_DISCOVER;
-}
+/* Sends a chunk whose one segment is in `block`, by reference if that is faster than a copy. A
+ * `fresh` block is this rank's to shrink, and nobody else is reading it. */
+sa2a_status_t sa2a_pack_block(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *chunk,
+                              sa2a_block_t *block, bool fresh);
 
-/* These two need no lock. */
-static inline sa2a_outbox_t *sa2a_exchange_outbox(sa2a_exchange_t *ex, int peer)
-{
-    return sa2a_peer_map_find(&ex->outbox_map, peer);
-}
+/* Says whether a payload in one of this rank's blocks can be sent from where it is. */
+bool sa2a_pack_can_lend(const sa2a_exchange_t *ex, const sa2a_block_t *block, const void *data);
 
-static inline sa2a_source_t *sa2a_exchange_source(sa2a_exchange_t *ex, int peer)
-{
-    return sa2a_peer_map_find(&ex->source_map, peer);
-}
+/* Sends chunks whose payloads `stream` may still be writing. They are copied on the device, unless
+ * there is just one, in a `block` that can be lent. */
+sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_chunk_t *chunks,
+                                  size_t n_chunks, sa2a_block_t *block, bool fresh,
+                                  sa2a_stream_t stream);
 
-static inline sa2a_exchange_t *sa2a_exchange_find_live(const sa2a_coll_t *coll, uint64_t op_id)
-{
-    return SA2A_TABLE_FIND(&coll->live_by_op, op_id, 0, sa2a_exchange_t, entry);
-}
+sa2a_status_t sa2a_pack_open_writer(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p);
+sa2a_status_t sa2a_pack_make_room(sa2a_writer_t *writer, size_t meta_len, size_t len);
+void sa2a_pack_flush_writer(sa2a_writer_t *writer);
+void sa2a_pack_close_writer(sa2a_writer_t *writer);
 
 #endif

@@ -8,7 +8,7 @@ static inline uint64_t header_at(const sa2a_frame_reader_t *frame)
         __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
         __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
     }
-    /* Volatile, so that the value checked is the value used. */
+    /* The read is volatile, so that the value checked is the value used. */
     return *(const volatile uint64_t *)(const void *)at;
 }
 
@@ -19,9 +19,9 @@ static inline sa2a_chunk_t *view_at(char *views, size_t index, size_t stride)
 
 /* Reads up to `max` chunks that have the `header` of the one before, which took `step` bytes.
  * Their places are known without waiting for each header, and need only one check. */
-static SA2A_ALWAYS_INLINE size_t read_likes(sa2a_frame_reader_t *frame, uint64_t header,
-                                            size_t step, sa2a_chunk_t view, char *views, size_t max,
-                                            size_t stride)
+static SA2A_ALWAYS_INLINE size_t read_equals(sa2a_frame_reader_t *frame, uint64_t header,
+                                             size_t step, sa2a_chunk_t view, char *views,
+                                             size_t max, size_t stride)
 {
     size_t n = 0;
     for (; n < max && frame->len - frame->offset >= step && header_at(frame) == header; n++) {
@@ -33,7 +33,7 @@ static SA2A_ALWAYS_INLINE size_t read_likes(sa2a_frame_reader_t *frame, uint64_t
     return n;
 }
 
-/* Inlined twice, so that the loop for a plain frame does nothing about attachments. */
+/* This is inlined twice, so that the loop for a plain frame does nothing about attachments. */
 static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool attached, char *views,
                                            size_t n, size_t stride)
 {
@@ -66,10 +66,10 @@ static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool att
                              device};
         *view_at(views, i++, stride) = view;
 
-        /* Like chunks have like padding only if they start a whole number of alignments apart. */
+        /* Equal chunks have equal padding only if they start a multiple of the alignment apart. */
         size_t step = frame.offset - start;
         if (!attached && i < n && (step & (frame.alignment - 1)) == 0)
-            i += read_likes(&frame, header, step, view, views + i * stride, n - i, stride);
+            i += read_equals(&frame, header, step, view, views + i * stride, n - i, stride);
     }
 
     if (n == frame.left &&

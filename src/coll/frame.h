@@ -8,7 +8,7 @@
 #ifndef SA2A_COLL_FRAME_H
 #define SA2A_COLL_FRAME_H
 
-#include "util/system.h"
+#include "comm/comm.h"
 
 #include <string.h>
 
@@ -17,39 +17,57 @@
 #define SA2A_CHUNK_LEN_MAX ((UINT64_C(1) << SA2A_MAX_CHUNK_BITS) - 1)
 #define SA2A_CHUNK_ATTACHED (UINT64_C(1) << 63)
 
-/* A frame that is being written, or with no `base` none. Its room is a multiple of 8. */
+/* A frame that is being written. Its room is a multiple of 8. */
 typedef struct sa2a_frame {
     uint8_t *base;
     size_t used;
     size_t room;
     uint32_t count;
-    struct sa2a_message *message;
+    sa2a_message_t *message;
 } sa2a_frame_t;
 
-/* Where the payload goes for a chunk that starts at `offset`. */
+#define SA2A_NO_FRAME ((sa2a_frame_t){.message = NULL})
+
+/* A chunk to be copied. Its payload is the segments, whose lengths add up to `len`. */
+typedef struct sa2a_gather {
+    const void *meta;
+    size_t meta_len;
+    const sa2a_segment_t *segments;
+    size_t n_segments;
+    size_t len;
+} sa2a_gather_t;
+
+/* An inline frame is written straight into its message, and takes nothing from the pool. */
+static inline bool sa2a_frame_is_inline(const sa2a_frame_t *frame)
+{
+    return frame->message->block == NULL;
+}
+
+/* Returns where the payload goes for a chunk that starts at `offset`. */
 static inline size_t sa2a_frame_payload_at(size_t offset, size_t meta_len, size_t alignment)
 {
     return sa2a_align_up(offset + SA2A_CHUNK_HEADER + meta_len, alignment);
 }
 
-/* The most that a chunk takes up, in a run of its like. */
+/* Returns the most that a chunk takes up, in a run of chunks of the same size. */
 static inline size_t sa2a_frame_room_for(size_t meta_len, size_t len, size_t alignment)
 {
     return sa2a_align_up(sa2a_frame_payload_at(0, meta_len, alignment) + len, alignment);
 }
 
-/* The lengths are within their limits. */
 static inline bool sa2a_frame_fits(const sa2a_frame_t *frame, size_t meta_len, size_t len,
                                    size_t alignment)
 {
+    assert(meta_len <= SA2A_MAX_META_LEN && len <= SA2A_CHUNK_LEN_MAX);
     return sa2a_frame_payload_at(frame->used, meta_len, alignment) + len <= frame->room;
 }
 
-/* Starts a chunk that fits, and returns the place of its payload. */
+/* Starts a chunk, and returns the place of its payload. */
 static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, size_t meta_len,
                                         size_t alignment)
 {
-    /* The last reader of these lines still has them, and taking each back is a trip to its core. */
+    /* The last reader still caches these lines, and taking each back is a trip to its core. */
+    assert(sa2a_frame_fits(frame, meta_len, 0, alignment));
     uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
     uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
     sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE);
@@ -70,14 +88,10 @@ static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_
     memcpy(frame->base + frame->used, &header, sizeof(header));
     frame->used = sa2a_align_up(end, SA2A_CHUNK_HEADER);
     frame->count++;
+    assert(frame->used <= frame->room);
 }
 
 enum { SA2A_SHORT_COPY_MIN = 16, SA2A_SHORT_COPY_MAX = 256 };
-
-static inline bool sa2a_is_short_copy(size_t len)
-{
-    return len >= SA2A_SHORT_COPY_MIN && len <= SA2A_SHORT_COPY_MAX;
-}
 
 /* A short payload has often just been written. memcpy() would read it in wider loads than the
  * stores that wrote it, and those wait until every earlier store has reached the cache. */
@@ -91,23 +105,22 @@ static inline void sa2a_copy_short(uint8_t *to, const uint8_t *from, size_t len)
     memcpy(to + last, from + last, SA2A_SHORT_COPY_MIN);
 }
 
-/* Appends a chunk that fits, whose segments add up to `len`. */
-static inline void sa2a_frame_append(sa2a_frame_t *frame, const void *meta, size_t meta_len,
-                                     const sa2a_segment_t *segments, size_t n_segments, size_t len,
+static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *chunk,
                                      size_t alignment)
 {
     /* The copy comes last, so that nothing has to be kept across that call. */
-    uint8_t *payload = sa2a_frame_begin(frame, meta, meta_len, alignment);
-    sa2a_frame_commit(frame, meta_len, len, alignment, 0);
-    for (size_t i = 0; i < n_segments; payload += segments[i++].len) {
-        if (sa2a_is_short_copy(segments[i].len))
+    const sa2a_segment_t *segments = chunk->segments;
+    uint8_t *payload = sa2a_frame_begin(frame, chunk->meta, chunk->meta_len, alignment);
+    sa2a_frame_commit(frame, chunk->meta_len, chunk->len, alignment, 0);
+    for (size_t i = 0; i < chunk->n_segments; payload += segments[i++].len) {
+        if (segments[i].len >= SA2A_SHORT_COPY_MIN && segments[i].len <= SA2A_SHORT_COPY_MAX)
             sa2a_copy_short(payload, segments[i].data, segments[i].len);
         else if (segments[i].len > 0)
             memcpy(payload, segments[i].data, segments[i].len);
     }
 }
 
-/* Reads a frame whose bytes are not trusted, and may even be changing. */
+/* A reader decodes a frame whose bytes are not trusted, and may even be changing. */
 typedef struct sa2a_frame_reader {
     const uint8_t *base;
     size_t len;
@@ -121,8 +134,8 @@ typedef struct sa2a_frame_reader {
     int device;
 } sa2a_frame_reader_t;
 
-/* Fills up to `max` views and sets `*n_p`. False, with nothing consumed, if the frame is
- * malformed. */
+/* Fills up to `max` views and sets `*n_p`. If the frame is malformed, it consumes nothing and
+ * returns false. */
 bool sa2a_frame_read(sa2a_frame_reader_t *reader, sa2a_chunk_t *chunks, size_t max, size_t stride,
                      size_t *n_p);
 

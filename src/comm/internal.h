@@ -23,7 +23,7 @@ sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow);
 
 /* Like sa2a_link_post(), but always queues, and in any state of the link. */
 void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
-                        size_t len, sa2a_tally_t *tally);
+                        size_t len, sa2a_completion_t *completion);
 void sa2a_queue_resume_flows(sa2a_link_t *link);
 void sa2a_queue_drop_all(sa2a_link_t *link);
 

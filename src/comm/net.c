@@ -57,7 +57,7 @@ void sa2a_net_init(sa2a_net_t *net, sa2a_engine_t *engine, const sa2a_config_t *
 
 static sa2a_status_t make_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p)
 {
-    sa2a_link_t *link = malloc(sizeof(*link));
+    sa2a_link_t *link = calloc(1, sizeof(*link) + net->sink.link_user_size);
     if (link == NULL)
         return SA2A_FAIL_NO_MEMORY("a link");
     sa2a_link_init(link, net, peer);

@@ -19,7 +19,7 @@ static sa2a_message_t *allocate(sa2a_net_t *net, bool roomy)
     message->len = 0;
     message->charge = 0;
     message->flow = NULL;
-    message->tally = NULL;
+    message->completion = NULL;
     message->staged = false;
     message->roomy = roomy;
     message->offset = 0;
@@ -50,31 +50,31 @@ void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message)
     sa2a_cache_put(cache_for(net, message->roomy), message);
 }
 
-static void join_tally(sa2a_message_t *message, sa2a_tally_t *tally)
+static void join_completion(sa2a_message_t *message, sa2a_completion_t *completion)
 {
-    message->tally = tally;
-    sa2a_list_append(&tally->unsent, &message->tally_node);
+    message->completion = completion;
+    sa2a_list_append(&completion->unsent, &message->completion_node);
 }
 
-static void leave_tally(sa2a_message_t *message)
+static void leave_completion(sa2a_message_t *message)
 {
-    sa2a_list_remove(&message->tally_node);
-    message->tally = NULL;
+    sa2a_list_remove(&message->completion_node);
+    message->completion = NULL;
 }
 
-static void settle_tally(sa2a_message_t *message)
+static void settle_completion(sa2a_message_t *message)
 {
-    sa2a_tally_t *tally = message->tally;
-    if (tally == NULL)
+    sa2a_completion_t *completion = message->completion;
+    if (completion == NULL)
         return;
-    leave_tally(message);
-    tally->sent(tally);
+    leave_completion(message);
+    completion->sent(completion);
 }
 
-void sa2a_tally_close(sa2a_tally_t *tally)
+void sa2a_completion_close(sa2a_completion_t *completion)
 {
-    SA2A_LIST_FOREACH (sa2a_message_t, message, &tally->unsent, tally_node)
-        leave_tally(message);
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &completion->unsent, completion_node)
+        leave_completion(message);
 }
 
 void sa2a_message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
@@ -87,7 +87,7 @@ void sa2a_message_unref(sa2a_net_t *net, sa2a_message_t *message, bool lost)
 
     uint64_t charge = message->charge;
     sa2a_list_remove(&message->node);
-    settle_tally(message);
+    settle_completion(message);
     sa2a_message_discard(net, message);
     if (flow != NULL) {
         flow->pending--;
@@ -148,7 +148,7 @@ void sa2a_flow_close(sa2a_flow_t *flow)
 }
 
 void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
-                        size_t len, sa2a_tally_t *tally)
+                        size_t len, sa2a_completion_t *completion)
 {
     assert(len <= SA2A_INLINE_MAX);
     sa2a_message_t *message = allocate(link->net, len > 0);
@@ -161,17 +161,17 @@ void sa2a_queue_control(sa2a_link_t *link, const sa2a_record_t *record, const vo
     message->len = len;
     if (len > 0)
         memcpy(message->own_body, body, len);
-    if (tally != NULL)
-        join_tally(message, tally);
+    if (completion != NULL)
+        join_completion(message, completion);
     sa2a_list_append(&link->control, &message->node);
     sa2a_link_wake(link);
 }
 
-static sa2a_message_t *find_untallied(sa2a_list_t *messages, const sa2a_record_t *record)
+static sa2a_message_t *find_untracked(sa2a_list_t *messages, const sa2a_record_t *record)
 {
     SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
         const sa2a_record_t *other = &message->record;
-        if (message->tally == NULL && other->type == record->type &&
+        if (message->completion == NULL && other->type == record->type &&
             other->flags == record->flags && other->op_id == record->op_id &&
             other->round == record->round)
             return message;
@@ -179,11 +179,11 @@ static sa2a_message_t *find_untallied(sa2a_list_t *messages, const sa2a_record_t
     return NULL;
 }
 
-void sa2a_link_tally(sa2a_link_t *link, const sa2a_record_t *record, sa2a_tally_t *tally)
+void sa2a_link_track(sa2a_link_t *link, const sa2a_record_t *record, sa2a_completion_t *completion)
 {
-    sa2a_message_t *message = find_untallied(&link->control_in_flight, record);
-    if (message != NULL || (message = find_untallied(&link->control, record)) != NULL)
-        join_tally(message, tally);
+    sa2a_message_t *message = find_untracked(&link->control_in_flight, record);
+    if (message != NULL || (message = find_untracked(&link->control, record)) != NULL)
+        join_completion(message, completion);
 }
 
 bool sa2a_link_busy(const sa2a_link_t *link)
@@ -214,5 +214,5 @@ void sa2a_queue_drop_all(sa2a_link_t *link)
     /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
     for (sa2a_message_t *message;
          (message = SA2A_LIST_POP(&link->control_in_flight, sa2a_message_t, node)) != NULL;)
-        settle_tally(message);
+        settle_completion(message);
 }

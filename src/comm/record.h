@@ -28,9 +28,9 @@ typedef enum sa2a_record_type {
     SA2A_RECORD_ABORT,      /* ends an edge in place of END; the body is a cause */
     SA2A_RECORD_REFUSE,     /* the receiver wants no more of an edge; the body is a cause */
     SA2A_RECORD_ACK,
-    SA2A_RECORD_CREDIT, /* ordinal: total extracted; the body is the total that may be sent */
-    SA2A_RECORD_REFUND, /* ordinal: bytes given back to the allowance */
-    SA2A_RECORD_STEP,   /* count: step of a discovery's end; with FAILED, the body is a cause */
+    SA2A_RECORD_CREDIT,       /* ordinal: total extracted; the body is the total that may be sent */
+    SA2A_RECORD_EAGER_CREDIT, /* ordinal: bytes of eager credits returned */
+    SA2A_RECORD_STEP, /* count: step of a discovery's end; with FAILED, the body is a cause */
     SA2A_RECORD_TYPES
 } sa2a_record_type_t;
 
@@ -42,7 +42,7 @@ enum {
     SA2A_FLAG_FAILED = 1 << 4,
     SA2A_FLAG_STREAMING = 1 << 5,
     SA2A_FLAG_DISCOVER = 1 << 6,
-    SA2A_FLAG_EARLY = 1 << 7,       /* drawn on the allowance, not on credit */
+    SA2A_FLAG_EAGER = 1 << 7,       /* sent on eager credits, not in a window */
     SA2A_FLAG_ATTACHED = 1 << 8,    /* an attachment follows */
     SA2A_FLAG_FROM_PINNED = 1 << 9, /* the kind of memory that the body was sent in */
     SA2A_FLAG_FROM_DEVICE = 1 << 10,

@@ -367,7 +367,7 @@ static void write_to_ring(sa2a_link_t *link, const sa2a_record_t *record, const 
 }
 
 SA2A_NOINLINE void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body,
-                                  size_t len, sa2a_tally_t *tally)
+                                  size_t len, sa2a_completion_t *completion)
 {
     assert(len <= SA2A_INLINE_MAX);
     if (link->state != SA2A_LINK_OPEN || link->said_goodbye)
@@ -375,7 +375,7 @@ SA2A_NOINLINE void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record
     if (ring_is_clear(link))
         write_to_ring(link, record, body, len);
     else
-        sa2a_queue_control(link, record, body, len, tally);
+        sa2a_queue_control(link, record, body, len, completion);
 }
 
 bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)

@@ -8,11 +8,8 @@
 #define SA2A_COMM_TRANSPORT_H
 
 #include "comm/address.h"
-#include "comm/record.h"
-#include "memory/block.h"
+#include "comm/comm.h"
 
-typedef struct sa2a_net sa2a_net_t;
-typedef struct sa2a_link sa2a_link_t;
 typedef struct sa2a_port sa2a_port_t;
 
 /* A transport's connection to one peer starts with this. */
@@ -133,10 +130,6 @@ void sa2a_link_heard(sa2a_link_t *link);
 
 /* Has the link look again at what it can send. */
 void sa2a_link_wake(sa2a_link_t *link);
-
-/* Fails the link, after what has already arrived has been handled. Later calls have no effect. */
-SA2A_PRINTF(3, 4)
-void sa2a_link_fail(sa2a_link_t *link, sa2a_status_t status, const char *format, ...);
 
 /* Like sa2a_link_fail(), for a peer that is known to have closed its communicator. */
 void sa2a_link_peer_closed(sa2a_link_t *link);

@@ -49,7 +49,7 @@ static void link_down(void *arg, sa2a_link_t *link)
 probe_t *probe_open(rank_t *self)
 {
     probe_t *probe = &probes[self->rank];
-    probe->net = &self->comm->net;
+    probe->net = self->comm->net;
     sa2a_engine_enter(probe->net->engine);
     probe->net->sink = (sa2a_sink_t){
         .receive = receive, .has_room = has_room, .link_down = link_down, .arg = probe};

@@ -41,7 +41,7 @@ static side_t open_side(rank_t *self)
 {
     CHECK_HAS(sa2a_comm_transport_detail(self->comm), "on the DPA");
     side_t side = {.peer = 1 - self->rank,
-                   .doca = sa2a_doca_of(sa2a_verbs_of(self->comm->net.wide)->card)};
+                   .doca = sa2a_doca_of(sa2a_verbs_of(self->comm->net->wide)->card)};
     struct doca_sync_event *event = NULL;
     CHECK(SA2A_DOCA(doca_sync_event_create, &event) &&
           SA2A_DOCA(doca_sync_event_add_publisher_location_dpa, event, side.doca->dpa) &&

@@ -21,7 +21,7 @@ JOB_TEST(wire, another_version_is_refused_by_name, .n_ranks = 2, .manual = true)
 static void post_nonsense(sa2a_comm_t *comm, int peer)
 {
     sa2a_engine_enter(comm->engine);
-    sa2a_link_post(sa2a_net_find(&comm->net, peer), &(sa2a_record_t){.type = SA2A_RECORD_TYPES},
+    sa2a_link_post(sa2a_net_find(comm->net, peer), &(sa2a_record_t){.type = SA2A_RECORD_TYPES},
                    NULL, 0, NULL);
     sa2a_engine_leave(comm->engine);
 }

@@ -105,7 +105,7 @@ static const sa2a_port_ops_t impostor_ops = {.name = "impostor",
 
 void impostor_attach(impostor_t *impostor, sa2a_comm_t *comm, int rank, input_t slab_bytes)
 {
-    sa2a_net_t *net = &comm->net;
+    sa2a_net_t *net = comm->net;
     *impostor = (impostor_t){
         .port = {&impostor_ops, net}, .genuine = net->wide, .rank = rank, .slab_bytes = slab_bytes};
     sa2a_link_t *link;

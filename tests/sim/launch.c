@@ -53,7 +53,7 @@ void launch_node(node_t *node)
 {
     sa2a_engine_t *engine = enter_new_engine();
     create_comm(node, engine);
-    station_open(node, &node->comm->net);
+    station_open(node, node->comm->net);
     leave_new_engine(engine);
 
     /* Peers may set the address after its owner has gone. */
@@ -75,7 +75,7 @@ static void launch_loopback_group(void)
     sa2a_loopback_group_t *group = NULL;
     for (node_t *node = world.nodes; node < world.nodes + world.n_ranks; node++) {
         create_comm(node, engine);
-        sa2a_net_t *net = &node->comm->net;
+        sa2a_net_t *net = node->comm->net;
         oracle_check_call(node, sa2a_loopback_attach(net, &group, &net->wide));
     }
     leave_new_engine(engine);

@@ -29,7 +29,7 @@ static void excuse_live_discoveries(const node_t *node, int replaced)
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];
         if ((part->round->flags & SA2A_DISCOVER) && part->ex != NULL &&
-            sa2a_exchange_is_live(part->ex))
+            sa2a_exchange_result(part->ex) == SA2A_AGAIN)
             oracle_excuse_round(part->round, SA2A_ERR_PEER, RANK_BIT(replaced));
     }
 }
@@ -122,14 +122,14 @@ void node_close(node_t *node)
     sa2a_comm_t *comm = node->comm;
     sa2a_engine_enter(comm->engine);
     sa2a_coll_close(&comm->coll);
-    sa2a_net_say_goodbye(&comm->net);
+    sa2a_net_say_goodbye(comm->net);
     sa2a_engine_leave(comm->engine);
 }
 
 static void linger(node_t *node)
 {
     sa2a_comm_progress(node->comm);
-    if (sa2a_net_lingering_link(&node->comm->net) == NULL) {
+    if (sa2a_net_lingering_link(node->comm->net) == NULL) {
         TRACE("has closed");
         drop(node);
     }

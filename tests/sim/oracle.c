@@ -1,7 +1,6 @@
 #include "oracle.h"
 
 #include "api/handles.h"
-#include "coll/describe.h"
 #include "report.h"
 
 #include <inttypes.h>
@@ -53,7 +52,7 @@ static bool has_failed_on(const round_t *round, int rank)
     for (int i = 0; i < world.n_nodes; i++) {
         const part_t *part = round->parts[i];
         if (part != NULL && part->node->rank == rank &&
-            (part->ex != NULL ? part->ex->status : part->status) < SA2A_OK)
+            (part->ex != NULL ? sa2a_exchange_result(part->ex) : part->status) < SA2A_OK)
             return true;
     }
     return false;
@@ -119,21 +118,25 @@ void oracle_check_budget(const node_t *node)
     if (limit == 0)
         return;
 
-    /* An edge may hold the allowance, or else one unit, beyond its part of the budget. */
+    /* An edge may hold its eager credits, or else one unit, beyond its part of the budget. */
     sa2a_comm_t *comm = node->comm;
     uint64_t holding = 0;
     uint64_t streaming = 0;
-    SA2A_LIST_FOREACH (sa2a_source_t, source, &comm->coll.sources, coll_node) {
-        if (source->flags & SA2A_FLAG_STREAMING)
-            streaming += sa2a_excess(source->held,
-                                     sa2a_max(SA2A_ALLOWANCE, largest_unit_of_rank(source->peer)));
+    sa2a_receiver_t *receiver = NULL;
+    while ((receiver = sa2a_receivers_next(&comm->coll.receivers, receiver)) != NULL) {
+        bool streams;
+        uint64_t held = sa2a_receiver_held(receiver, &streams);
+        uint64_t unit = largest_unit_of_rank(sa2a_receiver_edge(receiver)->peer);
+        if (streams)
+            streaming += sa2a_excess(held, sa2a_max(SA2A_EAGER_CREDITS, unit));
         else
-            holding += source->held;
+            holding += held;
     }
-    CHECK(
-        holding <= limit && streaming <= streaming_budget(node) && comm->net.lent.now <= limit / 2,
-        "with a limit of %" PRIu64 ", it holds %" PRIu64 ", streams %" PRIu64 " and lends %" PRIu64,
-        limit, holding, streaming, comm->net.lent.now);
+    CHECK(holding <= limit && streaming <= streaming_budget(node) &&
+              sa2a_net_lent(comm->net).now <= limit / 2,
+          "with a limit of %" PRIu64 ", it holds %" PRIu64 ", streams %" PRIu64
+          " and lends %" PRIu64,
+          limit, holding, streaming, sa2a_net_lent(comm->net).now);
 }
 
 void oracle_check_back_pressure(const edge_t *edge)
@@ -162,7 +165,7 @@ static void describe_wait(node_t *node)
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];
         if (part->state == PART_LIVE) {
-            sa2a_exchange_describe_timeout(part->ex, SA2A_ANY_SOURCE);
+            sa2a_exchange_time_out(part->ex, SA2A_ANY_SOURCE);
             report_line("round %d: %s", part->round->index, sa2a_last_error()->text);
         }
     }

@@ -102,9 +102,10 @@ void station_trace(const char *verb, const node_t *peer, const uint8_t *head)
 {
 #define NAME(type) [SA2A_RECORD_##type] = #type
     static const char *const names[SA2A_RECORD_TYPES] = {
-        NAME(PING),  NAME(PONG),    NAME(OFFER),   NAME(ANSWER),   NAME(DROP),   NAME(RELEASE),
-        NAME(PIECE), NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL), NAME(FRAME),  NAME(ATTACHMENT),
-        NAME(ABORT), NAME(REFUSE),  NAME(ACK),     NAME(CREDIT),   NAME(REFUND), NAME(STEP)};
+        NAME(PING),    NAME(PONG),         NAME(OFFER),   NAME(ANSWER),  NAME(DROP),
+        NAME(RELEASE), NAME(PIECE),        NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL),
+        NAME(FRAME),   NAME(ATTACHMENT),   NAME(ABORT),   NAME(REFUSE),  NAME(ACK),
+        NAME(CREDIT),  NAME(EAGER_CREDIT), NAME(STEP)};
     if (!report_tracing)
         return;
     sa2a_record_t record;

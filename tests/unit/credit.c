@@ -1,6 +1,5 @@
-/* A streaming sender whose accounts are falsified, so that it sends more than it may. */
+/* A streaming sender that is misled by forged records, so that it sends more than it may. */
 #include "api/handles.h"
-#include "coll/outbox.h"
 #include "support/check.h"
 
 #include <criterion/criterion.h>
@@ -41,9 +40,38 @@ static sa2a_status_t send_chunk(void)
     return sa2a_comm_peer_status(comms[RECEIVER], SENDER, NULL);
 }
 
-static sa2a_outbox_t *outbox(void)
+/* Sends a record that no exchange wrote, from one end of the edge to the other. */
+static void forge(int from, sa2a_record_t record, const void *body, size_t len)
 {
-    return sa2a_exchange_outbox(sending, RECEIVER);
+    sa2a_link_t *link;
+    sa2a_engine_enter(comms[from]->engine);
+    CHECK_OK(sa2a_net_link(comms[from]->net, from == SENDER ? RECEIVER : SENDER, &link));
+    sa2a_link_post(link, &record, body, len, NULL);
+    sa2a_engine_leave(comms[from]->engine);
+    settle();
+}
+
+static void forge_window(uint64_t bytes)
+{
+    uint64_t origin = sa2a_counter_origin, limit = origin + bytes;
+    sa2a_record_t record = {.type = SA2A_RECORD_CREDIT, .round = origin, .ordinal = origin};
+    forge(RECEIVER, record, &limit, sizeof(limit));
+}
+
+static void forge_eager_credits(uint64_t bytes)
+{
+    forge(RECEIVER, (sa2a_record_t){.type = SA2A_RECORD_EAGER_CREDIT, .ordinal = bytes}, NULL, 0);
+}
+
+/* `flags` are those that differ from the exchange's. */
+static sa2a_record_t edge_record(sa2a_record_type_t type, uint16_t flags, uint32_t count,
+                                 uint64_t ordinal)
+{
+    return (sa2a_record_t){.type = (uint8_t)type,
+                           .flags = sa2a_exchange_topology(sending)->wire_flags ^ flags,
+                           .count = count,
+                           .round = sa2a_counter_origin,
+                           .ordinal = sa2a_counter_origin + ordinal};
 }
 
 static void start(void)
@@ -51,7 +79,7 @@ static void start(void)
     sa2a_comm_params_t params = {
         .struct_size = sizeof(params), .progress = SA2A_PROGRESS_CALLER, .memory_limit = LIMIT};
     CHECK_OK(sa2a_comm_create_loopback(&params, N_RANKS, comms));
-    comms[SENDER]->net.config.params.memory_limit = 16 * LIMIT;
+    comms[SENDER]->coll.rank.budget.limit = 16 * LIMIT;
     sending = open_end(SENDER, SENDER, 0);
 }
 
@@ -82,8 +110,11 @@ static void expect_rejection(const char *fault)
 /* Sends until the sender holds a chunk back. The receiver extracts nothing. */
 static void send_all_that_is_allowed(void)
 {
-    while (sa2a_list_empty(&outbox()->credit.backlog))
+    sa2a_peer_counters_t counters = {.struct_size = sizeof(counters)};
+    for (uint64_t n_sent = 0; counters.chunks_received == n_sent; n_sent++) {
         CHECK_OK(send_chunk());
+        CHECK_OK(sa2a_comm_peer_counters(comms[RECEIVER], SENDER, &counters));
+    }
 }
 
 TestSuite(credit, .init = start, .fini = stop);
@@ -92,75 +123,66 @@ Test(credit, one_chunk_past_the_window_fails_the_sender)
 {
     receiving = open_end(RECEIVER, SENDER, 0);
     send_all_that_is_allowed();
-    outbox()->credit.limit += sa2a_charge(LEN);
-    send_chunk();
+    forge_window(LIMIT / 4 + sa2a_charge(LEN));
     expect_rejection("beyond its credit");
     CHECK_STATUS(sa2a_wait(receiving, 0), SA2A_ERR_PROTOCOL);
 }
 
-Test(credit, one_chunk_past_the_allowance_fails_the_sender)
+Test(credit, one_chunk_past_the_eager_credits_fails_the_sender)
 {
     send_all_that_is_allowed();
-    outbox()->link->allowance_used -= sa2a_charge(LEN);
+    forge_eager_credits(sa2a_charge(LEN));
     send_chunk();
-    expect_rejection("beyond its allowance");
+    expect_rejection("beyond its eager credits");
 }
 
-Test(credit, one_empty_round_past_the_allowance_fails_the_sender)
+Test(credit, one_empty_round_past_the_eager_credits_fails_the_sender)
 {
-    for (size_t round = 0; round <= SA2A_ALLOWANCE / SA2A_EDGE_CHARGE; round++) {
+    for (size_t round = 0; round <= SA2A_EAGER_CREDITS / SA2A_EDGE_CHARGE; round++) {
         CHECK_OK(sa2a_comm_peer_status(comms[RECEIVER], SENDER, NULL));
-        outbox()->link->allowance_used = 0;
+        forge_eager_credits(SA2A_EAGER_CREDITS);
         CHECK_OK(sa2a_insert_finished(sending));
         settle();
         sa2a_exchange_destroy(sending);
         sending = open_end(SENDER, SENDER, 0);
     }
-    expect_rejection("beyond its allowance");
+    expect_rejection("beyond its eager credits");
 }
 
-Test(credit, an_abort_that_claims_more_than_the_allowance_fails_the_sender)
+Test(credit, an_abort_that_claims_more_than_the_eager_credits_fails_the_sender)
 {
     CHECK_OK(send_chunk());
-    outbox()->credit.drawn_early = SA2A_ALLOWANCE + 1;
-    sa2a_exchange_cancel(sending, NULL);
-    settle();
+    int32_t cause[] = {SA2A_ERR_CANCELLED, SENDER};
+    sa2a_record_t record = edge_record(SA2A_RECORD_ABORT, 0, 0, 0);
+    record.ordinal = SA2A_EAGER_CREDITS + 1;
+    forge(SENDER, record, cause, sizeof(cause));
     expect_rejection("an abort beyond");
 }
 
-/* `flags` are those that differ from the exchange's. */
 static void post(sa2a_record_type_t type, uint16_t flags, uint32_t count, uint64_t ordinal)
 {
     static const char body[SA2A_CHUNK_HEADER];
-    sa2a_record_t record = {.type = (uint8_t)type,
-                            .flags = sending->wire_flags ^ flags,
-                            .count = count,
-                            .ordinal = sa2a_counter_origin + ordinal};
-    sa2a_engine_enter(comms[SENDER]->engine);
-    sa2a_link_post(outbox()->link, &record, body, sizeof(body), NULL);
-    sa2a_engine_leave(comms[SENDER]->engine);
+    forge(SENDER, edge_record(type, flags, count, ordinal), body, sizeof(body));
 }
 
-Test(credit, an_early_record_on_a_holding_edge_fails_the_sender)
+Test(credit, an_eager_record_on_a_holding_edge_fails_the_sender)
 {
-    post(SA2A_RECORD_FRAME, SA2A_FLAG_EARLY | SA2A_FLAG_STREAMING, 1, 0);
-    settle();
+    post(SA2A_RECORD_FRAME, SA2A_FLAG_EAGER | SA2A_FLAG_STREAMING, 1, 0);
     expect_rejection("a holding edge");
 }
 
-/* Extracting it would refund the attachment, which drew nothing. */
-Test(credit, a_chunk_that_is_partly_early_fails_the_sender)
+/* Extracting it would return eager credits for the attachment, which cost none. */
+Test(credit, a_chunk_that_is_partly_eager_fails_the_sender)
 {
     receiving = open_end(RECEIVER, SENDER, 0);
-    post(SA2A_RECORD_FRAME, SA2A_FLAG_EARLY | SA2A_FLAG_ATTACHED, 1, 0);
+    post(SA2A_RECORD_FRAME, SA2A_FLAG_EAGER | SA2A_FLAG_ATTACHED, 1, 0);
     post(SA2A_RECORD_ATTACHMENT, 0, 0, 1);
-    settle();
-    expect_rejection("partly early");
+    expect_rejection("partly eager");
 }
 
 Test(credit, that_was_never_granted_fails_the_sender)
 {
-    outbox()->credit.granted = true;
+    forge_window(LIMIT);
     send_chunk();
     expect_rejection("beyond its credit");
 }

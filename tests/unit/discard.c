@@ -21,11 +21,11 @@ static void compare_with_model(uint64_t base)
 
         size_t n_wrong = 0, n_runs = 0;
         for (size_t i = 0; i < N_IDS; i++) {
-            n_wrong += sa2a_coll_is_discarded(&comm->coll, base + i) != model[i];
+            n_wrong += sa2a_match_is_discarded(&comm->coll.match, base + i) != model[i];
             n_runs += model[i] && (i == 0 || !model[i - 1]);
         }
         cr_assert_eq(n_wrong, 0, "step %d", step);
-        cr_assert_eq(comm->coll.n_discarded, n_runs, "step %d", step);
+        cr_assert_eq(comm->coll.match.n_discarded, n_runs, "step %d", step);
     }
     cr_assert_eq(sa2a_comm_close(comm, 0), SA2A_OK);
 }

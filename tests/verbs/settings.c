@@ -46,7 +46,7 @@ static choice_t choose(wish_t wish)
     CHECK_OK(created);
     cr_assert_str_eq(sa2a_comm_transport(comm), "verbs");
 
-    const sa2a_hca_t *hca = &sa2a_verbs_of(comm->net.wide)->hca;
+    const sa2a_hca_t *hca = &sa2a_verbs_of(comm->net->wide)->hca;
     choice_t choice;
     snprintf(choice.device, sizeof(choice.device), "%s", hca->context->device->name);
     snprintf(choice.port, sizeof(choice.port), "%u", hca->port);

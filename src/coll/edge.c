@@ -1,0 +1,175 @@
+#include "coll/edge.h"
+
+#include "util/size.h"
+
+#include <string.h>
+
+/* ---- Sets of edges ---- */
+
+static void place(sa2a_edge_table_t *table, sa2a_edge_t *edge)
+{
+    size_t mask = ((size_t)1 << table->order) - 1;
+    size_t i = sa2a_edge_table_home(table, edge->peer);
+    while (atomic_load_explicit(&table->slots[i], memory_order_relaxed) != NULL)
+        i = (i + 1) & mask;
+    atomic_store_explicit(&table->slots[i], edge, memory_order_release);
+}
+
+static SA2A_NOINLINE bool grow(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t n_edges)
+{
+    /* A table is at most half full. */
+    unsigned order = sa2a_log2(2 * (n_edges - 1) - 1) + 1;
+    size_t n_slots = (size_t)1 << order;
+    sa2a_edge_table_t *table = sa2a_cache_get(&rank->edge_tables[order],
+                                              sizeof(*table) + n_slots * sizeof(table->slots[0]));
+    if (table == NULL)
+        return false;
+    table->outgrown = atomic_load_explicit(&edges->table, memory_order_relaxed);
+    table->order = order;
+    for (size_t i = 0; i < n_slots; i++)
+        atomic_init(&table->slots[i], NULL);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &edges->list, node) {
+        if (&edge->node != edges->list.next)
+            place(table, edge);
+    }
+    atomic_store_explicit(&edges->table, table, memory_order_release);
+    edges->table_room = (uint32_t)(n_slots / 2);
+    return true;
+}
+
+bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t more)
+{
+    return edges->count + more <= 1 + edges->table_room || grow(edges, rank, edges->count + more);
+}
+
+void sa2a_edges_add(sa2a_edges_t *edges, sa2a_edge_t *edge)
+{
+    assert(edges->count <= edges->table_room && sa2a_edges_find(edges, edge->peer) == NULL);
+    sa2a_list_append(&edges->list, &edge->node);
+    if (edges->count++ == 0)
+        atomic_store_explicit(&edges->first, edge, memory_order_release);
+    else
+        place(atomic_load_explicit(&edges->table, memory_order_relaxed), edge);
+}
+
+void sa2a_edges_clear(sa2a_edges_t *edges, sa2a_rank_t *rank)
+{
+    sa2a_edge_table_t *table = atomic_load_explicit(&edges->table, memory_order_relaxed);
+    while (table != NULL) {
+        sa2a_edge_table_t *outgrown = table->outgrown;
+        sa2a_cache_put(&rank->edge_tables[table->order], table);
+        table = outgrown;
+    }
+}
+
+/* ---- Causes ---- */
+
+/* A cause on the wire. Its text has no terminator, and only the bytes in use are sent. */
+typedef struct wire_cause {
+    int32_t status;
+    int32_t peer;
+    char text[sizeof(((sa2a_error_t *)NULL)->text)];
+} wire_cause_t;
+
+const sa2a_error_t *sa2a_cause(sa2a_rank_t *rank, sa2a_status_t status, int peer,
+                               const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    sa2a_error_vset(&rank->cause, status, peer, format, args);
+    va_end(args);
+    return &rank->cause;
+}
+
+const sa2a_error_t *sa2a_cause_limit(sa2a_rank_t *rank, uint64_t op_id)
+{
+    return sa2a_cause(rank, SA2A_ERR_LIMIT, rank->id,
+                      "holding exchange %" PRIu64 " passed rank %d's memory limit of %s (%" PRIu64
+                      " bytes); use streaming (SA2A_STREAMING), or raise SA2A_MEMORY_LIMIT",
+                      op_id, rank->id, sa2a_size_text(rank->budget.limit).text, rank->budget.limit);
+}
+
+const sa2a_error_t *sa2a_cause_no_memory(sa2a_rank_t *rank, uint64_t op_id)
+{
+    return sa2a_cause(rank, SA2A_ERR_NO_MEMORY, rank->id,
+                      "rank %d ran out of memory in exchange %" PRIu64, rank->id, op_id);
+}
+
+const sa2a_error_t *sa2a_cause_decode(sa2a_rank_t *rank, const sa2a_body_t *body)
+{
+    wire_cause_t wire;
+    if (body->len < offsetof(wire_cause_t, text) || body->len > sizeof(wire))
+        return NULL;
+    memcpy(&wire, body->data, body->len);
+    if (wire.status >= 0 || wire.status < SA2A_ERR_SYSTEM || wire.peer < 0 ||
+        wire.peer >= sa2a_net_size(rank->net))
+        return NULL;
+    return sa2a_cause(rank, (sa2a_status_t)wire.status, wire.peer, "%.*s",
+                      (int)(body->len - offsetof(wire_cause_t, text)), wire.text);
+}
+
+void sa2a_cause_post(sa2a_link_t *link, sa2a_record_t record, const sa2a_error_t *cause)
+{
+    wire_cause_t wire = {cause->status, cause->peer};
+    size_t len = strnlen(cause->text, sizeof(wire.text));
+    memcpy(wire.text, cause->text, len);
+    sa2a_link_post(link, &record, &wire, offsetof(wire_cause_t, text) + len, NULL);
+}
+
+sa2a_error_t *sa2a_cause_keep(sa2a_rank_t *rank, const sa2a_error_t *cause)
+{
+    sa2a_error_t *kept = malloc(sizeof(*kept));
+    if (kept != NULL)
+        return memcpy(kept, cause, sizeof(*kept));
+    sa2a_error_set(&rank->no_memory, SA2A_ERR_NO_MEMORY, rank->id,
+                   "rank %d ran out of memory while an exchange was failing", rank->id);
+    return &rank->no_memory;
+}
+
+void sa2a_cause_free(sa2a_rank_t *rank, sa2a_error_t *kept)
+{
+    if (SA2A_UNLIKELY(kept != NULL && kept != &rank->no_memory))
+        free(kept);
+}
+
+/* ---- Descriptions of pending work ---- */
+
+enum { RANKS_NAMED = 4 };
+
+/* An endpoint that carries nothing explains a delay better than any other remark. */
+static const char *best_remark(const sa2a_link_t *link, const char *remark)
+{
+    return sa2a_link_hindrance(link) != NULL ? sa2a_link_hindrance(link) : remark;
+}
+
+void sa2a_clause_add(sa2a_clause_t *clause, int peer, const char *remark)
+{
+    if (++clause->n_ranks > RANKS_NAMED)
+        return;
+    if (clause->n_ranks == 1)
+        sa2a_error_append(clause->error, "; %s rank %d", clause->title, peer);
+    else
+        sa2a_error_append(clause->error, ", rank %d", peer);
+    if (remark != NULL)
+        sa2a_error_append(clause->error, " (%s)", remark);
+}
+
+void sa2a_clause_blame(sa2a_clause_t *clause, const sa2a_link_t *link, const char *remark)
+{
+    sa2a_clause_add(clause, sa2a_link_peer(link), best_remark(link, remark));
+    if (clause->error->peer < 0)
+        clause->error->peer = sa2a_link_peer(link);
+}
+
+void sa2a_clause_end(const sa2a_clause_t *clause)
+{
+    if (clause->n_ranks > RANKS_NAMED)
+        sa2a_error_append(clause->error, " and %zu more", clause->n_ranks - RANKS_NAMED);
+}
+
+void sa2a_pending_end_line(sa2a_text_t *text, const sa2a_link_t *link, const char *remark)
+{
+    if (best_remark(link, remark) != NULL)
+        sa2a_text_add(text, " (%s)", best_remark(link, remark));
+    sa2a_text_add(text, "\n");
+}

@@ -1,0 +1,106 @@
+/* The receiving end of an edge. It checks the sender's records, queues their batches, and grants
+ * credit as the batches are extracted.
+ *
+ * A receiver is made by whichever comes first, its exchange or its edge. It lives until the edge
+ * has ended and the exchange has gone, so the edge of a cancelled exchange is never taken for the
+ * next round's. */
+#ifndef SA2A_COLL_RECEIVER_H
+#define SA2A_COLL_RECEIVER_H
+
+#include "coll/batch.h"
+#include "coll/match.h"
+
+typedef struct sa2a_receiver sa2a_receiver_t;
+
+/* What the receivers of a rank share. */
+typedef struct sa2a_receivers {
+    sa2a_rank_t *rank;
+    sa2a_match_t *match;
+    sa2a_list_t all;
+    sa2a_cache_t cache;
+    sa2a_batches_t batches;
+} sa2a_receivers_t;
+
+void sa2a_receivers_init(sa2a_receivers_t *receivers, sa2a_rank_t *rank, sa2a_match_t *match);
+
+static inline sa2a_receiver_t *sa2a_receiver_of(sa2a_edge_t *edge)
+{
+    return (sa2a_receiver_t *)edge;
+}
+
+static inline sa2a_edge_t *sa2a_receiver_edge(sa2a_receiver_t *receiver)
+{
+    return (sa2a_edge_t *)receiver;
+}
+
+/* ---- Joining and leaving an exchange ---- */
+
+/* Gives the receiver for the next edge from `peer`. This can be undone until it is bound. */
+sa2a_status_t sa2a_receiver_reserve(sa2a_receivers_t *receivers, uint64_t op_id, int peer,
+                                    sa2a_receiver_t **receiver_p);
+SA2A_COLD void sa2a_receiver_unreserve(sa2a_receiver_t *receiver);
+void sa2a_receiver_bind(sa2a_receiver_t *receiver, sa2a_round_t *round);
+
+/* Acts on what reached a newly bound receiver before its exchange was created. */
+sa2a_verdict_t sa2a_receiver_review(sa2a_receiver_t *receiver);
+
+/* Drops the rest of the edge, and tells the sender why. It does nothing once the edge has ended. */
+SA2A_COLD void sa2a_receiver_refuse(sa2a_receiver_t *receiver, const sa2a_error_t *cause);
+
+/* Drops the batches of a receiver whose exchange is going, and frees it if its edge has ended. */
+void sa2a_receiver_abandon(sa2a_receiver_t *receiver);
+
+/* Refuses and abandons a receiver that will never have an exchange. */
+SA2A_COLD void sa2a_receiver_disown(sa2a_receiver_t *receiver, const sa2a_error_t *cause);
+
+/* ---- FRAME, ATTACHMENT and ABORT records ---- */
+
+/* Returns the receiver that `record` is for. If the record begins an edge, there is none yet, and
+ * the second function gives one, or NULL if there is no memory. That receiver is matched with its
+ * exchange, unless it belongs to a discovery. */
+sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_link_t *link,
+                                    const sa2a_record_t *record);
+sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_link_t *link,
+                                     const sa2a_record_t *record);
+
+/* Returns NULL, or a protocol error. It may free a receiver that has no exchange. */
+const char *sa2a_receiver_handle(sa2a_receiver_t *receiver, const sa2a_record_t *record,
+                                 const sa2a_body_t *body, bool first, sa2a_verdict_t *verdict_p);
+
+/* An edge is whole if it has ended and nothing of it was refused. */
+bool sa2a_receiver_has_ended(const sa2a_receiver_t *receiver);
+bool sa2a_receiver_is_whole(const sa2a_receiver_t *receiver);
+
+/* The first returns the oldest batch, or NULL. The second takes that batch off the queues. */
+sa2a_batch_t *sa2a_receiver_peek(sa2a_receiver_t *receiver);
+void sa2a_receiver_extract(sa2a_batch_t *batch);
+
+/* ---- All the receivers of a rank ---- */
+
+/* Ends the edges on an endpoint that is down. Their exchanges must have failed already. */
+void sa2a_receivers_lose_link(sa2a_receivers_t *receivers, const sa2a_link_t *link);
+
+/* These drop the queued edges of a rank that was replaced, and of op ids that were discarded. */
+void sa2a_receivers_forget_link(sa2a_receivers_t *receivers, const sa2a_link_t *link);
+void sa2a_receivers_apply_discards(sa2a_receivers_t *receivers);
+
+/* Ends every edge, and drops those that no exchange has claimed. */
+void sa2a_receivers_close(sa2a_receivers_t *receivers);
+
+/* Iterates from NULL to NULL. */
+sa2a_receiver_t *sa2a_receivers_next(sa2a_receivers_t *receivers, sa2a_receiver_t *previous);
+
+/* Returns what the receiver's batches count for, and says whether its sender streams. */
+uint64_t sa2a_receiver_held(const sa2a_receiver_t *receiver, bool *streams_p);
+
+/* These describe the receiver's pending work, if it has any: briefly, and in full. */
+void sa2a_receiver_name_pending(const sa2a_receiver_t *receiver, sa2a_clause_t *clause);
+void sa2a_receiver_list_pending(const sa2a_receiver_t *receiver, sa2a_text_t *text);
+
+/* These describe the unclaimed edges that may have been meant for an exchange. */
+void sa2a_receivers_name_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
+                                sa2a_error_t *error);
+void sa2a_receivers_list_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
+                                sa2a_text_t *text);
+
+#endif

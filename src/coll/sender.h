@@ -1,0 +1,163 @@
+/* The sending end of an edge. It admits frames against the budget, gives chunks their ordinals as
+ * frames are published, holds frames back until there is credit, and ends the edge exactly once. */
+#ifndef SA2A_COLL_SENDER_H
+#define SA2A_COLL_SENDER_H
+
+#include "coll/edge.h"
+#include "coll/frame.h"
+
+typedef struct sa2a_sender sa2a_sender_t;
+
+/* What the senders of a rank share. It starts zeroed, except that its list is initialised. */
+typedef struct sa2a_senders {
+    sa2a_list_t buffered; /* the senders whose postboxes hold a frame */
+    sa2a_cache_t cache, writer_cache;
+    size_t n_blocked;
+    uint64_t stalls, stall_ns, stall_ns_counted_at;
+} sa2a_senders_t;
+
+/* Returns the total time that senders have spent blocked. */
+uint64_t sa2a_senders_stall_ns(sa2a_senders_t *senders, const sa2a_rank_t *rank);
+
+/* Returns a sender whose postbox holds a frame, or NULL. */
+sa2a_sender_t *sa2a_senders_first_buffered(sa2a_senders_t *senders);
+
+/* Returns the new sender's edge, or NULL if there is no memory. The endpoint calls `sent` for each
+ * message that it has finished with, and the caller passes that on to sa2a_sender_sent(). */
+sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a_round_t *round,
+                                sa2a_link_t *link, void (*sent)(sa2a_flow_t *, uint64_t));
+void sa2a_sender_free(sa2a_sender_t *sender);
+
+static inline sa2a_sender_t *sa2a_sender_of(sa2a_edge_t *edge)
+{
+    return (sa2a_sender_t *)edge;
+}
+
+static inline const sa2a_edge_t *sa2a_sender_edge(const sa2a_sender_t *sender)
+{
+    return (const sa2a_edge_t *)sender;
+}
+
+sa2a_sender_t *sa2a_sender_of_flow(sa2a_flow_t *flow);
+
+/* A sender is open until it is finished or aborted, and blocked while it lacks credit. */
+bool sa2a_sender_is_open(const sa2a_sender_t *sender);
+bool sa2a_sender_is_blocked(const sa2a_sender_t *sender);
+bool sa2a_sender_has_writers(const sa2a_sender_t *sender);
+
+/* ---- Frames. A frame with no message is none, and is what these functions leave behind. ---- */
+
+/* Says whether a progress pass is worth making before sa2a_sender_open_frame(). */
+bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t attachment_len,
+                                const sa2a_frame_t *frame);
+
+/* Makes `room` more bytes in `frame`, which is none or an inline one that moves to the pool. With
+ * `packed` it makes room for many such chunks. Returns SA2A_AGAIN if the sender is blocked. */
+sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool packed,
+                                     size_t attachment_len, sa2a_frame_t *frame,
+                                     sa2a_verdict_t *verdict_p);
+
+/* Sends `frame` if it has chunks, followed by `attachment` unless that is NULL. */
+sa2a_verdict_t sa2a_sender_publish(sa2a_sender_t *sender, sa2a_frame_t *frame,
+                                   sa2a_message_t *attachment);
+void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame);
+
+/* ---- The postbox, which holds the open frame that plain inserts share ---- */
+
+/* The engine's lock guards a postbox, except that while it is `shared`, inserts add to its frame
+ * under the postbox's own lock. That lock is taken alone or inside the engine's. */
+typedef struct sa2a_postbox {
+    sa2a_lock_t lock;
+    atomic_bool shared;
+    sa2a_frame_t frame;
+} sa2a_postbox_t;
+
+sa2a_postbox_t *sa2a_sender_postbox(sa2a_sender_t *sender);
+
+/* Appends a chunk to the postbox if it fits there. It does not need the engine's lock. */
+static inline bool sa2a_postbox_try_append(sa2a_postbox_t *postbox, const sa2a_gather_t *chunk,
+                                           size_t alignment)
+{
+    if (!atomic_load_explicit(&postbox->shared, memory_order_relaxed))
+        return false;
+
+    /* The acquire load sees the frame, which was stored without this lock and then shared. */
+    sa2a_lock(&postbox->lock);
+    bool fits = atomic_load_explicit(&postbox->shared, memory_order_acquire) &&
+                sa2a_frame_fits(&postbox->frame, chunk->meta_len, chunk->len, alignment);
+    if (fits)
+        sa2a_frame_append(&postbox->frame, chunk, alignment);
+    sa2a_unlock(&postbox->lock);
+    return fits;
+}
+
+/* Moves `frame` into the empty postbox. Sharing it speeds up the inserts that follow, but costs
+ * whoever takes it out a lock, unless the postbox was unshared first. */
+sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool shared);
+void sa2a_sender_unshare(sa2a_sender_t *sender);
+
+/* These empty the postbox. The first returns its frame, and the second publishes it. */
+sa2a_frame_t sa2a_sender_take(sa2a_sender_t *sender);
+sa2a_verdict_t sa2a_sender_flush(sa2a_sender_t *sender);
+
+/* ---- Writers. A writer's frame is its own, so it reserves and commits with no lock. ---- */
+
+#define SA2A_NO_RESERVATION SIZE_MAX
+
+struct sa2a_writer {
+    sa2a_frame_t frame;
+    size_t alignment;
+    size_t reserved_meta_len;
+    size_t reserved_len; /* or SA2A_NO_RESERVATION */
+    sa2a_sender_t *sender;
+    sa2a_list_t node;
+    char padding[2 * SA2A_CACHE_LINE]; /* keeps other threads' writers off these cache lines */
+};
+
+/* Reserves a chunk that fits in the frame, and returns the place of its payload. */
+static inline void *sa2a_writer_begin(sa2a_writer_t *writer, const void *meta, size_t meta_len,
+                                      size_t max_len)
+{
+    writer->reserved_meta_len = meta_len;
+    writer->reserved_len = max_len;
+    return sa2a_frame_begin(&writer->frame, meta, meta_len, writer->alignment);
+}
+
+/* Commits it. Returns true if the frame has no room for another such chunk, and cannot grow. */
+static inline bool sa2a_writer_end(sa2a_writer_t *writer, size_t len)
+{
+    sa2a_frame_t *frame = &writer->frame;
+    size_t before = frame->used;
+    writer->reserved_len = SA2A_NO_RESERVATION;
+    sa2a_frame_commit(frame, writer->reserved_meta_len, len, writer->alignment, 0);
+    return SA2A_UNLIKELY(frame->room - frame->used < frame->used - before) &&
+           !sa2a_frame_is_inline(frame);
+}
+
+/* Returns NULL if there is no memory. */
+sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender);
+void sa2a_sender_remove_writer(sa2a_writer_t *writer);
+
+/* Gives a writer that has just flushed an inline frame, if its next chunk is likely to fit one. */
+void sa2a_sender_refill_writer(sa2a_writer_t *writer);
+
+/* ---- The end of the edge, and news from the endpoint ---- */
+
+/* Sends the end mark. With `confirm`, the sender does not retire until the peer acknowledges it. */
+sa2a_verdict_t sa2a_sender_finish(sa2a_sender_t *sender, bool confirm);
+
+/* Retires the sender at once. If the edge has not ended, it tells the peer why. */
+SA2A_COLD void sa2a_sender_abort(sa2a_sender_t *sender, const sa2a_error_t *cause);
+
+sa2a_verdict_t sa2a_sender_sent(sa2a_sender_t *sender, uint64_t charge);
+SA2A_COLD sa2a_verdict_t sa2a_sender_lose_link(sa2a_sender_t *sender);
+
+/* Handles an ACK, REFUSE or CREDIT record. Returns NULL, or a protocol error. */
+const char *sa2a_sender_handle(sa2a_sender_t *sender, const sa2a_record_t *record,
+                               const sa2a_body_t *body, sa2a_verdict_t *verdict_p);
+
+/* These describe the sender's pending work, if it has any: briefly, and in full. */
+void sa2a_sender_name_pending(const sa2a_sender_t *sender, sa2a_clause_t *clause);
+void sa2a_sender_list_pending(const sa2a_sender_t *sender, sa2a_text_t *text);
+
+#endif

@@ -1,0 +1,285 @@
+/* The communication layer as the layers above see it. They include no other header of comm/.
+ *
+ * A context is one rank's view of the job: its transports, its memory pool and its endpoints. An
+ * endpoint is a reliable, ordered stream of records to and from one peer. It chooses how each body
+ * travels: inside the record, as a loan of shared memory, or through a transport.
+ *
+ * The caller holds the engine's lock, except to read what never changes. Sending never calls back:
+ * a record goes into a ring or a queue, and a task does the rest. */
+#ifndef SA2A_COMM_COMM_H
+#define SA2A_COMM_COMM_H
+
+#include "comm/record.h"
+#include "memory/pool.h"
+#include "progress/engine.h"
+#include "util/config.h"
+
+#include <sa2a/cuda.h>
+
+typedef struct sa2a_net sa2a_net_t;
+typedef struct sa2a_link sa2a_link_t;
+typedef struct sa2a_gpu sa2a_gpu_t;
+
+/* ---- The context ---- */
+
+/* The body of a received record. An inline body has no block, and lasts only for the call. */
+typedef struct sa2a_body {
+    sa2a_block_t *block;
+    const uint8_t *data; /* NULL if there was no memory to receive it */
+    size_t len;
+    bool unwanted; /* it was `has_room` that denied the memory */
+} sa2a_body_t;
+
+/* The callbacks of the layer above. They run only from tasks and pollers, never inside its calls.
+ */
+typedef struct sa2a_sink {
+    /* Records come in the order sent. Returns NULL, or a protocol error that fails the endpoint. */
+    const char *(*receive)(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
+                           const sa2a_body_t *body);
+    /* Says whether to allocate for a body that does not belong to a streaming edge. */
+    bool (*has_room)(void *arg, size_t len);
+    void (*link_down)(void *arg, sa2a_link_t *link);
+    void (*link_replaced)(void *arg, sa2a_link_t *link);
+    void (*blocks_written)(void *arg); /* a GPU stream has finished with some blocks */
+    void *arg;
+    size_t link_user_size; /* the size of sa2a_link_user() */
+} sa2a_sink_t;
+
+/* Makes a context with no transport yet. Returns NULL if there is no memory. */
+sa2a_net_t *sa2a_net_create(sa2a_engine_t *engine, const sa2a_config_t *config, bool in_process,
+                            sa2a_sink_t sink);
+
+/* Closing takes three steps. The first says goodbye on every endpoint, and the second drops every
+ * connection and transport. The third frees the context, once none of its blocks is in use. */
+void sa2a_net_say_goodbye(sa2a_net_t *net);
+void sa2a_net_shut_down(sa2a_net_t *net);
+void sa2a_net_destroy(sa2a_net_t *net);
+
+bool sa2a_net_is_closing(const sa2a_net_t *net);
+
+/* Returns an endpoint whose goodbye is still unsettled, or NULL. */
+sa2a_link_t *sa2a_net_lingering_link(sa2a_net_t *net);
+
+int sa2a_net_rank(const sa2a_net_t *net);
+int sa2a_net_size(const sa2a_net_t *net);
+sa2a_engine_t *sa2a_net_engine(const sa2a_net_t *net);
+const sa2a_config_t *sa2a_net_config(const sa2a_net_t *net);
+bool sa2a_net_has_thread(const sa2a_net_t *net);
+
+/* Returns this rank's address, or NULL if all of its peers are in this process. */
+const void *sa2a_net_address(const sa2a_net_t *net, size_t *len_p);
+sa2a_status_t sa2a_net_set_peer(sa2a_net_t *net, int peer, const void *bytes, size_t len);
+
+/* These name the network transport, what it runs on, why it was chosen, and the path to a peer. */
+const char *sa2a_net_transport(const sa2a_net_t *net);
+const char *sa2a_net_transport_detail(const sa2a_net_t *net);
+const char *sa2a_net_transport_reason(const sa2a_net_t *net);
+const char *sa2a_net_path(const sa2a_net_t *net, int peer);
+
+sa2a_pool_t *sa2a_net_pool(sa2a_net_t *net);
+void sa2a_net_trim(sa2a_net_t *net);
+
+/* Returns the bytes of the pool that peers are reading in place. */
+sa2a_gauge_t sa2a_net_lent(const sa2a_net_t *net);
+
+/* Returns the bytes lent to other ranks, plus those of holding edges' bodies still arriving. */
+uint64_t sa2a_net_in_transit(const sa2a_net_t *net);
+
+/* ---- Endpoints ---- */
+
+/* Gives the endpoint for `peer`, and starts connecting if it is new. It lasts as long as `net`. */
+sa2a_status_t sa2a_net_link(sa2a_net_t *net, int peer, sa2a_link_t **link_p);
+
+/* Returns the endpoint for `peer`, or NULL if none has been needed. */
+sa2a_link_t *sa2a_net_find(const sa2a_net_t *net, int peer);
+
+/* Iterates from NULL to NULL over all endpoints, including those of ranks since replaced. */
+sa2a_link_t *sa2a_net_next_link(const sa2a_net_t *net, const sa2a_link_t *previous);
+
+int sa2a_link_peer(const sa2a_link_t *link);
+
+/* Returns the memory in which the layer above keeps its state for the peer. It starts zeroed. */
+void *sa2a_link_user(sa2a_link_t *link);
+
+/* This layer counts messages and their paths. The layer above adds chunks and their bytes. */
+sa2a_peer_counters_t *sa2a_link_counters(sa2a_link_t *link);
+
+/* Says whether the peer's address is known. Until then its memory limit reads as 0, for none. */
+bool sa2a_link_has_address(const sa2a_link_t *link);
+uint64_t sa2a_link_peer_memory_limit(const sa2a_link_t *link);
+
+/* The first says whether pool blocks travel as loans now. The second says whether they are
+ * expected to, so that a body outside the pool is best copied into it. */
+bool sa2a_link_lends(const sa2a_link_t *link);
+bool sa2a_link_prefers_pool(const sa2a_link_t *link);
+
+/* Returns words for an error text if the endpoint is not carrying records yet, or else NULL. */
+const char *sa2a_link_hindrance(const sa2a_link_t *link);
+
+/* An endpoint is down once `link_down` has been called for it. It can stop receiving sooner. A
+ * peer that has departed closed its communicator, and did not fail. */
+bool sa2a_link_is_down(const sa2a_link_t *link);
+bool sa2a_link_is_receiving(const sa2a_link_t *link);
+bool sa2a_link_has_departed(const sa2a_link_t *link);
+
+/* Returns the reason why the endpoint is no longer open. */
+const sa2a_error_t *sa2a_link_error(const sa2a_link_t *link);
+
+/* Fails the endpoint after what has already arrived has been handled. Later calls do nothing. */
+SA2A_PRINTF(3, 4)
+void sa2a_link_fail(sa2a_link_t *link, sa2a_status_t status, const char *format, ...);
+
+/* Fails the endpoint at once, so that nothing more from the peer is handled. */
+SA2A_PRINTF(3, 4)
+void sa2a_link_condemn(sa2a_link_t *link, sa2a_status_t status, const char *format, ...);
+
+/* Does the same because the peer sent what `fault` describes. */
+void sa2a_link_reject(sa2a_link_t *link, const char *fault);
+
+/* ---- Control records ---- */
+
+/* A completion counter tracks control records, on any endpoints, until they have left or are lost.
+ * It calls `sent` for each. */
+typedef struct sa2a_completion {
+    sa2a_list_t unsent;
+    void (*sent)(struct sa2a_completion *completion);
+} sa2a_completion_t;
+
+static inline void sa2a_completion_open(sa2a_completion_t *completion,
+                                        void (*sent)(sa2a_completion_t *completion))
+{
+    sa2a_list_init(&completion->unsent);
+    completion->sent = sent;
+}
+
+static inline bool sa2a_completion_is_done(const sa2a_completion_t *completion)
+{
+    return sa2a_list_empty(&completion->unsent);
+}
+
+/* Stops tracking. The records still leave, but `sent` is not called again. */
+void sa2a_completion_close(sa2a_completion_t *completion);
+
+/* Sends a control record ahead of all flows. If it cannot leave at once, `completion` tracks it,
+ * unless that is NULL. The record must not go missing, so a lack of memory fails the endpoint. */
+void sa2a_link_post(sa2a_link_t *link, const sa2a_record_t *record, const void *body, size_t len,
+                    sa2a_completion_t *completion);
+
+/* Tracks a record that was posted without a completion counter, unless it has left by now. */
+void sa2a_link_track(sa2a_link_t *link, const sa2a_record_t *record, sa2a_completion_t *completion);
+
+/* ---- Messages and flows ---- */
+
+/* A message is a record and its body, on their way out. */
+typedef struct sa2a_message {
+    sa2a_list_t node;
+    sa2a_record_t record;
+    sa2a_block_t *block; /* keeps `data` alive */
+    const uint8_t *data;
+    size_t len;
+    uint64_t charge; /* the sender's; it comes back in `sent` */
+
+    /* The remaining fields belong to this layer. */
+    struct sa2a_flow *flow;        /* these two are NULL once nobody waits for it */
+    sa2a_completion_t *completion; /* only a control record has one */
+    sa2a_list_t completion_node;
+    bool staged;   /* the body is a host copy of device memory */
+    bool roomy;    /* it has SA2A_INLINE_MAX bytes of `own_body` */
+    size_t offset; /* how much has gone to the transport */
+    uint32_t token;
+    unsigned refs;
+    _Alignas(max_align_t) uint8_t own_body[];
+} sa2a_message_t;
+
+/* Makes a message, which takes a reference to `block`. Returns NULL if there is no memory. */
+sa2a_message_t *sa2a_message_create(sa2a_net_t *net, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len);
+
+/* Makes a message with an empty body, which the caller writes in `own_body`. */
+sa2a_message_t *sa2a_message_create_roomy(sa2a_net_t *net);
+
+/* Frees a message that was never given to a flow. */
+void sa2a_message_discard(sa2a_net_t *net, sa2a_message_t *message);
+
+/* A flow is a queue of messages that keep their order. An endpoint serves its flows in turn, a
+ * fragment at a time, so that none waits behind another's large body. */
+typedef struct sa2a_flow {
+    sa2a_list_t node;
+    sa2a_list_t queue;
+    sa2a_list_t in_flight;
+    sa2a_link_t *link;
+    void (*sent)(struct sa2a_flow *flow, uint64_t charge);
+    uint64_t wide_bytes_at_end; /* the link's, with the last payload */
+    uint32_t pending;           /* messages in those two lists */
+    bool broken;                /* one was lost with the link */
+    bool spoiled;               /* the GPU failed to produce the next; `sent` is called to say so */
+    bool ended;                 /* a record with SA2A_FLAG_END has gone */
+    bool wants_ack;             /* which also had SA2A_FLAG_WANT_ACK */
+} sa2a_flow_t;
+
+/* The flow calls `sent` as it finishes with each queued message. */
+void sa2a_flow_open(sa2a_flow_t *flow, sa2a_link_t *link,
+                    void (*sent)(sa2a_flow_t *flow, uint64_t charge));
+
+/* Drops what is still queued. `sent` is not called again. */
+void sa2a_flow_close(sa2a_flow_t *flow);
+
+/* Takes `message` and queues it. */
+void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
+
+/* Sends and frees `message` if a ring has room and nothing waits ahead of it. `sent` is not called.
+ * The body must be complete and in host memory, and its block must not shrink afterwards. */
+bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message);
+
+/* Notes that the peer has acknowledged the flow's end, and so all that went before it. */
+void sa2a_flow_confirm(const sa2a_flow_t *flow);
+
+/* Returns the message that will leave last, whose record may still be changed, or NULL. */
+static inline sa2a_message_t *sa2a_flow_last_queued(sa2a_flow_t *flow)
+{
+    return SA2A_LIST_LAST(&flow->queue, sa2a_message_t, node);
+}
+
+static inline bool sa2a_flow_drained(const sa2a_flow_t *flow)
+{
+    return flow->pending == 0 && !flow->broken;
+}
+
+/* ---- The GPU ---- */
+
+/* Returns NULL if the communicator was created without CUDA. */
+sa2a_gpu_t *sa2a_net_gpu(const sa2a_net_t *net);
+
+int sa2a_gpu_device(const sa2a_gpu_t *gpu);
+
+/* Returns the reason why a block was last spoiled. */
+const sa2a_error_t *sa2a_gpu_error(const sa2a_gpu_t *gpu);
+
+/* Asks the driver how `device` may use the memory at `data`. Either output may be NULL. */
+sa2a_status_t sa2a_gpu_access(sa2a_gpu_t *gpu, void *data, int device, bool *readable_p,
+                              bool *writable_p);
+
+/* What a fence does. Every field may be zero. */
+typedef struct sa2a_fence_work {
+    sa2a_block_t *target; /* `written` more of its bytes are in place, or it is spoiled */
+    size_t written;
+    sa2a_block_t *held; /* stays alive until then */
+    sa2a_link_t *link;  /* has flows that wait for `target` */
+} sa2a_fence_work_t;
+
+/* Does `work` once what is now on `stream` is done. It cannot fail: where it has no event it waits
+ * for the stream, and where the device has failed it spoils the target. `busy` says that the stream
+ * is known to have work. */
+void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work);
+bool sa2a_gpu_has_fences(const sa2a_gpu_t *gpu);
+
+/* Starts copying `len` bytes at `data`, in `source`, to a new block of `memory`, which is unwritten
+ * until they are there. With a `link`, it fills in fragments for that endpoint to send. */
+sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t *data, size_t len,
+                            sa2a_memory_kind_t memory, sa2a_link_t *link, sa2a_block_t **block_p);
+
+/* Queues copies of the chunks' payloads to `target`, each at the next multiple of `alignment`. */
+sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, size_t n_chunks,
+                            size_t alignment, uint8_t *target, sa2a_stream_t stream);
+
+#endif
