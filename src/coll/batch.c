@@ -6,16 +6,9 @@ struct sa2a_batch {
     sa2a_frame_reader_t reader;
     sa2a_batch_info_t info;
     sa2a_reading_t reading;
-
-    /* The remaining fields matter only until the batch is extracted. */
-    sa2a_edge_t *edge;
-    sa2a_list_t queue_node;
-    sa2a_list_t round_node;
-    sa2a_list_t copying_node; /* listed while it awaits room or a copy */
-    uint64_t charge;
-    bool eager;
     sa2a_memory_kind_t sent_in;
-    sa2a_placement_t placement;
+    sa2a_list_t queue_node, round_node;
+    sa2a_list_t copying_node; /* listed while it waits for the GPU */
 };
 
 /* A cell holds an inline body, more cheaply than the pool can. */
@@ -37,7 +30,7 @@ static sa2a_block_t *allocate_for_inline(const sa2a_batch_t *batch, size_t len)
 {
     if (batch->reader.alignment > _Alignof(max_align_t)) {
         sa2a_block_t *block = NULL;
-        sa2a_pool_alloc(sa2a_net_pool(batch->edge->rank->net), len, &block);
+        sa2a_pool_alloc(sa2a_net_pool(batch->info.edge->rank->net), len, &block);
         return block;
     }
 
@@ -82,15 +75,15 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
     sa2a_batch_t *batch = sa2a_cache_get(&batches->cache, sizeof(*batch));
     if (batch == NULL)
         return NULL;
-    *batch = (sa2a_batch_t){
-        .reader = {.len = body->len,
-                   .alignment = sa2a_flags_alignment(record->flags),
-                   .left = record->count},
-        .info = {batches, edge->link, .count = record->count, record->flags & SA2A_FLAG_END},
-        .edge = edge,
-        .charge = sa2a_charge(body->len),
-        .eager = record->flags & SA2A_FLAG_EAGER,
-        .placement = sa2a_net_gpu(edge->rank->net) != NULL ? SA2A_UNPLACED : SA2A_PLACED};
+    batch->reader = (sa2a_frame_reader_t){
+        .len = body->len, .alignment = sa2a_flags_alignment(record->flags), .left = record->count};
+    batch->info = (sa2a_batch_info_t){batches, edge->link, edge, .count = record->count};
+    batch->info.charge = sa2a_charge(body->len);
+    batch->info.last = record->flags & SA2A_FLAG_END;
+    batch->info.eager = record->flags & SA2A_FLAG_EAGER;
+    batch->info.placement = sa2a_net_gpu(edge->rank->net) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
+    batch->reading = (sa2a_reading_t){false, NULL};
+    batch->sent_in = SA2A_MEMORY_HOST;
     sa2a_list_init(&batch->round_node);
     if (body->len > 0 && (batch->info.frame = keep(batch, body, &batch->reader.base)) == NULL) {
         sa2a_batch_free(batch);
@@ -110,7 +103,7 @@ bool sa2a_batch_attach(sa2a_batch_t *batch, const sa2a_record_t *record, const s
     if (record->flags & (SA2A_FLAG_FROM_DEVICE | SA2A_FLAG_FROM_PINNED))
         batch->sent_in =
             record->flags & SA2A_FLAG_FROM_DEVICE ? SA2A_MEMORY_DEVICE : SA2A_MEMORY_PINNED;
-    batch->charge += sa2a_charge(body->len);
+    batch->info.charge += sa2a_charge(body->len);
     return true;
 }
 
@@ -126,25 +119,26 @@ void sa2a_batch_free(sa2a_batch_t *batch)
 
 static bool is_unplaced(const sa2a_batch_t *batch)
 {
-    return batch->placement == SA2A_UNPLACED || batch->placement == SA2A_AWAITING_ROOM;
+    return batch->info.placement == SA2A_UNPLACED || batch->info.placement == SA2A_AWAITING_ROOM;
 }
 
 bool sa2a_batch_is_waiting(const sa2a_batch_t *batch)
 {
-    return batch->placement == SA2A_AWAITING_ROOM || batch->placement == SA2A_AWAITING_COPY;
+    return batch->info.placement == SA2A_AWAITING_ROOM ||
+           batch->info.placement == SA2A_AWAITING_COPY;
 }
 
 /* A waiting batch keeps its place in the queues, and keeps its round from completing. */
 static void set_placement(sa2a_batch_t *batch, sa2a_placement_t placement)
 {
     bool was_waiting = sa2a_batch_is_waiting(batch);
-    batch->placement = placement;
+    batch->info.placement = placement;
     if (sa2a_batch_is_waiting(batch) && !was_waiting) {
         sa2a_list_append(&batch->info.batches->copying, &batch->copying_node);
-        batch->edge->round->n_copying++;
+        batch->info.edge->round->n_copying++;
     } else if (was_waiting && !sa2a_batch_is_waiting(batch)) {
         sa2a_list_remove(&batch->copying_node);
-        batch->edge->round->n_copying--;
+        batch->info.edge->round->n_copying--;
     }
 }
 
@@ -158,7 +152,7 @@ static sa2a_placement_t state_of_copy(const sa2a_batch_t *batch)
 
 static sa2a_memory_kind_t wanted_memory(const sa2a_batch_t *batch)
 {
-    uint32_t into = batch->edge->round->topology->into;
+    uint32_t into = batch->info.edge->round->topology->into;
     if (into == 0)
         return batch->sent_in;
     return into == SA2A_INTO_HOST     ? SA2A_MEMORY_HOST
@@ -186,7 +180,7 @@ static const uint8_t *payload_bytes(const sa2a_frame_reader_t *reader, size_t *l
 /* Replaces the payloads with a copy if they need one. The metadata stays in the frame. */
 static sa2a_status_t start_copy(sa2a_batch_t *batch)
 {
-    const sa2a_net_t *net = batch->edge->rank->net;
+    const sa2a_net_t *net = batch->info.edge->rank->net;
     sa2a_memory_kind_t wanted = wanted_memory(batch);
     sa2a_block_t *block = batch->info.payloads;
     if (block != NULL && !suits(net, block, wanted)) {
@@ -217,14 +211,9 @@ static SA2A_NOINLINE void place_in_turn(sa2a_batch_t *batch, const sa2a_list_t *
                       state_of_copy(batch) == SA2A_PLACED ? SA2A_PLACED : SA2A_AWAITING_COPY);
 }
 
-sa2a_placement_t sa2a_batch_placement(const sa2a_batch_t *batch)
-{
-    return batch->placement;
-}
-
 SA2A_NOINLINE sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait)
 {
-    const sa2a_gpu_t *gpu = sa2a_net_gpu(batch->edge->rank->net);
+    const sa2a_gpu_t *gpu = sa2a_net_gpu(batch->info.edge->rank->net);
     bool was_waiting = sa2a_batch_is_waiting(batch);
     sa2a_status_t status = is_unplaced(batch) ? start_copy(batch) : SA2A_OK;
     if (status == SA2A_OK)
@@ -234,7 +223,8 @@ SA2A_NOINLINE sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait
     else
         set_placement(batch, SA2A_UNPLACED);
 
-    const sa2a_error_t *failure = batch->placement == SA2A_COPY_FAILED ? sa2a_gpu_error(gpu) : NULL;
+    const sa2a_error_t *failure =
+        batch->info.placement == SA2A_COPY_FAILED ? sa2a_gpu_error(gpu) : NULL;
     bool released = was_waiting && !sa2a_batch_is_waiting(batch);
     return (sa2a_verdict_t){failure, released ? SA2A_READABLE | SA2A_PROGRESSED : 0};
 }
@@ -242,7 +232,7 @@ SA2A_NOINLINE sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait
 void sa2a_batches_start_copies(sa2a_list_t *queue)
 {
     SA2A_LIST_FOREACH (sa2a_batch_t, batch, queue, queue_node) {
-        if (batch->placement == SA2A_UNPLACED)
+        if (batch->info.placement == SA2A_UNPLACED)
             place_in_turn(batch, queue);
     }
 }
@@ -255,29 +245,13 @@ sa2a_batch_t *sa2a_batches_next_copying(sa2a_batches_t *batches, sa2a_batch_t *p
 
 /* ---- Queues ---- */
 
-sa2a_edge_t *sa2a_batch_edge(const sa2a_batch_t *batch)
-{
-    assert(batch->edge != NULL);
-    return batch->edge;
-}
-
-uint64_t sa2a_batch_charge(const sa2a_batch_t *batch)
-{
-    return batch->charge;
-}
-
-bool sa2a_batch_is_eager(const sa2a_batch_t *batch)
-{
-    return batch->eager;
-}
-
 void sa2a_batch_enqueue(sa2a_batch_t *batch, sa2a_list_t *queue)
 {
     sa2a_list_append(queue, &batch->queue_node);
-    if (batch->edge->round == NULL)
+    if (batch->info.edge->round == NULL)
         return;
-    sa2a_list_append(&batch->edge->round->batches, &batch->round_node);
-    if (batch->placement == SA2A_UNPLACED)
+    sa2a_list_append(&batch->info.edge->round->batches, &batch->round_node);
+    if (batch->info.placement == SA2A_UNPLACED)
         place_in_turn(batch, queue);
 }
 
@@ -288,7 +262,7 @@ void sa2a_batch_dequeue(sa2a_batch_t *batch)
     sa2a_list_remove(&batch->round_node);
     if (SA2A_UNLIKELY(sa2a_batch_is_waiting(batch)))
         set_placement(batch, SA2A_UNPLACED);
-    batch->edge = NULL;
+    batch->info.edge = NULL;
 }
 
 void sa2a_batches_join_round(sa2a_list_t *queue, sa2a_round_t *round)
@@ -364,7 +338,7 @@ size_t sa2a_batch_size(const sa2a_batch_t *batch)
 
 void sa2a_batch_move(sa2a_batch_t *batch, sa2a_block_t *block, sa2a_engine_t *engine)
 {
-    assert(batch->edge == NULL && block->size >= sa2a_batch_size(batch));
+    assert(batch->info.edge == NULL && block->size >= sa2a_batch_size(batch));
     sa2a_frame_reader_t *reader = &batch->reader;
     sa2a_engine_pause(engine);
     reader->base = memcpy(block->data, reader->base, reader->len);

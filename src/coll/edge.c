@@ -1,8 +1,19 @@
 #include "coll/edge.h"
 
+#include "coll/frame.h"
 #include "util/size.h"
 
-#include <string.h>
+void sa2a_topology_init(sa2a_topology_t *topology, const sa2a_exchange_params_t *params)
+{
+    topology->op_id = params->op_id;
+    topology->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
+    topology->into = params->alloc != NULL ? SA2A_INTO_HOST : params->flags & SA2A_INTO_FLAGS;
+    topology->wire_flags = (uint16_t)(sa2a_log2(topology->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
+                                      (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
+                                      (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
+    sa2a_list_init(&topology->senders.list);
+    sa2a_list_init(&topology->receivers.list);
+}
 
 /* ---- Sets of edges ---- */
 

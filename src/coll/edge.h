@@ -13,6 +13,8 @@
 
 #include <inttypes.h>
 
+#define SA2A_INTO_FLAGS (SA2A_INTO_HOST | SA2A_INTO_PINNED | SA2A_INTO_DEVICE)
+
 /* What all the edges of a rank share. */
 typedef struct sa2a_rank {
     int id;
@@ -90,6 +92,9 @@ enum {
 /* Checks a change of state against a table that has, for each state, a bit for each successor. */
 #define SA2A_ASSERT_TRANSITION(table, from, to) ((void)(table), assert((table)[from] & 1U << (to)))
 
+/* Sets up a zeroed topology, with no edges yet. */
+void sa2a_topology_init(sa2a_topology_t *topology, const sa2a_exchange_params_t *params);
+
 static inline bool sa2a_topology_streams(const sa2a_topology_t *topology)
 {
     return SA2A_UNLIKELY(topology->wire_flags & SA2A_FLAG_STREAMING);
@@ -99,8 +104,6 @@ static inline bool sa2a_topology_discovers(const sa2a_topology_t *topology)
 {
     return topology->wire_flags & SA2A_FLAG_DISCOVER;
 }
-
-/* ---- Sets of edges. A new set is zeroed, except that its list is initialised. ---- */
 
 /* Makes room for `more` edges. Returns false if there is no memory. */
 bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t more);

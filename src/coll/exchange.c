@@ -103,7 +103,7 @@ static void conclude(sa2a_exchange_t *ex, state_t state)
 }
 
 /* Completes the exchange if no work is pending. */
-static void advance(sa2a_exchange_t *ex)
+static SA2A_NOINLINE void advance(sa2a_exchange_t *ex)
 {
     const sa2a_round_t *round = &ex->round;
     if (ex->state != FINISHED || round->n_sending > 0)
@@ -114,7 +114,7 @@ static void advance(sa2a_exchange_t *ex)
         conclude(ex, COMPLETE);
 }
 
-/* It does nothing unless the exchange is live. */
+/* Fails the exchange, unless it is over already. */
 static SA2A_COLD void fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
 {
     if (!is_live(ex))
@@ -203,19 +203,7 @@ static sa2a_status_t add_edges(sa2a_exchange_t *ex, const sa2a_exchange_params_t
     return status;
 }
 
-/* These two start from zeroed memory. */
-static void init_topology(sa2a_topology_t *topology, const sa2a_exchange_params_t *params)
-{
-    topology->op_id = params->op_id;
-    topology->alignment = (uint32_t)sa2a_max(params->alignment, SA2A_CHUNK_HEADER);
-    topology->into = params->alloc != NULL ? SA2A_INTO_HOST : params->flags & SA2A_INTO_FLAGS;
-    topology->wire_flags = (uint16_t)(sa2a_log2(topology->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
-                                      (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
-                                      (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
-    sa2a_list_init(&topology->senders.list);
-    sa2a_list_init(&topology->receivers.list);
-}
-
+/* The round starts zeroed. */
 static void init_round(sa2a_round_t *round, const sa2a_topology_t *topology)
 {
     round->topology = topology;
@@ -239,7 +227,7 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
     memset(ex, 0, sizeof(*ex));
     ex->coll = coll;
     sa2a_list_init(&ex->ready_node);
-    init_topology(&ex->topology, params);
+    sa2a_topology_init(&ex->topology, params);
     init_round(&ex->round, &ex->topology);
     sa2a_status_t status = add_edges(ex, params);
     if (status == SA2A_OK && sa2a_topology_discovers(&ex->topology))
@@ -468,10 +456,10 @@ static void place(sa2a_exchange_t *ex, sa2a_batch_t *batch)
 
 static SA2A_NOINLINE sa2a_status_t await_placement(sa2a_exchange_t *ex, sa2a_batch_t *batch)
 {
-    sa2a_placement_t placement = sa2a_batch_placement(batch);
+    sa2a_placement_t placement = sa2a_batch_info(batch)->placement;
     if (placement == SA2A_UNPLACED || placement == SA2A_AWAITING_ROOM)
         place(ex, batch);
-    switch (sa2a_batch_placement(batch)) {
+    switch (sa2a_batch_info(batch)->placement) {
     case SA2A_PLACED:
         return SA2A_OK;
     case SA2A_UNPLACED:
@@ -488,7 +476,8 @@ sa2a_status_t sa2a_exchange_peek(sa2a_exchange_t *ex, int src, sa2a_batch_t **ba
 {
     sa2a_batch_t *batch = *batch_p = first_batch(ex, src);
     if (batch != NULL)
-        return sa2a_batch_placement(batch) == SA2A_PLACED ? SA2A_OK : await_placement(ex, batch);
+        return sa2a_batch_info(batch)->placement == SA2A_PLACED ? SA2A_OK
+                                                                : await_placement(ex, batch);
     if (is_whole(ex, src))
         return SA2A_END;
     return ex->state == FAILED ? sa2a_exchange_check(ex) : SA2A_AGAIN;
@@ -689,7 +678,7 @@ static void on_blocks_written(void *arg)
     for (sa2a_batch_t *batch = sa2a_batches_next_copying(batches, NULL), *next; batch != NULL;
          batch = next) {
         next = sa2a_batches_next_copying(batches, batch);
-        place(sa2a_exchange_of(sa2a_batch_edge(batch)), batch);
+        place(sa2a_exchange_of(sa2a_batch_info(batch)->edge), batch);
     }
 }
 

@@ -7,8 +7,6 @@
 #include "coll/discovery.h"
 #include "coll/sender.h"
 
-#define SA2A_INTO_FLAGS (SA2A_INTO_HOST | SA2A_INTO_PINNED | SA2A_INTO_DEVICE)
-
 /* ---- The exchanges of one rank ---- */
 
 typedef struct sa2a_coll {

@@ -146,7 +146,7 @@ static void charge_edge(sa2a_receiver_t *receiver, const sa2a_record_t *first, s
 static sa2a_verdict_t enqueue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
 {
     sa2a_budget_t *budget = &receiver->edge.rank->budget;
-    uint64_t charge = sa2a_batch_charge(batch);
+    uint64_t charge = sa2a_batch_info(batch)->charge;
     sa2a_cache_visit(&receiver->receivers->cache, receiver);
     receiver->held += charge;
     sa2a_gauge_add(&budget->held, charge);
@@ -158,13 +158,13 @@ static sa2a_verdict_t enqueue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
 static void dequeue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
 {
     sa2a_budget_t *budget = &receiver->edge.rank->budget;
-    uint64_t charge = sa2a_batch_charge(batch);
+    uint64_t charge = sa2a_batch_info(batch)->charge;
     sa2a_batch_dequeue(batch);
     receiver->held -= charge;
     receiver->extracted += charge;
     sa2a_gauge_sub(&budget->held, charge);
     budget->holding -= sender_streams(receiver) ? 0 : charge;
-    if (sa2a_batch_is_eager(batch))
+    if (sa2a_batch_info(batch)->eager)
         sa2a_eager_release(receiver->edge.link, charge);
 }
 
@@ -175,8 +175,9 @@ sa2a_batch_t *sa2a_receiver_peek(sa2a_receiver_t *receiver)
 
 void sa2a_receiver_extract(sa2a_batch_t *batch)
 {
-    sa2a_receiver_t *receiver = sa2a_receiver_of(sa2a_batch_edge(batch));
-    assert(batch == sa2a_receiver_peek(receiver) && sa2a_batch_placement(batch) == SA2A_PLACED);
+    sa2a_receiver_t *receiver = sa2a_receiver_of(sa2a_batch_info(batch)->edge);
+    assert(batch == sa2a_receiver_peek(receiver) &&
+           sa2a_batch_info(batch)->placement == SA2A_PLACED);
     sa2a_cache_visit(&receiver->receivers->cache, receiver);
     dequeue(receiver, batch);
     if (sender_streams(receiver))
@@ -189,8 +190,8 @@ static void drop_unattached(sa2a_receiver_t *receiver)
     if (batch == NULL)
         return;
     receiver->unattached = NULL;
-    if (sa2a_batch_is_eager(batch))
-        sa2a_eager_release(receiver->edge.link, sa2a_batch_charge(batch));
+    if (sa2a_batch_info(batch)->eager)
+        sa2a_eager_release(receiver->edge.link, sa2a_batch_info(batch)->charge);
     sa2a_batch_free(batch);
 }
 
@@ -456,7 +457,7 @@ static const char *check_data(const sa2a_receiver_t *receiver, const sa2a_record
 static uint64_t charge_with_frame(const sa2a_receiver_t *receiver, size_t len)
 {
     const sa2a_batch_t *frame = receiver->unattached;
-    return sa2a_charge(len) + (frame != NULL ? sa2a_batch_charge(frame) : 0);
+    return sa2a_charge(len) + (frame != NULL ? sa2a_batch_info(frame)->charge : 0);
 }
 
 /* Repeats the sender's second gate. The receiver knows of every grant that the sender does, so it
@@ -468,7 +469,7 @@ static const char *check_credit(const sa2a_receiver_t *receiver, const sa2a_reco
     uint64_t cost = first && len == 0 ? SA2A_EDGE_CHARGE : sa2a_charge(len);
     if (!sender_streams(receiver))
         return "an eager record on a holding edge";
-    if (receiver->unattached != NULL && sa2a_batch_is_eager(receiver->unattached) != eager)
+    if (receiver->unattached != NULL && sa2a_batch_info(receiver->unattached)->eager != eager)
         return "a chunk that is only partly eager";
     if (eager)
         return sa2a_eager_accept(receiver->edge.link, cost) ? NULL

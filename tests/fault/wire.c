@@ -1,5 +1,6 @@
 /* Peers that speak another version, or nonsense. */
 #include "api/handles.h"
+#include "comm/address.h"
 #include "fault/rig/job.h"
 
 JOB_TEST(wire, another_version_is_refused_by_name, .n_ranks = 2, .manual = true)

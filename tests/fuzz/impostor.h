@@ -4,6 +4,7 @@
 #define FUZZ_IMPOSTOR_H
 
 #include "api/handles.h"
+#include "comm/net.h"
 #include "fuzz.h"
 
 typedef struct impostor {
