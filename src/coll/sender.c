@@ -285,13 +285,20 @@ static bool starts_inline(const sa2a_sender_t *sender, size_t room)
 bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t attachment_len,
                                 const sa2a_frame_t *frame)
 {
-    /* An attachment that only joins a queue needs no memory, and a pass would do the progress
-     * thread's work on the user's time. */
     const sa2a_rank_t *rank = sender->edge.rank;
-    if (attachment_len > 0 && sender->flow.pending > 0 && !streams(sender) &&
-        rank->budget.limit == 0 && !sa2a_link_lends(sender->edge.link) &&
-        sa2a_net_engine(rank->net)->thread_has_spare_cpu)
-        return false;
+    const sa2a_link_t *link = sender->edge.link;
+    if (!streams(sender) && !sa2a_link_lends(link)) {
+        /* The first frame of such an edge has nothing to gain from a pass. */
+        if (sender->next_ordinal == sa2a_counter_origin && frame->used == 0 &&
+            sa2a_link_hindrance(link) == NULL)
+            return false;
+
+        /* An attachment that only joins a queue needs no memory, and a pass would do the progress
+         * thread's work on the user's time. */
+        if (attachment_len > 0 && sender->flow.pending > 0 && rank->budget.limit == 0 &&
+            sa2a_net_engine(rank->net)->thread_has_spare_cpu)
+            return false;
+    }
 
     /* Otherwise a pass can send earlier frames, or bring the releases and credit that make room. */
     return frame->message != NULL || !starts_inline(sender, room + attachment_len) ||
