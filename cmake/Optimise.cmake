@@ -67,8 +67,9 @@ function(sa2a_build_from objects shared static)
   sa2a_known_flags(flags
     -fno-semantic-interposition -fno-plt -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-    # At its default limit it leaves even taking a lock a call.
-    list(APPEND flags --param=inline-unit-growth=150)
+    # At its default limits it leaves even taking a lock a call, and a small exchange takes a tenth
+    # more instructions.
+    list(APPEND flags --param=inline-unit-growth=150 --param=max-inline-insns-auto=120)
   endif()
   add_library(sa2a_optimised OBJECT)
   sa2a_recompile(sa2a_optimised ${objects} ${flags})

@@ -21,11 +21,6 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_NOINLINE __attribute__((noinline))
 #define SA2A_COLD __attribute__((cold, noinline))
 
-/* For a step of the smallest exchange, which crosses every layer: all that it calls is inlined, up
- * to whatever is SA2A_COLD or SA2A_NOINLINE. Failing an exchange reaches most of the library, so a
- * new way there that has neither mark shows as a link step that takes minutes. */
-#define SA2A_FLAT __attribute__((flatten))
-
 /* The default model, since initial-exec would make dlopen() fail where other libraries have used up
  * glibc's spare static storage. Each access is a call, so keep it off the fast path. */
 #define SA2A_THREAD_LOCAL _Thread_local

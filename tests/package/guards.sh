@@ -97,16 +97,34 @@ expect_forbidden() {
     rm "src/$1/stray.c"
 }
 
+# expect_forbidden_in FILE LINE
+expect_forbidden_in() {
+    echo "$2" >>"src/$1"
+    capture .ci/layers
+    expect_status 1
+    expect_text out "$1:$(wc -l <"src/$1"):"
+    cp "$root/src/$1" "src/$1"
+}
+
 test_layers() {
     cp -r "$root"/{.ci,src} .
     succeed .ci/layers
     expect_forbidden util '#include "memory/pool.h"'
     expect_forbidden memory '#include <comm/net.h>'
     expect_forbidden progress '#include "memory/pool.h"'
-    expect_forbidden comm/ucx '#  include "coll/coll.h"'
+    expect_forbidden comm/ucx '#  include "coll/exchange.h"'
     expect_forbidden comm '#include "comm/../api/handles.h"'
-    expect_forbidden coll '#include "comm/local/ring.h"'
-    expect_forbidden coll 'int on_ucx;'
+    expect_forbidden api '#include "comm/net.h"'
+    expect_forbidden_in coll/pack.c '#include "comm/link.h"'
+    expect_forbidden_in coll/pack.c 'int on_ucx;'
+    expect_forbidden_in coll/sender.c '#include "coll/exchange.h"'
+    expect_forbidden_in coll/receiver.c 'void sa2a_discoveries_close(void *all);'
+    expect_forbidden_in coll/edge.h 'sa2a_exchange_t *owner;'
+
+    touch src/coll/stray.c
+    capture .ci/layers
+    expect_failure 1 "has no place in coll/"
+    rm src/coll/stray.c
 
     mkdir src/stray
     capture .ci/layers

@@ -232,7 +232,7 @@ static void local_destroy(sa2a_port_t *port)
     free(local);
 }
 
-static SA2A_FLAT bool local_poll(sa2a_poller_t *poller)
+static bool local_poll(sa2a_poller_t *poller)
 {
     local_t *local = SA2A_CONTAINER_OF(poller, local_t, poller);
     bool worked = sa2a_door_poll(&local->door);
