@@ -1,6 +1,6 @@
 /* A communicator's life once it exists, and the calls about its peers. */
 #include "api/handles.h"
-#include "progress/thread.h"
+#include "progress/engine.h"
 
 sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, bool in_process,
                             sa2a_comm_t **comm_p)

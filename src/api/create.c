@@ -4,7 +4,7 @@
 #include "comm/gpu/gpu.h"
 #include "comm/launcher.h"
 #include "comm/loopback/loopback.h"
-#include "progress/thread.h"
+#include "progress/engine.h"
 
 static sa2a_status_t read_params(const sa2a_comm_params_t *given, sa2a_comm_params_t *params)
 {

@@ -1,8 +1,8 @@
 /* What communicators and exchanges tell of themselves: paths, placement, settings and debts. */
 #include "api/handles.h"
 #include "coll/describe.h"
+#include "progress/engine.h"
 #include "progress/placement.h"
-#include "progress/thread.h"
 
 sa2a_status_t sa2a_exchange_describe(sa2a_exchange_t *ex, char **text_p)
 {

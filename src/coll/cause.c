@@ -1,7 +1,7 @@
 /* Why an edge ended early, as kept here and as told to the other end. */
 #include "coll/coll.h"
 #include "util/error.h"
-#include "util/size.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <string.h>

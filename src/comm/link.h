@@ -6,7 +6,7 @@
 #define SA2A_COMM_LINK_H
 
 #include "comm/transport.h"
-#include "util/table.h"
+#include "util/container.h"
 
 /* A record and its body, on their way out. */
 typedef struct sa2a_message {

@@ -18,7 +18,7 @@ static sa2a_status_t attach_dpa(sa2a_net_t *net)
     if (net->config.params.transport != SA2A_TRANSPORT_VERBS)
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "the DPA (SA2A_PROGRESS=dpa) needs SA2A_TRANSPORT=verbs");
-    if (sa2a_verbs_attach(net, sa2a_doca_create, &net->wide) == SA2A_OK)
+    if (sa2a_verbs_attach(net, sa2a_dpa_backend_create, &net->wide) == SA2A_OK)
         return SA2A_OK;
     sa2a_error_t cause = *sa2a_last_error();
     return SA2A_FAIL(cause.status, "cannot use the DPA (SA2A_PROGRESS=dpa): %s", cause.text);
@@ -40,7 +40,7 @@ static sa2a_status_t attach_wide(sa2a_net_t *net)
 #endif
 #ifdef SA2A_HAVE_VERBS
     if (transport == SA2A_TRANSPORT_VERBS)
-        return sa2a_verbs_attach(net, sa2a_hosted_create, &net->wide);
+        return sa2a_verbs_attach(net, sa2a_cpu_backend_create, &net->wide);
 #endif
     return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "SA2A_TRANSPORT is %s, but sa2a was built without it",
                      transport == SA2A_TRANSPORT_UCX ? "ucx" : "verbs");

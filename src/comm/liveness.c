@@ -1,7 +1,7 @@
 /* Heartbeats, for peers whose death no local socket would report. The first one doubles as the
  * greeting: no record goes to a peer until it has been heard from, and so knows this rank. */
 #include "comm/internal.h"
-#include "progress/thread.h"
+#include "progress/engine.h"
 
 static uint64_t tick_ns(const sa2a_net_t *net)
 {
@@ -45,7 +45,7 @@ void sa2a_liveness_init(sa2a_net_t *net)
 
 void sa2a_liveness_stay_awake(sa2a_net_t *net)
 {
-    if (sa2a_thread_start_sentinel(net->engine, tick_ns(net), &net->config.log) != SA2A_OK)
+    if (sa2a_thread_start_keepalive(net->engine, tick_ns(net), &net->config.log) != SA2A_OK)
         sa2a_log(&net->config.log, SA2A_LOG_WARN,
                  "peers will take a long computation on rank %d for a failure: %s", net->rank,
                  sa2a_last_error()->text);

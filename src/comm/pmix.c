@@ -1,7 +1,6 @@
 /* Ranks and an allgather from a launcher that speaks PMIx. */
 #include "comm/launcher.h"
 #include "util/error.h"
-#include "util/symbols.h"
 #include "util/system.h"
 
 #include <pmix.h>

@@ -1,5 +1,5 @@
-/* A counted reference to bytes, wherever they live: in the pool, in a peer's slab, or with the
- * user. Counts are guarded by the engine's lock. */
+/* A block is a counted reference to bytes in the pool, in a peer's slab or in the user's memory.
+ * The engine's lock guards the count. */
 #ifndef SA2A_MEMORY_BLOCK_H
 #define SA2A_MEMORY_BLOCK_H
 
@@ -8,7 +8,7 @@
 typedef struct sa2a_block {
     uint8_t *data;
     size_t size;
-    sa2a_slab_t *slab; /* set only if the bytes are this rank's pool's, and so can be lent */
+    sa2a_slab_t *slab; /* set only for bytes in this rank's pool, which can be lent */
     size_t refs;
     void (*release)(struct sa2a_block *block);
     sa2a_memory_kind_t memory;

@@ -2,19 +2,19 @@
 
 #include "memory/cuda/device.h"
 #include "util/error.h"
-#include "util/size.h"
+#include "util/text.h"
 
 #define SMALLEST_SLAB (256 * SA2A_KIB)
 #define LARGEST_STEP (256 * SA2A_MIB)
 #define SLAB_ROUNDING (64 * SA2A_KIB)
 
-/* A stretch of a slab. It is free while its block has no reference, and then in a bin, unless the
- * slab is retired. */
+/* An extent is a range of a slab. It is free while its block has no reference. A free extent is in
+ * a bin, unless its slab is retired. */
 typedef struct sa2a_extent {
     sa2a_block_t block;
     sa2a_list_t node;
     struct sa2a_extent *bin_next;
-    struct sa2a_extent **bin_place; /* what points to it */
+    struct sa2a_extent **bin_place; /* the pointer to this extent in its bin */
 } extent_t;
 
 static sa2a_gauge_t *mapped_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory)
@@ -27,7 +27,7 @@ static sa2a_gauge_t *used_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory)
     return memory == SA2A_MEMORY_DEVICE ? &pool->device_used : &pool->used;
 }
 
-/* Four bins to each doubling. A bin holds sizes from its own up to the next one's. */
+/* Each power of two has four bins. A bin holds the sizes from its own to the next bin's. */
 static unsigned bin_of(size_t size)
 {
     size_t granules = size / SA2A_POOL_GRANULE;
@@ -62,7 +62,7 @@ static void bin_remove(sa2a_pool_t *pool, extent_t *extent)
 
 static extent_t *find_free(const sa2a_heap_t *heap, size_t size)
 {
-    /* Only some of the size's own bin are large enough, but the exact fits are there. */
+    /* Not every extent in the size's own bin is large enough, but an exact fit would be there. */
     unsigned bin = bin_of(size);
     extent_t *extent = heap->bins[bin];
     for (int tries = 0; extent != NULL && tries < 8; tries++, extent = extent->bin_next) {
@@ -158,13 +158,12 @@ static sa2a_status_t map_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size
 {
     if (memory == SA2A_MEMORY_HOST)
         return sa2a_slab_create(size, pool->shareable, slab_p);
-    if (memory == SA2A_MEMORY_PINNED)
-        return sa2a_pinned_create(pool->device, size, pool->shareable, slab_p);
-    if (pool->device_limit != 0 && pool->device_mapped.now + size > pool->device_limit)
+    if (memory == SA2A_MEMORY_DEVICE && pool->device_limit != 0 &&
+        pool->device_mapped.now + size > pool->device_limit)
         return SA2A_FAIL(SA2A_ERR_NO_MEMORY,
                          "%zu more bytes would pass SA2A_CUDA_MEMORY_LIMIT of %s", size,
                          sa2a_size_text(pool->device_limit).text);
-    return sa2a_vmm_create(pool->device, size, pool->shareable, slab_p);
+    return sa2a_device_create_slab(pool->device, memory, size, pool->shareable, slab_p);
 }
 
 static sa2a_status_t create_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t needed,
@@ -175,14 +174,14 @@ static sa2a_status_t create_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, s
     uint64_t limit = on_device ? pool->device_limit : pool->limit;
     size_t rounding = on_device ? pool->device->granularity : SLAB_ROUNDING;
 
-    /* Doubling keeps slabs, and so descriptors and offers, few. */
+    /* The pool doubles, which keeps the number of slabs and their descriptors small. */
     uint64_t step = sa2a_min(mapped->now, LARGEST_STEP);
     if (limit != 0)
         step = mapped->now < limit ? sa2a_min(step, limit / 8) : step / 8;
     size_t least = sa2a_align_up(needed, rounding);
     size_t size = sa2a_max(least, sa2a_align_up(sa2a_max(step, SMALLEST_SLAB), rounding));
 
-    /* Empty slabs are of no use for this block, so they go before the limit does. */
+    /* No empty slab can hold this block, so they are dropped to stay within the limit. */
     if (limit != 0)
         drop_empty_slabs(pool, mapped, sa2a_excess(limit, size));
     if (map_slab(pool, memory, size, slab_p) == SA2A_OK)
@@ -191,7 +190,7 @@ static sa2a_status_t create_slab(sa2a_pool_t *pool, sa2a_memory_kind_t memory, s
     return map_slab(pool, memory, least, slab_p);
 }
 
-/* Adds a slab, and gives its one extent, which is in no bin. */
+/* Adds a slab, and returns its single extent, which is in no bin. */
 static SA2A_NOINLINE sa2a_status_t grow(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t needed,
                                         extent_t **extent_p)
 {
@@ -261,6 +260,7 @@ SA2A_NOINLINE sa2a_status_t sa2a_pool_alloc_in(sa2a_pool_t *pool, sa2a_memory_ki
 
 SA2A_NOINLINE void sa2a_pool_shrink(sa2a_block_t *block, size_t size)
 {
+    assert(block->release == release_block);
     sa2a_pool_t *pool = block->slab->pool;
     size_t before = block->size;
     split(pool, SA2A_CONTAINER_OF(block, extent_t, block), whole_granules(size));

@@ -1,8 +1,8 @@
-/* Slabs: large mappings that the pool divides, and that other processes can map by descriptor. */
+/* A slab is a large mapping that the pool divides. Other processes can map it by descriptor. */
 #ifndef SA2A_MEMORY_SLAB_H
 #define SA2A_MEMORY_SLAB_H
 
-#include "util/list.h"
+#include "util/container.h"
 
 typedef struct sa2a_slab {
     uint8_t *base;
@@ -13,7 +13,7 @@ typedef struct sa2a_slab {
     int device; /* the ordinal, for device memory */
     void (*destroy)(struct sa2a_slab *slab);
 
-    /* The rest belongs to the rank that owns the slab. */
+    /* Only the rank that owns the slab uses the remaining fields. */
     uint32_t id;        /* never reused; see sa2a_slab_id_memory() */
     void *registration; /* the transport's, or NULL */
     struct sa2a_pool *pool;
@@ -23,10 +23,10 @@ typedef struct sa2a_slab {
     bool retired;
 } sa2a_slab_t;
 
-/* Maps `size` bytes. Where a `shareable` slab is refused, the result is a private one. */
+/* Maps `size` bytes. If the system refuses a `shareable` slab, the result is a private one. */
 sa2a_status_t sa2a_slab_create(size_t size, bool shareable, sa2a_slab_t **slab_p);
 
-/* Maps another process's slab, read-only. `fd` stays the caller's. */
+/* Maps another process's slab, read-only. The caller still owns `fd`. */
 sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p);
 
 static inline void sa2a_slab_unref(sa2a_slab_t *slab)
@@ -35,12 +35,22 @@ static inline void sa2a_slab_unref(sa2a_slab_t *slab)
         slab->destroy(slab);
 }
 
-/* An id tells a peer which way to map the slab. */
+/* An id encodes the kind of memory, which tells a peer how to map the slab. */
 enum { SA2A_SLAB_ID_STRIDE = 4 };
 
 static inline sa2a_memory_kind_t sa2a_slab_id_memory(uint32_t id)
 {
     return (sa2a_memory_kind_t)(id % SA2A_SLAB_ID_STRIDE);
 }
+
+typedef enum sa2a_access { SA2A_OTHERS_READ, SA2A_OTHERS_WRITE } sa2a_access_t;
+
+/* Makes a zeroed anonymous file and maps it for writing. It has no name, so nothing outlives a
+ * crash, and it is sealed, so that truncating it cannot make another process fault. */
+sa2a_status_t sa2a_memfd_create(const char *name, size_t size, sa2a_access_t access, int *fd_p,
+                                void **base_p);
+
+/* Checks the seals and the size of another process's file, and maps it. */
+sa2a_status_t sa2a_memfd_map(int fd, size_t size, sa2a_access_t access, void **base_p);
 
 #endif

@@ -1,2 +1,1 @@
-target_sources(sa2a_objects PRIVATE
-  drive.c engine.c placement.c sleep.c thread.c wait.c)
+target_sources(sa2a_objects PRIVATE engine.c placement.c)

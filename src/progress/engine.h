@@ -1,24 +1,27 @@
 /* The engine decides who makes progress, and holds the one lock that guards every layer above it.
  * A communicator has its own; the ranks of a loopback group share one.
  *
- * The waiter drives: the first thread to wait spins, then sleeps on the descriptors. Later ones
- * wait for its news. The progress thread takes over only when users have been away for a while.
+ * The first thread to wait is the leader: it spins, and then sleeps on the descriptors. Later ones
+ * are followers, which it wakes. The progress thread takes over when no user has called for a
+ * while.
  *
- * Except where noted, every function here is called between enter and leave. */
+ * A pass calls each poller and then runs the queued tasks. The slow poll serves descriptors, timers
+ * and idle tasks, which cost too much for every pass. Calls need the lock, except where noted. */
 #ifndef SA2A_PROGRESS_ENGINE_H
 #define SA2A_PROGRESS_ENGINE_H
 
-#include "util/list.h"
+#include "util/container.h"
+#include "util/error.h"
 #include "util/lock.h"
 #include "util/system.h"
 
-/* Work that runs once each time it is queued. */
+/* A task runs once each time it is queued. */
 typedef struct sa2a_task {
     sa2a_list_t node;
     void (*run)(struct sa2a_task *task);
 } sa2a_task_t;
 
-/* A source of work that can only be found by looking, on every pass. */
+/* A poller is a source of work that has to be checked on every pass. */
 typedef struct sa2a_poller {
     sa2a_list_t node;
     bool (*poll)(struct sa2a_poller *poller);   /* true if there was work */
@@ -26,7 +29,7 @@ typedef struct sa2a_poller {
     void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
 } sa2a_poller_t;
 
-/* A descriptor. `ready` may remove its own watch and no other; NULL only ends a sleep. */
+/* `ready` may remove its own watch only. If it is NULL, the descriptor just ends a sleep. */
 typedef struct sa2a_watch {
     int fd;
     void (*ready)(struct sa2a_watch *watch);
@@ -50,7 +53,7 @@ typedef struct sa2a_engine {
     sa2a_list_t callbacks;
     sa2a_list_t pollers;
     sa2a_list_t timers;
-    uint64_t chores_due_ns;
+    uint64_t slow_poll_due_ns;
     uint64_t idle_tasks_due_ns;
     uint64_t spin_ns;
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
@@ -58,40 +61,36 @@ typedef struct sa2a_engine {
     int epoll_fd;
     int wake_fd;
     int alarm_fd;        /* tells an event loop that a timer is due; -1 unless one needs that */
-    uint64_t alarm_ns;   /* what it is set for */
-    bool armed;          /* the pollers expect someone to sleep */
+    uint64_t alarm_ns;   /* when it expires */
+    bool armed;          /* the pollers are ready for a thread to sleep */
     bool wake_raised;    /* wake_fd is readable */
     bool polled_by_user; /* an event loop sleeps on the descriptors too */
     sa2a_role_t sleeper;
 
     bool thread_has_spare_cpu;
-    bool thread_intrudes; /* the progress thread is driving, on the users' own CPU */
+    bool thread_on_user_cpu; /* the progress thread is driving, on the users' own CPU */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
-    bool has_news;
+    bool notify_pending;
     unsigned n_waits;
     unsigned calls_since_pass;
     unsigned n_followers;
     unsigned n_callbacks; /* that are running now, on any thread */
-    sa2a_cond_t news;
+    atomic_uint follower_futex;
 
     struct sa2a_thread *thread;
 } sa2a_engine_t;
 
-/* Makes an engine with one reference and no thread. Called with no lock. */
+/* Makes an engine with one reference and no thread. It needs no lock. */
 sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p);
 
-/* How many forks lie between this process and the first that made an engine. */
-extern unsigned sa2a_fork_depth;
-
-/* Whether this is a forked child's copy. Its rings, sockets and descriptors are still the parent's,
- * and its lock may be held for good, so it must be left alone. Needs no lock. */
+/* Returns whether this is a forked child's copy, which must be left alone: its rings and sockets
+ * are still the parent's, and its lock may never be released. It needs no lock. */
 static inline bool sa2a_engine_is_inherited(const sa2a_engine_t *engine)
 {
     return SA2A_UNLIKELY(engine->fork_depth != sa2a_fork_depth);
 }
 
-/* Takes the lock. */
 static inline void sa2a_engine_enter(sa2a_engine_t *engine)
 {
     sa2a_lock(&engine->lock);
@@ -99,12 +98,12 @@ static inline void sa2a_engine_enter(sa2a_engine_t *engine)
 
 void sa2a_engine_leave_slowly(sa2a_engine_t *engine);
 
-/* Runs what was queued, wakes whom that concerns, and drops the lock. Frees the engine if its
- * last reference has gone. */
+/* Runs the queued tasks and callbacks, wakes the waiters, and drops the lock. Frees the engine if
+ * its last reference has gone. */
 static inline void sa2a_engine_leave(sa2a_engine_t *engine)
 {
     if (SA2A_LIKELY(sa2a_list_empty(&engine->tasks) && sa2a_list_empty(&engine->callbacks) &&
-                    !engine->has_news && !engine->polled_by_user && engine->refs > 0))
+                    !engine->notify_pending && !engine->polled_by_user && engine->refs > 0))
         sa2a_unlock(&engine->lock);
     else
         sa2a_engine_leave_slowly(engine);
@@ -113,7 +112,7 @@ static inline void sa2a_engine_leave(sa2a_engine_t *engine)
 /* Drops the lock in the middle of a call, running no callback. The call enters again later. */
 void sa2a_engine_pause(sa2a_engine_t *engine);
 
-/* Like leaving and entering again. */
+/* Does all that sa2a_engine_leave() would do, but returns with the lock held. */
 void sa2a_engine_settle(sa2a_engine_t *engine);
 
 static inline void sa2a_task_init(sa2a_task_t *task, void (*run)(sa2a_task_t *task))
@@ -133,10 +132,10 @@ static inline void sa2a_engine_schedule(sa2a_engine_t *engine, sa2a_task_t *task
     sa2a_list_enlist(&engine->tasks, &task->node);
 }
 
-/* Runs `task` when a user next waits, and with a thread within milliseconds. */
+/* Runs `task` when a user next waits, or within milliseconds if there is a progress thread. */
 void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task);
 
-/* Runs `task` where user code may run. It brackets that code with the next two calls. */
+/* Runs `task` at a point where it may call the user's code, between the next two calls. */
 static inline void sa2a_engine_schedule_callback(sa2a_engine_t *engine, sa2a_task_t *task)
 {
     sa2a_list_enlist(&engine->callbacks, &task->node);
@@ -146,7 +145,7 @@ static inline void sa2a_engine_schedule_callback(sa2a_engine_t *engine, sa2a_tas
 const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine);
 void sa2a_engine_end_callback(sa2a_engine_t *engine, const sa2a_engine_t *outer);
 
-/* Whether this thread is between those two, for any engine. Needs no lock. */
+/* Returns whether this thread is in a callback of any engine. It needs no lock. */
 bool sa2a_in_callback(void);
 
 void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns);
@@ -158,21 +157,21 @@ void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
 /* Says that something a waiter may be waiting for has happened. */
 static inline void sa2a_engine_notify(sa2a_engine_t *engine)
 {
-    /* Any other waiter looks for itself when it next has the lock. */
-    engine->has_news |= engine->n_followers > 0 || engine->sleeper != SA2A_NOBODY;
+    /* A waiter that is not asleep checks its condition when it next has the lock. */
+    engine->notify_pending |= engine->n_followers > 0 || engine->sleeper != SA2A_NOBODY;
 }
 
 /* Ends any sleep, because there is work that the pollers were not armed for. */
-void sa2a_engine_rouse(sa2a_engine_t *engine);
+void sa2a_engine_wake(sa2a_engine_t *engine);
 
-/* Asks each poller once, and runs nothing that is queued. True if any had work. */
+/* Calls each poller once, and returns whether any had work. It runs no task. */
 bool sa2a_engine_poll(sa2a_engine_t *engine);
 
-/* One pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
+/* Makes one pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
 void sa2a_engine_assist(sa2a_engine_t *engine);
 
-/* The same, once in a long run of calls that need none. Otherwise the progress thread would take a
- * busy user for an absent one, and compete for the lock and often for the CPU. */
+/* Makes such a pass once in many calls that need none. Otherwise the progress thread would think
+ * that a busy user was away, and compete with it for the lock and often for the CPU. */
 static inline void sa2a_engine_count_call(sa2a_engine_t *engine)
 {
     enum { CALLS_PER_PASS = 64 };
@@ -180,13 +179,13 @@ static inline void sa2a_engine_count_call(sa2a_engine_t *engine)
         sa2a_engine_assist(engine);
 }
 
-/* A pass that looks at the descriptors too, and runs no idle task. */
+/* Serves the descriptors and timers and makes a pass, but runs no idle task. */
 void sa2a_engine_catch_up(sa2a_engine_t *engine);
 
-/* The same, but only if they are due a look. */
+/* Calls sa2a_engine_catch_up() if a slow poll is due. */
 void sa2a_engine_keep_up(sa2a_engine_t *engine);
 
-/* Like sa2a_engine_wait(), but makes a pass before it first asks `done`. */
+/* Waits as sa2a_engine_wait() does, but makes a pass before it first calls `done`. */
 bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
 
 /* Makes progress until `done`, which it returns, or the timeout. Inside a callback every timeout
@@ -194,8 +193,8 @@ bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void 
 static inline bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
                                     void *arg)
 {
-    /* If that thread always gets there first, no user makes a pass, and it never stands back. */
-    if (SA2A_UNLIKELY(engine->thread_intrudes) && !sa2a_in_callback())
+    /* If the progress thread always finished first, no user would make the pass that stops it. */
+    if (SA2A_UNLIKELY(engine->thread_on_user_cpu) && !sa2a_in_callback())
         sa2a_engine_assist(engine);
     return done(arg) || sa2a_engine_await(engine, timeout_ms, done, arg);
 }
@@ -211,5 +210,19 @@ static inline uint64_t sa2a_engine_now(const sa2a_engine_t *engine)
 {
     return engine->virtual_now_ns != NULL ? *engine->virtual_now_ns : sa2a_now_ns();
 }
+
+/* Starts the progress thread, which drives whenever no user does. */
+sa2a_status_t sa2a_thread_start(sa2a_engine_t *engine, const sa2a_log_t *log);
+
+/* Unless there is a thread already, starts one that makes progress every `interval_ns` and runs no
+ * callback. That is enough to answer heartbeats while the caller computes. */
+sa2a_status_t sa2a_thread_start_keepalive(sa2a_engine_t *engine, uint64_t interval_ns,
+                                          const sa2a_log_t *log);
+
+/* Returns the thread, of either kind, or NULL if there is none. */
+const pthread_t *sa2a_thread_handle(const sa2a_engine_t *engine);
+
+/* Ends the thread, if there is one. The lock is dropped while it ends. */
+void sa2a_thread_stop(sa2a_engine_t *engine);
 
 #endif

@@ -2,8 +2,7 @@
 
 #ifdef SA2A_HAVE_HWLOC
 
-#include "util/error.h"
-#include "util/symbols.h"
+#include "util/system.h"
 
 #include <hwloc.h>
 #include <hwloc/linux.h>
@@ -29,46 +28,41 @@ static struct functions {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static hwloc_topology_t topology; /* NULL if it could not be read */
 static hwloc_obj_t slab_node;     /* NULL where first touch is right */
+static unsigned n_nodes;
 static sa2a_error_t failure = {.text = "hwloc cannot read the topology"};
 
-static unsigned count_nodes(void)
+/* Returns the next NUMA node that has one of `cpus`, or NULL. `after` is NULL for the first. */
+static hwloc_obj_t find_node(hwloc_obj_t after, hwloc_const_cpuset_t cpus)
 {
-    return hwloc.get_nbobjs_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE);
-}
-
-/* Returns the first NUMA node from `node` on that has one of `cpus`, or NULL. */
-static hwloc_obj_t find_node_from(hwloc_obj_t node, hwloc_const_cpuset_t cpus)
-{
+    hwloc_obj_t first = hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE, 0);
+    hwloc_obj_t node = after != NULL ? after->next_cousin : first;
     while (node != NULL && !hwloc.bitmap_intersects(cpus, node->cpuset))
         node = node->next_cousin;
     return node;
 }
 
-static hwloc_obj_t find_node(hwloc_const_cpuset_t cpus)
+/* Returns the CPUs of `thread`, or of the process if it is NULL. The result may be NULL. */
+static hwloc_cpuset_t get_cpus(const pthread_t *thread)
 {
-    return find_node_from(hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE, 0), cpus);
+    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
+    if (cpus != NULL &&
+        (thread != NULL ? hwloc.get_thread_cpubind(topology, *thread, cpus, 0)
+                        : hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS)) == 0)
+        return cpus;
+    hwloc.bitmap_free(cpus);
+    return NULL;
 }
 
 static void choose_slab_node(void)
 {
-    hwloc_bitmap_t set = hwloc.bitmap_alloc();
+    hwloc_bitmap_t set = n_nodes > 1 ? get_cpus(NULL) : NULL;
+    hwloc_obj_t node = set != NULL ? find_node(NULL, set) : NULL;
     hwloc_membind_policy_t policy;
-    if (set != NULL && count_nodes() > 1 &&
+    if (node != NULL && find_node(node, set) == NULL &&
         hwloc.get_membind(topology, set, &policy, HWLOC_MEMBIND_BYNODESET) == 0 &&
-        policy == HWLOC_MEMBIND_FIRSTTOUCH &&
-        hwloc.get_cpubind(topology, set, HWLOC_CPUBIND_PROCESS) == 0) {
-        hwloc_obj_t node = find_node(set);
-        if (node != NULL && find_node_from(node->next_cousin, set) == NULL)
-            slab_node = node;
-    }
+        policy == HWLOC_MEMBIND_FIRSTTOUCH)
+        slab_node = node;
     hwloc.bitmap_free(set);
-}
-
-/* hwloc asks with ever larger masks until this call succeeds, so a denial would hang it. */
-static bool may_read_affinity(void)
-{
-    cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 || errno == EINVAL;
 }
 
 static void load(void)
@@ -88,8 +82,12 @@ static void load(void)
         failure = *sa2a_last_error();
         return;
     }
+
+    /* hwloc asks with ever larger masks until this call succeeds, so a denial would hang it. */
+    cpu_set_t cpus;
     hwloc_topology_t fresh;
-    if (!may_read_affinity() || hwloc.topology_init(&fresh) != 0)
+    if ((sched_getaffinity(0, sizeof(cpus), &cpus) != 0 && errno != EINVAL) ||
+        hwloc.topology_init(&fresh) != 0)
         return;
     /* This back end would move the calling thread over every CPU. */
     hwloc.topology_set_components(fresh, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
@@ -99,6 +97,7 @@ static void load(void)
         return;
     }
     topology = fresh;
+    n_nodes = hwloc.get_nbobjs_by_depth(topology, HWLOC_TYPE_DEPTH_NUMANODE);
     choose_slab_node();
 }
 
@@ -117,7 +116,7 @@ static void keep_near(hwloc_cpuset_t cpus)
 {
     hwloc_cpuset_t here = hwloc.bitmap_alloc();
     if (here != NULL && hwloc.get_last_cpu_location(topology, here, HWLOC_CPUBIND_THREAD) == 0) {
-        hwloc_obj_t node = find_node(here);
+        hwloc_obj_t node = find_node(NULL, here);
         if (node != NULL && hwloc.bitmap_intersects(cpus, node->cpuset))
             hwloc.bitmap_and(cpus, cpus, node->cpuset);
     }
@@ -130,8 +129,8 @@ void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
         sa2a_log(log, SA2A_LOG_INFO, "the progress thread is not placed: %s", failure.text);
         return;
     }
-    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
-    if (cpus != NULL && hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0) {
+    hwloc_cpuset_t cpus = get_cpus(NULL);
+    if (cpus != NULL) {
         char list[128];
         keep_near(cpus);
         hwloc.bitmap_list_snprintf(list, sizeof(list), cpus);
@@ -143,7 +142,7 @@ void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log)
 
 void sa2a_place_memory(void *base, size_t size)
 {
-    /* Without HWLOC_MEMBIND_STRICT this is a preference, so a full node is no failure. */
+    /* Without HWLOC_MEMBIND_STRICT this is only a preference, so a full node is not an error. */
     if (have_topology() && slab_node != NULL)
         hwloc.set_area_membind(topology, base, size, slab_node->nodeset, HWLOC_MEMBIND_BIND,
                                HWLOC_MEMBIND_BYNODESET);
@@ -153,10 +152,8 @@ int sa2a_place_nearness(const char *path)
 {
     if (!have_topology())
         return 0;
-    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
-    hwloc_cpuset_t near = hwloc.bitmap_alloc();
+    hwloc_cpuset_t cpus = get_cpus(NULL), near = hwloc.bitmap_alloc();
     bool known = cpus != NULL && near != NULL &&
-                 hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0 &&
                  hwloc.linux_read_path_as_cpumask(path, near) == 0 &&
                  hwloc.bitmap_and(near, near, cpus) == 0;
     int count = known ? hwloc.bitmap_weight(near) : 0;
@@ -165,14 +162,15 @@ int sa2a_place_nearness(const char *path)
     return count;
 }
 
-static void describe_cpus(const char *owner, hwloc_const_cpuset_t cpus, bool known,
-                          sa2a_text_t *text)
+static void describe_cpus(const char *owner, const pthread_t *thread, sa2a_text_t *text)
 {
+    hwloc_cpuset_t cpus = get_cpus(thread);
     char *list = NULL;
-    if (known && hwloc.bitmap_list_asprintf(&list, cpus) < 0)
+    if (cpus != NULL && hwloc.bitmap_list_asprintf(&list, cpus) < 0)
         text->failed = true;
     sa2a_text_add(text, "%s on CPUs %s; ", owner, list != NULL ? list : "unknown");
     free(list);
+    hwloc.bitmap_free(cpus);
 }
 
 void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text)
@@ -181,24 +179,15 @@ void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text)
         sa2a_text_add(text, "not placed: %s", failure.text);
         return;
     }
-    hwloc_cpuset_t cpus = hwloc.bitmap_alloc();
-    if (cpus == NULL) {
-        text->failed = true;
-        return;
-    }
-    describe_cpus("process", cpus, hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0,
-                  text);
+    describe_cpus("process", NULL, text);
     if (thread != NULL)
-        describe_cpus("progress thread", cpus,
-                      hwloc.get_thread_cpubind(topology, *thread, cpus, 0) == 0, text);
+        describe_cpus("progress thread", thread, text);
     else
         sa2a_text_add(text, "no progress thread; ");
-    hwloc.bitmap_free(cpus);
-
     if (slab_node != NULL)
         sa2a_text_add(text, "memory on NUMA node %u", slab_node->os_index);
     else
-        sa2a_text_add(text, "memory where the system puts it (NUMA nodes: %u)", count_nodes());
+        sa2a_text_add(text, "memory where the system puts it (NUMA nodes: %u)", n_nodes);
 }
 
 #else

@@ -1,9 +1,9 @@
-/* Where the progress thread and the slabs go: always inside what the launcher allowed. Without
- * hwloc, or where the system refuses, they stay where the system puts them. */
+/* Binds the progress thread and the slabs, always within what the launcher allowed. Without hwloc,
+ * or if the system refuses, they stay where the system puts them. */
 #ifndef SA2A_PROGRESS_PLACEMENT_H
 #define SA2A_PROGRESS_PLACEMENT_H
 
-#include "util/log.h"
+#include "util/error.h"
 #include "util/text.h"
 
 #include <pthread.h>
@@ -15,11 +15,11 @@ void sa2a_place_thread(pthread_t thread, const sa2a_log_t *log);
 /* Prefers the process's NUMA node for untouched memory, if it has just one and no policy. */
 void sa2a_place_memory(void *base, size_t size);
 
-/* How near a device is: the number of the process's CPUs in the mask that the file at `path` holds,
- * such as a PCI device's `local_cpus`. 0 if that cannot be told. */
+/* Counts the process's CPUs in the mask that the file at `path` holds, such as a PCI device's
+ * `local_cpus`. Returns 0 if that is not known. */
 int sa2a_place_nearness(const char *path);
 
-/* Writes one line on where things are now. `thread` is the progress thread, or NULL. */
+/* Adds one line that describes the current bindings. `thread` is the progress thread, or NULL. */
 void sa2a_place_describe(const pthread_t *thread, sa2a_text_t *text);
 
 #endif

@@ -1,4 +1,4 @@
-/* Small definitions that every layer uses. */
+/* Macros and arithmetic that every layer uses. */
 #ifndef SA2A_UTIL_BASE_H
 #define SA2A_UTIL_BASE_H
 
@@ -15,7 +15,7 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define SA2A_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define SA2A_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-/* Whatever formats text is off the fast path, and so are the branches that lead to it. */
+/* A function that formats text is marked cold, and so the branches that lead to it are too. */
 #define SA2A_PRINTF(format_at, args_at) __attribute__((cold, format(printf, format_at, args_at)))
 #define SA2A_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SA2A_NOINLINE __attribute__((noinline))
@@ -26,17 +26,13 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
  * new way there that has neither mark shows as a link step that takes minutes. */
 #define SA2A_FLAT __attribute__((flatten))
 
-/* The default model, since initial-exec would make dlopen() fail where other libraries have used up
- * glibc's spare static storage. Each access is a call, so keep it off the fast path. */
-#define SA2A_THREAD_LOCAL _Thread_local
-
 #define SA2A_KIB ((size_t)1 << 10)
 #define SA2A_MIB ((size_t)1 << 20)
 
 enum { SA2A_CACHE_LINE = 64 };
 
-/* Where sequence numbers, ordinals, rounds and credit totals start. Zero, unless a test moves it
- * to just under a power of two; every rank of a job must agree. */
+/* Sequence numbers, ordinals, rounds and credit totals start from this value. It is zero, unless a
+ * test moves it to just under a power of two. Every rank of a job must use the same value. */
 extern uint64_t sa2a_counter_origin;
 
 static inline uint64_t sa2a_min(uint64_t a, uint64_t b)
@@ -49,25 +45,25 @@ static inline uint64_t sa2a_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* a - b, or zero. */
+/* Returns a - b, or zero if b is the larger. */
 static inline uint64_t sa2a_excess(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }
 
-/* `alignment` is a power of two. */
 static inline uint64_t sa2a_align_up(uint64_t value, uint64_t alignment)
 {
+    assert(alignment != 0 && (alignment & (alignment - 1)) == 0);
     return (value + alignment - 1) & ~(alignment - 1);
 }
 
-/* Rounds down; `value` is not zero. */
 static inline unsigned sa2a_log2(uint64_t value)
 {
+    assert(value != 0);
     return 63U - (unsigned)__builtin_clzll(value);
 }
 
-/* A quantity with its high-water mark. */
+/* A gauge is a quantity with its high-water mark. */
 typedef struct sa2a_gauge {
     uint64_t now;
     uint64_t peak;

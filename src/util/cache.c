@@ -4,15 +4,15 @@
 
 #include <sys/mman.h>
 
-/* Under the size at which malloc maps and unmaps each block. */
+/* A run stays under the size at which malloc maps and unmaps each block. */
 #define LONGEST_RUN (120 * SA2A_KIB)
 
 /* A cache of this size grows by huge pages, so that a sweep over it walks no page tables. */
 #define LARGE_CACHE (512 * SA2A_KIB)
 #define HUGE_PAGE (2 * SA2A_MIB)
 
-/* The slot this far ahead is fetched while the next few are worked on. Objects keep what they
- * seldom use at their end. */
+/* The slot this far ahead is prefetched. Only its start is, since objects keep their seldom used
+ * fields at the end. */
 enum { SLOTS_AHEAD = 4, BYTES_FETCHED = 6 * SA2A_CACHE_LINE };
 
 typedef struct sa2a_run run_t;
@@ -25,7 +25,7 @@ typedef struct slot {
 struct sa2a_run {
     run_t *next;
     void *mapping;       /* two huge pages long, so as to hold a whole one; NULL if from malloc */
-    sa2a_spare_t *holes; /* among those that have been handed out since it was last empty */
+    sa2a_spare_t *holes; /* slots that were freed since the run was last empty */
     uint32_t n_handed_out, n_used, n_slots;
     _Alignas(max_align_t) char slots[];
 };
@@ -120,9 +120,9 @@ SA2A_NOINLINE void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object)
 
 void sa2a_cache_trim(sa2a_cache_t *cache)
 {
-    for (; cache->n_at_hand > 0; cache->n_at_hand--) {
-        sa2a_spare_t *spare = cache->at_hand;
-        cache->at_hand = spare->next;
+    for (; cache->n_free > 0; cache->n_free--) {
+        sa2a_spare_t *spare = cache->free_list;
+        cache->free_list = spare->next;
         sa2a_cache_return_slot(cache, spare);
     }
     for (run_t **place = &cache->runs; *place != NULL;) {

@@ -1,8 +1,8 @@
 /* Keeps freed objects of one size for reuse, so that a steady workload never calls malloc.
  *
- * A few are kept at hand. The rest lie side by side in runs, and a run that has emptied is handed
- * out in order again. So when thousands are live, more than the processor's cache holds, whoever
- * visits them in the order they were made reads memory in a stream. */
+ * A few are kept on a short free list. The rest lie side by side in runs, and a run that has
+ * emptied is handed out in address order again. So when more objects are live than the processor's
+ * cache holds, visiting them in the order of their creation reads memory sequentially. */
 #ifndef SA2A_UTIL_CACHE_H
 #define SA2A_UTIL_CACHE_H
 
@@ -19,60 +19,60 @@
 #endif
 #endif
 
-enum { SA2A_CACHE_AT_HAND = 32, SA2A_CACHE_MANY = 512 };
+enum { SA2A_CACHE_MAX_FREE = 32, SA2A_CACHE_MANY = 512 };
 
 typedef struct sa2a_spare {
     struct sa2a_spare *next;
 } sa2a_spare_t;
 
-/* Empty when zeroed. */
+/* A zeroed cache is empty. */
 typedef struct sa2a_cache {
-    sa2a_spare_t *at_hand;
-    uint32_t n_at_hand;
+    sa2a_spare_t *free_list;
+    uint32_t n_free;
     uint32_t n_slots;      /* in all of its runs */
     size_t stride;         /* from one slot to the next */
-    struct sa2a_run *runs; /* those with room */
+    struct sa2a_run *runs; /* those that have a free slot */
 } sa2a_cache_t;
 
 void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size);
 void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object);
 void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object);
 
-/* Returns `size` uninitialised bytes, or NULL. A cache is always asked for the same size. */
+/* Returns `size` uninitialised bytes, or NULL. */
 static inline void *sa2a_cache_get(sa2a_cache_t *cache, size_t size)
 {
 #ifdef SA2A_CACHE_BYPASS
     (void)cache;
     return malloc(size);
 #else
-    sa2a_spare_t *spare = cache->at_hand;
+    assert(cache->stride == 0 || size < cache->stride);
+    sa2a_spare_t *spare = cache->free_list;
     if (SA2A_UNLIKELY(spare == NULL))
         return sa2a_cache_take_slot(cache, size);
-    cache->at_hand = spare->next;
-    cache->n_at_hand--;
+    cache->free_list = spare->next;
+    cache->n_free--;
     return spare;
 #endif
 }
 
-/* `object` came from this cache. */
 static inline void sa2a_cache_put(sa2a_cache_t *cache, void *object)
 {
 #ifdef SA2A_CACHE_BYPASS
     (void)cache;
     free(object);
 #else
-    if (SA2A_UNLIKELY(cache->n_at_hand == SA2A_CACHE_AT_HAND)) {
+    if (SA2A_UNLIKELY(cache->n_free == SA2A_CACHE_MAX_FREE)) {
         sa2a_cache_return_slot(cache, object);
         return;
     }
     sa2a_spare_t *spare = object;
-    spare->next = cache->at_hand;
-    cache->at_hand = spare;
-    cache->n_at_hand++;
+    spare->next = cache->free_list;
+    cache->free_list = spare;
+    cache->n_free++;
 #endif
 }
 
-/* Says that `object` is being visited. If there are many, those made after it are likely next. */
+/* In a large cache, prefetches the objects made after `object`, which are likely to come next. */
 static inline void sa2a_cache_visit(const sa2a_cache_t *cache, const void *object)
 {
     if (SA2A_UNLIKELY(cache->n_slots > SA2A_CACHE_MANY))

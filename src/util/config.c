@@ -1,7 +1,7 @@
 #include "util/config.h"
 
 #include "util/error.h"
-#include "util/size.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #ifndef SA2A_UTIL_CONFIG_H
 #define SA2A_UTIL_CONFIG_H
 
-#include "util/log.h"
+#include "util/error.h"
 
 enum { SA2A_N_SETTINGS = 13 };
 

@@ -3,41 +3,23 @@
 #include <stdio.h>
 #include <string.h>
 
-static SA2A_THREAD_LOCAL sa2a_error_t last_error = {.peer = -1};
+static _Thread_local sa2a_error_t last_error = {.peer = -1};
 
 const char *sa2a_status_string(sa2a_status_t status)
 {
-    switch (status) {
-    case SA2A_OK:
-        return "success";
-    case SA2A_END:
-        return "end of data";
-    case SA2A_AGAIN:
-        return "try again";
-    case SA2A_TIMEOUT:
-        return "timed out";
-    case SA2A_ERR_INVALID:
-        return "invalid argument";
-    case SA2A_ERR_STATE:
-        return "call out of order";
-    case SA2A_ERR_NO_MEMORY:
-        return "out of memory";
-    case SA2A_ERR_LIMIT:
-        return "memory limit passed";
-    case SA2A_ERR_CANCELLED:
-        return "cancelled";
-    case SA2A_ERR_PEER:
-        return "peer failed";
-    case SA2A_ERR_MISMATCH:
-        return "ranks disagree";
-    case SA2A_ERR_PROTOCOL:
-        return "malformed message";
-    case SA2A_ERR_UNSUPPORTED:
-        return "not supported";
-    case SA2A_ERR_SYSTEM:
-        return "system error";
-    }
-    return "unknown status";
+    static const char *const outcomes[] = {[SA2A_OK] = "success",
+                                           [SA2A_END] = "end of data",
+                                           [SA2A_AGAIN] = "try again",
+                                           [SA2A_TIMEOUT] = "timed out"};
+    static const char *const errors[] = {
+        [-SA2A_ERR_INVALID] = "invalid argument",  [-SA2A_ERR_STATE] = "call out of order",
+        [-SA2A_ERR_NO_MEMORY] = "out of memory",   [-SA2A_ERR_LIMIT] = "memory limit passed",
+        [-SA2A_ERR_CANCELLED] = "cancelled",       [-SA2A_ERR_PEER] = "peer failed",
+        [-SA2A_ERR_MISMATCH] = "ranks disagree",   [-SA2A_ERR_PROTOCOL] = "malformed message",
+        [-SA2A_ERR_UNSUPPORTED] = "not supported", [-SA2A_ERR_SYSTEM] = "system error"};
+    if (status >= 0 && (size_t)status < SA2A_COUNT_OF(outcomes))
+        return outcomes[status];
+    return status < 0 && status > -(int)SA2A_COUNT_OF(errors) ? errors[-status] : "unknown status";
 }
 
 const sa2a_error_t *sa2a_last_error(void)
@@ -52,7 +34,7 @@ SA2A_PRINTF(2, 0) static void append(sa2a_error_t *error, const char *format, va
     if ((size_t)vsnprintf(error->text + used, room, format, args) >= room)
         memcpy(error->text + sizeof(error->text) - sizeof("..."), "...", sizeof("..."));
 
-    /* Text from users and peers must not break the promise of one line. */
+    /* An error is one line, whatever control characters a user or a peer has supplied. */
     for (char *c = error->text + used; *c != '\0'; c++) {
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';
@@ -62,7 +44,7 @@ SA2A_PRINTF(2, 0) static void append(sa2a_error_t *error, const char *format, va
 void sa2a_error_vset(sa2a_error_t *error, sa2a_status_t status, int peer, const char *format,
                      va_list args)
 {
-    /* Built aside, since an argument may be the old text. */
+    /* The text is built in a copy, since an argument may point into the old text. */
     sa2a_error_t fresh = {.status = status, .peer = peer};
     append(&fresh, format, args);
     *error = fresh;
@@ -107,4 +89,24 @@ SA2A_COLD sa2a_status_t sa2a_error_repeat(const sa2a_error_t *error)
     if (error != &last_error)
         last_error = *error;
     return error->status;
+}
+
+void sa2a_log_to_stderr(void *arg, sa2a_log_level_t level, const char *line)
+{
+    static const char *const names[] = {"", "error", "warning", "info", "debug"};
+    (void)arg;
+    fprintf(stderr, "sa2a: %s: %s\n", names[level], line);
+}
+
+void sa2a_log(const sa2a_log_t *log, sa2a_log_level_t level, const char *format, ...)
+{
+    if (log->write == NULL || level > log->level)
+        return;
+
+    char line[384];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof(line), format, args);
+    va_end(args);
+    log->write(log->arg, level, line);
 }

@@ -1,5 +1,5 @@
-/* Error text. The function that detects a fault describes it, once, in the thread's last error;
- * its callers pass the status up, or copy the description to what has failed. */
+/* Errors and log lines. The function that detects a fault describes it, once, in the thread's last
+ * error. Its callers pass the status up, or copy the description into what has failed. */
 #ifndef SA2A_UTIL_ERROR_H
 #define SA2A_UTIL_ERROR_H
 
@@ -30,5 +30,17 @@ void sa2a_error_vset(sa2a_error_t *error, sa2a_status_t status, int peer, const 
 
 /* Adds to the text, which ends in "..." once it is full. */
 SA2A_PRINTF(2, 3) void sa2a_error_append(sa2a_error_t *error, const char *format, ...);
+
+typedef struct sa2a_log {
+    sa2a_log_fn write; /* NULL for silence */
+    void *arg;
+    sa2a_log_level_t level;
+} sa2a_log_t;
+
+/* This is the callback of an application that asks for a log level and gives none of its own. */
+void sa2a_log_to_stderr(void *arg, sa2a_log_level_t level, const char *line);
+
+SA2A_PRINTF(3, 4)
+void sa2a_log(const sa2a_log_t *log, sa2a_log_level_t level, const char *format, ...);
 
 #endif

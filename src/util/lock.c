@@ -11,14 +11,14 @@
 
 enum { SPINS = 128 };
 
-static void futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns)
+void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns)
 {
     struct timespec deadline = sa2a_timespec(deadline_ns);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected,
             deadline_ns == SA2A_NEVER ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
 }
 
-static void futex_wake(atomic_uint *word, int count)
+void sa2a_futex_wake(atomic_uint *word, int count)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count);
 }
@@ -37,23 +37,23 @@ SA2A_NOINLINE void sa2a_lock_contend(sa2a_lock_t *lock)
         if (tries < SPINS) {
             sa2a_cpu_relax();
         } else {
-            atomic_store(&lock->wake_owed, true);
-            futex_wait(&lock->held, 1, sa2a_now_ns() + LONGEST_SLEEP_NS);
+            atomic_store(&lock->has_sleeper, true);
+            sa2a_futex_wait(&lock->held, 1, sa2a_now_ns() + LONGEST_SLEEP_NS);
         }
     }
 
-    /* One wake-up clears the debt, so the thread that it woke takes the debt on for the rest. */
+    /* Waking this thread cleared the flag, so it sets the flag again for the other sleepers. */
     if (atomic_fetch_sub(&lock->contenders, 1) > 1 && tries > SPINS)
-        atomic_store(&lock->wake_owed, true);
+        atomic_store(&lock->has_sleeper, true);
     if (atomic_load(&lock->yielders) != 0)
-        futex_wake(&lock->contenders, INT_MAX);
+        sa2a_futex_wake(&lock->contenders, INT_MAX);
 }
 
 SA2A_NOINLINE void sa2a_unlock_and_wake(sa2a_lock_t *lock)
 {
-    atomic_store(&lock->wake_owed, false);
+    atomic_store(&lock->has_sleeper, false);
     atomic_store(&lock->held, 0);
-    futex_wake(&lock->held, 1);
+    sa2a_futex_wake(&lock->held, 1);
 }
 
 void sa2a_lock_yield(sa2a_lock_t *lock)
@@ -63,25 +63,11 @@ void sa2a_lock_yield(sa2a_lock_t *lock)
     for (int tries = 0; tries < SPINS && sa2a_lock_is_wanted(lock); tries++)
         sa2a_cpu_relax();
 
-    /* The contender may need this very CPU, which sched_yield() does not promise it. */
+    /* The contender may need this CPU, and sched_yield() does not promise to give it up. */
     if (contenders != 0 && sa2a_lock_is_wanted(lock)) {
         atomic_fetch_add(&lock->yielders, 1);
-        futex_wait(&lock->contenders, contenders, sa2a_now_ns() + LONGEST_SLEEP_NS);
+        sa2a_futex_wait(&lock->contenders, contenders, sa2a_now_ns() + LONGEST_SLEEP_NS);
         atomic_fetch_sub(&lock->yielders, 1);
     }
     sa2a_lock(lock);
-}
-
-void sa2a_cond_wait(sa2a_cond_t *cond, sa2a_lock_t *lock, uint64_t deadline_ns)
-{
-    unsigned generation = atomic_load_explicit(&cond->generation, memory_order_relaxed);
-    sa2a_unlock(lock);
-    futex_wait(&cond->generation, generation, deadline_ns);
-    sa2a_lock(lock);
-}
-
-void sa2a_cond_broadcast(sa2a_cond_t *cond)
-{
-    atomic_fetch_add(&cond->generation, 1);
-    futex_wake(&cond->generation, INT_MAX);
 }

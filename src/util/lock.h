@@ -1,5 +1,5 @@
-/* A lock for short sections that are taken a dozen times in a small exchange, and its condition
- * variable. Where a mutex has two atomic instructions and two calls, it has one and none. */
+/* A lock for short critical sections, which a small exchange enters a dozen times. Locking and
+ * unlocking cost one atomic instruction in all, where a mutex costs two and two calls. */
 #ifndef SA2A_UTIL_LOCK_H
 #define SA2A_UTIL_LOCK_H
 
@@ -7,18 +7,13 @@
 
 #include <stdatomic.h>
 
-/* Free when zeroed. */
+/* A zeroed lock is free. */
 typedef struct sa2a_lock {
     atomic_uint held;
-    atomic_uint contenders; /* threads that want it */
-    atomic_bool wake_owed;  /* one of them may be asleep */
-    atomic_uint yielders;   /* threads that wait for a contender to have its turn */
+    atomic_uint contenders;  /* threads that want it */
+    atomic_bool has_sleeper; /* one of them may be asleep */
+    atomic_uint yielders;    /* threads that wait for a contender to have its turn */
 } sa2a_lock_t;
-
-/* Ready when zeroed. */
-typedef struct sa2a_cond {
-    atomic_uint generation;
-} sa2a_cond_t;
 
 void sa2a_lock_contend(sa2a_lock_t *lock);
 void sa2a_unlock_and_wake(sa2a_lock_t *lock);
@@ -31,9 +26,10 @@ static inline void sa2a_lock(sa2a_lock_t *lock)
 
 static inline void sa2a_unlock(sa2a_lock_t *lock)
 {
-    /* The next owner may free the lock, so this looks first. A thread that falls asleep between
-     * the two steps is missed, which is why sleeps are short. */
-    if (SA2A_UNLIKELY(atomic_load_explicit(&lock->wake_owed, memory_order_relaxed)))
+    /* The next owner may free the lock, so the flag is read before the release. A thread that falls
+     * asleep between the two is not woken, which is why each sleep has a short timeout. */
+    assert(atomic_load_explicit(&lock->held, memory_order_relaxed));
+    if (SA2A_UNLIKELY(atomic_load_explicit(&lock->has_sleeper, memory_order_relaxed)))
         sa2a_unlock_and_wake(lock);
     else
         atomic_store_explicit(&lock->held, 0, memory_order_release);
@@ -44,11 +40,11 @@ static inline bool sa2a_lock_is_wanted(sa2a_lock_t *lock)
     return atomic_load_explicit(&lock->contenders, memory_order_relaxed) != 0;
 }
 
-/* Lets those that want a held lock have it first. */
+/* Drops the lock, lets a thread that is waiting for it have a turn, and takes it again. */
 void sa2a_lock_yield(sa2a_lock_t *lock);
 
-/* Drops `lock` until a broadcast or the deadline, or for no reason. Both calls hold it. */
-void sa2a_cond_wait(sa2a_cond_t *cond, sa2a_lock_t *lock, uint64_t deadline_ns);
-void sa2a_cond_broadcast(sa2a_cond_t *cond);
+/* Sleeps while `*word` is `expected`, at most until the deadline. It may also return early. */
+void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns);
+void sa2a_futex_wake(atomic_uint *word, int count);
 
 #endif

@@ -2,12 +2,23 @@
 
 #include "util/error.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
+
+uint64_t sa2a_counter_origin;
+unsigned sa2a_fork_depth;
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+const char *sa2a_version(void)
+{
+    return SA2A_VERSION_TEXT;
+}
 
 uint64_t sa2a_now_ns(void)
 {
@@ -55,7 +66,7 @@ sa2a_status_t sa2a_random(void *bytes, size_t len)
 
 void *sa2a_room_take(size_t size)
 {
-    /* Writable, so that RLIMIT_DATA and strict overcommit count it too. */
+    /* It is writable so that RLIMIT_DATA and strict overcommit count it too. */
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return room != MAP_FAILED ? room : NULL;
 }
@@ -105,5 +116,61 @@ sa2a_status_t sa2a_spawn_and_join(const char *purpose, void *(*run)(void *arg), 
     sa2a_status_t status = sa2a_spawn(purpose, run, arg, &thread);
     if (status == SA2A_OK)
         pthread_join(thread, NULL);
+    return status;
+}
+
+/* A thread that was loading a library does not exist in the child, which loads it again. */
+static void enter_child(void)
+{
+    sa2a_fork_depth++;
+    pthread_mutex_init(&library_lock, NULL);
+}
+
+static void add_fork_handler(void)
+{
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
+void sa2a_watch_forks(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_fork_handler);
+}
+
+const char *sa2a_symbols_bind(void *handle, const sa2a_symbol_t *symbols, size_t n_symbols,
+                              void *table)
+{
+    for (const sa2a_symbol_t *symbol = symbols; symbol < symbols + n_symbols; symbol++) {
+        void *function = symbol->version != NULL ? dlvsym(handle, symbol->name, symbol->version)
+                                                 : dlsym(handle, symbol->name);
+        if (function == NULL && !symbol->optional)
+            return symbol->name;
+        memcpy((char *)table + symbol->offset, &function, sizeof(function));
+    }
+    return NULL;
+}
+
+static sa2a_status_t load(const sa2a_library_t *library)
+{
+    void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL);
+    if (handle == NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "there is no %s: %s; install it, or add its folder to LD_LIBRARY_PATH",
+                         library->title, dlerror());
+    const char *missing =
+        sa2a_symbols_bind(handle, library->symbols, library->n_symbols, library->table);
+    if (missing != NULL)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the %s is too old: %s has no %s", library->title,
+                         library->soname, missing);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_library_load(sa2a_library_t *library)
+{
+    sa2a_watch_forks();
+    pthread_mutex_lock(&library_lock);
+    sa2a_status_t status = library->loaded ? SA2A_OK : load(library);
+    library->loaded = status == SA2A_OK;
+    pthread_mutex_unlock(&library_lock);
     return status;
 }

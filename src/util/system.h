@@ -1,4 +1,4 @@
-/* Thin covers for what several layers need from the system. */
+/* What several layers need from the system: time, descriptors, threads, forks and libraries. */
 #ifndef SA2A_UTIL_SYSTEM_H
 #define SA2A_UTIL_SYSTEM_H
 
@@ -13,7 +13,7 @@
 #define SA2A_NS_PER_S UINT64_C(1000000000)
 #define SA2A_NEVER UINT64_MAX
 
-/* CLOCK_MONOTONIC. */
+/* Reads CLOCK_MONOTONIC. */
 uint64_t sa2a_now_ns(void);
 
 static inline struct timespec sa2a_timespec(uint64_t ns)
@@ -21,10 +21,10 @@ static inline struct timespec sa2a_timespec(uint64_t ns)
     return (struct timespec){(time_t)(ns / SA2A_NS_PER_S), (long)(ns % SA2A_NS_PER_S)};
 }
 
-/* Closes `*fd` unless it is -1, and leaves it so. */
+/* Closes `*fd` unless it is -1, and sets it to -1. */
 void sa2a_close(int *fd);
 
-/* An eventfd used as a flag that can be polled. */
+/* A flag is an eventfd, which is readable while it is raised. */
 sa2a_status_t sa2a_flag_create(int *fd_p);
 void sa2a_flag_raise(int fd);
 void sa2a_flag_lower(int fd);
@@ -32,11 +32,10 @@ void sa2a_flag_lower(int fd);
 /* Fills `bytes` with values that no other process can guess. */
 sa2a_status_t sa2a_random(void *bytes, size_t len);
 
-/* Takes `size` bytes of the process's allowance of memory, and no page. munmap() gives them back.
- * NULL if they are refused. */
+/* Reserves `size` bytes against the process's memory limits until munmap(), or returns NULL. */
 void *sa2a_room_take(size_t size);
 
-/* Comes before `purpose`, which is the work of a library that would not survive being refused. */
+/* Checks that `size` bytes can be mapped, for a library that would crash without them. */
 sa2a_status_t sa2a_room_check(size_t size, const char *purpose);
 
 /* Threads started between these two calls never receive the host's signals. Nothing that can block
@@ -52,7 +51,36 @@ sa2a_status_t sa2a_spawn(const char *purpose, void *(*run)(void *arg), void *arg
  * they inherit the blocked signals, while the caller can still be interrupted. */
 sa2a_status_t sa2a_spawn_and_join(const char *purpose, void *(*run)(void *arg), void *arg);
 
-/* Asks for a cache line that is about to be written. Any address will do. */
+/* This counts the forks between this process and the first that called sa2a_watch_forks(). */
+extern unsigned sa2a_fork_depth;
+void sa2a_watch_forks(void);
+
+typedef struct sa2a_symbol {
+    const char *name;
+    size_t offset;       /* of its pointer in the table */
+    const char *version; /* NULL for the library's default */
+    bool optional;       /* if the library lacks it, its pointer is NULL */
+} sa2a_symbol_t;
+
+/* Libraries are opened at run time, so that libsa2a itself needs only libc. */
+typedef struct sa2a_library {
+    const char *title; /* its name in error messages */
+    const char *soname;
+    const sa2a_symbol_t *symbols;
+    size_t n_symbols;
+    void *table; /* a struct of function pointers */
+    bool loaded;
+} sa2a_library_t;
+
+/* Opens the library and fills its table, unless that has been done. It is never closed. Any thread
+ * may call this, also in a forked child, and may try again after SA2A_ERR_UNSUPPORTED. */
+sa2a_status_t sa2a_library_load(sa2a_library_t *library);
+
+/* Fills `table` from an open library. Returns NULL, or the first required name that is missing. */
+const char *sa2a_symbols_bind(void *handle, const sa2a_symbol_t *symbols, size_t n_symbols,
+                              void *table);
+
+/* Prefetches a cache line that is about to be written. The address need not be valid. */
 static inline void sa2a_prefetch_for_write(uintptr_t address)
 {
     const char *line = (const char *)address; /* NOLINT(performance-no-int-to-ptr) */
@@ -64,7 +92,7 @@ static inline void sa2a_prefetch_for_write(uintptr_t address)
 #endif
 }
 
-/* Asks for bytes that will be read soon, though not next. */
+/* Prefetches bytes that will be read soon, though not next. */
 static inline void sa2a_prefetch_for_later(const uint8_t *bytes, size_t len)
 {
     for (size_t i = 0; i < len; i += SA2A_CACHE_LINE)

@@ -1,4 +1,4 @@
-# The port includes DOCA's headers by name. Here each leads to the double's own declarations.
+# The back end includes DOCA's headers by name. Here each leads to the double's own declarations.
 set(headers ${CMAKE_CURRENT_BINARY_DIR}/include)
 foreach(name ctx dev dpa error mmap pe rdma sync_event)
   file(CONFIGURE OUTPUT ${headers}/doca_${name}.h CONTENT "#include \"dpa/double/host_api.h\"\n")
@@ -32,7 +32,7 @@ add_test(NAME dpa.sdk COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sdk.sh ${CMAKE_COMMAND
 set_tests_properties(dpa.sdk PROPERTIES
   LABELS dpa TIMEOUT 300 ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 
-set(device ${PROJECT_SOURCE_DIR}/src/comm/verbs/doca/device.c)
+set(device ${PROJECT_SOURCE_DIR}/src/comm/verbs/dpa/device.c)
 set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
 
 # The library as SA2A_WITH_DOCA would make it, on the double, without the two files for the card.
@@ -45,7 +45,7 @@ target_include_directories(sa2a_dpa_double PUBLIC
   ${headers} .. $<TARGET_PROPERTY:sa2a_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(sa2a_dpa_double PUBLIC $<TARGET_PROPERTY:sa2a_objects,LINK_LIBRARIES>)
 add_dependencies(sa2a_dpa_double sa2a_objects)
-set(replaced "comm/(listen|verbs/(binding|core/core|hosted|ibv))\\.c")
+set(replaced "comm/(listen|verbs/(core/core|cpu|ibv))\\.c")
 target_sources(sa2a_dpa_double INTERFACE $<TARGET_OBJECTS:sa2a_dpa_double>
   "$<FILTER:$<TARGET_OBJECTS:sa2a_objects>,EXCLUDE,${replaced}>")
 
@@ -69,9 +69,9 @@ set(on_dpa LABELS dpa ENV TEST_WORLD=processes SA2A_TRANSPORT=verbs SA2A_PROGRES
   SA2A_SPIN_US=20)
 
 add_suite_on_double(sa2a-test-dpa
-  blobs.c failures.c offload.c pingpong.c port.c strictness.c
+  backend.c blobs.c failures.c offload.c pingpong.c strictness.c
   ${races} ${device_objects} ${core_objects})
-sa2a_add_run(dpa.port sa2a-test-dpa ${on_dpa})
+sa2a_add_run(dpa.backend sa2a-test-dpa ${on_dpa})
 
 # The suites that every transport passes, from the objects that they already have.
 foreach(suite contract conformance)
@@ -100,7 +100,7 @@ function(add_fence_removals source other_objects)
   file(READ ${source} rest)
   set(before "")
   set(count 0)
-  while(rest MATCHES "    (__dpa_thread_window_[a-z_]+\\(\\)|sa2a_core_port_[a-z_]+\\(core\\))")
+  while(rest MATCHES "    (__dpa_thread_window_[a-z_]+\\(\\)|sa2a_platform_[a-z_]+\\(core\\))")
     string(FIND "${rest}" "${CMAKE_MATCH_0}" start)
     string(LENGTH "${CMAKE_MATCH_0}" length)
     math(EXPR end "${start} + ${length}")

@@ -2,7 +2,7 @@
 
 enum { N_CONNS = 4 };
 
-sa2a_doca_t *bench;
+sa2a_dpa_backend_t *bench;
 
 static sa2a_hca_t hca;
 
@@ -13,10 +13,10 @@ void bench_open_device(sa2a_hca_t *device)
 
 void bench_open(void)
 {
-    sa2a_card_t *card;
+    sa2a_backend_t *backend;
     bench_open_device(&hca);
-    CHECK_OK(sa2a_doca_create(&hca, N_CONNS, &card));
-    bench = sa2a_doca_of(card);
+    CHECK_OK(sa2a_dpa_backend_create(&hca, N_CONNS, &backend));
+    bench = sa2a_dpa_backend_of(backend);
     double_settle(bench->dpa);
     the_double.n_turns = 0;
     the_double.tolerant = true;
@@ -24,12 +24,12 @@ void bench_open(void)
 
 void bench_close(void)
 {
-    sa2a_card_t *card = &bench->card;
+    sa2a_backend_t *backend = &bench->backend;
     for (uint32_t conn = 0; conn < N_CONNS; conn++) {
-        card->ops->stop_pair(card, conn);
-        card->ops->remove_pair(card, conn);
+        backend->ops->stop_qp(backend, conn);
+        backend->ops->destroy_qp(backend, conn);
     }
-    card->ops->destroy(card);
+    backend->ops->destroy(backend);
     sa2a_hca_close(&hca);
     cr_assert_str_empty(double_take_complaint());
     CHECK_EQ(the_double.n_objects, 0);
@@ -37,23 +37,24 @@ void bench_close(void)
 
 void bench_join(void)
 {
-    sa2a_card_t *card = &bench->card;
-    sa2a_ticket_t tickets[2];
+    sa2a_backend_t *backend = &bench->backend;
+    sa2a_qp_info_t qp_infos[2];
     for (uint32_t conn = 0; conn < 2; conn++)
-        CHECK_OK(card->ops->add_pair(card, conn, &tickets[conn]));
+        CHECK_OK(backend->ops->create_qp(backend, conn, &qp_infos[conn]));
     for (uint32_t conn = 0; conn < 2; conn++)
-        CHECK_OK(card->ops->join_pair(card, conn, NULL, &tickets[1 - conn], 0));
+        CHECK_OK(backend->ops->connect_qp(backend, conn, NULL, &qp_infos[1 - conn], 0));
 }
 
 void bench_prompt(unsigned conn)
 {
-    sa2a_rings_submit(bench->card.rings, &(sa2a_core_command_t){SA2A_CORE_CLOSE, (uint16_t)conn});
+    sa2a_rings_submit(bench->backend.rings,
+                      &(sa2a_core_command_t){SA2A_CORE_CLOSE, (uint16_t)conn});
 }
 
 void bench_settle(void)
 {
     double_lock();
-    sa2a_doca_run(&bench->card);
+    bench->backend.ops->run(&bench->backend);
     double_unlock();
     double_settle(bench->dpa);
 }

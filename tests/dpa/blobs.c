@@ -1,5 +1,5 @@
-/* How a connection's blob reaches the peer: in the address, or else by the mailbox. */
-#include "comm/verbs/channel.h"
+/* How a connection's blob reaches the peer: in the address, or else by the UD queue pair. */
+#include "comm/verbs/verbs.h"
 #include "dpa/double/double.h"
 #include "support/round.h"
 #include "support/stand_in.h"
@@ -30,7 +30,7 @@ WORLD_TEST(blobs, the_bootstrap_carries_them_and_only_neighbours_are_joined, .n_
     close_and_expect_nothing_left(self);
     CHECK_EQ(the_double.n_exported, 4);
     CHECK_EQ(the_double.n_joined, self->rank < 4);
-    CHECK_EQ(the_double.n_mailed, 0);
+    CHECK_EQ(the_double.n_blobs_sent, 0);
 }
 
 /* ---- The bounds. Two ranks of each job exist ---- */
@@ -59,7 +59,7 @@ static void check_the_way(rank_t *self)
     talk_to(self, 1 - self->rank);
     close_and_expect_nothing_left(self);
     CHECK_EQ(the_double.n_exported, in_address ? job->n_ranks - 1 : 1);
-    CHECK_EQ(the_double.n_mailed == 0, in_address);
+    CHECK_EQ(the_double.n_blobs_sent == 0, in_address);
 }
 
 static void run_job(const job_t *which)
@@ -69,14 +69,14 @@ static void run_job(const job_t *which)
         &(world_t){.n_ranks = 2, .body = check_the_way, .manual = true, .configure = join_job});
 }
 
-Test(blobs, they_are_in_the_address_up_to_32_ranks_and_are_mailed_past_that)
+Test(blobs, they_are_in_the_address_up_to_32_ranks_and_go_by_datagram_past_that)
 {
     static const job_t most = {32, .in_address = {true, true}}, more = {33};
     run_job(&most);
     run_job(&more);
 }
 
-Test(blobs, a_card_with_few_connections_mails_its_own_and_still_reads_its_peers)
+Test(blobs, a_card_with_few_connections_sends_its_own_and_still_reads_its_peers)
 {
     static const job_t uneven = {4, {4 * SA2A_CORE_WINDOW, 0}, {false, true}};
     run_job(&uneven);
@@ -85,7 +85,8 @@ Test(blobs, a_card_with_few_connections_mails_its_own_and_still_reads_its_peers)
 /* ---- Replacement ---- */
 
 /* Rank 1 has talked to rank 0, and not to rank 2. */
-WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3, .manual = true)
+WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_goes_by_datagram, .n_ranks = 3,
+           .manual = true)
 {
     posted_address_t *posted = self->shared;
     for (int peer = 0; peer < 3; peer++)
@@ -93,7 +94,7 @@ WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3,
     if (self->rank < 2)
         talk_to(self, 1 - self->rank);
     rank_barrier(self);
-    CHECK_EQ(the_double.n_mailed, 0);
+    CHECK_EQ(the_double.n_blobs_sent, 0);
 
     if (self->rank == 1) {
         rank_close(self);
@@ -107,7 +108,7 @@ WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3,
         CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
     round_run(self->comm, round_all_to_all(self->comm, SOME));
     close_and_expect_nothing_left(self);
-    CHECK_EQ(the_double.n_mailed > 0, self->rank == 0);
+    CHECK_EQ(the_double.n_blobs_sent > 0, self->rank == 0);
 }
 
 /* ---- Bad addresses, which rank 0 of three is given for rank 1 ---- */
@@ -115,7 +116,7 @@ WORLD_TEST(blobs, only_one_that_a_replaced_rank_used_up_is_mailed, .n_ranks = 3,
 typedef struct address {
     _Alignas(sa2a_address_t) uint8_t header[sizeof(sa2a_address_t)];
     sa2a_verbs_address_t verbs;
-    sa2a_ticket_t tickets[4];
+    sa2a_qp_info_t qp_infos[4];
 } address_t;
 
 static address_t address_of_rank_1(void)
@@ -123,7 +124,7 @@ static address_t address_of_rank_1(void)
     address_t address = {0};
     size_t len = 0;
     const void *bytes = rank_address(1, &len);
-    CHECK_EQ(len, offsetof(address_t, tickets[3]));
+    CHECK_EQ(len, offsetof(address_t, qp_infos[3]));
     memcpy(&address, bytes, len);
     return address;
 }
@@ -153,19 +154,19 @@ static void expect_refusal(rank_t *self, address_t address, size_t len)
 
 WORLD_TEST(blobs, a_malformed_address_fails_only_its_own_rank, .n_ranks = 3, .manual = true)
 {
-    const size_t whole = offsetof(address_t, tickets[3]);
+    const size_t whole = offsetof(address_t, qp_infos[3]);
     if (self->rank == 0) {
         address_t good = address_of_rank_1(), bad = good;
         for (size_t len = 0; len < whole; len++)
             CHECK_INVALID(sa2a_comm_set_peer(self->comm, 1, &good, len));
 
         const size_t lens[] = {offsetof(address_t, verbs),
-                               offsetof(address_t, tickets) - 1,
-                               offsetof(address_t, tickets) + 1,
-                               offsetof(address_t, tickets[1]),
+                               offsetof(address_t, qp_infos) - 1,
+                               offsetof(address_t, qp_infos) + 1,
+                               offsetof(address_t, qp_infos[1]),
                                whole - 1,
                                whole + 1,
-                               whole + sizeof(sa2a_ticket_t)};
+                               whole + sizeof(sa2a_qp_info_t)};
         for (size_t i = 0; i < COUNT_OF(lens); i++)
             expect_refusal(self, good, lens[i]);
 
@@ -174,7 +175,7 @@ WORLD_TEST(blobs, a_malformed_address_fails_only_its_own_rank, .n_ranks = 3, .ma
         const uint32_t blob_lens[] = {0, SA2A_BLOB_MAX + 1, UINT32_MAX};
         for (size_t i = 0; i < 2 * COUNT_OF(blob_lens); i++) {
             bad = good;
-            bad.tickets[i % 2 * 2].blob_len = blob_lens[i / 2];
+            bad.qp_infos[i % 2 * 2].blob_len = blob_lens[i / 2];
             expect_refusal(self, bad, whole);
         }
     }
@@ -191,8 +192,8 @@ WORLD_TEST(blobs, no_connection_is_joined_once_they_are_cut_from_the_address, .n
     if (self->rank == 0) {
         address_t address = address_of_rank_1();
         sa2a_error_t error =
-            expect_failure(self->comm, &address, offsetof(address_t, tickets), SA2A_ERR_PROTOCOL);
-        CHECK_HAS(error.text, "neither its greeting nor its address has a blob");
+            expect_failure(self->comm, &address, offsetof(address_t, qp_infos), SA2A_ERR_PROTOCOL);
+        CHECK_HAS(error.text, "neither its connect request nor its address has a blob");
         CHECK_EQ(the_double.n_joined, 0);
     } else if (self->rank == 1) {
         rank_meet(self, 0);

@@ -1,6 +1,6 @@
 /* Failures of DOCA's calls, of the DPA and of a peer, as the library's user meets them. */
 #include "api/handles.h"
-#include "comm/verbs/channel.h"
+#include "comm/verbs/verbs.h"
 #include "dpa/double/state.h"
 #include "support/round.h"
 
@@ -27,7 +27,7 @@ static sa2a_status_t try_to_create(sa2a_transport_t transport)
 
 Test(failures, each_call_of_the_set_up_is_named_and_unwound)
 {
-    /* The mailbox's calls come first, and the last is for the second peer's connection. */
+    /* The UD queue pair's calls come first, and the last is for the second peer's connection. */
     unsigned nth = 0;
     for (int n_peers = 0; n_peers < 2;) {
         the_double.fail_countdown = ++nth;
@@ -37,7 +37,7 @@ Test(failures, each_call_of_the_set_up_is_named_and_unwound)
                   status == SA2A_ERR_UNSUPPORTED ? "has no DPA" : the_double.last_failed);
         n_peers += strcmp(the_double.last_failed, "doca_rdma_connection_get_id") == 0;
     }
-    CHECK_LE(SA2A_MAILBOX_DEPTH + 70, nth);
+    CHECK_LE(SA2A_UD_DEPTH + 70, nth);
     CHECK_OK(try_to_create(SA2A_TRANSPORT_VERBS));
 }
 
@@ -159,7 +159,7 @@ WORLD_TEST(failures, a_crash_that_leaves_both_rings_in_use_lets_the_host_sleep, 
 {
     sa2a_engine_t *engine = self->comm->engine;
     sa2a_engine_enter(engine);
-    sa2a_core_rings_t *rings = sa2a_verbs_of(self->comm->net.wide)->card->rings;
+    sa2a_core_rings_t *rings = sa2a_verbs_of(self->comm->net.wide)->backend->rings;
     double_lock();
     the_double.crashed = true;
     double_unlock();

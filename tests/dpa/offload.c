@@ -5,14 +5,14 @@
 #include "support/round.h"
 
 typedef struct tally {
-    unsigned n_notes, n_host_polls, n_transmitted;
+    unsigned n_datagrams, n_host_polls, n_transmitted;
 } tally_t;
 
-/* With the engine entered, no note is half handled. */
+/* With the engine entered, no datagram is half handled. */
 static tally_t take_tally(rank_t *self)
 {
     sa2a_engine_enter(self->comm->engine);
-    tally_t tally = {the_double.n_notes, the_double.n_host_polls, the_double.n_transmitted};
+    tally_t tally = {the_double.n_datagrams, the_double.n_host_polls, the_double.n_transmitted};
     sa2a_engine_leave(self->comm->engine);
     return tally;
 }
@@ -24,14 +24,15 @@ WORLD_TEST(offload, once_connected_the_host_looks_at_no_queue_of_the_network, .n
     round_run(self->comm, round_ring(self->comm, loads[0]));
     CHECK_LE(1, take_tally(self).n_host_polls);
 
-    /* A greeting that was repeated on a slow machine may still come, in one of the first rounds. */
+    /* A connect request that was repeated on a slow machine may still come, in one of the first
+     * rounds. */
     unsigned n_steady = 0;
     for (unsigned i = 0; i < N_ROUNDS; i++) {
         tally_t before = take_tally(self);
         round_run(self->comm, round_ring(self->comm, loads[i % 2]));
         tally_t after = take_tally(self);
         CHECK(after.n_transmitted > before.n_transmitted);
-        if (after.n_notes == before.n_notes) {
+        if (after.n_datagrams == before.n_datagrams) {
             CHECK_EQ(after.n_host_polls, before.n_host_polls);
             n_steady++;
         }

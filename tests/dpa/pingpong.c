@@ -1,8 +1,8 @@
 /* Two ranks pass the values 0 to 99 back and forth, through the public interface. Each side has a
  * completion event, a sync event that its DPA sets once it has been shown every one of them. */
 #include "api/handles.h"
-#include "comm/verbs/channel.h"
-#include "comm/verbs/doca/host.h"
+#include "comm/verbs/dpa/dpa.h"
+#include "comm/verbs/verbs.h"
 #include "dpa/double/device_api.h"
 #include "dpa/double/double.h"
 #include "support/world.h"
@@ -14,7 +14,7 @@ enum { N_VALUES = 100, PING = 0, PONG = 1 };
 typedef struct side {
     sa2a_exchange_t *ex;
     int peer;
-    sa2a_doca_t *doca;
+    sa2a_dpa_backend_t *doca;
     struct doca_sync_event *completion_event;
 } side_t;
 
@@ -41,7 +41,7 @@ static side_t open_side(rank_t *self)
 {
     CHECK_HAS(sa2a_comm_transport_detail(self->comm), "on the DPA");
     side_t side = {.peer = 1 - self->rank,
-                   .doca = sa2a_doca_of(sa2a_verbs_of(self->comm->net.wide)->card)};
+                   .doca = sa2a_dpa_backend_of(sa2a_verbs_of(self->comm->net.wide)->backend)};
     struct doca_sync_event *event = NULL;
     CHECK(SA2A_DOCA(doca_sync_event_create, &event) &&
           SA2A_DOCA(doca_sync_event_add_publisher_location_dpa, event, side.doca->dpa) &&

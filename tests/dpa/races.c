@@ -25,7 +25,7 @@ static unsigned conn_of_prompt(unsigned number)
 static void prompt(void)
 {
     bench_prompt(conn_of_prompt(n_prompts++));
-    sa2a_doca_run(&bench->card);
+    bench->backend.ops->run(&bench->backend);
 }
 
 /* It is for no connection, so the core has only to fetch it. */
@@ -36,24 +36,24 @@ static void complete(void)
 
 static void at_each_moment(void)
 {
-    sa2a_core_rings_t *rings = bench->card.rings;
+    sa2a_core_rings_t *rings = bench->backend.rings;
     for (unsigned i = rings->host.events; i != rings->core.events; i++)
         CHECK_THAT(rings->events[i % SA2A_CORE_RING_ENTRIES].conn == conn_of_prompt(i),
-                   "a mark showed an entry that was not there");
+                   "an index showed an entry that was not there");
     if (countdown > 0 && --countdown == 0)
         act();
 }
 
 static void expect_rest(void)
 {
-    sa2a_core_rings_t *rings = bench->card.rings;
+    sa2a_core_rings_t *rings = bench->backend.rings;
     double_settle(bench->dpa);
     CHECK_THAT(rings->core.commands == n_prompts, "the thread slept with a command waiting");
     CHECK_THAT(rings->core.events == n_prompts, "the core obeyed an entry that was not there");
     CHECK_THAT(bench->completions->n_acked == bench->completions->n_raised,
                "the thread slept with a completion waiting");
     CHECK_EQ(bench->window.answer, bench->n_rings);
-    CHECK_EQ(bench->news.event->value, sa2a_dpa_progress(&rings->core));
+    CHECK_EQ(bench->host_event->value, sa2a_dpa_progress(&rings->core));
     while (sa2a_rings_events(rings) > 0)
         sa2a_rings_take(rings);
     bench_settle();

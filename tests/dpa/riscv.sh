@@ -21,7 +21,7 @@ cd "$work"
 
 # No function recurses, so the frames together bound the stack.
 "${cc[@]}" "${flags[@]}" -Wall -Wextra -Wvla -Walloca -Wframe-larger-than=512 -Werror \
-    -fstack-usage -c "$root"/src/comm/verbs/{core/core,doca/device}.c
+    -fstack-usage -c "$root"/src/comm/verbs/{core/core,dpa/device}.c
 awk '{ sum += $2 } END { print "stack: at most " sum " bytes"; exit sum == 0 || sum > 2048 }' ./*.su
 
 # needs_only OBJECT PATTERN: a call to memcpy or to floating-point support would be one more need.
@@ -33,7 +33,7 @@ needs_only() {
         exit 1
     fi
 }
-needs_only core.o sa2a_core_port_
+needs_only core.o sa2a_platform_
 needs_only device.o 'sa2a_core_step|doca_dpa_dev_|__dpa_thread_'
 
 cd tests

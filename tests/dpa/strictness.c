@@ -21,7 +21,7 @@ Test(strictness, calls_out_of_order_are_refused)
     expect_refusal(doca_rdma_destroy(bench->rdma), "doca_rdma_destroy");
     expect_refusal(doca_dpa_thread_destroy(bench->thread), "doca_dpa_thread_destroy");
     expect_refusal(doca_dpa_completion_destroy(bench->completions), "doca_dpa_completion_destroy");
-    expect_refusal(doca_sync_event_destroy(bench->bell), "doca_sync_event_destroy");
+    expect_refusal(doca_sync_event_destroy(bench->doorbell), "doca_sync_event_destroy");
     expect_refusal(doca_dev_close(bench->device), "doca_dev_close");
 }
 
@@ -104,7 +104,7 @@ Test(strictness, no_queue_may_overflow)
 static uint64_t spin(uint64_t value)
 {
     for (int i = 0; i < 100000; i++)
-        doca_dpa_dev_sync_event_get(bench->handles.bell, &value);
+        doca_dpa_dev_sync_event_get(bench->handles.doorbell, &value);
     return value;
 }
 
@@ -143,15 +143,15 @@ Test(strictness, a_notification_fires_once_and_only_for_a_later_completion)
     the_double.crashed = true; /* this thread would never finish */
 }
 
-Test(strictness, the_host_may_not_poll_the_mailbox)
+Test(strictness, the_host_may_not_poll_the_ud_queue_pair)
 {
     sa2a_hca_t hca = {0};
-    static sa2a_mailbox_t mailbox;
-    sa2a_note_t note;
+    static sa2a_ud_t ud;
+    sa2a_datagram_t datagram;
     bench_open_device(&hca);
-    CHECK_OK(sa2a_mailbox_open(&mailbox, &hca));
-    CHECK(!sa2a_mailbox_receive(&mailbox, &note));
+    CHECK_OK(sa2a_ud_open(&ud, &hca));
+    CHECK(!sa2a_ud_receive(&ud, &datagram));
     CHECK_HAS(double_take_complaint(), "polling");
-    sa2a_mailbox_close(&mailbox);
+    sa2a_ud_close(&ud);
     sa2a_hca_close(&hca);
 }

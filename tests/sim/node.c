@@ -215,7 +215,7 @@ static uint64_t next_work(const node_t *node)
         return world.now_ns;
     uint64_t next_ns = world.loopback ? SA2A_NEVER : station_next_event(node);
     SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
-        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->chores_due_ns));
+        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->slow_poll_due_ns));
     return next_ns;
 }
 

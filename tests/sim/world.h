@@ -7,7 +7,7 @@
 #define SIM_WORLD_H
 
 #include "tape.h"
-#include "util/list.h"
+#include "util/container.h"
 #include "util/system.h"
 
 enum {

@@ -101,7 +101,7 @@ Test(core, an_idle_core_falls_silent)
     host_stream(0, 1, 1000);
     settle();
     for (int end = 0; end < RIG_ENDS; end++)
-        CHECK(!sa2a_core_step(rig_core(end), 1));
+        CHECK(!sa2a_core_step(rig_core(end), rig_rings(end), 1));
     CHECK_EQ(strict_tally(1).receives, WINDOW);
     CHECK_LE(strict_tally(1).requests, 1000 / (WINDOW / 2));
     rig_close();
@@ -111,11 +111,11 @@ Test(core, a_step_keeps_to_its_budget)
 {
     open_star();
     fill_backlog(0, 1);
-    CHECK(sa2a_core_step(rig_core(0), 3));
+    CHECK(sa2a_core_step(rig_core(0), rig_rings(0), 3));
     CHECK_EQ(sa2a_rings_room(rig_rings(0)), SA2A_CORE_RING_ENTRIES - SA2A_CORE_BACKLOG + 3);
     while (strict_tally(1).completions < 3)
         rig_run();
-    CHECK(sa2a_core_step(rig_core(1), 2));
+    CHECK(sa2a_core_step(rig_core(1), rig_rings(1), 2));
     CHECK_EQ(sa2a_rings_events(rig_rings(1)), 2);
 
     hosts[0].budget = hosts[1].budget = 1;
@@ -213,7 +213,7 @@ Test(core, a_closed_connection_leaves_its_slots_and_its_number_to_the_next)
         settle();
         for (int i = 0; i < 10; i++)
             host_send(1, 0);
-        sa2a_core_step(rig_core(1), SA2A_CORE_RING_ENTRIES);
+        sa2a_core_step(rig_core(1), rig_rings(1), SA2A_CORE_RING_ENTRIES);
         while (strict_tally(0).completions < 10)
             rig_run();
 
@@ -230,25 +230,25 @@ Test(core, a_closed_connection_leaves_its_slots_and_its_number_to_the_next)
 }
 
 /* The other tests are worth only as much as the card's objections. */
-Test(card, objects_to_what_soft_roce_forgives)
+Test(backend, objects_to_what_soft_roce_forgives)
 {
     rig_open(1000);
     rig_connect(0, 1);
     rig_memory_t memory = rig_alloc(2000);
     sa2a_core_request_t request = {SA2A_CORE_WRITE, true, 1001, 0, memory.local, memory.remote};
-    sa2a_core_port_post(rig_core(0), 1, &request);
+    sa2a_platform_post(rig_core(0), 1, &request);
     cr_assert_str_eq(strict_take_violation(), "a request over the message limit");
 
     request.op = SA2A_CORE_FETCH_ADD;
     request.len = 64;
-    sa2a_core_port_post(rig_core(0), 1, &request);
+    sa2a_platform_post(rig_core(0), 1, &request);
     cr_assert_str_eq(strict_take_violation(), "an atomic that is not 8 aligned bytes");
 
     request.len = 8;
     for (int i = 0; i < SA2A_CORE_SEND_DEPTH; i++)
-        sa2a_core_port_post(rig_core(0), 1, &request);
+        sa2a_platform_post(rig_core(0), 1, &request);
     cr_assert_null(strict_take_violation());
-    sa2a_core_port_post(rig_core(0), 1, &request);
+    sa2a_platform_post(rig_core(0), 1, &request);
     cr_assert_str_eq(strict_take_violation(), "a send queue overrun");
 
     strict_forge(1, 0, 0);

@@ -55,15 +55,15 @@ static void take_event(int end)
 {
     sa2a_core_event_t event = sa2a_rings_take(rig_rings(end));
     host_conn_t *view = &hosts[end].conns[event.conn];
-    CHECK(!view->closed && (view->n_failures == 0 || event.news == SA2A_CORE_CLOSED));
-    view->opened |= event.news == SA2A_CORE_OPENED;
-    view->closed = event.news == SA2A_CORE_CLOSED;
-    if (event.news == SA2A_CORE_RECEIVED) {
+    CHECK(!view->closed && (view->n_failures == 0 || event.type == SA2A_CORE_CLOSED));
+    view->opened |= event.type == SA2A_CORE_OPENED;
+    view->closed = event.type == SA2A_CORE_CLOSED;
+    if (event.type == SA2A_CORE_RECEIVED) {
         receive(end, &event);
-    } else if (event.news == SA2A_CORE_DONE) {
+    } else if (event.type == SA2A_CORE_DONE) {
         view->n_done += event.value;
         CHECK_LE(view->n_done, view->n_submitted);
-    } else if (event.news == SA2A_CORE_FAILED) {
+    } else if (event.type == SA2A_CORE_FAILED) {
         view->n_failures++;
         view->failure = event;
     }
@@ -73,7 +73,8 @@ void host_pass(void)
 {
     for (int end = 0; end < RIG_ENDS; end++) {
         const host_t *host = &hosts[end];
-        sa2a_core_step(rig_core(end), host->budget != 0 ? host->budget : SA2A_CORE_RING_ENTRIES);
+        sa2a_core_step(rig_core(end), rig_rings(end),
+                       host->budget != 0 ? host->budget : SA2A_CORE_RING_ENTRIES);
         CHECK_LE(sa2a_rings_events(rig_rings(end)), SA2A_CORE_RING_ENTRIES);
         while (!host->deaf && sa2a_rings_events(rig_rings(end)) > 0)
             take_event(end);

@@ -1,5 +1,5 @@
-/* The rig on an RDMA device, through the library's own port, and tests that need its queues. */
-#include "comm/verbs/hosted.h"
+/* The rig on an RDMA device, through the library's own back end, and tests that need its queues. */
+#include "comm/verbs/cpu.h"
 #include "support/check.h"
 #include "util/config.h"
 #include "verbs/host.h"
@@ -11,13 +11,13 @@
 enum { MAX_REGIONS = 64 };
 
 static sa2a_hca_t hca;
-static sa2a_card_t *cards[RIG_ENDS];
+static sa2a_backend_t *backends[RIG_ENDS];
 static struct ibv_mr *regions[MAX_REGIONS];
 static size_t n_regions;
 
-static sa2a_hosted_t *hosted_of(int end)
+static sa2a_cpu_backend_t *cpu_of(int end)
 {
-    return SA2A_CONTAINER_OF(cards[end], sa2a_hosted_t, card);
+    return SA2A_CONTAINER_OF(backends[end], sa2a_cpu_backend_t, backend);
 }
 
 void rig_open(uint32_t max_message)
@@ -31,21 +31,21 @@ void rig_open(uint32_t max_message)
     if (max_message != 0)
         hca.max_message = max_message;
     for (int end = 0; end < RIG_ENDS; end++)
-        CHECK_OK(sa2a_hosted_create(&hca, RIG_ENDS, &cards[end]));
+        CHECK_OK(sa2a_cpu_backend_create(&hca, RIG_ENDS, &backends[end]));
 }
 
 void rig_close(void)
 {
     for (int end = 0; end < RIG_ENDS; end++) {
         for (uint32_t conn = 0; conn < RIG_ENDS; conn++) {
-            if (hosted_of(end)->pairs[conn].qp != NULL)
-                cards[end]->ops->remove_pair(cards[end], conn);
+            if (cpu_of(end)->qps[conn].qp != NULL)
+                backends[end]->ops->destroy_qp(backends[end], conn);
         }
-        cards[end]->ops->destroy(cards[end]);
+        backends[end]->ops->destroy(backends[end]);
     }
     while (n_regions > 0) {
         void *bytes = regions[--n_regions]->addr;
-        sa2a_hca_deregister(&regions[n_regions]);
+        sa2a_ibv.ibv_dereg_mr(regions[n_regions]);
         free(bytes);
     }
     sa2a_hca_close(&hca);
@@ -53,12 +53,12 @@ void rig_close(void)
 
 sa2a_core_t *rig_core(int end)
 {
-    return &hosted_of(end)->core;
+    return &cpu_of(end)->core;
 }
 
 sa2a_core_rings_t *rig_rings(int end)
 {
-    return cards[end]->rings;
+    return backends[end]->rings;
 }
 
 rig_memory_t rig_alloc(size_t len)
@@ -75,12 +75,12 @@ rig_memory_t rig_alloc(size_t len)
 
 void rig_connect(int a, int b)
 {
-    const sa2a_card_ops_t *ops = cards[a]->ops;
-    sa2a_ticket_t at_a, at_b;
-    CHECK_OK(ops->add_pair(cards[a], (uint32_t)b, &at_a));
-    CHECK_OK(ops->add_pair(cards[b], (uint32_t)a, &at_b));
-    CHECK_OK(ops->join_pair(cards[a], (uint32_t)b, &hca.route, &at_b, 0));
-    CHECK_OK(ops->join_pair(cards[b], (uint32_t)a, &hca.route, &at_a, 0));
+    const sa2a_backend_ops_t *ops = backends[a]->ops;
+    sa2a_qp_info_t at_a, at_b;
+    CHECK_OK(ops->create_qp(backends[a], (uint32_t)b, &at_a));
+    CHECK_OK(ops->create_qp(backends[b], (uint32_t)a, &at_b));
+    CHECK_OK(ops->connect_qp(backends[a], (uint32_t)b, &hca.route, &at_b, 0));
+    CHECK_OK(ops->connect_qp(backends[b], (uint32_t)a, &hca.route, &at_a, 0));
 }
 
 void rig_run(void)
@@ -91,7 +91,7 @@ void rig_run(void)
 /* A queue pair that has been reset drops what comes. */
 static void deafen(int end, int conn)
 {
-    CHECK_EQ(sa2a_ibv.ibv_modify_qp(hosted_of(end)->pairs[conn].qp,
+    CHECK_EQ(sa2a_ibv.ibv_modify_qp(cpu_of(end)->qps[conn].qp,
                                     &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
              0);
 }
@@ -110,8 +110,8 @@ Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
                                          .local = fetched.local,
                                          .remote = counter.remote});
     host_pass();
-    sa2a_ticket_t sender = {.number = hosted_of(0)->pairs[1].qp->qp_num};
-    CHECK_OK(cards[1]->ops->join_pair(cards[1], 0, &hca.route, &sender, 0));
+    sa2a_qp_info_t sender = {.number = cpu_of(0)->qps[1].qp->qp_num};
+    CHECK_OK(backends[1]->ops->connect_qp(backends[1], 0, &hca.route, &sender, 0));
 
     HOST_AWAIT(hosts[0].conns[1].n_done == 1);
     CHECK_EQ(memcmp(counter.bytes, &operand, sizeof(operand)), 0);

@@ -1,6 +1,6 @@
 /* Choosing a device, and the errors that say what to change. */
 #include "api/handles.h"
-#include "comm/verbs/channel.h"
+#include "comm/verbs/verbs.h"
 #include "support/check.h"
 #include "verbs/memlock.h"
 

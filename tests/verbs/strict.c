@@ -1,4 +1,4 @@
-/* A port that forgives nothing. It refuses what Soft-RoCE lets pass and a real card does not, tells
+/* This platform is strict. It refuses what Soft-RoCE lets pass and a real card does not, tells
  * no more than DOCA does, and does its work late and in uneven bursts. */
 #include "verbs/strict.h"
 
@@ -32,7 +32,7 @@ typedef struct receive {
 typedef struct end {
     sa2a_core_t core;
     sa2a_core_rings_t rings;
-    pair_t pairs[RIG_ENDS];
+    pair_t qps[RIG_ENDS];
     unsigned n_stocked, n_filled;
     receive_t receives[RECEIVE_DEPTH];
     unsigned n_completed, n_polled;
@@ -121,7 +121,7 @@ static void execute(int from, int to, const sa2a_core_request_t *request)
 
 static void run_pair(int from, int to)
 {
-    pair_t *pair = &ends[from].pairs[to];
+    pair_t *pair = &ends[from].qps[to];
     uint64_t burst = pattern_mix(dice++, 0) % 8;
     for (; burst > 0 && pair->n_executed != pair->n_rung; burst--) {
         const sa2a_core_request_t *request =
@@ -135,19 +135,14 @@ static void run_pair(int from, int to)
     }
 }
 
-/* ---- The port ---- */
+/* ---- The platform ---- */
 
-sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core)
-{
-    return &end_of(core)->rings;
-}
-
-void sa2a_core_port_refresh(sa2a_core_t *core)
+void sa2a_platform_refresh(sa2a_core_t *core)
 {
     (void)core;
 }
 
-void sa2a_core_port_write_back(sa2a_core_t *core)
+void sa2a_platform_write_back(sa2a_core_t *core)
 {
     (void)core;
 }
@@ -164,10 +159,10 @@ static bool is_legal(const end_t *end, const pair_t *pair, const sa2a_core_reque
                    "an atomic that is not 8 aligned bytes");
 }
 
-uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request)
+uint32_t sa2a_platform_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request)
 {
     end_t *end = end_of(core);
-    pair_t *pair = &end->pairs[conn];
+    pair_t *pair = &end->qps[conn];
     uint32_t refusal = end->refusal;
     end->refusal = 0;
     if (refusal != 0 || !is_legal(end, pair, request))
@@ -184,7 +179,7 @@ uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_r
     return 0;
 }
 
-uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2a_ref_t *place)
+uint32_t sa2a_platform_post_receive(sa2a_core_t *core, uint32_t slot, const sa2a_ref_t *place)
 {
     end_t *end = end_of(core);
     uint8_t *bytes = resolve(place, 0, SA2A_CORE_SLOT_BYTES);
@@ -196,14 +191,14 @@ uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2
     return 0;
 }
 
-bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
+bool sa2a_platform_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
 {
     end_t *end = end_of(core);
     require(end->chaining == NULL, "a chain with no end");
     if (end->n_polled == end->n_completed)
         return false;
     *completion = end->completions[end->n_polled++ % COMPLETION_DEPTH];
-    pair_t *pair = &end->pairs[completion->conn];
+    pair_t *pair = &end->qps[completion->conn];
     for (bool freed = completion->is_receive || completion->failed; !freed;)
         freed = pair->queue[pair->n_freed++ % SA2A_CORE_SEND_DEPTH].ends_chain;
     return true;
@@ -253,7 +248,7 @@ rig_memory_t rig_alloc(size_t len)
 
 void rig_connect(int a, int b)
 {
-    ends[a].pairs[b] = ends[b].pairs[a] = (pair_t){.connected = true};
+    ends[a].qps[b] = ends[b].qps[a] = (pair_t){.connected = true};
 }
 
 void rig_run(void)
@@ -280,7 +275,7 @@ const char *strict_take_violation(void)
 
 void strict_break(int end, int conn, uint32_t code)
 {
-    ends[end].pairs[conn].error = code;
+    ends[end].qps[conn].error = code;
 }
 
 void strict_refuse_post(int end, uint32_t code)

@@ -2,7 +2,7 @@
 #ifndef TEST_VERBS_STRICT_H
 #define TEST_VERBS_STRICT_H
 
-#include "comm/verbs/core/port.h"
+#include "comm/verbs/core/core.h"
 #include "verbs/rig.h"
 
 typedef struct strict_tally {

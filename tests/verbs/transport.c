@@ -1,5 +1,5 @@
 /* What the verbs transport does beyond conforming, on a real device or on Soft-RoCE. */
-#include "comm/verbs/channel.h"
+#include "comm/verbs/verbs.h"
 #include "conformance/probe.h"
 #include "verbs/memlock.h"
 
@@ -84,14 +84,14 @@ static void forge(probe_t *probe, int peer, const uint32_t words[2], uint32_t le
 {
     sa2a_engine_enter(probe->net->engine);
     sa2a_channel_t *channel = sa2a_channel_of(sa2a_net_find(probe->net, peer)->wide);
-    uint32_t turn = channel->traffic.n_submitted++ % SA2A_CORE_BACKLOG;
-    channel->traffic.transfers[turn] = (sa2a_transfer_t){0};
+    uint32_t turn = channel->n_submitted++ % SA2A_CORE_BACKLOG;
+    channel->transfers[turn] = (sa2a_transfer_t){0};
     memcpy(channel->slots.out[turn], words, 2 * sizeof(*words));
     sa2a_core_command_t send = {
         SA2A_CORE_SEND, channel->id, len,
         .local = {(uintptr_t)channel->slots.out[turn], channel->region->lkey}};
-    sa2a_rings_submit(sa2a_card_of(channel)->rings, &send);
-    sa2a_engine_rouse(probe->net->engine);
+    sa2a_rings_submit(channel->backend->rings, &send);
+    sa2a_engine_wake(probe->net->engine);
     sa2a_engine_leave(probe->net->engine);
 }
 

@@ -65,7 +65,7 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     sa2a_block_ref(fence->work.held);
     sa2a_list_init(&fence->later);
     gpu->changed_ns = 0;
-    sa2a_engine_rouse(gpu->net->engine);
+    sa2a_engine_wake(gpu->net->engine);
     SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
         if (oldest->stream == fence->stream &&
             (uintptr_t)fence->stream != SA2A_CU_STREAM_PER_THREAD) {

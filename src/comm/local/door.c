@@ -39,7 +39,7 @@ static sa2a_status_t welcome(sa2a_inlet_t *inlet, sa2a_link_t *link)
     sa2a_list_remove(&inlet->node);
     if (inlet->ring.memory != NULL)
         sa2a_list_append(&inlet->door->readers, &inlet->node);
-    sa2a_engine_rouse(net->engine);
+    sa2a_engine_wake(net->engine);
     return SA2A_OK;
 }
 

@@ -170,7 +170,7 @@ static bool local_has_room(sa2a_conn_t *conn)
     local_t *local = local_of(conn->port);
     sa2a_list_enlist(&local->written, &outlet->written_node);
     sa2a_list_enlist(&local->full, &outlet->full_node);
-    sa2a_engine_rouse(conn->port->net->engine);
+    sa2a_engine_wake(conn->port->net->engine);
     return false;
 }
 

@@ -1,6 +1,6 @@
 #include "comm/local/ring.h"
 
-#include "memory/memfd.h"
+#include "memory/slab.h"
 
 #include <sys/mman.h>
 

@@ -34,7 +34,7 @@ void sa2a_ucx_close_handle(ucx_t *ucx, ucp_ep_h handle)
     if (UCS_PTR_IS_PTR(request))
         sa2a_ucx.ucp_request_free(request);
     sa2a_ucx_leave_gpu(entered);
-    sa2a_engine_rouse(ucx->port.net->engine);
+    sa2a_engine_wake(ucx->port.net->engine);
 }
 
 static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)

@@ -4,7 +4,7 @@
 #include "comm/ucx/listener.h"
 #include "comm/ucx/reserve.h"
 #include "util/error.h"
-#include "util/symbols.h"
+#include "util/system.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 /* The listener that has just refused this thread, or -1. */
-static SA2A_THREAD_LOCAL int refusing = -1;
+static _Thread_local int refusing = -1;
 
 static int own_accept(int listener, struct sockaddr *address, socklen_t *len_p)
 {

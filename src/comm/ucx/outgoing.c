@@ -63,7 +63,7 @@ sa2a_send_result_t sa2a_ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     sa2a_ucx_leave_gpu(entered);
 
     /* Even a complete send can leave UCX with work that it was not armed for. */
-    sa2a_engine_rouse(conn->port->net->engine);
+    sa2a_engine_wake(conn->port->net->engine);
     ucx->stalled_since_ns = 0;
     switch (status) {
     case UCS_OK:
@@ -118,7 +118,7 @@ void sa2a_ucx_send_notice(endpoint_t *endpoint)
     endpoint->notice_due = !offer_notice(endpoint);
     if (endpoint->notice_due)
         back_up(endpoint);
-    sa2a_engine_rouse(endpoint->conn.port->net->engine);
+    sa2a_engine_wake(endpoint->conn.port->net->engine);
 }
 
 bool sa2a_ucx_send_backlogs(ucx_t *ucx)

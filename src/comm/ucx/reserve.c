@@ -2,7 +2,6 @@
 
 #include "comm/ucx/imports.h"
 #include "util/error.h"
-#include "util/symbols.h"
 #include "util/system.h"
 
 #include <dlfcn.h>
@@ -150,7 +149,7 @@ static long own_syscall(long number, long a, long b, long c, long d, long e, lon
 /* The loader allocates a library's thread-local data at a thread's first use, out of reach, and
  * ends the process if it cannot. Room made just before can be taken by another thread. So UCX's few
  * bytes are kept here, in storage that every thread has from its start. */
-static SA2A_THREAD_LOCAL struct {
+static _Thread_local struct {
     uint64_t data[5];
     uint32_t module; /* whose they are, or 0 */
     bool decided;

@@ -1,91 +1,59 @@
-/* A channel's life, from the link's first need of it until the core has let go of it. */
+/* A packet's head is sent as one message. A payload takes a rendezvous: the head announces it, the
+ * receiver answers with a place, and the sender writes there and chains a message that says so.
+ *
+ * An RDMA READ by the receiver would take as long, but would leave it owing an acknowledgement
+ * after its exchange had completed, when its caller need make no further call. */
 #include "comm/verbs/channel.h"
 
-#include "util/error.h"
+#include <string.h>
 
-static sa2a_status_t add_channel(sa2a_verbs_t *verbs)
+typedef enum message_kind {
+    MESSAGE_HEAD = 1, /* a head follows */
+    MESSAGE_PLACE,    /* a place follows, for the oldest payload; address 0 declines it */
+    MESSAGE_WRITTEN   /* the oldest payload that has a place is there */
+} message_kind_t;
+
+typedef struct prefix {
+    uint32_t kind;
+    uint32_t payload_len;
+} prefix_t;
+
+typedef struct place {
+    sa2a_ref_t ref;
+    uint8_t blob[SA2A_BLOB_MAX]; /* the region's blob, which ends with the message */
+} place_t;
+
+static_assert(sizeof(prefix_t) + sizeof(place_t) <= SA2A_CORE_SLOT_BYTES, "a place fits a slot");
+static_assert(sizeof(prefix_t) + SA2A_HEAD_MAX <= SA2A_CORE_SLOT_BYTES, "a head fits a slot");
+static_assert(sizeof(sa2a_ref_t) == sizeof(((sa2a_packet_t *)NULL)->envelope),
+              "a packet keeps its place in its envelope");
+
+sa2a_status_t sa2a_channel_create(sa2a_backend_t *backend, uint16_t id, sa2a_channel_t **channel_p)
 {
-    if (verbs->n_channels == verbs->card->max_conns)
-        return SA2A_FAIL(SA2A_ERR_SYSTEM,
-                         "verbs can connect a rank to %u others: for more, set SA2A_TRANSPORT=ucx",
-                         verbs->card->max_conns);
     sa2a_channel_t *channel = calloc(1, sizeof(*channel));
     if (channel == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    sa2a_status_t status = sa2a_region_enrol(verbs->card, &channel->slots, sizeof(channel->slots),
-                                             SA2A_ACCESS_RECEIVE, &channel->region);
-    if (status != SA2A_OK) {
-        free(channel);
-        return status;
-    }
-    channel->id = (uint16_t)verbs->n_channels;
+    channel->backend = backend;
+    channel->id = id;
     sa2a_list_init(&channel->node);
-    verbs->channels[verbs->n_channels++] = channel;
-    return SA2A_OK;
-}
-
-static sa2a_status_t find_free_channel(sa2a_verbs_t *verbs, sa2a_channel_t **channel_p)
-{
-    uint32_t id = 0;
-    while (id < verbs->n_channels && verbs->channels[id]->state != SA2A_CHANNEL_FREE)
-        id++;
-    sa2a_status_t status = id < verbs->n_channels ? SA2A_OK : add_channel(verbs);
+    sa2a_list_init(&channel->queued);
+    sa2a_list_init(&channel->announced);
+    sa2a_list_init(&channel->placed);
+    sa2a_status_t status = sa2a_region_register(backend, &channel->slots, sizeof(channel->slots),
+                                                SA2A_REGION_RECEIVE, &channel->region);
     if (status == SA2A_OK)
-        *channel_p = verbs->channels[id];
+        *channel_p = channel;
+    else
+        free(channel);
     return status;
 }
 
-static sa2a_status_t get_pair(sa2a_verbs_t *verbs, uint32_t peer, uint32_t conn, sa2a_ticket_t *own)
+void sa2a_channel_destroy(sa2a_channel_t *channel)
 {
-    sa2a_card_t *card = verbs->card;
-    if (peer < verbs->n_tickets && card->ops->take_spare(card, peer, conn))
-        return SA2A_OK;
-    return card->ops->add_pair(card, conn, own);
-}
-
-sa2a_status_t sa2a_channel_connect(sa2a_port_t *port, sa2a_link_t *link,
-                                   const sa2a_address_t *address, sa2a_conn_t **conn_p)
-{
-    sa2a_verbs_t *verbs = sa2a_verbs_of(port);
-    sa2a_handshake_t handshake = {.incarnation = address->incarnation};
-    sa2a_channel_t *channel;
-    sa2a_status_t status = sa2a_handshake_parse(verbs, address, &handshake.peer);
-    if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK ||
-        (status = get_pair(verbs, (uint32_t)link->peer, channel->id, &handshake.ticket)) != SA2A_OK)
-        return status;
-
-    channel->conn = (sa2a_conn_t){port, link};
-    channel->state = SA2A_CHANNEL_GREETING;
-    channel->open_due = true;
-    channel->handshake = handshake;
-    sa2a_list_init(&channel->handshake.node);
-    sa2a_traffic_init(&channel->traffic);
-    sa2a_channel_wake(channel);
-    sa2a_engine_rouse(port->net->engine);
-    *conn_p = &channel->conn;
-    return SA2A_OK;
-}
-
-void sa2a_channel_disconnect(sa2a_conn_t *conn)
-{
-    sa2a_channel_t *channel = sa2a_channel_of(conn);
-    sa2a_card_t *card = sa2a_card_of(channel);
-    card->ops->stop_pair(card, channel->id);
-    sa2a_handshake_hang_up(channel);
-    channel->state = SA2A_CHANNEL_CLOSING;
-    channel->open_due = false;
-    channel->close_due = true;
-    sa2a_channel_wake(channel);
-    sa2a_engine_rouse(conn->port->net->engine);
-}
-
-void sa2a_channel_vacate(sa2a_channel_t *channel)
-{
-    sa2a_card_t *card = sa2a_card_of(channel);
-    card->ops->remove_pair(card, channel->id);
-    sa2a_traffic_abandon(&channel->traffic);
-    sa2a_list_remove(&channel->node);
-    channel->state = SA2A_CHANNEL_FREE;
+    if (channel->state != SA2A_CHANNEL_FREE)
+        sa2a_channel_reset(channel);
+    sa2a_region_release(channel->region);
+    free(channel);
 }
 
 void sa2a_channel_fail(sa2a_channel_t *channel)
@@ -97,70 +65,251 @@ void sa2a_channel_fail(sa2a_channel_t *channel)
                    link->peer, error->text);
 }
 
-bool sa2a_channel_feed(sa2a_channel_t *channel)
-{
-    sa2a_core_rings_t *rings = sa2a_card_of(channel)->rings;
-    while (sa2a_rings_room(rings) >= 2) {
-        if (channel->open_due || channel->close_due) {
-            sa2a_core_command_t command = {
-                .op = channel->open_due ? SA2A_CORE_OPEN : SA2A_CORE_CLOSE,
-                .conn = channel->id,
-                .local = {(uintptr_t)channel->slots.in, channel->region->lkey}};
-            sa2a_rings_submit(rings, &command);
-            channel->open_due = channel->close_due = false;
-        } else if (channel->state != SA2A_CHANNEL_OPEN || !sa2a_traffic_submit(channel)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void reject(sa2a_channel_t *channel, const char *fault)
 {
     channel->state = SA2A_CHANNEL_FAILED;
     sa2a_link_reject(channel->conn.link, fault);
 }
 
-static void receive(sa2a_channel_t *channel, uint32_t slot, uint32_t len)
-{
-    sa2a_verbs_t *verbs = sa2a_verbs_of(channel->conn.port);
-    const uint8_t *message =
-        verbs->channels[slot / SA2A_CORE_WINDOW]->slots.in[slot % SA2A_CORE_WINDOW];
-    const char *fault =
-        sa2a_channel_live(channel) ? sa2a_traffic_receive(channel, message, len) : NULL;
-    if (fault != NULL)
-        reject(channel, fault);
-    sa2a_core_command_t release = {.op = SA2A_CORE_RELEASE, .conn = channel->id, .operand = slot};
-    sa2a_rings_submit(verbs->card->rings, &release);
-}
-
-static void report_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32_t code)
+void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32_t code)
 {
     sa2a_link_t *link = channel->conn.link;
     assert(fault != SA2A_CORE_FAULT_HOST);
     if (fault == SA2A_CORE_FAULT_PEER) {
         reject(channel, "a message out of sequence, too long or beyond its credit");
     } else if (fault == SA2A_CORE_FAULT_POST) {
-        sa2a_hca_fail(&sa2a_verbs_of(channel->conn.port)->hca, "posting", (int)code);
+        sa2a_hca_fail(channel->backend->hca, "posting", (int)code);
         sa2a_channel_fail(channel);
     } else {
         channel->state = SA2A_CHANNEL_FAILED;
         sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or cannot be reached: %s",
-                       link->peer, sa2a_card_of(channel)->ops->explain(code));
+                       link->peer, channel->backend->ops->explain(code));
     }
 }
 
-void sa2a_channel_handle(sa2a_channel_t *channel, const sa2a_core_event_t *event)
+/* ---- Sending ---- */
+
+static void submit(sa2a_channel_t *channel, sa2a_core_command_t *command, sa2a_transfer_t transfer)
 {
-    sa2a_channel_wake(channel);
-    if (event->news == SA2A_CORE_RECEIVED)
-        receive(channel, event->value, event->extra);
-    else if (event->news == SA2A_CORE_DONE)
-        sa2a_traffic_finish(&channel->traffic, event->value, NULL);
-    else if (event->news == SA2A_CORE_CLOSED)
-        sa2a_channel_vacate(channel);
-    else if (event->news == SA2A_CORE_OPENED && sa2a_channel_live(channel))
-        sa2a_handshake_begin(channel);
-    else if (event->news == SA2A_CORE_FAILED && sa2a_channel_live(channel))
-        report_fault(channel, (sa2a_core_fault_t)event->value, event->extra);
+    channel->transfers[channel->n_submitted++ % SA2A_CORE_BACKLOG] = transfer;
+    command->conn = channel->id;
+    sa2a_rings_submit(channel->backend->rings, command);
+}
+
+static void submit_message(sa2a_channel_t *channel, prefix_t prefix, const void *body, size_t len,
+                           sa2a_transfer_t transfer)
+{
+    uint8_t *slot = channel->slots.out[channel->n_submitted % SA2A_CORE_BACKLOG];
+    memcpy(slot, &prefix, sizeof(prefix));
+    if (len > 0)
+        memcpy(slot + sizeof(prefix), body, len);
+    sa2a_core_command_t command = {.op = SA2A_CORE_SEND,
+                                   .len = (uint32_t)(sizeof(prefix) + len),
+                                   .local = {(uintptr_t)slot, channel->region->lkey}};
+    submit(channel, &command, transfer);
+}
+
+static void submit_head(sa2a_channel_t *channel, sa2a_packet_t *packet)
+{
+    sa2a_list_remove(&packet->node);
+    if (packet->payload_len > 0) {
+        sa2a_list_append(&channel->announced, &packet->node);
+        channel->n_unwritten++;
+    }
+    submit_message(channel, (prefix_t){MESSAGE_HEAD, (uint32_t)packet->payload_len}, packet->head,
+                   packet->head_len,
+                   (sa2a_transfer_t){.packet = packet->payload_len > 0 ? NULL : packet});
+}
+
+/* This and the next return false, with the thread's last error set, if registration fails. */
+static bool submit_place(sa2a_channel_t *channel, sa2a_offer_t *offer)
+{
+    place_t place;
+    place.ref = (sa2a_ref_t){.address = 0};
+    size_t len = sizeof(place.ref);
+    const sa2a_landing_t *landing = offer->landing;
+    if (landing != NULL && landing->place != NULL) {
+        const sa2a_region_t *region =
+            sa2a_region_expose(channel->backend, landing->slab, landing->place, offer->len,
+                               SA2A_REGION_REMOTE_WRITE, &offer->temporary);
+        if (region == NULL)
+            return false;
+        place.ref = (sa2a_ref_t){(uintptr_t)landing->place, region->rkey};
+        if (region->blob_len > 0)
+            memcpy(place.blob, region->blob, region->blob_len);
+        len += region->blob_len;
+    }
+    channel->n_answered++;
+    submit_message(channel, (prefix_t){.kind = MESSAGE_PLACE}, &place, len, (sa2a_transfer_t){0});
+    return true;
+}
+
+static bool submit_payload(sa2a_channel_t *channel, sa2a_packet_t *packet)
+{
+    sa2a_core_command_t write = {.op = SA2A_CORE_WRITE, .len = (uint32_t)packet->payload_len};
+    memcpy(&write.remote, packet->envelope, sizeof(write.remote));
+    if (write.remote.address != 0) {
+        sa2a_transfer_t transfer = {0};
+        const sa2a_region_t *region =
+            sa2a_region_expose(channel->backend, packet->slab, packet->payload, write.len,
+                               SA2A_REGION_SEND, &transfer.temporary);
+        if (region == NULL)
+            return false;
+        write.local = (sa2a_ref_t){(uintptr_t)packet->payload, region->lkey};
+        submit(channel, &write, transfer);
+    }
+    sa2a_list_remove(&packet->node);
+    channel->n_unwritten--;
+    sa2a_region_t *import = channel->imports[channel->n_written++ % SA2A_CHANNEL_OFFERS];
+    submit_message(channel, (prefix_t){.kind = MESSAGE_WRITTEN}, NULL, 0,
+                   (sa2a_transfer_t){packet, import});
+    return true;
+}
+
+/* Submits up to two transfers, and returns false if it had none to submit. */
+static bool submit_next(sa2a_channel_t *channel)
+{
+    sa2a_packet_t *placed = SA2A_LIST_FIRST(&channel->placed, sa2a_packet_t, node);
+    sa2a_packet_t *queued = SA2A_LIST_FIRST(&channel->queued, sa2a_packet_t, node);
+    if (channel->n_submitted - channel->n_finished > SA2A_CORE_BACKLOG - 2)
+        return false;
+
+    /* A rendezvous goes before a new packet, and its answer to the peer before its write. */
+    bool submitted = true;
+    if (channel->n_answered != channel->n_offered)
+        submitted =
+            submit_place(channel, &channel->offers[channel->n_answered % SA2A_CHANNEL_OFFERS]);
+    else if (placed != NULL)
+        submitted = submit_payload(channel, placed);
+    else if (queued != NULL &&
+             (queued->payload_len == 0 || channel->n_unwritten < SA2A_CHANNEL_OFFERS))
+        submit_head(channel, queued);
+    else
+        return false;
+    if (!submitted)
+        sa2a_channel_fail(channel);
+    return submitted;
+}
+
+bool sa2a_channel_feed(sa2a_channel_t *channel)
+{
+    sa2a_core_rings_t *rings = channel->backend->rings;
+    while (sa2a_rings_room(rings) >= 2) {
+        if (channel->core_stale) {
+            sa2a_core_command_t command = {
+                .op = channel->state == SA2A_CHANNEL_CLOSING ? SA2A_CORE_CLOSE : SA2A_CORE_OPEN,
+                .conn = channel->id,
+                .local = {(uintptr_t)channel->slots.in, channel->region->lkey}};
+            sa2a_rings_submit(rings, &command);
+            channel->core_stale = false;
+        } else if (channel->state != SA2A_CHANNEL_OPEN || !submit_next(channel)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void sa2a_channel_finish(sa2a_channel_t *channel, uint32_t count, const char *failure)
+{
+    for (; count > 0; count--) {
+        sa2a_transfer_t *transfer = &channel->transfers[channel->n_finished++ % SA2A_CORE_BACKLOG];
+        sa2a_region_release(transfer->temporary);
+        if (transfer->packet != NULL)
+            sa2a_link_sent(transfer->packet, failure);
+    }
+}
+
+/* ---- Receiving ---- */
+
+/* This and the next return NULL, or what is wrong with the message. */
+static const char *receive_head(sa2a_channel_t *channel, const uint8_t *head, size_t len,
+                                uint32_t payload_len)
+{
+    if (payload_len > 0 && channel->n_offered - channel->n_landed == SA2A_CHANNEL_OFFERS)
+        return "too many payloads at once";
+    sa2a_landing_t *landing = sa2a_link_arrive(channel->conn.link, head, len, payload_len);
+    if (payload_len > 0)
+        channel->offers[channel->n_offered++ % SA2A_CHANNEL_OFFERS] =
+            (sa2a_offer_t){.landing = landing, .len = payload_len};
+    return NULL;
+}
+
+static const char *receive_place(sa2a_channel_t *channel, const uint8_t *place, size_t len)
+{
+    sa2a_packet_t *packet = SA2A_LIST_FIRST(&channel->announced, sa2a_packet_t, node);
+    sa2a_ref_t ref;
+    if (len < sizeof(ref) || packet == NULL)
+        return "a place for no payload";
+    memcpy(&ref, place, sizeof(ref));
+    bool needs_blob = ref.address != 0 && channel->backend->ops->import_region != NULL;
+    if (needs_blob != (len > sizeof(ref)))
+        return "a place of the wrong length";
+
+    sa2a_region_t *import = NULL;
+    if (needs_blob) {
+        if (sa2a_region_import(channel->backend, place + sizeof(ref), len - sizeof(ref), &import) !=
+            SA2A_OK) {
+            sa2a_channel_fail(channel);
+            return NULL;
+        }
+        ref.key = import->rkey;
+    }
+    channel->imports[channel->n_placed++ % SA2A_CHANNEL_OFFERS] = import;
+    sa2a_list_remove(&packet->node);
+    memcpy(packet->envelope, &ref, sizeof(ref));
+    sa2a_list_append(&channel->placed, &packet->node);
+    return NULL;
+}
+
+static void land(sa2a_channel_t *channel, const char *failure)
+{
+    sa2a_offer_t *offer = &channel->offers[channel->n_landed++ % SA2A_CHANNEL_OFFERS];
+    sa2a_region_release(offer->temporary);
+    if (offer->landing != NULL)
+        sa2a_link_landed(offer->landing, failure);
+}
+
+void sa2a_channel_receive(sa2a_channel_t *channel, const uint8_t *message, size_t len)
+{
+    assert(sa2a_channel_live(channel));
+    prefix_t prefix = {0};
+    if (len >= sizeof(prefix))
+        memcpy(&prefix, message, sizeof(prefix));
+    const uint8_t *body = message + sizeof(prefix);
+
+    const char *fault = NULL;
+    if (prefix.kind == MESSAGE_HEAD)
+        fault = receive_head(channel, body, len - sizeof(prefix), prefix.payload_len);
+    else if (prefix.kind == MESSAGE_PLACE)
+        fault = receive_place(channel, body, len - sizeof(prefix));
+    else if (prefix.kind != MESSAGE_WRITTEN)
+        fault =
+            len < sizeof(prefix) ? "a message that is too short" : "a message of an unknown kind";
+    else if (channel->n_landed == channel->n_answered)
+        fault = "a payload that has no place";
+    else
+        land(channel, NULL);
+    if (fault != NULL)
+        reject(channel, fault);
+}
+
+void sa2a_channel_reset(sa2a_channel_t *channel)
+{
+    static const char failure[] = "the connection was closed";
+    sa2a_list_t *stages[] = {&channel->placed, &channel->announced, &channel->queued};
+    channel->backend->ops->destroy_qp(channel->backend, channel->id);
+    sa2a_channel_finish(channel, channel->n_submitted - channel->n_finished, failure);
+    for (size_t i = 0; i < SA2A_COUNT_OF(stages); i++) {
+        for (sa2a_packet_t *packet;
+             (packet = SA2A_LIST_POP(stages[i], sa2a_packet_t, node)) != NULL;)
+            sa2a_link_sent(packet, failure);
+    }
+    while (channel->n_written != channel->n_placed)
+        sa2a_region_release(channel->imports[channel->n_written++ % SA2A_CHANNEL_OFFERS]);
+    while (channel->n_landed != channel->n_offered)
+        land(channel, failure);
+    channel->n_answered = channel->n_offered;
+    channel->n_unwritten = 0;
+    sa2a_list_remove(&channel->node);
+    channel->state = SA2A_CHANNEL_FREE;
 }

@@ -1,39 +1,188 @@
 #include "comm/verbs/hca.h"
 
-#include "comm/verbs/choose.h"
-#include "util/error.h"
-#include "util/size.h"
+#include "progress/placement.h"
+#include "util/text.h"
 
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
 
-enum { HOP_LIMIT = 64, GID_PREFIX_BYTES = 8 };
+enum { AUTO = -1, HOP_LIMIT = 64, GID_PREFIX_BYTES = 8 };
+
+typedef struct settings {
+    const char *device; /* NULL for any */
+    int port, gid_index;
+} settings_t;
 
 sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
 {
-    const char *name = hca->context->device->name;
     struct rlimit limit;
 
-    /* Queues and regions are pinned, and these are the kernel's ways to say that no more may be. */
+    /* Queues and regions are pinned, and the kernel gives these errors when no more can be. */
     if ((number == ENOMEM || number == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
         limit.rlim_cur != RLIM_INFINITY)
         return SA2A_FAIL(SA2A_ERR_SYSTEM,
                          "%s on %s cannot lock more memory under the limit of %s: raise it with "
                          "'ulimit -l unlimited', or memlock in limits.conf",
-                         call, name, sa2a_size_text(limit.rlim_cur).text);
+                         call, hca->name, sa2a_size_text(limit.rlim_cur).text);
     errno = number;
     return SA2A_FAIL_ERRNO(number == ENOMEM ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM, "%s on %s",
-                           call, name);
+                           call, hca->name);
+}
+
+/* ---- Choosing a device, a port and a GID ---- */
+
+static sa2a_status_t parse_index(const char *variable, const char *text, unsigned least,
+                                 int *index_p)
+{
+    uint64_t value;
+    const char *end = sa2a_parse_digits(text, &value);
+    bool valid = end != NULL && *end == '\0' && value >= least && value <= UINT8_MAX;
+    if (!valid && strcasecmp(text, "auto") != 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%s is '%.64s', but accepts auto, or %u to %d", variable,
+                         text, least, UINT8_MAX);
+    *index_p = valid ? (int)value : AUTO;
+    return SA2A_OK;
+}
+
+/* Higher is better. RoCE v2 crosses routers, unless the address is link-local. */
+static int gid_score(const struct ibv_gid_entry *entry)
+{
+    struct in6_addr address;
+    memcpy(&address, entry->gid.raw, sizeof(address));
+    if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
+        return 1;
+    if (IN6_IS_ADDR_LINKLOCAL(&address))
+        return 2;
+    return IN6_IS_ADDR_V4MAPPED(&address) ? 4 : 3;
+}
+
+static sa2a_status_t choose_gid(sa2a_hca_t *hca, int table_len, int wanted)
+{
+    int best = 0;
+    for (int index = 0; index < table_len && index <= UINT8_MAX; index++) {
+        struct ibv_gid_entry entry;
+        if ((wanted != AUTO && index != wanted) ||
+            sa2a_ibv._ibv_query_gid_ex(hca->context, hca->port, (uint32_t)index, &entry, 0,
+                                       sizeof(entry)) != 0 ||
+            gid_score(&entry) <= best)
+            continue;
+        best = gid_score(&entry);
+        hca->gid_index = (uint8_t)index;
+        memcpy(hca->route.gid, entry.gid.raw, sizeof(hca->route.gid));
+    }
+    if (best > 0)
+        return SA2A_OK;
+    if (wanted == AUTO)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM,
+                         "port %u of %s has no GID: give its network interface an IP address",
+                         hca->port, hca->name);
+    return SA2A_FAIL(SA2A_ERR_INVALID,
+                     "SA2A_VERBS_GID_INDEX is %d, but accepts auto, or an index that "
+                     "'ibv_devinfo -v' lists for port %u of %s",
+                     wanted, hca->port, hca->name);
+}
+
+static sa2a_status_t try_port(sa2a_hca_t *hca, int port, int gid_index)
+{
+    struct ibv_port_attr attr = {0};
+    hca->port = (uint8_t)port;
+    int number =
+        sa2a_ibv.ibv_query_port(hca->context, hca->port, (struct _compat_ibv_port_attr *)&attr);
+    if (number != 0)
+        return sa2a_hca_fail(hca, "ibv_query_port", number);
+    if (attr.state != IBV_PORT_ACTIVE)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM,
+                         "port %d of %s is not active (%s): bring its link up, or choose another "
+                         "with SA2A_VERBS_DEVICE and SA2A_VERBS_PORT",
+                         port, hca->name, sa2a_ibv.ibv_port_state_str(attr.state));
+    hca->max_message = attr.max_msg_sz;
+    hca->route.lid = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : attr.lid;
+    hca->route.mtu = (uint16_t)attr.active_mtu;
+    return choose_gid(hca, attr.gid_tbl_len, gid_index);
+}
+
+static sa2a_status_t try_device(sa2a_hca_t *hca, struct ibv_device *device,
+                                const settings_t *wanted)
+{
+    hca->name = device->name;
+    if ((hca->context = sa2a_ibv.ibv_open_device(device)) == NULL)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot open %s; is /dev/infiniband accessible?",
+                               hca->name);
+    int number = sa2a_ibv.ibv_query_device(hca->context, &hca->limits);
+    if (number != 0)
+        return sa2a_hca_fail(hca, "ibv_query_device", number);
+    if (device->transport_type != IBV_TRANSPORT_IB || hca->limits.max_srq == 0)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "%s is not InfiniBand or RoCE with shared receive queues: choose another "
+                         "with SA2A_VERBS_DEVICE, or set SA2A_TRANSPORT=ucx",
+                         hca->name);
+    int n_ports = hca->limits.phys_port_cnt;
+    if (wanted->port > n_ports)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "SA2A_VERBS_PORT is %d, but %s accepts auto, or 1 to %d",
+                         wanted->port, hca->name, n_ports);
+
+    sa2a_status_t status =
+        try_port(hca, wanted->port == AUTO ? 1 : wanted->port, wanted->gid_index);
+    for (int port = 2; wanted->port == AUTO && status != SA2A_OK && port <= n_ports; port++)
+        status = try_port(hca, port, wanted->gid_index);
+    return status;
+}
+
+/* Takes the nearest device that can be used. If none can, it reports the last one's error. */
+static sa2a_status_t choose_device(sa2a_hca_t *hca, struct ibv_device **list,
+                                   const settings_t *wanted)
+{
+    sa2a_error_t error;
+    sa2a_error_set(&error, SA2A_ERR_INVALID, -1, "SA2A_VERBS_DEVICE is '%.64s', but accepts auto",
+                   wanted->device != NULL ? wanted->device : "auto");
+    sa2a_status_t status = SA2A_OK;
+    for (int best = -1; *list != NULL; list++) {
+        sa2a_error_append(&error, ", %s", (*list)->name);
+        char path[IBV_SYSFS_PATH_MAX + sizeof("/device/local_cpus")];
+        snprintf(path, sizeof(path), "%s/device/local_cpus", (*list)->ibdev_path);
+        bool allowed = wanted->device == NULL || strcmp(wanted->device, (*list)->name) == 0;
+        int nearness = allowed ? sa2a_place_nearness(path) : -1;
+        if (nearness <= best)
+            continue;
+        sa2a_hca_t trial = {0};
+        status = try_device(&trial, *list, wanted);
+        sa2a_hca_close(status == SA2A_OK ? hca : &trial);
+        if (status == SA2A_OK) {
+            *hca = trial;
+            best = nearness;
+        }
+    }
+    if (hca->context != NULL)
+        return SA2A_OK;
+    return status != SA2A_OK ? status : sa2a_error_repeat(&error);
 }
 
 sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
 {
-    sa2a_status_t status = sa2a_hca_choose(hca, config);
-    if (status != SA2A_OK)
+    const char *device = config->verbs.device;
+    settings_t wanted = {.device = strcasecmp(device, "auto") != 0 ? device : NULL};
+    sa2a_status_t status = parse_index("SA2A_VERBS_PORT", config->verbs.port, 1, &wanted.port);
+    if (status == SA2A_OK)
+        status = parse_index("SA2A_VERBS_GID_INDEX", config->verbs.gid_index, 0, &wanted.gid_index);
+    if (status != SA2A_OK || (status = sa2a_ibv_load()) != SA2A_OK)
         return status;
-    hca->name = hca->context->device->name;
-    hca->pd = sa2a_ibv.ibv_alloc_pd(hca->context);
-    return hca->pd != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
+
+    struct ibv_device **list = sa2a_ibv.ibv_get_device_list(NULL);
+    if (list != NULL && list[0] != NULL)
+        status = choose_device(hca, list, &wanted);
+    else
+        status = SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                           "SA2A_TRANSPORT is verbs, but there is no RDMA device: load its driver "
+                           "and install ibverbs-providers, or set SA2A_TRANSPORT=ucx");
+    if (list != NULL)
+        sa2a_ibv.ibv_free_device_list(list);
+    if (status == SA2A_OK && (hca->pd = sa2a_ibv.ibv_alloc_pd(hca->context)) == NULL)
+        return sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
+    return status;
 }
 
 void sa2a_hca_close(sa2a_hca_t *hca)
@@ -43,6 +192,8 @@ void sa2a_hca_close(sa2a_hca_t *hca)
     if (hca->context != NULL)
         sa2a_ibv.ibv_close_device(hca->context);
 }
+
+/* ---- Queues and memory ---- */
 
 struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route)
 {
@@ -56,37 +207,47 @@ struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *rout
     return path;
 }
 
-static int move_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
-{
-    attr->qp_state = state;
-    return sa2a_ibv.ibv_modify_qp(qp, attr, IBV_QP_STATE | mask);
-}
-
 sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,
-                                const sa2a_qp_masks_t *masks)
+                                const int masks[3])
 {
-    int number = move_qp(qp, attr, IBV_QPS_INIT, masks->init);
-    if (number == 0)
-        number = move_qp(qp, attr, IBV_QPS_RTR, masks->receive);
-    if (number == 0)
-        number = move_qp(qp, attr, IBV_QPS_RTS, masks->send);
+    static const enum ibv_qp_state states[] = {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS};
+    int number = 0;
+    for (size_t i = 0; i < SA2A_COUNT_OF(states) && number == 0; i++) {
+        attr->qp_state = states[i];
+        number = sa2a_ibv.ibv_modify_qp(qp, attr, IBV_QP_STATE | masks[i]);
+    }
     return number == 0 ? SA2A_OK : sa2a_hca_fail(hca, "ibv_modify_qp", number);
 }
 
-sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,
-                                struct ibv_mr **region_p)
+sa2a_status_t sa2a_hca_register(const sa2a_hca_t *hca, void *bytes, size_t len, unsigned access,
+                                struct ibv_mr **mr_p)
 {
-    struct ibv_mr *region =
-        sa2a_ibv.ibv_reg_mr_iova2(hca->pd, sa2a_hca_unconst(bytes), len, (uintptr_t)bytes, access);
-    if (region == NULL)
-        return sa2a_hca_fail(hca, "ibv_reg_mr", errno);
-    *region_p = region;
-    return SA2A_OK;
+    *mr_p = sa2a_ibv.ibv_reg_mr_iova2(hca->pd, bytes, len, (uintptr_t)bytes, access);
+    return *mr_p != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_reg_mr", errno);
 }
 
-void sa2a_hca_deregister(struct ibv_mr **region_p)
+sa2a_status_t sa2a_cq_open(sa2a_cq_t *cq, const sa2a_hca_t *hca, int depth)
 {
-    if (*region_p != NULL)
-        sa2a_ibv.ibv_dereg_mr(*region_p);
-    *region_p = NULL;
+    cq->channel = sa2a_ibv.ibv_create_comp_channel(hca->context);
+    if (cq->channel == NULL || fcntl(cq->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+        return sa2a_hca_fail(hca, "ibv_create_comp_channel", errno);
+    cq->queue = sa2a_ibv.ibv_create_cq(hca->context, depth, NULL, cq->channel, 0);
+    return cq->queue != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_create_cq", errno);
+}
+
+void sa2a_cq_close(sa2a_cq_t *cq)
+{
+    if (cq->queue != NULL)
+        sa2a_ibv.ibv_destroy_cq(cq->queue);
+    if (cq->channel != NULL)
+        sa2a_ibv.ibv_destroy_comp_channel(cq->channel);
+}
+
+int sa2a_cq_arm(sa2a_cq_t *cq)
+{
+    struct ibv_cq *queue;
+    void *unused;
+    while (sa2a_ibv.ibv_get_cq_event(cq->channel, &queue, &unused) == 0)
+        sa2a_ibv.ibv_ack_cq_events(queue, 1);
+    return ibv_req_notify_cq(cq->queue, 0);
 }

@@ -1,12 +1,12 @@
-/* The RDMA device (host channel adapter), port and GID that a communicator uses, and the memory
- * registered with them. */
+/* The RDMA device (host channel adapter), port and GID that a communicator uses, with the helpers
+ * that both kinds of queue pair need. */
 #ifndef SA2A_COMM_VERBS_HCA_H
 #define SA2A_COMM_VERBS_HCA_H
 
 #include "comm/verbs/ibv.h"
 #include "util/config.h"
 
-/* How packets find a port. It travels in a rank's address. */
+/* A route tells other ranks how to reach a port. It is part of a rank's address. */
 typedef struct sa2a_route {
     uint8_t gid[16];
     uint16_t lid; /* 0 on RoCE */
@@ -24,7 +24,7 @@ typedef struct sa2a_hca {
     sa2a_route_t route;
 } sa2a_hca_t;
 
-/* Opens what the settings name. After a failure too, close `hca`, which starts zeroed. */
+/* Opens the device that the settings name. Zero `hca` first, and close it even after a failure. */
 sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config);
 void sa2a_hca_close(sa2a_hca_t *hca);
 
@@ -33,28 +33,25 @@ sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
 
 struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route);
 
-/* The attributes that a queue pair is given as it is readied to exist, to receive and to send. */
-typedef struct sa2a_qp_masks {
-    int init, receive, send;
-} sa2a_qp_masks_t;
-
+/* Moves `qp` to the states INIT, RTR and RTS, with the attributes in each of the three masks. */
 sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,
-                                const sa2a_qp_masks_t *masks);
+                                const int masks[3]);
 
-/* Registering wants a writable pointer, even to memory that the card only reads. */
-static inline void *sa2a_hca_unconst(const void *bytes)
-{
-    union {
-        const void *given;
-        void *wanted;
-    } pointer = {bytes};
-    return pointer.wanted;
-}
+sa2a_status_t sa2a_hca_register(const sa2a_hca_t *hca, void *bytes, size_t len, unsigned access,
+                                struct ibv_mr **mr_p);
 
-sa2a_status_t sa2a_hca_register(sa2a_hca_t *hca, const void *bytes, size_t len, unsigned access,
-                                struct ibv_mr **region_p);
+/* This is a completion queue that its owner can sleep on. */
+typedef struct sa2a_cq {
+    struct ibv_comp_channel *channel; /* its descriptor does not block */
+    struct ibv_cq *queue;
+} sa2a_cq_t;
 
-/* Undoes that, unless `*region_p` is NULL, and leaves it so. */
-void sa2a_hca_deregister(struct ibv_mr **region_p);
+/* Zero `cq` first, and close it even after a failure. */
+sa2a_status_t sa2a_cq_open(sa2a_cq_t *cq, const sa2a_hca_t *hca, int depth);
+void sa2a_cq_close(sa2a_cq_t *cq);
+
+/* Clears the descriptor, and asks for an event at the next completion. One that is already in the
+ * queue may give none, so poll afterwards. Returns 0, or an errno value. */
+int sa2a_cq_arm(sa2a_cq_t *cq);
 
 #endif

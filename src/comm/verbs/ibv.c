@@ -1,6 +1,6 @@
 #include "comm/verbs/ibv.h"
 
-#include "util/symbols.h"
+#include "util/system.h"
 
 sa2a_ibv_t sa2a_ibv;
 

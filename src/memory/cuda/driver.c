@@ -1,7 +1,6 @@
 #include "memory/cuda/driver.h"
 
 #include "util/error.h"
-#include "util/symbols.h"
 #include "util/system.h"
 
 #include <stdatomic.h>
@@ -9,12 +8,14 @@
 
 sa2a_cu_driver_t sa2a_cu;
 
-void sa2a_cu_describe(sa2a_status_t status, int result, const char *call)
+sa2a_status_t sa2a_cu_status(int result, const char *call)
 {
+    if (result == SA2A_CU_SUCCESS)
+        return SA2A_OK;
     const char *text = NULL;
     sa2a_cu.cuGetErrorString(result, &text);
-    sa2a_error_raise(status, -1, "%s: %s (CUDA error %d)", call, text != NULL ? text : "unknown",
-                     result);
+    return SA2A_FAIL(result == SA2A_CU_OUT_OF_MEMORY ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM,
+                     "%s: %s (CUDA error %d)", call, text != NULL ? text : "unknown", result);
 }
 
 static void *initialise(void *result_p)

@@ -22,7 +22,7 @@ enum {
     SA2A_CU_ATTRIBUTE_VMM_RDMA = 110,
 
     SA2A_CU_STREAM_NON_BLOCKING = 1,
-    SA2A_CU_STREAM_PER_THREAD = 2, /* a handle that is another stream on each thread */
+    SA2A_CU_STREAM_PER_THREAD = 2, /* this handle names a different stream on each thread */
     SA2A_CU_CAPTURE_RELAXED = 2,
     SA2A_CU_EVENT_DISABLE_TIMING = 2,
     SA2A_CU_REGISTER_PORTABLE = 1,
@@ -63,7 +63,7 @@ typedef struct sa2a_cu_copy_attributes {
     unsigned flags;
 } sa2a_cu_copy_attributes_t;
 
-/* X(name, parameters) for each function that must be there. All return a result code. */
+/* This lists the required functions as X(name, parameters). Each returns a result code. */
 /* clang-format off */
 #define SA2A_CU_FUNCTIONS(X) \
     X(cuInit, (unsigned flags)) \
@@ -116,7 +116,7 @@ typedef struct sa2a_cu_driver {
 #undef SA2A_CU_POINTER
 } sa2a_cu_driver_t;
 
-/* Valid once sa2a_cu_load() has succeeded. */
+/* The table is valid once sa2a_cu_load() has succeeded. */
 extern sa2a_cu_driver_t sa2a_cu;
 
 /* Loads and initialises the driver, which makes no context. */
@@ -125,15 +125,6 @@ sa2a_status_t sa2a_cu_load(void);
 /* Calls a driver function, and turns a failure into a status and the thread's last error. */
 #define SA2A_CU(name, ...) sa2a_cu_status(sa2a_cu.name(__VA_ARGS__), #name)
 
-void sa2a_cu_describe(sa2a_status_t status, int result, const char *call);
-
-static inline sa2a_status_t sa2a_cu_status(int result, const char *call)
-{
-    if (result == SA2A_CU_SUCCESS)
-        return SA2A_OK;
-    sa2a_status_t status = result == SA2A_CU_OUT_OF_MEMORY ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM;
-    sa2a_cu_describe(status, result, call);
-    return status;
-}
+sa2a_status_t sa2a_cu_status(int result, const char *call);
 
 #endif

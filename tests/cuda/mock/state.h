@@ -4,7 +4,7 @@
 
 #include "memory/cuda/driver.h"
 #include "mock.h"
-#include "util/list.h"
+#include "util/container.h"
 
 #define MOCK_DECLARE(name, parameters) int name parameters;
 SA2A_CU_FUNCTIONS(MOCK_DECLARE)

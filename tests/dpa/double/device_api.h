@@ -1,5 +1,5 @@
-/* The device calls of DOCA 3.0 that the port makes, declared from their documented signatures. The
- * values of the constants are the double's own. */
+/* The device calls of DOCA 3.0 that the back end makes, declared from their documented signatures.
+ * The values of the constants are the double's own. */
 #ifndef TEST_DPA_DEVICE_API_H
 #define TEST_DPA_DEVICE_API_H
 

@@ -29,8 +29,8 @@ typedef struct double_controls {
     atomic_uint n_turns, n_transmitted;
     atomic_uint n_exported;   /* connections */
     atomic_uint n_joined;     /* of those */
-    atomic_uint n_mailed;     /* notes sent with a blob in them */
-    atomic_uint n_notes;      /* sent from the mailbox, or read from it */
+    atomic_uint n_blobs_sent; /* datagrams sent with a blob in them */
+    atomic_uint n_datagrams;  /* sent from the UD queue pair, or read from it */
     atomic_uint n_host_polls; /* of a completion queue of the network's */
 } double_controls_t;
 

@@ -252,8 +252,8 @@ uint8_t doca_pe_progress(struct doca_pe *engine)
     wait->task.submitted &= !ended;
     double_unlock();
     if (ended) {
-        wait->task.status =
-            event->base.stopping ? DOCA_ERROR_BAD_STATE : double_admit("a wait for the news", true);
+        wait->task.status = event->base.stopping ? DOCA_ERROR_BAD_STATE
+                                                 : double_admit("a wait for the host event", true);
         (wait->task.status == DOCA_SUCCESS ? event->on_success : event->on_error)(
             wait, wait->user_data, (union doca_data){NULL});
         return true;

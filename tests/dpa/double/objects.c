@@ -1,5 +1,5 @@
 /* What the double's objects have in common: their order of calls, failures, and the device. */
-#include "comm/verbs/mailbox.h"
+#include "comm/verbs/ud.h"
 #include "dpa/double/state.h"
 
 #include <stdio.h>
@@ -181,7 +181,7 @@ doca_error_t doca_ctx_get_state(const struct doca_ctx *context, enum doca_ctx_st
 
 /* ---- Devices ---- */
 
-/* The one that the mailbox is on is not the first. */
+/* The one that the UD queue pair is on is not the first. */
 static struct doca_devinfo {
     const char *name;
 } infos[] = {{"other0"}, {DOUBLE_DEVICE_NAME}};

@@ -1,8 +1,8 @@
-/* Stands in for what the transport asks of libibverbs even on the DPA: a device, and the mailbox's
- * datagram queue pair. A datagram goes to a Unix socket, whose name is kept in the GID.
+/* Stands in for what the transport asks of libibverbs even on the DPA: a device, and the UD
+ * queue pair. A datagram goes to a Unix socket, whose name is kept in the GID.
  *
  * The host may look at a completion queue only when the card has given it cause to. */
-#include "comm/verbs/card.h"
+#include "comm/verbs/backend.h"
 #include "dpa/double/state.h"
 
 #include <errno.h>
@@ -26,8 +26,8 @@ typedef struct queue {
     bool receives;
     bool has_cause; /* since it was last found empty, it has woken the host or been sent on */
     unsigned n_posted, n_raised, n_polled;
-    struct ibv_sge trays[SA2A_MAILBOX_DEPTH];
-    struct ibv_wc completions[SA2A_MAILBOX_DEPTH];
+    struct ibv_sge buffers[SA2A_UD_DEPTH];
+    struct ibv_wc completions[SA2A_UD_DEPTH];
 } queue_t;
 
 typedef struct channel {
@@ -75,9 +75,9 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
     if (fails("ibv_post_recv"))
         return errno;
     queue_t *queue = (queue_t *)qp->recv_cq;
-    double_require(queue->n_posted - queue->n_polled < SA2A_MAILBOX_DEPTH, "a full mailbox");
-    queue->trays[queue->n_posted % SA2A_MAILBOX_DEPTH] = *wr->sg_list;
-    queue->completions[queue->n_posted++ % SA2A_MAILBOX_DEPTH].wr_id = wr->wr_id;
+    double_require(queue->n_posted - queue->n_polled < SA2A_UD_DEPTH, "a full UD queue pair");
+    queue->buffers[queue->n_posted % SA2A_UD_DEPTH] = *wr->sg_list;
+    queue->completions[queue->n_posted++ % SA2A_UD_DEPTH].wr_id = wr->wr_id;
     return 0;
 }
 
@@ -85,14 +85,14 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 {
     (void)refused_p;
     queue_t *queue = (queue_t *)qp->send_cq;
-    double_require(queue->n_posted++ == queue->n_polled, "a second note on its way out");
+    double_require(queue->n_posted++ == queue->n_polled, "a second datagram on its way out");
     int fd = double_socket_open(SOCK_DGRAM);
     if (double_socket_connect(fd, ((path_t *)wr->wr.ud.ah)->name))
         send(fd, bytes_of(wr->sg_list), wr->sg_list->length, MSG_NOSIGNAL);
     close(fd);
     queue->has_cause = true;
-    the_double.n_notes++;
-    the_double.n_mailed += wr->sg_list->length > offsetof(sa2a_note_t, ticket.blob);
+    the_double.n_datagrams++;
+    the_double.n_blobs_sent += wr->sg_list->length > offsetof(sa2a_datagram_t, qp_info.blob);
     return 0;
 }
 
@@ -105,14 +105,14 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
     queue_t *queue = (queue_t *)cq;
     eventfd_t count;
     while (queue->receives && queue->n_raised != queue->n_posted) {
-        const struct ibv_sge *tray = &queue->trays[queue->n_raised % SA2A_MAILBOX_DEPTH];
+        const struct ibv_sge *buffer = &queue->buffers[queue->n_raised % SA2A_UD_DEPTH];
         const size_t header = sizeof(struct ibv_grh);
-        ssize_t got = recv(queue->signal, bytes_of(tray) + header, tray->length - header, 0);
+        ssize_t got = recv(queue->signal, bytes_of(buffer) + header, buffer->length - header, 0);
         if (got < 0)
             break;
-        queue->completions[queue->n_raised++ % SA2A_MAILBOX_DEPTH].byte_len =
+        queue->completions[queue->n_raised++ % SA2A_UD_DEPTH].byte_len =
             (uint32_t)(header + (size_t)got);
-        the_double.n_notes++;
+        the_double.n_datagrams++;
     }
     if (!queue->receives)
         eventfd_read(queue->signal, &count);
@@ -128,7 +128,7 @@ static int poll_cq(struct ibv_cq *cq, int n_wanted, struct ibv_wc *wc)
     the_double.n_host_polls++;
     double_require(queue->has_cause, "the host polling the network");
     if (queue->n_polled != queue->n_raised) {
-        *wc = queue->completions[queue->n_polled++ % SA2A_MAILBOX_DEPTH];
+        *wc = queue->completions[queue->n_polled++ % SA2A_UD_DEPTH];
         return 1;
     }
 
@@ -221,10 +221,11 @@ static int close_device(struct ibv_context *context)
 }
 
 /* So no test here can pass by any other way than the DPA. */
-sa2a_status_t sa2a_hosted_create(sa2a_hca_t *hca, uint32_t max_conns, sa2a_card_t **card_p)
+sa2a_status_t sa2a_cpu_backend_create(const sa2a_hca_t *hca, uint32_t max_conns,
+                                      sa2a_backend_t **backend_p)
 {
     (void)max_conns;
-    (void)card_p;
+    (void)backend_p;
     FAIL("%s was to be driven from the host", hca->name);
 }
 
@@ -278,7 +279,7 @@ static int destroy_comp_channel(struct ibv_comp_channel *channel)
 static struct ibv_cq *create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                 struct ibv_comp_channel *channel, int comp_vector)
 {
-    CHECK(cqe <= SA2A_MAILBOX_DEPTH && comp_vector == 0);
+    CHECK(cqe <= SA2A_UD_DEPTH && comp_vector == 0);
     if (fails("ibv_create_cq"))
         return NULL;
     queue_t *queue = make(sizeof(*queue));

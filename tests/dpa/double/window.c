@@ -1,5 +1,5 @@
 /* The DPA's view of host memory: a copy, which only the fences bring up to date. Both go a line at
- * a time, in the worst order: the marks, which lie lowest, are written first and read last. */
+ * a time, in the worst order: the indexes, which lie lowest, are written first and read last. */
 #include "dpa/double/state.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ bool double_window_is_dirty(const window_t *window)
 
 static void copy_line(void *to, const void *from)
 {
-    /* By words, so that the other side never sees half of a mark. */
+    /* By words, so that the other side never sees half of an index. */
     for (size_t i = 0; i < LINE / sizeof(uint32_t); i++)
         ((volatile uint32_t *)to)[i] = ((const volatile uint32_t *)from)[i];
     atomic_thread_fence(memory_order_acq_rel); /* this line, before the next */

@@ -2,44 +2,41 @@
  * window of credits, and gets them back in the immediate data of the peer's messages, or of an
  * empty one when half a window is owed. The last credit is kept for that, so two full connections
  * cannot wait for each other. */
-#include "comm/verbs/core/port.h"
+#include "comm/verbs/core/core.h"
 
+/* A connection that is OPENING, FAILING or CLOSING still owes the host the event for that. */
 enum { FREE, OPENING, OPEN, FAILING, FAILED, CLOSING };
 
-/* The immediate data: a length, which completions lack, then credits and a sequence number. */
+/* The immediate data holds a length, which completions lack, then credits and a sequence number. */
 enum { LEN_MASK = 0xffff, CREDITS_SHIFT = 16, SEQ_SHIFT = 24 };
 
 _Static_assert(SA2A_CORE_SEND_DEPTH <= 32, "a connection keeps one bit for each request");
 _Static_assert(SA2A_CORE_WINDOW <= UINT8_MAX, "credits travel in one byte");
 
-static void line_up(sa2a_core_t *core, uint32_t id)
+static void make_ready(sa2a_core_t *core, uint32_t id)
 {
-    if (core->conns[id].in_line)
+    if (core->conns[id].is_ready)
         return;
-    core->conns[id].in_line = true;
-    core->line[core->line_end++ % SA2A_CORE_MAX_CONNS] = (uint16_t)id;
-}
-
-static bool is_sound(const sa2a_core_conn_t *conn)
-{
-    return conn->state == OPENING || conn->state == OPEN;
+    core->conns[id].is_ready = true;
+    core->ready[core->ready_tail++ % SA2A_CORE_MAX_CONNS] = (uint16_t)id;
 }
 
 static void fail(sa2a_core_t *core, uint32_t id, sa2a_core_fault_t fault, uint32_t code)
 {
-    if (id >= SA2A_CORE_MAX_CONNS || !is_sound(&core->conns[id]))
+    if (id >= SA2A_CORE_MAX_CONNS ||
+        (core->conns[id].state != OPENING && core->conns[id].state != OPEN))
         return;
     core->conns[id].state = FAILING;
     core->conns[id].fault = fault;
     core->conns[id].fault_code = code;
-    line_up(core, id);
+    make_ready(core, id);
 }
 
-static void emit(sa2a_core_t *core, sa2a_core_rings_t *rings, sa2a_core_news_t news, uint32_t id,
-                 uint32_t value, uint32_t extra)
+static void emit(sa2a_core_t *core, sa2a_core_rings_t *rings, sa2a_core_event_type_t type,
+                 uint32_t id, uint32_t value, uint32_t extra)
 {
     rings->events[core->n_events++ % SA2A_CORE_RING_ENTRIES] =
-        (sa2a_core_event_t){news, id, value, extra};
+        (sa2a_core_event_t){type, id, value, extra};
 }
 
 static sa2a_ref_t advance(const sa2a_ref_t *ref, uint32_t bytes)
@@ -47,12 +44,12 @@ static sa2a_ref_t advance(const sa2a_ref_t *ref, uint32_t bytes)
     return (sa2a_ref_t){.address = ref->address + bytes, .key = ref->key};
 }
 
-/* Posts a slot on behalf of the connection `id`, which need not be the one that brought it. */
+/* Posts a slot for the connection `id`. The slot's memory may belong to another connection. */
 static void post_slot(sa2a_core_t *core, uint32_t id, uint32_t slot)
 {
     sa2a_ref_t place = advance(&core->conns[slot / SA2A_CORE_WINDOW].slots,
                                slot % SA2A_CORE_WINDOW * SA2A_CORE_SLOT_BYTES);
-    uint32_t code = sa2a_core_port_post_receive(core, slot, &place);
+    uint32_t code = sa2a_platform_post_receive(core, slot, &place);
     if (code != 0)
         fail(core, id, SA2A_CORE_FAULT_POST, code);
 }
@@ -62,7 +59,7 @@ static void recycle_slot(sa2a_core_t *core, uint32_t id, uint32_t slot)
     post_slot(core, id, slot);
     if (id < SA2A_CORE_MAX_CONNS && core->conns[id].state == OPEN &&
         ++core->conns[id].credits_owed >= SA2A_CORE_WINDOW / 2)
-        line_up(core, id);
+        make_ready(core, id);
 }
 
 /* ---- Commands ---- */
@@ -76,9 +73,9 @@ static void open_conn(sa2a_core_t *core, uint32_t id, const sa2a_ref_t *slots)
     conn->credits_owed = 0;
     conn->n_requests = conn->ends_chain = conn->ends_transfer = 0;
     conn->n_taken = conn->n_posted = conn->offset = 0;
-    if (conn->stocked)
+    if (conn->slots_posted)
         return;
-    conn->stocked = true;
+    conn->slots_posted = true;
     conn->slots = *slots;
     for (uint32_t i = 0; i < SA2A_CORE_WINDOW; i++)
         post_slot(core, id, id * SA2A_CORE_WINDOW + i);
@@ -92,7 +89,7 @@ static bool can_queue(const sa2a_core_conn_t *conn, const sa2a_core_command_t *t
     return conn->n_taken - conn->n_posted < SA2A_CORE_BACKLOG;
 }
 
-static void obey(sa2a_core_t *core, const sa2a_core_command_t *command)
+static void execute(sa2a_core_t *core, const sa2a_core_command_t *command)
 {
     uint32_t id = command->conn;
     sa2a_core_conn_t *conn = &core->conns[id];
@@ -108,7 +105,7 @@ static void obey(sa2a_core_t *core, const sa2a_core_command_t *command)
         conn->backlog[conn->n_taken++ % SA2A_CORE_BACKLOG] = *command;
     else
         fail(core, id, SA2A_CORE_FAULT_HOST, command->op);
-    line_up(core, id);
+    make_ready(core, id);
 }
 
 /* ---- Completions ---- */
@@ -125,7 +122,7 @@ static void chain_finished(sa2a_core_t *core, sa2a_core_rings_t *rings, uint32_t
     }
     if (n_transfers > 0)
         emit(core, rings, SA2A_CORE_DONE, id, n_transfers, 0);
-    line_up(core, id);
+    make_ready(core, id);
 }
 
 /* Returns the length of the message for the host: 0 if it only brings credits, or is at fault. */
@@ -143,7 +140,7 @@ static uint32_t accept_message(sa2a_core_t *core, uint32_t id, uint32_t immediat
     conn->peer_credits--;
     conn->credits += credits;
     if (credits > 0)
-        line_up(core, id);
+        make_ready(core, id);
     return len;
 }
 
@@ -183,7 +180,7 @@ static bool can_post(const sa2a_core_conn_t *conn)
 }
 
 /* Spends a credit on a message, and returns its immediate data. */
-static uint32_t stamp(sa2a_core_conn_t *conn, uint32_t len)
+static uint32_t spend_credit(sa2a_core_conn_t *conn, uint32_t len)
 {
     uint32_t credits = conn->credits_owed;
     conn->credits--;
@@ -193,7 +190,8 @@ static uint32_t stamp(sa2a_core_conn_t *conn, uint32_t len)
 }
 
 /* Describes as much of the next transfer as one request can carry. */
-static void cut_piece(sa2a_core_conn_t *conn, uint32_t max_message, sa2a_core_request_t *request)
+static void next_fragment(sa2a_core_conn_t *conn, uint32_t max_message,
+                          sa2a_core_request_t *request)
 {
     const sa2a_core_command_t *transfer = &conn->backlog[conn->n_posted % SA2A_CORE_BACKLOG];
     uint32_t len = transfer->op == SA2A_CORE_FETCH_ADD ? sizeof(uint64_t) : transfer->len;
@@ -215,14 +213,14 @@ static void cut_piece(sa2a_core_conn_t *conn, uint32_t max_message, sa2a_core_re
 static void next_request(sa2a_core_conn_t *conn, uint32_t max_message, sa2a_core_request_t *request)
 {
     if (transfer_ready(conn)) {
-        cut_piece(conn, max_message, request);
+        next_fragment(conn, max_message, request);
     } else {
         request->op = SA2A_CORE_SEND;
         request->len = 0;
         request->local = request->remote = conn->slots;
     }
     if (request->op == SA2A_CORE_SEND)
-        request->operand = stamp(conn, request->len);
+        request->operand = spend_credit(conn, request->len);
     conn->n_requests++;
 }
 
@@ -236,22 +234,22 @@ static void post_chain(sa2a_core_t *core, uint32_t id)
         more = length < SA2A_CORE_CHAIN_MAX && can_post(conn);
         request.ends_chain = !more;
         conn->ends_chain |= (uint32_t)request.ends_chain << (conn->n_requests - 1);
-        uint32_t code = sa2a_core_port_post(core, id, &request);
+        uint32_t code = sa2a_platform_post(core, id, &request);
         if (code != 0) {
             fail(core, id, SA2A_CORE_FAULT_POST, code);
             return;
         }
     }
     if (can_post(conn))
-        line_up(core, id);
+        make_ready(core, id);
 }
 
-/* Gives the first connection in line its turn. Emits one event at most. */
+/* Serves the first connection in the ready queue, and emits one event at most. */
 static void serve(sa2a_core_t *core, sa2a_core_rings_t *rings, bool drained)
 {
-    uint32_t id = core->line[core->line_start++ % SA2A_CORE_MAX_CONNS];
+    uint32_t id = core->ready[core->ready_head++ % SA2A_CORE_MAX_CONNS];
     sa2a_core_conn_t *conn = &core->conns[id];
-    conn->in_line = false;
+    conn->is_ready = false;
     if (conn->state == OPENING) {
         conn->state = OPEN;
         emit(core, rings, SA2A_CORE_OPENED, id, 0, 0);
@@ -265,8 +263,8 @@ static void serve(sa2a_core_t *core, sa2a_core_rings_t *rings, bool drained)
         conn->state = FREE;
         emit(core, rings, SA2A_CORE_CLOSED, id, 0, 0);
     } else if (conn->state == CLOSING) {
-        /* Destroying a queue pair can discard its completions, and the slots in them with them. */
-        line_up(core, id);
+        /* Destroying a queue pair can discard its completions, which would lose their slots. */
+        make_ready(core, id);
     }
 }
 
@@ -274,33 +272,32 @@ static void serve(sa2a_core_t *core, sa2a_core_rings_t *rings, bool drained)
 
 static void publish(sa2a_core_t *core, sa2a_core_rings_t *rings)
 {
-    if (sa2a_mark_get(&rings->core.commands) == core->n_commands &&
-        sa2a_mark_get(&rings->core.events) == core->n_events)
+    if (sa2a_load_acquire(&rings->core.commands) == core->n_commands &&
+        sa2a_load_acquire(&rings->core.events) == core->n_events)
         return;
-    sa2a_core_port_write_back(core); /* the events, before the mark that shows them */
-    sa2a_mark_set(&rings->core.commands, core->n_commands);
-    sa2a_mark_set(&rings->core.events, core->n_events);
-    sa2a_core_port_write_back(core); /* the marks, before the next step refreshes its view */
+    sa2a_platform_write_back(core); /* The events go before the index that publishes them. */
+    sa2a_store_release(&rings->core.commands, core->n_commands);
+    sa2a_store_release(&rings->core.events, core->n_events);
+    sa2a_platform_write_back(core); /* The indexes go before the next refresh drops them. */
 }
 
-bool sa2a_core_step(sa2a_core_t *core, uint32_t budget)
+bool sa2a_core_step(sa2a_core_t *core, sa2a_core_rings_t *rings, uint32_t budget)
 {
-    sa2a_core_rings_t *rings = sa2a_core_port_rings(core);
-    sa2a_core_port_refresh(core); /* the marks, after whatever woke the core */
-    uint32_t command_limit = sa2a_mark_get(&rings->host.commands);
-    core->event_limit = sa2a_mark_get(&rings->host.events) + SA2A_CORE_RING_ENTRIES;
+    sa2a_platform_refresh(core); /* The indexes are read after the wake-up. */
+    uint32_t command_limit = sa2a_load_acquire(&rings->host.commands);
+    core->event_limit = sa2a_load_acquire(&rings->host.events) + SA2A_CORE_RING_ENTRIES;
     if (core->n_commands != command_limit)
-        sa2a_core_port_refresh(core); /* the commands, after the mark that shows them */
+        sa2a_platform_refresh(core); /* The commands are read after their index. */
 
-    uint32_t n_obeyed = 0;
-    for (; n_obeyed < budget && core->n_commands != command_limit; n_obeyed++)
-        obey(core, &rings->commands[core->n_commands++ % SA2A_CORE_RING_ENTRIES]);
+    uint32_t n_executed = 0;
+    for (; n_executed < budget && core->n_commands != command_limit; n_executed++)
+        execute(core, &rings->commands[core->n_commands++ % SA2A_CORE_RING_ENTRIES]);
 
     uint32_t n_reaped = 0;
     bool drained = false;
     while (n_reaped < budget && sa2a_core_can_emit(core) && !drained) {
         sa2a_core_completion_t completion;
-        drained = !sa2a_core_port_poll(core, &completion);
+        drained = !sa2a_platform_poll(core, &completion);
         if (!drained) {
             complete(core, rings, &completion);
             n_reaped++;
@@ -308,10 +305,10 @@ bool sa2a_core_step(sa2a_core_t *core, uint32_t budget)
     }
 
     uint32_t n_served = 0;
-    for (; n_served < budget && sa2a_core_can_emit(core) && core->line_start != core->line_end;
+    for (; n_served < budget && sa2a_core_can_emit(core) && core->ready_head != core->ready_tail;
          n_served++)
         serve(core, rings, drained);
 
     publish(core, rings);
-    return n_obeyed + n_reaped + n_served > 0;
+    return n_executed + n_reaped + n_served > 0;
 }

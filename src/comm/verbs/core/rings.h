@@ -1,4 +1,4 @@
-/* All that the host and the link core share: a ring of commands in, and a ring of events out.
+/* The host and the link core share only a ring of commands and a ring of events.
  *
  * The two may run on different processors, with different views of memory. So entries hold no
  * pointers, and every word has one writer and is never read, modified and written back. */
@@ -17,7 +17,7 @@ enum {
     SA2A_CORE_LINE_BYTES = 64
 };
 
-/* A place in registered memory. Only the network card ever follows it. */
+/* This names a place in registered memory, which only the network card accesses. */
 typedef struct sa2a_ref {
     uint64_t address;
     uint32_t key;
@@ -25,7 +25,7 @@ typedef struct sa2a_ref {
 } sa2a_ref_t;
 
 typedef enum sa2a_core_op {
-    /* Transfers. Those of one connection start and finish in order. */
+    /* These four are transfers. Those of one connection start and finish in order. */
     SA2A_CORE_SEND,      /* a message of 1 to SA2A_CORE_SLOT_BYTES bytes, from `local` */
     SA2A_CORE_WRITE,     /* `len` bytes from `local` to `remote` */
     SA2A_CORE_READ,      /* `len` bytes from `remote` to `local` */
@@ -47,83 +47,90 @@ typedef struct sa2a_core_command {
     sa2a_ref_t remote;
 } sa2a_core_command_t;
 
-typedef enum sa2a_core_news {
+typedef enum sa2a_core_event_type {
     SA2A_CORE_OPENED,   /* the peer may be told to send */
     SA2A_CORE_RECEIVED, /* `value` is a slot, which holds `extra` bytes until it is released */
     SA2A_CORE_DONE,     /* the oldest `value` transfers have finished */
-    SA2A_CORE_FAILED,   /* `value` is a fault, `extra` the port's code; only CLOSED can follow */
-    SA2A_CORE_CLOSED    /* the number is free; unfinished transfers are forgotten */
-} sa2a_core_news_t;
+    SA2A_CORE_FAILED, /* `value` is a fault, `extra` the platform's code; only CLOSED can follow */
+    SA2A_CORE_CLOSED  /* the number is free; unfinished transfers are forgotten */
+} sa2a_core_event_type_t;
 
 typedef enum sa2a_core_fault {
     SA2A_CORE_FAULT_COMPLETION, /* the card reported an error */
-    SA2A_CORE_FAULT_POST,       /* the port refused a request */
+    SA2A_CORE_FAULT_POST,       /* the platform refused a request */
     SA2A_CORE_FAULT_PEER,       /* a message was out of sequence, too long, or beyond its credit */
     SA2A_CORE_FAULT_HOST        /* a command broke the rules above */
 } sa2a_core_fault_t;
 
 typedef struct sa2a_core_event {
-    uint32_t news;
+    uint32_t type;
     uint32_t conn;
     uint32_t value;
     uint32_t extra;
 } sa2a_core_event_t;
 
-/* How far one side has come in each ring. The counts run freely, and wrap. */
-typedef struct sa2a_core_marks {
+/* These are one side's positions in the two rings. They run freely, and wrap. */
+typedef struct sa2a_core_indexes {
     _Alignas(SA2A_CORE_LINE_BYTES) _Atomic uint32_t commands;
     _Atomic uint32_t events;
-} sa2a_core_marks_t;
+} sa2a_core_indexes_t;
 
-/* Empty when zeroed. */
+/* Zeroed rings are empty. */
 typedef struct sa2a_core_rings {
-    sa2a_core_marks_t host;
-    sa2a_core_marks_t core;
+    sa2a_core_indexes_t host;
+    sa2a_core_indexes_t core;
     sa2a_core_command_t commands[SA2A_CORE_RING_ENTRIES];
     sa2a_core_event_t events[SA2A_CORE_RING_ENTRIES];
 } sa2a_core_rings_t;
 
 /* Orders the entries that the other side wrote, or finished reading, before their use here. */
-static inline uint32_t sa2a_mark_get(const _Atomic uint32_t *mark)
+static inline uint32_t sa2a_load_acquire(const _Atomic uint32_t *index)
 {
-    return atomic_load_explicit(mark, memory_order_acquire);
+    return atomic_load_explicit(index, memory_order_acquire);
 }
 
-/* Orders this side's use of entries before the mark that hands them over. */
-static inline void sa2a_mark_set(_Atomic uint32_t *mark, uint32_t count)
+/* Orders this side's use of entries before the index that hands them over. */
+static inline void sa2a_store_release(_Atomic uint32_t *index, uint32_t count)
 {
-    atomic_store_explicit(mark, count, memory_order_release);
+    atomic_store_explicit(index, count, memory_order_release);
 }
 
 /* ---- The host's side ---- */
 
-/* How many more commands fit. */
+/* Freestanding code has no <assert.h>. */
+#ifdef NDEBUG
+#define SA2A_RINGS_ASSERT(condition) ((void)0)
+#else
+#define SA2A_RINGS_ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#endif
+
+/* Returns how many more commands fit. */
 static inline uint32_t sa2a_rings_room(const sa2a_core_rings_t *rings)
 {
     return SA2A_CORE_RING_ENTRIES -
-           (sa2a_mark_get(&rings->host.commands) - sa2a_mark_get(&rings->core.commands));
+           (sa2a_load_acquire(&rings->host.commands) - sa2a_load_acquire(&rings->core.commands));
 }
 
-/* There is room. */
 static inline void sa2a_rings_submit(sa2a_core_rings_t *rings, const sa2a_core_command_t *command)
 {
-    uint32_t count = sa2a_mark_get(&rings->host.commands);
+    SA2A_RINGS_ASSERT(sa2a_rings_room(rings) > 0);
+    uint32_t count = sa2a_load_acquire(&rings->host.commands);
     rings->commands[count % SA2A_CORE_RING_ENTRIES] = *command;
-    sa2a_mark_set(&rings->host.commands, count + 1);
+    sa2a_store_release(&rings->host.commands, count + 1);
 }
 
-/* How many events wait. */
+/* Returns how many events are waiting. */
 static inline uint32_t sa2a_rings_events(const sa2a_core_rings_t *rings)
 {
-    return sa2a_mark_get(&rings->core.events) - sa2a_mark_get(&rings->host.events);
+    return sa2a_load_acquire(&rings->core.events) - sa2a_load_acquire(&rings->host.events);
 }
 
-/* One waits. */
 static inline sa2a_core_event_t sa2a_rings_take(sa2a_core_rings_t *rings)
 {
-    uint32_t count = sa2a_mark_get(&rings->host.events);
+    SA2A_RINGS_ASSERT(sa2a_rings_events(rings) > 0);
+    uint32_t count = sa2a_load_acquire(&rings->host.events);
     sa2a_core_event_t event = rings->events[count % SA2A_CORE_RING_ENTRIES];
-    sa2a_mark_set(&rings->host.events, count + 1);
+    sa2a_store_release(&rings->host.events, count + 1);
     return event;
 }
 

@@ -1,4 +1,4 @@
-#include "util/table.h"
+#include "util/container.h"
 
 #include <stdlib.h>
 

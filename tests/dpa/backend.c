@@ -1,9 +1,9 @@
-/* The port below the transport: turns, sleep, and completions that no exchange brings about. */
+/* The back end below the transport: turns, sleep, and completions that no exchange brings about. */
 #include "dpa/bench.h"
 
 #include <errno.h>
 
-TestSuite(port, .init = bench_open);
+TestSuite(backend, .init = bench_open);
 
 static void prompt(unsigned count)
 {
@@ -11,11 +11,11 @@ static void prompt(unsigned count)
         bench_prompt(conn);
 }
 
-Test(port, more_work_than_a_turn_holds_is_finished_after_one_ring)
+Test(backend, more_work_than_a_turn_holds_is_finished_after_one_ring)
 {
     prompt(SA2A_CORE_RING_ENTRIES - 1);
     bench_settle();
-    CHECK_EQ(sa2a_rings_events(bench->card.rings), SA2A_CORE_RING_ENTRIES - 1);
+    CHECK_EQ(sa2a_rings_events(bench->backend.rings), SA2A_CORE_RING_ENTRIES - 1);
     CHECK_EQ(bench->n_rings, 1);
     CHECK_LE(2, the_double.n_turns);
     bench_close();
@@ -28,7 +28,7 @@ static void keep_completions_coming(void)
         bench_complete((completion_t){DOCA_DPA_DEV_COMP_SEND});
 }
 
-Test(port, a_network_that_never_lets_up_does_not_set_off_the_watchdog)
+Test(backend, a_network_that_never_lets_up_does_not_set_off_the_watchdog)
 {
     the_double.at_each_moment = keep_completions_coming;
     prompt(1);
@@ -37,17 +37,17 @@ Test(port, a_network_that_never_lets_up_does_not_set_off_the_watchdog)
     bench_close();
 }
 
-Test(port, a_thread_whose_event_ring_is_full_rests_but_answers_and_goes_on)
+Test(backend, a_thread_whose_event_ring_is_full_rests_but_answers_and_goes_on)
 {
-    sa2a_core_rings_t *rings = bench->card.rings;
+    sa2a_core_rings_t *rings = bench->backend.rings;
     prompt(SA2A_CORE_RING_ENTRIES);
     bench_settle();
     prompt(5);
     for (int i = 0; i < 3; i++) {
         bench_complete((completion_t){DOCA_DPA_DEV_COMP_SEND});
-        sa2a_doca_catch_up(&bench->card);
+        bench->backend.ops->catch_up(&bench->backend);
         bench_settle();
-        CHECK_OK(sa2a_doca_check(&bench->card));
+        CHECK_OK(bench->backend.ops->check(&bench->backend));
 
         /* A card may also notify of completions that are there already, which would be no rest. */
         CHECK(!bench->completions->armed);
@@ -60,35 +60,35 @@ Test(port, a_thread_whose_event_ring_is_full_rests_but_answers_and_goes_on)
     bench_close();
 }
 
-Test(port, both_sides_sleep_until_the_other_has_news)
+Test(backend, both_sides_sleep_until_the_other_has_work)
 {
-    struct pollfd news = {bench->card.fd, POLLIN};
-    CHECK(sa2a_doca_arm(&bench->card));
+    struct pollfd signalled = {bench->backend.fd, POLLIN};
+    CHECK(bench->backend.ops->arm(&bench->backend));
     bench_settle();
     CHECK_EQ(the_double.n_turns, 0);
-    CHECK_EQ(poll(&news, 1, 0), 0);
+    CHECK_EQ(poll(&signalled, 1, 0), 0);
 
     prompt(1);
     bench_settle();
     CHECK_EQ(the_double.n_turns, 1);
-    CHECK_EQ(poll(&news, 1, 0), 1);
-    CHECK(sa2a_doca_arm(&bench->card));
-    CHECK_EQ(poll(&news, 1, 0), 0);
+    CHECK_EQ(poll(&signalled, 1, 0), 1);
+    CHECK(bench->backend.ops->arm(&bench->backend));
+    CHECK_EQ(poll(&signalled, 1, 0), 0);
     bench_close();
 }
 
-Test(port, a_host_that_cannot_wait_for_news_says_why_and_does_not_spin)
+Test(backend, a_host_that_cannot_wait_for_its_event_says_why_and_does_not_spin)
 {
     static const char *const calls[] = {"doca_sync_event_task_wait_neq_alloc_init",
                                         "doca_task_submit", "doca_pe_request_notification",
-                                        "a wait for the news"};
+                                        "a wait for the host event"};
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        CHECK(sa2a_doca_arm(&bench->card));
+        CHECK(bench->backend.ops->arm(&bench->backend));
         prompt(1);
         bench_settle();
         the_double.fail_name = calls[i];
-        CHECK(sa2a_doca_arm(&bench->card));
-        CHECK_STATUS(sa2a_doca_check(&bench->card), SA2A_ERR_SYSTEM);
+        CHECK(bench->backend.ops->arm(&bench->backend));
+        CHECK_STATUS(bench->backend.ops->check(&bench->backend), SA2A_ERR_SYSTEM);
         CHECK_HAS(sa2a_last_error()->text, calls[i]);
         the_double.fail_name = NULL;
         bench->failure.status = SA2A_OK;
@@ -96,27 +96,27 @@ Test(port, a_host_that_cannot_wait_for_news_says_why_and_does_not_spin)
     bench_close();
 }
 
-Test(port, a_wait_for_the_bell_that_ends_in_error_finishes_the_thread)
+Test(backend, a_wait_for_the_doorbell_that_ends_in_error_finishes_the_thread)
 {
     the_double.fails_waits = true;
     prompt(1);
     bench_settle();
     CHECK(!bench->thread->runnable);
-    CHECK_STATUS(sa2a_doca_check(&bench->card), SA2A_ERR_SYSTEM);
+    CHECK_STATUS(bench->backend.ops->check(&bench->backend), SA2A_ERR_SYSTEM);
     CHECK_HAS(sa2a_last_error()->text, "cannot wait for the host");
     bench_close();
 }
 
-Test(port, an_id_is_not_reused_while_completions_may_bear_it)
+Test(backend, an_id_is_not_reused_while_completions_may_bear_it)
 {
-    sa2a_card_t *card = &bench->card;
-    sa2a_ticket_t ticket;
+    sa2a_backend_t *backend = &bench->backend;
+    sa2a_qp_info_t qp_info;
     bench_join();
-    card->ops->stop_pair(card, 0);
-    CHECK_OK(card->ops->add_pair(card, 2, &ticket));
+    backend->ops->stop_qp(backend, 0);
+    CHECK_OK(backend->ops->create_qp(backend, 2, &qp_info));
     CHECK_EQ(bench->window.id_of[2], 2);
-    card->ops->remove_pair(card, 0);
-    CHECK_OK(card->ops->add_pair(card, 3, &ticket));
+    backend->ops->destroy_qp(backend, 0);
+    CHECK_OK(backend->ops->create_qp(backend, 3, &qp_info));
     CHECK_EQ(bench->window.id_of[3], 0);
     bench_close();
 }
@@ -129,11 +129,11 @@ static void watch_connection_0(void)
         bench->window.id_of[0] == SA2A_DPA_NO_ID && bench->rdma->connections[0].connected;
 }
 
-Test(port, a_connection_ends_only_after_a_turn_that_knew_not_to_post_to_it)
+Test(backend, a_connection_ends_only_after_a_turn_that_knew_not_to_post_to_it)
 {
     bench_join();
     the_double.at_each_moment = watch_connection_0;
-    bench->card.ops->stop_pair(&bench->card, 0);
+    bench->backend.ops->stop_qp(&bench->backend, 0);
     CHECK(thread_was_warned && !bench->rdma->connections[0].connected);
     bench_close();
 }
@@ -142,41 +142,42 @@ static sa2a_region_t *open_connection_1(void)
 {
     static uint8_t slots[SA2A_CORE_WINDOW][SA2A_CORE_SLOT_BYTES];
     sa2a_region_t *region;
-    CHECK_OK(sa2a_region_enrol(&bench->card, slots, sizeof(slots), SA2A_ACCESS_RECEIVE, &region));
+    CHECK_OK(
+        sa2a_region_register(&bench->backend, slots, sizeof(slots), SA2A_REGION_RECEIVE, &region));
     bench_join();
     sa2a_core_command_t open = {SA2A_CORE_OPEN, 1, .local = {(uintptr_t)slots, region->lkey}};
-    sa2a_rings_submit(bench->card.rings, &open);
+    sa2a_rings_submit(bench->backend.rings, &open);
     bench_settle();
-    CHECK_EQ(sa2a_rings_take(bench->card.rings).news, SA2A_CORE_OPENED);
+    CHECK_EQ(sa2a_rings_take(bench->backend.rings).type, SA2A_CORE_OPENED);
     return region;
 }
 
-/* Returns the port's code. */
+/* Returns the platform's code. */
 static uint32_t expect_fault(sa2a_core_fault_t fault)
 {
     bench_settle();
-    sa2a_core_event_t event = sa2a_rings_take(bench->card.rings);
-    CHECK(event.news == SA2A_CORE_FAILED && event.conn == 1 && event.value == fault);
+    sa2a_core_event_t event = sa2a_rings_take(bench->backend.rings);
+    CHECK(event.type == SA2A_CORE_FAILED && event.conn == 1 && event.value == fault);
     return event.extra;
 }
 
-Test(port, a_failed_receive_fails_its_connection_and_keeps_its_slot)
+Test(backend, a_failed_receive_fails_its_connection_and_keeps_its_slot)
 {
     sa2a_region_t *region = open_connection_1();
     bench->rdma->n_filled++;
     bench_complete((completion_t){DOCA_DPA_DEV_COMP_RECV_ERR, .user_data = 1});
-    CHECK_HAS(bench->card.ops->explain(expect_fault(SA2A_CORE_FAULT_COMPLETION)),
+    CHECK_HAS(bench->backend.ops->explain(expect_fault(SA2A_CORE_FAULT_COMPLETION)),
               "a receive failed");
     CHECK_EQ(bench->rdma->n_stocked - bench->rdma->n_filled, SA2A_CORE_WINDOW);
-    sa2a_region_release(&region);
+    sa2a_region_release(region);
     bench_close();
 }
 
-Test(port, a_read_is_refused)
+Test(backend, a_read_is_refused)
 {
     sa2a_region_t *region = open_connection_1();
-    sa2a_rings_submit(bench->card.rings, &(sa2a_core_command_t){SA2A_CORE_READ, 1, .len = 8});
+    sa2a_rings_submit(bench->backend.rings, &(sa2a_core_command_t){SA2A_CORE_READ, 1, .len = 8});
     CHECK_EQ(expect_fault(SA2A_CORE_FAULT_POST), EOPNOTSUPP);
-    sa2a_region_release(&region);
+    sa2a_region_release(region);
     bench_close();
 }

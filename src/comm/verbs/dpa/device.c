@@ -1,6 +1,6 @@
-/* All that runs on the DPA besides the link core: the core's port, and the thread that steps it. */
-#include "comm/verbs/core/port.h"
-#include "comm/verbs/doca/shared.h"
+/* This file and the link core are all that runs on the DPA: the core's platform, and its thread. */
+#include "comm/verbs/core/core.h"
+#include "comm/verbs/dpa/shared.h"
 
 #include <doca_dpa_dev.h>
 #include <doca_dpa_dev_buf.h>
@@ -12,7 +12,7 @@
 /* A turn makes some thousands of calls at most, and the watchdog allows it seconds. */
 enum { STEPS_PER_TURN = 4, STEP_BUDGET = 32 };
 
-enum { NOT_SUPPORTED = 95 }; /* Linux's EOPNOTSUPP, for the host to put into words */
+enum { NOT_SUPPORTED = 95 }; /* This is Linux's EOPNOTSUPP, which the host describes. */
 
 __dpa_rpc__ uint64_t sa2a_dpa_wake(uint64_t address);
 __dpa_global__ void sa2a_dpa_turn(uint64_t address);
@@ -33,37 +33,32 @@ static sa2a_dpa_window_t *window_of(const sa2a_dpa_state_t *state)
                                                          state->handles.window_address));
 }
 
-/* ---- The port ---- */
+/* ---- The platform ---- */
 
-sa2a_core_rings_t *sa2a_core_port_rings(sa2a_core_t *core)
-{
-    return &window_of(state_of(core))->rings;
-}
-
-/* This could drop stores, but each is written back before its step or turn ends. */
-void sa2a_core_port_refresh(sa2a_core_t *core)
+/* Invalidating could drop stores, but each is written back before its step or turn ends. */
+void sa2a_platform_refresh(sa2a_core_t *core)
 {
     (void)core;
     __dpa_thread_window_read_inv();
 }
 
-void sa2a_core_port_write_back(sa2a_core_t *core)
+void sa2a_platform_write_back(sa2a_core_t *core)
 {
     (void)core;
     __dpa_thread_window_writeback();
 }
 
-uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request)
+uint32_t sa2a_platform_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request)
 {
     const sa2a_dpa_state_t *state = state_of(core);
     const sa2a_ref_t *local = &request->local, *remote = &request->remote;
-    uint32_t id = sa2a_mark_get(&window_of(state)->id_of[conn]);
+    uint32_t id = sa2a_load_acquire(&window_of(state)->id_of[conn]);
     uint32_t flags = request->ends_chain ? DOCA_DPA_DEV_SUBMIT_FLAG_FLUSH
                                          : DOCA_DPA_DEV_SUBMIT_FLAG_OPTIMIZE_REPORTS;
     if (id == SA2A_DPA_NO_ID)
-        return 0; /* the command to close it is on its way */
+        return 0; /* The command to close the connection is on its way. */
 
-    /* To these cards a length of 0 can mean 2 GiB. The receiver goes by the immediate data. */
+    /* These cards can take a length of 0 to mean 2 GiB. The receiver reads the immediate data. */
     if (request->op == SA2A_CORE_SEND)
         doca_dpa_dev_rdma_post_send_imm(state->handles.rdma, id, local->key, local->address,
                                         request->len > 0 ? request->len : 1,
@@ -72,11 +67,11 @@ uint32_t sa2a_core_port_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_r
         doca_dpa_dev_rdma_post_write(state->handles.rdma, id, remote->key, remote->address,
                                      local->key, local->address, request->len, flags);
     else
-        return NOT_SUPPORTED; /* the transport neither reads nor adds, and no region allows it */
+        return NOT_SUPPORTED; /* The transport uses neither READ nor FETCH_ADD. */
     return 0;
 }
 
-uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2a_ref_t *place)
+uint32_t sa2a_platform_post_receive(sa2a_core_t *core, uint32_t slot, const sa2a_ref_t *place)
 {
     sa2a_dpa_state_t *state = state_of(core);
     state->slot_at[state->n_receives++ % state->handles.receive_depth] = (uint16_t)slot;
@@ -85,7 +80,7 @@ uint32_t sa2a_core_port_post_receive(sa2a_core_t *core, uint32_t slot, const sa2
     return 0;
 }
 
-bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
+bool sa2a_platform_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
 {
     sa2a_dpa_state_t *state = state_of(core);
     doca_dpa_dev_completion_element_t element;
@@ -99,7 +94,7 @@ bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
     completion->failed = type != DOCA_DPA_DEV_COMP_SEND && type != DOCA_DPA_DEV_COMP_RECV_SEND_IMM;
     completion->code = completion->is_receive ? SA2A_DPA_RECEIVE_FAILED : SA2A_DPA_SEND_FAILED;
     completion->conn =
-        id < SA2A_DPA_NO_ID ? sa2a_mark_get(&window_of(state)->conn_of[id]) : SA2A_CORE_NO_CONN;
+        id < SA2A_DPA_NO_ID ? sa2a_load_acquire(&window_of(state)->conn_of[id]) : SA2A_CORE_NO_CONN;
     if (!completion->is_receive)
         return true;
 
@@ -115,15 +110,15 @@ bool sa2a_core_port_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
 /* Returns whether the core did anything. */
 static bool step(sa2a_dpa_state_t *state)
 {
-    bool worked = sa2a_core_step(&state->core, STEP_BUDGET);
+    bool worked = sa2a_core_step(&state->core, &window_of(state)->rings, STEP_BUDGET);
     if (state->n_unacked > 0)
         doca_dpa_dev_completion_ack(state->handles.completions, state->n_unacked);
     state->n_unacked = 0;
 
-    uint64_t news = sa2a_dpa_progress(&window_of(state)->rings.core);
-    if (news != state->news)
-        doca_dpa_dev_sync_event_update_set(state->handles.news, news);
-    state->news = news;
+    uint64_t progress = sa2a_dpa_progress(&window_of(state)->rings.core);
+    if (progress != state->announced)
+        doca_dpa_dev_sync_event_update_set(state->handles.host_event, progress);
+    state->announced = progress;
     return worked;
 }
 
@@ -138,27 +133,27 @@ static bool work(sa2a_dpa_state_t *state)
     if (busy || !sa2a_core_can_emit(&state->core))
         return busy;
 
-    /* A notification is promised only for later completions, so look once more for earlier ones. */
+    /* A notification is promised only for later completions, so poll once more for earlier ones. */
     doca_dpa_dev_completion_request_notification(state->handles.completions);
     return step(state);
 }
 
-/* Has the thread woken once the bell differs from `heard`. False if such waits fail. */
-static bool await_bell(sa2a_dpa_state_t *state, uint64_t heard)
+/* Asks for a turn once the doorbell differs from `heard`. Returns false if that wait failed. */
+static bool await_doorbell(sa2a_dpa_state_t *state, uint64_t heard)
 {
     const sa2a_dpa_handles_t *handles = &state->handles;
     doca_dpa_dev_completion_element_t element;
-    if (doca_dpa_dev_get_completion(handles->bell_completions, &element)) {
+    if (doca_dpa_dev_get_completion(handles->doorbell_completions, &element)) {
         if (doca_dpa_dev_get_completion_type(element) == DOCA_DPA_DEV_COMP_SEND_ERR)
             return false;
-        doca_dpa_dev_completion_ack(handles->bell_completions, 1);
-        state->awaits_bell = false;
+        doca_dpa_dev_completion_ack(handles->doorbell_completions, 1);
+        state->awaits_doorbell = false;
     }
-    if (!state->awaits_bell) {
-        /* In this order, since the wait may end at once. */
-        doca_dpa_dev_completion_request_notification(handles->bell_completions);
-        doca_dpa_dev_sync_event_post_wait_ne(handles->bell_ops, handles->bell, heard);
-        state->awaits_bell = true;
+    if (!state->awaits_doorbell) {
+        /* The notification is requested first, since the wait may end at once. */
+        doca_dpa_dev_completion_request_notification(handles->doorbell_completions);
+        doca_dpa_dev_sync_event_post_wait_ne(handles->doorbell_ops, handles->doorbell, heard);
+        state->awaits_doorbell = true;
     }
     return true;
 }
@@ -166,22 +161,22 @@ static bool await_bell(sa2a_dpa_state_t *state, uint64_t heard)
 static void answer(sa2a_dpa_state_t *state, uint32_t heard, bool finished)
 {
     sa2a_dpa_window_t *window = window_of(state);
-    if (sa2a_mark_get(&window->answer) == heard && !finished)
+    if (sa2a_load_acquire(&window->answer) == heard && !finished)
         return;
-    sa2a_mark_set(&window->answer, heard);
-    sa2a_mark_set(&window->finished, finished);
-    __dpa_thread_window_writeback(); /* the answer, before the thread gives up its cache */
+    sa2a_store_release(&window->answer, heard);
+    sa2a_store_release(&window->finished, finished);
+    __dpa_thread_window_writeback(); /* The thread loses its cache when the turn ends. */
 }
 
 __dpa_global__ void sa2a_dpa_turn(uint64_t address)
 {
-    /* Read before the window is, so that a ring for what this turn misses brings another. */
+    /* The doorbell is read before the window, so work that this turn misses causes another turn. */
     sa2a_dpa_state_t *state = pointer_to(address);
     uint64_t heard;
-    doca_dpa_dev_sync_event_get(state->handles.bell, &heard);
+    doca_dpa_dev_sync_event_get(state->handles.doorbell, &heard);
 
     bool busy = work(state);
-    bool finished = sa2a_mark_get(&window_of(state)->stop) || !await_bell(state, heard);
+    bool finished = sa2a_load_acquire(&window_of(state)->stop) || !await_doorbell(state, heard);
     answer(state, (uint32_t)heard, finished);
     if (finished) {
         doca_dpa_dev_thread_finish();
@@ -192,7 +187,7 @@ __dpa_global__ void sa2a_dpa_turn(uint64_t address)
     doca_dpa_dev_thread_reschedule();
 }
 
-/* Gives the thread its first turn, and its last, which must not depend on the bell. */
+/* Gives the thread its first turn, and its last, which must not depend on the doorbell. */
 __dpa_rpc__ uint64_t sa2a_dpa_wake(uint64_t address)
 {
     const sa2a_dpa_state_t *state = pointer_to(address);

@@ -1,9 +1,8 @@
-# Adds the DOCA port to sa2a_objects. Unlike the other options, this one fails without what it needs.
+# Adds the DPA back end to sa2a_objects. Unlike the other options, this one fails without what it needs.
 option(SA2A_WITH_DOCA "Build the experimental offload to a BlueField's DPA" OFF)
 
-set(port ${CMAKE_CURRENT_LIST_DIR})
-set(host_sources ${port}/doca.c ${port}/errors.c ${port}/maps.c ${port}/news.c ${port}/setup.c
-  ${port}/thread.c)
+set(here ${CMAKE_CURRENT_LIST_DIR})
+set(host_sources ${here}/dpa.c)
 set(SA2A_DOCA_HOST_SOURCES ${host_sources} PARENT_SCOPE)
 if(NOT SA2A_WITH_DOCA)
   return()
@@ -32,21 +31,21 @@ pkg_get_variable(doca_libdir doca-dpa libdir)
 find_program(SA2A_DPA_ATTRIBUTES dpa-app-attributes2blob HINTS ${SA2A_DOCA_ROOT}/tools)
 if(SA2A_DPA_ATTRIBUTES)
   set(blob ${CMAKE_CURRENT_BINARY_DIR}/sa2a_dpa.blob)
-  set(make_blob COMMAND ${SA2A_DPA_ATTRIBUTES} ${port}/attributes.yaml ${blob})
+  set(make_blob COMMAND ${SA2A_DPA_ATTRIBUTES} ${here}/attributes.yaml ${blob})
   set(use_blob --dpa-proc-attr=${blob})
 endif()
 
 # dpacc makes a host archive that holds the device's image and a stub for each entry point.
 set(archive ${CMAKE_CURRENT_BINARY_DIR}/sa2a_dpa.a)
-set(device_sources ${port}/device.c ${port}/../core/core.c)
-file(GLOB device_headers ${port}/shared.h ${port}/../core/*.h)
+set(device_sources ${here}/device.c ${here}/../core/core.c)
+file(GLOB device_headers ${here}/shared.h ${here}/../core/*.h)
 add_custom_command(OUTPUT ${archive} ${make_blob}
   COMMAND ${SA2A_DPACC} ${device_sources} -o ${archive} -mcpu=${SA2A_DPA_CPUS} -hostcc=gcc
     "-hostcc-options=-fPIC -Wno-deprecated-declarations -DFLEXIO_ALLOW_EXPERIMENTAL_API"
     "--devicecc-options=-O2 -Wall -Wextra -Wno-deprecated-declarations -DDOCA_ALLOW_EXPERIMENTAL_API -DFLEXIO_DEV_ALLOW_EXPERIMENTAL_API"
     --app-name=sa2a_dpa_app "-device-libs=-L${doca_libdir} -ldoca_dpa_dev -ldoca_dpa_dev_comm"
     -flto -I${SA2A_DOCA_ROOT}/include -I${PROJECT_SOURCE_DIR}/src ${use_blob}
-  DEPENDS ${device_sources} ${device_headers} ${port}/attributes.yaml VERBATIM)
+  DEPENDS ${device_sources} ${device_headers} ${here}/attributes.yaml VERBATIM)
 add_custom_target(sa2a_dpa_image DEPENDS ${archive})
 
 add_library(sa2a_dpa STATIC IMPORTED GLOBAL)
