@@ -16,10 +16,8 @@ static sa2a_status_t keep(sa2a_region_t *filled, sa2a_region_t **region_p)
 sa2a_status_t sa2a_region_register(sa2a_backend_t *backend, const void *bytes, size_t len,
                                    sa2a_region_access_t access, sa2a_region_t **region_p)
 {
-    /* Both libraries take a writable pointer, even to memory that the card only reads. */
-    void *writable = (void *)(uintptr_t)bytes; /* NOLINT(performance-no-int-to-ptr) */
     sa2a_region_t region = {.backend = backend};
-    sa2a_status_t status = backend->ops->register_region(&region, writable, len, access);
+    sa2a_status_t status = backend->ops->register_region(&region, sa2a_unconst(bytes), len, access);
     return status == SA2A_OK ? keep(&region, region_p) : status;
 }
 

@@ -1,0 +1,406 @@
+/* The transport's table: a connection's life, and polling the sockets. */
+#include "comm/tcp/tcp.h"
+
+#include "comm/tcp/handshake.h"
+#include "comm/tcp/stream.h"
+#include "util/error.h"
+
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+/* A socket in an epoll set makes each packet for it about a tenth dearer. So a few connections that
+ * have been busy for a while are taken out and polled directly, until this rank next sleeps. */
+enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
+
+typedef struct tcp {
+    sa2a_port_t port;
+    sa2a_tcp_addresses_t own;
+    sa2a_listener_t *listener;
+    sa2a_poller_t poller;
+    sa2a_watch_t sockets; /* an epoll set, with the open connections unless `direct` */
+    bool direct;
+    unsigned busy_polls; /* since the last sleep */
+    sa2a_list_t open;
+    size_t n_open;
+    sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
+} tcp_t;
+
+typedef enum state {
+    DIALING,
+    OPEN,
+    BLOCKED, /* open, and waiting for room in the socket */
+    ENDED    /* nothing more can be read; the link has been failed */
+} state_t;
+
+typedef struct connection {
+    sa2a_conn_t conn;
+    state_t state;
+    sa2a_list_t open_node, writable_node;
+    sa2a_dialer_t *dialer; /* while DIALING */
+    sa2a_dialer_t *prober; /* while the peer is silent */
+    bool probed;           /* a probe was answered during this silence */
+    sa2a_tcp_stream_t stream;
+} connection_t;
+
+static tcp_t *tcp_of(sa2a_port_t *port)
+{
+    return SA2A_CONTAINER_OF(port, tcp_t, port);
+}
+
+static connection_t *connection_of(sa2a_conn_t *conn)
+{
+    return SA2A_CONTAINER_OF(conn, connection_t, conn);
+}
+
+/* ---- A connection's states ---- */
+
+static bool is_open(const connection_t *connection)
+{
+    return connection->state == OPEN || connection->state == BLOCKED;
+}
+
+static uint32_t events_of(const connection_t *connection)
+{
+    static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT, "both calls take the same events");
+    return EPOLLIN | (connection->state == BLOCKED ? EPOLLOUT : 0);
+}
+
+/* Unless the connections are polled directly, tells epoll of one. A refusal fails the link. */
+static void control_epoll(tcp_t *tcp, int operation, connection_t *connection)
+{
+    struct epoll_event event = {events_of(connection), {.ptr = connection}};
+    if (!tcp->direct && epoll_ctl(tcp->sockets.fd, operation, connection->stream.fd, &event) != 0 &&
+        operation != EPOLL_CTL_DEL)
+        sa2a_link_cannot_reach(connection->conn.link,
+                               SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl"));
+}
+
+static void set_direct(tcp_t *tcp, bool direct)
+{
+    tcp->busy_polls = 0;
+    if (tcp->direct == direct)
+        return;
+    tcp->direct = false;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        control_epoll(tcp, direct ? EPOLL_CTL_DEL : EPOLL_CTL_ADD, connection);
+    tcp->direct = direct;
+}
+
+static void set_state(connection_t *connection, state_t state)
+{
+    tcp_t *tcp = tcp_of(connection->conn.port);
+    bool was_open = is_open(connection);
+    connection->state = state;
+    sa2a_list_remove(&connection->writable_node);
+    if (state == OPEN)
+        sa2a_list_append(&tcp->writable, &connection->writable_node);
+
+    if (was_open && is_open(connection)) {
+        control_epoll(tcp, EPOLL_CTL_MOD, connection);
+    } else if (was_open) {
+        control_epoll(tcp, EPOLL_CTL_DEL, connection);
+        sa2a_list_remove(&connection->open_node);
+        tcp->n_open--;
+    } else if (is_open(connection)) {
+        set_direct(tcp, false);
+        control_epoll(tcp, EPOLL_CTL_ADD, connection);
+        sa2a_list_append(&tcp->open, &connection->open_node);
+        tcp->n_open++;
+    }
+}
+
+static void end_silence(connection_t *connection)
+{
+    sa2a_dialer_destroy(&connection->prober);
+    connection->probed = false;
+}
+
+static void open_connection(void *arg, int fd)
+{
+    connection_t *connection = arg;
+    assert(connection->state == DIALING);
+    sa2a_dialer_destroy(&connection->dialer);
+    end_silence(connection);
+
+    /* The link's deadline decides when a peer has failed, so the kernel must not give up first. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
+    connection->stream.fd = fd;
+    set_state(connection, OPEN);
+    sa2a_link_heard(connection->conn.link);
+    sa2a_link_wake(connection->conn.link);
+}
+
+static sa2a_status_t dial(connection_t *connection, bool probe, sa2a_dialed_fn *dialed,
+                          sa2a_dialer_t **dialer_p)
+{
+    const sa2a_net_t *net = connection->conn.port->net;
+    sa2a_link_t *link = connection->conn.link;
+    const sa2a_address_t *address = net->addresses[link->peer];
+    sa2a_tcp_addresses_t offered, ranked;
+    if (address->tcp_len > sizeof(offered.items) || address->tcp_len % sizeof(*offered.items) != 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "its address is malformed");
+    offered.count = address->tcp_len / sizeof(*offered.items);
+    memcpy(offered.items, sa2a_address_tcp(address), address->tcp_len);
+
+    bool may_be_here =
+        address->host == net->address->host || address->host == 0 || net->address->host == 0;
+    sa2a_tcp_rank_addresses(&tcp_of(connection->conn.port)->own, &offered, may_be_here, &ranked);
+    return sa2a_dialer_create(link, &ranked, probe, dialed, connection, dialer_p);
+}
+
+static sa2a_status_t tcp_connect(sa2a_port_t *port, sa2a_link_t *link,
+                                 const sa2a_address_t *address, sa2a_conn_t **conn_p)
+{
+    (void)address;
+    connection_t *connection = malloc(sizeof(*connection));
+    if (connection == NULL)
+        return SA2A_FAIL_NO_MEMORY("a connection");
+    *connection = (connection_t){.conn = {port, link}, .state = DIALING};
+    sa2a_list_init(&connection->open_node);
+    sa2a_list_init(&connection->writable_node);
+    sa2a_stream_init(&connection->stream, link);
+
+    sa2a_status_t status = dial(connection, false, open_connection, &connection->dialer);
+    if (status == SA2A_OK)
+        *conn_p = &connection->conn;
+    else
+        free(connection);
+    return status;
+}
+
+static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, int fd)
+{
+    tcp_t *tcp = arg;
+    sa2a_net_t *net = tcp->port.net;
+    sa2a_link_t *link;
+    sa2a_status_t status = sa2a_net_admit(net, hello->rank, hello->incarnation, &link);
+    if (status == SA2A_AGAIN)
+        return SA2A_TCP_UNKNOWN;
+    if (status == SA2A_ERR_NO_MEMORY)
+        return SA2A_TCP_EXHAUSTED;
+    sa2a_conn_t *conn = status == SA2A_OK ? sa2a_link_wide(link) : NULL;
+    if (conn == NULL || conn->port != &tcp->port)
+        return net->closing ? SA2A_TCP_CLOSED : SA2A_TCP_PEER_FAILED;
+
+    /* If both ranks have said hello, the lower rank's connection is kept. */
+    connection_t *connection = connection_of(conn);
+    if (connection->state != DIALING ||
+        (sa2a_dialer_has_said_hello(connection->dialer) && net->rank < link->peer))
+        return SA2A_TCP_CROSSED;
+    open_connection(connection, fd);
+    return SA2A_TCP_ACCEPTED;
+}
+
+static void tcp_disconnect(sa2a_conn_t *conn)
+{
+    connection_t *connection = connection_of(conn);
+    sa2a_dialer_destroy(&connection->dialer);
+    end_silence(connection);
+    set_state(connection, ENDED);
+    sa2a_stream_close(&connection->stream);
+    free(connection);
+}
+
+/* ---- Silence ---- */
+
+static void probe_answered(void *arg, int fd)
+{
+    connection_t *connection = arg;
+    (void)fd;
+    sa2a_dialer_destroy(&connection->prober);
+    connection->probed = true;
+    sa2a_link_heard(connection->conn.link);
+}
+
+/* After an outage the kernel may wait as long again before it repeats a lost packet. A new
+ * connection does not wait, so one that the peer answers gives the old one a new deadline. That
+ * happens once, or a connection that is lost for good would never fail. */
+static void tcp_probe(sa2a_conn_t *conn)
+{
+    connection_t *connection = connection_of(conn);
+    bool waiting = connection->state != DIALING || sa2a_dialer_has_said_hello(connection->dialer);
+    if (waiting && connection->prober == NULL && !connection->probed)
+        dial(connection, true, probe_answered, &connection->prober);
+}
+
+static void tcp_explain(sa2a_conn_t *conn, sa2a_error_t *error)
+{
+    const connection_t *connection = connection_of(conn);
+    if (connection->dialer != NULL)
+        sa2a_dialer_explain(connection->dialer, error);
+    else if (connection->prober != NULL)
+        sa2a_dialer_explain(connection->prober, error);
+    else if (connection->probed)
+        sa2a_error_append(error, ": it is running, but the network drops its open connection");
+}
+
+/* ---- Moving bytes ---- */
+
+static sa2a_send_result_t tcp_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    connection_t *connection = connection_of(conn);
+    sa2a_stream_queue(&connection->stream, packet);
+    if (connection->state == OPEN)
+        sa2a_list_enlist(&tcp_of(conn->port)->writable, &connection->writable_node);
+    return SA2A_SEND_PENDING;
+}
+
+static size_t tcp_undelivered(sa2a_conn_t *conn)
+{
+    return sa2a_stream_undelivered(&connection_of(conn)->stream);
+}
+
+/* Gives each connection that can write one turn. Returns whether there was any. */
+static bool write_all(tcp_t *tcp)
+{
+    bool worked = !sa2a_list_empty(&tcp->writable);
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->writable, writable_node) {
+        /* After a failed write, what the peer sent before it went can still be read. */
+        sa2a_io_t result = sa2a_stream_write(&connection->stream);
+        if (result == SA2A_IO_BLOCKED)
+            set_state(connection, BLOCKED);
+        else if (result != SA2A_IO_MORE)
+            sa2a_list_remove(&connection->writable_node);
+    }
+    return worked;
+}
+
+static void tcp_flush(sa2a_port_t *port)
+{
+    tcp_t *tcp = tcp_of(port);
+    write_all(tcp);
+    if (!sa2a_list_empty(&tcp->writable))
+        sa2a_engine_wake(port->net->engine);
+}
+
+static bool read_from(connection_t *connection)
+{
+    sa2a_io_t result = sa2a_stream_read(&connection->stream);
+    if (result == SA2A_IO_FAILED)
+        set_state(connection, ENDED);
+    else if (result == SA2A_IO_DONE)
+        end_silence(connection);
+    return result != SA2A_IO_BLOCKED;
+}
+
+static void serve(connection_t *connection, uint32_t events)
+{
+    if (events & EPOLLOUT)
+        set_state(connection, OPEN);
+    if (events & ~(uint32_t)EPOLLOUT)
+        read_from(connection);
+}
+
+static bool poll_directly(tcp_t *tcp)
+{
+    /* With one connection, asking first would only add a system call. */
+    connection_t *first = SA2A_LIST_FIRST(&tcp->open, connection_t, open_node);
+    if (tcp->n_open == 1 && first->state == OPEN)
+        return read_from(first);
+
+    struct pollfd fds[FEW_CONNECTIONS];
+    size_t n = 0;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        fds[n++] = (struct pollfd){connection->stream.fd, (short)events_of(connection), 0};
+    if (poll(fds, n, 0) <= 0)
+        return false;
+    n = 0;
+    SA2A_LIST_FOREACH (connection_t, connection, &tcp->open, open_node)
+        serve(connection, (uint32_t)fds[n++].revents);
+    return true;
+}
+
+static bool poll_through_epoll(tcp_t *tcp)
+{
+    struct epoll_event events[2 * FEW_CONNECTIONS];
+    int n_events = epoll_wait(tcp->sockets.fd, events, SA2A_COUNT_OF(events), 0);
+    for (int i = 0; i < n_events; i++)
+        serve(events[i].data.ptr, events[i].events);
+
+    /* A poll that has found work ends any sleep, so nobody is left waiting on the epoll set. */
+    if (n_events > 0 && ++tcp->busy_polls >= BUSY_POLLS && tcp->n_open <= FEW_CONNECTIONS)
+        set_direct(tcp, true);
+    return n_events > 0;
+}
+
+static bool tcp_poll(sa2a_poller_t *poller)
+{
+    tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
+    if (tcp->n_open == 0)
+        return false;
+    bool wrote = write_all(tcp);
+    return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
+}
+
+static bool tcp_arm(sa2a_poller_t *poller)
+{
+    tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
+    if (!sa2a_list_empty(&tcp->writable))
+        return false;
+    set_direct(tcp, false);
+    return true;
+}
+
+/* ---- The transport ---- */
+
+static void tcp_destroy(sa2a_port_t *port)
+{
+    tcp_t *tcp = tcp_of(port);
+    sa2a_list_remove(&tcp->poller.node);
+    if (tcp->listener != NULL)
+        sa2a_listener_destroy(tcp->listener);
+    sa2a_tcp_hang_up(port->net->engine, &tcp->sockets);
+    free(tcp);
+}
+
+static const sa2a_port_ops_t tcp_ops = {.name = "tcp",
+                                        .connect = tcp_connect,
+                                        .disconnect = tcp_disconnect,
+                                        .send = tcp_send,
+                                        .flush = tcp_flush,
+                                        .undelivered = tcp_undelivered,
+                                        .probe = tcp_probe,
+                                        .explain = tcp_explain,
+                                        .destroy = tcp_destroy};
+
+static sa2a_status_t start(tcp_t *tcp, sa2a_net_t *net)
+{
+    sa2a_status_t status = sa2a_tcp_list_addresses(net->config.tcp.interfaces, &tcp->own);
+    if (status == SA2A_OK)
+        status = sa2a_listener_create(net, &tcp->own, accept_peer, tcp, &tcp->listener);
+    if (status != SA2A_OK)
+        return status;
+    tcp->sockets.fd = epoll_create1(EPOLL_CLOEXEC);
+    return tcp->sockets.fd >= 0 ? sa2a_engine_watch(net->engine, &tcp->sockets)
+                                : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_create1");
+}
+
+sa2a_status_t sa2a_tcp_attach(sa2a_net_t *net, sa2a_port_t **port_p)
+{
+    tcp_t *tcp = malloc(sizeof(*tcp));
+    if (tcp == NULL)
+        return SA2A_FAIL_NO_MEMORY("the TCP transport");
+    *tcp = (tcp_t){
+        .port = {&tcp_ops, net}, .poller = {.poll = tcp_poll, .arm = tcp_arm}, .sockets.fd = -1};
+    sa2a_list_init(&tcp->open);
+    sa2a_list_init(&tcp->writable);
+    sa2a_engine_add_poller(net->engine, &tcp->poller);
+    sa2a_status_t status = start(tcp, net);
+    if (status != SA2A_OK) {
+        tcp_destroy(&tcp->port);
+        return status;
+    }
+
+    tcp->port.address = tcp->own.items;
+    tcp->port.address_len = tcp->own.count * sizeof(*tcp->own.items);
+    snprintf(tcp->port.detail, sizeof(tcp->port.detail), "TCP at %s",
+             sa2a_tcp_text(&tcp->own.items[0]).text);
+    *port_p = &tcp->port;
+    return SA2A_OK;
+}
