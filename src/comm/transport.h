@@ -9,7 +9,7 @@
 
 #include "comm/address.h"
 #include "comm/record.h"
-#include "memory/block.h"
+#include "memory/slab.h"
 
 typedef struct sa2a_net sa2a_net_t;
 typedef struct sa2a_link sa2a_link_t;

@@ -4,7 +4,7 @@
 #ifndef SA2A_MEMORY_POOL_H
 #define SA2A_MEMORY_POOL_H
 
-#include "memory/block.h"
+#include "memory/slab.h"
 #include "util/cache.h"
 
 enum { SA2A_POOL_GRANULE = SA2A_MAX_ALIGNMENT, SA2A_POOL_BINS = 192 };

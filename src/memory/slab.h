@@ -1,4 +1,4 @@
-/* A slab is a large mapping that the pool divides. Other processes can map it by descriptor. */
+/* A slab is a large mapping that the pool divides into blocks. Other processes can map it. */
 #ifndef SA2A_MEMORY_SLAB_H
 #define SA2A_MEMORY_SLAB_H
 
@@ -41,6 +41,33 @@ enum { SA2A_SLAB_ID_STRIDE = 4 };
 static inline sa2a_memory_kind_t sa2a_slab_id_memory(uint32_t id)
 {
     return (sa2a_memory_kind_t)(id % SA2A_SLAB_ID_STRIDE);
+}
+
+/* A block is a counted reference to bytes in the pool, in a peer's slab or in user memory. */
+typedef struct sa2a_block {
+    uint8_t *data;
+    size_t size;
+    sa2a_slab_t *slab; /* set only for bytes in this rank's pool, which can be lent */
+    size_t refs;       /* guarded by the engine's lock */
+    void (*release)(struct sa2a_block *block);
+    sa2a_memory_kind_t memory;
+    int device;
+    size_t unwritten; /* bytes at its end that a stream has yet to fill, or SA2A_SPOILED */
+} sa2a_block_t;
+
+#define SA2A_SPOILED SIZE_MAX
+
+static inline sa2a_block_t *sa2a_block_ref(sa2a_block_t *block)
+{
+    if (block != NULL)
+        block->refs++;
+    return block;
+}
+
+static inline void sa2a_block_unref(sa2a_block_t *block)
+{
+    if (block != NULL && --block->refs == 0)
+        block->release(block);
 }
 
 typedef enum sa2a_access { SA2A_OTHERS_READ, SA2A_OTHERS_WRITE } sa2a_access_t;

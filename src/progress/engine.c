@@ -98,8 +98,9 @@ static bool run_generation(sa2a_list_t *queue)
 {
     if (sa2a_list_empty(queue))
         return false;
-    sa2a_list_t generation;
-    sa2a_list_move(queue, &generation);
+    sa2a_list_t generation; /* This replaces `queue` as the head of its tasks. */
+    sa2a_list_insert_after(queue, &generation);
+    sa2a_list_remove(queue);
     for (sa2a_task_t *task; (task = SA2A_LIST_POP(&generation, sa2a_task_t, node)) != NULL;)
         task->run(task);
     return true;
@@ -252,10 +253,12 @@ static bool make_pass(sa2a_engine_t *engine)
     return run_tasks(engine) || worked;
 }
 
-static bool serve_descriptors(sa2a_engine_t *engine)
+static bool poll_descriptors_and_timers(sa2a_engine_t *engine, uint64_t now_ns)
 {
+    engine->slow_poll_due_ns = now_ns + SLOW_POLL_INTERVAL_NS;
     struct epoll_event events[32];
-    int n_events = epoll_wait(engine->epoll_fd, events, SA2A_COUNT_OF(events), 0);
+    bool simulated = engine->virtual_now_ns != NULL;
+    int n_events = simulated ? 0 : epoll_wait(engine->epoll_fd, events, SA2A_COUNT_OF(events), 0);
     bool worked = false;
     unsigned n_unwatched = engine->n_unwatched;
     for (int i = 0; i < n_events && engine->n_unwatched == n_unwatched; i++) {
@@ -267,13 +270,6 @@ static bool serve_descriptors(sa2a_engine_t *engine)
     }
     if (worked)
         sa2a_engine_wake(engine);
-    return worked;
-}
-
-static bool poll_descriptors_and_timers(sa2a_engine_t *engine, uint64_t now_ns)
-{
-    engine->slow_poll_due_ns = now_ns + SLOW_POLL_INTERVAL_NS;
-    bool worked = engine->virtual_now_ns == NULL && serve_descriptors(engine);
     SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node) {
         if (timer->due_ns <= now_ns) {
             sa2a_task_cancel(&timer->task);

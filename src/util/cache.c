@@ -64,14 +64,6 @@ static run_t *add_run(sa2a_cache_t *cache, size_t size)
     return run;
 }
 
-static void free_run(run_t *run)
-{
-    if (run->mapping != NULL)
-        munmap(run->mapping, 2 * HUGE_PAGE);
-    else
-        free(run);
-}
-
 SA2A_NOINLINE void sa2a_cache_fetch_ahead(const sa2a_cache_t *cache, const void *object)
 {
     uintptr_t ahead = (uintptr_t)object - sizeof(slot_t) + SLOTS_AHEAD * cache->stride;
@@ -132,7 +124,10 @@ void sa2a_cache_trim(sa2a_cache_t *cache)
         } else {
             *place = run->next;
             cache->n_slots -= run->n_slots;
-            free_run(run);
+            if (run->mapping != NULL)
+                munmap(run->mapping, 2 * HUGE_PAGE);
+            else
+                free(run);
         }
     }
 }

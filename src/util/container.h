@@ -66,13 +66,6 @@ static inline void sa2a_list_remove(sa2a_list_t *node)
     sa2a_list_init(node);
 }
 
-/* Initialises `to` with the elements of `from`, which is left empty. */
-static inline void sa2a_list_move(sa2a_list_t *from, sa2a_list_t *to)
-{
-    sa2a_list_insert_after(from, to);
-    sa2a_list_remove(from);
-}
-
 static inline void *sa2a_list_item(const sa2a_list_t *head, sa2a_list_t *node, size_t offset)
 {
     return node == head ? NULL : (char *)node - offset;

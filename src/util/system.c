@@ -64,17 +64,11 @@ sa2a_status_t sa2a_random(void *bytes, size_t len)
     return status;
 }
 
-void *sa2a_room_take(size_t size)
+sa2a_status_t sa2a_room_check(size_t size, const char *purpose)
 {
     /* It is writable so that RLIMIT_DATA and strict overcommit count it too. */
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return room != MAP_FAILED ? room : NULL;
-}
-
-sa2a_status_t sa2a_room_check(size_t size, const char *purpose)
-{
-    void *room = sa2a_room_take(size);
-    if (room == NULL)
+    if (room == MAP_FAILED)
         return SA2A_FAIL(SA2A_ERR_NO_MEMORY, "out of memory: %s needs %zu MiB of address space",
                          purpose, size / SA2A_MIB);
     munmap(room, size);

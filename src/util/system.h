@@ -32,9 +32,6 @@ void sa2a_flag_lower(int fd);
 /* Fills `bytes` with values that no other process can guess. */
 sa2a_status_t sa2a_random(void *bytes, size_t len);
 
-/* Reserves `size` bytes against the process's memory limits until munmap(), or returns NULL. */
-void *sa2a_room_take(size_t size);
-
 /* Checks that `size` bytes can be mapped, for a library that would crash without them. */
 sa2a_status_t sa2a_room_check(size_t size, const char *purpose);
 

@@ -137,14 +137,12 @@ static void run_pair(int from, int to)
 
 /* ---- The platform ---- */
 
-void sa2a_platform_refresh(sa2a_core_t *core)
+void sa2a_platform_refresh(void)
 {
-    (void)core;
 }
 
-void sa2a_platform_write_back(sa2a_core_t *core)
+void sa2a_platform_write_back(void)
 {
-    (void)core;
 }
 
 static bool is_legal(const end_t *end, const pair_t *pair, const sa2a_core_request_t *request)

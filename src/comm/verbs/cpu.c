@@ -37,14 +37,12 @@ static sa2a_cpu_backend_t *cpu_of_core(sa2a_core_t *core)
 }
 
 /* The host and the core share this processor's view of memory, so these have nothing to do. */
-void sa2a_platform_refresh(sa2a_core_t *core)
+void sa2a_platform_refresh(void)
 {
-    (void)core;
 }
 
-void sa2a_platform_write_back(sa2a_core_t *core)
+void sa2a_platform_write_back(void)
 {
-    (void)core;
 }
 
 static void describe(const sa2a_core_request_t *request, uint32_t max_inline,

@@ -4,7 +4,6 @@
 
 #include "comm/verbs/backend.h"
 #include "comm/verbs/core/core.h"
-#include "util/container.h"
 
 enum {
     SA2A_CPU_POLL_BATCH = 16,

@@ -275,19 +275,19 @@ static void publish(sa2a_core_t *core, sa2a_core_rings_t *rings)
     if (sa2a_load_acquire(&rings->core.commands) == core->n_commands &&
         sa2a_load_acquire(&rings->core.events) == core->n_events)
         return;
-    sa2a_platform_write_back(core); /* The events go before the index that publishes them. */
+    sa2a_platform_write_back(); /* The events go before the index that publishes them. */
     sa2a_store_release(&rings->core.commands, core->n_commands);
     sa2a_store_release(&rings->core.events, core->n_events);
-    sa2a_platform_write_back(core); /* The indexes go before the next refresh drops them. */
+    sa2a_platform_write_back(); /* The indexes go before the next refresh drops them. */
 }
 
 bool sa2a_core_step(sa2a_core_t *core, sa2a_core_rings_t *rings, uint32_t budget)
 {
-    sa2a_platform_refresh(core); /* The indexes are read after the wake-up. */
+    sa2a_platform_refresh(); /* The indexes are read after the wake-up. */
     uint32_t command_limit = sa2a_load_acquire(&rings->host.commands);
     core->event_limit = sa2a_load_acquire(&rings->host.events) + SA2A_CORE_RING_ENTRIES;
     if (core->n_commands != command_limit)
-        sa2a_platform_refresh(core); /* The commands are read after their index. */
+        sa2a_platform_refresh(); /* The commands are read after their index. */
 
     uint32_t n_executed = 0;
     for (; n_executed < budget && core->n_commands != command_limit; n_executed++)

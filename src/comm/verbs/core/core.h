@@ -92,10 +92,10 @@ typedef struct sa2a_core_completion {
 } sa2a_core_completion_t;
 
 /* Makes what the host has written so far visible to the reads that follow. */
-void sa2a_platform_refresh(sa2a_core_t *core);
+void sa2a_platform_refresh(void);
 
 /* Makes what the core has written to the rings visible to the host. */
-void sa2a_platform_write_back(sa2a_core_t *core);
+void sa2a_platform_write_back(void);
 
 /* These two return 0, or an error code. Chains are never interleaved. */
 uint32_t sa2a_platform_post(sa2a_core_t *core, uint32_t conn, const sa2a_core_request_t *request);

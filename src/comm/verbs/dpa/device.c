@@ -36,15 +36,13 @@ static sa2a_dpa_window_t *window_of(const sa2a_dpa_state_t *state)
 /* ---- The platform ---- */
 
 /* Invalidating could drop stores, but each is written back before its step or turn ends. */
-void sa2a_platform_refresh(sa2a_core_t *core)
+void sa2a_platform_refresh(void)
 {
-    (void)core;
     __dpa_thread_window_read_inv();
 }
 
-void sa2a_platform_write_back(sa2a_core_t *core)
+void sa2a_platform_write_back(void)
 {
-    (void)core;
     __dpa_thread_window_writeback();
 }
 

@@ -329,13 +329,6 @@ static const char *explain(uint32_t code)
 
 /* ---- Making DOCA's objects in the order that it demands, and destroying them in reverse ---- */
 
-static bool is_named(const struct doca_devinfo *info, const char *name)
-{
-    char own[DOCA_DEVINFO_IBDEV_NAME_SIZE];
-    return doca_devinfo_get_ibdev_name(info, own, sizeof(own)) == DOCA_SUCCESS &&
-           strcmp(own, name) == 0;
-}
-
 /* It must be the device of the UD queue pair, whose address the peers have. */
 static bool open_device(sa2a_dpa_backend_t *doca)
 {
@@ -343,7 +336,10 @@ static bool open_device(sa2a_dpa_backend_t *doca)
     uint32_t n_infos, i = 0;
     if (!SA2A_DOCA(doca_devinfo_create_list, &infos, &n_infos))
         return false;
-    while (i < n_infos && !is_named(infos[i], doca->backend.hca->name))
+    char name[DOCA_DEVINFO_IBDEV_NAME_SIZE];
+    while (i < n_infos &&
+           (doca_devinfo_get_ibdev_name(infos[i], name, sizeof(name)) != DOCA_SUCCESS ||
+            strcmp(name, doca->backend.hca->name) != 0))
         i++;
     bool capable = i < n_infos && doca_dpa_cap_is_supported(infos[i]) == DOCA_SUCCESS;
     if (!capable)
