@@ -1,7 +1,6 @@
 /* What communicators and exchanges report: paths, settings, pending work and counters. */
 #include "api/handles.h"
 #include "progress/placement.h"
-#include "progress/thread.h"
 
 sa2a_status_t sa2a_exchange_describe(sa2a_exchange_t *ex, char **text_p)
 {

@@ -1,7 +1,7 @@
 #include "coll/edge.h"
 
 #include "coll/frame.h"
-#include "util/size.h"
+#include "util/text.h"
 
 void sa2a_topology_init(sa2a_topology_t *topology, const sa2a_exchange_params_t *params)
 {

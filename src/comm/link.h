@@ -6,7 +6,7 @@
 #define SA2A_COMM_LINK_H
 
 #include "comm/transport.h"
-#include "util/table.h"
+#include "util/container.h"
 
 typedef enum sa2a_link_state {
     SA2A_LINK_OPEN,

@@ -1,8 +1,8 @@
 #include "comm/tcp/interfaces.h"
 
 #include "util/error.h"
-#include "util/size.h"
 #include "util/system.h"
+#include "util/text.h"
 
 #include <arpa/inet.h>
 #include <fnmatch.h>

@@ -208,7 +208,7 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     leave_gpu(entered);
 
     /* Even a complete send can leave UCX with work that it was not armed for. */
-    sa2a_engine_rouse(ucx->engine);
+    sa2a_engine_wake(ucx->engine);
     ucx->stalled_since_ns = 0;
     if (!UCS_STATUS_IS_ERR(status))
         return status == UCS_OK ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
@@ -325,7 +325,7 @@ static void close_endpoint(endpoint_t *endpoint)
         forget_request(endpoint->request);
         forget_request(sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &force));
         leave_gpu(entered);
-        sa2a_engine_rouse(ucx->engine);
+        sa2a_engine_wake(ucx->engine);
     }
     endpoint->handle = NULL;
     endpoint->state = FAILED;
@@ -390,7 +390,7 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
         close_endpoint(endpoint);
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
     }
-    sa2a_engine_rouse(ucx->engine);
+    sa2a_engine_wake(ucx->engine);
     *conn_p = &endpoint->conn;
     return SA2A_OK;
 }
@@ -410,7 +410,7 @@ static void ucx_disconnect(sa2a_conn_t *conn)
         forget_request(sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID,
                                                 &endpoint->envelope, sizeof(envelope_t), NULL, 0,
                                                 &(ucp_request_param_t){0}));
-        sa2a_engine_rouse(ucx->engine);
+        sa2a_engine_wake(ucx->engine);
         if (ucx->worker.has_rdma || ucx->worker.has_shm || !ucx->worker.has_tcp)
             sa2a_engine_start_timer(ucx->engine, &endpoint->reaper, LINGER_NS);
     }
