@@ -6,21 +6,32 @@ target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${C
 target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a_loaded_headers)
 
-foreach(layer api coll comm memory progress util)
-  add_subdirectory(${layer})
-endforeach()
+target_sources(sa2a_objects PRIVATE
+  api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
+  api/inspect.c
+  coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/match.c coll/pack.c
+  coll/receiver.c coll/sender.c
+  comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
+  comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
+  comm/loopback/loopback.c comm/record.c comm/select.c comm/shm/shm.c comm/shm/socket.c
+  comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
+  memory/cuda/device.c memory/cuda/driver.c memory/pool.c memory/slab.c
+  progress/engine.c progress/placement.c
+  util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(SA2A_UCX_FOUND)
-  add_subdirectory(comm/ucx)
+  target_sources(sa2a_objects PRIVATE comm/ucx/ucx.c comm/ucx/worker.c)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_UCX)
 endif()
 if(SA2A_VERBS_FOUND)
-  add_subdirectory(comm/verbs)
+  target_sources(sa2a_objects PRIVATE
+    comm/verbs/backend.c comm/verbs/channel.c comm/verbs/core/core.c comm/verbs/cpu.c
+    comm/verbs/hca.c comm/verbs/ibv.c comm/verbs/ud.c comm/verbs/verbs.c)
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_VERBS)
 endif()
 include(comm/verbs/dpa/dpa.cmake)
 if(SA2A_PMIX_FOUND)
-  target_sources(sa2a_objects PRIVATE comm/pmix.c)
+  target_sources(sa2a_objects PRIVATE comm/bootstrap/pmix.c)
   target_compile_definitions(sa2a_objects PRIVATE SA2A_HAVE_PMIX)
 endif()
 if(SA2A_HWLOC_FOUND)

@@ -26,7 +26,7 @@ static void run_release(sa2a_task_t *task)
     sa2a_engine_end_callback(comm->engine, outer);
 
     comm->n_wrapped -= foreign->inserted;
-    if (sa2a_net_is_closing(comm->net))
+    if (sa2a_context_is_closing(comm->ctx))
         sa2a_engine_notify(comm->engine);
     foreign_free(foreign);
 }
@@ -85,10 +85,11 @@ sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory,
 
     sa2a_block_t *block;
     sa2a_engine_enter(comm->engine);
-    if (sa2a_net_lent(comm->net).now > 0 || sa2a_net_gpu(comm->net) != NULL)
+    if (sa2a_context_lent(comm->ctx).now > 0 || sa2a_context_gpu(comm->ctx) != NULL)
         sa2a_engine_assist(comm->engine); /* what peers have released is the warmest memory */
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
-        (status = sa2a_pool_alloc_in(sa2a_net_pool(comm->net), memory, len, &block)) == SA2A_OK) {
+        (status = sa2a_pool_alloc_in(sa2a_context_pool(comm->ctx), memory, len, &block)) ==
+            SA2A_OK) {
         status =
             buffer_create(&(sa2a_buffer_t){comm, block, NULL, block->data, len, true}, buffer_p);
         sa2a_block_unref(block);
@@ -139,7 +140,7 @@ size_t sa2a_buffer_len(const sa2a_buffer_t *buffer)
 SA2A_NOINLINE void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream,
                                         sa2a_block_t *block)
 {
-    sa2a_gpu_t *gpu = sa2a_net_gpu(comm->net);
+    sa2a_gpu_t *gpu = sa2a_context_gpu(comm->ctx);
     if (gpu != NULL && block != NULL)
         sa2a_gpu_fence(gpu, stream, false, (sa2a_fence_work_t){.held = block});
 }

@@ -9,8 +9,8 @@ sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, 
     if (comm == NULL)
         return SA2A_FAIL_NO_MEMORY("a communicator");
     *comm = (sa2a_comm_t){.engine = engine, .refs = 1, .ready_fd = -1, .user_fd = -1};
-    comm->net = sa2a_coll_init(&comm->coll, engine, config, in_process, sizeof(sa2a_handle_t));
-    if (comm->net == NULL) {
+    comm->ctx = sa2a_coll_init(&comm->coll, engine, config, in_process, sizeof(sa2a_handle_t));
+    if (comm->ctx == NULL) {
         free(comm);
         return SA2A_FAIL_NO_MEMORY("a communicator");
     }
@@ -46,7 +46,7 @@ void sa2a_comm_drop(sa2a_comm_t *comm)
 {
     sa2a_engine_t *engine = comm->engine;
     sa2a_coll_close(&comm->coll);
-    sa2a_net_shut_down(comm->net);
+    sa2a_context_shut_down(comm->ctx);
 
     /* Every release is due now, but another thread may be in the middle of one. */
     sa2a_engine_wait(engine, SA2A_FOREVER, nothing_wrapped, comm);
@@ -62,7 +62,7 @@ void sa2a_comm_drop(sa2a_comm_t *comm)
 
 static bool goodbyes_settled(void *arg)
 {
-    return sa2a_net_lingering_link(arg) == NULL;
+    return sa2a_context_lingering_endpoint(arg) == NULL;
 }
 
 sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
@@ -77,10 +77,10 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
     sa2a_coll_close(&comm->coll);
-    sa2a_net_say_goodbye(comm->net);
-    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, comm->net);
-    const sa2a_link_t *link = sa2a_net_lingering_link(comm->net);
-    int silent_peer = link != NULL ? sa2a_link_peer(link) : -1;
+    sa2a_context_say_goodbye(comm->ctx);
+    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, comm->ctx);
+    const sa2a_endpoint_t *ep = sa2a_context_lingering_endpoint(comm->ctx);
+    int silent_peer = ep != NULL ? sa2a_endpoint_peer(ep) : -1;
     sa2a_comm_drop(comm);
     sa2a_engine_leave(engine);
 
@@ -93,12 +93,12 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
 
 int sa2a_comm_rank(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? sa2a_net_rank(comm->net) : -1;
+    return comm != NULL ? sa2a_context_rank(comm->ctx) : -1;
 }
 
 int sa2a_comm_size(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? sa2a_net_size(comm->net) : 0;
+    return comm != NULL ? sa2a_context_size(comm->ctx) : 0;
 }
 
 void sa2a_leave_with_error(sa2a_engine_t *engine)
@@ -110,21 +110,22 @@ void sa2a_leave_with_error(sa2a_engine_t *engine)
 
 sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role)
 {
-    if (rank < 0 || rank >= sa2a_net_size(comm->net))
+    if (rank < 0 || rank >= sa2a_context_size(comm->ctx))
         return SA2A_FAIL(SA2A_ERR_INVALID, "%s rank %d is out of range: the job has ranks 0 to %d",
-                         role, rank, sa2a_net_size(comm->net) - 1);
+                         role, rank, sa2a_context_size(comm->ctx) - 1);
     return SA2A_OK;
 }
 
 sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm)
 {
-    return sa2a_net_is_closing(comm->net) ? SA2A_FAIL(SA2A_ERR_STATE, "the communicator is closed")
-                                          : SA2A_OK;
+    return sa2a_context_is_closing(comm->ctx)
+               ? SA2A_FAIL(SA2A_ERR_STATE, "the communicator is closed")
+               : SA2A_OK;
 }
 
 static sa2a_status_t check_has_addresses(const sa2a_comm_t *comm)
 {
-    if (sa2a_net_address(comm->net, &(size_t){0}) == NULL)
+    if (sa2a_context_address(comm->ctx, &(size_t){0}) == NULL)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "loopback ranks have no addresses");
     return SA2A_OK;
 }
@@ -135,7 +136,7 @@ sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_
         return SA2A_FAIL_NULL("the communicator and the outputs");
     sa2a_status_t status = check_has_addresses(comm);
     if (status == SA2A_OK)
-        *address_p = sa2a_net_address(comm->net, len_p);
+        *address_p = sa2a_context_address(comm->ctx, len_p);
     return status;
 }
 
@@ -153,9 +154,9 @@ sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *addres
         return sa2a_leave(comm->engine, status);
 
     /* News of the old process's end may be waiting. */
-    if (sa2a_net_find(comm->net, peer) != NULL)
+    if (sa2a_context_find(comm->ctx, peer) != NULL)
         sa2a_engine_catch_up(comm->engine);
-    status = sa2a_net_set_peer(comm->net, peer, address, len);
+    status = sa2a_context_set_peer(comm->ctx, peer, address, len);
     return sa2a_leave(comm->engine, status);
 }
 
@@ -166,16 +167,16 @@ sa2a_status_t sa2a_comm_fail_peer(sa2a_comm_t *comm, int peer, const char *reaso
     sa2a_status_t status = sa2a_check_rank(comm, peer, "peer");
     if (status != SA2A_OK)
         return status;
-    if (peer == sa2a_net_rank(comm->net))
+    if (peer == sa2a_context_rank(comm->ctx))
         return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d cannot declare itself failed", peer);
 
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     sa2a_engine_enter(comm->engine);
     status = sa2a_check_open(comm);
-    if (status == SA2A_OK && (status = sa2a_net_link(comm->net, peer, &link)) == SA2A_OK)
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d was declared failed by rank %d%s%s", peer,
-                       sa2a_net_rank(comm->net), reason != NULL ? ": " : "",
-                       reason != NULL ? reason : "");
+    if (status == SA2A_OK && (status = sa2a_context_endpoint(comm->ctx, peer, &ep)) == SA2A_OK)
+        sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d was declared failed by rank %d%s%s", peer,
+                           sa2a_context_rank(comm->ctx), reason != NULL ? ": " : "",
+                           reason != NULL ? reason : "");
     return sa2a_leave(comm->engine, status);
 }
 
@@ -263,8 +264,8 @@ sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p)
     if (status == SA2A_OK && comm->ready_fd < 0)
         status = sa2a_flag_create(&comm->ready_fd);
     if (status == SA2A_OK && comm->user_fd < 0)
-        status = sa2a_engine_export(comm->engine, comm->ready_fd, !sa2a_net_has_thread(comm->net),
-                                    &comm->user_fd);
+        status = sa2a_engine_export(comm->engine, comm->ready_fd,
+                                    !sa2a_context_has_thread(comm->ctx), &comm->user_fd);
     if (status == SA2A_OK) {
         comm->coll.on_ready = on_ready;
         raise_ready(comm, !sa2a_list_empty(&comm->coll.ready));

@@ -1,10 +1,5 @@
 /* Making communicators. */
 #include "api/handles.h"
-#include "comm/bootstrap.h"
-#include "comm/gpu/gpu.h"
-#include "comm/launcher.h"
-#include "comm/loopback/loopback.h"
-#include "progress/engine.h"
 
 static sa2a_status_t read_params(const sa2a_comm_params_t *given, sa2a_comm_params_t *params)
 {
@@ -21,7 +16,7 @@ static sa2a_status_t check_size(int n_ranks)
     return SA2A_OK;
 }
 
-static sa2a_status_t attach_gpu(sa2a_net_t *net, const sa2a_cuda_params_t *given)
+static sa2a_status_t attach_gpu(sa2a_context_t *ctx, const sa2a_cuda_params_t *given)
 {
     sa2a_cuda_params_t params;
     sa2a_status_t status = sa2a_struct_read(given, &params, sizeof(params), "sa2a_cuda_params_t");
@@ -30,20 +25,7 @@ static sa2a_status_t attach_gpu(sa2a_net_t *net, const sa2a_cuda_params_t *given
     if (params.device < 0 || params.n_peer_devices < 0 ||
         (params.n_peer_devices > 0 && params.peer_devices == NULL))
         return SA2A_FAIL(SA2A_ERR_INVALID, "the CUDA device or the list of its peers is invalid");
-    return sa2a_gpu_attach(net, &params);
-}
-
-/* `group_p` is NULL for a rank whose peers are other processes. */
-static sa2a_status_t attach(sa2a_net_t *net, sa2a_loopback_group_t **group_p)
-{
-    if (group_p != NULL && net->config.params.progress == SA2A_PROGRESS_DPA)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
-                         "SA2A_PROGRESS is dpa, but a job within one process cannot use the DPA");
-    const sa2a_cuda_params_t *cuda = net->config.params.cuda;
-    sa2a_status_t status = cuda != NULL ? attach_gpu(net, cuda) : SA2A_OK;
-    if (status != SA2A_OK)
-        return status;
-    return group_p != NULL ? sa2a_loopback_attach(net, group_p, &net->wide) : sa2a_net_listen(net);
+    return sa2a_context_use_gpu(ctx, &params);
 }
 
 /* Makes `n_comms` communicators on a new engine: a loopback group, or one rank that listens. */
@@ -62,8 +44,13 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
         if (in_process)
             config->params.rank = n_made;
         status = sa2a_comm_new(engine, config, in_process, &comms[n_made]);
+        if (status != SA2A_OK)
+            break;
+        sa2a_context_t *ctx = comms[n_made++]->ctx;
+        if (config->params.cuda != NULL)
+            status = attach_gpu(ctx, config->params.cuda);
         if (status == SA2A_OK)
-            status = attach(comms[n_made++]->net, in_process ? &group : NULL);
+            status = sa2a_context_open(ctx, in_process ? &group : NULL);
     }
     if (status == SA2A_OK && config->params.progress != SA2A_PROGRESS_CALLER)
         status = sa2a_thread_start(engine, &config->log);
@@ -101,7 +88,7 @@ static sa2a_status_t find_place(sa2a_comm_params_t *params, sa2a_launcher_t *lau
             return SA2A_FAIL(
                 SA2A_ERR_INVALID,
                 "rank, n_ranks and allgather need `bootstrap` to say how they are used");
-        sa2a_status_t status = sa2a_launcher_open(launcher, params);
+        sa2a_status_t status = sa2a_bootstrap_ask_launcher(launcher, params);
         if (status != SA2A_OK)
             return status;
     } else if (params->bootstrap == SA2A_BOOTSTRAP_MANUAL) {
@@ -122,33 +109,10 @@ static sa2a_status_t find_place(sa2a_comm_params_t *params, sa2a_launcher_t *lau
     return status;
 }
 
-/* Takes part in the gathering whatever `status` is, so that a rank's failure hangs no other. */
-static sa2a_status_t meet_peers(const sa2a_comm_params_t *params, sa2a_status_t status,
-                                sa2a_comm_t *comm)
-{
-    sa2a_roster_t roster;
-    status =
-        sa2a_roster_gather(params, status, status == SA2A_OK ? comm->net->address : NULL, &roster);
-    const sa2a_address_t *demand =
-        status == SA2A_OK ? sa2a_roster_find_demand(&roster, params->n_ranks) : NULL;
-    if (demand != NULL) {
-        sa2a_engine_enter(comm->engine);
-        status = sa2a_leave(comm->engine, sa2a_net_adapt_to(comm->net, demand));
-        sa2a_roster_free(&roster);
-        status = sa2a_roster_gather(params, status, comm->net->address, &roster);
-    }
-    for (int peer = 0; peer < params->n_ranks && status == SA2A_OK; peer++) {
-        size_t len;
-        const void *address = sa2a_roster_address(&roster, peer, &len);
-        status = sa2a_comm_set_peer(comm, peer, address, len);
-    }
-    sa2a_roster_free(&roster);
-    return status;
-}
-
 sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p)
 {
-    /* Only a fault that hides this rank's place keeps it from telling the others. */
+    /* Once the rank knows its place, it tells the others of any failure, so that they do not wait.
+     */
     sa2a_comm_params_t own;
     sa2a_launcher_t launcher = {.timeout_ms = SA2A_DEFAULT_LAUNCH_TIMEOUT_MS};
     sa2a_status_t read = read_params(params, &own);
@@ -165,7 +129,9 @@ sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **c
     }
     if (status == SA2A_OK)
         status = create(&config, alone, 1, &comm);
-    sa2a_status_t met = !alone && own.allgather != NULL ? meet_peers(&own, status, comm) : status;
+    sa2a_status_t met = !alone && own.allgather != NULL
+                            ? sa2a_bootstrap_meet(&own, comm != NULL ? comm->ctx : NULL)
+                            : status;
     if (status == SA2A_OK)
         status = met;
 

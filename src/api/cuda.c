@@ -3,7 +3,7 @@
 
 static sa2a_status_t check_gpu(const sa2a_comm_t *comm)
 {
-    if (sa2a_net_gpu(comm->net) == NULL)
+    if (sa2a_context_gpu(comm->ctx) == NULL)
         return SA2A_FAIL(SA2A_ERR_STATE, "the communicator was created without `cuda` params");
     return SA2A_OK;
 }
@@ -26,8 +26,8 @@ sa2a_status_t sa2a_cuda_buffer_access(const sa2a_buffer_t *buffer, int device, b
         return SA2A_FAIL_NULL("the buffer");
     if (buffer->block->memory != SA2A_MEMORY_DEVICE)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the buffer is not in device memory");
-    return sa2a_gpu_access(sa2a_net_gpu(buffer->comm->net), buffer->block->data, device, readable_p,
-                           writable_p);
+    return sa2a_gpu_access(sa2a_context_gpu(buffer->comm->ctx), buffer->block->data, device,
+                           readable_p, writable_p);
 }
 
 void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)

@@ -6,10 +6,10 @@ static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size
 {
     if (n_ranks > 0 && ranks == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the %s list is NULL, but has %zu ranks", role, n_ranks);
-    if (n_ranks > (size_t)sa2a_net_size(comm->net))
+    if (n_ranks > (size_t)sa2a_context_size(comm->ctx))
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "the %s list has %zu ranks of %d, so one is out of range or listed twice",
-                         role, n_ranks, sa2a_net_size(comm->net));
+                         role, n_ranks, sa2a_context_size(comm->ctx));
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; i < n_ranks && status == SA2A_OK; i++)
         status = sa2a_check_rank(comm, ranks[i], role);
@@ -32,7 +32,7 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
     if ((into & (into - 1)) != 0 || (into > SA2A_INTO_HOST && params->alloc != NULL))
         return SA2A_FAIL(SA2A_ERR_INVALID,
                          "payloads can be delivered into only one kind of memory");
-    if (into > SA2A_INTO_HOST && sa2a_net_gpu(comm->net) == NULL)
+    if (into > SA2A_INTO_HOST && sa2a_context_gpu(comm->ctx) == NULL)
         return SA2A_FAIL(SA2A_ERR_STATE,
                          "pinned and device memory need a communicator with `cuda` params");
     sa2a_status_t status = check_ranks(comm, params->dsts, params->n_dsts, "destination");

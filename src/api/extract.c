@@ -103,7 +103,7 @@ sa2a_status_t sa2a_extract(sa2a_exchange_t *ex, int src, int timeout_ms, sa2a_ba
 
 int sa2a_batch_source(const sa2a_batch_t *batch)
 {
-    return batch != NULL ? sa2a_link_peer(sa2a_batch_info(batch)->link) : -1;
+    return batch != NULL ? sa2a_endpoint_peer(sa2a_batch_info(batch)->ep) : -1;
 }
 
 size_t sa2a_batch_count(const sa2a_batch_t *batch)
@@ -121,8 +121,8 @@ static SA2A_NOINLINE sa2a_status_t reject(const sa2a_batch_t *batch)
     sa2a_comm_t *comm = sa2a_comm_of_batch(batch);
     int peer = sa2a_batch_source(batch);
     sa2a_engine_enter(comm->engine);
-    if (!sa2a_net_is_closing(comm->net))
-        sa2a_link_reject(sa2a_batch_info(batch)->link, "a malformed frame");
+    if (!sa2a_context_is_closing(comm->ctx))
+        sa2a_endpoint_reject(sa2a_batch_info(batch)->ep, "a malformed frame");
     sa2a_engine_leave(comm->engine);
     return SA2A_FAIL_PEER(SA2A_ERR_PROTOCOL, peer, "rank %d sent a malformed frame", peer);
 }

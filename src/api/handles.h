@@ -8,7 +8,7 @@
 /* Everything that the user holds keeps a reference, so it all outlives sa2a_comm_close(). */
 struct sa2a_comm {
     sa2a_engine_t *engine;
-    sa2a_net_t *net;
+    sa2a_context_t *ctx;
     size_t refs;
     size_t n_wrapped; /* inserted buffers that are not yet released */
     int ready_fd;     /* -1 until the user asks for a descriptor */

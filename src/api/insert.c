@@ -108,7 +108,7 @@ static sa2a_engine_t *enter_to_send(const sa2a_exchange_t *ex)
     sa2a_comm_t *comm = sa2a_comm_of(ex);
     sa2a_engine_enter(comm->engine);
     sa2a_engine_count_call(comm->engine);
-    if (SA2A_UNLIKELY(!sa2a_net_has_thread(comm->net)))
+    if (SA2A_UNLIKELY(!sa2a_context_has_thread(comm->ctx)))
         sa2a_engine_keep_up(comm->engine);
     return comm->engine;
 }

@@ -27,17 +27,17 @@ sa2a_status_t sa2a_comm_placement(sa2a_comm_t *comm, char **text_p)
 
 const char *sa2a_comm_transport(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? sa2a_net_transport(comm->net) : "";
+    return comm != NULL ? sa2a_context_transport(comm->ctx) : "";
 }
 
 const char *sa2a_comm_transport_detail(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? sa2a_net_transport_detail(comm->net) : "";
+    return comm != NULL ? sa2a_context_transport_detail(comm->ctx) : "";
 }
 
 const char *sa2a_comm_transport_reason(const sa2a_comm_t *comm)
 {
-    return comm != NULL ? sa2a_net_transport_reason(comm->net) : "";
+    return comm != NULL ? sa2a_context_transport_reason(comm->ctx) : "";
 }
 
 const char *sa2a_comm_path(sa2a_comm_t *comm, int peer)
@@ -45,7 +45,7 @@ const char *sa2a_comm_path(sa2a_comm_t *comm, int peer)
     if (comm == NULL)
         return "none";
     sa2a_engine_enter(comm->engine);
-    const char *path = sa2a_net_path(comm->net, peer);
+    const char *path = sa2a_context_path(comm->ctx, peer);
     sa2a_engine_leave(comm->engine);
     return path;
 }
@@ -58,8 +58,8 @@ sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const cha
     if (name_p != NULL)
         *name_p = sa2a_setting_name(index);
     if (value_p != NULL)
-        *value_p =
-            comm != NULL ? sa2a_net_config(comm->net)->values[index] : sa2a_setting_default(index);
+        *value_p = comm != NULL ? sa2a_context_config(comm->ctx)->values[index]
+                                : sa2a_setting_default(index);
     if (help_p != NULL)
         *help_p = sa2a_setting_help(index);
     return SA2A_OK;
@@ -68,9 +68,9 @@ sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const cha
 /* Returns the reason why `peer` has failed, or NULL if it is not known to have. */
 static const sa2a_error_t *failure_of(const sa2a_comm_t *comm, int peer)
 {
-    const sa2a_link_t *link = sa2a_net_find(comm->net, peer);
-    bool failed = link != NULL && sa2a_link_is_down(link) && !sa2a_link_has_departed(link);
-    return failed ? sa2a_link_error(link) : NULL;
+    const sa2a_endpoint_t *ep = sa2a_context_find(comm->ctx, peer);
+    bool failed = ep != NULL && sa2a_endpoint_is_down(ep) && !sa2a_endpoint_has_departed(ep);
+    return failed ? sa2a_endpoint_error(ep) : NULL;
 }
 
 sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_error_t *error)
@@ -173,34 +173,35 @@ static uint64_t *field_of(void *counters, const counter_t *counter)
     return (uint64_t *)(void *)((char *)counters + counter->offset);
 }
 
-static void add_link(sa2a_peer_counters_t *sum, sa2a_link_t *link)
+static void add_endpoint(sa2a_peer_counters_t *sum, sa2a_endpoint_t *ep)
 {
     for (size_t i = 0; i < SA2A_COUNT_OF(peer_counters); i++)
-        *field_of(sum, &peer_counters[i]) += *field_of(sa2a_link_counters(link), &peer_counters[i]);
+        *field_of(sum, &peer_counters[i]) +=
+            *field_of(sa2a_endpoint_counters(ep), &peer_counters[i]);
 }
 
 /* A rank that was replaced has an endpoint for each of its processes. */
-static sa2a_peer_counters_t count_peer(sa2a_net_t *net, int peer)
+static sa2a_peer_counters_t count_peer(sa2a_context_t *ctx, int peer)
 {
     sa2a_peer_counters_t sum = {0};
-    for (sa2a_link_t *link = NULL; (link = sa2a_net_next_link(net, link)) != NULL;) {
-        if (peer == SA2A_ANY_PEER || peer == sa2a_link_peer(link))
-            add_link(&sum, link);
+    for (sa2a_endpoint_t *ep = NULL; (ep = sa2a_context_next_endpoint(ctx, ep)) != NULL;) {
+        if (peer == SA2A_ANY_PEER || peer == sa2a_endpoint_peer(ep))
+            add_endpoint(&sum, ep);
     }
     return sum;
 }
 
 static sa2a_comm_counters_t count_comm(sa2a_comm_t *comm)
 {
-    const sa2a_pool_t *pool = sa2a_net_pool(comm->net);
+    const sa2a_pool_t *pool = sa2a_context_pool(comm->ctx);
     sa2a_coll_t *coll = &comm->coll;
     sa2a_engine_poll(comm->engine); /* releases do not wake a sleeping rank */
     return (sa2a_comm_counters_t){.pool_bytes = pool->mapped.now,
                                   .pool_bytes_peak = pool->mapped.peak,
                                   .used_bytes = pool->used.now,
                                   .used_bytes_peak = pool->used.peak,
-                                  .lent_bytes = sa2a_net_lent(comm->net).now,
-                                  .lent_bytes_peak = sa2a_net_lent(comm->net).peak,
+                                  .lent_bytes = sa2a_context_lent(comm->ctx).now,
+                                  .lent_bytes_peak = sa2a_context_lent(comm->ctx).peak,
                                   .held_bytes = coll->rank.budget.held.now,
                                   .held_bytes_peak = coll->rank.budget.held.peak,
                                   .stalls = coll->senders.stalls,
@@ -220,7 +221,7 @@ sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer, sa2a_peer_cou
         return status;
 
     sa2a_engine_enter(comm->engine);
-    sa2a_peer_counters_t sum = count_peer(comm->net, peer);
+    sa2a_peer_counters_t sum = count_peer(comm->ctx, peer);
     sa2a_engine_leave(comm->engine);
     return struct_write(&sum, sizeof(sum), counters, "sa2a_peer_counters_t");
 }
@@ -246,7 +247,7 @@ static void write_peer(sa2a_text_t *json, sa2a_comm_t *comm, int peer, sa2a_peer
 {
     const sa2a_error_t *failure = failure_of(comm, peer);
     sa2a_text_add(json, "{\"rank\":%d,\"path\":\"%s\",\"failure\":", peer,
-                  sa2a_net_path(comm->net, peer));
+                  sa2a_context_path(comm->ctx, peer));
     if (failure != NULL)
         sa2a_text_add_json(json, failure->text);
     sa2a_text_add(json, failure != NULL ? "," : "null,");
@@ -256,34 +257,35 @@ static void write_peer(sa2a_text_t *json, sa2a_comm_t *comm, int peer, sa2a_peer
 
 static int compare_peers(const void *a, const void *b)
 {
-    return sa2a_link_peer(*(sa2a_link_t *const *)a) - sa2a_link_peer(*(sa2a_link_t *const *)b);
+    return sa2a_endpoint_peer(*(sa2a_endpoint_t *const *)a) -
+           sa2a_endpoint_peer(*(sa2a_endpoint_t *const *)b);
 }
 
 /* Sorts the endpoints by rank, so that the cost follows their number and not the job's size. */
 static void write_peers(sa2a_text_t *json, sa2a_comm_t *comm)
 {
     size_t n = 0;
-    for (sa2a_link_t *link = NULL; (link = sa2a_net_next_link(comm->net, link)) != NULL;)
+    for (sa2a_endpoint_t *ep = NULL; (ep = sa2a_context_next_endpoint(comm->ctx, ep)) != NULL;)
         n++;
-    sa2a_link_t **links = calloc(n + 1, sizeof(sa2a_link_t *));
-    if (links == NULL) {
+    sa2a_endpoint_t **endpoints = calloc(n + 1, sizeof(sa2a_endpoint_t *));
+    if (endpoints == NULL) {
         json->failed = true;
         return;
     }
     n = 0;
-    for (sa2a_link_t *link = NULL; (link = sa2a_net_next_link(comm->net, link)) != NULL;)
-        links[n++] = link;
-    qsort(links, n, sizeof(sa2a_link_t *), compare_peers);
+    for (sa2a_endpoint_t *ep = NULL; (ep = sa2a_context_next_endpoint(comm->ctx, ep)) != NULL;)
+        endpoints[n++] = ep;
+    qsort(endpoints, n, sizeof(sa2a_endpoint_t *), compare_peers);
 
     for (size_t i = 0; i < n;) {
-        int peer = sa2a_link_peer(links[i]);
+        int peer = sa2a_endpoint_peer(endpoints[i]);
         sa2a_peer_counters_t sum = {0};
-        for (; i < n && sa2a_link_peer(links[i]) == peer; i++)
-            add_link(&sum, links[i]);
+        for (; i < n && sa2a_endpoint_peer(endpoints[i]) == peer; i++)
+            add_endpoint(&sum, endpoints[i]);
         write_peer(json, comm, peer, &sum);
         sa2a_text_add(json, "%s", i < n ? "," : "");
     }
-    free(links);
+    free(endpoints);
 }
 
 sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p)
@@ -292,12 +294,13 @@ sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p)
         return SA2A_FAIL_NULL("the communicator and the output");
     sa2a_text_t json = {0};
     sa2a_text_add(&json, "{\"rank\":%d,\"n_ranks\":%d,\"transport\":\"%s\",\"transport_detail\":",
-                  sa2a_net_rank(comm->net), sa2a_net_size(comm->net), sa2a_comm_transport(comm));
+                  sa2a_context_rank(comm->ctx), sa2a_context_size(comm->ctx),
+                  sa2a_comm_transport(comm));
     sa2a_text_add_json(&json, sa2a_comm_transport_detail(comm));
 
     sa2a_engine_enter(comm->engine);
     sa2a_comm_counters_t own = count_comm(comm);
-    sa2a_peer_counters_t sum = count_peer(comm->net, SA2A_ANY_PEER);
+    sa2a_peer_counters_t sum = count_peer(comm->ctx, SA2A_ANY_PEER);
     sa2a_text_add(&json, ",");
     write_counters(&json, &own, comm_counters, SA2A_COUNT_OF(comm_counters));
     sa2a_text_add(&json, ",");

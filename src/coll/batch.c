@@ -30,7 +30,7 @@ static sa2a_block_t *allocate_for_inline(const sa2a_batch_t *batch, size_t len)
 {
     if (batch->reader.alignment > _Alignof(max_align_t)) {
         sa2a_block_t *block = NULL;
-        sa2a_pool_alloc(sa2a_net_pool(batch->info.edge->rank->net), len, &block);
+        sa2a_pool_alloc(sa2a_context_pool(batch->info.edge->rank->ctx), len, &block);
         return block;
     }
 
@@ -77,11 +77,11 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
         return NULL;
     batch->reader = (sa2a_frame_reader_t){
         .len = body->len, .alignment = sa2a_flags_alignment(record->flags), .left = record->count};
-    batch->info = (sa2a_batch_info_t){batches, edge->link, edge, .count = record->count};
+    batch->info = (sa2a_batch_info_t){batches, edge->ep, edge, .count = record->count};
     batch->info.charge = sa2a_charge(body->len);
     batch->info.last = record->flags & SA2A_FLAG_END;
     batch->info.eager = record->flags & SA2A_FLAG_EAGER;
-    batch->info.placement = sa2a_net_gpu(edge->rank->net) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
+    batch->info.placement = sa2a_context_gpu(edge->rank->ctx) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
     batch->reading = (sa2a_reading_t){false, NULL};
     batch->sent_in = SA2A_MEMORY_HOST;
     sa2a_list_init(&batch->round_node);
@@ -160,13 +160,13 @@ static sa2a_memory_kind_t wanted_memory(const sa2a_batch_t *batch)
                                       : SA2A_MEMORY_DEVICE;
 }
 
-static bool suits(const sa2a_net_t *net, const sa2a_block_t *block, sa2a_memory_kind_t wanted)
+static bool suits(const sa2a_context_t *ctx, const sa2a_block_t *block, sa2a_memory_kind_t wanted)
 {
     if (wanted != SA2A_MEMORY_DEVICE)
         return block->memory == wanted || block->memory == SA2A_MEMORY_PINNED;
     bool borrowed = block->slab == NULL;
-    return block->memory == wanted && block->device == sa2a_gpu_device(sa2a_net_gpu(net)) &&
-           !(borrowed && sa2a_net_config(net)->params.cuda_copy == SA2A_ON);
+    return block->memory == wanted && block->device == sa2a_gpu_device(sa2a_context_gpu(ctx)) &&
+           !(borrowed && sa2a_context_config(ctx)->params.cuda_copy == SA2A_ON);
 }
 
 /* Returns the bytes that hold the payloads, which are those of the frame if it has no attachment.
@@ -180,23 +180,23 @@ static const uint8_t *payload_bytes(const sa2a_frame_reader_t *reader, size_t *l
 /* Replaces the payloads with a copy if they need one. The metadata stays in the frame. */
 static sa2a_status_t start_copy(sa2a_batch_t *batch)
 {
-    const sa2a_net_t *net = batch->info.edge->rank->net;
+    const sa2a_context_t *ctx = batch->info.edge->rank->ctx;
     sa2a_memory_kind_t wanted = wanted_memory(batch);
     sa2a_block_t *block = batch->info.payloads;
-    if (block != NULL && !suits(net, block, wanted)) {
+    if (block != NULL && !suits(ctx, block, wanted)) {
         size_t len;
         const uint8_t *bytes = payload_bytes(&batch->reader, &len);
         sa2a_memory_kind_t memory = wanted == SA2A_MEMORY_DEVICE ? wanted : SA2A_MEMORY_PINNED;
         sa2a_status_t status =
-            sa2a_gpu_copy(sa2a_net_gpu(net), block, bytes, len, memory, NULL, &block);
+            sa2a_gpu_copy(sa2a_context_gpu(ctx), block, bytes, len, memory, NULL, &block);
         if (status != SA2A_OK)
             return status;
         set_payloads(batch, block);
         batch->reader.attachment = block->data;
-        sa2a_link_counters(batch->info.link)->bytes_copied += len;
+        sa2a_endpoint_counters(batch->info.ep)->bytes_copied += len;
     }
     batch->reader.memory = wanted;
-    batch->reader.device = sa2a_gpu_device(sa2a_net_gpu(net));
+    batch->reader.device = sa2a_gpu_device(sa2a_context_gpu(ctx));
     return SA2A_OK;
 }
 
@@ -213,7 +213,7 @@ static SA2A_NOINLINE void place_in_turn(sa2a_batch_t *batch, const sa2a_list_t *
 
 SA2A_NOINLINE sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait)
 {
-    const sa2a_gpu_t *gpu = sa2a_net_gpu(batch->info.edge->rank->net);
+    const sa2a_gpu_t *gpu = sa2a_context_gpu(batch->info.edge->rank->ctx);
     bool was_waiting = sa2a_batch_is_waiting(batch);
     sa2a_status_t status = is_unplaced(batch) ? start_copy(batch) : SA2A_OK;
     if (status == SA2A_OK)

@@ -23,7 +23,7 @@ typedef enum sa2a_placement {
 /* What others may read of a batch. Once it is extracted, they need no lock. */
 typedef struct sa2a_batch_info {
     sa2a_batches_t *batches;
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     sa2a_edge_t *edge;      /* NULL once it is extracted */
     sa2a_block_t *frame;    /* holds the metadata; NULL if there are no chunks */
     sa2a_block_t *payloads; /* the same block, or an attachment, or a copy */

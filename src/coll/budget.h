@@ -43,11 +43,11 @@ static inline uint64_t sa2a_budget_share(const sa2a_budget_t *budget, size_t n_e
     return sa2a_budget_streaming(budget) / sa2a_max(n_edges, 1);
 }
 
-static inline bool sa2a_budget_can_hold(const sa2a_budget_t *budget, const sa2a_net_t *net,
+static inline bool sa2a_budget_can_hold(const sa2a_budget_t *budget, const sa2a_context_t *ctx,
                                         uint64_t charge)
 {
     return budget->limit == 0 ||
-           budget->holding + sa2a_net_in_transit(net) + charge <= budget->limit;
+           budget->holding + sa2a_context_in_transit(ctx) + charge <= budget->limit;
 }
 
 /* The eager credits between this rank and one peer. They are the endpoint's user data. */
@@ -65,35 +65,35 @@ static inline bool sa2a_eager_add(uint64_t *total, uint64_t charge)
 }
 
 /* Spends credits to send, unless too few are left. */
-static inline bool sa2a_eager_spend(sa2a_link_t *link, uint64_t charge)
+static inline bool sa2a_eager_spend(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_link_user(link))->spent, charge);
+    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_endpoint_user(ep))->spent, charge);
 }
 
 /* Takes back credits that the peer has returned. */
-static inline void sa2a_eager_regain(sa2a_link_t *link, uint64_t charge)
+static inline void sa2a_eager_regain(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    sa2a_eager_t *eager = sa2a_link_user(link);
+    sa2a_eager_t *eager = sa2a_endpoint_user(ep);
     eager->spent = sa2a_excess(eager->spent, charge);
 }
 
 /* Counts credits that the peer has spent. Returns false if it had too few. */
-static inline bool sa2a_eager_accept(sa2a_link_t *link, uint64_t charge)
+static inline bool sa2a_eager_accept(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_link_user(link))->accepted, charge);
+    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_endpoint_user(ep))->accepted, charge);
 }
 
 /* Frees accepted credits, and returns them to the peer once they make up half of its supply. */
-static inline void sa2a_eager_release(sa2a_link_t *link, uint64_t charge)
+static inline void sa2a_eager_release(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    sa2a_eager_t *eager = sa2a_link_user(link);
+    sa2a_eager_t *eager = sa2a_endpoint_user(ep);
     eager->released += charge;
     if (eager->released < SA2A_EAGER_CREDITS / 2)
         return;
     sa2a_record_t record = {.type = SA2A_RECORD_EAGER_CREDIT, .ordinal = eager->released};
     eager->accepted -= eager->released;
     eager->released = 0;
-    sa2a_link_post(link, &record, NULL, 0, NULL);
+    sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
 }
 
 #endif

@@ -27,23 +27,23 @@ typedef struct history {
 
 static unsigned count_steps(const sa2a_rank_t *rank)
 {
-    int n_ranks = sa2a_net_size(rank->net);
+    int n_ranks = sa2a_context_size(rank->ctx);
     return n_ranks > 1 ? sa2a_log2((uint64_t)n_ranks - 1) + 1 : 0;
 }
 
 static int ahead(const sa2a_rank_t *rank, unsigned step)
 {
-    return (rank->id + (1 << step)) % sa2a_net_size(rank->net);
+    return (rank->id + (1 << step)) % sa2a_context_size(rank->ctx);
 }
 
 static int behind(const sa2a_rank_t *rank, unsigned step)
 {
-    return (rank->id + sa2a_net_size(rank->net) - (1 << step)) % sa2a_net_size(rank->net);
+    return (rank->id + sa2a_context_size(rank->ctx) - (1 << step)) % sa2a_context_size(rank->ctx);
 }
 
 bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, int peer)
 {
-    int distance = peer - rank->id + (peer < rank->id ? sa2a_net_size(rank->net) : 0);
+    int distance = peer - rank->id + (peer < rank->id ? sa2a_context_size(rank->ctx) : 0);
     return distance > 0 && (distance & (distance - 1)) == 0;
 }
 
@@ -71,10 +71,10 @@ static sa2a_record_t make_step(uint64_t op_id, uint64_t epoch, unsigned step)
 static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record,
                          const sa2a_error_t *cause)
 {
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     record.flags = SA2A_FLAG_FAILED;
-    if (sa2a_net_link(rank->net, peer, &link) == SA2A_OK)
-        sa2a_cause_post(link, record, cause);
+    if (sa2a_context_endpoint(rank->ctx, peer, &ep) == SA2A_OK)
+        sa2a_cause_post(ep, record, cause);
 }
 
 /* Asks for each missing step. The ranks asked do the same, up to one that will never take part. */
@@ -83,11 +83,11 @@ static SA2A_COLD void ask_for_steps(sa2a_discovery_t *discovery)
     const sa2a_rank_t *rank = discovery->all->rank;
     for (unsigned step = 0; step < count_steps(rank) && !discovery->has_asked; step++) {
         sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
-        sa2a_link_t *link;
+        sa2a_endpoint_t *ep;
         record.flags = SA2A_FLAG_WANT_ACK;
         if (!has_heard(discovery, step) &&
-            sa2a_net_link(rank->net, behind(rank, step), &link) == SA2A_OK)
-            sa2a_link_post(link, &record, NULL, 0, NULL);
+            sa2a_context_endpoint(rank->ctx, behind(rank, step), &ep) == SA2A_OK)
+            sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
     }
     discovery->has_asked = true;
 }
@@ -102,26 +102,26 @@ SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_discovery_t *discovery)
         /* A rank that was replaced in mid-round has no endpoint yet, and no part in the round. */
         unsigned step = discovery->steps_sent++;
         sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
-        sa2a_link_t *link = sa2a_net_find(rank->net, ahead(rank, step));
-        if (link != NULL)
-            sa2a_link_post(link, &record, NULL, 0, &discovery->round->replies);
+        sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, ahead(rank, step));
+        if (ep != NULL)
+            sa2a_endpoint_post(ep, &record, NULL, 0, &discovery->round->replies);
     }
     return false;
 }
 
-const sa2a_link_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery)
+const sa2a_endpoint_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery)
 {
     if (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1))
         return NULL;
     const sa2a_rank_t *rank = discovery->all->rank;
-    return sa2a_net_find(rank->net, behind(rank, discovery->steps_sent - 1));
+    return sa2a_context_find(rank->ctx, behind(rank, discovery->steps_sent - 1));
 }
 
-sa2a_verdict_t sa2a_discovery_lose_link(sa2a_discovery_t *discovery, const sa2a_link_t *link)
+sa2a_verdict_t sa2a_discovery_lose_endpoint(sa2a_discovery_t *discovery, const sa2a_endpoint_t *ep)
 {
-    if (has_step_from(discovery, sa2a_link_peer(link), false))
-        return (sa2a_verdict_t){sa2a_link_error(link)};
-    if (ahead(discovery->all->rank, 0) == sa2a_link_peer(link))
+    if (has_step_from(discovery, sa2a_endpoint_peer(ep), false))
+        return (sa2a_verdict_t){sa2a_endpoint_error(ep)};
+    if (ahead(discovery->all->rank, 0) == sa2a_endpoint_peer(ep))
         ask_for_steps(discovery);
     return SA2A_NO_VERDICT;
 }
@@ -218,10 +218,10 @@ SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_ro
 {
     const sa2a_rank_t *rank = all->rank;
     for (unsigned step = 0; step < count_steps(rank); step++) {
-        sa2a_link_t *link;
-        sa2a_status_t status = sa2a_net_link(rank->net, ahead(rank, step), &link);
+        sa2a_endpoint_t *ep;
+        sa2a_status_t status = sa2a_context_endpoint(rank->ctx, ahead(rank, step), &ep);
         if (status != SA2A_OK ||
-            (status = sa2a_net_link(rank->net, behind(rank, step), &link)) != SA2A_OK)
+            (status = sa2a_context_endpoint(rank->ctx, behind(rank, step), &ep)) != SA2A_OK)
             return status;
     }
 
@@ -253,9 +253,9 @@ sa2a_verdict_t sa2a_discovery_review(sa2a_discovery_t *discovery)
     for (unsigned step = 0; step < count_steps(rank); step++) {
         int partners[] = {behind(rank, step), ahead(rank, step)};
         for (size_t i = 0; i < SA2A_COUNT_OF(partners) && verdict.failure == NULL; i++) {
-            const sa2a_link_t *link = sa2a_net_find(rank->net, partners[i]);
-            if (sa2a_link_is_down(link))
-                verdict = sa2a_discovery_lose_link(discovery, link);
+            const sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, partners[i]);
+            if (sa2a_endpoint_is_down(ep))
+                verdict = sa2a_discovery_lose_endpoint(discovery, ep);
         }
     }
     return verdict;
@@ -271,7 +271,7 @@ static void note_failure(sa2a_discovery_t *discovery, const sa2a_error_t *cause)
 
 /* Returns the round that a record names, or NULL if that round is over here. If there is no memory
  * to remember the record, the endpoint must fail, or the round could later seem whole. */
-static sa2a_discovery_t *look_up(sa2a_discoveries_t *all, sa2a_link_t *link,
+static sa2a_discovery_t *look_up(sa2a_discoveries_t *all, sa2a_endpoint_t *ep,
                                  const sa2a_record_t *record)
 {
     sa2a_discovery_t *discovery = find(all, record->op_id, record->round);
@@ -282,8 +282,9 @@ static sa2a_discovery_t *look_up(sa2a_discoveries_t *all, sa2a_link_t *link,
         return NULL;
     if (history != NULL && (discovery = create(all, record->op_id, record->round)) != NULL)
         return fail_if_spent(discovery, history) ? NULL : discovery;
-    sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a discovery by rank %d",
-                      all->rank->id, sa2a_link_peer(link));
+    sa2a_endpoint_fail_now(ep, SA2A_ERR_NO_MEMORY,
+                           "rank %d has no memory for a discovery by rank %d", all->rank->id,
+                           sa2a_endpoint_peer(ep));
     return NULL;
 }
 
@@ -292,15 +293,15 @@ SA2A_NOINLINE sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all,
                                                    const sa2a_record_t *record)
 {
     sa2a_edge_t *edge = sa2a_receiver_edge(receiver);
-    sa2a_discovery_t *discovery = look_up(all, edge->link, record);
+    sa2a_discovery_t *discovery = look_up(all, edge->ep, record);
     if (discovery != NULL && discovery->round == NULL)
         sa2a_list_append(&discovery->early, &edge->node);
     if (discovery != NULL)
         return discovery->round;
 
-    const sa2a_error_t *cause = sa2a_link_is_receiving(edge->link)
+    const sa2a_error_t *cause = sa2a_endpoint_is_receiving(edge->ep)
                                     ? why_spent(all, find_history(all, record->op_id))
-                                    : sa2a_link_error(edge->link);
+                                    : sa2a_endpoint_error(edge->ep);
     if (cause == NULL)
         cause = sa2a_cause(all->rank, SA2A_ERR_CANCELLED, all->rank->id,
                            "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
@@ -331,20 +332,20 @@ static bool is_from_partner(const sa2a_rank_t *rank, int peer, const sa2a_record
     return record->flags & SA2A_FLAG_WANT_ACK ? from_ahead : from_behind;
 }
 
-const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_link_t *link,
+const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep,
                                     const sa2a_record_t *record, const sa2a_body_t *body,
                                     sa2a_round_t **round_p, sa2a_verdict_t *verdict_p)
 {
     const sa2a_error_t *cause = NULL;
-    if (!is_from_partner(all->rank, sa2a_link_peer(link), record))
+    if (!is_from_partner(all->rank, sa2a_endpoint_peer(ep), record))
         return "a step that is not its to take";
     if ((record->flags & SA2A_FLAG_FAILED) && (cause = sa2a_cause_decode(all->rank, body)) == NULL)
         return "a failed step with no cause";
 
-    sa2a_discovery_t *discovery = look_up(all, link, record);
+    sa2a_discovery_t *discovery = look_up(all, ep, record);
     if (discovery == NULL) {
         if (cause == NULL)
-            answer_if_never_opened(all, sa2a_link_peer(link), record);
+            answer_if_never_opened(all, sa2a_endpoint_peer(ep), record);
         return NULL;
     }
     *round_p = discovery->round;
@@ -383,16 +384,16 @@ void sa2a_discoveries_close(sa2a_discoveries_t *all)
     sa2a_discoveries_init(all, all->rank, all->match);
 }
 
-void sa2a_discoveries_forget_link(sa2a_discoveries_t *all, const sa2a_link_t *link)
+void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep)
 {
     SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
         assert(discovery->round == NULL);
-        if (has_step_from(discovery, sa2a_link_peer(link), true))
-            note_failure(discovery, sa2a_link_error(link));
+        if (has_step_from(discovery, sa2a_endpoint_peer(ep), true))
+            note_failure(discovery, sa2a_endpoint_error(ep));
         SA2A_LIST_FOREACH (sa2a_edge_t, edge, &discovery->early, node) {
-            if (edge->link == link) {
-                sa2a_receiver_disown(sa2a_receiver_of(edge), sa2a_link_error(link));
-                note_failure(discovery, sa2a_link_error(link));
+            if (edge->ep == ep) {
+                sa2a_receiver_disown(sa2a_receiver_of(edge), sa2a_endpoint_error(ep));
+                note_failure(discovery, sa2a_endpoint_error(ep));
             }
         }
     }
@@ -400,7 +401,7 @@ void sa2a_discoveries_forget_link(sa2a_discoveries_t *all, const sa2a_link_t *li
     /* The replacement counts epochs from the start, so it could never join these op ids' rounds. */
     SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
         if (history->next_epoch != sa2a_counter_origin) {
-            history->replaced_rank = sa2a_link_peer(link);
+            history->replaced_rank = sa2a_endpoint_peer(ep);
             history->first_unopened = sa2a_counter_origin;
         }
     }

@@ -51,11 +51,11 @@ bool sa2a_discovery_advance(sa2a_discovery_t *discovery);
 /* Frees the discovery round. With a `failure`, it first tells the barrier's partners. */
 void sa2a_discovery_end(sa2a_discovery_t *discovery, const sa2a_error_t *failure);
 
-SA2A_COLD sa2a_verdict_t sa2a_discovery_lose_link(sa2a_discovery_t *discovery,
-                                                  const sa2a_link_t *link);
+SA2A_COLD sa2a_verdict_t sa2a_discovery_lose_endpoint(sa2a_discovery_t *discovery,
+                                                      const sa2a_endpoint_t *ep);
 
 /* Returns the endpoint on which the barrier is waiting, or NULL. */
-const sa2a_link_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery);
+const sa2a_endpoint_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery);
 
 /* Returns the live round that should adopt a receiver which `record` has begun. Otherwise it keeps
  * the receiver for a future exchange, or disowns it, and returns NULL. */
@@ -64,13 +64,13 @@ sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all, sa2a_receiver_t *r
 
 /* Handles a STEP record, and returns NULL or a protocol error. If the step is for a live round, it
  * sets the outputs. */
-const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_link_t *link,
+const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep,
                                     const sa2a_record_t *record, const sa2a_body_t *body,
                                     sa2a_round_t **round_p, sa2a_verdict_t *verdict_p);
 
 /* Dooms the rounds in which a replaced rank had a part, and spends every op id that has been used.
  * The exchanges of live rounds must have failed already. */
-void sa2a_discoveries_forget_link(sa2a_discoveries_t *all, const sa2a_link_t *link);
+void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep);
 
 /* Fails the rounds that peers have begun on op ids that are now spent. */
 void sa2a_discoveries_fail_spent(sa2a_discoveries_t *all);

@@ -113,18 +113,18 @@ const sa2a_error_t *sa2a_cause_decode(sa2a_rank_t *rank, const sa2a_body_t *body
         return NULL;
     memcpy(&wire, body->data, body->len);
     if (wire.status >= 0 || wire.status < SA2A_ERR_SYSTEM || wire.peer < 0 ||
-        wire.peer >= sa2a_net_size(rank->net))
+        wire.peer >= sa2a_context_size(rank->ctx))
         return NULL;
     return sa2a_cause(rank, (sa2a_status_t)wire.status, wire.peer, "%.*s",
                       (int)(body->len - offsetof(wire_cause_t, text)), wire.text);
 }
 
-void sa2a_cause_post(sa2a_link_t *link, sa2a_record_t record, const sa2a_error_t *cause)
+void sa2a_cause_post(sa2a_endpoint_t *ep, sa2a_record_t record, const sa2a_error_t *cause)
 {
     wire_cause_t wire = {cause->status, cause->peer};
     size_t len = strnlen(cause->text, sizeof(wire.text));
     memcpy(wire.text, cause->text, len);
-    sa2a_link_post(link, &record, &wire, offsetof(wire_cause_t, text) + len, NULL);
+    sa2a_endpoint_post(ep, &record, &wire, offsetof(wire_cause_t, text) + len, NULL);
 }
 
 sa2a_error_t *sa2a_cause_keep(sa2a_rank_t *rank, const sa2a_error_t *cause)
@@ -148,9 +148,9 @@ void sa2a_cause_free(sa2a_rank_t *rank, sa2a_error_t *kept)
 enum { RANKS_NAMED = 4 };
 
 /* An endpoint that carries nothing explains a delay better than any other remark. */
-static const char *best_remark(const sa2a_link_t *link, const char *remark)
+static const char *best_remark(const sa2a_endpoint_t *ep, const char *remark)
 {
-    return sa2a_link_hindrance(link) != NULL ? sa2a_link_hindrance(link) : remark;
+    return sa2a_endpoint_hindrance(ep) != NULL ? sa2a_endpoint_hindrance(ep) : remark;
 }
 
 void sa2a_clause_add(sa2a_clause_t *clause, int peer, const char *remark)
@@ -165,11 +165,11 @@ void sa2a_clause_add(sa2a_clause_t *clause, int peer, const char *remark)
         sa2a_error_append(clause->error, " (%s)", remark);
 }
 
-void sa2a_clause_blame(sa2a_clause_t *clause, const sa2a_link_t *link, const char *remark)
+void sa2a_clause_blame(sa2a_clause_t *clause, const sa2a_endpoint_t *ep, const char *remark)
 {
-    sa2a_clause_add(clause, sa2a_link_peer(link), best_remark(link, remark));
+    sa2a_clause_add(clause, sa2a_endpoint_peer(ep), best_remark(ep, remark));
     if (clause->error->peer < 0)
-        clause->error->peer = sa2a_link_peer(link);
+        clause->error->peer = sa2a_endpoint_peer(ep);
 }
 
 void sa2a_clause_end(const sa2a_clause_t *clause)
@@ -178,9 +178,9 @@ void sa2a_clause_end(const sa2a_clause_t *clause)
         sa2a_error_append(clause->error, " and %zu more", clause->n_ranks - RANKS_NAMED);
 }
 
-void sa2a_pending_end_line(sa2a_text_t *text, const sa2a_link_t *link, const char *remark)
+void sa2a_pending_end_line(sa2a_text_t *text, const sa2a_endpoint_t *ep, const char *remark)
 {
-    if (best_remark(link, remark) != NULL)
-        sa2a_text_add(text, " (%s)", best_remark(link, remark));
+    if (best_remark(ep, remark) != NULL)
+        sa2a_text_add(text, " (%s)", best_remark(ep, remark));
     sa2a_text_add(text, "\n");
 }

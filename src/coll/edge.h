@@ -7,8 +7,8 @@
 #define SA2A_COLL_EDGE_H
 
 #include "coll/budget.h"
-#include "util/error.h"
 #include "util/container.h"
+#include "util/error.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -18,7 +18,7 @@
 /* What all the edges of a rank share. */
 typedef struct sa2a_rank {
     int id;
-    sa2a_net_t *net;
+    sa2a_context_t *ctx;
     sa2a_budget_t budget;
     sa2a_cache_t edge_tables[28]; /* by order */
     sa2a_error_t cause;           /* the latest that was made */
@@ -28,7 +28,7 @@ typedef struct sa2a_rank {
 /* A sender and a receiver each start with this. */
 typedef struct sa2a_edge {
     int peer;
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     sa2a_rank_t *rank;
     struct sa2a_round *round; /* NULL for a receiver that has no exchange */
     sa2a_list_t node;
@@ -149,7 +149,8 @@ SA2A_COLD const sa2a_error_t *sa2a_cause_no_memory(sa2a_rank_t *rank, uint64_t o
 SA2A_COLD const sa2a_error_t *sa2a_cause_decode(sa2a_rank_t *rank, const sa2a_body_t *body);
 
 /* Sends `record` with `cause` as its body. */
-SA2A_COLD void sa2a_cause_post(sa2a_link_t *link, sa2a_record_t record, const sa2a_error_t *cause);
+SA2A_COLD void sa2a_cause_post(sa2a_endpoint_t *ep, sa2a_record_t record,
+                               const sa2a_error_t *cause);
 
 /* Returns a lasting copy, or a stand-in if there is no memory. Freeing NULL does nothing. */
 SA2A_COLD sa2a_error_t *sa2a_cause_keep(sa2a_rank_t *rank, const sa2a_error_t *cause);
@@ -166,10 +167,10 @@ typedef struct sa2a_clause {
 
 /* The second also makes the peer the error's culprit, unless it has one. */
 void sa2a_clause_add(sa2a_clause_t *clause, int peer, const char *remark);
-void sa2a_clause_blame(sa2a_clause_t *clause, const sa2a_link_t *link, const char *remark);
+void sa2a_clause_blame(sa2a_clause_t *clause, const sa2a_endpoint_t *ep, const char *remark);
 void sa2a_clause_end(const sa2a_clause_t *clause);
 
-/* Ends a line of the full description, on work that is pending on `link`. */
-void sa2a_pending_end_line(sa2a_text_t *text, const sa2a_link_t *link, const char *remark);
+/* Ends a line of the full description, on work that is pending on `ep`. */
+void sa2a_pending_end_line(sa2a_text_t *text, const sa2a_endpoint_t *ep, const char *remark);
 
 #endif

@@ -121,7 +121,7 @@ static SA2A_COLD void fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
         return;
     sa2a_rank_t *rank = &ex->coll->rank;
     ex->error = sa2a_cause_keep(rank, cause);
-    sa2a_log(&sa2a_net_config(rank->net)->log, SA2A_LOG_DEBUG,
+    sa2a_log(&sa2a_context_config(rank->ctx)->log, SA2A_LOG_DEBUG,
              "exchange %" PRIu64 " on rank %d: %s", ex->topology.op_id, rank->id, cause->text);
     FOR_EACH_EDGE(edge, ex->topology.senders)
     sa2a_sender_abort(sa2a_sender_of(edge), ex->error);
@@ -162,13 +162,13 @@ static void on_reply_sent(sa2a_completion_t *replies)
 static sa2a_status_t add_sender(sa2a_exchange_t *ex, int dst)
 {
     sa2a_coll_t *coll = ex->coll;
-    sa2a_link_t *link;
-    sa2a_status_t status = sa2a_net_link(coll->rank.net, dst, &link);
+    sa2a_endpoint_t *ep;
+    sa2a_status_t status = sa2a_context_endpoint(coll->rank.ctx, dst, &ep);
     if (status != SA2A_OK)
         return status;
     sa2a_edge_t *edge =
         sa2a_edges_reserve(&ex->topology.senders, &coll->rank, 1)
-            ? sa2a_sender_create(&coll->senders, &coll->rank, &ex->round, link, on_message_sent)
+            ? sa2a_sender_create(&coll->senders, &coll->rank, &ex->round, ep, on_message_sent)
             : NULL;
     if (edge == NULL)
         return SA2A_FAIL_NO_MEMORY("a destination");
@@ -247,8 +247,8 @@ static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
 {
     sa2a_edge_t *edge = sa2a_receiver_edge(receiver);
     if (sa2a_edges_find(&ex->topology.receivers, edge->peer) != NULL) {
-        sa2a_link_reject(edge->link, "two edges in one round");
-        fail(ex, sa2a_link_error(edge->link));
+        sa2a_endpoint_reject(edge->ep, "two edges in one round");
+        fail(ex, sa2a_endpoint_error(edge->ep));
     } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
         fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
@@ -286,8 +286,8 @@ void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
     sa2a_exchange_apply(ex, sa2a_receiver_review(sa2a_receiver_of(edge)));
     FOR_EACH_EDGE(edge, ex->topology.senders)
     {
-        if (sa2a_link_is_down(edge->link))
-            fail(ex, sa2a_link_error(edge->link));
+        if (sa2a_endpoint_is_down(edge->ep))
+            fail(ex, sa2a_endpoint_error(edge->ep));
     }
 }
 
@@ -347,9 +347,9 @@ static SA2A_NOINLINE sa2a_status_t add_destination(sa2a_exchange_t *ex, int dst,
     if (status != SA2A_OK || (status = add_sender(ex, dst)) != SA2A_OK)
         return status;
     *sender_p = sa2a_edges_find(&ex->topology.senders, dst);
-    const sa2a_link_t *link = sa2a_sender_edge(*sender_p)->link;
-    if (sa2a_link_is_down(link))
-        fail(ex, sa2a_link_error(link));
+    const sa2a_endpoint_t *ep = sa2a_sender_edge(*sender_p)->ep;
+    if (sa2a_endpoint_is_down(ep))
+        fail(ex, sa2a_endpoint_error(ep));
     return sa2a_exchange_check(ex);
 }
 
@@ -466,7 +466,7 @@ static SA2A_NOINLINE sa2a_status_t await_placement(sa2a_exchange_t *ex, sa2a_bat
         return sa2a_last_error()->status;
     case SA2A_COPY_FAILED:
         return sa2a_error_repeat(
-            ex->state == FAILED ? ex->error : sa2a_gpu_error(sa2a_net_gpu(ex->coll->rank.net)));
+            ex->state == FAILED ? ex->error : sa2a_gpu_error(sa2a_context_gpu(ex->coll->rank.ctx)));
     default:
         return SA2A_AGAIN;
     }
@@ -519,7 +519,7 @@ sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p)
 
 /* ---- Pending work ---- */
 
-static const sa2a_link_t *awaited_partner(const sa2a_exchange_t *ex)
+static const sa2a_endpoint_t *awaited_partner(const sa2a_exchange_t *ex)
 {
     return ex->discovery != NULL ? sa2a_discovery_awaited(ex->discovery) : NULL;
 }
@@ -569,9 +569,9 @@ void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
     sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
     FOR_EACH_EDGE(edge, ex->topology.senders)
     sa2a_sender_list_pending(sa2a_sender_of(edge), text);
-    const sa2a_link_t *partner = awaited_partner(ex);
+    const sa2a_endpoint_t *partner = awaited_partner(ex);
     if (partner != NULL) {
-        sa2a_text_add(text, "rank %d owes the end of discovery", sa2a_link_peer(partner));
+        sa2a_text_add(text, "rank %d owes the end of discovery", sa2a_endpoint_peer(partner));
         sa2a_pending_end_line(text, partner, "it, or a rank that it waits for, has not finished");
     }
     if (ex->round.n_copying > 0)
@@ -583,15 +583,15 @@ void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
 
 /* ---- News from the context ---- */
 
-static const char *receive_data(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a_record_t *record,
+static const char *receive_data(sa2a_coll_t *coll, sa2a_endpoint_t *ep, const sa2a_record_t *record,
                                 const sa2a_body_t *body)
 {
-    sa2a_receiver_t *receiver = sa2a_receiver_find(&coll->receivers, link, record);
+    sa2a_receiver_t *receiver = sa2a_receiver_find(&coll->receivers, ep, record);
     bool first = receiver == NULL;
-    if (first && (receiver = sa2a_receiver_begin(&coll->receivers, link, record)) == NULL) {
-        sa2a_link_condemn(link, SA2A_ERR_NO_MEMORY,
-                          "rank %d has no memory for an edge from rank %d", coll->rank.id,
-                          sa2a_link_peer(link));
+    if (first && (receiver = sa2a_receiver_begin(&coll->receivers, ep, record)) == NULL) {
+        sa2a_endpoint_fail_now(ep, SA2A_ERR_NO_MEMORY,
+                               "rank %d has no memory for an edge from rank %d", coll->rank.id,
+                               sa2a_endpoint_peer(ep));
         return NULL;
     }
     sa2a_round_t *round;
@@ -609,7 +609,7 @@ static const char *receive_data(sa2a_coll_t *coll, sa2a_link_t *link, const sa2a
     return fault;
 }
 
-static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_link_t *link,
+static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_endpoint_t *ep,
                                                  const sa2a_record_t *record,
                                                  const sa2a_body_t *body)
 {
@@ -617,11 +617,11 @@ static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_link_t 
     sa2a_round_t *round = NULL;
     const char *fault = NULL;
     if (record->type == SA2A_RECORD_EAGER_CREDIT) {
-        sa2a_eager_regain(link, record->ordinal);
+        sa2a_eager_regain(ep, record->ordinal);
     } else if (record->type == SA2A_RECORD_STEP) {
-        fault = sa2a_discoveries_handle(&coll->discoveries, link, record, body, &round, &verdict);
+        fault = sa2a_discoveries_handle(&coll->discoveries, ep, record, body, &round, &verdict);
     } else if ((round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL) {
-        sa2a_sender_t *sender = sa2a_edges_find(&round->topology->senders, sa2a_link_peer(link));
+        sa2a_sender_t *sender = sa2a_edges_find(&round->topology->senders, sa2a_endpoint_peer(ep));
         fault = sender != NULL ? sa2a_sender_handle(sender, record, body, &verdict) : NULL;
     }
     if (round != NULL)
@@ -629,47 +629,48 @@ static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_link_t 
     return fault;
 }
 
-static const char *on_record(void *coll, sa2a_link_t *link, const sa2a_record_t *record,
+static const char *on_record(void *coll, sa2a_endpoint_t *ep, const sa2a_record_t *record,
                              const sa2a_body_t *body)
 {
     if (record->type == SA2A_RECORD_FRAME || record->type == SA2A_RECORD_ATTACHMENT ||
         record->type == SA2A_RECORD_ABORT)
-        return receive_data(coll, link, record, body);
-    return receive_control(coll, link, record, body);
+        return receive_data(coll, ep, record, body);
+    return receive_control(coll, ep, record, body);
 }
 
 static bool has_room(void *arg, size_t len)
 {
     const sa2a_rank_t *rank = &((sa2a_coll_t *)arg)->rank;
-    return sa2a_budget_can_hold(&rank->budget, rank->net, sa2a_charge(len));
+    return sa2a_budget_can_hold(&rank->budget, rank->ctx, sa2a_charge(len));
 }
 
-static void on_link_down(void *arg, sa2a_link_t *link)
+static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
 {
     sa2a_coll_t *coll = arg;
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
-        sa2a_receiver_t *receiver = sa2a_edges_find(&ex->topology.receivers, sa2a_link_peer(link));
-        sa2a_sender_t *sender = sa2a_edges_find(&ex->topology.senders, sa2a_link_peer(link));
+        sa2a_receiver_t *receiver =
+            sa2a_edges_find(&ex->topology.receivers, sa2a_endpoint_peer(ep));
+        sa2a_sender_t *sender = sa2a_edges_find(&ex->topology.senders, sa2a_endpoint_peer(ep));
         if (receiver != NULL && !sa2a_receiver_has_ended(receiver))
-            fail(ex, sa2a_link_error(link));
+            fail(ex, sa2a_endpoint_error(ep));
         if (ex->discovery != NULL)
-            sa2a_exchange_apply(ex, sa2a_discovery_lose_link(ex->discovery, link));
+            sa2a_exchange_apply(ex, sa2a_discovery_lose_endpoint(ex->discovery, ep));
         if (sender != NULL)
-            sa2a_exchange_apply(ex, sa2a_sender_lose_link(sender));
+            sa2a_exchange_apply(ex, sa2a_sender_lose_endpoint(sender));
     }
-    sa2a_receivers_lose_link(&coll->receivers, link);
+    sa2a_receivers_lose_endpoint(&coll->receivers, ep);
 }
 
-static void on_link_replaced(void *arg, sa2a_link_t *link)
+static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
 {
     /* Every rank has a part in a discovery, and the old rank's must not pass for the new one's. */
     sa2a_coll_t *coll = arg;
-    sa2a_receivers_forget_link(&coll->receivers, link);
+    sa2a_receivers_forget_endpoint(&coll->receivers, ep);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
         if (ex->discovery != NULL)
-            fail(ex, sa2a_link_error(link));
+            fail(ex, sa2a_endpoint_error(ep));
     }
-    sa2a_discoveries_forget_link(&coll->discoveries, link);
+    sa2a_discoveries_forget_endpoint(&coll->discoveries, ep);
 }
 
 static void on_blocks_written(void *arg)
@@ -684,14 +685,14 @@ static void on_blocks_written(void *arg)
 
 /* ---- The exchanges of one rank ---- */
 
-sa2a_net_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine, const sa2a_config_t *config,
-                           bool in_process, size_t handle_size)
+sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
+                               const sa2a_config_t *config, bool in_process, size_t handle_size)
 {
-    sa2a_sink_t sink = {on_record,         has_room, on_link_down,        on_link_replaced,
+    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,    on_endpoint_replaced,
                         on_blocks_written, coll,     sizeof(sa2a_eager_t)};
     *coll = (sa2a_coll_t){.engine = engine,
                           .rank = {.id = config->params.rank,
-                                   .net = sa2a_net_create(engine, config, in_process, sink),
+                                   .ctx = sa2a_context_create(engine, config, in_process, sink),
                                    .budget.limit = config->params.memory_limit},
                           .next_round = sa2a_counter_origin,
                           .handle_size = handle_size};
@@ -701,7 +702,7 @@ sa2a_net_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine, const sa2a_
     sa2a_discoveries_init(&coll->discoveries, &coll->rank, &coll->match);
     sa2a_task_init(&coll->flush, flush_all);
     sa2a_list_init(&coll->ready);
-    return coll->rank.net;
+    return coll->rank.ctx;
 }
 
 sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last)
@@ -729,7 +730,7 @@ SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
         sa2a_cache_trim(caches[i]);
     for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
         sa2a_cache_trim(&coll->rank.edge_tables[order]);
-    sa2a_net_trim(coll->rank.net);
+    sa2a_context_trim(coll->rank.ctx);
 }
 
 void sa2a_coll_close(sa2a_coll_t *coll)
@@ -752,5 +753,5 @@ SA2A_COLD void sa2a_coll_cleanup(sa2a_coll_t *coll)
     assert(coll->rank.budget.promised == 0);
     sa2a_coll_trim(coll);
     sa2a_match_cleanup(&coll->match);
-    sa2a_net_destroy(coll->rank.net);
+    sa2a_context_destroy(coll->rank.ctx);
 }

@@ -26,8 +26,8 @@ typedef struct sa2a_coll {
 
 /* Makes the context too, with no transport yet. Each exchange has `handle_size` bytes that belong
  * to the layer above. Returns the context, or NULL if there is no memory. */
-sa2a_net_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine, const sa2a_config_t *config,
-                           bool in_process, size_t handle_size);
+sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
+                               const sa2a_config_t *config, bool in_process, size_t handle_size);
 
 /* Fails the live exchanges, and drops what was kept for future ones. */
 void sa2a_coll_close(sa2a_coll_t *coll);

@@ -142,7 +142,7 @@ static bool is_worth_attaching(const sa2a_sender_t *sender, const sa2a_block_t *
                                const sa2a_segment_t *payload)
 {
     bool can_lend = sa2a_pack_can_lend(exchange_of(sender), block, payload->data);
-    if (sa2a_link_prefers_pool(sa2a_sender_edge(sender)->link))
+    if (sa2a_endpoint_prefers_pool(sa2a_sender_edge(sender)->ep))
         return can_lend && payload->len > SA2A_INLINE_MAX;
     return payload->len >= SEPARATE_MESSAGE_MIN && (can_lend || block->slab == NULL);
 }
@@ -155,7 +155,7 @@ static sa2a_status_t attach(sa2a_sender_t *sender, const sa2a_gather_t *chunk, s
     sa2a_status_t status = open_own_frame(sender, room, chunk->len, &frame);
     if (status != SA2A_OK)
         return status;
-    sa2a_message_t *attachment = sa2a_message_create(sa2a_sender_edge(sender)->rank->net, block,
+    sa2a_message_t *attachment = sa2a_message_create(sa2a_sender_edge(sender)->rank->ctx, block,
                                                      chunk->segments->data, chunk->len);
     if (attachment == NULL) {
         sa2a_sender_drop_frame(sender, &frame);
@@ -193,26 +193,27 @@ static sa2a_status_t pack_on_device(sa2a_sender_t *sender, const sa2a_cuda_chunk
                                     sa2a_message_t **attachment_p)
 {
     const sa2a_edge_t *edge = sa2a_sender_edge(sender);
-    sa2a_net_t *net = edge->rank->net;
+    sa2a_context_t *ctx = edge->rank->ctx;
     sa2a_block_t *copy;
-    sa2a_status_t status = sa2a_pool_alloc_in(sa2a_net_pool(net), SA2A_MEMORY_DEVICE, len, &copy);
+    sa2a_status_t status =
+        sa2a_pool_alloc_in(sa2a_context_pool(ctx), SA2A_MEMORY_DEVICE, len, &copy);
     if (status != SA2A_OK)
         return status;
-    sa2a_message_t *attachment = sa2a_message_create(net, copy, copy->data, len);
+    sa2a_message_t *attachment = sa2a_message_create(ctx, copy, copy->data, len);
     sa2a_block_unref(copy);
     if (attachment == NULL)
         return SA2A_FAIL_NO_MEMORY("a chunk");
 
-    sa2a_gpu_t *gpu = sa2a_net_gpu(net);
+    sa2a_gpu_t *gpu = sa2a_context_gpu(ctx);
     status = sa2a_gpu_pack(gpu, chunks, n_chunks, alignment_of(sender), copy->data, stream);
     if (status != SA2A_OK) {
         /* Some copies may be queued although a later one was refused. */
         sa2a_error_t error = *sa2a_last_error();
         sa2a_gpu_fence(gpu, stream, true, (sa2a_fence_work_t){.held = copy});
-        sa2a_message_discard(net, attachment);
+        sa2a_message_discard(ctx, attachment);
         return sa2a_error_repeat(&error);
     }
-    sa2a_link_counters(edge->link)->bytes_copied += len;
+    sa2a_endpoint_counters(edge->ep)->bytes_copied += len;
     *attachment_p = attachment;
     return SA2A_OK;
 }
@@ -241,7 +242,7 @@ sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_
     if (len > 0 && block == NULL)
         status = pack_on_device(sender, chunks, n_chunks, len, stream, &attachment);
     else if (len > 0 &&
-             (attachment = sa2a_message_create(edge->rank->net, block, chunks->data, len)) == NULL)
+             (attachment = sa2a_message_create(edge->rank->ctx, block, chunks->data, len)) == NULL)
         status = SA2A_FAIL_NO_MEMORY("a chunk");
     if (status != SA2A_OK) {
         sa2a_sender_drop_frame(sender, &frame);
@@ -253,8 +254,8 @@ sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_
         sa2a_block_t *target = attachment->block;
         sa2a_pool_shrink(target, len);
         target->unwritten = target->size;
-        sa2a_gpu_fence(sa2a_net_gpu(edge->rank->net), stream, block == NULL,
-                       (sa2a_fence_work_t){target, target->size, .link = edge->link});
+        sa2a_gpu_fence(sa2a_context_gpu(edge->rank->ctx), stream, block == NULL,
+                       (sa2a_fence_work_t){target, target->size, .ep = edge->ep});
     }
     for (size_t i = 0; i < n_chunks; i++) {
         sa2a_frame_begin(&frame, chunks[i].meta, chunks[i].meta_len, alignment);

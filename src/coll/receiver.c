@@ -104,7 +104,7 @@ static SA2A_NOINLINE void grant(sa2a_receiver_t *receiver, bool first)
     receiver->limit = receiver->extracted + receiver->promised;
     sa2a_record_t record = make_reply(receiver, SA2A_RECORD_CREDIT);
     record.ordinal = receiver->extracted;
-    sa2a_link_post(receiver->edge.link, &record, &receiver->limit, sizeof(receiver->limit), NULL);
+    sa2a_endpoint_post(receiver->edge.ep, &record, &receiver->limit, sizeof(receiver->limit), NULL);
 }
 
 static void close_window(sa2a_receiver_t *receiver)
@@ -122,7 +122,7 @@ static void discharge_edge(sa2a_receiver_t *receiver)
     if (receiver->edge_charge == 0)
         return;
     if (sender_streams(receiver))
-        sa2a_eager_release(receiver->edge.link, receiver->edge_charge);
+        sa2a_eager_release(receiver->edge.ep, receiver->edge_charge);
     else
         receiver->edge.rank->budget.holding -= receiver->edge_charge;
     receiver->edge_charge = 0;
@@ -165,7 +165,7 @@ static void dequeue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
     sa2a_gauge_sub(&budget->held, charge);
     budget->holding -= sender_streams(receiver) ? 0 : charge;
     if (sa2a_batch_info(batch)->eager)
-        sa2a_eager_release(receiver->edge.link, charge);
+        sa2a_eager_release(receiver->edge.ep, charge);
 }
 
 sa2a_batch_t *sa2a_receiver_peek(sa2a_receiver_t *receiver)
@@ -191,7 +191,7 @@ static void drop_unattached(sa2a_receiver_t *receiver)
         return;
     receiver->unattached = NULL;
     if (sa2a_batch_info(batch)->eager)
-        sa2a_eager_release(receiver->edge.link, sa2a_batch_info(batch)->charge);
+        sa2a_eager_release(receiver->edge.ep, sa2a_batch_info(batch)->charge);
     sa2a_batch_free(batch);
 }
 
@@ -206,13 +206,13 @@ static void drop_batches(sa2a_receiver_t *receiver)
 
 /* ---- A receiver's life ---- */
 
-static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_link_t *link, uint64_t op_id)
+static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep, uint64_t op_id)
 {
     sa2a_receiver_t *receiver = sa2a_cache_get(&receivers->cache, sizeof(*receiver));
     if (receiver == NULL)
         return NULL;
     memset(receiver, 0, sizeof(*receiver));
-    receiver->edge = (sa2a_edge_t){sa2a_link_peer(link), link, receivers->rank};
+    receiver->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, receivers->rank};
     receiver->receivers = receivers;
     receiver->op_id = op_id;
     receiver->next_ordinal = receiver->extracted = receiver->reported = sa2a_counter_origin;
@@ -254,9 +254,9 @@ sa2a_status_t sa2a_receiver_reserve(sa2a_receivers_t *receivers, uint64_t op_id,
     *receiver_p = of_node(sa2a_match_first_queued(receivers->match, op_id, peer));
     if (*receiver_p != NULL && (*receiver_p)->claim == UNCLAIMED)
         return SA2A_OK;
-    sa2a_link_t *link;
-    sa2a_status_t status = sa2a_net_link(receivers->rank->net, peer, &link);
-    if (status == SA2A_OK && (*receiver_p = create(receivers, link, op_id)) == NULL)
+    sa2a_endpoint_t *ep;
+    sa2a_status_t status = sa2a_context_endpoint(receivers->rank->ctx, peer, &ep);
+    if (status == SA2A_OK && (*receiver_p = create(receivers, ep, op_id)) == NULL)
         return SA2A_FAIL_NO_MEMORY("a source");
     return status;
 }
@@ -279,10 +279,10 @@ void sa2a_receiver_bind(sa2a_receiver_t *receiver, sa2a_round_t *round)
         sa2a_match_dequeue(match, &receiver->match);
         discharge_edge(receiver);
         sa2a_batches_join_round(&receiver->queue, round);
-    } else if (!sa2a_link_is_down(receiver->edge.link)) {
+    } else if (!sa2a_endpoint_is_down(receiver->edge.ep)) {
         sa2a_match_enqueue(match, &receiver->match, receiver->op_id, receiver->edge.peer);
     } else {
-        sa2a_receiver_refuse(receiver, sa2a_link_error(receiver->edge.link));
+        sa2a_receiver_refuse(receiver, sa2a_endpoint_error(receiver->edge.ep));
         set_state(receiver, ENDED);
     }
     round->n_arriving += !sa2a_receiver_is_whole(receiver);
@@ -299,7 +299,7 @@ void sa2a_receiver_refuse(sa2a_receiver_t *receiver, const sa2a_error_t *cause)
     receiver->refusal = sa2a_cause_keep(receiver->edge.rank, cause);
     drop_unattached(receiver);
     if (receiver->state != EXPECTED)
-        sa2a_cause_post(receiver->edge.link, make_reply(receiver, SA2A_RECORD_REFUSE), cause);
+        sa2a_cause_post(receiver->edge.ep, make_reply(receiver, SA2A_RECORD_REFUSE), cause);
 }
 
 /* A receiver that has no exchange yet gives this verdict again when it is reviewed. */
@@ -382,7 +382,7 @@ sa2a_verdict_t sa2a_receiver_review(sa2a_receiver_t *receiver)
     /* If the acknowledgement has not left yet, the round must wait until it has. */
     if (receiver->state == ACKNOWLEDGED) {
         sa2a_record_t record = make_reply(receiver, SA2A_RECORD_ACK);
-        sa2a_link_track(receiver->edge.link, &record, &receiver->edge.round->replies);
+        sa2a_endpoint_track(receiver->edge.ep, &record, &receiver->edge.round->replies);
     }
     sa2a_batches_start_copies(&receiver->queue);
     verdict.events = sa2a_receiver_peek(receiver) != NULL ? SA2A_READABLE : 0;
@@ -391,24 +391,25 @@ sa2a_verdict_t sa2a_receiver_review(sa2a_receiver_t *receiver)
 
 /* ---- Records ---- */
 
-sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_link_t *link,
+sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep,
                                     const sa2a_record_t *record)
 {
-    return of_node(sa2a_match_find_arriving(receivers->match, record->op_id, sa2a_link_peer(link)));
+    return of_node(
+        sa2a_match_find_arriving(receivers->match, record->op_id, sa2a_endpoint_peer(ep)));
 }
 
-sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_link_t *link,
+sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
                                      const sa2a_record_t *record)
 {
     sa2a_match_t *match = receivers->match;
     uint64_t op_id = record->op_id;
-    int peer = sa2a_link_peer(link);
+    int peer = sa2a_endpoint_peer(ep);
     bool discovered = record->flags & SA2A_FLAG_DISCOVER;
     sa2a_receiver_t *receiver =
         discovered ? NULL : of_node(sa2a_match_first_queued(match, op_id, peer));
     if (receiver != NULL && receiver->state == EXPECTED)
         sa2a_match_dequeue(match, &receiver->match);
-    else if ((receiver = create(receivers, link, op_id)) == NULL)
+    else if ((receiver = create(receivers, ep, op_id)) == NULL)
         return NULL;
 
     set_state(receiver, RECEIVING);
@@ -419,7 +420,7 @@ sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_link_t *l
         sa2a_match_begin(match, &receiver->match, op_id, peer);
 
     if (receiver->refusal != NULL)
-        sa2a_cause_post(link, make_reply(receiver, SA2A_RECORD_REFUSE), receiver->refusal);
+        sa2a_cause_post(ep, make_reply(receiver, SA2A_RECORD_REFUSE), receiver->refusal);
     if (receiver->claim != UNCLAIMED || discovered)
         return receiver;
     if (sa2a_match_is_discarded(match, op_id))
@@ -472,8 +473,7 @@ static const char *check_credit(const sa2a_receiver_t *receiver, const sa2a_reco
     if (receiver->unattached != NULL && sa2a_batch_info(receiver->unattached)->eager != eager)
         return "a chunk that is only partly eager";
     if (eager)
-        return sa2a_eager_accept(receiver->edge.link, cost) ? NULL
-                                                            : "data beyond its eager credits";
+        return sa2a_eager_accept(receiver->edge.ep, cost) ? NULL : "data beyond its eager credits";
     if (len == 0 || receiver->refusal != NULL)
         return NULL;
 
@@ -487,7 +487,7 @@ static bool passes_limit(const sa2a_receiver_t *receiver, size_t len)
 {
     const sa2a_rank_t *rank = receiver->edge.rank;
     uint64_t charge = charge_with_frame(receiver, len);
-    return !sa2a_budget_can_hold(&rank->budget, rank->net, charge) && !sender_streams(receiver) &&
+    return !sa2a_budget_can_hold(&rank->budget, rank->ctx, charge) && !sender_streams(receiver) &&
            charge + receiver->edge_charge > 0;
 }
 
@@ -526,7 +526,8 @@ static sa2a_verdict_t end_whole(sa2a_receiver_t *receiver, bool wants_ack)
     sa2a_round_t *round = receiver->edge.round;
     if (wants_ack) {
         sa2a_record_t ack = make_reply(receiver, SA2A_RECORD_ACK);
-        sa2a_link_post(receiver->edge.link, &ack, NULL, 0, round != NULL ? &round->replies : NULL);
+        sa2a_endpoint_post(receiver->edge.ep, &ack, NULL, 0,
+                           round != NULL ? &round->replies : NULL);
     }
     if (round != NULL)
         round->n_arriving--;
@@ -537,7 +538,7 @@ static sa2a_verdict_t end_whole(sa2a_receiver_t *receiver, bool wants_ack)
 static sa2a_verdict_t take_data(sa2a_receiver_t *receiver, const sa2a_record_t *record,
                                 const sa2a_body_t *body, bool first)
 {
-    sa2a_link_t *link = receiver->edge.link;
+    sa2a_endpoint_t *ep = receiver->edge.ep;
     sa2a_verdict_t verdict = SA2A_NO_VERDICT;
     if (first)
         charge_edge(receiver, record, body->len);
@@ -546,14 +547,14 @@ static sa2a_verdict_t take_data(sa2a_receiver_t *receiver, const sa2a_record_t *
 
     set_state(receiver, record->flags & SA2A_FLAG_ATTACHED ? ATTACHING : RECEIVING);
     receiver->next_ordinal += record->count;
-    sa2a_link_counters(link)->chunks_received += record->count;
-    sa2a_link_counters(link)->bytes_received += body->len;
+    sa2a_endpoint_counters(ep)->chunks_received += record->count;
+    sa2a_endpoint_counters(ep)->bytes_received += body->len;
     if (receiver->refusal == NULL)
         verdict = keep_body(receiver, record, body);
     if (record->flags & SA2A_FLAG_EAGER) {
         receiver->eager_seen += sa2a_charge(body->len);
         if (receiver->refusal != NULL)
-            sa2a_eager_release(link, sa2a_charge(body->len));
+            sa2a_eager_release(ep, sa2a_charge(body->len));
     }
 
     if ((record->flags & SA2A_FLAG_END) && receiver->refusal == NULL)
@@ -572,9 +573,9 @@ static SA2A_COLD const char *take_abort(sa2a_receiver_t *receiver, const sa2a_re
 
     /* The sender may have spent eager credits on frames that never left it. */
     uint64_t unsent = sa2a_excess(record->ordinal, receiver->eager_seen);
-    if (!sa2a_eager_accept(receiver->edge.link, unsent))
+    if (!sa2a_eager_accept(receiver->edge.ep, unsent))
         return "an abort beyond its eager credits";
-    sa2a_eager_release(receiver->edge.link, unsent);
+    sa2a_eager_release(receiver->edge.ep, unsent);
     *verdict_p = fail(receiver, cause);
     end_edge(receiver, ENDED);
     return NULL;
@@ -605,22 +606,22 @@ void sa2a_receivers_init(sa2a_receivers_t *receivers, sa2a_rank_t *rank, sa2a_ma
     sa2a_list_init(&receivers->batches.copying);
 }
 
-void sa2a_receivers_lose_link(sa2a_receivers_t *receivers, const sa2a_link_t *link)
+void sa2a_receivers_lose_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep)
 {
     SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        if (receiver->edge.link == link && !sa2a_receiver_has_ended(receiver)) {
-            sa2a_receiver_refuse(receiver, sa2a_link_error(link));
+        if (receiver->edge.ep == ep && !sa2a_receiver_has_ended(receiver)) {
+            sa2a_receiver_refuse(receiver, sa2a_endpoint_error(ep));
             end_edge(receiver, ENDED);
         }
     }
 }
 
-void sa2a_receivers_forget_link(sa2a_receivers_t *receivers, const sa2a_link_t *link)
+void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep)
 {
     /* A replacement counts its rounds from the start, so its predecessor's edges must go. */
     SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        if (receiver->edge.link == link && sa2a_match_is_queued(&receiver->match))
-            sa2a_receiver_disown(receiver, sa2a_link_error(link));
+        if (receiver->edge.ep == ep && sa2a_match_is_queued(&receiver->match))
+            sa2a_receiver_disown(receiver, sa2a_endpoint_error(ep));
     }
 }
 
@@ -674,7 +675,7 @@ static const char *remark_on_delay(const sa2a_receiver_t *receiver)
 void sa2a_receiver_name_pending(const sa2a_receiver_t *receiver, sa2a_clause_t *clause)
 {
     if (!sa2a_receiver_has_ended(receiver))
-        sa2a_clause_blame(clause, receiver->edge.link,
+        sa2a_clause_blame(clause, receiver->edge.ep,
                           clause->n_ranks == 0 ? remark_on_delay(receiver) : NULL);
 }
 
@@ -690,7 +691,7 @@ void sa2a_receiver_list_pending(const sa2a_receiver_t *receiver, sa2a_text_t *te
                       ", not extracted: %zu",
                       receiver->edge.peer, receiver->next_ordinal - sa2a_counter_origin,
                       sa2a_batches_count_chunks(&receiver->queue));
-    sa2a_pending_end_line(text, receiver->edge.link, remark_on_delay(receiver));
+    sa2a_pending_end_line(text, receiver->edge.ep, remark_on_delay(receiver));
 }
 
 /* An unclaimed edge is a later round's, or else a mistake, which this names. A silent source that

@@ -58,9 +58,9 @@ SA2A_COLD void sa2a_receiver_disown(sa2a_receiver_t *receiver, const sa2a_error_
 /* Returns the receiver that `record` is for. If the record begins an edge, there is none yet, and
  * the second function gives one, or NULL if there is no memory. That receiver is matched with its
  * exchange, unless it belongs to a discovery. */
-sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_link_t *link,
+sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep,
                                     const sa2a_record_t *record);
-sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_link_t *link,
+sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
                                      const sa2a_record_t *record);
 
 /* Returns NULL, or a protocol error. It may free a receiver that has no exchange. */
@@ -78,10 +78,10 @@ void sa2a_receiver_extract(sa2a_batch_t *batch);
 /* ---- All the receivers of a rank ---- */
 
 /* Ends the edges on an endpoint that is down. Their exchanges must have failed already. */
-void sa2a_receivers_lose_link(sa2a_receivers_t *receivers, const sa2a_link_t *link);
+void sa2a_receivers_lose_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep);
 
 /* These drop the queued edges of a rank that was replaced, and of op ids that were discarded. */
-void sa2a_receivers_forget_link(sa2a_receivers_t *receivers, const sa2a_link_t *link);
+void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep);
 void sa2a_receivers_apply_discards(sa2a_receivers_t *receivers);
 
 /* Ends every edge, and drops those that no exchange has claimed. */

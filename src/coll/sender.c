@@ -78,7 +78,7 @@ static sa2a_verdict_t out_of_memory(const sa2a_sender_t *sender)
 
 uint64_t sa2a_senders_stall_ns(sa2a_senders_t *senders, const sa2a_rank_t *rank)
 {
-    uint64_t now_ns = sa2a_engine_now(sa2a_net_engine(rank->net));
+    uint64_t now_ns = sa2a_engine_now(sa2a_context_engine(rank->ctx));
     senders->stall_ns += senders->n_blocked * (now_ns - senders->stall_ns_counted_at);
     senders->stall_ns_counted_at = now_ns;
     return senders->stall_ns;
@@ -125,7 +125,7 @@ static SA2A_NOINLINE sa2a_verdict_t admit_streaming(sa2a_sender_t *sender, uint6
 /* Sends an empty frame, which tells the receiver of the edge so that it can grant a window. */
 static sa2a_verdict_t announce(sa2a_sender_t *sender, const sa2a_message_t *first)
 {
-    sa2a_message_t *message = sa2a_message_create(sender->edge.rank->net, NULL, NULL, 0);
+    sa2a_message_t *message = sa2a_message_create(sender->edge.rank->ctx, NULL, NULL, 0);
     if (message == NULL)
         return out_of_memory(sender);
     message->record = make_record(sender, SA2A_RECORD_FRAME);
@@ -151,7 +151,7 @@ static SA2A_NOINLINE sa2a_verdict_t send_backlog(sa2a_sender_t *sender)
          * could run any number of empty rounds ahead. */
         uint64_t cost = charge == 0 && credit->state == UNANNOUNCED ? SA2A_EDGE_CHARGE : charge;
         bool eager = cost > 0 && credit->state != GRANTED;
-        if (eager && !sa2a_eager_spend(sender->edge.link, cost))
+        if (eager && !sa2a_eager_spend(sender->edge.ep, cost))
             return credit->state == UNANNOUNCED ? announce(sender, first) : SA2A_NO_VERDICT;
         if (charge > 0 && !eager && credit->passed != credit->extracted &&
             credit->passed + charge > credit->limit)
@@ -194,7 +194,7 @@ static SA2A_NOINLINE sa2a_verdict_t withdraw_credit(sa2a_sender_t *sender)
     credit_t *credit = &sender->credit;
     sa2a_rank_t *rank = sender->edge.rank;
     while (!sa2a_list_empty(&credit->backlog))
-        sa2a_message_discard(rank->net, SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node));
+        sa2a_message_discard(rank->ctx, SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node));
     rank->budget.uncredited -= credit->published - credit->extracted;
     rank->budget.n_streaming_out--;
     return set_pressure(sender, FLOWING);
@@ -203,19 +203,19 @@ static SA2A_NOINLINE sa2a_verdict_t withdraw_credit(sa2a_sender_t *sender)
 /* ---- A sender's life ---- */
 
 sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a_round_t *round,
-                                sa2a_link_t *link, void (*sent)(sa2a_flow_t *, uint64_t))
+                                sa2a_endpoint_t *ep, void (*sent)(sa2a_flow_t *, uint64_t))
 {
     sa2a_sender_t *sender = sa2a_cache_get(&senders->cache, sizeof(*sender));
     if (sender == NULL)
         return NULL;
     const uint64_t origin = sa2a_counter_origin;
     memset(sender, 0, offsetof(sa2a_sender_t, buffered_node));
-    sender->edge = (sa2a_edge_t){sa2a_link_peer(link), link, rank, round};
+    sender->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, rank, round};
     sender->senders = senders;
     sender->topology = round->topology;
     sender->next_ordinal = origin;
     sa2a_list_init(&sender->buffered_node);
-    sa2a_flow_open(&sender->flow, link, sent);
+    sa2a_flow_open(&sender->flow, ep, sent);
     round->n_sending++;
     if (streams(sender)) {
         sender->credit = (credit_t){.published = origin, .passed = origin, .extracted = origin};
@@ -286,17 +286,17 @@ bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t
                                 const sa2a_frame_t *frame)
 {
     const sa2a_rank_t *rank = sender->edge.rank;
-    const sa2a_link_t *link = sender->edge.link;
-    if (!streams(sender) && !sa2a_link_lends(link)) {
+    const sa2a_endpoint_t *ep = sender->edge.ep;
+    if (!streams(sender) && !sa2a_endpoint_lends(ep)) {
         /* The first frame of such an edge has nothing to gain from a pass. */
         if (sender->next_ordinal == sa2a_counter_origin && frame->used == 0 &&
-            sa2a_link_hindrance(link) == NULL)
+            sa2a_endpoint_hindrance(ep) == NULL)
             return false;
 
         /* An attachment that only joins a queue needs no memory, and a pass would do the progress
          * thread's work on the user's time. */
         if (attachment_len > 0 && sender->flow.pending > 0 && rank->budget.limit == 0 &&
-            sa2a_net_engine(rank->net)->thread_has_spare_cpu)
+            sa2a_context_engine(rank->ctx)->thread_has_spare_cpu)
             return false;
     }
 
@@ -313,7 +313,7 @@ static size_t packed_room(const sa2a_sender_t *sender, size_t room)
     const sa2a_budget_t *budget = &sender->edge.rank->budget;
     size_t n_edges = streams(sender) ? budget->n_streaming_out : sender->topology->senders.count;
     uint64_t wanted = sa2a_budget_share(budget, n_edges) / 4;
-    uint64_t peer_limit = sa2a_link_peer_memory_limit(sender->edge.link);
+    uint64_t peer_limit = sa2a_endpoint_peer_memory_limit(sender->edge.ep);
     if (peer_limit != 0)
         wanted = sa2a_min(wanted, peer_limit / 16);
     wanted = sa2a_max(sa2a_min(wanted, LARGEST_FRAME), SMALLEST_FRAME);
@@ -328,7 +328,7 @@ static sa2a_status_t admit(sa2a_sender_t *sender, uint64_t charge, sa2a_verdict_
         *verdict_p = admit_streaming(sender, charge);
         return sender->pressure == BLOCKED ? SA2A_AGAIN : SA2A_OK;
     }
-    if (sa2a_budget_can_hold(&rank->budget, rank->net, charge))
+    if (sa2a_budget_can_hold(&rank->budget, rank->ctx, charge))
         return SA2A_OK;
     verdict_p->failure = sa2a_cause_limit(rank, sender->topology->op_id);
     return SA2A_ERR_LIMIT;
@@ -339,7 +339,7 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
                                      sa2a_verdict_t *verdict_p)
 {
     assert(sender->state == OPEN && (frame->message == NULL || sa2a_frame_is_inline(frame)));
-    sa2a_net_t *net = sender->edge.rank->net;
+    sa2a_context_t *ctx = sender->edge.rank->ctx;
     bool is_inline = frame->message == NULL && starts_inline(sender, room);
     if (is_inline)
         room = SA2A_INLINE_MAX;
@@ -350,11 +350,11 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
     sa2a_status_t status =
         admit(sender, sa2a_charge(room) + sa2a_charge(attachment_len), verdict_p);
     if (status != SA2A_OK ||
-        (!is_inline && (status = sa2a_pool_alloc(sa2a_net_pool(net), room, &block)) != SA2A_OK))
+        (!is_inline && (status = sa2a_pool_alloc(sa2a_context_pool(ctx), room, &block)) != SA2A_OK))
         return status;
     if (frame->message == NULL)
         frame->message =
-            is_inline ? sa2a_message_create_roomy(net) : sa2a_message_create(net, NULL, NULL, 0);
+            is_inline ? sa2a_message_create_roomy(ctx) : sa2a_message_create(ctx, NULL, NULL, 0);
     if (frame->message == NULL) {
         sa2a_block_unref(block);
         return SA2A_FAIL_NO_MEMORY("a frame");
@@ -372,7 +372,7 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
 void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame)
 {
     if (frame->message != NULL)
-        sa2a_message_discard(sender->edge.rank->net, frame->message);
+        sa2a_message_discard(sender->edge.rank->ctx, frame->message);
     *frame = SA2A_NO_FRAME;
 }
 
@@ -380,7 +380,7 @@ static void enqueue(sa2a_sender_t *sender, sa2a_message_t *message)
 {
     sa2a_budget_t *budget = &sender->edge.rank->budget;
     message->charge = sa2a_charge(message->len);
-    sa2a_link_counters(sender->edge.link)->bytes_sent += message->len;
+    sa2a_endpoint_counters(sender->edge.ep)->bytes_sent += message->len;
     if (streams(sender)) {
         sender->credit.published += message->charge;
         budget->uncredited += message->charge;
@@ -405,7 +405,7 @@ static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t f
         sa2a_pool_shrink(message->block, frame->used);
     sender->bulky = frame->used > SA2A_INLINE_MAX;
     sender->next_ordinal += frame->count;
-    sa2a_link_counters(sender->edge.link)->chunks_sent += frame->count;
+    sa2a_endpoint_counters(sender->edge.ep)->chunks_sent += frame->count;
     *frame = SA2A_NO_FRAME;
     enqueue(sender, message);
 }
@@ -493,7 +493,7 @@ static void open_ahead(sa2a_sender_t *sender, sa2a_frame_t *frame)
     if (sender->state == RETIRED || !starts_inline(sender, 0) || streams(sender) ||
         rank->budget.limit != 0)
         return;
-    sa2a_message_t *message = sa2a_message_create_roomy(rank->net);
+    sa2a_message_t *message = sa2a_message_create_roomy(rank->ctx);
     if (message != NULL)
         *frame = (sa2a_frame_t){message->own_body, .room = SA2A_INLINE_MAX, .message = message};
 }
@@ -542,9 +542,9 @@ sa2a_verdict_t sa2a_sender_finish(sa2a_sender_t *sender, bool confirm)
     set_state(sender, FINISHED);
 
     /* A holding receiver may yet refuse the edge if it has a memory limit, or might have one. */
-    const sa2a_link_t *link = sender->edge.link;
+    const sa2a_endpoint_t *ep = sender->edge.ep;
     if (!streams(sender) &&
-        (sa2a_link_peer_memory_limit(link) != 0 || !sa2a_link_has_address(link)))
+        (sa2a_endpoint_peer_memory_limit(ep) != 0 || !sa2a_endpoint_has_address(ep)))
         confirm = true;
 
     /* The end mark rides on the postbox's frame, or on one that is still queued, or goes alone. */
@@ -556,7 +556,7 @@ sa2a_verdict_t sa2a_sender_finish(sa2a_sender_t *sender, bool confirm)
             queued->record.flags |= mark;
             return SA2A_NO_VERDICT;
         }
-        if ((frame.message = sa2a_message_create(sender->edge.rank->net, NULL, NULL, 0)) == NULL)
+        if ((frame.message = sa2a_message_create(sender->edge.rank->ctx, NULL, NULL, 0)) == NULL)
             return out_of_memory(sender);
     }
     enqueue_frame(sender, &frame, mark);
@@ -572,7 +572,7 @@ void sa2a_sender_abort(sa2a_sender_t *sender, const sa2a_error_t *cause)
     if (!sender->flow.ended) {
         sa2a_record_t record = make_record(sender, SA2A_RECORD_ABORT);
         record.ordinal = streams(sender) ? sender->credit.eager_spent : 0;
-        sa2a_cause_post(sender->edge.link, record, cause);
+        sa2a_cause_post(sender->edge.ep, record, cause);
     }
     retire(sender);
 }
@@ -586,11 +586,11 @@ sa2a_verdict_t sa2a_sender_sent(sa2a_sender_t *sender, uint64_t charge)
         rank->budget.holding -= charge;
     }
     if (sender->flow.spoiled)
-        return (sa2a_verdict_t){sa2a_gpu_error(sa2a_net_gpu(rank->net))};
+        return (sa2a_verdict_t){sa2a_gpu_error(sa2a_context_gpu(rank->ctx))};
     return retire_if_delivered(sender);
 }
 
-sa2a_verdict_t sa2a_sender_lose_link(sa2a_sender_t *sender)
+sa2a_verdict_t sa2a_sender_lose_endpoint(sa2a_sender_t *sender)
 {
     if (sender->state == RETIRED)
         return SA2A_NO_VERDICT;
@@ -598,9 +598,9 @@ sa2a_verdict_t sa2a_sender_lose_link(sa2a_sender_t *sender)
     /* A receiver can have the whole edge, and leave, before the transport reports it sent. */
     const sa2a_flow_t *flow = &sender->flow;
     if (sender->state == ACKNOWLEDGED ||
-        (flow->ended && !flow->wants_ack && sa2a_link_has_departed(sender->edge.link)))
+        (flow->ended && !flow->wants_ack && sa2a_endpoint_has_departed(sender->edge.ep)))
         return retire(sender);
-    return (sa2a_verdict_t){sa2a_link_error(sender->edge.link)};
+    return (sa2a_verdict_t){sa2a_endpoint_error(sender->edge.ep)};
 }
 
 const char *sa2a_sender_handle(sa2a_sender_t *sender, const sa2a_record_t *record,
@@ -640,7 +640,7 @@ static const char *remark_on_credit(const sa2a_sender_t *sender)
 void sa2a_sender_name_pending(const sa2a_sender_t *sender, sa2a_clause_t *clause)
 {
     if (sender->state != RETIRED && (sender->state != OPEN || remark_on_credit(sender) != NULL))
-        sa2a_clause_blame(clause, sender->edge.link, remark_on_credit(sender));
+        sa2a_clause_blame(clause, sender->edge.ep, remark_on_credit(sender));
 }
 
 void sa2a_sender_list_pending(const sa2a_sender_t *sender, sa2a_text_t *text)
@@ -662,5 +662,5 @@ void sa2a_sender_list_pending(const sa2a_sender_t *sender, sa2a_text_t *text)
         sa2a_text_add(text, "rank %d owes an acknowledgement", peer);
     else
         return;
-    sa2a_pending_end_line(text, sender->edge.link, remark_on_credit(sender));
+    sa2a_pending_end_line(text, sender->edge.ep, remark_on_credit(sender));
 }

@@ -25,7 +25,7 @@ sa2a_sender_t *sa2a_senders_first_buffered(sa2a_senders_t *senders);
 /* Returns the new sender's edge, or NULL if there is no memory. The endpoint calls `sent` for each
  * message that it has finished with, and the caller passes that on to sa2a_sender_sent(). */
 sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a_round_t *round,
-                                sa2a_link_t *link, void (*sent)(sa2a_flow_t *, uint64_t));
+                                sa2a_endpoint_t *ep, void (*sent)(sa2a_flow_t *, uint64_t));
 void sa2a_sender_free(sa2a_sender_t *sender);
 
 static inline sa2a_sender_t *sa2a_sender_of(sa2a_edge_t *edge)
@@ -150,7 +150,7 @@ sa2a_verdict_t sa2a_sender_finish(sa2a_sender_t *sender, bool confirm);
 SA2A_COLD void sa2a_sender_abort(sa2a_sender_t *sender, const sa2a_error_t *cause);
 
 sa2a_verdict_t sa2a_sender_sent(sa2a_sender_t *sender, uint64_t charge);
-SA2A_COLD sa2a_verdict_t sa2a_sender_lose_link(sa2a_sender_t *sender);
+SA2A_COLD sa2a_verdict_t sa2a_sender_lose_endpoint(sa2a_sender_t *sender);
 
 /* Handles an ACK, REFUSE or CREDIT record. Returns NULL, or a protocol error. */
 const char *sa2a_sender_handle(sa2a_sender_t *sender, const sa2a_record_t *record,

@@ -4,23 +4,24 @@
 
 static bool can_have_span(uint8_t type)
 {
-    return type == SA2A_RECORD_FRAME || type == SA2A_RECORD_ATTACHMENT || type == SA2A_RECORD_PIECE;
+    return type == SA2A_RECORD_FRAME || type == SA2A_RECORD_ATTACHMENT ||
+           type == SA2A_RECORD_FRAGMENT;
 }
 
 static const char *check_span(const sa2a_head_t *head, size_t payload_len)
 {
     const sa2a_span_t *span = &head->span;
-    bool piece = head->record.type == SA2A_RECORD_PIECE;
+    bool fragment = head->record.type == SA2A_RECORD_FRAGMENT;
     if (span->len == 0 || span->len > SA2A_BODY_MAX)
         return "a body of an impossible length";
     if (head->record.flags & SA2A_FLAG_SHARED) {
         bool carried = (head->record.flags & SA2A_FLAG_CARRIED) || payload_len != 0;
-        return carried || piece ? "a body that is both shared and carried" : NULL;
+        return carried || fragment ? "a body that is both shared and carried" : NULL;
     }
     if (payload_len == 0 || span->offset > span->len || payload_len > span->len - span->offset)
-        return "a piece outside its body";
-    if (piece == (span->offset + payload_len == span->len))
-        return "a body that ends in the wrong piece";
+        return "a fragment outside its body";
+    if (fragment == (span->offset + payload_len == span->len))
+        return "a body that ends in the wrong fragment";
     return NULL;
 }
 
@@ -40,8 +41,8 @@ const char *sa2a_head_decode(const void *bytes, size_t len, size_t payload_len, 
     if ((head->record.flags & (SA2A_FLAG_SHARED | SA2A_FLAG_CARRIED)) == 0) {
         head->span = (sa2a_span_t){.len = rest_len};
         head->body = rest;
-        bool piece = head->record.type == SA2A_RECORD_PIECE;
-        return payload_len != 0 || piece ? "a payload with no span" : NULL;
+        bool fragment = head->record.type == SA2A_RECORD_FRAGMENT;
+        return payload_len != 0 || fragment ? "a payload with no span" : NULL;
     }
     if (!can_have_span(head->record.type) || rest_len != sizeof(head->span))
         return "a misplaced span";

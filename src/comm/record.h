@@ -10,15 +10,15 @@
 enum { SA2A_WIRE_VERSION = 2 };
 
 typedef enum sa2a_record_type {
-    /* Between links. The first two have no sequence number. */
+    /* Between endpoints. The first two have no sequence number. */
     SA2A_RECORD_PING = 1,
     SA2A_RECORD_PONG,
-    SA2A_RECORD_OFFER,   /* count: slab; ordinal: its size */
-    SA2A_RECORD_ANSWER,  /* count: slab; FAILED if it was not mapped */
-    SA2A_RECORD_DROP,    /* count: slab */
-    SA2A_RECORD_RELEASE, /* count: loan */
-    SA2A_RECORD_PIECE,   /* a part of a body; the last part comes with the body's own record */
-    SA2A_RECORD_ABANDON, /* count: the token of a body that will not be completed */
+    SA2A_RECORD_OFFER,    /* count: slab; ordinal: its size */
+    SA2A_RECORD_ANSWER,   /* count: slab; FAILED if it was not mapped */
+    SA2A_RECORD_DROP,     /* count: slab */
+    SA2A_RECORD_RELEASE,  /* count: loan */
+    SA2A_RECORD_FRAGMENT, /* a part of a body; the last part comes with the body's own record */
+    SA2A_RECORD_ABANDON,  /* count: the token of a body that will not be completed */
     SA2A_RECORD_GOODBYE,
     SA2A_RECORD_FAREWELL, /* acknowledges a goodbye */
 
@@ -74,9 +74,9 @@ static inline bool sa2a_record_is_urgent(const sa2a_record_t *record)
 
 typedef struct sa2a_span {
     uint64_t len;    /* of the whole body */
-    uint64_t offset; /* SHARED: in the slab. CARRIED: of this piece in the body */
+    uint64_t offset; /* SHARED: in the slab. CARRIED: of this fragment in the body */
     uint32_t slab;
-    uint32_t token; /* SHARED: the loan. CARRIED: the same for all pieces of a body */
+    uint32_t token; /* SHARED: the loan. CARRIED: the same for all fragments of a body */
 } sa2a_span_t;
 
 static_assert(sizeof(sa2a_record_t) == 40 && sizeof(sa2a_span_t) == 24, "no padding on the wire");

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/timerfd.h>
 
 #define SLOW_POLL_INTERVAL_NS SA2A_NS_PER_MS
@@ -233,6 +234,15 @@ void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch)
 {
     epoll_ctl(engine->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
     engine->n_unwatched++;
+}
+
+void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch)
+{
+    if (watch->fd < 0)
+        return;
+    sa2a_engine_unwatch(engine, watch);
+    shutdown(watch->fd, SHUT_RDWR);
+    sa2a_close(&watch->fd);
 }
 
 bool sa2a_engine_poll(sa2a_engine_t *engine)

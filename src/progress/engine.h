@@ -155,6 +155,10 @@ void sa2a_engine_add_poller(sa2a_engine_t *engine, sa2a_poller_t *poller);
 sa2a_status_t sa2a_engine_watch(sa2a_engine_t *engine, sa2a_watch_t *watch);
 void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
 
+/* Stops watching a descriptor and closes it, unless it is -1. A socket is shut down first, so that
+ * its peer sees the end even where a forked child still holds the descriptor. */
+void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch);
+
 /* Says that something a waiter may be waiting for has happened. */
 static inline void sa2a_engine_notify(sa2a_engine_t *engine)
 {

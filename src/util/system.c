@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 uint64_t sa2a_counter_origin;
@@ -49,6 +50,27 @@ void sa2a_flag_lower(int fd)
 {
     eventfd_t ignored;
     eventfd_read(fd, &ignored);
+}
+
+int sa2a_spare_fd(void)
+{
+    return eventfd(0, EFD_CLOEXEC);
+}
+
+int sa2a_accept(int listener, int *spare_fd_p)
+{
+    if (*spare_fd_p < 0)
+        *spare_fd_p = sa2a_spare_fd();
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 || (errno != EMFILE && errno != ENFILE))
+        return fd;
+    sa2a_close(spare_fd_p);
+    fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int failure = errno;
+    if (fd < 0)
+        *spare_fd_p = sa2a_spare_fd();
+    errno = failure;
+    return fd;
 }
 
 sa2a_status_t sa2a_random(void *bytes, size_t len)

@@ -29,6 +29,12 @@ sa2a_status_t sa2a_flag_create(int *fd_p);
 void sa2a_flag_raise(int fd);
 void sa2a_flag_lower(int fd);
 
+/* Accepts a non-blocking connection, or returns -1 with errno set. `*spare_fd_p` is a descriptor
+ * from sa2a_spare_fd(), which is given up when no other can be had. It is -1 if that has happened,
+ * and the caller should then tell the peer so and close the connection. */
+int sa2a_accept(int listener, int *spare_fd_p);
+int sa2a_spare_fd(void);
+
 /* Fills `bytes` with values that no other process can guess. */
 sa2a_status_t sa2a_random(void *bytes, size_t len);
 

@@ -144,7 +144,7 @@ Test(describe, the_reason_for_a_cancel_reaches_senders_receivers_and_their_peers
     }
 }
 
-Test(describe, a_reason_that_is_too_long_is_cut_and_fails_no_link)
+Test(describe, a_reason_that_is_too_long_is_cut_and_fails_no_endpoint)
 {
     char reason[1000] = {0};
     memset(reason, 'r', sizeof(reason) - 1);

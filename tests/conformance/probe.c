@@ -13,22 +13,22 @@ typedef struct outside {
 
 static probe_t probes[WORLD_MAX_RANKS];
 
-static const char *receive(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
+static const char *receive(void *arg, sa2a_endpoint_t *ep, const sa2a_record_t *record,
                            const sa2a_body_t *body)
 {
     probe_t *probe = arg;
-    probe_peer_t *peer = &probe->peers[link->peer];
-    if (record->type == SA2A_RECORD_PIECE)
+    probe_peer_t *peer = &probe->peers[ep->peer];
+    if (record->type == SA2A_RECORD_FRAGMENT)
         return NULL;
     CHECK(!peer->down);
     CHECK_EQ(record->ordinal, peer->n_received++);
     CHECK_EQ(body->len, record->count);
-    uint64_t seed = pattern_seed(link->peer, probe->net->rank, record->ordinal);
+    uint64_t seed = pattern_seed(ep->peer, probe->ctx->rank, record->ordinal);
     if (body->data != NULL)
         CHECK_EQ(pattern_match(body->data, body->len, seed), body->len);
     else
         peer->n_dropped++;
-    sa2a_engine_notify(probe->net->engine);
+    sa2a_engine_notify(probe->ctx->engine);
     return NULL;
 }
 
@@ -38,31 +38,31 @@ static bool has_room(void *arg, size_t len)
     return len <= PROBE_ROOM;
 }
 
-static void link_down(void *arg, sa2a_link_t *link)
+static void endpoint_down(void *arg, sa2a_endpoint_t *ep)
 {
     probe_t *probe = arg;
-    CHECK(!probe->peers[link->peer].down);
-    probe->peers[link->peer].down = true;
-    sa2a_engine_notify(probe->net->engine);
+    CHECK(!probe->peers[ep->peer].down);
+    probe->peers[ep->peer].down = true;
+    sa2a_engine_notify(probe->ctx->engine);
 }
 
 probe_t *probe_open(rank_t *self)
 {
     probe_t *probe = &probes[self->rank];
-    probe->net = self->comm->net;
-    sa2a_engine_enter(probe->net->engine);
-    probe->net->sink = (sa2a_sink_t){
-        .receive = receive, .has_room = has_room, .link_down = link_down, .arg = probe};
-    sa2a_engine_leave(probe->net->engine);
+    probe->ctx = self->comm->ctx;
+    sa2a_engine_enter(probe->ctx->engine);
+    probe->ctx->sink = (sa2a_sink_t){
+        .receive = receive, .has_room = has_room, .endpoint_down = endpoint_down, .arg = probe};
+    sa2a_engine_leave(probe->ctx->engine);
     rank_barrier(self);
     return probe;
 }
 
 void probe_meet_from_afar(probe_t *probe, rank_t *self)
 {
-    sa2a_engine_enter(probe->net->engine);
-    probe->net->address->host++;
-    sa2a_engine_leave(probe->net->engine);
+    sa2a_engine_enter(probe->ctx->engine);
+    probe->ctx->address->host++;
+    sa2a_engine_leave(probe->ctx->engine);
     for (int peer = 0; peer < self->n_ranks; peer++)
         rank_meet(self, peer);
 }
@@ -79,7 +79,7 @@ static sa2a_block_t *make_block(probe_t *probe, size_t len, probe_memory_t memor
 {
     sa2a_block_t *block = NULL;
     if (memory == PROBE_POOL) {
-        CHECK_OK(sa2a_pool_alloc(&probe->net->pool, len, &block));
+        CHECK_OK(sa2a_pool_alloc(&probe->ctx->pool, len, &block));
         pattern_fill(block->data, len, seed);
         return block;
     }
@@ -100,29 +100,29 @@ static void released(sa2a_flow_t *flow, uint64_t charge)
     probe_peer_t *peer = SA2A_CONTAINER_OF(flow, probe_peer_t, flow);
     peer->n_released += charge;
     CHECK_LE(peer->n_released, peer->n_sent);
-    sa2a_engine_notify(flow->link->net->engine);
+    sa2a_engine_notify(flow->ep->ctx->engine);
 }
 
 void probe_send(probe_t *probe, int peer, size_t len, probe_memory_t memory)
 {
-    sa2a_net_t *net = probe->net;
+    sa2a_context_t *ctx = probe->ctx;
     probe_peer_t *to = &probe->peers[peer];
-    sa2a_link_t *link = NULL;
-    sa2a_engine_enter(net->engine);
-    CHECK_OK(sa2a_net_link(net, peer, &link));
-    CHECK_THAT(!to->down, "%s", link->error.text);
-    if (to->flow.link == NULL)
-        sa2a_flow_open(&to->flow, link, released);
+    sa2a_endpoint_t *ep = NULL;
+    sa2a_engine_enter(ctx->engine);
+    CHECK_OK(sa2a_context_endpoint(ctx, peer, &ep));
+    CHECK_THAT(!to->down, "%s", ep->error.text);
+    if (to->flow.ep == NULL)
+        sa2a_flow_open(&to->flow, ep, released);
 
-    sa2a_block_t *block = make_block(probe, len, memory, pattern_seed(net->rank, peer, to->n_sent));
-    sa2a_message_t *message = sa2a_message_create(net, block, block->data, len);
+    sa2a_block_t *block = make_block(probe, len, memory, pattern_seed(ctx->rank, peer, to->n_sent));
+    sa2a_message_t *message = sa2a_message_create(ctx, block, block->data, len);
     CHECK(message != NULL);
     sa2a_block_unref(block);
     message->record =
         (sa2a_record_t){.type = SA2A_RECORD_FRAME, .count = (uint32_t)len, .ordinal = to->n_sent++};
     message->charge = 1;
     sa2a_flow_send(&to->flow, message);
-    sa2a_engine_leave(net->engine);
+    sa2a_engine_leave(ctx->engine);
 }
 
 typedef struct goal {
@@ -145,20 +145,20 @@ static sa2a_error_t await(probe_t *probe, int rank, goal_t goal)
 {
     probe_peer_t *peer = &probe->peers[rank];
     goal.peer = peer;
-    sa2a_engine_enter(probe->net->engine);
+    sa2a_engine_enter(probe->ctx->engine);
     int64_t deadline_ms = timing_now_ms() + PATIENCE;
-    sa2a_engine_wait(probe->net->engine, PATIENCE, is_over, &goal);
+    sa2a_engine_wait(probe->ctx->engine, PATIENCE, is_over, &goal);
 
     /* A wait that nothing woke can still succeed on its last pass. */
     CHECK_THAT(timing_now_ms() < deadline_ms, "rank %d was waited for in vain", rank);
-    sa2a_error_t error = sa2a_net_find(probe->net, rank)->error;
+    sa2a_error_t error = sa2a_context_find(probe->ctx, rank)->error;
     CHECK_THAT(peer->n_received >= goal.n_received, "%s", error.text);
-    if ((goal.all_released || goal.down) && peer->flow.link != NULL) {
+    if ((goal.all_released || goal.down) && peer->flow.ep != NULL) {
         CHECK_THAT(goal.down || sa2a_flow_drained(&peer->flow), "%s", error.text);
         sa2a_flow_close(&peer->flow);
-        peer->flow.link = NULL;
+        peer->flow.ep = NULL;
     }
-    sa2a_engine_leave(probe->net->engine);
+    sa2a_engine_leave(probe->ctx->engine);
     return error;
 }
 

@@ -3,7 +3,7 @@
 #ifndef TEST_CONFORMANCE_PROBE_H
 #define TEST_CONFORMANCE_PROBE_H
 
-#include "comm/net.h"
+#include "comm/link/link.h"
 #include "support/pattern.h"
 #include "support/world.h"
 
@@ -23,7 +23,7 @@ typedef struct probe_peer {
 } probe_peer_t;
 
 typedef struct probe {
-    sa2a_net_t *net;
+    sa2a_context_t *ctx;
     size_t n_outside; /* blocks of such memory that are yet to be released */
     probe_peer_t peers[WORLD_MAX_RANKS];
 } probe_t;

@@ -39,13 +39,13 @@ set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
 add_library(sa2a_dpa_double OBJECT
   double/card.c double/device.c double/dpa.c double/events.c double/maps.c double/objects.c
   double/queues.c double/rdma.c double/sockets.c double/verbs.c double/window.c double/wire.c
-  ${SA2A_DOCA_HOST_SOURCES} ${PROJECT_SOURCE_DIR}/src/comm/listen.c)
+  ${SA2A_DOCA_HOST_SOURCES} ${PROJECT_SOURCE_DIR}/src/comm/select.c)
 target_compile_definitions(sa2a_dpa_double PRIVATE SA2A_HAVE_VERBS SA2A_HAVE_DOCA)
 target_include_directories(sa2a_dpa_double PUBLIC
   ${headers} .. $<TARGET_PROPERTY:sa2a_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(sa2a_dpa_double PUBLIC $<TARGET_PROPERTY:sa2a_objects,LINK_LIBRARIES>)
 add_dependencies(sa2a_dpa_double sa2a_objects)
-set(replaced "comm/(listen|verbs/(core/core|cpu|ibv))\\.c")
+set(replaced "comm/(select|verbs/(core/core|cpu|ibv))\\.c")
 target_sources(sa2a_dpa_double INTERFACE $<TARGET_OBJECTS:sa2a_dpa_double>
   "$<FILTER:$<TARGET_OBJECTS:sa2a_objects>,EXCLUDE,${replaced}>")
 

@@ -1,5 +1,6 @@
 /* Failures of DOCA's calls, of the DPA and of a peer, as the library's user meets them. */
 #include "api/handles.h"
+#include "comm/link/link.h"
 #include "comm/verbs/verbs.h"
 #include "dpa/double/state.h"
 #include "support/round.h"
@@ -119,7 +120,7 @@ WORLD_TEST(failures, a_blob_that_cannot_be_sent_is_an_error, TWO_OF_MANY)
 static void meet_from_afar(rank_t *self)
 {
     sa2a_engine_enter(self->comm->engine);
-    self->comm->net->address->host++;
+    self->comm->ctx->address->host++;
     sa2a_engine_leave(self->comm->engine);
     for (int peer = 0; peer < self->n_ranks; peer++)
         rank_meet(self, peer);
@@ -133,11 +134,11 @@ WORLD_TEST(failures, both_ranks_are_told_if_only_one_uses_the_dpa, .n_ranks = 2,
     /* Rank 1 plays one that drives verbs from its host, and rank 0 has the address of such. */
     sa2a_engine_enter(self->comm->engine);
     if (self->rank == 0) {
-        sa2a_address_t *address = self->comm->net->addresses[peer];
+        sa2a_address_t *address = self->comm->ctx->addresses[peer];
         address->transport_address[offsetof(sa2a_verbs_address_t, on_dpa)] = 0;
         address->transport_len = sizeof(sa2a_verbs_address_t);
     } else {
-        sa2a_verbs_of(self->comm->net->wide)->address.on_dpa = false;
+        sa2a_verbs_of(self->comm->ctx->network)->address.on_dpa = false;
     }
     sa2a_engine_leave(self->comm->engine);
 
@@ -159,7 +160,7 @@ WORLD_TEST(failures, a_crash_that_leaves_both_rings_in_use_lets_the_host_sleep, 
 {
     sa2a_engine_t *engine = self->comm->engine;
     sa2a_engine_enter(engine);
-    sa2a_core_rings_t *rings = sa2a_verbs_of(self->comm->net->wide)->backend->rings;
+    sa2a_core_rings_t *rings = sa2a_verbs_of(self->comm->ctx->network)->backend->rings;
     double_lock();
     the_double.crashed = true;
     double_unlock();

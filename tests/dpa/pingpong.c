@@ -1,6 +1,7 @@
 /* Two ranks pass the values 0 to 99 back and forth, through the public interface. Each side has a
  * completion event, a sync event that its DPA sets once it has been shown every one of them. */
 #include "api/handles.h"
+#include "comm/link/link.h"
 #include "comm/verbs/dpa/dpa.h"
 #include "comm/verbs/verbs.h"
 #include "dpa/double/device_api.h"
@@ -41,7 +42,7 @@ static side_t open_side(rank_t *self)
 {
     CHECK_HAS(sa2a_comm_transport_detail(self->comm), "on the DPA");
     side_t side = {.peer = 1 - self->rank,
-                   .doca = sa2a_dpa_backend_of(sa2a_verbs_of(self->comm->net->wide)->backend)};
+                   .doca = sa2a_dpa_backend_of(sa2a_verbs_of(self->comm->ctx->network)->backend)};
     struct doca_sync_event *event = NULL;
     CHECK(SA2A_DOCA(doca_sync_event_create, &event) &&
           SA2A_DOCA(doca_sync_event_add_publisher_location_dpa, event, side.doca->dpa) &&

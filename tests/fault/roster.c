@@ -1,5 +1,5 @@
 /* One rank is refused memory while the ranks gather their addresses. None is left waiting. */
-#include "comm/bootstrap.h"
+#include "comm/bootstrap/bootstrap.h"
 #include "fault/rig/heap.h"
 #include "fault/rig/job.h"
 
@@ -34,7 +34,7 @@ static sa2a_status_t gather_refused(rank_t *self, int64_t n_granted, sa2a_roster
     sa2a_comm_params_t params = {
         .rank = self->rank, .n_ranks = N_RANKS, .allgather = allgather, .allgather_arg = self};
     heap_refuse(n_granted, self->rank == STARVED ? INT32_MAX : 0);
-    sa2a_status_t status = sa2a_roster_gather(&params, SA2A_OK, own, roster);
+    sa2a_status_t status = sa2a_roster_gather(&params, own, roster);
     heap_refuse(0, 0);
     return status;
 }
@@ -47,7 +47,7 @@ JOB_TEST(roster, that_one_rank_has_no_memory_for_fails_on_all, .n_ranks = N_RANK
                      self->rank == STARVED ? SA2A_ERR_NO_MEMORY : SA2A_ERR_PEER);
         if (self->rank != STARVED)
             job_check_blame(sa2a_last_error(), STARVED);
-        sa2a_roster_free(&roster);
+        free(roster.addresses);
     }
 
     CHECK_OK(gather_refused(self, N_REQUESTS, &roster));
@@ -56,5 +56,5 @@ JOB_TEST(roster, that_one_rank_has_no_memory_for_fails_on_all, .n_ranks = N_RANK
         sa2a_roster_address(&roster, rank, &len);
         CHECK_EQ(len, address_len(rank));
     }
-    sa2a_roster_free(&roster);
+    free(roster.addresses);
 }

@@ -1,6 +1,6 @@
 /* A process that is not a rank calls at the local socket of one, in mid-exchange. The socket's name
  * is public on the host, so only the secret in the address and the user id keep it out. */
-#include "comm/local/socket.h"
+#include "comm/shm/socket.h"
 #include "fault/rig/job.h"
 #include "fault/rig/sandbox.h"
 #include "support/counters.h"
@@ -22,19 +22,19 @@ static sa2a_address_t address_of(int rank)
 }
 
 /* A knock that is right in every way, for a rank that has not connected. */
-static sa2a_note_t true_knock(void)
+static sa2a_shm_message_t true_knock(void)
 {
-    return (sa2a_note_t){.kind = SA2A_NOTE_KNOCK,
-                         .shares = true,
-                         .number = CALLER,
-                         .incarnation = address_of(CALLER).incarnation,
-                         .secret = address_of(HOST).secret};
+    return (sa2a_shm_message_t){.kind = SA2A_SHM_CONNECT,
+                                .shares = true,
+                                .number = CALLER,
+                                .incarnation = address_of(CALLER).incarnation,
+                                .secret = address_of(HOST).secret};
 }
 
 static int call(const void *bytes, size_t len)
 {
     int fd = -1;
-    CHECK_OK(sa2a_socket_connect(address_of(HOST).door, &fd));
+    CHECK_OK(sa2a_socket_connect(address_of(HOST).socket_name, &fd));
     if (len > 0)
         send(fd, bytes, len, MSG_NOSIGNAL); /* the host may have hung up already */
     return fd;
@@ -47,10 +47,10 @@ static bool is_given_anything(int fd)
     bool given = false;
     while (status != SA2A_END && !given) {
         CHECK_EQ(poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE), 1);
-        sa2a_note_t note;
+        sa2a_shm_message_t note;
         int passed = -1;
         status = sa2a_socket_receive(fd, &note, &passed);
-        given = passed >= 0 || (status == SA2A_OK && note.kind == SA2A_NOTE_WELCOME);
+        given = passed >= 0 || (status == SA2A_OK && note.kind == SA2A_SHM_ACCEPT);
         if (passed >= 0)
             close(passed);
     }
@@ -81,10 +81,10 @@ static void visit(rank_t *self, void (*caller)(void))
 static void call_without_the_secret(void)
 {
     int silent = call(NULL, 0);
-    sa2a_note_t notes[] = {true_knock(), true_knock(), true_knock()};
+    sa2a_shm_message_t notes[] = {true_knock(), true_knock(), true_knock()};
     notes[0].secret = (sa2a_secret_t){0};
     notes[1].secret.words[1] ^= 1;
-    notes[2].kind = SA2A_NOTE_SLAB;
+    notes[2].kind = SA2A_SHM_SLAB;
     for (size_t i = 0; i < COUNT_OF(notes); i++)
         CHECK(!is_given_anything(call(&notes[i], sizeof(notes[i]))));
     CHECK(!is_given_anything(call("hello", 5)));
@@ -102,7 +102,7 @@ static void call_as_another_user(void)
 {
     if (!sandbox_become_nobody())
         skip_test(SKIP_NO_ROOT, "cannot change to another user");
-    sa2a_note_t knock = true_knock();
+    sa2a_shm_message_t knock = true_knock();
     CHECK(!is_given_anything(call(&knock, sizeof(knock))));
 }
 
@@ -113,7 +113,7 @@ JOB_TEST(stranger, of_another_user_gets_nothing_even_with_it, .n_ranks = N_RANKS
 
 static void call_with_the_secret(void)
 {
-    sa2a_note_t knock = true_knock();
+    sa2a_shm_message_t knock = true_knock();
     CHECK(is_given_anything(call(&knock, sizeof(knock))));
 }
 

@@ -1,6 +1,6 @@
 /* Peers that speak another version, or nonsense. */
 #include "api/handles.h"
-#include "comm/address.h"
+#include "comm/bootstrap/address.h"
 #include "fault/rig/job.h"
 
 JOB_TEST(wire, another_version_is_refused_by_name, .n_ranks = 2, .manual = true)
@@ -22,8 +22,8 @@ JOB_TEST(wire, another_version_is_refused_by_name, .n_ranks = 2, .manual = true)
 static void post_nonsense(sa2a_comm_t *comm, int peer)
 {
     sa2a_engine_enter(comm->engine);
-    sa2a_link_post(sa2a_net_find(comm->net, peer), &(sa2a_record_t){.type = SA2A_RECORD_TYPES},
-                   NULL, 0, NULL);
+    sa2a_endpoint_post(sa2a_context_find(comm->ctx, peer),
+                       &(sa2a_record_t){.type = SA2A_RECORD_TYPES}, NULL, 0, NULL);
     sa2a_engine_leave(comm->engine);
 }
 

@@ -1,5 +1,5 @@
 /* The address parser. The input is what a rank is told is its peer's address. */
-#include "comm/address.h"
+#include "comm/bootstrap/address.h"
 #include "fuzz.h"
 
 enum { PEER = 1, N_RANKS = 3 };

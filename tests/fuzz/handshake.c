@@ -4,6 +4,7 @@
  * would send the handshake, those are XORed with it, so zeroes stand for a correct one. */
 #include "comm/tcp/handshake.h"
 #include "api/handles.h"
+#include "comm/link/link.h"
 #include "fuzz.h"
 
 #include <netinet/tcp.h>
@@ -103,7 +104,7 @@ static bool was_true(const scene_t *scene, size_t offset, size_t len)
 
 static void call_the_listener(scene_t *scene)
 {
-    const sa2a_address_t *target = scene->comm->net.address;
+    const sa2a_address_t *target = scene->comm->ctx->address;
     const sa2a_tcp_address_t *tcp = (const void *)sa2a_address_tcp(target);
     struct sockaddr_storage name;
     socklen_t len = sa2a_tcp_to_sockaddr(tcp, &name);
@@ -120,14 +121,14 @@ static void call_the_listener(scene_t *scene)
                       was_true(scene, offsetof(sa2a_tcp_hello_t, secret), sizeof(sa2a_secret_t));
     REQUIRE(scene->n_heard == (has_secret ? 2 : 1) * sizeof(*replies));
     REQUIRE((replies[1].verdict == SA2A_TCP_ACCEPTED) == was_true(scene, 0, MESSAGE_BYTES));
-    REQUIRE(has_secret || sa2a_net_find(&scene->comm->net, PEER) == NULL);
+    REQUIRE(has_secret || sa2a_context_find(scene->comm->ctx, PEER) == NULL);
 }
 
 static void answer_the_dialer(scene_t *scene)
 {
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     sa2a_engine_enter(scene->comm->engine);
-    REQUIRE(sa2a_net_link(&scene->comm->net, PEER, &link) == SA2A_OK);
+    REQUIRE(sa2a_context_endpoint(scene->comm->ctx, PEER, &ep) == SA2A_OK);
     sa2a_engine_leave(scene->comm->engine);
     int fd;
     while ((fd = accept(scene->listener, NULL, NULL)) < 0)
@@ -141,7 +142,7 @@ static void answer_the_dialer(scene_t *scene)
     if (was_true(scene, 0, sizeof(reply)))
         REQUIRE(sa2a_secret_equal(&hello.secret, &scene->peer_secret));
     else
-        REQUIRE(scene->n_heard == 0 && link->state == SA2A_LINK_OPEN);
+        REQUIRE(scene->n_heard == 0 && ep->state == SA2A_EP_OPEN);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -17,37 +17,37 @@ typedef struct head {
     size_t payload_len;
 } head_t;
 
-static impostor_t *impostor_of(sa2a_port_t *port)
+static impostor_t *impostor_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, impostor_t, port);
+    return SA2A_CONTAINER_OF(transport, impostor_t, transport);
 }
 
 static void finish_landing(impostor_t *impostor, const char *failure)
 {
-    sa2a_landing_t *landing = impostor->landing;
-    if (landing == NULL)
+    sa2a_recv_t *receive = impostor->receive;
+    if (receive == NULL)
         return;
-    if (landing->place != NULL && failure == NULL)
-        memcpy(landing->place, impostor->payload, impostor->payload_len);
+    if (receive->place != NULL && failure == NULL)
+        memcpy(receive->place, impostor->payload, impostor->payload_len);
     free(impostor->payload);
-    impostor->landing = NULL;
-    sa2a_link_landed(landing, failure);
+    impostor->receive = NULL;
+    sa2a_endpoint_received(receive, failure);
 }
 
-static sa2a_status_t impostor_connect(sa2a_port_t *port, sa2a_link_t *link,
+static sa2a_status_t impostor_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
                                       const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
-    impostor_t *impostor = impostor_of(port);
-    if (link->peer != impostor->rank)
-        return impostor->genuine->ops->connect(impostor->genuine, link, address, conn_p);
-    impostor->conn = (sa2a_conn_t){port, link};
+    impostor_t *impostor = impostor_of(transport);
+    if (ep->peer != impostor->rank)
+        return impostor->genuine->ops->connect(impostor->genuine, ep, address, conn_p);
+    impostor->conn = (sa2a_conn_t){transport, ep};
     *conn_p = &impostor->conn;
     return SA2A_OK;
 }
 
 static void impostor_disconnect(sa2a_conn_t *conn)
 {
-    conn->port = NULL;
+    conn->transport = NULL;
 }
 
 static sa2a_send_result_t swallow(sa2a_conn_t *conn, sa2a_packet_t *packet)
@@ -76,7 +76,7 @@ static sa2a_status_t make_slab(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a
 {
     if (size == 0 || size > SLAB_MAX)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "slab %u is not of %zu bytes", id, size);
-    input_t bytes = impostor_of(conn->port)->slab_bytes;
+    input_t bytes = impostor_of(conn->transport)->slab_bytes;
     sa2a_slab_t *slab = malloc(sizeof(*slab));
     REQUIRE(slab != NULL);
     *slab = (sa2a_slab_t){.base = input_isolate(&bytes, size),
@@ -88,30 +88,32 @@ static sa2a_status_t make_slab(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a
     return SA2A_OK;
 }
 
-static void impostor_destroy(sa2a_port_t *port)
+static void impostor_destroy(sa2a_transport_base_t *transport)
 {
-    impostor_t *impostor = impostor_of(port);
+    impostor_t *impostor = impostor_of(transport);
     finish_landing(impostor, "closed");
     impostor->genuine->ops->destroy(impostor->genuine);
 }
 
-static const sa2a_port_ops_t impostor_ops = {.name = "impostor",
-                                             .connect = impostor_connect,
-                                             .disconnect = impostor_disconnect,
-                                             .send = swallow,
-                                             .export_slab = accept_slab,
-                                             .import_slab = make_slab,
-                                             .destroy = impostor_destroy};
+static const sa2a_transport_ops_t impostor_ops = {.name = "impostor",
+                                                  .connect = impostor_connect,
+                                                  .disconnect = impostor_disconnect,
+                                                  .send = swallow,
+                                                  .export_slab = accept_slab,
+                                                  .import_slab = make_slab,
+                                                  .destroy = impostor_destroy};
 
 void impostor_attach(impostor_t *impostor, sa2a_comm_t *comm, int rank, input_t slab_bytes)
 {
-    sa2a_net_t *net = comm->net;
-    *impostor = (impostor_t){
-        .port = {&impostor_ops, net}, .genuine = net->wide, .rank = rank, .slab_bytes = slab_bytes};
-    sa2a_link_t *link;
+    sa2a_context_t *ctx = comm->ctx;
+    *impostor = (impostor_t){.transport = {&impostor_ops, ctx},
+                             .genuine = ctx->network,
+                             .rank = rank,
+                             .slab_bytes = slab_bytes};
+    sa2a_endpoint_t *ep;
     sa2a_engine_enter(comm->engine);
-    net->wide = &impostor->port;
-    REQUIRE(sa2a_net_link(net, rank, &link) == SA2A_OK);
+    ctx->network = &impostor->transport;
+    REQUIRE(sa2a_context_endpoint(ctx, rank, &ep) == SA2A_OK);
     sa2a_engine_leave(comm->engine);
 }
 
@@ -161,14 +163,14 @@ static void read_plausible_head(impostor_t *impostor, input_t *input, uint8_t ma
 static void deliver(impostor_t *impostor, const head_t *head, input_t *input, uint8_t manner)
 {
     uint8_t *bytes = input_isolate(&(input_t){head->bytes, head->len}, head->len);
-    sa2a_landing_t *landing =
-        sa2a_link_arrive(impostor->conn.link, bytes, head->len, head->payload_len);
+    sa2a_recv_t *receive =
+        sa2a_endpoint_arrive(impostor->conn.ep, bytes, head->len, head->payload_len);
     free(bytes);
 
     finish_landing(impostor, manner & LOST ? "lost" : NULL);
-    if (landing == NULL)
+    if (receive == NULL)
         return;
-    impostor->landing = landing;
+    impostor->receive = receive;
     impostor->payload = input_isolate(input, head->payload_len);
     impostor->payload_len = head->payload_len;
     if ((manner & LANDS_LATE) == 0)
@@ -184,14 +186,14 @@ void impostor_send(impostor_t *impostor, input_t *input)
     else
         read_plausible_head(impostor, input, manner, &head);
 
-    const sa2a_link_t *link = impostor->conn.link;
+    const sa2a_endpoint_t *ep = impostor->conn.ep;
     sa2a_head_t decoded;
-    bool must_fail = link->state == SA2A_LINK_OPEN &&
+    bool must_fail = ep->state == SA2A_EP_OPEN &&
                      sa2a_head_decode(head.bytes, head.len, head.payload_len, &decoded) != NULL;
-    sa2a_engine_enter(link->net->engine);
+    sa2a_engine_enter(ep->ctx->engine);
     deliver(impostor, &head, input, manner);
-    sa2a_engine_leave(link->net->engine);
+    sa2a_engine_leave(ep->ctx->engine);
     if (must_fail)
-        REQUIRE(link->state == SA2A_LINK_DOWN && link->error.status == SA2A_ERR_PROTOCOL &&
-                link->error.peer == impostor->rank);
+        REQUIRE(ep->state == SA2A_EP_CLOSED && ep->error.status == SA2A_ERR_PROTOCOL &&
+                ep->error.peer == impostor->rank);
 }

@@ -4,18 +4,18 @@
 #define FUZZ_IMPOSTOR_H
 
 #include "api/handles.h"
-#include "comm/net.h"
+#include "comm/link/link.h"
 #include "fuzz.h"
 
 typedef struct impostor {
-    sa2a_port_t port;
-    sa2a_port_t *genuine; /* serves the other ranks */
+    sa2a_transport_base_t transport;
+    sa2a_transport_base_t *genuine; /* serves the other ranks */
     sa2a_conn_t conn;
     int rank;
     input_t slab_bytes; /* what every slab that it offers holds */
     uint64_t next_seq;
 
-    sa2a_landing_t *landing; /* one that it is holding back, or NULL */
+    sa2a_recv_t *receive; /* one that it is holding back, or NULL */
     uint8_t *payload;
     size_t payload_len;
 } impostor_t;

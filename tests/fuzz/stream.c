@@ -52,10 +52,10 @@ static void append_packet(script_t *script, size_t len)
     script->lens[index] = len;
 }
 
-static const char *receive(void *arg, sa2a_link_t *link, const sa2a_record_t *record,
+static const char *receive(void *arg, sa2a_endpoint_t *ep, const sa2a_record_t *record,
                            const sa2a_body_t *body)
 {
-    (void)link;
+    (void)ep;
     script_t *script = arg;
     size_t index = script->n_received++;
     if (index >= script->n_packets)
@@ -72,12 +72,12 @@ static bool has_room(void *arg, size_t len)
     return len <= UINT16_MAX;
 }
 
-static void feed(const script_t *script, const uint16_t *splits, sa2a_link_t *link)
+static void feed(const script_t *script, const uint16_t *splits, sa2a_endpoint_t *ep)
 {
     int fds[2];
     sa2a_tcp_stream_t stream;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0);
-    sa2a_stream_init(&stream, link);
+    sa2a_stream_init(&stream, ep);
     stream.fd = fds[0];
 
     /* The writes grow after a while, or a long body in single bytes would take most of the time. */
@@ -90,7 +90,7 @@ static void feed(const script_t *script, const uint16_t *splits, sa2a_link_t *li
         while ((result = sa2a_stream_read(&stream)) == SA2A_IO_DONE)
             continue;
     }
-    REQUIRE(result != SA2A_IO_FAILED || link->broken);
+    REQUIRE(result != SA2A_IO_FAILED || sa2a_endpoint_has_failed(ep));
     REQUIRE(script->n_received >= script->n_packets);
     sa2a_stream_close(&stream);
     close(fds[1]);
@@ -116,14 +116,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(sa2a_comm_close(comms[PEER], 0) == SA2A_OK);
     impostor_attach(&impostor, comms[TARGET], PEER, input);
 
-    sa2a_net_t *net = &comms[TARGET]->net;
-    sa2a_sink_t genuine = net->sink;
-    sa2a_engine_enter(net->engine);
-    net->sink = (sa2a_sink_t){.receive = receive, .has_room = has_room, .arg = &script};
-    feed(&script, splits, impostor.conn.link);
-    REQUIRE(n_noise > 0 || impostor.conn.link->state == SA2A_LINK_OPEN);
-    net->sink = genuine;
-    sa2a_engine_leave(net->engine);
+    sa2a_context_t *ctx = comms[TARGET]->ctx;
+    sa2a_sink_t genuine = ctx->sink;
+    sa2a_engine_enter(ctx->engine);
+    ctx->sink = (sa2a_sink_t){.receive = receive, .has_room = has_room, .arg = &script};
+    feed(&script, splits, impostor.conn.ep);
+    REQUIRE(n_noise > 0 || impostor.conn.ep->state == SA2A_EP_OPEN);
+    ctx->sink = genuine;
+    sa2a_engine_leave(ctx->engine);
     sa2a_comm_close(comms[TARGET], 0);
     return 0;
 }

@@ -1,6 +1,6 @@
 add_executable(sa2a-sim
-  draw.c faults.c heap.c launch.c local.c main.c node.c oracle.c part.c reader.c report.c
-  scenario.c sender.c station.c tape.c wide.c world.c)
+  draw.c faults.c heap.c launch.c main.c network.c node.c oracle.c part.c reader.c report.c
+  scenario.c sender.c shm.c station.c tape.c world.c)
 target_link_libraries(sa2a-sim PRIVATE sa2a_objects)
 set_target_properties(sa2a-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 foreach(function malloc calloc realloc free mmap munmap madvise sa2a_place_memory)

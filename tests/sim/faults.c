@@ -49,7 +49,7 @@ static node_t *draw_other(const node_t *node)
     return other->rank != node->rank && other != world.victim ? other : NULL;
 }
 
-static void cut_link(node_t *node)
+static void cut_endpoint(node_t *node)
 {
     /* Within a host there is no cable to cut, and no heartbeat that would tell. */
     node_t *other = draw_other(node);
@@ -111,9 +111,9 @@ static void plan_epidemic(strike_fn strike)
 
 void faults_draw(void)
 {
-    static const strike_fn strikes[] = {cancel,   cancel,   cancel,  starve,     starve,
-                                        starve,   discard,  discard, node_close, node_die,
-                                        cut_link, cut_link, accuse};
+    static const strike_fn strikes[] = {cancel,       cancel,       cancel,  starve,     starve,
+                                        starve,       discard,      discard, node_close, node_die,
+                                        cut_endpoint, cut_endpoint, accuse};
     if (world.victim != NULL)
         plan(world.victim, node_die);
     for (uint64_t n = draw_scale(8) + (world.victim == NULL); n > 0; n--) {

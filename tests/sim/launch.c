@@ -1,7 +1,7 @@
 #include "launch.h"
 
 #include "api/handles.h"
-#include "comm/loopback/loopback.h"
+#include "comm/transport.h"
 #include "heap.h"
 #include "node.h"
 #include "oracle.h"
@@ -53,7 +53,7 @@ void launch_node(node_t *node)
 {
     sa2a_engine_t *engine = enter_new_engine();
     create_comm(node, engine);
-    station_open(node, node->comm->net);
+    station_open(node, node->comm->ctx);
     leave_new_engine(engine);
 
     /* Peers may set the address after its owner has gone. */
@@ -75,8 +75,8 @@ static void launch_loopback_group(void)
     sa2a_loopback_group_t *group = NULL;
     for (node_t *node = world.nodes; node < world.nodes + world.n_ranks; node++) {
         create_comm(node, engine);
-        sa2a_net_t *net = node->comm->net;
-        oracle_check_call(node, sa2a_loopback_attach(net, &group, &net->wide));
+        sa2a_context_t *ctx = node->comm->ctx;
+        oracle_check_call(node, sa2a_loopback_attach(ctx, &group, &ctx->network));
     }
     leave_new_engine(engine);
 }

@@ -122,14 +122,14 @@ void node_close(node_t *node)
     sa2a_comm_t *comm = node->comm;
     sa2a_engine_enter(comm->engine);
     sa2a_coll_close(&comm->coll);
-    sa2a_net_say_goodbye(comm->net);
+    sa2a_context_say_goodbye(comm->ctx);
     sa2a_engine_leave(comm->engine);
 }
 
 static void linger(node_t *node)
 {
     sa2a_comm_progress(node->comm);
-    if (sa2a_net_lingering_link(node->comm->net) == NULL) {
+    if (sa2a_context_lingering_endpoint(node->comm->ctx) == NULL) {
         TRACE("has closed");
         drop(node);
     }

@@ -133,10 +133,10 @@ void oracle_check_budget(const node_t *node)
             holding += held;
     }
     CHECK(holding <= limit && streaming <= streaming_budget(node) &&
-              sa2a_net_lent(comm->net).now <= limit / 2,
+              sa2a_context_lent(comm->ctx).now <= limit / 2,
           "with a limit of %" PRIu64 ", it holds %" PRIu64 ", streams %" PRIu64
           " and lends %" PRIu64,
-          limit, holding, streaming, sa2a_net_lent(comm->net).now);
+          limit, holding, streaming, sa2a_context_lent(comm->ctx).now);
 }
 
 void oracle_check_back_pressure(const edge_t *edge)

@@ -8,26 +8,26 @@
 #define TRACE(...) (report_tracing ? report_line(__VA_ARGS__) : (void)0)
 
 /* A change that stops the simulator from reaching one of these fails its test. */
-#define SIM_TALLIES(X)                                         \
-    X(COMPLETED, "exchanges completed")                        \
-    X(DISCOVERED, "of them by discovery")                      \
-    X(REPLACEMENT_COMPLETED, "of them on a replacement")       \
-    X(FAILED, "exchanges failed")                              \
-    X(OVER_LIMIT, "of them at a memory limit")                 \
-    X(MISMATCHED, "of them for differing modes")               \
-    X(CHUNKS, "chunks delivered")                              \
-    X(FORWARDED, "retained chunks forwarded")                  \
-    X(STALLS, "inserts refused for want of credit")            \
-    X(PIECES, "pieces of large bodies")                        \
-    X(LATE_LANDINGS, "payloads that landed after their heads") \
-    X(MAPPED, "slabs mapped")                                  \
-    X(NOT_MAPPED, "mappings refused")                          \
-    X(FULL_RINGS, "waits for room in a ring")                  \
-    X(CANCELS, "cancels and early destroys")                   \
-    X(DISCARDS, "discards")                                    \
-    X(DEATHS, "deaths")                                        \
-    X(CUTS, "links cut")                                       \
-    X(ALLOCATIONS_FAILED, "allocations failed")                \
+#define SIM_TALLIES(X)                                          \
+    X(COMPLETED, "exchanges completed")                         \
+    X(DISCOVERED, "of them by discovery")                       \
+    X(REPLACEMENT_COMPLETED, "of them on a replacement")        \
+    X(FAILED, "exchanges failed")                               \
+    X(OVER_LIMIT, "of them at a memory limit")                  \
+    X(MISMATCHED, "of them for differing modes")                \
+    X(CHUNKS, "chunks delivered")                               \
+    X(FORWARDED, "retained chunks forwarded")                   \
+    X(STALLS, "inserts refused for want of credit")             \
+    X(FRAGMENTS, "fragments of large bodies")                   \
+    X(LATE_PAYLOADS, "payloads that arrived after their heads") \
+    X(MAPPED, "slabs mapped")                                   \
+    X(NOT_MAPPED, "mappings refused")                           \
+    X(FULL_RINGS, "waits for room in a ring")                   \
+    X(CANCELS, "cancels and early destroys")                    \
+    X(DISCARDS, "discards")                                     \
+    X(DEATHS, "deaths")                                         \
+    X(CUTS, "links cut")                                        \
+    X(ALLOCATIONS_FAILED, "allocations failed")                 \
     X(CLOSES, "closes")
 
 #define SIM_TALLY_NAME(name, text) TALLY_##name,

@@ -33,25 +33,27 @@ static bool arm(sa2a_poller_t *poller)
     report_failure("the library is going to sleep in a call that must not block");
 }
 
-void station_open(node_t *node, sa2a_net_t *net)
+void station_open(node_t *node, sa2a_context_t *ctx)
 {
     station_t *station = node->station = HEAP_NEW(station_t, 1);
     *station = (station_t){.node = node,
                            .poller = {.poll = poll_events, .arm = arm},
-                           .wide = {&wide_ops, net, &node->index, sizeof(node->index)},
-                           .local = {&local_ops, net}};
+                           .network = sa2a_transport_base(&network_ops, ctx),
+                           .shm = sa2a_transport_base(&shm_ops, ctx)};
+    station->network.address = &node->index;
+    station->network.address_len = sizeof(node->index);
     sa2a_list_init(&station->events);
     sa2a_list_init(&station->routes);
     sa2a_list_init(&station->sending);
-    sa2a_list_init(&station->landing);
-    sa2a_list_init(&station->visitors);
-    sa2a_engine_add_poller(net->engine, &station->poller);
+    sa2a_list_init(&station->receiving);
+    sa2a_list_init(&station->requests);
+    sa2a_engine_add_poller(ctx->engine, &station->poller);
 
-    net->wide = &station->wide;
-    CHECK(sa2a_net_make_address(net) == SA2A_OK, "%s", sa2a_last_error()->text);
-    net->local = node->host != 0 ? &station->local : NULL;
-    net->address->host = node->host;
-    net->pool.shareable = false; /* one process needs no descriptor to share a slab */
+    ctx->network = &station->network;
+    CHECK(sa2a_context_make_address(ctx) == SA2A_OK, "%s", sa2a_last_error()->text);
+    ctx->shm = node->host != 0 ? &station->shm : NULL;
+    ctx->address->host = node->host;
+    ctx->pool.shareable = false; /* one process needs no descriptor to share a slab */
 }
 
 node_t *station_find(const sa2a_address_t *address)
@@ -61,10 +63,10 @@ node_t *station_find(const sa2a_address_t *address)
     return &world.nodes[index];
 }
 
-sa2a_status_t station_admit(const node_t *to, const node_t *from, sa2a_link_t **link_p)
+sa2a_status_t station_admit(const node_t *to, const node_t *from, sa2a_endpoint_t **ep_p)
 {
     const sa2a_address_t *address = from->address;
-    return sa2a_net_admit(to->station->wide.net, address->rank, address->incarnation, link_p);
+    return sa2a_context_admit(to->station->network.ctx, address->rank, address->incarnation, ep_p);
 }
 
 uint64_t station_draw_arrival(void)
@@ -103,7 +105,7 @@ void station_trace(const char *verb, const node_t *peer, const uint8_t *head)
 #define NAME(type) [SA2A_RECORD_##type] = #type
     static const char *const names[SA2A_RECORD_TYPES] = {
         NAME(PING),    NAME(PONG),         NAME(OFFER),   NAME(ANSWER),  NAME(DROP),
-        NAME(RELEASE), NAME(PIECE),        NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL),
+        NAME(RELEASE), NAME(FRAGMENT),     NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL),
         NAME(FRAME),   NAME(ATTACHMENT),   NAME(ABORT),   NAME(REFUSE),  NAME(ACK),
         NAME(CREDIT),  NAME(EAGER_CREDIT), NAME(STEP)};
     if (!report_tracing)

@@ -1,9 +1,9 @@
-/* A node's place on the simulated network: its two ports, and the events on their way to it. The
- * library takes those in through a poller, as it does from a real transport. */
+/* A node's place on the simulated network: its two transports, and the events on their way to it.
+ * The library takes those in through a poller, as it does from a real transport. */
 #ifndef SIM_STATION_H
 #define SIM_STATION_H
 
-#include "comm/net.h"
+#include "comm/link/link.h"
 #include "world.h"
 
 typedef struct event {
@@ -18,23 +18,23 @@ typedef struct station {
     sa2a_poller_t poller;
     sa2a_list_t events; /* by time, and then in the order posted */
 
-    sa2a_port_t wide;
-    sa2a_list_t routes;  /* its open connections */
-    sa2a_list_t sending; /* transfers whose packets it has yet to report */
-    sa2a_list_t landing; /* and those whose landings */
+    sa2a_transport_base_t network;
+    sa2a_list_t routes;    /* its open connections */
+    sa2a_list_t sending;   /* transfers whose packets it has yet to report */
+    sa2a_list_t receiving; /* and those whose payloads it has yet to deliver */
 
-    sa2a_port_t local;
-    sa2a_list_t visitors; /* local connections to it that have had no answer */
+    sa2a_transport_base_t shm;
+    sa2a_list_t requests; /* connect requests from its host that have had no answer */
 } station_t;
 
-/* Gives `net` its ports and its address. The engine is entered. */
-void station_open(node_t *node, sa2a_net_t *net);
+/* Gives `ctx` its transports and its address. The engine is entered. */
+void station_open(node_t *node, sa2a_context_t *ctx);
 
 /* The node that an address leads to. */
 node_t *station_find(const sa2a_address_t *address);
 
-/* Asks the library at `to` for its link to `from`. */
-sa2a_status_t station_admit(const node_t *to, const node_t *from, sa2a_link_t **link_p);
+/* Asks the library at `to` for its endpoint for `from`. */
+sa2a_status_t station_admit(const node_t *to, const node_t *from, sa2a_endpoint_t **ep_p);
 
 /* Draws the time at which something sent now arrives. */
 uint64_t station_draw_arrival(void);
@@ -51,7 +51,7 @@ uint64_t station_next_event(const node_t *node);
 /* Shows a packet's record in a replay. */
 void station_trace(const char *verb, const node_t *peer, const uint8_t *head);
 
-/* wide.c and local.c */
-extern const sa2a_port_ops_t wide_ops, local_ops;
+/* network.c and shm.c */
+extern const sa2a_transport_ops_t network_ops, shm_ops;
 
 #endif

@@ -43,10 +43,10 @@ static sa2a_status_t send_chunk(void)
 /* Sends a record that no exchange wrote, from one end of the edge to the other. */
 static void forge(int from, sa2a_record_t record, const void *body, size_t len)
 {
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     sa2a_engine_enter(comms[from]->engine);
-    CHECK_OK(sa2a_net_link(comms[from]->net, from == SENDER ? RECEIVER : SENDER, &link));
-    sa2a_link_post(link, &record, body, len, NULL);
+    CHECK_OK(sa2a_context_endpoint(comms[from]->ctx, from == SENDER ? RECEIVER : SENDER, &ep));
+    sa2a_endpoint_post(ep, &record, body, len, NULL);
     sa2a_engine_leave(comms[from]->engine);
     settle();
 }

@@ -1,5 +1,6 @@
 /* Choosing a device, and the errors that say what to change. */
 #include "api/handles.h"
+#include "comm/link/link.h"
 #include "comm/verbs/verbs.h"
 #include "support/check.h"
 #include "support/skip.h"
@@ -47,7 +48,7 @@ static choice_t choose(wish_t wish)
     CHECK_OK(created);
     cr_assert_str_eq(sa2a_comm_transport(comm), "verbs");
 
-    const sa2a_hca_t *hca = &sa2a_verbs_of(comm->net->wide)->hca;
+    const sa2a_hca_t *hca = &sa2a_verbs_of(comm->ctx->network)->hca;
     choice_t choice;
     snprintf(choice.device, sizeof(choice.device), "%s", hca->context->device->name);
     snprintf(choice.port, sizeof(choice.port), "%u", hca->port);

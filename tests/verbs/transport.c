@@ -20,12 +20,12 @@ static probe_t *open_apart(rank_t *self)
 
 static uint32_t count_channels(probe_t *probe, bool only_in_use)
 {
-    sa2a_engine_enter(probe->net->engine);
-    const sa2a_verbs_t *verbs = sa2a_verbs_of(probe->net->wide);
+    sa2a_engine_enter(probe->ctx->engine);
+    const sa2a_verbs_t *verbs = sa2a_verbs_of(probe->ctx->network);
     uint32_t count = 0;
     for (uint32_t id = 0; id < verbs->n_channels; id++)
         count += !only_in_use || verbs->channels[id]->state != SA2A_CHANNEL_FREE;
-    sa2a_engine_leave(probe->net->engine);
+    sa2a_engine_leave(probe->ctx->engine);
     return count;
 }
 
@@ -82,8 +82,8 @@ WORLD_TEST(transport, a_dropped_peer_is_told_and_its_slots_serve_the_next, .n_ra
 /* Sends a message of the channel's own level, made of two words. */
 static void forge(probe_t *probe, int peer, const uint32_t words[2], uint32_t len)
 {
-    sa2a_engine_enter(probe->net->engine);
-    sa2a_channel_t *channel = sa2a_channel_of(sa2a_net_find(probe->net, peer)->wide);
+    sa2a_engine_enter(probe->ctx->engine);
+    sa2a_channel_t *channel = sa2a_channel_of(sa2a_context_find(probe->ctx, peer)->network);
     uint32_t turn = channel->n_submitted++ % SA2A_CORE_BACKLOG;
     channel->transfers[turn] = (sa2a_transfer_t){0};
     memcpy(channel->slots.out[turn], words, 2 * sizeof(*words));
@@ -91,8 +91,8 @@ static void forge(probe_t *probe, int peer, const uint32_t words[2], uint32_t le
         SA2A_CORE_SEND, channel->id, len,
         .local = {(uintptr_t)channel->slots.out[turn], channel->region->lkey}};
     sa2a_rings_submit(channel->backend->rings, &send);
-    sa2a_engine_wake(probe->net->engine);
-    sa2a_engine_leave(probe->net->engine);
+    sa2a_engine_wake(probe->ctx->engine);
+    sa2a_engine_leave(probe->ctx->engine);
 }
 
 WORLD_TEST(transport, a_malformed_message_fails_only_its_sender, .n_ranks = 5, VERBS)

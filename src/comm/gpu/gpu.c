@@ -1,8 +1,6 @@
 #include "comm/gpu/gpu.h"
 
-#include "comm/internal.h"
-#include "util/error.h"
-
+#include <string.h>
 #include <sys/timerfd.h>
 
 /* A sleeper looks at the events again after an eighth of the time that they have taken so far. A
@@ -10,7 +8,24 @@
 #define SOONEST_ALARM_NS (20 * SA2A_NS_PER_US)
 #define LATEST_ALARM_NS (2 * SA2A_NS_PER_MS)
 
-/* A stream's events fire in order, so only its oldest is polled. That one heads the others. */
+struct sa2a_gpu {
+    sa2a_engine_t *engine;
+    sa2a_pool_t *pool;
+    sa2a_device_t *device;
+    sa2a_gpu_hooks_t hooks;
+    int rank;
+    bool closed;
+
+    sa2a_poller_t poller;
+    sa2a_watch_t alarm; /* a timer that ends a sleep while fences are pending */
+    bool alarm_set;
+    sa2a_list_t queues;  /* the oldest fence of each stream */
+    uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
+    sa2a_cache_t fences;
+    sa2a_error_t error; /* why a block was last spoiled */
+};
+
+/* A stream's events fire in order, so only its oldest is polled. The later ones hang from it. */
 typedef struct fence {
     sa2a_list_t queue_node; /* in the GPU's queues, while it is its stream's oldest */
     sa2a_list_t later;      /* a ring of the fences of one stream */
@@ -19,14 +34,53 @@ typedef struct fence {
     sa2a_fence_work_t work;
 } fence_t;
 
+sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu)
+{
+    return gpu->device;
+}
+
+int sa2a_gpu_device(const sa2a_gpu_t *gpu)
+{
+    return gpu->device->ordinal;
+}
+
+const sa2a_error_t *sa2a_gpu_error(const sa2a_gpu_t *gpu)
+{
+    return &gpu->error;
+}
+
+bool sa2a_gpu_has_fences(const sa2a_gpu_t *gpu)
+{
+    return !sa2a_list_empty(&gpu->queues);
+}
+
+sa2a_status_t sa2a_gpu_access(sa2a_gpu_t *gpu, void *data, int device, bool *readable_p,
+                              bool *writable_p)
+{
+    uint64_t flags = 0;
+    sa2a_cu_location_t location = {SA2A_CU_LOCATION_DEVICE, device};
+    sa2a_status_t status = sa2a_device_enter(gpu->device);
+    if (status != SA2A_OK)
+        return status;
+    status = SA2A_CU(cuMemGetAccess, &flags, &location, data);
+    sa2a_device_leave();
+    if (status == SA2A_OK && readable_p != NULL)
+        *readable_p = flags & SA2A_CU_ACCESS_READ;
+    if (status == SA2A_OK && writable_p != NULL)
+        *writable_p = flags == SA2A_CU_ACCESS_READ_WRITE;
+    return status;
+}
+
+/* ---- Fences ---- */
+
 void sa2a_gpu_note_failure(sa2a_gpu_t *gpu)
 {
     const sa2a_error_t *error = sa2a_last_error();
-    sa2a_error_set(&gpu->error, error->status, gpu->net->rank, "GPU work on rank %d failed: %s",
-                   gpu->net->rank, error->text);
+    sa2a_error_set(&gpu->error, error->status, gpu->rank, "GPU work on rank %d failed: %s",
+                   gpu->rank, error->text);
 }
 
-void sa2a_gpu_spoil(sa2a_gpu_t *gpu, sa2a_block_t *block)
+static void spoil(sa2a_gpu_t *gpu, sa2a_block_t *block)
 {
     sa2a_gpu_note_failure(gpu);
     block->unwritten = SA2A_SPOILED;
@@ -36,11 +90,11 @@ static void perform(sa2a_gpu_t *gpu, const sa2a_fence_work_t *work, sa2a_status_
 {
     sa2a_block_t *target = work->target;
     if (target != NULL && status != SA2A_OK)
-        sa2a_gpu_spoil(gpu, target);
+        spoil(gpu, target);
     else if (target != NULL && target->unwritten != SA2A_SPOILED)
         target->unwritten -= work->written;
-    if (work->link != NULL)
-        sa2a_queue_resume_flows(work->link);
+    if (work->ep != NULL)
+        gpu->hooks.resume(work->ep);
 }
 
 static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)
@@ -65,7 +119,7 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     sa2a_block_ref(fence->work.held);
     sa2a_list_init(&fence->later);
     gpu->changed_ns = 0;
-    sa2a_engine_wake(gpu->net->engine);
+    sa2a_engine_wake(gpu->engine);
     SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
         if (oldest->stream == fence->stream &&
             (uintptr_t)fence->stream != SA2A_CU_STREAM_PER_THREAD) {
@@ -128,8 +182,8 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
         sa2a_device_leave();
     if (worked) {
         gpu->changed_ns = 0;
-        gpu->net->sink.blocks_written(gpu->net->sink.arg);
-        sa2a_engine_notify(gpu->net->engine);
+        gpu->hooks.blocks_written(gpu->hooks.arg);
+        sa2a_engine_notify(gpu->engine);
     }
     return worked;
 }
@@ -158,16 +212,134 @@ static bool gpu_arm(sa2a_poller_t *poller)
     return timerfd_settime(gpu->alarm.fd, 0, &alarm, NULL) == 0;
 }
 
-sa2a_status_t sa2a_gpu_attach(sa2a_net_t *net, const sa2a_cuda_params_t *params)
+/* ---- Copies, for chunks that cannot be handed over as they are ---- */
+
+/* The first fragment is on the wire while the next crosses the bus. */
+#define STAGING_FRAGMENT (2 * SA2A_MIB)
+
+enum { COPIES_PER_BATCH = 128 };
+
+static sa2a_status_t copy_in_fragments(sa2a_gpu_t *gpu, sa2a_stream_t stream, const uint8_t *data,
+                                       size_t len, sa2a_fence_work_t work)
+{
+    sa2a_block_t *target = work.target;
+    size_t fragment = work.ep != NULL ? STAGING_FRAGMENT : len;
+    target->unwritten = target->size;
+    for (size_t offset = 0; offset < len && target->unwritten != SA2A_SPOILED; offset += fragment) {
+        size_t left = len - offset;
+        if (SA2A_CU(cuMemcpyAsync, target->data + offset, data + offset, sa2a_min(left, fragment),
+                    stream) != SA2A_OK)
+            spoil(gpu, target);
+        /* The last fragment also accounts for the padding at the end of the block. */
+        work.written = left > fragment ? fragment : target->size - offset;
+        sa2a_gpu_fence(gpu, stream, true, work);
+    }
+    return target->unwritten != SA2A_SPOILED ? SA2A_OK : sa2a_error_repeat(&gpu->error);
+}
+
+static sa2a_status_t queue_copy(sa2a_gpu_t *gpu, const uint8_t *data, size_t len,
+                                sa2a_fence_work_t work)
+{
+    sa2a_status_t status = sa2a_device_enter(gpu->device);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_lane_t lane = work.target->memory == SA2A_MEMORY_DEVICE ? SA2A_LANE_IN : SA2A_LANE_OUT;
+    sa2a_stream_t stream;
+    status = sa2a_device_stream(gpu->device, lane, &stream);
+    if (status == SA2A_OK)
+        status = copy_in_fragments(gpu, stream, data, len, work);
+    sa2a_device_leave();
+    return status;
+}
+
+sa2a_status_t sa2a_gpu_copy(sa2a_gpu_t *gpu, sa2a_block_t *source, const uint8_t *data, size_t len,
+                            sa2a_memory_kind_t memory, sa2a_endpoint_t *ep, sa2a_block_t **block_p)
+{
+    sa2a_block_t *target;
+    sa2a_status_t status = sa2a_pool_alloc_in(gpu->pool, memory, len, &target);
+    if (status != SA2A_OK)
+        return status;
+
+    if (memory != SA2A_MEMORY_DEVICE && source->memory != SA2A_MEMORY_DEVICE)
+        memcpy(target->data, data, len);
+    else
+        status = queue_copy(gpu, data, len,
+                            (sa2a_fence_work_t){.target = target, .held = source, .ep = ep});
+    if (status == SA2A_OK)
+        *block_p = target;
+    else
+        sa2a_block_unref(target);
+    return status;
+}
+
+typedef struct copies {
+    size_t count;
+    void *to[COPIES_PER_BATCH];
+    const void *from[COPIES_PER_BATCH];
+    size_t lens[COPIES_PER_BATCH];
+} copies_t;
+
+static sa2a_status_t submit(copies_t *copies, sa2a_stream_t stream)
+{
+    /* The batch call is missing from older drivers, and refuses the default stream. */
+    sa2a_cu_copy_attributes_t attributes = {.source_order = SA2A_CU_SOURCE_IN_STREAM_ORDER};
+    size_t first = 0;
+    size_t count = copies->count;
+    copies->count = 0;
+    if (count > 1 && sa2a_cu.cuMemcpyBatchAsync_v2 != NULL &&
+        sa2a_cu.cuMemcpyBatchAsync_v2(copies->to, copies->from, copies->lens, count, &attributes,
+                                      &first, 1, stream) == SA2A_CU_SUCCESS)
+        return SA2A_OK;
+
+    sa2a_status_t status = SA2A_OK;
+    for (size_t i = 0; i < count && status == SA2A_OK; i++)
+        status = SA2A_CU(cuMemcpyAsync, copies->to[i], copies->from[i], copies->lens[i], stream);
+    return status;
+}
+
+sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, size_t n_chunks,
+                            size_t alignment, uint8_t *target, sa2a_stream_t stream)
+{
+    sa2a_status_t status = sa2a_device_enter(gpu->device);
+    if (status != SA2A_OK)
+        return status;
+
+    copies_t copies; /* too large to clear for each call */
+    copies.count = 0;
+    for (size_t i = 0, offset = 0; i < n_chunks && status == SA2A_OK; i++) {
+        if (chunks[i].len == 0)
+            continue;
+        copies.to[copies.count] = target + offset;
+        copies.from[copies.count] = chunks[i].data;
+        copies.lens[copies.count] = chunks[i].len;
+        offset = sa2a_align_up(offset + chunks[i].len, alignment);
+        if (++copies.count == COPIES_PER_BATCH)
+            status = submit(&copies, stream);
+    }
+    if (status == SA2A_OK)
+        status = submit(&copies, stream);
+    sa2a_device_leave();
+    return status;
+}
+
+/* ---- Starting and stopping ---- */
+
+sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank,
+                              const sa2a_cuda_params_t *params, sa2a_gpu_hooks_t hooks,
+                              sa2a_gpu_t **gpu_p)
 {
     sa2a_gpu_t *gpu = malloc(sizeof(*gpu));
     if (gpu == NULL)
         return SA2A_FAIL_NO_MEMORY("a GPU");
-    *gpu = (sa2a_gpu_t){.net = net, .poller = {.poll = gpu_poll, .arm = gpu_arm}};
+    *gpu = (sa2a_gpu_t){.engine = engine,
+                        .pool = pool,
+                        .hooks = hooks,
+                        .rank = rank,
+                        .poller = {.poll = gpu_poll, .arm = gpu_arm}};
     sa2a_list_init(&gpu->queues);
     gpu->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sa2a_status_t status = gpu->alarm.fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
-                                             : sa2a_engine_watch(net->engine, &gpu->alarm);
+                                             : sa2a_engine_watch(engine, &gpu->alarm);
     if (status == SA2A_OK)
         status = sa2a_device_open(params, &gpu->device);
     if (status != SA2A_OK) {
@@ -176,9 +348,8 @@ sa2a_status_t sa2a_gpu_attach(sa2a_net_t *net, const sa2a_cuda_params_t *params)
         return status;
     }
 
-    sa2a_engine_add_poller(net->engine, &gpu->poller);
-    sa2a_pool_use_device(&net->pool, gpu->device, net->config.params.cuda_memory_limit);
-    net->gpu = gpu;
+    sa2a_engine_add_poller(engine, &gpu->poller);
+    *gpu_p = gpu;
     return SA2A_OK;
 }
 
@@ -187,11 +358,11 @@ void sa2a_gpu_close(sa2a_gpu_t *gpu)
     gpu->closed = true;
     reap(gpu, true);
     sa2a_list_remove(&gpu->poller.node);
-    sa2a_engine_unwatch(gpu->net->engine, &gpu->alarm);
+    sa2a_engine_unwatch(gpu->engine, &gpu->alarm);
     sa2a_close(&gpu->alarm.fd);
 }
 
-void sa2a_gpu_free(sa2a_gpu_t *gpu)
+void sa2a_gpu_destroy(sa2a_gpu_t *gpu)
 {
     sa2a_cache_trim(&gpu->fences);
     sa2a_device_unref(gpu->device);

@@ -1,37 +1,30 @@
-/* A communicator's use of its GPU. Work on a stream is followed by a fence: an event that keeps
- * blocks alive until it fires, and then marks their bytes as written. Fences are polled, so that no
- * thread waits for one. */
+/* A communicator's use of its GPU; comm.h has the calls that the layers above make. Work on a
+ * stream is followed by a fence: an event that keeps blocks alive until it fires, and then marks
+ * their bytes as written. Fences are polled, so that no thread waits for one. */
 #ifndef SA2A_COMM_GPU_H
 #define SA2A_COMM_GPU_H
 
-#include "comm/net.h"
+#include "comm/comm.h"
 #include "memory/cuda/device.h"
 
-struct sa2a_gpu {
-    sa2a_net_t *net;
-    sa2a_device_t *device;
-    bool closed;
+/* How fences that have fired are reported. */
+typedef struct sa2a_gpu_hooks {
+    void (*resume)(sa2a_endpoint_t *ep); /* for each fence that names an endpoint */
+    void (*blocks_written)(void *arg);   /* after a poll that found any */
+    void *arg;
+} sa2a_gpu_hooks_t;
 
-    sa2a_poller_t poller;
-    sa2a_watch_t alarm; /* a timer that ends a sleep while fences are pending */
-    bool alarm_set;
-    sa2a_list_t queues;  /* the oldest fence of each stream */
-    uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
-    sa2a_cache_t fences;
+sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank,
+                              const sa2a_cuda_params_t *params, sa2a_gpu_hooks_t hooks,
+                              sa2a_gpu_t **gpu_p);
 
-    sa2a_gauge_t lent;
-    sa2a_error_t error; /* why a block was last spoiled */
-};
-
-sa2a_status_t sa2a_gpu_attach(sa2a_net_t *net, const sa2a_cuda_params_t *params);
-
-/* Waits for the pending fences, since nothing will poll them now. */
+/* Waits for the pending fences, since nothing will poll them any more. */
 void sa2a_gpu_close(sa2a_gpu_t *gpu);
-void sa2a_gpu_free(sa2a_gpu_t *gpu);
+void sa2a_gpu_destroy(sa2a_gpu_t *gpu);
 
-/* Keeps the thread's last error as the reason why a block will never be filled. The second also
- * marks the block so. */
+sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu);
+
+/* Keeps the thread's last error as the reason why a block will never be filled. */
 void sa2a_gpu_note_failure(sa2a_gpu_t *gpu);
-void sa2a_gpu_spoil(sa2a_gpu_t *gpu, sa2a_block_t *block);
 
 #endif

@@ -1,5 +1,6 @@
 /* Finds an address at which a peer answers. The addresses are dialled a short time apart, as in
- * RFC 8305, and the first right greeting wins. Rounds of that follow until the link's deadline. */
+ * RFC 8305, and the first right greeting wins. Rounds of that follow until the endpoint's deadline.
+ */
 #include "comm/tcp/handshake.h"
 #include "util/error.h"
 
@@ -47,7 +48,7 @@ typedef struct target {
 } target_t;
 
 struct sa2a_dialer {
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     bool probe;
     sa2a_dialed_fn *dialed;
     void *arg;
@@ -63,13 +64,13 @@ struct sa2a_dialer {
 
 static sa2a_engine_t *engine_of(const sa2a_dialer_t *dialer)
 {
-    return dialer->link->net->engine;
+    return sa2a_context_engine(sa2a_endpoint_context(dialer->ep));
 }
 
 /* A short deadline shortens every wait, so that it still covers many rounds. */
 static uint64_t scaled(const sa2a_dialer_t *dialer, uint64_t ns)
 {
-    return sa2a_min(ns, sa2a_net_peer_timeout_ns(dialer->link->net) / 32);
+    return sa2a_min(ns, sa2a_context_peer_timeout_ns(sa2a_endpoint_context(dialer->ep)) / 32);
 }
 
 static bool is_connected(const attempt_t *attempt)
@@ -85,7 +86,7 @@ static void hang_up_all_but(sa2a_dialer_t *dialer, const attempt_t *kept)
         for (size_t k = 0; k < SA2A_COUNT_OF(dialer->targets[i].attempts); k++) {
             attempt_t *attempt = &dialer->targets[i].attempts[k];
             if (attempt != kept)
-                sa2a_tcp_hang_up(engine_of(dialer), &attempt->watch);
+                sa2a_engine_hang_up(engine_of(dialer), &attempt->watch);
         }
     }
 }
@@ -125,7 +126,7 @@ static void end_attempt(attempt_t *attempt, outcome_t outcome, int failure)
 {
     target_t *target = attempt->target;
     sa2a_dialer_t *dialer = target->dialer;
-    sa2a_tcp_hang_up(engine_of(dialer), &attempt->watch);
+    sa2a_engine_hang_up(engine_of(dialer), &attempt->watch);
     target->failure = failure;
     target->outcome = outcome;
 
@@ -145,7 +146,7 @@ static void fail_attempt(attempt_t *attempt, int failure)
 static void say_hello(attempt_t *attempt)
 {
     sa2a_dialer_t *dialer = attempt->target->dialer;
-    const sa2a_net_t *net = dialer->link->net;
+    const sa2a_context_t *ctx = sa2a_endpoint_context(dialer->ep);
     hang_up_all_but(dialer, attempt);
     sa2a_task_cancel(&dialer->timer.task);
     dialer->winner = attempt;
@@ -153,8 +154,9 @@ static void say_hello(attempt_t *attempt)
     attempt->got = 0;
     keep_icmp_errors(attempt, false);
 
-    sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)net->rank, net->address->incarnation,
-                              net->addresses[dialer->link->peer]->secret};
+    sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)sa2a_context_rank(ctx),
+                              sa2a_context_identity(ctx)->incarnation,
+                              sa2a_endpoint_address(dialer->ep)->secret};
     if (send(attempt->watch.fd, &hello, sizeof(hello), MSG_NOSIGNAL) != sizeof(hello))
         fail_attempt(attempt, errno);
 }
@@ -168,9 +170,10 @@ static void take_acceptance(attempt_t *attempt)
     } else if (dialer->winner == NULL) {
         say_hello(attempt);
     } else {
-        sa2a_log(&dialer->link->net->config.log, SA2A_LOG_INFO, "rank %d dialled rank %d at %s",
-                 dialer->link->net->rank, dialer->link->peer,
-                 sa2a_tcp_text(&attempt->target->address).text);
+        sa2a_log(&sa2a_context_config(sa2a_endpoint_context(dialer->ep))->log, SA2A_LOG_INFO,
+                 "rank %d dialled rank %d at %s",
+                 sa2a_context_rank(sa2a_endpoint_context(dialer->ep)),
+                 sa2a_endpoint_peer(dialer->ep), sa2a_tcp_text(&attempt->target->address).text);
         sa2a_engine_unwatch(engine_of(dialer), &attempt->watch);
         attempt->watch.fd = -1;
         dialer->dialed(dialer->arg, fd);
@@ -200,9 +203,9 @@ static void read_reply(sa2a_watch_t *watch)
         take_acceptance(attempt);
     } else {
         if (dialer->winner != NULL && reply->verdict == SA2A_TCP_CLOSED)
-            sa2a_link_peer_closed(dialer->link);
+            sa2a_endpoint_peer_closed(dialer->ep);
         else if (dialer->winner != NULL && reply->verdict == SA2A_TCP_PEER_FAILED)
-            sa2a_link_peer_dropped(dialer->link);
+            sa2a_endpoint_peer_dropped(dialer->ep);
         end_attempt(attempt, outcome_of(reply->verdict), 0);
     }
 }
@@ -212,7 +215,7 @@ static void start_attempt(attempt_t *attempt, uint64_t now_ns)
     target_t *target = attempt->target;
     struct sockaddr_storage name;
     socklen_t len = sa2a_tcp_to_sockaddr(&target->address, &name);
-    sa2a_tcp_hang_up(engine_of(target->dialer), &attempt->watch);
+    sa2a_engine_hang_up(engine_of(target->dialer), &attempt->watch);
     attempt->started_ns = now_ns;
     attempt->got = 0;
     attempt->watch.fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -237,7 +240,7 @@ static void dial(target_t *target)
     if (first->watch.fd < 0)
         start_attempt(first, now_ns);
     else if (age_ns >= scaled(dialer, LONGEST_PAUSE_NS) &&
-             !(dialer->link->watched && is_connected(first)))
+             !(sa2a_endpoint_is_watched(dialer->ep) && is_connected(first)))
         start_attempt(second, now_ns);
 }
 
@@ -266,20 +269,20 @@ static bool finds_no_listener(const sa2a_dialer_t *dialer)
 static void give_up(const sa2a_dialer_t *dialer, sa2a_status_t status, const char *reason)
 {
     sa2a_error_t error;
-    sa2a_link_t *link = dialer->link;
-    if (link->broken)
+    sa2a_endpoint_t *ep = dialer->ep;
+    if (sa2a_endpoint_has_failed(ep))
         return;
-    sa2a_error_set(&error, status, -1, "rank %d cannot reach rank %d: %s", link->net->rank,
-                   link->peer, reason);
+    sa2a_error_set(&error, status, -1, "rank %d cannot reach rank %d: %s",
+                   sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep), reason);
     sa2a_dialer_explain(dialer, &error);
-    sa2a_link_fail(link, status, "%s", error.text);
+    sa2a_endpoint_fail(ep, status, "%s", error.text);
 }
 
-/* Fails the link if another round is of no use. The link keeps the deadline of a peer on another
- * host. One on this host has no deadline once the kernel has connected to it. */
+/* Fails the endpoint if another round is of no use. The endpoint keeps the deadline of a peer on
+ * another host. One on this host has no deadline once the kernel has connected to it. */
 static void judge_round(sa2a_dialer_t *dialer)
 {
-    const sa2a_net_t *net = dialer->link->net;
+    const sa2a_context_t *ctx = sa2a_endpoint_context(dialer->ep);
     bool connected = false;
     for (size_t i = 0; i < dialer->n_targets; i++)
         connected |= is_connected(&dialer->targets[i].attempts[0]);
@@ -292,10 +295,11 @@ static void judge_round(sa2a_dialer_t *dialer)
         give_up(dialer, SA2A_ERR_PEER, "they have no network in common");
     else if (count_outcomes(dialer, DENIED_HERE) == dialer->n_targets)
         give_up(dialer, SA2A_ERR_SYSTEM, "the system refused");
-    else if (refused && (dialer->refused_ns >= REFUSAL_NS || net->closing))
+    else if (refused && (dialer->refused_ns >= REFUSAL_NS || sa2a_context_is_closing(ctx)))
         give_up(dialer, SA2A_ERR_PEER, exhausted ? "it refuses" : "it has ended, or is firewalled");
-    else if (dialer->link->watched && dialer->unreached_ns >= sa2a_net_peer_timeout_ns(net))
-        sa2a_link_time_out(dialer->link);
+    else if (sa2a_endpoint_is_watched(dialer->ep) &&
+             dialer->unreached_ns >= sa2a_context_peer_timeout_ns(ctx))
+        sa2a_endpoint_time_out(dialer->ep);
 }
 
 static void take_turn(sa2a_task_t *task)
@@ -319,14 +323,14 @@ static void take_turn(sa2a_task_t *task)
     sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, dialer->pause_ns);
 }
 
-sa2a_status_t sa2a_dialer_create(sa2a_link_t *link, const sa2a_tcp_addresses_t *addresses,
+sa2a_status_t sa2a_dialer_create(sa2a_endpoint_t *ep, const sa2a_tcp_addresses_t *addresses,
                                  bool probe, sa2a_dialed_fn *dialed, void *arg,
                                  sa2a_dialer_t **dialer_p)
 {
     sa2a_dialer_t *dialer = malloc(sizeof(*dialer) + addresses->count * sizeof(target_t));
     if (dialer == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    *dialer = (sa2a_dialer_t){.link = link,
+    *dialer = (sa2a_dialer_t){.ep = ep,
                               .probe = probe,
                               .dialed = dialed,
                               .arg = arg,
@@ -337,7 +341,7 @@ sa2a_status_t sa2a_dialer_create(sa2a_link_t *link, const sa2a_tcp_addresses_t *
         dialer->targets[i] = (target_t){dialer, addresses->items[i], {idle, idle}};
     }
     sa2a_task_init(&dialer->timer.task, take_turn);
-    sa2a_engine_schedule(link->net->engine, &dialer->timer.task);
+    sa2a_engine_schedule(sa2a_context_engine(sa2a_endpoint_context(ep)), &dialer->timer.task);
     *dialer_p = dialer;
     return SA2A_OK;
 }
@@ -375,7 +379,7 @@ static const char *describe_answer(const target_t *target, char *buffer, size_t 
 void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error)
 {
     static const char remedy[] = "; open the port, or set SA2A_TCP_PORTS or SA2A_TCP_INTERFACES";
-    const sa2a_net_t *net = dialer->link->net;
+    const sa2a_context_t *ctx = sa2a_endpoint_context(dialer->ep);
     size_t room = sizeof(error->text) - sizeof(remedy) - sizeof(" and 99 more in the log");
     size_t n_named = 0;
     sa2a_error_append(error, "%s", dialer->n_targets > 0 ? "; tried" : "");
@@ -385,8 +389,10 @@ void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error)
         char buffer[64], entry[sizeof(sa2a_tcp_text_t) + sizeof(buffer) + sizeof(" ()")];
         snprintf(entry, sizeof(entry), "%s (%s)", sa2a_tcp_text(&dialer->targets[i].address).text,
                  describe_answer(&dialer->targets[i], buffer, sizeof(buffer)));
-        sa2a_log(&net->config.log, net->closing ? SA2A_LOG_DEBUG : SA2A_LOG_WARN,
-                 "rank %d tried rank %d at %s", net->rank, dialer->link->peer, entry);
+        sa2a_log(&sa2a_context_config(ctx)->log,
+                 sa2a_context_is_closing(ctx) ? SA2A_LOG_DEBUG : SA2A_LOG_WARN,
+                 "rank %d tried rank %d at %s", sa2a_context_rank(ctx),
+                 sa2a_endpoint_peer(dialer->ep), entry);
         if (n_named == i && strlen(error->text) + strlen(", ") + strlen(entry) <= room)
             sa2a_error_append(error, "%s %s", n_named++ > 0 ? "," : "", entry);
     }

@@ -9,8 +9,8 @@
 #ifndef SA2A_COMM_TCP_HANDSHAKE_H
 #define SA2A_COMM_TCP_HANDSHAKE_H
 
-#include "comm/net.h"
 #include "comm/tcp/interfaces.h"
+#include "comm/transport.h"
 #include "util/error.h"
 
 #define SA2A_TCP_MAGIC UINT32_C(0x74326173) /* "sa2t" */
@@ -47,7 +47,7 @@ typedef struct sa2a_listener sa2a_listener_t;
 typedef sa2a_tcp_verdict_t sa2a_accept_fn(void *arg, const sa2a_tcp_hello_t *hello, int fd);
 
 /* Listens at `own`, which outlives the listener, and fills in its ports. */
-sa2a_status_t sa2a_listener_create(sa2a_net_t *net, sa2a_tcp_addresses_t *own,
+sa2a_status_t sa2a_listener_create(sa2a_context_t *ctx, sa2a_tcp_addresses_t *own,
                                    sa2a_accept_fn *accept, void *arg, sa2a_listener_t **listener_p);
 void sa2a_listener_destroy(sa2a_listener_t *listener);
 
@@ -58,9 +58,9 @@ typedef struct sa2a_dialer sa2a_dialer_t;
 /* Takes the accepted connection, or -1 from a probe. It destroys the dialer. */
 typedef void sa2a_dialed_fn(void *arg, int fd);
 
-/* Dials `addresses` until the peer accepts or the link fails. A `probe` stops at the greeting,
- * which shows that the peer's process is running, and never fails the link. */
-sa2a_status_t sa2a_dialer_create(sa2a_link_t *link, const sa2a_tcp_addresses_t *addresses,
+/* Dials `addresses` until the peer accepts or the endpoint fails. A `probe` stops at the greeting,
+ * which shows that the peer's process is running, and never fails the endpoint. */
+sa2a_status_t sa2a_dialer_create(sa2a_endpoint_t *ep, const sa2a_tcp_addresses_t *addresses,
                                  bool probe, sa2a_dialed_fn *dialed, void *arg,
                                  sa2a_dialer_t **dialer_p);
 
@@ -74,17 +74,6 @@ bool sa2a_dialer_has_said_hello(const sa2a_dialer_t *dialer);
 void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error);
 
 /* ---- Sockets ---- */
-
-/* Stops watching a socket and closes it, unless it is -1. The peer sees the end even where a forked
- * child still holds the descriptor. */
-static inline void sa2a_tcp_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch)
-{
-    if (watch->fd < 0)
-        return;
-    sa2a_engine_unwatch(engine, watch);
-    shutdown(watch->fd, SHUT_RDWR);
-    sa2a_close(&watch->fd);
-}
 
 /* Reads more of a message of `len` bytes, of which `*got_p` have come, and nothing beyond it.
  * Returns 0 once it is whole, EAGAIN until then, or the error, with ECONNRESET for an end. */

@@ -3,7 +3,6 @@
 #include "util/error.h"
 #include "util/text.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -41,7 +40,7 @@ typedef struct pending {
 } pending_t;
 
 struct sa2a_listener {
-    sa2a_net_t *net;
+    sa2a_context_t *ctx;
     sa2a_tcp_addresses_t *own;
     sa2a_accept_fn *accept;
     void *arg;
@@ -65,7 +64,7 @@ static void reply(int fd, sa2a_tcp_verdict_t verdict, uint64_t token)
 
 static void drop(pending_t *pending)
 {
-    sa2a_tcp_hang_up(pending->listener->net->engine, &pending->watch);
+    sa2a_engine_hang_up(sa2a_context_engine(pending->listener->ctx), &pending->watch);
     sa2a_list_remove(&pending->node);
     pending->listener->n_pending--;
     free(pending);
@@ -79,10 +78,10 @@ static pending_t *oldest(sa2a_listener_t *listener)
 static void expire(sa2a_task_t *task)
 {
     sa2a_listener_t *listener = SA2A_CONTAINER_OF(task, sa2a_listener_t, expiry.task);
-    uint64_t now_ns = sa2a_engine_now(listener->net->engine);
+    uint64_t now_ns = sa2a_engine_now(sa2a_context_engine(listener->ctx));
     SA2A_LIST_FOREACH (pending_t, pending, &listener->pending, node) {
         if (pending->deadline_ns > now_ns) {
-            sa2a_engine_start_timer(listener->net->engine, &listener->expiry,
+            sa2a_engine_start_timer(sa2a_context_engine(listener->ctx), &listener->expiry,
                                     pending->deadline_ns - now_ns);
             return;
         }
@@ -99,11 +98,11 @@ static void read_hello(sa2a_watch_t *watch)
     if (failure == EAGAIN)
         return;
     if (failure == 0 && hello->magic == SA2A_TCP_MAGIC &&
-        sa2a_secret_equal(&hello->secret, &listener->net->address->secret)) {
+        sa2a_secret_equal(&hello->secret, &sa2a_context_identity(listener->ctx)->secret)) {
         sa2a_tcp_verdict_t verdict = listener->accept(listener->arg, hello, watch->fd);
         reply(watch->fd, verdict, pending->token);
         if (verdict == SA2A_TCP_ACCEPTED) {
-            sa2a_engine_unwatch(listener->net->engine, watch);
+            sa2a_engine_unwatch(sa2a_context_engine(listener->ctx), watch);
             watch->fd = -1;
         }
     }
@@ -122,7 +121,7 @@ static bool is_near_the_limit(int fd)
 /* Returns false if the connection cannot be kept. */
 static bool add_pending(sa2a_listener_t *listener, int fd, uint64_t token)
 {
-    sa2a_engine_t *engine = listener->net->engine;
+    sa2a_engine_t *engine = sa2a_context_engine(listener->ctx);
     pending_t *pending = listener->spare_fd >= 0 ? malloc(sizeof(*pending)) : NULL;
     if (pending == NULL)
         return false;
@@ -135,7 +134,7 @@ static bool add_pending(sa2a_listener_t *listener, int fd, uint64_t token)
         return false;
     }
     if (listener->n_pending == 0)
-        listener->max_pending = SPARE_PENDING + (size_t)listener->net->n_ranks;
+        listener->max_pending = SPARE_PENDING + (size_t)sa2a_context_size(listener->ctx);
     if (is_near_the_limit(fd))
         listener->max_pending = sa2a_max(listener->n_pending, (size_t)FEW_PENDING);
     if (listener->n_pending == listener->max_pending)
@@ -159,61 +158,44 @@ static void greet(sa2a_listener_t *listener, int fd)
 
 /* ---- Accepting ---- */
 
-static void keep_spare_fd(sa2a_listener_t *listener)
-{
-    if (listener->spare_fd < 0)
-        listener->spare_fd = fcntl(listener->net->engine->wake_fd, F_DUPFD_CLOEXEC, 0);
-}
-
-/* Returns a connection, or -1 with errno set. */
-static int accept_one(socket_t *socket)
-{
-    sa2a_listener_t *listener = socket->listener;
-    int fd = accept4(socket->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0 || (errno != EMFILE && errno != ENFILE))
-        return fd;
-
-    /* Strangers must not keep a rank out, so their descriptors are the first to go. */
-    sa2a_close(&listener->spare_fd);
-    fd = accept4(socket->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0 && listener->n_pending > 0) {
-        drop(oldest(listener));
-        keep_spare_fd(listener);
-    }
-    return fd;
-}
-
 static void accept_some(sa2a_watch_t *watch)
 {
     socket_t *socket = SA2A_CONTAINER_OF(watch, socket_t, watch);
     sa2a_listener_t *listener = socket->listener;
     int failure = 0;
     for (int i = 0; i < ACCEPTS_PER_EVENT && failure == 0; i++) {
-        int fd = accept_one(socket);
-        if (fd >= 0)
-            greet(listener, fd);
-        else
+        int fd = sa2a_accept(watch->fd, &listener->spare_fd);
+        if (fd < 0) {
             failure = errno;
-        keep_spare_fd(listener);
+            continue;
+        }
+
+        /* Strangers must not keep a rank out, so their descriptors are the first to go. */
+        if (listener->spare_fd < 0 && listener->n_pending > 0) {
+            drop(oldest(listener));
+            listener->spare_fd = sa2a_spare_fd();
+        }
+        greet(listener, fd);
     }
 
     if (failure == EPERM || failure == ENOSYS) {
         /* Callers are better refused than left to wait for ever. */
         sa2a_error_raise_errno(SA2A_ERR_SYSTEM, failure, "accept4");
-        sa2a_log(&listener->net->config.log, SA2A_LOG_ERROR, "rank %d has stopped listening: %s",
-                 listener->net->rank, sa2a_last_error()->text);
-        sa2a_tcp_hang_up(listener->net->engine, watch);
+        sa2a_log(&sa2a_context_config(listener->ctx)->log, SA2A_LOG_ERROR,
+                 "rank %d has stopped listening: %s", sa2a_context_rank(listener->ctx),
+                 sa2a_last_error()->text);
+        sa2a_engine_hang_up(sa2a_context_engine(listener->ctx), watch);
     } else if (failure != 0 && failure != EAGAIN && failure != ECONNABORTED) {
         /* The socket stays readable, and would keep this rank from sleeping. */
-        sa2a_engine_unwatch(listener->net->engine, watch);
-        sa2a_engine_start_timer(listener->net->engine, &socket->pause, PAUSE_NS);
+        sa2a_engine_unwatch(sa2a_context_engine(listener->ctx), watch);
+        sa2a_engine_start_timer(sa2a_context_engine(listener->ctx), &socket->pause, PAUSE_NS);
     }
 }
 
 static void resume(sa2a_task_t *task)
 {
     socket_t *socket = SA2A_CONTAINER_OF(task, socket_t, pause.task);
-    sa2a_engine_t *engine = socket->listener->net->engine;
+    sa2a_engine_t *engine = sa2a_context_engine(socket->listener->ctx);
     if (sa2a_engine_watch(engine, &socket->watch) != SA2A_OK)
         sa2a_engine_start_timer(engine, &socket->pause, PAUSE_NS);
 }
@@ -274,26 +256,26 @@ static sa2a_status_t listen_at(sa2a_listener_t *listener, sa2a_tcp_address_t *ad
                                port_range_t range)
 {
     /* Each rank starts at its own place in the range, so that few have to search. */
-    sa2a_net_t *net = listener->net;
+    sa2a_context_t *ctx = listener->ctx;
     uint64_t n_ports = range.last - range.first + 1;
     int fd = -1;
     errno = EADDRINUSE;
     for (uint64_t i = 0; i < n_ports && fd < 0 && errno == EADDRINUSE; i++) {
-        address->port = (uint16_t)(range.first + ((uint64_t)net->rank + i) % n_ports);
+        address->port = (uint16_t)(range.first + ((uint64_t)sa2a_context_rank(ctx) + i) % n_ports);
         fd = open_socket(address);
     }
     if (fd < 0 && errno == EADDRINUSE && range.first != 0)
         return SA2A_FAIL(
             SA2A_ERR_SYSTEM,
             "every port of SA2A_TCP_PORTS=%.32s is taken; each rank of a host needs one",
-            net->config.tcp.ports);
+            sa2a_context_config(ctx)->tcp.ports);
     if (fd < 0)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "cannot listen at %s", sa2a_tcp_text(address).text);
 
     socket_t *socket = &listener->sockets[listener->n_sockets++];
     *socket = (socket_t){.watch = {fd, accept_some}, .listener = listener};
     sa2a_task_init(&socket->pause.task, resume);
-    return sa2a_engine_watch(net->engine, &socket->watch);
+    return sa2a_engine_watch(sa2a_context_engine(ctx), &socket->watch);
 }
 
 /* One socket serves all addresses, unless the user has chosen some: then no other is listened at.
@@ -301,7 +283,7 @@ static sa2a_status_t listen_at(sa2a_listener_t *listener, sa2a_tcp_address_t *ad
 static sa2a_status_t open_sockets(sa2a_listener_t *listener, port_range_t range)
 {
     sa2a_tcp_addresses_t *own = listener->own;
-    bool chosen = strcasecmp(listener->net->config.tcp.interfaces, "auto") != 0;
+    bool chosen = strcasecmp(sa2a_context_config(listener->ctx)->tcp.interfaces, "auto") != 0;
     sa2a_tcp_address_t any = {.ip.s6_addr = {[10] = 0xff, 0xff}};
     for (size_t i = 0; i < own->count; i++) {
         if (own->items[i].kind != SA2A_IP_NONE && !IN6_IS_ADDR_V4MAPPED(&own->items[i].ip))
@@ -321,18 +303,18 @@ static sa2a_status_t open_sockets(sa2a_listener_t *listener, port_range_t range)
     return status;
 }
 
-sa2a_status_t sa2a_listener_create(sa2a_net_t *net, sa2a_tcp_addresses_t *own,
+sa2a_status_t sa2a_listener_create(sa2a_context_t *ctx, sa2a_tcp_addresses_t *own,
                                    sa2a_accept_fn *accept, void *arg, sa2a_listener_t **listener_p)
 {
     port_range_t range;
-    sa2a_status_t status = parse_ports(net->config.tcp.ports, &range);
+    sa2a_status_t status = parse_ports(sa2a_context_config(ctx)->tcp.ports, &range);
     if (status != SA2A_OK)
         return status;
     sa2a_listener_t *listener = malloc(sizeof(*listener));
     if (listener == NULL)
         return SA2A_FAIL_NO_MEMORY("a listener");
     *listener =
-        (sa2a_listener_t){.net = net, .own = own, .accept = accept, .arg = arg, .spare_fd = -1};
+        (sa2a_listener_t){.ctx = ctx, .own = own, .accept = accept, .arg = arg, .spare_fd = -1};
     sa2a_list_init(&listener->pending);
     sa2a_task_init(&listener->expiry.task, expire);
 
@@ -341,7 +323,7 @@ sa2a_status_t sa2a_listener_create(sa2a_net_t *net, sa2a_tcp_addresses_t *own,
         sa2a_listener_destroy(listener);
         return status;
     }
-    keep_spare_fd(listener);
+    listener->spare_fd = sa2a_spare_fd();
     *listener_p = listener;
     return SA2A_OK;
 }
@@ -352,7 +334,7 @@ void sa2a_listener_destroy(sa2a_listener_t *listener)
         drop(pending);
     for (size_t i = 0; i < listener->n_sockets; i++) {
         sa2a_task_cancel(&listener->sockets[i].pause.task);
-        sa2a_tcp_hang_up(listener->net->engine, &listener->sockets[i].watch);
+        sa2a_engine_hang_up(sa2a_context_engine(listener->ctx), &listener->sockets[i].watch);
     }
     sa2a_task_cancel(&listener->expiry.task);
     sa2a_close(&listener->spare_fd);

@@ -1,6 +1,6 @@
 #include "comm/tcp/stream.h"
 
-#include "comm/net.h"
+#include "comm/transport.h"
 #include "util/error.h"
 
 #include <linux/sockios.h>
@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 
 /* What one connection may move each way in a turn. It bounds the time for which a copy holds the
- * lock, and is more than a piece, since the kernel does best with whole ones. */
+ * lock, and is more than a fragment, since the kernel does best with whole ones. */
 #define TURN_BYTES (2 * SA2A_MIB)
 
 /* A read between payloads takes up to this much. That gets a run of heads, or a small payload with
@@ -25,9 +25,9 @@ static_assert(offsetof(sa2a_packet_t, envelope) + sizeof(((sa2a_packet_t *)NULL)
                   offsetof(sa2a_packet_t, head),
               "a prefix and its head are written as one part");
 
-void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_link_t *link)
+void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_endpoint_t *ep)
 {
-    *stream = (sa2a_tcp_stream_t){.link = link, .fd = -1};
+    *stream = (sa2a_tcp_stream_t){.ep = ep, .fd = -1};
     sa2a_list_init(&stream->queue);
 }
 
@@ -35,16 +35,17 @@ void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_link_t *link)
 static sa2a_io_t judge(const sa2a_tcp_stream_t *stream, int failure)
 {
     char buffer[64];
-    sa2a_link_t *link = stream->link;
+    sa2a_endpoint_t *ep = stream->ep;
     if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
         return SA2A_IO_BLOCKED;
     if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or dropped the connection",
-                       link->peer);
+        sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has died, or dropped the connection",
+                           sa2a_endpoint_peer(ep));
     else
-        sa2a_link_fail(link, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
-                       "rank %d lost its connection to rank %d: %s", link->net->rank, link->peer,
-                       strerror_r(failure, buffer, sizeof(buffer)));
+        sa2a_endpoint_fail(ep, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
+                           "rank %d lost its connection to rank %d: %s",
+                           sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep),
+                           strerror_r(failure, buffer, sizeof(buffer)));
     return SA2A_IO_FAILED;
 }
 
@@ -90,7 +91,7 @@ static void report_written(sa2a_tcp_stream_t *stream, size_t len)
             return;
         stream->written -= packet_len;
         sa2a_list_remove(&packet->node);
-        sa2a_link_sent(packet, NULL);
+        sa2a_endpoint_sent(packet, NULL);
     }
 }
 
@@ -135,11 +136,11 @@ size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
 
 static void land(sa2a_tcp_stream_t *stream, const char *failure)
 {
-    sa2a_landing_t *landing = stream->landing;
-    stream->landing = NULL;
+    sa2a_recv_t *receive = stream->receive;
+    stream->receive = NULL;
     stream->place = NULL;
-    if (landing != NULL)
-        sa2a_link_landed(landing, failure);
+    if (receive != NULL)
+        sa2a_endpoint_received(receive, failure);
 }
 
 /* Notes that `len` more bytes of the payload are in their place, or dropped. */
@@ -171,9 +172,9 @@ static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
             return false;
         if (len < PREFIX + prefix.head_len)
             break;
-        stream->landing =
-            sa2a_link_arrive(stream->link, bytes + PREFIX, prefix.head_len, prefix.payload_len);
-        stream->place = stream->landing != NULL ? stream->landing->place : NULL;
+        stream->receive =
+            sa2a_endpoint_arrive(stream->ep, bytes + PREFIX, prefix.head_len, prefix.payload_len);
+        stream->place = stream->receive != NULL ? stream->receive->place : NULL;
         stream->unread = prefix.payload_len;
         bytes += PREFIX + prefix.head_len;
         len -= PREFIX + prefix.head_len;
@@ -204,11 +205,11 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
     size_t len = (size_t)got;
     size_t placed = sa2a_min(len, direct);
     *budget_p = sa2a_excess(*budget_p, len);
-    sa2a_link_heard(stream->link);
+    sa2a_endpoint_heard(stream->ep);
     advance_payload(stream, placed);
     memcpy(ahead, stream->partial, stream->n_partial);
     if (!decode(stream, ahead, stream->n_partial + len - placed)) {
-        sa2a_link_reject(stream->link, "a record of an impossible length");
+        sa2a_endpoint_reject(stream->ep, "a record of an impossible length");
         return SA2A_IO_FAILED;
     }
     return len == direct + room ? SA2A_IO_MORE : SA2A_IO_DONE;
@@ -233,5 +234,5 @@ void sa2a_stream_close(sa2a_tcp_stream_t *stream)
     sa2a_close(&stream->fd);
     land(stream, "the connection was closed");
     for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));)
-        sa2a_link_sent(packet, "the connection was closed");
+        sa2a_endpoint_sent(packet, "the connection was closed");
 }

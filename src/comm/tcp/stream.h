@@ -1,5 +1,5 @@
 /* Packets on a connected socket. Each is a prefix with two lengths, a head and a payload. Payloads
- * are written from where they are, and read to where the link wants them. */
+ * are written from where they are, and read to where the endpoint wants them. */
 #ifndef SA2A_COMM_TCP_STREAM_H
 #define SA2A_COMM_TCP_STREAM_H
 
@@ -11,15 +11,15 @@ typedef struct sa2a_stream_prefix {
 } sa2a_stream_prefix_t;
 
 typedef struct sa2a_tcp_stream {
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     int fd; /* -1 until there is a connection; packets can be queued before that */
 
     sa2a_list_t queue;
     size_t written; /* of the first packet, with its prefix */
 
-    sa2a_landing_t *landing; /* of the payload that is being read; NULL if that is dropped */
-    uint8_t *place;          /* for its next byte, or NULL */
-    size_t unread;           /* of that payload */
+    sa2a_recv_t *receive; /* of the payload that is being read; NULL if that is dropped */
+    uint8_t *place;       /* for its next byte, or NULL */
+    size_t unread;        /* of that payload */
     size_t n_partial;
     uint8_t partial[sizeof(sa2a_stream_prefix_t) + SA2A_HEAD_MAX]; /* a head that is incomplete */
 } sa2a_tcp_stream_t;
@@ -28,13 +28,14 @@ typedef enum sa2a_io {
     SA2A_IO_DONE,    /* some bytes moved; after a write, no more are queued */
     SA2A_IO_MORE,    /* a write has had its turn, and has more to do */
     SA2A_IO_BLOCKED, /* the socket is empty, or full */
-    SA2A_IO_FAILED   /* the link has been failed */
+    SA2A_IO_FAILED   /* the endpoint has been failed */
 } sa2a_io_t;
 
-void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_link_t *link);
+void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_endpoint_t *ep);
 void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 
-/* Each makes one turn's system calls, and reports the packets that this completes to the link. */
+/* Each makes one turn's system calls, and reports the packets that this completes to the endpoint.
+ */
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream);
 sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream);
 

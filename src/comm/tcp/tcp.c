@@ -1,5 +1,5 @@
 /* The transport's table: a connection's life, and polling the sockets. */
-#include "comm/tcp/tcp.h"
+#include "comm/transport.h"
 
 #include "comm/tcp/handshake.h"
 #include "comm/tcp/stream.h"
@@ -22,7 +22,7 @@ enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
 
 typedef struct tcp {
-    sa2a_port_t port;
+    sa2a_transport_base_t transport;
     sa2a_tcp_addresses_t own;
     sa2a_listener_t *listener;
     sa2a_poller_t poller;
@@ -38,7 +38,7 @@ typedef enum state {
     DIALING,
     OPEN,
     BLOCKED, /* open, and waiting for room in the socket */
-    ENDED    /* nothing more can be read; the link has been failed */
+    ENDED    /* nothing more can be read; the endpoint has been failed */
 } state_t;
 
 typedef struct connection {
@@ -52,9 +52,9 @@ typedef struct connection {
     sa2a_tcp_stream_t stream;
 } connection_t;
 
-static tcp_t *tcp_of(sa2a_port_t *port)
+static tcp_t *tcp_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, tcp_t, port);
+    return SA2A_CONTAINER_OF(transport, tcp_t, transport);
 }
 
 static connection_t *connection_of(sa2a_conn_t *conn)
@@ -75,14 +75,14 @@ static uint32_t events_of(const connection_t *connection)
     return EPOLLIN | (connection->state == BLOCKED ? EPOLLOUT : 0);
 }
 
-/* Unless the connections are polled directly, tells epoll of one. A refusal fails the link. */
+/* Unless the connections are polled directly, tells epoll of one. A refusal fails the endpoint. */
 static void control_epoll(tcp_t *tcp, int operation, connection_t *connection)
 {
     struct epoll_event event = {events_of(connection), {.ptr = connection}};
     if (!tcp->direct && epoll_ctl(tcp->sockets.fd, operation, connection->stream.fd, &event) != 0 &&
         operation != EPOLL_CTL_DEL)
-        sa2a_link_cannot_reach(connection->conn.link,
-                               SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl"));
+        sa2a_endpoint_cannot_reach(connection->conn.ep,
+                                   SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_ctl"));
 }
 
 static void set_direct(tcp_t *tcp, bool direct)
@@ -98,7 +98,7 @@ static void set_direct(tcp_t *tcp, bool direct)
 
 static void set_state(connection_t *connection, state_t state)
 {
-    tcp_t *tcp = tcp_of(connection->conn.port);
+    tcp_t *tcp = tcp_of(connection->conn.transport);
     bool was_open = is_open(connection);
     connection->state = state;
     sa2a_list_remove(&connection->writable_node);
@@ -133,44 +133,46 @@ static void open_connection(void *arg, int fd)
     sa2a_dialer_destroy(&connection->dialer);
     end_silence(connection);
 
-    /* The link's deadline decides when a peer has failed, so the kernel must not give up first. */
+    /* The endpoint's deadline decides when a peer has failed, so the kernel must not give up first.
+     */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
     connection->stream.fd = fd;
     set_state(connection, OPEN);
-    sa2a_link_heard(connection->conn.link);
-    sa2a_link_wake(connection->conn.link);
+    sa2a_endpoint_heard(connection->conn.ep);
+    sa2a_endpoint_wake(connection->conn.ep);
 }
 
 static sa2a_status_t dial(connection_t *connection, bool probe, sa2a_dialed_fn *dialed,
                           sa2a_dialer_t **dialer_p)
 {
-    const sa2a_net_t *net = connection->conn.port->net;
-    sa2a_link_t *link = connection->conn.link;
-    const sa2a_address_t *address = net->addresses[link->peer];
+    const sa2a_context_t *ctx = connection->conn.transport->ctx;
+    sa2a_endpoint_t *ep = connection->conn.ep;
+    const sa2a_address_t *address = sa2a_endpoint_address(ep);
     sa2a_tcp_addresses_t offered, ranked;
     if (address->tcp_len > sizeof(offered.items) || address->tcp_len % sizeof(*offered.items) != 0)
         return SA2A_FAIL(SA2A_ERR_INVALID, "its address is malformed");
     offered.count = address->tcp_len / sizeof(*offered.items);
     memcpy(offered.items, sa2a_address_tcp(address), address->tcp_len);
 
-    bool may_be_here =
-        address->host == net->address->host || address->host == 0 || net->address->host == 0;
-    sa2a_tcp_rank_addresses(&tcp_of(connection->conn.port)->own, &offered, may_be_here, &ranked);
-    return sa2a_dialer_create(link, &ranked, probe, dialed, connection, dialer_p);
+    bool may_be_here = address->host == sa2a_context_identity(ctx)->host || address->host == 0 ||
+                       sa2a_context_identity(ctx)->host == 0;
+    sa2a_tcp_rank_addresses(&tcp_of(connection->conn.transport)->own, &offered, may_be_here,
+                            &ranked);
+    return sa2a_dialer_create(ep, &ranked, probe, dialed, connection, dialer_p);
 }
 
-static sa2a_status_t tcp_connect(sa2a_port_t *port, sa2a_link_t *link,
+static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
                                  const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
     (void)address;
     connection_t *connection = malloc(sizeof(*connection));
     if (connection == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    *connection = (connection_t){.conn = {port, link}, .state = DIALING};
+    *connection = (connection_t){.conn = {transport, ep}, .state = DIALING};
     sa2a_list_init(&connection->open_node);
     sa2a_list_init(&connection->writable_node);
-    sa2a_stream_init(&connection->stream, link);
+    sa2a_stream_init(&connection->stream, ep);
 
     sa2a_status_t status = dial(connection, false, open_connection, &connection->dialer);
     if (status == SA2A_OK)
@@ -183,21 +185,21 @@ static sa2a_status_t tcp_connect(sa2a_port_t *port, sa2a_link_t *link,
 static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, int fd)
 {
     tcp_t *tcp = arg;
-    sa2a_net_t *net = tcp->port.net;
-    sa2a_link_t *link;
-    sa2a_status_t status = sa2a_net_admit(net, hello->rank, hello->incarnation, &link);
+    sa2a_context_t *ctx = tcp->transport.ctx;
+    sa2a_endpoint_t *ep;
+    sa2a_status_t status = sa2a_context_admit(ctx, hello->rank, hello->incarnation, &ep);
     if (status == SA2A_AGAIN)
         return SA2A_TCP_UNKNOWN;
     if (status == SA2A_ERR_NO_MEMORY)
         return SA2A_TCP_EXHAUSTED;
-    sa2a_conn_t *conn = status == SA2A_OK ? sa2a_link_wide(link) : NULL;
-    if (conn == NULL || conn->port != &tcp->port)
-        return net->closing ? SA2A_TCP_CLOSED : SA2A_TCP_PEER_FAILED;
+    sa2a_conn_t *conn = status == SA2A_OK ? sa2a_endpoint_connect(ep) : NULL;
+    if (conn == NULL || conn->transport != &tcp->transport)
+        return sa2a_context_is_closing(ctx) ? SA2A_TCP_CLOSED : SA2A_TCP_PEER_FAILED;
 
     /* If both ranks have said hello, the lower rank's connection is kept. */
     connection_t *connection = connection_of(conn);
-    if (connection->state != DIALING ||
-        (sa2a_dialer_has_said_hello(connection->dialer) && net->rank < link->peer))
+    if (connection->state != DIALING || (sa2a_dialer_has_said_hello(connection->dialer) &&
+                                         sa2a_context_rank(ctx) < sa2a_endpoint_peer(ep)))
         return SA2A_TCP_CROSSED;
     open_connection(connection, fd);
     return SA2A_TCP_ACCEPTED;
@@ -220,11 +222,11 @@ static void probe_answered(void *arg, int fd)
     connection_t *connection = arg;
     (void)fd;
     sa2a_dialer_destroy(&connection->prober);
-    uint64_t now_ns = sa2a_engine_now(connection->conn.port->net->engine);
+    uint64_t now_ns = sa2a_engine_now(connection->conn.transport->engine);
     if (connection->probed_ns == 0)
         connection->probed_ns = now_ns;
     connection->probed = now_ns - connection->probed_ns >= RENEWAL_NS;
-    sa2a_link_heard(connection->conn.link);
+    sa2a_endpoint_heard(connection->conn.ep);
 }
 
 /* After an outage the kernel may wait as long again before it repeats a lost packet. A new
@@ -256,7 +258,7 @@ static sa2a_send_result_t tcp_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     connection_t *connection = connection_of(conn);
     sa2a_stream_queue(&connection->stream, packet);
     if (connection->state == OPEN)
-        sa2a_list_enlist(&tcp_of(conn->port)->writable, &connection->writable_node);
+        sa2a_list_enlist(&tcp_of(conn->transport)->writable, &connection->writable_node);
     return SA2A_SEND_PENDING;
 }
 
@@ -280,12 +282,12 @@ static bool write_all(tcp_t *tcp)
     return worked;
 }
 
-static void tcp_flush(sa2a_port_t *port)
+static void tcp_flush(sa2a_transport_base_t *transport)
 {
-    tcp_t *tcp = tcp_of(port);
+    tcp_t *tcp = tcp_of(transport);
     write_all(tcp);
     if (!sa2a_list_empty(&tcp->writable))
-        sa2a_engine_wake(port->net->engine);
+        sa2a_engine_wake(transport->engine);
 }
 
 static bool read_from(connection_t *connection)
@@ -358,58 +360,60 @@ static bool tcp_arm(sa2a_poller_t *poller)
 
 /* ---- The transport ---- */
 
-static void tcp_destroy(sa2a_port_t *port)
+static void tcp_destroy(sa2a_transport_base_t *transport)
 {
-    tcp_t *tcp = tcp_of(port);
+    tcp_t *tcp = tcp_of(transport);
     sa2a_list_remove(&tcp->poller.node);
     if (tcp->listener != NULL)
         sa2a_listener_destroy(tcp->listener);
-    sa2a_tcp_hang_up(port->net->engine, &tcp->sockets);
+    sa2a_engine_hang_up(transport->engine, &tcp->sockets);
     free(tcp);
 }
 
-static const sa2a_port_ops_t tcp_ops = {.name = "tcp",
-                                        .connect = tcp_connect,
-                                        .disconnect = tcp_disconnect,
-                                        .send = tcp_send,
-                                        .flush = tcp_flush,
-                                        .undelivered = tcp_undelivered,
-                                        .probe = tcp_probe,
-                                        .explain = tcp_explain,
-                                        .destroy = tcp_destroy};
+static const sa2a_transport_ops_t tcp_ops = {.name = "tcp",
+                                             .connect = tcp_connect,
+                                             .disconnect = tcp_disconnect,
+                                             .send = tcp_send,
+                                             .flush = tcp_flush,
+                                             .undelivered = tcp_undelivered,
+                                             .probe = tcp_probe,
+                                             .explain = tcp_explain,
+                                             .destroy = tcp_destroy};
 
-static sa2a_status_t start(tcp_t *tcp, sa2a_net_t *net)
+static sa2a_status_t start(tcp_t *tcp, sa2a_context_t *ctx)
 {
-    sa2a_status_t status = sa2a_tcp_list_addresses(net->config.tcp.interfaces, &tcp->own);
+    sa2a_status_t status =
+        sa2a_tcp_list_addresses(sa2a_context_config(ctx)->tcp.interfaces, &tcp->own);
     if (status == SA2A_OK)
-        status = sa2a_listener_create(net, &tcp->own, accept_peer, tcp, &tcp->listener);
+        status = sa2a_listener_create(ctx, &tcp->own, accept_peer, tcp, &tcp->listener);
     if (status != SA2A_OK)
         return status;
     tcp->sockets.fd = epoll_create1(EPOLL_CLOEXEC);
-    return tcp->sockets.fd >= 0 ? sa2a_engine_watch(net->engine, &tcp->sockets)
+    return tcp->sockets.fd >= 0 ? sa2a_engine_watch(sa2a_context_engine(ctx), &tcp->sockets)
                                 : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_create1");
 }
 
-sa2a_status_t sa2a_tcp_attach(sa2a_net_t *net, sa2a_port_t **port_p)
+sa2a_status_t sa2a_tcp_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p)
 {
     tcp_t *tcp = malloc(sizeof(*tcp));
     if (tcp == NULL)
         return SA2A_FAIL_NO_MEMORY("the TCP transport");
-    *tcp = (tcp_t){
-        .port = {&tcp_ops, net}, .poller = {.poll = tcp_poll, .arm = tcp_arm}, .sockets.fd = -1};
+    *tcp = (tcp_t){.transport = sa2a_transport_base(&tcp_ops, ctx),
+                   .poller = {.poll = tcp_poll, .arm = tcp_arm},
+                   .sockets.fd = -1};
     sa2a_list_init(&tcp->open);
     sa2a_list_init(&tcp->writable);
-    sa2a_engine_add_poller(net->engine, &tcp->poller);
-    sa2a_status_t status = start(tcp, net);
+    sa2a_engine_add_poller(sa2a_context_engine(ctx), &tcp->poller);
+    sa2a_status_t status = start(tcp, ctx);
     if (status != SA2A_OK) {
-        tcp_destroy(&tcp->port);
+        tcp_destroy(&tcp->transport);
         return status;
     }
 
-    tcp->port.address = tcp->own.items;
-    tcp->port.address_len = tcp->own.count * sizeof(*tcp->own.items);
-    snprintf(tcp->port.detail, sizeof(tcp->port.detail), "TCP at %s",
+    tcp->transport.address = tcp->own.items;
+    tcp->transport.address_len = tcp->own.count * sizeof(*tcp->own.items);
+    snprintf(tcp->transport.detail, sizeof(tcp->transport.detail), "TCP at %s",
              sa2a_tcp_text(&tcp->own.items[0]).text);
-    *port_p = &tcp->port;
+    *transport_p = &tcp->transport;
     return SA2A_OK;
 }

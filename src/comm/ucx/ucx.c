@@ -1,8 +1,7 @@
-#include "comm/ucx/ucx.h"
+#include "comm/transport.h"
 
-#include "comm/gpu/gpu.h"
-#include "comm/net.h"
 #include "comm/ucx/worker.h"
+#include "memory/cuda/device.h"
 #include "util/error.h"
 
 #include <poll.h>
@@ -12,8 +11,8 @@
 #include <string.h>
 #include <sys/timerfd.h>
 
-/* UCX shows a message only once it is whole, so short ones keep a slow link from seeming dead. With
- * its headers, this much is also one segment to the kernel. */
+/* UCX shows a message only once it is whole, so short ones keep a slow endpoint from seeming dead.
+ * With its headers, this much is also one segment to the kernel. */
 #define TCP_PAYLOAD (62 * SA2A_KIB)
 
 /* How long a dropped endpoint has to deliver what it holds, and a closed one to cancel it. */
@@ -23,7 +22,7 @@
 /* Leads each message, since UCX does not say who sent one. Alone, it drops the connection. */
 typedef struct envelope {
     uint64_t rank;
-    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no link */
+    uint64_t key; /* the two incarnations, XORed, so a stray or stale message matches no endpoint */
 } envelope_t;
 
 static_assert(sizeof(envelope_t) ==
@@ -31,7 +30,7 @@ static_assert(sizeof(envelope_t) ==
               "the envelope and the head are sent as one");
 
 typedef struct ucx {
-    sa2a_port_t port;
+    sa2a_transport_base_t transport;
     sa2a_list_t node; /* in `process` */
     sa2a_engine_t *engine;
     sa2a_ucx_worker_t worker;
@@ -43,7 +42,7 @@ typedef struct ucx {
     uint64_t stalled_since_ns;  /* when arming first failed with nothing moving, or 0 */
     sa2a_list_t endpoints;
     sa2a_list_t opening;         /* endpoints that are in their wireup */
-    sa2a_list_t sends, landings; /* those that UCX has yet to complete */
+    sa2a_list_t sends, receives; /* those that UCX has yet to complete */
     sa2a_cache_t send_cache;
 } ucx_t;
 
@@ -52,7 +51,7 @@ typedef struct ucx {
 typedef enum state { CREATED, CONNECTING, GREETING, OPEN, FAILED } state_t;
 
 typedef struct endpoint {
-    sa2a_conn_t conn; /* its link is NULL once the link has dropped it */
+    sa2a_conn_t conn; /* its endpoint is NULL once the endpoint has dropped it */
     sa2a_list_t node, opening_node;
     ucp_ep_h handle; /* NULL once closed */
     int peer;
@@ -70,12 +69,12 @@ typedef struct send {
     sa2a_block_t *copy; /* of the payload, or NULL */
 } send_t;
 
-static ucx_t *ucx_of(sa2a_port_t *port)
+static ucx_t *ucx_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, ucx_t, port);
+    return SA2A_CONTAINER_OF(transport, ucx_t, transport);
 }
 
-/* NULL for success, as the link expects. */
+/* NULL for success, as the endpoint expects. */
 static const char *failure_of(ucs_status_t status)
 {
     return status == UCS_OK ? NULL : sa2a_ucx.ucs_status_string(status);
@@ -97,7 +96,8 @@ static bool is_on_device(const sa2a_slab_t *slab)
 /* UCX's CUDA transports work in whichever context is current. */
 static bool enter_gpu(const ucx_t *ucx)
 {
-    return ucx->port.carries_device && sa2a_device_enter(ucx->port.net->gpu->device) == SA2A_OK;
+    return ucx->transport.carries_device &&
+           sa2a_device_enter(sa2a_context_device(ucx->transport.ctx)) == SA2A_OK;
 }
 
 static void leave_gpu(bool entered)
@@ -130,12 +130,12 @@ static ucp_request_param_t request_in(ucx_t *ucx, sa2a_slab_t *slab, void *user_
     return param;
 }
 
-static void ucx_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
+static void ucx_forget_slab(sa2a_transport_base_t *transport, sa2a_slab_t *slab)
 {
     if (slab->registration == NULL)
         return;
-    bool entered = enter_gpu(ucx_of(port));
-    sa2a_ucx.ucp_mem_unmap(ucx_of(port)->worker.context, slab->registration);
+    bool entered = enter_gpu(ucx_of(transport));
+    sa2a_ucx.ucp_mem_unmap(ucx_of(transport)->worker.context, slab->registration);
     leave_gpu(entered);
     slab->registration = NULL;
 }
@@ -156,23 +156,25 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
     forget_request(request);
     send->ucx->stalled_since_ns = 0;
     free_send(send);
-    sa2a_link_sent(packet, failure_of(status));
+    sa2a_endpoint_sent(packet, failure_of(status));
 }
 
 /* Hands a packet to UCX. After UCS_INPROGRESS, on_sent() follows. Memory outside the pool may be
  * read-only, and UCX registers memory for writing, so with RDMA it is given a copy in the pool. */
 static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
 {
-    ucx_t *ucx = ucx_of(endpoint->conn.port);
-    sa2a_net_t *net = ucx->port.net;
+    ucx_t *ucx = ucx_of(endpoint->conn.transport);
+    sa2a_context_t *ctx = ucx->transport.ctx;
     bool needs_copy = ucx->worker.has_rdma && packet->slab == NULL && packet->payload_len > 0;
     sa2a_block_t *copy = NULL;
     send_t *send = NULL;
-    if ((needs_copy && sa2a_pool_alloc(&net->pool, packet->payload_len, &copy) != SA2A_OK) ||
+    if ((needs_copy &&
+         sa2a_pool_alloc(sa2a_context_pool(ctx), packet->payload_len, &copy) != SA2A_OK) ||
         (send = sa2a_cache_get(&ucx->send_cache, sizeof(*send))) == NULL) {
         sa2a_block_unref(copy);
-        sa2a_link_fail(packet->link, SA2A_ERR_NO_MEMORY, "rank %d has no memory to send to rank %d",
-                       net->rank, endpoint->peer);
+        sa2a_endpoint_fail(packet->ep, SA2A_ERR_NO_MEMORY,
+                           "rank %d has no memory to send to rank %d", sa2a_context_rank(ctx),
+                           endpoint->peer);
         return UCS_ERR_NO_MEMORY;
     }
     *send = (send_t){.ucx = ucx, .packet = packet, .copy = copy};
@@ -197,7 +199,7 @@ static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
 
 static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
-    ucx_t *ucx = ucx_of(conn->port);
+    ucx_t *ucx = ucx_of(conn->transport);
     endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
     if (endpoint->state != OPEN) {
         sa2a_list_append(&endpoint->backlog, &packet->node);
@@ -212,7 +214,7 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     ucx->stalled_since_ns = 0;
     if (!UCS_STATUS_IS_ERR(status))
         return status == UCS_OK ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
-    sa2a_link_send_failed(conn->link, failure_of(status));
+    sa2a_endpoint_send_failed(conn->ep, failure_of(status));
     return SA2A_SEND_LOST;
 }
 
@@ -223,66 +225,67 @@ static void empty_backlog(endpoint_t *endpoint)
          (packet = SA2A_LIST_POP(&endpoint->backlog, sa2a_packet_t, node)) != NULL;) {
         ucs_status_t status = endpoint->state == OPEN ? post(endpoint, packet) : UCS_ERR_CANCELED;
         if (status != UCS_INPROGRESS)
-            sa2a_link_sent(packet, failure_of(status));
+            sa2a_endpoint_sent(packet, failure_of(status));
     }
 }
 
 /* ---- Receiving ---- */
 
-static void on_landed(void *request, ucs_status_t status, size_t len, void *user_data)
+static void on_received(void *request, ucs_status_t status, size_t len, void *user_data)
 {
-    sa2a_landing_t *landing = user_data;
+    sa2a_recv_t *receive = user_data;
     (void)len;
     forget_request(request);
-    sa2a_list_remove(&landing->node);
-    sa2a_link_landed(landing, failure_of(status));
+    sa2a_list_remove(&receive->node);
+    sa2a_endpoint_received(receive, failure_of(status));
 }
 
-static void fetch(ucx_t *ucx, void *descriptor, size_t len, sa2a_landing_t *landing)
+static void fetch(ucx_t *ucx, void *descriptor, size_t len, sa2a_recv_t *receive)
 {
-    ucp_request_param_t param = request_in(ucx, landing->slab, landing);
-    param.cb.recv_am = on_landed;
-    sa2a_list_append(&ucx->landings, &landing->node);
+    ucp_request_param_t param = request_in(ucx, receive->slab, receive);
+    param.cb.recv_am = on_received;
+    sa2a_list_append(&ucx->receives, &receive->node);
     ucs_status_ptr_t request =
-        sa2a_ucx.ucp_am_recv_data_nbx(ucx->worker.handle, descriptor, landing->place, len, &param);
+        sa2a_ucx.ucp_am_recv_data_nbx(ucx->worker.handle, descriptor, receive->place, len, &param);
     if (!UCS_PTR_IS_PTR(request))
-        on_landed(NULL, UCS_PTR_STATUS(request), len, landing);
+        on_received(NULL, UCS_PTR_STATUS(request), len, receive);
 }
 
 static ucs_status_t on_message(void *arg, const void *header, size_t header_len, void *data,
                                size_t len, const ucp_am_recv_param_t *param)
 {
     ucx_t *ucx = arg;
-    sa2a_net_t *net = ucx->port.net;
+    sa2a_context_t *ctx = ucx->transport.ctx;
     envelope_t envelope;
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     if (header_len < sizeof(envelope))
         return UCS_OK; /* a greeting */
     memcpy(&envelope, header, sizeof(envelope));
-    if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)net->rank ||
-        sa2a_net_admit(net, (uint32_t)envelope.rank, envelope.key ^ net->address->incarnation,
-                       &link) != SA2A_OK)
+    if (envelope.rank > UINT32_MAX || envelope.rank == (uint64_t)sa2a_context_rank(ctx) ||
+        sa2a_context_admit(ctx, (uint32_t)envelope.rank,
+                           envelope.key ^ sa2a_context_identity(ctx)->incarnation, &ep) != SA2A_OK)
         return UCS_OK;
     if (header_len == sizeof(envelope)) {
-        sa2a_link_peer_dropped(link);
+        sa2a_endpoint_peer_dropped(ep);
         return UCS_OK;
     }
 
     /* A fetch can be cancelled only by closing an endpoint that this rank has made. */
     bool rendezvous = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
-    if (rendezvous && sa2a_link_wide(link) == NULL)
+    if (rendezvous && sa2a_endpoint_connect(ep) == NULL)
         return UCS_OK;
-    sa2a_landing_t *landing = sa2a_link_arrive(link, (const char *)header + sizeof(envelope),
-                                               header_len - sizeof(envelope), len);
-    if (landing == NULL)
+    sa2a_recv_t *receive = sa2a_endpoint_arrive(ep, (const char *)header + sizeof(envelope),
+                                                header_len - sizeof(envelope), len);
+    if (receive == NULL)
         return UCS_OK;
-    if (landing->place != NULL && rendezvous) {
-        fetch(ucx, data, len, landing);
+    if (receive->place != NULL && rendezvous) {
+        fetch(ucx, data, len, receive);
         return UCS_INPROGRESS;
     }
-    if (landing->place != NULL && !is_on_device(landing->slab))
-        memcpy(landing->place, data, len);
-    sa2a_link_landed(landing, is_on_device(landing->slab) ? "device memory came eagerly" : NULL);
+    if (receive->place != NULL && !is_on_device(receive->slab))
+        memcpy(receive->place, data, len);
+    sa2a_endpoint_received(receive,
+                           is_on_device(receive->slab) ? "device memory came eagerly" : NULL);
     return UCS_OK;
 }
 
@@ -314,12 +317,12 @@ static bool advance(endpoint_t *endpoint)
     return true;
 }
 
-/* Cancels what UCX holds for the endpoint, and frees it if its link has dropped it. */
+/* Cancels what UCX holds for the endpoint, and frees it if its endpoint has dropped it. */
 static void close_endpoint(endpoint_t *endpoint)
 {
     static const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                               .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    ucx_t *ucx = ucx_of(endpoint->conn.port);
+    ucx_t *ucx = ucx_of(endpoint->conn.transport);
     if (endpoint->handle != NULL) {
         bool entered = enter_gpu(ucx);
         forget_request(endpoint->request);
@@ -332,7 +335,7 @@ static void close_endpoint(endpoint_t *endpoint)
     sa2a_list_remove(&endpoint->node);
     sa2a_list_remove(&endpoint->opening_node);
     sa2a_task_cancel(&endpoint->reaper.task);
-    if (endpoint->conn.link == NULL)
+    if (endpoint->conn.ep == NULL)
         free(endpoint);
 }
 
@@ -347,30 +350,30 @@ static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
     (void)handle;
     endpoint->state = FAILED;
     sa2a_list_remove(&endpoint->opening_node);
-    if (endpoint->conn.link == NULL) {
+    if (endpoint->conn.ep == NULL) {
         sa2a_task_cancel(&endpoint->reaper.task);
-        sa2a_engine_schedule(ucx_of(endpoint->conn.port)->engine, &endpoint->reaper.task);
+        sa2a_engine_schedule(ucx_of(endpoint->conn.transport)->engine, &endpoint->reaper.task);
     } else {
-        sa2a_link_fail(endpoint->conn.link, SA2A_ERR_PEER,
-                       "UCX's connection to rank %d has failed: %s", endpoint->peer,
-                       failure_of(status));
+        sa2a_endpoint_fail(endpoint->conn.ep, SA2A_ERR_PEER,
+                           "UCX's connection to rank %d has failed: %s", endpoint->peer,
+                           failure_of(status));
     }
 }
 
-static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
+static sa2a_status_t ucx_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
                                  const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
-    ucx_t *ucx = ucx_of(port);
+    ucx_t *ucx = ucx_of(transport);
     if (!ucx->running)
         return SA2A_FAIL(SA2A_ERR_STATE, "the process is exiting");
     endpoint_t *endpoint = malloc(sizeof(*endpoint));
     if (endpoint == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    *endpoint =
-        (endpoint_t){.conn = {port, link, .best_payload = ucx->worker.has_rdma ? 0 : TCP_PAYLOAD},
-                     .peer = (int)address->rank,
-                     .envelope = {(uint64_t)port->net->rank,
-                                  address->incarnation ^ port->net->address->incarnation}};
+    *endpoint = (endpoint_t){
+        .conn = {transport, ep, .best_payload = ucx->worker.has_rdma ? 0 : TCP_PAYLOAD},
+        .peer = (int)address->rank,
+        .envelope = {(uint64_t)sa2a_context_rank(transport->ctx),
+                     address->incarnation ^ sa2a_context_identity(transport->ctx)->incarnation}};
     sa2a_list_init(&endpoint->backlog);
     sa2a_task_init(&endpoint->reaper.task, reap);
     sa2a_list_append(&ucx->endpoints, &endpoint->node);
@@ -386,7 +389,7 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
     ucs_status_t status = sa2a_ucx.ucp_ep_create(ucx->worker.handle, &params, &endpoint->handle);
     leave_gpu(entered);
     if (status != UCS_OK) {
-        endpoint->conn.link = NULL;
+        endpoint->conn.ep = NULL;
         close_endpoint(endpoint);
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
     }
@@ -400,13 +403,13 @@ static sa2a_status_t ucx_connect(sa2a_port_t *port, sa2a_link_t *link,
  * other transports an open endpoint, which may hold packets, is closed after a short while. */
 static void ucx_disconnect(sa2a_conn_t *conn)
 {
-    ucx_t *ucx = ucx_of(conn->port);
+    ucx_t *ucx = ucx_of(conn->transport);
     endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
     empty_backlog(endpoint);
-    conn->link = NULL;
+    conn->ep = NULL;
     if (endpoint->state == FAILED) {
         close_endpoint(endpoint);
-    } else if (endpoint->state == OPEN && !conn->port->net->closing) {
+    } else if (endpoint->state == OPEN && !sa2a_context_is_closing(conn->transport->ctx)) {
         forget_request(sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID,
                                                 &endpoint->envelope, sizeof(envelope_t), NULL, 0,
                                                 &(ucp_request_param_t){0}));
@@ -499,12 +502,12 @@ static void stop(ucx_t *ucx)
         sa2a_engine_unwatch(ucx->engine, ucx->watched);
     bool entered = enter_gpu(ucx);
     SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->endpoints, node) {
-        if (endpoint->conn.link != NULL)
-            sa2a_link_fail(endpoint->conn.link, SA2A_ERR_STATE, "the process is exiting");
+        if (endpoint->conn.ep != NULL)
+            sa2a_endpoint_fail(endpoint->conn.ep, SA2A_ERR_STATE, "the process is exiting");
         close_endpoint(endpoint);
     }
     uint64_t deadline_ns = sa2a_now_ns() + CANCEL_NS;
-    while (!(sa2a_list_empty(&ucx->sends) && sa2a_list_empty(&ucx->landings)) &&
+    while (!(sa2a_list_empty(&ucx->sends) && sa2a_list_empty(&ucx->receives)) &&
            sa2a_now_ns() < deadline_ns)
         sa2a_ucx.ucp_worker_progress(ucx->worker.handle);
 
@@ -512,10 +515,10 @@ static void stop(ucx_t *ucx)
     sa2a_ucx_worker_stop(&ucx->worker);
     SA2A_LIST_FOREACH (send_t, send, &ucx->sends, node)
         on_sent(NULL, UCS_ERR_CANCELED, send);
-    SA2A_LIST_FOREACH (sa2a_landing_t, landing, &ucx->landings, node)
-        on_landed(NULL, UCS_ERR_CANCELED, 0, landing);
-    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &ucx->port.net->pool.slabs, node)
-        ucx_forget_slab(&ucx->port, slab);
+    SA2A_LIST_FOREACH (sa2a_recv_t, receive, &ucx->receives, node)
+        on_received(NULL, UCS_ERR_CANCELED, 0, receive);
+    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &sa2a_context_pool(ucx->transport.ctx)->slabs, node)
+        ucx_forget_slab(&ucx->transport, slab);
     sa2a_ucx_worker_close(&ucx->worker);
     leave_gpu(entered);
 }
@@ -555,9 +558,9 @@ __attribute__((destructor)) static void stop_at_exit(void)
         run_on_thread(stop_all, NULL, &(struct timespec){.tv_sec = time(NULL) + 3});
 }
 
-static void ucx_destroy(sa2a_port_t *port)
+static void ucx_destroy(sa2a_transport_base_t *transport)
 {
-    ucx_t *ucx = ucx_of(port);
+    ucx_t *ucx = ucx_of(transport);
     stop(ucx);
     pthread_mutex_lock(&process.lock);
     sa2a_list_remove(&ucx->node);
@@ -568,21 +571,21 @@ static void ucx_destroy(sa2a_port_t *port)
     free(ucx);
 }
 
-static const sa2a_port_ops_t ucx_ops = {.name = "ucx",
-                                        .connect = ucx_connect,
-                                        .disconnect = ucx_disconnect,
-                                        .send = ucx_send,
-                                        .forget_slab = ucx_forget_slab,
-                                        .destroy = ucx_destroy};
+static const sa2a_transport_ops_t ucx_ops = {.name = "ucx",
+                                             .connect = ucx_connect,
+                                             .disconnect = ucx_disconnect,
+                                             .send = ucx_send,
+                                             .forget_slab = ucx_forget_slab,
+                                             .destroy = ucx_destroy};
 
 static void *open_worker(void *arg)
 {
     ucx_t *ucx = arg;
     bool entered = enter_gpu(ucx);
-    ucx->running =
-        sa2a_ucx_worker_open(&ucx->worker, ucx->port.net->n_ranks, on_message, ucx) == SA2A_OK;
+    ucx->running = sa2a_ucx_worker_open(&ucx->worker, sa2a_context_size(ucx->transport.ctx),
+                                        on_message, ucx) == SA2A_OK;
     ucx->open_error = *sa2a_last_error();
-    ucx->port.carries_device = entered && ucx->worker.has_cuda;
+    ucx->transport.carries_device = entered && ucx->worker.has_cuda;
     leave_gpu(entered);
     return NULL;
 }
@@ -600,7 +603,7 @@ static sa2a_status_t start(ucx_t *ucx)
     return watch(ucx, &ucx->events);
 }
 
-sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
+sa2a_status_t sa2a_ucx_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p)
 {
     if (process.n_transports > 0 && process.fork_depth != sa2a_fork_depth)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
@@ -609,11 +612,12 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx = (ucx_t){.port = {&ucx_ops, net, .carries_device = net->gpu != NULL},
-                   .engine = net->engine,
+    *ucx = (ucx_t){.transport = {&ucx_ops, ctx, sa2a_context_engine(ctx),
+                                 .carries_device = sa2a_context_gpu(ctx) != NULL},
+                   .engine = sa2a_context_engine(ctx),
                    .poller = {.poll = ucx_poll, .arm = ucx_arm}};
     sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->endpoints,
-                            &ucx->opening, &ucx->sends,       &ucx->landings};
+                            &ucx->opening, &ucx->sends,       &ucx->receives};
     for (size_t i = 0; i < SA2A_COUNT_OF(lists); i++)
         sa2a_list_init(lists[i]);
     process.fork_depth = sa2a_fork_depth;
@@ -621,14 +625,14 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
 
     sa2a_status_t status = start(ucx);
     if (status != SA2A_OK) {
-        ucx_destroy(&ucx->port);
+        ucx_destroy(&ucx->transport);
         return status;
     }
-    snprintf(ucx->port.detail, sizeof(ucx->port.detail), "UCX %s",
+    snprintf(ucx->transport.detail, sizeof(ucx->transport.detail), "UCX %s",
              sa2a_ucx.ucp_get_version_string());
-    ucx->port.buffers_sends = true;
-    ucx->port.address = ucx->worker.address;
-    ucx->port.address_len = ucx->worker.address_len;
+    ucx->transport.buffers_sends = true;
+    ucx->transport.address = ucx->worker.address;
+    ucx->transport.address_len = ucx->worker.address_len;
     sa2a_engine_add_poller(ucx->engine, &ucx->poller);
 
     /* Destructors run in the order of loading, so ours may be too late for the host's UCX. */
@@ -637,6 +641,6 @@ sa2a_status_t sa2a_ucx_attach(sa2a_net_t *net, sa2a_port_t **port_p)
     if (sa2a_ucx.loaded_by_host && !process.has_exit_handler)
         process.has_exit_handler = atexit(stop_at_exit) == 0;
     pthread_mutex_unlock(&process.lock);
-    *port_p = &ucx->port;
+    *transport_p = &ucx->transport;
     return SA2A_OK;
 }

@@ -58,22 +58,23 @@ void sa2a_channel_destroy(sa2a_channel_t *channel)
 
 void sa2a_channel_fail(sa2a_channel_t *channel)
 {
-    sa2a_link_t *link = channel->conn.link;
+    sa2a_endpoint_t *ep = channel->conn.ep;
     const sa2a_error_t *error = sa2a_last_error();
     channel->state = SA2A_CHANNEL_FAILED;
-    sa2a_link_fail(link, error->status, "rank %d cannot reach rank %d: %s", link->net->rank,
-                   link->peer, error->text);
+    sa2a_endpoint_fail(ep, error->status, "rank %d cannot reach rank %d: %s",
+                       sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep),
+                       error->text);
 }
 
 static void reject(sa2a_channel_t *channel, const char *fault)
 {
     channel->state = SA2A_CHANNEL_FAILED;
-    sa2a_link_reject(channel->conn.link, fault);
+    sa2a_endpoint_reject(channel->conn.ep, fault);
 }
 
 void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32_t code)
 {
-    sa2a_link_t *link = channel->conn.link;
+    sa2a_endpoint_t *ep = channel->conn.ep;
     assert(fault != SA2A_CORE_FAULT_HOST);
     if (fault == SA2A_CORE_FAULT_PEER) {
         reject(channel, "a message out of sequence, too long or beyond its credit");
@@ -82,8 +83,8 @@ void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32
         sa2a_channel_fail(channel);
     } else {
         channel->state = SA2A_CHANNEL_FAILED;
-        sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has died, or cannot be reached: %s",
-                       link->peer, channel->backend->ops->explain(code));
+        sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has died, or cannot be reached: %s",
+                           sa2a_endpoint_peer(ep), channel->backend->ops->explain(code));
     }
 }
 
@@ -127,14 +128,14 @@ static bool submit_place(sa2a_channel_t *channel, sa2a_offer_t *offer)
     place_t place;
     place.ref = (sa2a_ref_t){.address = 0};
     size_t len = sizeof(place.ref);
-    const sa2a_landing_t *landing = offer->landing;
-    if (landing != NULL && landing->place != NULL) {
+    const sa2a_recv_t *receive = offer->receive;
+    if (receive != NULL && receive->place != NULL) {
         const sa2a_region_t *region =
-            sa2a_region_expose(channel->backend, landing->slab, landing->place, offer->len,
+            sa2a_region_expose(channel->backend, receive->slab, receive->place, offer->len,
                                SA2A_REGION_REMOTE_WRITE, &offer->temporary);
         if (region == NULL)
             return false;
-        place.ref = (sa2a_ref_t){(uintptr_t)landing->place, region->rkey};
+        place.ref = (sa2a_ref_t){(uintptr_t)receive->place, region->rkey};
         if (region->blob_len > 0)
             memcpy(place.blob, region->blob, region->blob_len);
         len += region->blob_len;
@@ -215,7 +216,7 @@ void sa2a_channel_finish(sa2a_channel_t *channel, uint32_t count, const char *fa
         sa2a_transfer_t *transfer = &channel->transfers[channel->n_finished++ % SA2A_CORE_BACKLOG];
         sa2a_region_release(transfer->temporary);
         if (transfer->packet != NULL)
-            sa2a_link_sent(transfer->packet, failure);
+            sa2a_endpoint_sent(transfer->packet, failure);
     }
 }
 
@@ -225,12 +226,12 @@ void sa2a_channel_finish(sa2a_channel_t *channel, uint32_t count, const char *fa
 static const char *receive_head(sa2a_channel_t *channel, const uint8_t *head, size_t len,
                                 uint32_t payload_len)
 {
-    if (payload_len > 0 && channel->n_offered - channel->n_landed == SA2A_CHANNEL_OFFERS)
+    if (payload_len > 0 && channel->n_offered - channel->n_received == SA2A_CHANNEL_OFFERS)
         return "too many payloads at once";
-    sa2a_landing_t *landing = sa2a_link_arrive(channel->conn.link, head, len, payload_len);
+    sa2a_recv_t *receive = sa2a_endpoint_arrive(channel->conn.ep, head, len, payload_len);
     if (payload_len > 0)
         channel->offers[channel->n_offered++ % SA2A_CHANNEL_OFFERS] =
-            (sa2a_offer_t){.landing = landing, .len = payload_len};
+            (sa2a_offer_t){.receive = receive, .len = payload_len};
     return NULL;
 }
 
@@ -263,10 +264,10 @@ static const char *receive_place(sa2a_channel_t *channel, const uint8_t *place, 
 
 static void land(sa2a_channel_t *channel, const char *failure)
 {
-    sa2a_offer_t *offer = &channel->offers[channel->n_landed++ % SA2A_CHANNEL_OFFERS];
+    sa2a_offer_t *offer = &channel->offers[channel->n_received++ % SA2A_CHANNEL_OFFERS];
     sa2a_region_release(offer->temporary);
-    if (offer->landing != NULL)
-        sa2a_link_landed(offer->landing, failure);
+    if (offer->receive != NULL)
+        sa2a_endpoint_received(offer->receive, failure);
 }
 
 void sa2a_channel_receive(sa2a_channel_t *channel, const uint8_t *message, size_t len)
@@ -285,7 +286,7 @@ void sa2a_channel_receive(sa2a_channel_t *channel, const uint8_t *message, size_
     else if (prefix.kind != MESSAGE_WRITTEN)
         fault =
             len < sizeof(prefix) ? "a message that is too short" : "a message of an unknown kind";
-    else if (channel->n_landed == channel->n_answered)
+    else if (channel->n_received == channel->n_answered)
         fault = "a payload that has no place";
     else
         land(channel, NULL);
@@ -302,11 +303,11 @@ void sa2a_channel_reset(sa2a_channel_t *channel)
     for (size_t i = 0; i < SA2A_COUNT_OF(stages); i++) {
         for (sa2a_packet_t *packet;
              (packet = SA2A_LIST_POP(stages[i], sa2a_packet_t, node)) != NULL;)
-            sa2a_link_sent(packet, failure);
+            sa2a_endpoint_sent(packet, failure);
     }
     while (channel->n_written != channel->n_placed)
         sa2a_region_release(channel->imports[channel->n_written++ % SA2A_CHANNEL_OFFERS]);
-    while (channel->n_landed != channel->n_offered)
+    while (channel->n_received != channel->n_offered)
         land(channel, failure);
     channel->n_answered = channel->n_offered;
     channel->n_unwritten = 0;

@@ -2,7 +2,7 @@
 #ifndef SA2A_COMM_VERBS_CHANNEL_H
 #define SA2A_COMM_VERBS_CHANNEL_H
 
-#include "comm/net.h"
+#include "comm/transport.h"
 #include "comm/verbs/backend.h"
 
 /* One side may have this many payloads announced and not yet written. */
@@ -13,8 +13,8 @@ typedef enum sa2a_channel_state {
     SA2A_CHANNEL_FREE,
     SA2A_CHANNEL_CONNECTING, /* the peer has not yet said that it can receive */
     SA2A_CHANNEL_OPEN,
-    SA2A_CHANNEL_FAILED, /* the link has been told */
-    SA2A_CHANNEL_CLOSING /* the link has disconnected, and the core has not yet closed */
+    SA2A_CHANNEL_FAILED, /* the endpoint has been told */
+    SA2A_CHANNEL_CLOSING /* the endpoint has disconnected, and the core has not yet closed */
 } sa2a_channel_state_t;
 
 /* This holds what ends when the core finishes a transfer. Either may be NULL. */
@@ -25,7 +25,7 @@ typedef struct sa2a_transfer {
 
 /* An offer is a payload that the peer has announced. */
 typedef struct sa2a_offer {
-    sa2a_landing_t *landing; /* NULL if the link does not want it */
+    sa2a_recv_t *receive; /* NULL if the endpoint does not want it */
     sa2a_region_t *temporary;
     uint32_t len;
 } sa2a_offer_t;
@@ -59,7 +59,7 @@ typedef struct sa2a_channel {
     sa2a_region_t *imports[SA2A_CHANNEL_OFFERS]; /* for each of `placed`, or NULL */
     uint32_t n_submitted, n_finished;
     sa2a_transfer_t transfers[SA2A_CORE_BACKLOG];
-    uint32_t n_offered, n_answered, n_landed;
+    uint32_t n_offered, n_answered, n_received;
     sa2a_offer_t offers[SA2A_CHANNEL_OFFERS];
 
     sa2a_region_t *region;
@@ -91,7 +91,8 @@ void sa2a_channel_receive(sa2a_channel_t *channel, const uint8_t *message, size_
 /* Ends the oldest `count` transfers. `failure` is NULL, or says why they were not delivered. */
 void sa2a_channel_finish(sa2a_channel_t *channel, uint32_t count, const char *failure);
 
-/* These fail the link: with the thread's last error, or with a fault that the core has reported. */
+/* These fail the endpoint: with the thread's last error, or with a fault that the core has
+ * reported. */
 void sa2a_channel_fail(sa2a_channel_t *channel);
 void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32_t code);
 

@@ -10,7 +10,7 @@
 /* Makes the next pass or flush submit the channel's commands. */
 static void activate(sa2a_channel_t *channel)
 {
-    sa2a_list_enlist(&sa2a_verbs_of(channel->conn.port)->active, &channel->node);
+    sa2a_list_enlist(&sa2a_verbs_of(channel->conn.transport)->active, &channel->node);
 }
 
 /* ---- Addresses ---- */
@@ -51,7 +51,7 @@ static sa2a_status_t parse_address(const sa2a_verbs_t *verbs, const sa2a_address
  *
  * It uses datagrams, which may be lost or repeated, and either end may begin. Each end repeats a
  * connect request with its QP info until the other is ready, and answers each request that asks.
- * It never gives up, since a silent peer may only be computing. The link detects dead peers. */
+ * It never gives up, since a silent peer may only be computing. The endpoint detects dead peers. */
 
 enum {
     FLAG_READY = 1 << 0,      /* the sender can receive on the connection */
@@ -63,11 +63,11 @@ enum {
 static sa2a_status_t send_datagram(sa2a_verbs_t *verbs, const sa2a_handshake_t *handshake,
                                    uint32_t flags)
 {
-    const sa2a_net_t *net = verbs->port.net;
-    sa2a_datagram_t datagram = {.from = net->address->incarnation,
+    const sa2a_context_t *ctx = verbs->transport.ctx;
+    sa2a_datagram_t datagram = {.from = sa2a_context_identity(ctx)->incarnation,
                                 .to = handshake->incarnation,
-                                .rank = (uint32_t)net->rank,
-                                .flags = flags | (net->closing ? FLAG_CLOSING : 0),
+                                .rank = (uint32_t)sa2a_context_rank(ctx),
+                                .flags = flags | (sa2a_context_is_closing(ctx) ? FLAG_CLOSING : 0),
                                 .qp_info = handshake->qp_info};
     return sa2a_ud_send(&verbs->ud, &handshake->peer, &datagram);
 }
@@ -83,8 +83,8 @@ static void send_request(sa2a_verbs_t *verbs, sa2a_channel_t *channel)
 static void retry(sa2a_task_t *task)
 {
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(task, sa2a_verbs_t, retry.task);
-    const sa2a_net_t *net = verbs->port.net;
-    uint64_t warn_at_ns = sa2a_net_peer_timeout_ns(net);
+    const sa2a_context_t *ctx = verbs->transport.ctx;
+    uint64_t warn_at_ns = sa2a_context_peer_timeout_ns(ctx);
     SA2A_LIST_FOREACH (sa2a_channel_t, channel, &verbs->connecting, handshake.node) {
         sa2a_handshake_t *handshake = &channel->handshake;
         if (channel->state != SA2A_CHANNEL_CONNECTING) {
@@ -93,17 +93,17 @@ static void retry(sa2a_task_t *task)
         }
         uint64_t waited_ns = handshake->waited_ns += FIRST_RETRY_NS;
         if (waited_ns >= warn_at_ns && waited_ns - FIRST_RETRY_NS < warn_at_ns)
-            sa2a_log(&net->config.log, SA2A_LOG_WARN,
+            sa2a_log(&sa2a_context_config(ctx)->log, SA2A_LOG_WARN,
                      "rank %d does not answer rank %d over verbs; unless it is computing, check "
                      "that SA2A_VERBS_DEVICE and SA2A_VERBS_GID_INDEX put both on one network",
-                     channel->conn.link->peer, net->rank);
+                     sa2a_endpoint_peer(channel->conn.ep), sa2a_context_rank(ctx));
         if (waited_ns >= handshake->retry_at_ns) {
             handshake->retry_at_ns = waited_ns + sa2a_min(waited_ns, LAST_RETRY_NS);
             send_request(verbs, channel);
         }
     }
     if (!sa2a_list_empty(&verbs->connecting))
-        sa2a_engine_start_timer(net->engine, &verbs->retry, FIRST_RETRY_NS);
+        sa2a_engine_start_timer(sa2a_context_engine(ctx), &verbs->retry, FIRST_RETRY_NS);
 }
 
 static void begin_handshake(sa2a_verbs_t *verbs, sa2a_channel_t *channel)
@@ -111,7 +111,7 @@ static void begin_handshake(sa2a_verbs_t *verbs, sa2a_channel_t *channel)
     channel->handshake.receives_posted = true;
     sa2a_list_append(&verbs->connecting, &channel->handshake.node);
     if (sa2a_list_empty(&verbs->retry.task.node))
-        sa2a_engine_start_timer(verbs->port.net->engine, &verbs->retry, FIRST_RETRY_NS);
+        sa2a_engine_start_timer(verbs->transport.engine, &verbs->retry, FIRST_RETRY_NS);
     send_request(verbs, channel);
 }
 
@@ -119,9 +119,10 @@ static void begin_handshake(sa2a_verbs_t *verbs, sa2a_channel_t *channel)
 static sa2a_status_t connect_qp(sa2a_verbs_t *verbs, sa2a_channel_t *channel,
                                 sa2a_datagram_t *request)
 {
-    const sa2a_net_t *net = verbs->port.net;
+    const sa2a_context_t *ctx = verbs->transport.ctx;
     if (verbs->address.on_dpa && request->qp_info.blob_len == 0 &&
-        !read_qp_info(net->addresses[request->rank], (uint32_t)net->rank, &request->qp_info))
+        !read_qp_info(sa2a_context_peer_address(ctx, request->rank),
+                      (uint32_t)sa2a_context_rank(ctx), &request->qp_info))
         return SA2A_FAIL(SA2A_ERR_PROTOCOL,
                          "neither its connect request nor its address has a blob");
     return verbs->backend->ops->connect_qp(verbs->backend, channel->id,
@@ -147,23 +148,22 @@ static void receive_request(sa2a_verbs_t *verbs, sa2a_channel_t *channel, sa2a_d
 static void receive_datagram(sa2a_verbs_t *verbs, sa2a_datagram_t *datagram)
 {
     /* A peer whose address is not set yet is ignored, and will send its request again. */
-    sa2a_net_t *net = verbs->port.net;
-    const sa2a_address_t *address =
-        datagram->rank < (uint32_t)net->n_ranks ? net->addresses[datagram->rank] : NULL;
+    sa2a_context_t *ctx = verbs->transport.ctx;
+    const sa2a_address_t *address = sa2a_context_peer_address(ctx, datagram->rank);
     if (address == NULL || datagram->from != address->incarnation ||
-        datagram->to != net->address->incarnation)
+        datagram->to != sa2a_context_identity(ctx)->incarnation)
         return;
 
-    sa2a_link_t *link;
-    bool admitted = sa2a_net_admit(net, datagram->rank, datagram->from, &link) == SA2A_OK;
+    sa2a_endpoint_t *ep;
+    bool admitted = sa2a_context_admit(ctx, datagram->rank, datagram->from, &ep) == SA2A_OK;
     if (datagram->flags & FLAG_DISCONNECT) {
         if (admitted && (datagram->flags & FLAG_CLOSING))
-            sa2a_link_peer_closed(link);
+            sa2a_endpoint_peer_closed(ep);
         else if (admitted)
-            sa2a_link_peer_dropped(link);
+            sa2a_endpoint_peer_dropped(ep);
         return;
     }
-    sa2a_conn_t *conn = admitted ? sa2a_link_wide(link) : NULL;
+    sa2a_conn_t *conn = admitted ? sa2a_endpoint_connect(ep) : NULL;
     sa2a_handshake_t refusal = {.incarnation = datagram->from};
     if (conn != NULL && sa2a_channel_live(sa2a_channel_of(conn)))
         receive_request(verbs, sa2a_channel_of(conn), datagram);
@@ -255,7 +255,7 @@ static void check_health(sa2a_task_t *task)
         if (sa2a_channel_live(verbs->channels[id]))
             sa2a_channel_fail(verbs->channels[id]);
     }
-    sa2a_engine_start_timer(verbs->port.net->engine, &verbs->health_check, HEALTH_CHECK_NS);
+    sa2a_engine_start_timer(verbs->transport.engine, &verbs->health_check, HEALTH_CHECK_NS);
 }
 
 /* ---- The transport's table ---- */
@@ -277,30 +277,30 @@ static sa2a_status_t find_free_channel(sa2a_verbs_t *verbs, sa2a_channel_t **cha
     return status;
 }
 
-static sa2a_status_t verbs_connect(sa2a_port_t *port, sa2a_link_t *link,
+static sa2a_status_t verbs_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
                                    const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
-    sa2a_verbs_t *verbs = sa2a_verbs_of(port);
+    sa2a_verbs_t *verbs = sa2a_verbs_of(transport);
     sa2a_backend_t *backend = verbs->backend;
     sa2a_handshake_t handshake = {.incarnation = address->incarnation};
     sa2a_channel_t *channel;
     sa2a_status_t status = parse_address(verbs, address, &handshake.peer);
     if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK)
         return status;
-    uint32_t peer = (uint32_t)link->peer;
+    uint32_t peer = (uint32_t)sa2a_endpoint_peer(ep);
     bool took_spare =
         peer < verbs->n_qp_infos && backend->ops->take_spare(backend, peer, channel->id);
     if (!took_spare &&
         (status = backend->ops->create_qp(backend, channel->id, &handshake.qp_info)) != SA2A_OK)
         return status;
 
-    channel->conn = (sa2a_conn_t){port, link};
+    channel->conn = (sa2a_conn_t){transport, ep};
     channel->state = SA2A_CHANNEL_CONNECTING;
     channel->core_stale = true;
     channel->handshake = handshake;
     sa2a_list_init(&channel->handshake.node);
     activate(channel);
-    sa2a_engine_wake(port->net->engine);
+    sa2a_engine_wake(transport->engine);
     *conn_p = &channel->conn;
     return SA2A_OK;
 }
@@ -312,11 +312,11 @@ static void verbs_disconnect(sa2a_conn_t *conn)
 
     /* An idle queue pair never notices that its peer has gone. If this is lost, heartbeats tell. */
     sa2a_list_remove(&channel->handshake.node);
-    send_datagram(sa2a_verbs_of(conn->port), &channel->handshake, FLAG_DISCONNECT);
+    send_datagram(sa2a_verbs_of(conn->transport), &channel->handshake, FLAG_DISCONNECT);
     channel->state = SA2A_CHANNEL_CLOSING;
     channel->core_stale = true;
     activate(channel);
-    sa2a_engine_wake(conn->port->net->engine);
+    sa2a_engine_wake(conn->transport->engine);
 }
 
 static sa2a_send_result_t verbs_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
@@ -327,46 +327,46 @@ static sa2a_send_result_t verbs_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return SA2A_SEND_PENDING;
 }
 
-static void verbs_flush(sa2a_port_t *port)
+static void verbs_flush(sa2a_transport_base_t *transport)
 {
-    sa2a_verbs_t *verbs = sa2a_verbs_of(port);
+    sa2a_verbs_t *verbs = sa2a_verbs_of(transport);
     if (sa2a_list_empty(&verbs->active))
         return;
     run_core(verbs);
 
     /* Not every event comes of a completion, which would have active a sleeper. */
     if (sa2a_rings_events(verbs->backend->rings) > 0)
-        sa2a_engine_wake(port->net->engine);
+        sa2a_engine_wake(transport->engine);
 }
 
-static void verbs_catch_up(sa2a_port_t *port)
+static void verbs_catch_up(sa2a_transport_base_t *transport)
 {
-    sa2a_backend_t *backend = sa2a_verbs_of(port)->backend;
+    sa2a_backend_t *backend = sa2a_verbs_of(transport)->backend;
     if (backend->ops->catch_up != NULL)
         backend->ops->catch_up(backend);
 }
 
-static void verbs_forget_slab(sa2a_port_t *port, sa2a_slab_t *slab)
+static void verbs_forget_slab(sa2a_transport_base_t *transport, sa2a_slab_t *slab)
 {
-    (void)port;
+    (void)transport;
     sa2a_region_release(slab->registration);
     slab->registration = NULL;
 }
 
 /* This also undoes an attachment that failed part of the way. */
-static void verbs_destroy(sa2a_port_t *port)
+static void verbs_destroy(sa2a_transport_base_t *transport)
 {
-    sa2a_verbs_t *verbs = sa2a_verbs_of(port);
+    sa2a_verbs_t *verbs = sa2a_verbs_of(transport);
     sa2a_list_remove(&verbs->poller.node);
     sa2a_task_cancel(&verbs->retry.task);
     sa2a_task_cancel(&verbs->health_check.task);
     for (uint32_t id = 0; id < verbs->n_channels; id++)
         sa2a_channel_destroy(verbs->channels[id]);
     if (verbs->backend != NULL) {
-        sa2a_engine_unwatch(port->net->engine, &verbs->ud_watch);
-        sa2a_engine_unwatch(port->net->engine, &verbs->backend_watch);
-        SA2A_LIST_FOREACH (sa2a_slab_t, slab, &port->net->pool.slabs, node)
-            verbs_forget_slab(port, slab);
+        sa2a_engine_unwatch(transport->engine, &verbs->ud_watch);
+        sa2a_engine_unwatch(transport->engine, &verbs->backend_watch);
+        SA2A_LIST_FOREACH (sa2a_slab_t, slab, &sa2a_context_pool(transport->ctx)->slabs, node)
+            verbs_forget_slab(transport, slab);
         verbs->backend->ops->destroy(verbs->backend);
     }
     sa2a_ud_close(&verbs->ud);
@@ -374,21 +374,21 @@ static void verbs_destroy(sa2a_port_t *port)
     free(verbs);
 }
 
-static const sa2a_port_ops_t verbs_ops = {.name = "verbs",
-                                          .connect = verbs_connect,
-                                          .disconnect = verbs_disconnect,
-                                          .send = verbs_send,
-                                          .flush = verbs_flush,
-                                          .catch_up = verbs_catch_up,
-                                          .forget_slab = verbs_forget_slab,
-                                          .destroy = verbs_destroy};
+static const sa2a_transport_ops_t verbs_ops = {.name = "verbs",
+                                               .connect = verbs_connect,
+                                               .disconnect = verbs_disconnect,
+                                               .send = verbs_send,
+                                               .flush = verbs_flush,
+                                               .catch_up = verbs_catch_up,
+                                               .forget_slab = verbs_forget_slab,
+                                               .destroy = verbs_destroy};
 
-static sa2a_status_t open_device(sa2a_verbs_t *verbs, sa2a_net_t *net,
+static sa2a_status_t open_device(sa2a_verbs_t *verbs, sa2a_context_t *ctx,
                                  sa2a_backend_create_fn *create_backend)
 {
     /* A failed peer's connection may still be closing when its replacement's is made. */
-    uint32_t max_conns = 2 * (uint32_t)net->n_ranks;
-    sa2a_status_t status = sa2a_hca_open(&verbs->hca, &net->config);
+    uint32_t max_conns = 2 * (uint32_t)sa2a_context_size(ctx);
+    sa2a_status_t status = sa2a_hca_open(&verbs->hca, sa2a_context_config(ctx));
     if (status != SA2A_OK || (status = sa2a_ud_open(&verbs->ud, &verbs->hca)) != SA2A_OK ||
         (status = create_backend(&verbs->hca, max_conns, &verbs->backend)) != SA2A_OK)
         return status;
@@ -397,26 +397,29 @@ static sa2a_status_t open_device(sa2a_verbs_t *verbs, sa2a_net_t *net,
     verbs->backend_watch = (sa2a_watch_t){backend->fd, NULL};
 
     /* Spares are made only if they leave room for the connections of replacements. */
-    if (2 * (uint32_t)(net->n_ranks - 1) > backend->max_conns)
+    if (2 * (uint32_t)(sa2a_context_size(ctx) - 1) > backend->max_conns)
         verbs->n_qp_infos = 0;
     for (uint32_t peer = 0; peer < verbs->n_qp_infos && status == SA2A_OK; peer++) {
-        if (peer != (uint32_t)net->rank)
+        if (peer != (uint32_t)sa2a_context_rank(ctx))
             status = backend->ops->create_spare(backend, peer, &verbs->qp_infos[peer]);
     }
     if (status == SA2A_OK)
-        status = sa2a_engine_watch(net->engine, &verbs->ud_watch);
-    return status == SA2A_OK ? sa2a_engine_watch(net->engine, &verbs->backend_watch) : status;
+        status = sa2a_engine_watch(sa2a_context_engine(ctx), &verbs->ud_watch);
+    return status == SA2A_OK ? sa2a_engine_watch(sa2a_context_engine(ctx), &verbs->backend_watch)
+                             : status;
 }
 
-sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_backend_create_fn *create_backend,
-                                sa2a_port_t **port_p)
+sa2a_status_t sa2a_verbs_open(sa2a_context_t *ctx, sa2a_backend_create_fn *create_backend,
+                              sa2a_transport_base_t **transport_p)
 {
-    bool on_dpa = net->config.params.progress == SA2A_PROGRESS_DPA;
-    uint32_t n_qp_infos = on_dpa && net->n_ranks <= SA2A_MAX_SPARES ? (uint32_t)net->n_ranks : 0;
+    bool on_dpa = sa2a_context_config(ctx)->params.progress == SA2A_PROGRESS_DPA;
+    uint32_t n_qp_infos =
+        on_dpa && sa2a_context_size(ctx) <= SA2A_MAX_SPARES ? (uint32_t)sa2a_context_size(ctx) : 0;
     sa2a_verbs_t *verbs = calloc(1, sizeof(*verbs) + n_qp_infos * sizeof(sa2a_qp_info_t));
     if (verbs == NULL)
         return SA2A_FAIL_NO_MEMORY("the verbs transport");
-    verbs->port = (sa2a_port_t){&verbs_ops, net, &verbs->address};
+    verbs->transport = sa2a_transport_base(&verbs_ops, ctx);
+    verbs->transport.address = &verbs->address;
     verbs->n_qp_infos = n_qp_infos;
     verbs->poller = (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm};
     sa2a_list_init(&verbs->poller.node);
@@ -424,19 +427,24 @@ sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_backend_create_fn *create_
     sa2a_list_init(&verbs->active);
     sa2a_task_init(&verbs->retry.task, retry);
     sa2a_task_init(&verbs->health_check.task, check_health);
-    sa2a_status_t status = open_device(verbs, net, create_backend);
+    sa2a_status_t status = open_device(verbs, ctx, create_backend);
     if (status != SA2A_OK) {
-        verbs_destroy(&verbs->port);
+        verbs_destroy(&verbs->transport);
         return status;
     }
 
     verbs->address = (sa2a_verbs_address_t){{verbs->hca.route, verbs->ud.qp->qp_num}, on_dpa};
-    verbs->port.address_len = address_len(verbs->n_qp_infos);
-    snprintf(verbs->port.detail, sizeof(verbs->port.detail), "%s:%u, GID index %u%s",
+    verbs->transport.address_len = address_len(verbs->n_qp_infos);
+    snprintf(verbs->transport.detail, sizeof(verbs->transport.detail), "%s:%u, GID index %u%s",
              verbs->hca.name, verbs->hca.port, verbs->hca.gid_index, on_dpa ? ", on the DPA" : "");
     if (verbs->backend->ops->check != NULL)
-        sa2a_engine_start_timer(net->engine, &verbs->health_check, HEALTH_CHECK_NS);
-    sa2a_engine_add_poller(net->engine, &verbs->poller);
-    *port_p = &verbs->port;
+        sa2a_engine_start_timer(sa2a_context_engine(ctx), &verbs->health_check, HEALTH_CHECK_NS);
+    sa2a_engine_add_poller(sa2a_context_engine(ctx), &verbs->poller);
+    *transport_p = &verbs->transport;
     return SA2A_OK;
+}
+
+sa2a_status_t sa2a_verbs_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p)
+{
+    return sa2a_verbs_open(ctx, sa2a_cpu_backend_create, transport_p);
 }

@@ -12,7 +12,7 @@ typedef struct sa2a_verbs_address {
 } sa2a_verbs_address_t;
 
 typedef struct sa2a_verbs {
-    sa2a_port_t port;
+    sa2a_transport_base_t transport;
     sa2a_hca_t hca;
     sa2a_ud_t ud;
     sa2a_backend_t *backend;
@@ -32,12 +32,13 @@ static_assert(offsetof(sa2a_verbs_t, qp_infos) ==
                   offsetof(sa2a_verbs_t, address) + sizeof(sa2a_verbs_address_t),
               "the QP info continues the address");
 
-sa2a_status_t sa2a_verbs_attach(sa2a_net_t *net, sa2a_backend_create_fn *create_backend,
-                                sa2a_port_t **port_p);
+/* Attaches the transport on either back end. */
+sa2a_status_t sa2a_verbs_open(sa2a_context_t *ctx, sa2a_backend_create_fn *create_backend,
+                              sa2a_transport_base_t **transport_p);
 
-static inline sa2a_verbs_t *sa2a_verbs_of(sa2a_port_t *port)
+static inline sa2a_verbs_t *sa2a_verbs_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, sa2a_verbs_t, port);
+    return SA2A_CONTAINER_OF(transport, sa2a_verbs_t, transport);
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "comm/verbs/dpa/dpa.h"
 
+#include "comm/verbs/verbs.h"
 #include "util/system.h"
 
 #include <stdlib.h>
@@ -541,4 +542,9 @@ sa2a_status_t sa2a_dpa_backend_create(const sa2a_hca_t *hca, uint32_t max_conns,
     }
     *backend_p = &doca->backend;
     return SA2A_OK;
+}
+
+sa2a_status_t sa2a_dpa_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p)
+{
+    return sa2a_verbs_open(ctx, sa2a_dpa_backend_create, transport_p);
 }

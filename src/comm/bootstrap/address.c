@@ -1,4 +1,4 @@
-#include "comm/address.h"
+#include "comm/bootstrap/address.h"
 
 #include "comm/record.h"
 #include "util/config.h"
@@ -22,7 +22,7 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
                                 .n_ranks = (uint32_t)params->n_ranks,
                                 .incarnation = random[0],
                                 .memory_limit = params->memory_limit,
-                                .door = random[1],
+                                .socket_name = random[1],
                                 .secret = {{random[2], random[3]}},
                                 .is_auto = params->transport == SA2A_TRANSPORT_AUTO};
     return SA2A_OK;

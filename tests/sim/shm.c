@@ -1,4 +1,4 @@
-/* Connections within a host. Each has one direction: its caller knocks, and if welcomed writes
+/* Connections within a host. Each has one direction: its writer asks, and if accepted writes
  * records to a ring and passes slabs. Either end's hanging up reaches the other, but can be slow,
  * while a record is there to be read as soon as it is written. */
 #include "draw.h"
@@ -12,13 +12,13 @@
 typedef struct line {
     sa2a_conn_t conn;
     node_t *from, *to;
-    sa2a_list_t visitor_node;
-    bool knocked;
-    bool closed;          /* by the caller */
-    sa2a_reach_t reach;   /* the answer */
-    uint64_t replied_ns;  /* when the latest reply arrives */
-    sa2a_link_t *reader;  /* at the far end, from the welcome until that end hangs up */
-    struct line *reverse; /* the peer's line, once this end has welcomed it */
+    sa2a_list_t request_node;
+    bool requested;
+    bool closed;             /* by the writer */
+    sa2a_reach_t reach;      /* the answer */
+    uint64_t replied_ns;     /* when the latest reply arrives */
+    sa2a_endpoint_t *reader; /* at the far end, from the acceptance until that end hangs up */
+    struct line *reverse;    /* the peer's line, once this end has accepted it */
     size_t n_records;
     bool wants_room;
     sa2a_list_t slabs; /* passed, and not yet taken */
@@ -35,9 +35,9 @@ typedef struct slot {
     uint8_t head[];
 } slot_t;
 
-static station_t *station_of(sa2a_port_t *port)
+static station_t *station_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, station_t, local);
+    return SA2A_CONTAINER_OF(transport, station_t, shm);
 }
 
 static line_t *line_of(sa2a_conn_t *conn)
@@ -45,39 +45,39 @@ static line_t *line_of(sa2a_conn_t *conn)
     return SA2A_CONTAINER_OF(conn, line_t, conn);
 }
 
-static void report_gone(sa2a_link_t *link)
+static void report_gone(sa2a_endpoint_t *ep)
 {
-    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has hung up", link->peer);
+    sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has hung up", ep->peer);
 }
 
-/* ---- Replies to the caller ---- */
+/* ---- Replies to the writer ---- */
 
 static void hear_answer(void *arg)
 {
     line_t *line = arg;
     if (!line->closed)
-        sa2a_link_reached(line->conn.link, line->reach);
+        sa2a_endpoint_reached(line->conn.ep, line->reach);
 }
 
 static void hear_of_close(void *arg)
 {
     line_t *line = arg;
     if (!line->closed)
-        sa2a_link_peer_closed(line->conn.link);
+        sa2a_endpoint_peer_closed(line->conn.ep);
 }
 
 static void hear_hang_up(void *arg)
 {
     line_t *line = arg;
     if (!line->closed)
-        report_gone(line->conn.link);
+        report_gone(line->conn.ep);
 }
 
 static void hear_of_room(void *arg)
 {
     line_t *line = arg;
     if (!line->closed)
-        sa2a_link_wake(line->conn.link);
+        sa2a_endpoint_wake(line->conn.ep);
 }
 
 /* Replies keep their order. */
@@ -87,26 +87,25 @@ static void reply(line_t *line, void (*hear)(void *arg))
     station_post(line->from, line->replied_ns, hear, line);
 }
 
-/* ---- The end that is called ---- */
+/* ---- The end that is asked ---- */
 
-static void welcome(line_t *line, sa2a_link_t *link)
+static void accept_request(line_t *line, sa2a_endpoint_t *ep)
 {
     bool has_ring = line->from->shares && line->to->shares && !one_in(2 * world.refusal_odds);
     line->reach = has_ring ? SA2A_REACH_RECORDS : SA2A_REACH_WATCH;
-    line->reader = link;
-    line_of(link->local)->reverse = line;
+    line->reader = ep;
+    line_of(ep->shm)->reverse = line;
 }
 
 static void consider(line_t *line)
 {
-    sa2a_link_t *link;
-    sa2a_status_t status = station_admit(line->to, line->from, &link);
+    sa2a_endpoint_t *ep;
+    sa2a_status_t status = station_admit(line->to, line->from, &ep);
     if (status == SA2A_AGAIN)
         return;
-    sa2a_list_remove(&line->visitor_node);
-    if (status == SA2A_OK && link->local != NULL && !line->closed &&
-        !one_in(4 * world.refusal_odds)) {
-        welcome(line, link);
+    sa2a_list_remove(&line->request_node);
+    if (status == SA2A_OK && ep->shm != NULL && !line->closed && !one_in(4 * world.refusal_odds)) {
+        accept_request(line, ep);
         reply(line, hear_answer);
     } else if (status != SA2A_ERR_STATE) {
         reply(line, hear_answer);
@@ -115,18 +114,18 @@ static void consider(line_t *line)
     }
 }
 
-static void hear_knock(void *arg)
+static void hear_request(void *arg)
 {
     line_t *line = arg;
-    line->knocked = true;
-    if (!sa2a_list_empty(&line->visitor_node))
+    line->requested = true;
+    if (!sa2a_list_empty(&line->request_node))
         consider(line);
 }
 
-static void hear_caller_hang_up(void *arg)
+static void hear_writer_hang_up(void *arg)
 {
     line_t *line = arg;
-    sa2a_list_remove(&line->visitor_node);
+    sa2a_list_remove(&line->request_node);
     if (line->reader != NULL)
         report_gone(line->reader);
 }
@@ -138,7 +137,7 @@ static void read_slot(void *arg)
     if (line->reader == NULL)
         return;
     station_trace("from", line->from, slot->head);
-    sa2a_link_arrive(line->reader, slot->head, slot->len, 0);
+    sa2a_endpoint_arrive(line->reader, slot->head, slot->len, 0);
     line->n_records--;
     if (line->wants_room)
         reply(line, hear_of_room);
@@ -155,57 +154,57 @@ static void stop_reading(line_t *line)
     reply(line, hear_hang_up);
 }
 
-/* ---- The port ---- */
+/* ---- The transport ---- */
 
-static sa2a_status_t local_connect(sa2a_port_t *port, sa2a_link_t *link,
-                                   const sa2a_address_t *address, sa2a_conn_t **conn_p)
+static sa2a_status_t shm_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
+                                 const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
     node_t *to = station_find(address);
     if (one_in(4 * world.refusal_odds))
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "no socket is left");
     if (to->state == NODE_GONE) {
-        report_gone(link);
+        report_gone(ep);
         return SA2A_FAIL(SA2A_ERR_PEER, "nobody listens");
     }
 
     line_t *line = HEAP_NEW(line_t, 1);
-    *line = (line_t){.conn = {port, link}, .from = station_of(port)->node, .to = to};
+    *line = (line_t){.conn = {transport, ep}, .from = station_of(transport)->node, .to = to};
     sa2a_list_init(&line->slabs);
-    sa2a_list_append(&to->station->visitors, &line->visitor_node);
-    station_post(to, station_draw_arrival(), hear_knock, line);
+    sa2a_list_append(&to->station->requests, &line->request_node);
+    station_post(to, station_draw_arrival(), hear_request, line);
     *conn_p = &line->conn;
     return SA2A_OK;
 }
 
-static void local_disconnect(sa2a_conn_t *conn)
+static void shm_disconnect(sa2a_conn_t *conn)
 {
     line_t *line = line_of(conn);
     line->closed = true;
-    station_post(line->to, station_draw_arrival(), hear_caller_hang_up, line);
+    station_post(line->to, station_draw_arrival(), hear_writer_hang_up, line);
     if (line->reverse != NULL)
         stop_reading(line->reverse);
 }
 
-static void hear_bell(void *arg)
+static void hear_doorbell(void *arg)
 {
     (void)arg;
 }
 
-static bool local_has_room(sa2a_conn_t *conn)
+static bool shm_has_room(sa2a_conn_t *conn)
 {
     line_t *line = line_of(conn);
     if (line->n_records < world.ring_slots)
         return true;
     if (!line->wants_room) {
         report_count(TALLY_FULL_RINGS);
-        station_post(line->to, world.now_ns, hear_bell, NULL);
+        station_post(line->to, world.now_ns, hear_doorbell, NULL);
     }
     line->wants_room = true;
     return false;
 }
 
-static void local_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
-                       size_t rest_len)
+static void shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
+                     size_t rest_len)
 {
     line_t *line = line_of(conn);
     CHECK(!line->closed && line->reach == SA2A_REACH_RECORDS &&
@@ -228,7 +227,7 @@ static sa2a_status_t refuse_mapping(void)
     return SA2A_FAIL(SA2A_ERR_SYSTEM, "no descriptor is left");
 }
 
-static sa2a_status_t local_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
+static sa2a_status_t shm_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
 {
     line_t *line = line_of(conn);
     if (line->reader == NULL || one_in(world.refusal_odds))
@@ -240,11 +239,11 @@ static sa2a_status_t local_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *sla
     return SA2A_OK;
 }
 
-static sa2a_status_t local_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,
-                                       sa2a_slab_t **slab_p)
+static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,
+                                     sa2a_slab_t **slab_p)
 {
     line_t *reverse = line_of(conn)->reverse;
-    CHECK(reverse != NULL, "a slab is offered on a line that was never welcomed");
+    CHECK(reverse != NULL, "a slab is offered on a line that was never accepted");
     SA2A_LIST_FOREACH (passed_slab_t, passed, &reverse->slabs, node) {
         if (passed->slab->id != id || passed->slab->size != size)
             continue;
@@ -258,29 +257,29 @@ static sa2a_status_t local_import_slab(sa2a_conn_t *conn, uint32_t id, size_t si
     report_failure("slab %u is offered, but was never passed", id);
 }
 
-static void local_readmit(sa2a_port_t *port)
+static void shm_readmit(sa2a_transport_base_t *transport)
 {
-    SA2A_LIST_FOREACH (line_t, line, &station_of(port)->visitors, visitor_node) {
-        if (line->knocked)
+    SA2A_LIST_FOREACH (line_t, line, &station_of(transport)->requests, request_node) {
+        if (line->requested)
             consider(line);
     }
 }
 
-static void local_destroy(sa2a_port_t *port)
+static void shm_destroy(sa2a_transport_base_t *transport)
 {
-    station_t *station = station_of(port);
-    SA2A_LIST_FOREACH (line_t, line, &station->visitors, visitor_node) {
-        sa2a_list_remove(&line->visitor_node);
+    station_t *station = station_of(transport);
+    SA2A_LIST_FOREACH (line_t, line, &station->requests, request_node) {
+        sa2a_list_remove(&line->request_node);
         reply(line, station->node->state == NODE_CLOSING ? hear_of_close : hear_hang_up);
     }
 }
 
-const sa2a_port_ops_t local_ops = {.name = "simulated local",
-                                   .connect = local_connect,
-                                   .disconnect = local_disconnect,
-                                   .has_room = local_has_room,
-                                   .post = local_post,
-                                   .export_slab = local_export_slab,
-                                   .import_slab = local_import_slab,
-                                   .readmit = local_readmit,
-                                   .destroy = local_destroy};
+const sa2a_transport_ops_t shm_ops = {.name = "simulated shm",
+                                      .connect = shm_connect,
+                                      .disconnect = shm_disconnect,
+                                      .has_room = shm_has_room,
+                                      .post = shm_post,
+                                      .export_slab = shm_export_slab,
+                                      .import_slab = shm_import_slab,
+                                      .readmit = shm_readmit,
+                                      .destroy = shm_destroy};

@@ -1,12 +1,13 @@
 /* A ring of heads in shared memory, with one writer and one reader in different processes. Neither
  * trusts what the other stores. Slots are of one size, so an old body cannot pass for a stamp. */
-#ifndef SA2A_COMM_LOCAL_RING_H
-#define SA2A_COMM_LOCAL_RING_H
+#ifndef SA2A_COMM_SHM_RING_H
+#define SA2A_COMM_SHM_RING_H
 
 #include "comm/transport.h"
 
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { SA2A_RING_SLOTS = 128, SA2A_RING_REPORT_EVERY = SA2A_RING_SLOTS / 4 };
 
@@ -23,25 +24,55 @@ typedef struct sa2a_ring_word {
 } sa2a_ring_word_t;
 
 typedef struct sa2a_ring_memory {
-    sa2a_ring_word_t naps[2]; /* by side: odd while it sleeps, and new for each sleep */
+    sa2a_ring_word_t sleeping[2]; /* for each side, a count that is odd while it sleeps */
     sa2a_ring_word_t consumed;
     sa2a_ring_slot_t slots[SA2A_RING_SLOTS];
 } sa2a_ring_memory_t;
 
-/* One side's view. */
+/* This is one side's view of the ring. */
 typedef struct sa2a_ring {
     sa2a_ring_memory_t *memory; /* NULL if there is no ring */
     sa2a_ring_side_t side;
     uint64_t position;
     uint64_t consumed; /* as last reported or seen */
-    uint64_t own_nap;
-    uint64_t nap_ended; /* the other side's, that this one has already rung for */
+    uint64_t own_sleep;
+    uint64_t sleep_ended; /* the other side's sleep for which the doorbell was rung */
 } sa2a_ring_t;
 
+static inline void sa2a_ring_start(sa2a_ring_t *ring, void *memory, sa2a_ring_side_t side)
+{
+    *ring = (sa2a_ring_t){memory, side, sa2a_counter_origin, sa2a_counter_origin};
+}
+
 /* The reader makes the ring, and the writer maps it by descriptor. */
-sa2a_status_t sa2a_ring_create(sa2a_ring_t *ring, int *fd_p);
-sa2a_status_t sa2a_ring_map(sa2a_ring_t *ring, int fd);
-void sa2a_ring_unmap(sa2a_ring_t *ring);
+static inline sa2a_status_t sa2a_ring_create(sa2a_ring_t *ring, int *fd_p)
+{
+    void *memory;
+    sa2a_status_t status = sa2a_memfd_create("sa2a-ring", sizeof(sa2a_ring_memory_t),
+                                             SA2A_OTHERS_WRITE, fd_p, &memory);
+    if (status == SA2A_OK) {
+        sa2a_ring_start(ring, memory, SA2A_RING_READER);
+        atomic_init(&ring->memory->consumed.value, ring->consumed);
+    }
+    return status;
+}
+
+static inline sa2a_status_t sa2a_ring_map(sa2a_ring_t *ring, int fd)
+{
+    void *memory;
+    sa2a_status_t status =
+        sa2a_memfd_map(fd, sizeof(sa2a_ring_memory_t), SA2A_OTHERS_WRITE, &memory);
+    if (status == SA2A_OK)
+        sa2a_ring_start(ring, memory, SA2A_RING_WRITER);
+    return status;
+}
+
+static inline void sa2a_ring_unmap(sa2a_ring_t *ring)
+{
+    if (ring->memory != NULL)
+        munmap(ring->memory, sizeof(*ring->memory));
+    ring->memory = NULL;
+}
 
 static inline uint64_t sa2a_ring_stamp(const sa2a_ring_t *ring)
 {
@@ -57,10 +88,11 @@ static inline bool sa2a_ring_has_room(sa2a_ring_t *ring)
     return ring->position - ring->consumed < SA2A_RING_SLOTS;
 }
 
-/* There is room. */
 static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *record,
                                    const uint8_t *rest, size_t rest_len)
 {
+    assert(ring->position - ring->consumed < SA2A_RING_SLOTS);
+
     /* The reader polls the first line, so that one is written last and all at once. */
     const size_t in_first = SA2A_CACHE_LINE - offsetof(sa2a_ring_slot_t, head) - sizeof(*record);
     sa2a_ring_slot_t *slot = &ring->memory->slots[ring->position % SA2A_RING_SLOTS];
@@ -79,7 +111,7 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *recor
     ring->position++;
 }
 
-/* The next head, whose length is unchecked, or NULL. */
+/* Returns the next head, whose length is unchecked, or NULL. */
 static inline const uint8_t *sa2a_ring_peek(const sa2a_ring_t *ring, size_t *len_p)
 {
     /* Most records spill into a second line. It is written first, and can be on its way already. */
@@ -114,8 +146,8 @@ static inline bool sa2a_ring_advance(sa2a_ring_t *ring)
     return true;
 }
 
-/* One side stores its nap and then looks for work; the other stores work and then looks for a
- * nap. With this between the two steps on both sides, at least one sees the other's store. */
+/* One side sets its sleeping flag and then looks for work; the other stores work and then looks at
+ * that flag. With this fence between the two steps, at least one sees the other's store. */
 static inline void sa2a_ring_fence(void)
 {
 #ifdef __SANITIZE_THREAD__
@@ -126,21 +158,21 @@ static inline void sa2a_ring_fence(void)
 #endif
 }
 
-static inline void sa2a_ring_set_asleep(sa2a_ring_t *ring, bool asleep)
+static inline void sa2a_ring_set_sleeping(sa2a_ring_t *ring, bool sleeping)
 {
-    if ((ring->own_nap & 1) != asleep)
-        atomic_store_explicit(&ring->memory->naps[ring->side].value, ++ring->own_nap,
+    if ((ring->own_sleep & 1) != sleeping)
+        atomic_store_explicit(&ring->memory->sleeping[ring->side].value, ++ring->own_sleep,
                               memory_order_relaxed);
 }
 
-/* True once for each sleep of the other side. */
-static inline bool sa2a_ring_needs_bell(sa2a_ring_t *ring)
+/* Returns true once for each sleep of the other side. */
+static inline bool sa2a_ring_needs_doorbell(sa2a_ring_t *ring)
 {
-    uint64_t nap =
-        atomic_load_explicit(&ring->memory->naps[!ring->side].value, memory_order_relaxed);
-    if ((nap & 1) == 0 || nap == ring->nap_ended)
+    uint64_t sleep =
+        atomic_load_explicit(&ring->memory->sleeping[!ring->side].value, memory_order_relaxed);
+    if ((sleep & 1) == 0 || sleep == ring->sleep_ended)
         return false;
-    ring->nap_ended = nap;
+    ring->sleep_ended = sleep;
     return true;
 }
 

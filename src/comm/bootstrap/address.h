@@ -21,7 +21,7 @@ typedef struct sa2a_address {
     uint64_t incarnation;        /* tells a rank from its replacement */
     uint64_t memory_limit;       /* 0 for none */
     uint64_t host;               /* equal where local sockets reach; 0 if the rank has none */
-    uint64_t door;               /* names its local socket, and is public on the host */
+    uint64_t socket_name;        /* names its local socket, and is public on the host */
     sa2a_secret_t secret;        /* shown at its sockets as proof of being in the job */
     uint32_t is_auto;            /* it was free to choose its transport */
     uint32_t tcp_len;            /* 0 if it does not offer TCP */

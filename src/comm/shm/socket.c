@@ -1,7 +1,4 @@
-#include "comm/local/socket.h"
-
-#include "util/error.h"
-#include "util/system.h"
+#include "comm/shm/socket.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -35,10 +32,11 @@ sa2a_status_t sa2a_socket_host(uint64_t *host_p)
     return SA2A_OK;
 }
 
-static socklen_t name_of(uint64_t door, struct sockaddr_un *name)
+static socklen_t name_of(uint64_t socket_name, struct sockaddr_un *name)
 {
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int len = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sa2a-%016" PRIx64, door);
+    int len =
+        snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sa2a-%016" PRIx64, socket_name);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
 }
 
@@ -47,10 +45,10 @@ static int open_socket(void)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-sa2a_status_t sa2a_socket_connect(uint64_t door, int *fd_p)
+sa2a_status_t sa2a_socket_connect(uint64_t socket_name, int *fd_p)
 {
     struct sockaddr_un name;
-    socklen_t name_len = name_of(door, &name);
+    socklen_t name_len = name_of(socket_name, &name);
     int fd = open_socket();
     if (fd >= 0 && connect(fd, (struct sockaddr *)&name, name_len) == 0) {
         *fd_p = fd;
@@ -60,11 +58,6 @@ sa2a_status_t sa2a_socket_connect(uint64_t door, int *fd_p)
     sa2a_error_raise_errno(status, errno, "connecting a local socket");
     sa2a_close(&fd);
     return status;
-}
-
-int sa2a_socket_accept(int listener)
-{
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
 static bool identify(int fd, struct ucred *peer)
@@ -91,25 +84,20 @@ sa2a_status_t sa2a_socket_process(int fd, int *process_fd_p)
     return errno == ESRCH ? SA2A_ERR_PEER : SA2A_ERR_UNSUPPORTED;
 }
 
-void sa2a_socket_end(int fd)
-{
-    shutdown(fd, SHUT_RDWR);
-}
-
-/* A sandbox that denied one of these calls later would make this rank look dead, or mute. */
-static sa2a_status_t rehearse(int listener, uint64_t door)
+/* Tries each call once. If a sandbox denied one of them later, this rank would look dead. */
+static sa2a_status_t try_out(int listener, uint64_t socket_name)
 {
     int caller;
-    sa2a_status_t status = sa2a_socket_connect(door, &caller);
+    sa2a_status_t status = sa2a_socket_connect(socket_name, &caller);
     if (status != SA2A_OK)
         return status;
 
-    sa2a_note_t note = {.kind = SA2A_NOTE_BELL};
+    sa2a_shm_message_t message = {.kind = SA2A_SHM_DOORBELL};
     int passed = -1;
-    int callee = sa2a_socket_accept(listener);
+    int callee = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (callee < 0 || !sa2a_socket_same_user(callee) ||
-        sa2a_socket_send(caller, &note, -1) != SA2A_OK ||
-        sa2a_socket_receive(callee, &note, &passed) != SA2A_OK)
+        sa2a_socket_send(caller, &message, -1) != SA2A_OK ||
+        sa2a_socket_receive(callee, &message, &passed) != SA2A_OK)
         status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "trying out a local socket");
     sa2a_close(&passed);
     sa2a_close(&callee);
@@ -117,16 +105,16 @@ static sa2a_status_t rehearse(int listener, uint64_t door)
     return status;
 }
 
-sa2a_status_t sa2a_socket_listen(uint64_t door, int *fd_p)
+sa2a_status_t sa2a_socket_listen(uint64_t socket_name, int *fd_p)
 {
     struct sockaddr_un name;
-    socklen_t name_len = name_of(door, &name);
+    socklen_t name_len = name_of(socket_name, &name);
     int fd = open_socket();
     sa2a_status_t status;
     if (fd < 0 || bind(fd, (struct sockaddr *)&name, name_len) != 0 || listen(fd, SOMAXCONN) != 0)
         status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "listening on a local socket");
     else
-        status = rehearse(fd, door);
+        status = try_out(fd, socket_name);
 
     if (status == SA2A_OK)
         *fd_p = fd;
@@ -135,49 +123,50 @@ sa2a_status_t sa2a_socket_listen(uint64_t door, int *fd_p)
     return status;
 }
 
-SA2A_NOINLINE sa2a_status_t sa2a_socket_send(int fd, const sa2a_note_t *note, int passed_fd)
+SA2A_NOINLINE sa2a_status_t sa2a_socket_send(int fd, const sa2a_shm_message_t *message,
+                                             int passed_fd)
 {
-    sa2a_note_t copy = *note;
+    sa2a_shm_message_t copy = *message;
     descriptor_space_t space = {.bytes = {0}};
     struct iovec part = {&copy, sizeof(copy)};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
     if (passed_fd >= 0) {
-        message.msg_control = space.bytes;
-        message.msg_controllen = sizeof(space.bytes);
-        struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+        header.msg_control = space.bytes;
+        header.msg_controllen = sizeof(space.bytes);
+        struct cmsghdr *control = CMSG_FIRSTHDR(&header);
         control->cmsg_level = SOL_SOCKET;
         control->cmsg_type = SCM_RIGHTS;
         control->cmsg_len = CMSG_LEN(sizeof(int));
         memcpy(CMSG_DATA(control), &passed_fd, sizeof(int));
     }
-    if (sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
+    if (sendmsg(fd, &header, MSG_NOSIGNAL) < 0)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sending on a local socket");
     return SA2A_OK;
 }
 
-sa2a_status_t sa2a_socket_receive(int fd, sa2a_note_t *note, int *passed_fd_p)
+sa2a_status_t sa2a_socket_receive(int fd, sa2a_shm_message_t *message, int *passed_fd_p)
 {
     descriptor_space_t space;
-    struct iovec part = {note, sizeof(*note)};
-    struct msghdr message;
+    struct iovec part = {message, sizeof(*message)};
+    struct msghdr header;
     ssize_t len;
-    /* A reset is reported once, ahead of the notes that were sent before it. */
+    /* A reset is reported once, ahead of the messages that were sent before it. */
     do {
-        message = (struct msghdr){.msg_iov = &part,
-                                  .msg_iovlen = 1,
-                                  .msg_control = space.bytes,
-                                  .msg_controllen = CMSG_LEN(sizeof(int))};
-        len = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+        header = (struct msghdr){.msg_iov = &part,
+                                 .msg_iovlen = 1,
+                                 .msg_control = space.bytes,
+                                 .msg_controllen = CMSG_LEN(sizeof(int))};
+        len = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
     } while (len < 0 && (errno == EINTR || errno == ECONNRESET));
 
     *passed_fd_p = -1;
     if (len < 0)
         return errno == EAGAIN || errno == ENOMEM ? SA2A_AGAIN : SA2A_END;
-    const struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+    const struct cmsghdr *control = CMSG_FIRSTHDR(&header);
     if (control != NULL && control->cmsg_type == SCM_RIGHTS &&
         control->cmsg_len == CMSG_LEN(sizeof(int)))
         memcpy(passed_fd_p, CMSG_DATA(control), sizeof(int));
-    if ((size_t)len == sizeof(*note))
+    if ((size_t)len == sizeof(*message))
         return SA2A_OK;
     sa2a_close(passed_fd_p);
     return SA2A_END;

@@ -4,7 +4,7 @@
 
 #define UNSHARED .params.share = SA2A_OFF
 
-/* Around the limits of a head, a page, a piece, and a piece with its tail. */
+/* Around the limits of a head, a page, a fragment, and a fragment with its tail. */
 static const size_t sizes[] = {0,        1,   SA2A_INLINE_MAX, SA2A_INLINE_MAX + 1, 4096, 4097,
                                64 * KIB, MIB, MIB + MIB / 4,   MIB + MIB / 4 + 1};
 
@@ -20,24 +20,25 @@ static void swap_every_size(rank_t *self, probe_memory_t memory)
     CHECK_EQ(probe->n_outside, 0);
 }
 
-WORLD_TEST(links, every_size_arrives_from_the_pool, .n_ranks = 2, UNSHARED)
+WORLD_TEST(endpoints, every_size_arrives_from_the_pool, .n_ranks = 2, UNSHARED)
 {
     swap_every_size(self, PROBE_POOL);
 }
 
-WORLD_TEST(links, every_size_arrives_from_outside_the_pool, .n_ranks = 2, UNSHARED)
+WORLD_TEST(endpoints, every_size_arrives_from_outside_the_pool, .n_ranks = 2, UNSHARED)
 {
     swap_every_size(self, PROBE_OUTSIDE);
 }
 
-WORLD_TEST(links, bursts_beyond_every_window_cross_in_order, .n_ranks = 2, UNSHARED)
+WORLD_TEST(endpoints, bursts_beyond_every_window_cross_in_order, .n_ranks = 2, UNSHARED)
 {
     probe_t *probe = probe_open(self);
     probe_swap(probe, 1 - self->rank, 1000, 8);
     probe_swap(probe, 1 - self->rank, 300, 2 * KIB);
 }
 
-WORLD_TEST(links, all_ranks_connect_at_once_and_mix_records_with_payloads, .n_ranks = 4, UNSHARED)
+WORLD_TEST(endpoints, all_ranks_connect_at_once_and_mix_records_with_payloads, .n_ranks = 4,
+           UNSHARED)
 {
     enum { COUNT = 60 };
     probe_t *probe = probe_open(self);
@@ -51,7 +52,7 @@ WORLD_TEST(links, all_ranks_connect_at_once_and_mix_records_with_payloads, .n_ra
     }
 }
 
-WORLD_TEST(links, the_pool_may_be_trimmed_between_payloads, .n_ranks = 2, UNSHARED)
+WORLD_TEST(endpoints, the_pool_may_be_trimmed_between_payloads, .n_ranks = 2, UNSHARED)
 {
     probe_t *probe = probe_open(self);
     for (int round = 0; round < 3; round++) {
@@ -63,7 +64,7 @@ WORLD_TEST(links, the_pool_may_be_trimmed_between_payloads, .n_ranks = 2, UNSHAR
     }
 }
 
-WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .params.spin_us = 1)
+WORLD_TEST(endpoints, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .params.spin_us = 1)
 {
     const int idle_ms = timing_scale(300);
     probe_t *probe = probe_open(self);
@@ -83,7 +84,7 @@ WORLD_TEST(links, an_idle_rank_sleeps_and_is_woken, .n_ranks = 2, UNSHARED, .par
 }
 
 /* Each record comes about when its receiver lies down, and no other follows to wake it. */
-WORLD_TEST(links, a_rank_that_is_falling_asleep_is_woken, .n_ranks = 2, UNSHARED,
+WORLD_TEST(endpoints, a_rank_that_is_falling_asleep_is_woken, .n_ranks = 2, UNSHARED,
            .params.spin_us = 1)
 {
     enum { ROUNDS = 200 };
@@ -114,7 +115,8 @@ static probe_t *flood_stopped_rank(rank_t *self)
     return probe;
 }
 
-WORLD_TEST(links, a_stopped_receiver_loses_nothing, .n_ranks = 2, UNSHARED, .needs_processes = true)
+WORLD_TEST(endpoints, a_stopped_receiver_loses_nothing, .n_ranks = 2, UNSHARED,
+           .needs_processes = true)
 {
     probe_t *probe = flood_stopped_rank(self);
     if (self->rank == 0) {
@@ -126,8 +128,8 @@ WORLD_TEST(links, a_stopped_receiver_loses_nothing, .n_ranks = 2, UNSHARED, .nee
     }
 }
 
-WORLD_TEST(links, a_killed_peer_is_named_and_what_was_in_flight_is_released, .n_ranks = 2, UNSHARED,
-           .needs_processes = true)
+WORLD_TEST(endpoints, a_killed_peer_is_named_and_what_was_in_flight_is_released, .n_ranks = 2,
+           UNSHARED, .needs_processes = true)
 {
     probe_t *probe = flood_stopped_rank(self);
     if (self->rank == 0)
@@ -138,7 +140,8 @@ WORLD_TEST(links, a_killed_peer_is_named_and_what_was_in_flight_is_released, .n_
     probe_close(probe, self);
 }
 
-WORLD_TEST(links, dropping_a_busy_link_releases_all_and_spares_the_others, .n_ranks = 3, UNSHARED)
+WORLD_TEST(endpoints, dropping_a_busy_endpoint_releases_all_and_spares_the_others, .n_ranks = 3,
+           UNSHARED)
 {
     probe_t *probe = probe_open(self);
     if (self->rank == 2) {
@@ -161,7 +164,7 @@ WORLD_TEST(links, dropping_a_busy_link_releases_all_and_spares_the_others, .n_ra
     probe_close(probe, self);
 }
 
-WORLD_TEST(links, a_greeting_is_repeated_until_the_peer_has_the_address, .n_ranks = 2, UNSHARED,
+WORLD_TEST(endpoints, a_greeting_is_repeated_until_the_peer_has_the_address, .n_ranks = 2, UNSHARED,
            .manual = true)
 {
     probe_t *probe = probe_open(self);
@@ -177,7 +180,8 @@ WORLD_TEST(links, a_greeting_is_repeated_until_the_peer_has_the_address, .n_rank
     probe_await_received(probe, 0, 1);
 }
 
-WORLD_TEST(links, a_payload_with_no_place_is_dropped_and_the_next_arrives, .n_ranks = 2, UNSHARED)
+WORLD_TEST(endpoints, a_payload_with_no_place_is_dropped_and_the_next_arrives, .n_ranks = 2,
+           UNSHARED)
 {
     probe_t *probe = probe_open(self);
     if (self->rank == 0) {

@@ -1,6 +1,6 @@
 /* The transport between hosts, as unhelpful as its contract allows. Packets overtake each other,
- * payloads land late and are read only then, and what is in flight can die with its sender. It does
- * not always report a lost peer, and never a cut link. */
+ * payloads arrive late and are read only then, and what is in flight can die with its sender. It
+ * does not always report a lost peer, and never a cut link. */
 #include "draw.h"
 #include "faults.h"
 #include "heap.h"
@@ -24,9 +24,9 @@ typedef struct transfer {
     route_t *route;
     sa2a_packet_t *packet; /* until it is reported */
     sa2a_list_t sending_node;
-    sa2a_landing_t *landing; /* likewise */
-    sa2a_list_t landing_node;
-    bool stuck;    /* its packet is reported only when the port is destroyed */
+    sa2a_recv_t *receive; /* likewise */
+    sa2a_list_t receive_node;
+    bool stuck;    /* its packet is reported only when the transport is destroyed */
     bool in_place; /* the payload is still in the sender's memory */
     const uint8_t *payload;
     size_t payload_len;
@@ -34,9 +34,9 @@ typedef struct transfer {
     uint8_t head[];
 } transfer_t;
 
-static station_t *station_of(sa2a_port_t *port)
+static station_t *station_of(sa2a_transport_base_t *transport)
 {
-    return SA2A_CONTAINER_OF(port, station_t, wide);
+    return SA2A_CONTAINER_OF(transport, station_t, network);
 }
 
 static bool is_cut(const route_t *route)
@@ -52,13 +52,13 @@ static void report_sent(transfer_t *transfer, const char *failure)
     transfer->packet = NULL;
     sa2a_list_remove(&transfer->sending_node);
     if (packet != NULL)
-        sa2a_link_sent(packet, failure);
+        sa2a_endpoint_sent(packet, failure);
 }
 
-static void report_landed(transfer_t *transfer, const char *failure)
+static void report_received(transfer_t *transfer, const char *failure)
 {
-    sa2a_list_remove(&transfer->landing_node);
-    sa2a_link_landed(transfer->landing, failure);
+    sa2a_list_remove(&transfer->receive_node);
+    sa2a_endpoint_received(transfer->receive, failure);
 }
 
 static void complete(void *arg)
@@ -79,18 +79,18 @@ static void let_go_of_payload(transfer_t *transfer)
         post_completion(transfer);
 }
 
-static void land(void *arg)
+static void deliver(void *arg)
 {
     transfer_t *transfer = arg;
     if (is_cut(transfer->route))
         return;
     if (transfer->in_place && transfer->route->closed) {
-        report_landed(transfer, "the sender has gone");
+        report_received(transfer, "the sender has gone");
         return;
     }
-    if (transfer->landing->place != NULL)
-        memcpy(transfer->landing->place, transfer->payload, transfer->payload_len);
-    report_landed(transfer, NULL);
+    if (transfer->receive->place != NULL)
+        memcpy(transfer->receive->place, transfer->payload, transfer->payload_len);
+    report_received(transfer, NULL);
     let_go_of_payload(transfer);
 }
 
@@ -101,22 +101,22 @@ static void arrive(void *arg)
     if (is_cut(route) || (route->closed && one_in(2)))
         return;
 
-    sa2a_link_t *link;
+    sa2a_endpoint_t *ep;
     station_trace("from", route->from, transfer->head);
-    if (station_admit(route->to, route->from, &link) == SA2A_OK)
-        transfer->landing =
-            sa2a_link_arrive(link, transfer->head, transfer->head_len, transfer->payload_len);
-    if (transfer->landing == NULL) {
+    if (station_admit(route->to, route->from, &ep) == SA2A_OK)
+        transfer->receive =
+            sa2a_endpoint_arrive(ep, transfer->head, transfer->head_len, transfer->payload_len);
+    if (transfer->receive == NULL) {
         let_go_of_payload(transfer);
         return;
     }
 
-    sa2a_list_append(&route->to->station->landing, &transfer->landing_node);
+    sa2a_list_append(&route->to->station->receiving, &transfer->receive_node);
     if (one_in(2)) {
-        land(transfer);
+        deliver(transfer);
     } else {
-        report_count(TALLY_LATE_LANDINGS);
-        station_post(route->to, station_draw_arrival(), land, transfer);
+        report_count(TALLY_LATE_PAYLOADS);
+        station_post(route->to, station_draw_arrival(), deliver, transfer);
     }
 }
 
@@ -135,22 +135,22 @@ static transfer_t *transfer_create(route_t *route, const sa2a_packet_t *packet, 
     return transfer;
 }
 
-static void report_reset(sa2a_link_t *link)
+static void report_reset(sa2a_endpoint_t *ep)
 {
-    sa2a_link_fail(link, SA2A_ERR_PEER, "rank %d has reset the connection", link->peer);
+    sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has reset the connection", ep->peer);
 }
 
-static sa2a_send_result_t wide_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
     route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
     CHECK(!route->closed, "the library sends on a connection that it has closed");
     station_trace("to", route->to, packet->head);
     if (route->to->state == NODE_GONE && !is_cut(route) && one_in(4)) {
-        report_reset(conn->link);
+        report_reset(conn->ep);
         return SA2A_SEND_LOST;
     }
-    if (packet->head[offsetof(sa2a_record_t, type)] == SA2A_RECORD_PIECE)
-        report_count(TALLY_PIECES);
+    if (packet->head[offsetof(sa2a_record_t, type)] == SA2A_RECORD_FRAGMENT)
+        report_count(TALLY_FRAGMENTS);
 
     bool pending = packet->payload_len > EAGER_MAX || one_in(3);
     transfer_t *transfer = transfer_create(route, packet, pending && packet->payload_len > 0);
@@ -164,14 +164,14 @@ static sa2a_send_result_t wide_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return SA2A_SEND_PENDING;
 }
 
-static sa2a_status_t wide_connect(sa2a_port_t *port, sa2a_link_t *link,
-                                  const sa2a_address_t *address, sa2a_conn_t **conn_p)
+static sa2a_status_t network_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
+                                     const sa2a_address_t *address, sa2a_conn_t **conn_p)
 {
     if (faults_refuse_allocation())
         return SA2A_FAIL_NO_MEMORY("a connection");
-    station_t *station = station_of(port);
+    station_t *station = station_of(transport);
     route_t *route = HEAP_NEW(route_t, 1);
-    *route = (route_t){.conn = {port, link}, .from = station->node, .to = station_find(address)};
+    *route = (route_t){.conn = {transport, ep}, .from = station->node, .to = station_find(address)};
     sa2a_list_append(&station->routes, &route->node);
     *conn_p = &route->conn;
     return SA2A_OK;
@@ -182,11 +182,11 @@ static void reset(void *arg)
     const route_t *closed = arg;
     SA2A_LIST_FOREACH (route_t, route, &closed->to->station->routes, node) {
         if (route->to == closed->from && !is_cut(route))
-            report_reset(route->conn.link);
+            report_reset(route->conn.ep);
     }
 }
 
-static void wide_disconnect(sa2a_conn_t *conn)
+static void network_disconnect(sa2a_conn_t *conn)
 {
     route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
     route->closed = true;
@@ -196,7 +196,7 @@ static void wide_disconnect(sa2a_conn_t *conn)
     if (route->from->state == NODE_CLOSING || !one_in(3))
         station_post(route->to, station_draw_arrival(), reset, route);
 
-    /* A packet is given back now, soon, or only when the port is destroyed. */
+    /* A packet is given back now, soon, or only when the transport is destroyed. */
     SA2A_LIST_FOREACH (transfer_t, transfer, &route->from->station->sending, sending_node) {
         if (transfer->route != route)
             continue;
@@ -208,19 +208,19 @@ static void wide_disconnect(sa2a_conn_t *conn)
     }
 }
 
-static void wide_destroy(sa2a_port_t *port)
+static void network_destroy(sa2a_transport_base_t *transport)
 {
-    station_t *station = station_of(port);
-    CHECK(sa2a_list_empty(&station->routes), "a connection outlives its port");
+    station_t *station = station_of(transport);
+    CHECK(sa2a_list_empty(&station->routes), "a connection outlives its transport");
     sa2a_list_remove(&station->poller.node);
     SA2A_LIST_FOREACH (transfer_t, transfer, &station->sending, sending_node)
-        report_sent(transfer, "the port was closed");
-    SA2A_LIST_FOREACH (transfer_t, transfer, &station->landing, landing_node)
-        report_landed(transfer, "the port was closed");
+        report_sent(transfer, "the transport was closed");
+    SA2A_LIST_FOREACH (transfer_t, transfer, &station->receiving, receive_node)
+        report_received(transfer, "the transport was closed");
 }
 
-const sa2a_port_ops_t wide_ops = {.name = "simulated",
-                                  .connect = wide_connect,
-                                  .disconnect = wide_disconnect,
-                                  .send = wide_send,
-                                  .destroy = wide_destroy};
+const sa2a_transport_ops_t network_ops = {.name = "simulated",
+                                          .connect = network_connect,
+                                          .disconnect = network_disconnect,
+                                          .send = network_send,
+                                          .destroy = network_destroy};

@@ -1,5 +1,5 @@
 /* Ranks and an allgather from a launcher that speaks PMIx. */
-#include "comm/launcher.h"
+#include "comm/bootstrap/bootstrap.h"
 #include "util/error.h"
 #include "util/system.h"
 

@@ -1,0 +1,364 @@
+/* A context: one rank's transports, its peers' addresses, and its endpoints. */
+#include "comm/gpu/gpu.h"
+#include "comm/link/link.h"
+#include "progress/placement.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+static void slab_added(void *arg, sa2a_slab_t *slab)
+{
+    (void)arg;
+    if (slab->memory == SA2A_MEMORY_HOST)
+        sa2a_place_memory(slab->base, slab->size);
+}
+
+static void slab_dropping(void *arg, sa2a_slab_t *slab)
+{
+    sa2a_context_t *ctx = arg;
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        sa2a_loans_forget_slab(ep, slab);
+    if (slab->registration != NULL)
+        ctx->network->ops->forget_slab(ctx->network, slab);
+}
+
+static void service(sa2a_task_t *task)
+{
+    sa2a_context_t *ctx = SA2A_CONTAINER_OF(task, sa2a_context_t, service);
+    for (sa2a_endpoint_t *ep;
+         (ep = SA2A_LIST_POP(&ctx->woken, sa2a_endpoint_t, woken_node)) != NULL;)
+        sa2a_endpoint_service(ep);
+    sa2a_task_cancel(task);
+
+    sa2a_transport_base_t *transports[] = {ctx->shm, ctx->network, ctx->fallback};
+    for (size_t i = 0; i < SA2A_COUNT_OF(transports); i++) {
+        if (transports[i] != NULL && transports[i]->ops->flush != NULL)
+            transports[i]->ops->flush(transports[i]);
+    }
+}
+
+sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *config,
+                                    bool in_process, sa2a_sink_t sink)
+{
+    const sa2a_comm_params_t *params = &config->params;
+    sa2a_context_t *ctx = malloc(sizeof(*ctx));
+    if (ctx == NULL)
+        return NULL;
+    *ctx = (sa2a_context_t){.engine = engine,
+                            .config = *config,
+                            .sink = sink,
+                            .rank = params->rank,
+                            .n_ranks = params->n_ranks,
+                            .reason = "all ranks are in this process"};
+    sa2a_table_init(&ctx->endpoints_by_rank);
+    sa2a_list_init(&ctx->endpoints);
+    sa2a_list_init(&ctx->woken);
+    sa2a_task_init(&ctx->service, service);
+    sa2a_task_init(&ctx->heartbeat.task, sa2a_endpoints_tick);
+    sa2a_pool_init(&ctx->pool, params->memory_limit, !in_process && params->share == SA2A_ON,
+                   (sa2a_pool_hooks_t){slab_added, slab_dropping, ctx});
+    return ctx;
+}
+
+static void blocks_written(void *arg)
+{
+    const sa2a_context_t *ctx = arg;
+    ctx->sink.blocks_written(ctx->sink.arg);
+}
+
+sa2a_status_t sa2a_context_use_gpu(sa2a_context_t *ctx, const sa2a_cuda_params_t *params)
+{
+    sa2a_gpu_hooks_t hooks = {sa2a_tx_resume_flows, blocks_written, ctx};
+    sa2a_status_t status =
+        sa2a_gpu_create(ctx->engine, &ctx->pool, ctx->rank, params, hooks, &ctx->gpu);
+    if (status == SA2A_OK)
+        sa2a_pool_use_device(&ctx->pool, sa2a_context_device(ctx),
+                             ctx->config.params.cuda_memory_limit);
+    return status;
+}
+
+/* ---- What the other layers may read. An optimised build inlines these at link time. ---- */
+
+bool sa2a_context_is_closing(const sa2a_context_t *ctx)
+{
+    return ctx->closing;
+}
+
+int sa2a_context_rank(const sa2a_context_t *ctx)
+{
+    return ctx->rank;
+}
+
+int sa2a_context_size(const sa2a_context_t *ctx)
+{
+    return ctx->n_ranks;
+}
+
+sa2a_engine_t *sa2a_context_engine(const sa2a_context_t *ctx)
+{
+    return ctx->engine;
+}
+
+const sa2a_config_t *sa2a_context_config(const sa2a_context_t *ctx)
+{
+    return &ctx->config;
+}
+
+bool sa2a_context_has_thread(const sa2a_context_t *ctx)
+{
+    return ctx->config.params.progress != SA2A_PROGRESS_CALLER;
+}
+
+const void *sa2a_context_address(const sa2a_context_t *ctx, size_t *len_p)
+{
+    if (ctx->address != NULL)
+        *len_p = sa2a_address_len(ctx->address);
+    return ctx->address;
+}
+
+const char *sa2a_context_transport(const sa2a_context_t *ctx)
+{
+    return ctx->network->ops->name;
+}
+
+const char *sa2a_context_transport_detail(const sa2a_context_t *ctx)
+{
+    return ctx->network->detail[0] != '\0' ? ctx->network->detail : sa2a_context_transport(ctx);
+}
+
+const char *sa2a_context_transport_reason(const sa2a_context_t *ctx)
+{
+    return ctx->reason;
+}
+
+const char *sa2a_context_path(const sa2a_context_t *ctx, int peer)
+{
+    if (peer == ctx->rank)
+        return "self";
+    const sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);
+    if (ep == NULL || ep->path < SA2A_PATH_REMOTE || ep->state != SA2A_EP_OPEN)
+        return "none";
+    return sa2a_endpoint_lends(ep) ? "shared" : sa2a_endpoint_transport(ep)->ops->name;
+}
+
+sa2a_pool_t *sa2a_context_pool(sa2a_context_t *ctx)
+{
+    return &ctx->pool;
+}
+
+sa2a_gauge_t sa2a_context_lent(const sa2a_context_t *ctx)
+{
+    return ctx->lent;
+}
+
+uint64_t sa2a_context_in_transit(const sa2a_context_t *ctx)
+{
+    /* A loan to this rank itself is counted by the receiver that holds it. */
+    return ctx->lent.now - ctx->lent_to_self + ctx->reassembling;
+}
+
+uint64_t sa2a_context_peer_timeout_ns(const sa2a_context_t *ctx)
+{
+    return ctx->config.params.peer_timeout_ms * SA2A_NS_PER_MS;
+}
+
+const sa2a_address_t *sa2a_context_identity(const sa2a_context_t *ctx)
+{
+    return ctx->address;
+}
+
+const sa2a_address_t *sa2a_context_peer_address(const sa2a_context_t *ctx, uint32_t rank)
+{
+    return ctx->addresses != NULL && rank < (uint32_t)ctx->n_ranks ? ctx->addresses[rank] : NULL;
+}
+
+sa2a_gpu_t *sa2a_context_gpu(const sa2a_context_t *ctx)
+{
+    return ctx->gpu;
+}
+
+sa2a_device_t *sa2a_context_device(const sa2a_context_t *ctx)
+{
+    return ctx->gpu != NULL ? sa2a_gpu_handle(ctx->gpu) : NULL;
+}
+
+/* ---- Peers ---- */
+
+sa2a_endpoint_t *sa2a_context_find(const sa2a_context_t *ctx, int peer)
+{
+    return SA2A_TABLE_FIND(&ctx->endpoints_by_rank, (uint64_t)peer, 0, sa2a_endpoint_t, entry);
+}
+
+static SA2A_COLD sa2a_status_t add_endpoint(sa2a_context_t *ctx, int peer, sa2a_endpoint_t **ep_p)
+{
+    sa2a_status_t status = sa2a_endpoint_create(ctx, peer, ep_p);
+    if (status == SA2A_OK)
+        sa2a_endpoint_start(*ep_p);
+    return status;
+}
+
+sa2a_status_t sa2a_context_endpoint(sa2a_context_t *ctx, int peer, sa2a_endpoint_t **ep_p)
+{
+    *ep_p = sa2a_context_find(ctx, peer);
+    return *ep_p != NULL ? SA2A_OK : add_endpoint(ctx, peer, ep_p);
+}
+
+sa2a_endpoint_t *sa2a_context_next_endpoint(const sa2a_context_t *ctx,
+                                            const sa2a_endpoint_t *previous)
+{
+    const sa2a_list_t *node = previous != NULL ? &previous->node : &ctx->endpoints;
+    return sa2a_list_item(&ctx->endpoints, node->next, offsetof(sa2a_endpoint_t, node));
+}
+
+sa2a_status_t sa2a_context_admit(sa2a_context_t *ctx, uint32_t rank, uint64_t incarnation,
+                                 sa2a_endpoint_t **ep_p)
+{
+    if (rank >= (uint32_t)ctx->n_ranks)
+        return SA2A_ERR_PROTOCOL;
+    if (ctx->addresses != NULL && rank != (uint32_t)ctx->rank) {
+        const sa2a_address_t *address = ctx->addresses[rank];
+        if (address == NULL || address->incarnation != incarnation)
+            return ctx->closing ? SA2A_ERR_STATE : SA2A_AGAIN;
+    }
+
+    const sa2a_endpoint_t *known = sa2a_context_find(ctx, (int)rank);
+    if (known != NULL ? known->state == SA2A_EP_CLOSED : ctx->closing)
+        return SA2A_ERR_STATE;
+    return sa2a_context_endpoint(ctx, (int)rank, ep_p);
+}
+
+/* Makes way for a peer's new address. The old endpoint stays in the list, since blocks refer to it.
+ */
+static sa2a_status_t replace(sa2a_context_t *ctx, int peer)
+{
+    sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);
+    if (ep == NULL && ctx->addresses[peer] == NULL)
+        return SA2A_OK;
+
+    /* A rank that this one never dealt with has still had a part in its discoveries. */
+    if (ep == NULL) {
+        sa2a_status_t status = sa2a_endpoint_create(ctx, peer, &ep);
+        if (status != SA2A_OK)
+            return status;
+        sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d was replaced", peer);
+    }
+
+    /* A first address is a replacement's only if the rank was declared failed. If the endpoint
+     * failed for another reason it has lost records, and a new one would pair the wrong rounds. */
+    if (ctx->addresses[peer] == NULL && ep->error.status != SA2A_ERR_PEER)
+        return SA2A_OK;
+    if (ep->state == SA2A_EP_OPEN)
+        return SA2A_FAIL_PEER(SA2A_ERR_STATE, peer,
+                              "rank %d is alive; declare it failed before replacing it", peer);
+
+    sa2a_endpoint_fail_now(ep, SA2A_ERR_PEER, "rank %d was replaced", peer);
+    sa2a_endpoint_service(ep);
+
+    /* The endpoint stays findable during this call, so that nothing connects to the old address. */
+    ctx->sink.endpoint_replaced(ctx->sink.arg, ep);
+    sa2a_table_remove(&ctx->endpoints_by_rank, &ep->entry);
+    return SA2A_OK;
+}
+
+static void adopt_address(sa2a_context_t *ctx, int peer, sa2a_address_t *address)
+{
+    free(ctx->addresses[peer]);
+    ctx->addresses[peer] = address;
+    if (ctx->shm == NULL || address->host != ctx->address->host)
+        sa2a_context_keep_alive(ctx);
+
+    sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);
+    if (ep != NULL && ep->state == SA2A_EP_OPEN)
+        sa2a_endpoint_start(ep);
+    if (ctx->shm != NULL)
+        ctx->shm->ops->readmit(ctx->shm);
+}
+
+sa2a_status_t sa2a_context_set_peer(sa2a_context_t *ctx, int peer, const void *bytes, size_t len)
+{
+    sa2a_address_t *address;
+    sa2a_status_t status = sa2a_address_parse(ctx->address, peer, bytes, len, &address);
+    if (status != SA2A_OK)
+        return status;
+
+    const sa2a_address_t *known = peer == ctx->rank ? ctx->address : ctx->addresses[peer];
+    if (known != NULL && known->incarnation == address->incarnation)
+        status = SA2A_OK;
+    else if (peer == ctx->rank)
+        status = SA2A_FAIL(SA2A_ERR_INVALID, "another process also claims to be rank %d", peer);
+    else if ((status = replace(ctx, peer)) == SA2A_OK) {
+        adopt_address(ctx, peer, address);
+        return SA2A_OK;
+    }
+    free(address);
+    return status;
+}
+
+/* ---- Closing ---- */
+
+SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
+{
+    sa2a_cache_t *caches[] = {&ctx->messages, &ctx->roomy_messages, &ctx->packets,
+                              &ctx->arrivals, &ctx->reassemblies,   &ctx->borrowings};
+    sa2a_pool_trim(&ctx->pool);
+    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
+        sa2a_cache_trim(caches[i]);
+}
+
+void sa2a_context_say_goodbye(sa2a_context_t *ctx)
+{
+    ctx->closing = true;
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        sa2a_endpoint_say_goodbye(ep);
+}
+
+sa2a_endpoint_t *sa2a_context_lingering_endpoint(sa2a_context_t *ctx)
+{
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
+        if (sa2a_endpoint_lingers(ep))
+            return ep;
+    }
+    return NULL;
+}
+
+static void destroy_transport(sa2a_transport_base_t **transport_p)
+{
+    if (*transport_p != NULL)
+        (*transport_p)->ops->destroy(*transport_p);
+    *transport_p = NULL;
+}
+
+void sa2a_context_shut_down(sa2a_context_t *ctx)
+{
+    ctx->closing = true;
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        sa2a_endpoint_shut_down(ep);
+    if (ctx->gpu != NULL)
+        sa2a_gpu_close(ctx->gpu);
+    destroy_transport(&ctx->self);
+    destroy_transport(&ctx->shm);
+    destroy_transport(&ctx->fallback);
+    destroy_transport(&ctx->network);
+
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->woken, woken_node)
+        sa2a_list_remove(&ep->woken_node);
+    sa2a_task_cancel(&ctx->service);
+    sa2a_task_cancel(&ctx->heartbeat.task);
+    sa2a_context_trim(ctx);
+}
+
+SA2A_COLD void sa2a_context_destroy(sa2a_context_t *ctx)
+{
+    sa2a_context_trim(ctx);
+    assert(sa2a_list_empty(&ctx->pool.slabs));
+    if (ctx->gpu != NULL)
+        sa2a_gpu_destroy(ctx->gpu);
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        free(ep);
+    sa2a_table_cleanup(&ctx->endpoints_by_rank);
+    for (int peer = 0; ctx->addresses != NULL && peer < ctx->n_ranks; peer++)
+        free(ctx->addresses[peer]);
+    free(ctx->addresses);
+    free(ctx->address);
+    free(ctx);
+}

@@ -1,0 +1,296 @@
+/* Loans of pool blocks, over any transport that can pass a slab. The owner offers a slab once; when
+ * the peer answers that it has mapped it, blocks in it travel as loans, which the peer releases. */
+#include "comm/link/link.h"
+
+#include <stdlib.h>
+
+#define NO_LOAN UINT32_MAX
+
+/* How much of a body is fetched as its record arrives, which hides the trip to the owner's core. */
+#define PREFETCHED_BYTES SA2A_KIB
+
+typedef enum mapping_state { OFFERED, MAPPED, REFUSED } mapping_state_t;
+
+/* A mapping is an export, which uses `state`, or an import, which uses `slab`. */
+typedef struct mapping {
+    sa2a_list_t node;
+    uint32_t id;
+    mapping_state_t state;
+    sa2a_slab_t *slab;
+} mapping_t;
+
+typedef struct sa2a_loan {
+    sa2a_block_t *block; /* NULL while the entry is free */
+    uint32_t next_free;
+} loan_t;
+
+typedef struct borrowing {
+    sa2a_block_t block;
+    sa2a_endpoint_t *ep;
+    sa2a_slab_t *slab;
+    uint32_t loan;
+} borrowing_t;
+
+void sa2a_loans_init(sa2a_loans_t *loans)
+{
+    *loans = (sa2a_loans_t){.first_free = NO_LOAN};
+    sa2a_list_init(&loans->exports);
+    sa2a_list_init(&loans->imports);
+}
+
+static mapping_t *mapping_find(sa2a_list_t *mappings, uint32_t id)
+{
+    SA2A_LIST_FOREACH (mapping_t, mapping, mappings, node) {
+        if (mapping->id == id) {
+            sa2a_list_remove(&mapping->node);
+            sa2a_list_insert_after(mappings, &mapping->node);
+            return mapping;
+        }
+    }
+    return NULL;
+}
+
+static mapping_t *mapping_add(sa2a_list_t *mappings, uint32_t id)
+{
+    mapping_t *mapping = malloc(sizeof(*mapping));
+    if (mapping != NULL) {
+        *mapping = (mapping_t){.id = id, .state = OFFERED};
+        sa2a_list_insert_after(mappings, &mapping->node);
+    }
+    return mapping;
+}
+
+static void mapping_free(mapping_t *mapping)
+{
+    sa2a_list_remove(&mapping->node);
+    if (mapping->slab != NULL)
+        sa2a_slab_unref(mapping->slab);
+    free(mapping);
+}
+
+/* ---- The owner's side ---- */
+
+static void note_refusal(sa2a_endpoint_t *ep, mapping_t *export, const char *reason)
+{
+    export->state = REFUSED;
+    if (ep->counters.mappings_refused++ == 0)
+        sa2a_log(&ep->ctx->config.log, SA2A_LOG_WARN,
+                 "a slab is not shared with rank %d, so its chunks are copied: %s", ep->peer,
+                 reason);
+}
+
+static mapping_state_t offer(sa2a_endpoint_t *ep, const sa2a_slab_t *slab)
+{
+    mapping_t *export = mapping_add(&ep->loans.exports, slab->id);
+    if (export == NULL)
+        return REFUSED;
+    sa2a_conn_t *conn = sa2a_endpoint_slab_conn(ep);
+    if (conn->transport->ops->export_slab(conn, slab) == SA2A_OK) {
+        sa2a_record_t record = {
+            .type = SA2A_RECORD_OFFER, .count = slab->id, .ordinal = slab->size};
+        sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
+    } else {
+        note_refusal(ep, export, sa2a_last_error()->text);
+    }
+    return export->state;
+}
+
+static bool add_free_loans(sa2a_loans_t *loans)
+{
+    uint32_t n_loans = loans->n_entries == 0 ? 32 : 2 * loans->n_entries;
+    loan_t *table = n_loans != 0 ? realloc(loans->table, n_loans * sizeof(*table)) : NULL;
+    if (table == NULL)
+        return false;
+    for (uint32_t i = loans->n_entries; i < n_loans; i++)
+        table[i] = (loan_t){.next_free = i + 1 < n_loans ? i + 1 : NO_LOAN};
+    loans->first_free = loans->n_entries;
+    loans->table = table;
+    loans->n_entries = n_loans;
+    return true;
+}
+
+static sa2a_gauge_t *lent_like(sa2a_context_t *ctx, const sa2a_block_t *block)
+{
+    return block->memory == SA2A_MEMORY_DEVICE ? &ctx->device_lent : &ctx->lent;
+}
+
+static uint64_t size_to_self(const sa2a_endpoint_t *ep, const sa2a_block_t *block)
+{
+    return ep->peer == ep->ctx->rank && block->memory != SA2A_MEMORY_DEVICE ? block->size : 0;
+}
+
+/* Past half the limit, bodies are copied, so a receiver that keeps them cannot starve this rank. */
+static bool within_cap(sa2a_context_t *ctx, const sa2a_block_t *block)
+{
+    uint64_t limit = block->memory == SA2A_MEMORY_DEVICE ? ctx->pool.device_limit : ctx->pool.limit;
+    return limit == 0 || lent_like(ctx, block)->now + block->size <= limit / 2;
+}
+
+SA2A_NOINLINE sa2a_lending_t sa2a_loans_lend(sa2a_endpoint_t *ep, const sa2a_message_t *message,
+                                             sa2a_span_t *span)
+{
+    sa2a_loans_t *loans = &ep->loans;
+    sa2a_block_t *block = message->block;
+    const sa2a_slab_t *slab = block->slab;
+    if (!sa2a_endpoint_lends(ep) || slab == NULL || !within_cap(ep->ctx, block))
+        return SA2A_LEND_REFUSED;
+
+    const mapping_t *export = mapping_find(&loans->exports, slab->id);
+    mapping_state_t state = export != NULL ? export->state : offer(ep, slab);
+    if (state == OFFERED || (state == MAPPED && block->unwritten != 0))
+        return SA2A_LEND_LATER;
+    if (state == REFUSED || (loans->first_free == NO_LOAN && !add_free_loans(loans)))
+        return SA2A_LEND_REFUSED;
+
+    uint32_t token = loans->first_free;
+    loans->first_free = loans->table[token].next_free;
+    loans->table[token].block = sa2a_block_ref(block);
+    sa2a_gauge_add(lent_like(ep->ctx, block), block->size);
+    ep->ctx->lent_to_self += size_to_self(ep, block);
+    *span = (sa2a_span_t){message->len, (uint64_t)(message->data - slab->base), slab->id, token};
+    return SA2A_LENT;
+}
+
+static void end_loan(sa2a_endpoint_t *ep, uint32_t token)
+{
+    sa2a_loans_t *loans = &ep->loans;
+    sa2a_block_t *block = loans->table[token].block;
+    loans->table[token] = (loan_t){.next_free = loans->first_free};
+    loans->first_free = token;
+    sa2a_gauge_sub(lent_like(ep->ctx, block), block->size);
+    ep->ctx->lent_to_self -= size_to_self(ep, block);
+    sa2a_block_unref(block);
+}
+
+static const char *receive_release(sa2a_endpoint_t *ep, uint32_t token)
+{
+    if (token >= ep->loans.n_entries || ep->loans.table[token].block == NULL)
+        return "the release of a loan that it does not have";
+    end_loan(ep, token);
+    return NULL;
+}
+
+static void receive_answer(sa2a_endpoint_t *ep, const sa2a_record_t *record)
+{
+    /* The slab may have been dropped since it was offered. */
+    mapping_t *export = mapping_find(&ep->loans.exports, record->count);
+    if (export != NULL && (record->flags & SA2A_FLAG_FAILED))
+        note_refusal(ep, export, "that rank could not map it");
+    else if (export != NULL)
+        export->state = MAPPED;
+    sa2a_tx_resume_flows(ep);
+}
+
+void sa2a_loans_forget_slab(sa2a_endpoint_t *ep, const sa2a_slab_t *slab)
+{
+    mapping_t *export = mapping_find(&ep->loans.exports, slab->id);
+    if (export == NULL)
+        return;
+    if (export->state != REFUSED)
+        sa2a_endpoint_post(ep, &(sa2a_record_t){.type = SA2A_RECORD_DROP, .count = slab->id}, NULL,
+                           0, NULL);
+    mapping_free(export);
+}
+
+/* ---- The borrower's side ---- */
+
+static const char *receive_offer(sa2a_endpoint_t *ep, const sa2a_record_t *record)
+{
+    if (mapping_find(&ep->loans.imports, record->count) != NULL)
+        return "the same slab twice";
+
+    sa2a_record_t answer = {.type = SA2A_RECORD_ANSWER, .count = record->count};
+    sa2a_conn_t *conn = sa2a_endpoint_slab_conn(ep);
+    mapping_t *import = mapping_add(&ep->loans.imports, record->count);
+    if (import == NULL || conn == NULL ||
+        conn->transport->ops->import_slab(conn, record->count, record->ordinal, &import->slab) !=
+            SA2A_OK) {
+        answer.flags = SA2A_FLAG_FAILED;
+        if (import != NULL)
+            mapping_free(import);
+
+        /* The chunks will now come through the network transport. Connecting it from this side
+         * reports a lack of descriptors, which waiting for them would not. It is deferred, since
+         * that transport may be the one that is delivering this record. */
+        sa2a_endpoint_ask(ep, SA2A_DUE_CONNECT);
+    }
+    sa2a_endpoint_post(ep, &answer, NULL, 0, NULL);
+    return NULL;
+}
+
+static void post_release(sa2a_endpoint_t *ep, uint32_t token)
+{
+    sa2a_endpoint_post(ep, &(sa2a_record_t){.type = SA2A_RECORD_RELEASE, .count = token}, NULL, 0,
+                       NULL);
+}
+
+static void give_back(sa2a_block_t *block)
+{
+    borrowing_t *borrowing = SA2A_CONTAINER_OF(block, borrowing_t, block);
+    post_release(borrowing->ep, borrowing->loan);
+    sa2a_slab_unref(borrowing->slab);
+    sa2a_cache_put(&borrowing->ep->ctx->borrowings, borrowing);
+}
+
+SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span_t *span,
+                                            sa2a_body_t *body)
+{
+    const mapping_t *import = mapping_find(&ep->loans.imports, span->slab);
+    if (import == NULL)
+        return "a body in a slab that is not mapped";
+    sa2a_slab_t *slab = import->slab;
+    if (span->offset > slab->size || span->len > slab->size - span->offset)
+        return "a body outside its slab";
+
+    borrowing_t *borrowing = sa2a_cache_get(&ep->ctx->borrowings, sizeof(*borrowing));
+    if (borrowing == NULL) {
+        post_release(ep, span->token);
+        return NULL;
+    }
+    slab->refs++;
+    *borrowing = (borrowing_t){.block = {slab->base + span->offset, span->len, NULL, 1, give_back,
+                                         slab->memory, slab->device},
+                               .ep = ep,
+                               .slab = slab,
+                               .loan = span->token};
+    body->block = &borrowing->block;
+    body->data = borrowing->block.data;
+    if (slab->memory != SA2A_MEMORY_DEVICE)
+        sa2a_prefetch_for_later(body->data, sa2a_min(span->len, PREFETCHED_BYTES));
+    return NULL;
+}
+
+const char *sa2a_loans_receive(sa2a_endpoint_t *ep, const sa2a_record_t *record)
+{
+    if (record->type == SA2A_RECORD_RELEASE)
+        return receive_release(ep, record->count);
+    if (record->type == SA2A_RECORD_OFFER)
+        return receive_offer(ep, record);
+    if (record->type == SA2A_RECORD_ANSWER) {
+        receive_answer(ep, record);
+    } else {
+        mapping_t *import = mapping_find(&ep->loans.imports, record->count);
+        if (import != NULL)
+            mapping_free(import);
+    }
+    return NULL;
+}
+
+void sa2a_loans_end(sa2a_endpoint_t *ep)
+{
+    sa2a_loans_t *loans = &ep->loans;
+    SA2A_LIST_FOREACH (mapping_t, export, &loans->exports, node)
+        mapping_free(export);
+    SA2A_LIST_FOREACH (mapping_t, import, &loans->imports, node)
+        mapping_free(import);
+
+    /* The peer may still be reading what it borrowed, and will never say when it has done. */
+    for (uint32_t token = 0; token < loans->n_entries; token++) {
+        if (loans->table[token].block != NULL) {
+            sa2a_pool_retire(loans->table[token].block->slab);
+            end_loan(ep, token);
+        }
+    }
+    free(loans->table);
+    sa2a_loans_init(loans);
+}

@@ -1,0 +1,644 @@
+/* An endpoint's sending side. Messages wait in flows or in the queue of control records, and are
+ * turned into packets as the transport has room. */
+#include "comm/gpu/gpu.h"
+#include "comm/link/link.h"
+
+#include <string.h>
+
+/* These bound what the transport holds, and so how long a control record can have to wait. */
+#define FRAGMENT_BYTES (1 * SA2A_MIB)
+#define WINDOW_BYTES (4 * SA2A_MIB)
+enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
+
+/* Every fragment carries these flags, which the receiver needs in order to allocate for the body.
+ */
+enum { FRAGMENT_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE };
+
+/* What a transport has taken can still be lost if this process ends, or can wait in the transport's
+ * buffer for another poll. So past these amounts, the end of an edge asks for an acknowledgement.
+ * The second is what a socket surely holds, and applies where no progress thread makes that poll.
+ */
+#define UNCONFIRMED_MAX (256 * SA2A_KIB)
+#define UNCONFIRMED_MAX_UNPOLLED (16 * SA2A_KIB)
+
+void sa2a_tx_init(sa2a_tx_t *tx)
+{
+    *tx = (sa2a_tx_t){.next_seq = sa2a_counter_origin};
+    sa2a_list_init(&tx->control);
+    sa2a_list_init(&tx->control_in_flight);
+    sa2a_list_init(&tx->flows);
+    sa2a_list_init(&tx->waiting_flows);
+    sa2a_list_init(&tx->packets);
+}
+
+/* ---- Messages, flows and control records ---- */
+
+static sa2a_cache_t *cache_for(sa2a_context_t *ctx, bool roomy)
+{
+    return roomy ? &ctx->roomy_messages : &ctx->messages;
+}
+
+static sa2a_message_t *allocate(sa2a_context_t *ctx, bool roomy)
+{
+    sa2a_message_t *message =
+        sa2a_cache_get(cache_for(ctx, roomy), sizeof(*message) + (roomy ? SA2A_INLINE_MAX : 0));
+    if (message == NULL)
+        return NULL;
+    message->block = NULL;
+    message->data = message->own_body;
+    message->len = 0;
+    message->charge = 0;
+    message->flow = NULL;
+    message->completion = NULL;
+    message->staged = false;
+    message->roomy = roomy;
+    message->offset = 0;
+    message->refs = 1;
+    return message;
+}
+
+sa2a_message_t *sa2a_message_create(sa2a_context_t *ctx, sa2a_block_t *block, const uint8_t *data,
+                                    size_t len)
+{
+    sa2a_message_t *message = allocate(ctx, false);
+    if (message != NULL) {
+        message->block = sa2a_block_ref(block);
+        message->data = data;
+        message->len = len;
+    }
+    return message;
+}
+
+sa2a_message_t *sa2a_message_create_roomy(sa2a_context_t *ctx)
+{
+    return allocate(ctx, true);
+}
+
+void sa2a_message_discard(sa2a_context_t *ctx, sa2a_message_t *message)
+{
+    sa2a_block_unref(message->block);
+    sa2a_cache_put(cache_for(ctx, message->roomy), message);
+}
+
+static void join_completion(sa2a_message_t *message, sa2a_completion_t *completion)
+{
+    message->completion = completion;
+    sa2a_list_append(&completion->unsent, &message->completion_node);
+}
+
+static void leave_completion(sa2a_message_t *message)
+{
+    sa2a_list_remove(&message->completion_node);
+    message->completion = NULL;
+}
+
+static void settle_completion(sa2a_message_t *message)
+{
+    sa2a_completion_t *completion = message->completion;
+    if (completion == NULL)
+        return;
+    leave_completion(message);
+    completion->sent(completion);
+}
+
+void sa2a_completion_close(sa2a_completion_t *completion)
+{
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &completion->unsent, completion_node)
+        leave_completion(message);
+}
+
+static void unref_message(sa2a_context_t *ctx, sa2a_message_t *message, bool lost)
+{
+    sa2a_flow_t *flow = message->flow;
+    if (lost && flow != NULL)
+        flow->broken = true;
+    if (--message->refs > 0)
+        return;
+
+    uint64_t charge = message->charge;
+    sa2a_list_remove(&message->node);
+    settle_completion(message);
+    sa2a_message_discard(ctx, message);
+    if (flow != NULL) {
+        flow->pending--;
+        flow->sent(flow, charge);
+    }
+}
+
+void sa2a_flow_open(sa2a_flow_t *flow, sa2a_endpoint_t *ep,
+                    void (*sent)(sa2a_flow_t *flow, uint64_t charge))
+{
+    *flow = (sa2a_flow_t){.ep = ep, .sent = sent};
+    sa2a_list_init(&flow->node);
+    sa2a_list_init(&flow->queue);
+    sa2a_list_init(&flow->in_flight);
+}
+
+void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    message->flow = flow;
+    flow->pending++;
+    sa2a_list_append(&flow->queue, &message->node);
+    sa2a_list_enlist(&flow->ep->tx.flows, &flow->node);
+    sa2a_endpoint_wake(flow->ep);
+}
+
+/* Moves a flow's first message from its queue to those in flight. */
+static sa2a_message_t *pop_message(sa2a_flow_t *flow)
+{
+    sa2a_message_t *message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node);
+    sa2a_list_append(&flow->in_flight, &message->node);
+    if (sa2a_list_empty(&flow->queue))
+        sa2a_list_remove(&flow->node);
+    return message;
+}
+
+static SA2A_COLD void abandon_messages(sa2a_flow_t *flow)
+{
+    sa2a_list_remove(&flow->node);
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->in_flight, node) {
+        sa2a_list_remove(&message->node);
+        message->flow = NULL;
+    }
+    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->queue, node) {
+        sa2a_list_remove(&message->node);
+        message->flow = NULL;
+        if (message->offset > 0) {
+            sa2a_record_t record = {.type = SA2A_RECORD_ABANDON, .count = message->token};
+            sa2a_endpoint_post(flow->ep, &record, NULL, 0, NULL);
+        }
+        unref_message(flow->ep->ctx, message, true);
+    }
+    flow->pending = 0;
+}
+
+void sa2a_flow_close(sa2a_flow_t *flow)
+{
+    if (flow->pending > 0)
+        abandon_messages(flow);
+}
+
+void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
+                           size_t len, sa2a_completion_t *completion)
+{
+    assert(len <= SA2A_INLINE_MAX);
+    sa2a_message_t *message = allocate(ep->ctx, len > 0);
+    if (message == NULL) {
+        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
+                           ep->ctx->rank, ep->peer);
+        return;
+    }
+    message->record = *record;
+    message->len = len;
+    if (len > 0)
+        memcpy(message->own_body, body, len);
+    if (completion != NULL)
+        join_completion(message, completion);
+    sa2a_list_append(&ep->tx.control, &message->node);
+    sa2a_endpoint_wake(ep);
+}
+
+static sa2a_message_t *find_untracked(sa2a_list_t *messages, const sa2a_record_t *record)
+{
+    SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
+        const sa2a_record_t *other = &message->record;
+        if (message->completion == NULL && other->type == record->type &&
+            other->flags == record->flags && other->op_id == record->op_id &&
+            other->round == record->round)
+            return message;
+    }
+    return NULL;
+}
+
+void sa2a_endpoint_track(sa2a_endpoint_t *ep, const sa2a_record_t *record,
+                         sa2a_completion_t *completion)
+{
+    sa2a_message_t *message = find_untracked(&ep->tx.control_in_flight, record);
+    if (message != NULL || (message = find_untracked(&ep->tx.control, record)) != NULL)
+        join_completion(message, completion);
+}
+
+void sa2a_flow_confirm(const sa2a_flow_t *flow)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    ep->tx.confirmed_bytes = sa2a_max(ep->tx.confirmed_bytes, flow->network_bytes_at_end);
+}
+
+bool sa2a_tx_is_busy(const sa2a_tx_t *tx)
+{
+    return tx->packets_in_flight > 0 || !sa2a_list_empty(&tx->control) ||
+           !sa2a_list_empty(&tx->flows) || !sa2a_list_empty(&tx->waiting_flows);
+}
+
+void sa2a_tx_resume_flows(sa2a_endpoint_t *ep)
+{
+    SA2A_LIST_FOREACH (sa2a_flow_t, flow, &ep->tx.waiting_flows, node) {
+        sa2a_list_remove(&flow->node);
+        sa2a_list_append(&ep->tx.flows, &flow->node);
+        sa2a_endpoint_wake(ep);
+    }
+}
+
+/* ---- Packets ---- */
+
+static void retire_packet(sa2a_packet_t *packet, bool lost)
+{
+    sa2a_endpoint_t *ep = packet->ep;
+    sa2a_message_t *message = packet->message;
+    sa2a_list_remove(&packet->ep_node);
+    ep->tx.packets_in_flight--;
+    ep->tx.bytes_in_flight -= packet->payload_len;
+    sa2a_cache_put(&ep->ctx->packets, packet);
+    if (message != NULL)
+        unref_message(ep->ctx, message, lost);
+}
+
+/* The peer handles records in order, so a packet counts as sent only when all before it do. An
+ * earlier payload may still need this rank to make progress. */
+static void finish_packet(sa2a_packet_t *packet, bool lost)
+{
+    sa2a_list_t *packets = &packet->ep->tx.packets;
+    packet->finished = true;
+    packet->lost = lost;
+    if (sa2a_list_empty(&packet->ep_node))
+        retire_packet(packet, lost);
+    while ((packet = SA2A_LIST_FIRST(packets, sa2a_packet_t, ep_node)) != NULL && packet->finished)
+        retire_packet(packet, packet->lost);
+}
+
+SA2A_COLD void sa2a_tx_drop_all(sa2a_endpoint_t *ep)
+{
+    /* Finished packets that wait for earlier ones count as lost, since those may never finish. */
+    for (sa2a_packet_t *packet;
+         (packet = SA2A_LIST_POP(&ep->tx.packets, sa2a_packet_t, ep_node)) != NULL;) {
+        if (packet->finished)
+            retire_packet(packet, true);
+    }
+    sa2a_tx_resume_flows(ep);
+    for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&ep->tx.flows, sa2a_flow_t, node)) != NULL;)
+        unref_message(ep->ctx, pop_message(flow), true);
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&ep->tx.control, sa2a_message_t, node)) != NULL;)
+        unref_message(ep->ctx, message, true);
+
+    /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
+    for (sa2a_message_t *message;
+         (message = SA2A_LIST_POP(&ep->tx.control_in_flight, sa2a_message_t, node)) != NULL;)
+        settle_completion(message);
+}
+
+void sa2a_endpoint_sent(sa2a_packet_t *packet, const char *failure)
+{
+    sa2a_endpoint_t *ep = packet->ep;
+    if (failure != NULL)
+        sa2a_endpoint_send_failed(ep, failure);
+    sa2a_endpoint_wake(ep);
+    finish_packet(packet, failure != NULL);
+}
+
+/* A record in a ring counts as sent at once, so it must not follow a packet that is in flight. */
+static bool may_use_ring(const sa2a_endpoint_t *ep)
+{
+    return ep->path == SA2A_PATH_RING && ep->tx.packets_in_flight == 0;
+}
+
+/* Returns the connection for a packet with no payload, or NULL if there is no room. */
+static sa2a_conn_t *record_conn(sa2a_endpoint_t *ep)
+{
+    sa2a_conn_t *conn = may_use_ring(ep) ? ep->shm : sa2a_endpoint_connect(ep);
+    if (conn == NULL || ep->tx.packets_in_flight >= CONTROL_PACKETS)
+        return NULL;
+    return conn->transport->ops->has_room == NULL || conn->transport->ops->has_room(conn) ? conn
+                                                                                          : NULL;
+}
+
+static sa2a_packet_t *packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message)
+{
+    sa2a_packet_t *packet = sa2a_cache_get(&ep->ctx->packets, sizeof(*packet));
+    if (packet == NULL) {
+        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
+                           ep->ctx->rank, ep->peer);
+        return NULL;
+    }
+    packet->ep = ep;
+    packet->message = message;
+    packet->payload = NULL;
+    packet->payload_len = 0;
+    packet->slab = NULL;
+    return packet;
+}
+
+/* Returns `record` with the endpoint's next sequence number. */
+static inline sa2a_record_t number(sa2a_endpoint_t *ep, sa2a_record_t record)
+{
+    record.version = SA2A_WIRE_VERSION;
+    if (record.type > SA2A_RECORD_PONG)
+        record.seq = ep->tx.next_seq++;
+    ep->counters.messages_sent++;
+    return record;
+}
+
+static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t record,
+                                    const void *rest, size_t rest_len)
+{
+    const sa2a_transport_ops_t *ops = conn->transport->ops;
+    if (ops->post != NULL) {
+        ops->post(conn, &record, rest, rest_len);
+        return SA2A_SEND_DONE;
+    }
+    memcpy(packet->head, &record, sizeof(record));
+    if (rest_len > 0)
+        memcpy(packet->head + sizeof(record), rest, rest_len);
+    return ops->send(conn, packet);
+}
+
+static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
+                 const void *rest, size_t rest_len)
+{
+    sa2a_endpoint_t *ep = packet->ep;
+    packet->head_len = sizeof(*record) + rest_len;
+    packet->finished = false;
+    sa2a_list_append(&ep->tx.packets, &packet->ep_node);
+    ep->tx.packets_in_flight++;
+    ep->tx.bytes_in_flight += packet->payload_len;
+    if (conn == ep->network)
+        ep->tx.network_bytes += packet->head_len + packet->payload_len;
+    sa2a_send_result_t result = hand_over(conn, packet, number(ep, *record), rest, rest_len);
+    if (result != SA2A_SEND_PENDING)
+        finish_packet(packet, result == SA2A_SEND_LOST);
+}
+
+/* Whether an edge that ends with a payload of `len` bytes must be acknowledged. */
+static bool needs_confirming(sa2a_endpoint_t *ep, size_t len)
+{
+    /* An edge in shared memory outlives its sender, so nothing before its end may be in doubt. */
+    uint64_t unconfirmed = ep->tx.network_bytes - ep->tx.confirmed_bytes;
+    if (ep->path == SA2A_PATH_RING)
+        return unconfirmed + len > 0 || !may_use_ring(ep);
+
+    const sa2a_transport_base_t *transport = ep->network->transport;
+    bool unpolled = transport->buffers_sends && !sa2a_context_has_thread(ep->ctx);
+    uint64_t most = unpolled ? UNCONFIRMED_MAX_UNPOLLED : UNCONFIRMED_MAX;
+    if (unconfirmed + len > most && len < most && transport->ops->undelivered != NULL) {
+        unconfirmed = sa2a_min(unconfirmed, transport->ops->undelivered(ep->network));
+        ep->tx.confirmed_bytes = ep->tx.network_bytes - unconfirmed;
+    }
+    return unconfirmed + len > most;
+}
+
+/* Notes that a message is leaving. If it ends its edge, this decides whether to ask for an ACK. */
+static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_len)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    if ((record->flags & SA2A_FLAG_END) == 0)
+        return;
+    flow->network_bytes_at_end = ep->tx.network_bytes + payload_len;
+    if (needs_confirming(ep, payload_len))
+        record->flags |= SA2A_FLAG_WANT_ACK;
+    flow->ended = true;
+    flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
+}
+
+/* Takes a flow's first message off its queue, for the packet that ends it. */
+static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
+{
+    sa2a_record_t *record = &pop_message(flow)->record;
+    conclude(flow, record, payload_len);
+    return record;
+}
+
+/* A short tail is added to the fragment before it. */
+static size_t next_fragment_len(const sa2a_conn_t *conn, const sa2a_message_t *message)
+{
+    size_t fragment = FRAGMENT_BYTES;
+    while (conn->max_payload != 0 && fragment + fragment / 4 > conn->max_payload)
+        fragment /= 2;
+    if (conn->best_payload != 0 && message->block->memory != SA2A_MEMORY_DEVICE)
+        fragment = sa2a_min(fragment, conn->best_payload);
+    size_t left = message->len - message->offset;
+    return left > fragment + fragment / 4 ? fragment : left;
+}
+
+static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_message_t *message = packet->message;
+    if (message->offset == 0)
+        message->token = ++ep->tx.last_token;
+    sa2a_span_t span = {.len = message->len, .offset = message->offset, .token = message->token};
+
+    packet->payload = message->data + message->offset;
+    packet->payload_len = next_fragment_len(ep->network, message);
+    packet->slab = message->block->slab;
+    message->offset += packet->payload_len;
+    ep->counters.bytes_transport += packet->payload_len;
+    ep->counters.bytes_staged += message->staged ? packet->payload_len : 0;
+
+    sa2a_record_t fragment = {.type = SA2A_RECORD_FRAGMENT,
+                              .flags = message->record.flags & FRAGMENT_FLAGS};
+    sa2a_record_t *record = &fragment;
+    if (message->offset == message->len)
+        record = conclude_first(flow, packet->payload_len);
+    else
+        message->refs++;
+    record->flags |=
+        SA2A_FLAG_CARRIED | (message->block->memory == SA2A_MEMORY_DEVICE ? SA2A_FLAG_DIRECT : 0);
+    emit(ep->network, packet, record, &span, sizeof(span));
+}
+
+static bool carries_device(const sa2a_endpoint_t *ep)
+{
+    return ep->network->transport->carries_device && ep->ctx->addresses[ep->peer]->takes_device;
+}
+
+/* Replaces a body in device memory by a pinned copy, which is sent as it fills. */
+static void stage(sa2a_endpoint_t *ep, sa2a_message_t *message)
+{
+    sa2a_gpu_t *gpu = ep->ctx->gpu;
+    sa2a_block_t *copy;
+    if (sa2a_gpu_copy(gpu, message->block, message->data, message->len, SA2A_MEMORY_PINNED, ep,
+                      &copy) != SA2A_OK) {
+        sa2a_gpu_note_failure(gpu);
+        message->flow->spoiled = true;
+        return;
+    }
+    sa2a_block_unref(message->block);
+    message->block = copy;
+    message->data = copy->data;
+    message->staged = true;
+}
+
+typedef enum way { INLINE, LOAN, FRAGMENT, NOT_YET } way_t;
+
+static way_t choose_way(sa2a_endpoint_t *ep, sa2a_message_t *message, sa2a_span_t *span)
+{
+    const sa2a_block_t *block = message->block;
+    if (message->len <= SA2A_INLINE_MAX && (block == NULL || block->memory != SA2A_MEMORY_DEVICE))
+        return block == NULL || block->unwritten == 0 ? INLINE : NOT_YET;
+    if (message->offset == 0) {
+        sa2a_lending_t lending = sa2a_loans_lend(ep, message, span);
+        if (lending != SA2A_LEND_REFUSED)
+            return lending == SA2A_LENT ? LOAN : NOT_YET;
+    }
+
+    if (sa2a_endpoint_connect(ep) == NULL)
+        return NOT_YET;
+    size_t end = (size_t)(message->data - block->data) + message->offset +
+                 next_fragment_len(ep->network, message);
+    if (block->unwritten > block->size - end)
+        return NOT_YET;
+    if (block->memory != SA2A_MEMORY_DEVICE || carries_device(ep))
+        return FRAGMENT;
+    stage(ep, message);
+    return message->staged ? choose_way(ep, message, span) : NOT_YET;
+}
+
+static void make_flow_wait(sa2a_flow_t *flow, const sa2a_message_t *first)
+{
+    sa2a_list_remove(&flow->node);
+    sa2a_list_append(&flow->ep->tx.waiting_flows, &flow->node);
+    flow->spoiled |= first->block->unwritten == SA2A_SPOILED;
+    if (flow->spoiled)
+        flow->sent(flow, 0);
+}
+
+/* Counts a body that is lent, or that travels inside its record. */
+static void count_whole(sa2a_endpoint_t *ep, sa2a_message_t *message, bool lent)
+{
+    *(lent ? &ep->counters.bytes_shared : &ep->counters.bytes_inline) += message->len;
+    ep->counters.bytes_staged += message->staged ? message->len : 0;
+    message->record.flags |= lent ? SA2A_FLAG_SHARED : 0;
+}
+
+/* Sends one packet of a flow's first message. False if the endpoint can take no more. */
+static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_message_t *message = SA2A_LIST_FIRST(&flow->queue, sa2a_message_t, node);
+    sa2a_packet_t *packet = packet_create(ep, message);
+    if (packet == NULL)
+        return false;
+
+    sa2a_span_t span;
+    switch (choose_way(ep, message, &span)) {
+    case INLINE:
+        count_whole(ep, message, false);
+        emit(conn, packet, conclude_first(flow, 0), message->data, message->len);
+        break;
+    case LOAN:
+        count_whole(ep, message, true);
+        emit(conn, packet, conclude_first(flow, 0), &span, sizeof(span));
+        break;
+    case FRAGMENT:
+        send_fragment(flow, packet);
+        break;
+    case NOT_YET:
+        sa2a_cache_put(&ep->ctx->packets, packet);
+        make_flow_wait(flow, message);
+        break;
+    }
+    return true;
+}
+
+static bool send_heartbeat(sa2a_endpoint_t *ep, sa2a_conn_t *conn)
+{
+    sa2a_packet_t *packet = packet_create(ep, NULL);
+    if (packet == NULL)
+        return false;
+    sa2a_record_t record = {.type = (uint8_t)sa2a_endpoint_take_heartbeat(ep)};
+    emit(conn, packet, &record, NULL, 0);
+    return true;
+}
+
+static bool send_control(sa2a_endpoint_t *ep, sa2a_conn_t *conn, sa2a_message_t *message)
+{
+    sa2a_packet_t *packet = packet_create(ep, message);
+    if (packet == NULL)
+        return false;
+    sa2a_list_remove(&message->node);
+    sa2a_list_append(&ep->tx.control_in_flight, &message->node);
+    emit(conn, packet, &message->record, message->data, message->len);
+    return true;
+}
+
+/* False if there is nothing to send, or no room. */
+static bool send_one(sa2a_endpoint_t *ep)
+{
+    bool answered = ep->path >= SA2A_PATH_REMOTE;
+    bool heartbeat = (ep->due & SA2A_DUE_PING) || ((ep->due & SA2A_DUE_PONG) && answered);
+    sa2a_message_t *control = SA2A_LIST_FIRST(&ep->tx.control, sa2a_message_t, node);
+    sa2a_flow_t *flow = SA2A_LIST_FIRST(&ep->tx.flows, sa2a_flow_t, node);
+    if (sa2a_endpoint_has_failed(ep) ||
+        (!heartbeat && (!answered || (control == NULL && flow == NULL))))
+        return false;
+    sa2a_conn_t *conn = record_conn(ep);
+    if (conn == NULL)
+        return false;
+
+    if (heartbeat)
+        return send_heartbeat(ep, conn);
+    if (control != NULL)
+        return send_control(ep, conn, control);
+    if (ep->tx.packets_in_flight >= WINDOW_PACKETS || ep->tx.bytes_in_flight >= WINDOW_BYTES)
+        return false;
+    sa2a_list_remove(&flow->node);
+    sa2a_list_append(&ep->tx.flows, &flow->node);
+    return send_from_flow(flow, conn);
+}
+
+void sa2a_tx_send_queued(sa2a_endpoint_t *ep)
+{
+    while (send_one(ep))
+        continue;
+}
+
+/* ---- The fast path: a ring takes a record inside the call, with no queue ---- */
+
+static bool ring_is_clear(sa2a_endpoint_t *ep)
+{
+    return may_use_ring(ep) && ep->state == SA2A_EP_OPEN && sa2a_list_empty(&ep->tx.control) &&
+           ep->shm->transport->ops->has_room(ep->shm);
+}
+
+static void write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
+                          size_t rest_len)
+{
+    sa2a_record_t numbered = number(ep, *record);
+    ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len);
+
+    /* The service task flushes, which wakes a reader that sleeps. */
+    if (sa2a_record_is_urgent(record))
+        sa2a_engine_schedule(ep->ctx->engine, &ep->ctx->service);
+}
+
+SA2A_NOINLINE void sa2a_endpoint_post(sa2a_endpoint_t *ep, const sa2a_record_t *record,
+                                      const void *body, size_t len, sa2a_completion_t *completion)
+{
+    assert(len <= SA2A_INLINE_MAX);
+    if (ep->state != SA2A_EP_OPEN || ep->goodbye != SA2A_GOODBYE_UNSAID)
+        return;
+    if (ring_is_clear(ep))
+        write_to_ring(ep, record, body, len);
+    else
+        sa2a_tx_queue_control(ep, record, body, len, completion);
+}
+
+bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_span_t span;
+    if (flow->pending > 0 || !sa2a_list_empty(&ep->tx.flows) || !ring_is_clear(ep))
+        return false;
+    bool lent = message->len > SA2A_INLINE_MAX;
+    if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
+        return false;
+
+    conclude(flow, &message->record, 0);
+    count_whole(ep, message, lent);
+    if (lent)
+        write_to_ring(ep, &message->record, &span, sizeof(span));
+    else
+        write_to_ring(ep, &message->record, message->data, message->len);
+    sa2a_message_discard(ep->ctx, message);
+    return true;
+}

@@ -1,1 +1,0 @@
-target_sources(sa2a_objects PRIVATE ucx.c worker.c)
