@@ -9,11 +9,10 @@
 
 enum { EXIT_SKIPPED = 77 };
 
-static const char *const LACKS[] = {[SKIP_NO_GPU] = "gpu",
-                                    [SKIP_NO_RDMA] = "rdma",
-                                    [SKIP_NO_ROOT] = "root",
-                                    [SKIP_NO_PLATFORM] = "platform",
-                                    [SKIP_NO_SOFTWARE] = "software"};
+static const char *const LACKS[] = {
+    [SKIP_NO_GPU] = "gpu",           [SKIP_NO_RDMA] = "rdma",
+    [SKIP_NO_ROOT] = "root",         [SKIP_NO_PLATFORM] = "platform",
+    [SKIP_NO_SOFTWARE] = "software", [SKIP_NO_NEW_UCX] = "new-ucx"};
 
 static bool has_word(const char *words, const char *word)
 {

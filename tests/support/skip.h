@@ -12,6 +12,7 @@ typedef enum skip_cause {
     SKIP_NO_ROOT,
     SKIP_NO_PLATFORM, /* memory, or a feature of the processor or the kernel */
     SKIP_NO_SOFTWARE,
+    SKIP_NO_NEW_UCX, /* the UCX that was loaded has a fault that later versions do not */
 } skip_cause_t;
 
 /* Ends the test as skipped, or as failed if that is not allowed. The test's own thread or any

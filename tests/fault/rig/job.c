@@ -53,8 +53,7 @@ bool job_uses_ucx(const rank_t *self)
 void job_skip_if_wireup_can_abort(const rank_t *self)
 {
     if (job_uses_ucx(self) && strstr(sa2a_comm_transport_detail(self->comm), "UCX 1.13.") != NULL)
-        skip_test(SKIP_INAPPLICABLE,
-                  "UCX 1.13 can abort when a connection breaks during its wireup");
+        skip_test(SKIP_NO_NEW_UCX, "UCX 1.13 can abort when a connection breaks during its wireup");
 }
 
 static void run_instead_of_joining(int rank, sa2a_comm_params_t *params)
