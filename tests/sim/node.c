@@ -29,7 +29,7 @@ static void excuse_live_discoveries(const node_t *node, int replaced)
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];
         if ((part->round->flags & SA2A_DISCOVER) && part->ex != NULL &&
-            sa2a_exchange_is_live(part->ex))
+            sa2a_exchange_result(part->ex) == SA2A_AGAIN)
             oracle_excuse_round(part->round, SA2A_ERR_PEER, RANK_BIT(replaced));
     }
 }
@@ -122,14 +122,14 @@ void node_close(node_t *node)
     sa2a_comm_t *comm = node->comm;
     sa2a_engine_enter(comm->engine);
     sa2a_coll_close(&comm->coll);
-    sa2a_net_say_goodbye(&comm->net);
+    sa2a_net_say_goodbye(comm->net);
     sa2a_engine_leave(comm->engine);
 }
 
 static void linger(node_t *node)
 {
     sa2a_comm_progress(node->comm);
-    if (sa2a_net_lingering_link(&node->comm->net) == NULL) {
+    if (sa2a_net_lingering_link(node->comm->net) == NULL) {
         TRACE("has closed");
         drop(node);
     }
@@ -215,7 +215,7 @@ static uint64_t next_work(const node_t *node)
         return world.now_ns;
     uint64_t next_ns = world.loopback ? SA2A_NEVER : station_next_event(node);
     SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
-        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->chores_due_ns));
+        next_ns = sa2a_min(next_ns, sa2a_max(timer->due_ns, engine->slow_poll_due_ns));
     return next_ns;
 }
 

@@ -170,7 +170,7 @@ static bool local_has_room(sa2a_conn_t *conn)
     local_t *local = local_of(conn->port);
     sa2a_list_enlist(&local->written, &outlet->written_node);
     sa2a_list_enlist(&local->full, &outlet->full_node);
-    sa2a_engine_rouse(conn->port->net->engine);
+    sa2a_engine_wake(conn->port->net->engine);
     return false;
 }
 
@@ -232,7 +232,7 @@ static void local_destroy(sa2a_port_t *port)
     free(local);
 }
 
-static SA2A_FLAT bool local_poll(sa2a_poller_t *poller)
+static bool local_poll(sa2a_poller_t *poller)
 {
     local_t *local = SA2A_CONTAINER_OF(poller, local_t, poller);
     bool worked = sa2a_door_poll(&local->door);

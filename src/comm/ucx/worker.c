@@ -1,7 +1,6 @@
 #include "comm/ucx/worker.h"
 
 #include "util/error.h"
-#include "util/symbols.h"
 #include "util/system.h"
 
 #include <dlfcn.h>
