@@ -8,8 +8,7 @@ TestSuite(launchers, .init = environment_clear);
 static void expect_job_of_one_rank(void)
 {
     sa2a_comm_t *comm = NULL;
-    sa2a_status_t created = sa2a_comm_create(NULL, &comm);
-    CHECK_OK(created);
+    CHECK_OK(sa2a_comm_create(NULL, &comm));
     CHECK_EQ(sa2a_comm_rank(comm), 0);
     CHECK_EQ(sa2a_comm_size(comm), 1);
     round_run(comm, round_ring(comm, (load_t){.n_chunks = 3, .len = 100 * KIB}));

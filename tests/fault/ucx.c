@@ -275,7 +275,8 @@ static void exit_while_open(const void *arg)
 Test(ucx, is_stopped_when_the_process_exits_without_closing)
 {
 #ifdef TEST_SANITIZED
-    cr_skip_test("the leak check runs while UCX is open, and cannot see all of its pointers");
+    skip_test(SKIP_INAPPLICABLE,
+              "the leak check runs while UCX is open, and cannot see all of its pointers");
 #endif
     job_run_alone(exit_while_open, &(ending_t){NEVER_CLOSES});
     job_run_alone(exit_while_open, &(ending_t){HOST_LOADED_UCX});
