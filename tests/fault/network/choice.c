@@ -17,8 +17,7 @@ static void need_no_rdma(void)
 static void need_ucx(void)
 {
     need_no_rdma();
-    if (!TEST_HAVE_UCX)
-        skip_test(SKIP_NO_SOFTWARE, "needs UCX");
+    site_need_ucx();
 }
 
 static bool ucx_is_loaded(void)

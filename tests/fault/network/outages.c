@@ -174,7 +174,7 @@ Test(outages, congestion_is_no_death_on_tcp)
     run_congested("SA2A_TRANSPORT=tcp");
 }
 
-Test(outages, congestion_is_no_death_on_ucx)
+Test(outages, congestion_is_no_death_on_ucx, .init = site_need_ucx)
 {
     run_congested("SA2A_TRANSPORT=ucx");
 }

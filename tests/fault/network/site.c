@@ -49,6 +49,15 @@ void site_run(site_t site)
                       .params.peer_timeout_ms = (uint32_t)site.deadline_ms});
 }
 
+void site_need_ucx(void)
+{
+#ifdef TEST_THREAD_SANITIZED
+    skip_test(SKIP_INAPPLICABLE, "a rank that loads UCX crashes under ThreadSanitizer");
+#endif
+    if (!TEST_HAVE_UCX)
+        skip_test(SKIP_NO_SOFTWARE, "needs UCX");
+}
+
 void site_exchange(rank_t *self)
 {
     round_run(self->comm, round_all_to_all(self->comm, SOME_CHUNKS));

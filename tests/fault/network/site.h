@@ -44,6 +44,9 @@ typedef struct site {
 /* Each rank listens at SITE_PORT, unless its variable says otherwise. */
 void site_run(site_t site);
 
+/* Skips the test in a build that cannot run UCX. */
+void site_need_ucx(void);
+
 /* Runs a round from every rank to every rank. */
 void site_exchange(rank_t *self);
 
