@@ -299,14 +299,23 @@ static sa2a_status_t refuse_choice(const char *choice, const struct ifaddrs *int
     return sa2a_error_repeat(&error);
 }
 
+/* Whether a sandbox keeps this process off the network. */
+static bool is_denied_ip(void)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool denied = fd < 0 && (errno == EAFNOSUPPORT || errno == EPERM || errno == EACCES);
+    sa2a_close(&fd);
+    return denied;
+}
+
 sa2a_status_t sa2a_tcp_list_addresses(const char *choice, sa2a_tcp_addresses_t *own)
 {
     rules_t rules;
-    struct ifaddrs *interfaces;
+    struct ifaddrs *interfaces = NULL;
     sa2a_status_t status = parse_rules(choice, &rules);
     if (status != SA2A_OK)
         return status;
-    if (getifaddrs(&interfaces) != 0)
+    if (!is_denied_ip() && getifaddrs(&interfaces) != 0)
         return SA2A_FAIL_ERRNO(errno == ENOMEM ? SA2A_ERR_NO_MEMORY : SA2A_ERR_SYSTEM,
                                "cannot list the network interfaces: getifaddrs");
 

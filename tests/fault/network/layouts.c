@@ -1,5 +1,6 @@
 /* Untidy networks that need no setting, the settings that choose, and what an error says. */
 #include "fault/network/site.h"
+#include "fault/rig/sandbox.h"
 #include "fault/rig/trial.h"
 
 #include <errno.h>
@@ -75,6 +76,17 @@ Test(layouts, no_loopback_interface)
     site_run((site_t){.hosts = IPV4 "ip link set lo down", .body = exchange_in_one_process});
     site_run(
         (site_t){.n_hosts = 1, .hosts = "ip link set lo down", .body = exchange_in_one_process});
+}
+
+static void exchange_in_a_sandbox(rank_t *self)
+{
+    sandbox_deny_network();
+    exchange_in_one_process(self);
+}
+
+Test(layouts, no_network_sockets)
+{
+    site_run((site_t){.n_hosts = 1, .hosts = IPV4, .body = exchange_in_a_sandbox});
 }
 
 static void answer_late(rank_t *self)
