@@ -8,7 +8,7 @@
 
 #include "coll/budget.h"
 #include "util/error.h"
-#include "util/table.h"
+#include "util/container.h"
 #include "util/text.h"
 
 #include <inttypes.h>
