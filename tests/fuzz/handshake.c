@@ -73,9 +73,10 @@ static void set_up(scene_t *scene)
 /* Sends the noise over `truth`, and listens until the target hangs up. */
 static void converse(scene_t *scene, int fd, const void *truth)
 {
-    uint8_t bytes[MAX_BYTES];
+    uint8_t bytes[MAX_BYTES] = {0};
+    memcpy(bytes, truth, MESSAGE_BYTES);
     for (size_t i = 0; i < MAX_BYTES; i++)
-        bytes[i] = scene->noise[i] ^ (i < MESSAGE_BYTES ? ((const uint8_t *)truth)[i] : 0);
+        bytes[i] ^= scene->noise[i];
     for (size_t sent = 0; sent < scene->n_sent; sent += scene->step) {
         send(fd, bytes + sent, sa2a_min(scene->step, scene->n_sent - sent), MSG_NOSIGNAL);
         progress(scene->comm);
@@ -103,7 +104,7 @@ static bool was_true(const scene_t *scene, size_t offset, size_t len)
 
 static void call_the_listener(scene_t *scene)
 {
-    const sa2a_address_t *target = scene->comm->net.address;
+    const sa2a_address_t *target = scene->comm->net->address;
     const sa2a_tcp_address_t *tcp = (const void *)sa2a_address_tcp(target);
     struct sockaddr_storage name;
     socklen_t len = sa2a_tcp_to_sockaddr(tcp, &name);
@@ -120,14 +121,14 @@ static void call_the_listener(scene_t *scene)
                       was_true(scene, offsetof(sa2a_tcp_hello_t, secret), sizeof(sa2a_secret_t));
     REQUIRE(scene->n_heard == (has_secret ? 2 : 1) * sizeof(*replies));
     REQUIRE((replies[1].verdict == SA2A_TCP_ACCEPTED) == was_true(scene, 0, MESSAGE_BYTES));
-    REQUIRE(has_secret || sa2a_net_find(&scene->comm->net, PEER) == NULL);
+    REQUIRE(has_secret || sa2a_net_find(scene->comm->net, PEER) == NULL);
 }
 
 static void answer_the_dialer(scene_t *scene)
 {
     sa2a_link_t *link;
     sa2a_engine_enter(scene->comm->engine);
-    REQUIRE(sa2a_net_link(&scene->comm->net, PEER, &link) == SA2A_OK);
+    REQUIRE(sa2a_net_link(scene->comm->net, PEER, &link) == SA2A_OK);
     sa2a_engine_leave(scene->comm->engine);
     int fd;
     while ((fd = accept(scene->listener, NULL, NULL)) < 0)

@@ -116,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(sa2a_comm_close(comms[PEER], 0) == SA2A_OK);
     impostor_attach(&impostor, comms[TARGET], PEER, input);
 
-    sa2a_net_t *net = &comms[TARGET]->net;
+    sa2a_net_t *net = comms[TARGET]->net;
     sa2a_sink_t genuine = net->sink;
     sa2a_engine_enter(net->engine);
     net->sink = (sa2a_sink_t){.receive = receive, .has_room = has_room, .arg = &script};

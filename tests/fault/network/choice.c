@@ -11,14 +11,14 @@
 static void need_no_rdma(void)
 {
     if (access("/dev/infiniband", F_OK) == 0)
-        cr_skip_test("needs a machine without RDMA");
+        skip_test(SKIP_INAPPLICABLE, "needs a machine without RDMA");
 }
 
 static void need_ucx(void)
 {
     need_no_rdma();
     if (!TEST_HAVE_UCX)
-        cr_skip_test("needs UCX");
+        skip_test(SKIP_NO_SOFTWARE, "needs UCX");
 }
 
 static bool ucx_is_loaded(void)
@@ -158,7 +158,7 @@ static void fork_while_open(const void *arg)
 Test(guest, a_forked_child_makes_a_communicator_of_its_own)
 {
 #ifdef TEST_SANITIZED
-    cr_skip_test("a sanitizer's own locks may be held at the fork");
+    skip_test(SKIP_INAPPLICABLE, "a sanitizer's own locks may be held at the fork");
 #endif
     job_run_alone(fork_while_open, NULL);
 }
