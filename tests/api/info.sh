@@ -57,7 +57,7 @@ test_choice() {
         UCX_NET_DEVICES=lo run "${NO_GPU[@]}"
         expect_line '  chosen +ucx, because UCX_NET_DEVICES is set'
     fi
-    [[ ! -e /dev/infiniband ]] || skip "needs a machine without RDMA"
+    [[ ! -e /dev/infiniband ]] || skip inapplicable "needs a machine without RDMA"
     run "${NO_GPU[@]}"
     expect_line '  chosen +tcp, because there is no active RDMA port, .+'
 }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* The ranks are forked, and so find this as the test left it. */
@@ -33,8 +32,11 @@ static void lay_out(int rank, sa2a_comm_params_t *params)
     unsetenv("UCX_TLS");
     unsetenv("UCX_NET_DEVICES");
     unsetenv("UCX_TCP_PORT_RANGE");
-    if (current.variables[rank] != NULL)
-        CHECK_EQ(putenv(strdup(current.variables[rank])), 0);
+    if (current.variables[rank] != NULL) {
+        static char variable[80];
+        snprintf(variable, sizeof(variable), "%s", current.variables[rank]);
+        CHECK_EQ(putenv(variable), 0);
+    }
 }
 
 void site_run(site_t site)
