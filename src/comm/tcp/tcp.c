@@ -45,10 +45,10 @@ typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
     sa2a_list_t open_node, writable_node;
-    sa2a_dialer_t *dialer; /* while DIALING */
-    sa2a_dialer_t *prober; /* while the peer is silent */
-    uint64_t probed_ns;    /* when a probe was first answered during this silence, or 0 */
-    bool probed;           /* answers have renewed the deadline for long enough */
+    sa2a_dialer_t *dialer;   /* while DIALING */
+    sa2a_dialer_t *prober;   /* while the peer is silent */
+    uint64_t renew_until_ns; /* set by the first answer to a probe during this silence, or 0 */
+    bool probed;             /* answers have renewed the deadline for long enough */
     sa2a_tcp_stream_t stream;
 } connection_t;
 
@@ -122,7 +122,7 @@ static void set_state(connection_t *connection, state_t state)
 static void end_silence(connection_t *connection)
 {
     sa2a_dialer_destroy(&connection->prober);
-    connection->probed_ns = 0;
+    connection->renew_until_ns = 0;
     connection->probed = false;
 }
 
@@ -221,15 +221,17 @@ static void probe_answered(void *arg, int fd)
     (void)fd;
     sa2a_dialer_destroy(&connection->prober);
     uint64_t now_ns = sa2a_engine_now(connection->conn.port->net->engine);
-    if (connection->probed_ns == 0)
-        connection->probed_ns = now_ns;
-    connection->probed = now_ns - connection->probed_ns >= RENEWAL_NS;
+    uint64_t outage_ns = connection->conn.link->silent_ns;
+    if (connection->renew_until_ns == 0)
+        connection->renew_until_ns = now_ns + sa2a_max(RENEWAL_NS, outage_ns / 4 * 3);
+    connection->probed = now_ns >= connection->renew_until_ns;
     sa2a_link_heard(connection->conn.link);
 }
 
 /* After an outage the kernel may wait as long again before it repeats a lost packet. A new
  * connection does not wait, so one that the peer answers gives the old one a new deadline. That
- * happens only for a while, or a connection that is lost for good would never fail. */
+ * happens only for about as long as the outage took, or a connection that is lost for good would
+ * never fail. */
 static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);
