@@ -21,6 +21,12 @@ enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
  * before it repeats a packet, which can be longer than a short deadline. */
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
 
+/* From Linux 6.15, this bounds the kernel's wait before it repeats a packet. It takes 1 to 120 s.
+ */
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44
+#endif
+
 typedef struct tcp {
     sa2a_port_t port;
     sa2a_tcp_addresses_t own;
@@ -136,6 +142,9 @@ static void open_connection(void *arg, int fd)
     /* The link's deadline decides when a peer has failed, so the kernel must not give up first. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
+    uint32_t timeout_ms = connection->conn.port->net->config.params.peer_timeout_ms;
+    int longest_wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / 4, 1000), 120000);
+    setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &longest_wait_ms, sizeof(int));
     connection->stream.fd = fd;
     set_state(connection, OPEN);
     sa2a_link_heard(connection->conn.link);

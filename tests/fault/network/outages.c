@@ -22,7 +22,7 @@ static void sit_out(rank_t *self, round_t *round, const char *cut, const char *m
         hosts_script_at_switch(cut);
     rank_barrier(self);
     if (round == NULL) {
-        round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
+        round = job_open_with(self, 0, 1 - self->rank, (load_t){.n_chunks = 3, .len = KIB});
         round_send(round);
     }
     if (self->rank == 0) {
@@ -86,8 +86,8 @@ static void drop_later(rank_t *self)
     drop_at_first_contact(self);
 }
 
-/* The kernel repeats a packet after 2.4 s, in the outage, and next after 7.2 s. That is over a
- * whole deadline after the outage has ended. */
+/* Unless it can be told otherwise, the kernel repeats a packet after 2.4 s, in the outage, and next
+ * after 7.2 s. That is over a whole deadline after the outage has ended. */
 Test(outages, where_the_kernel_is_slow_to_repeat)
 {
     site_run((site_t){.hosts = ROUTED "echo 0 >/proc/sys/net/ipv4/tcp_early_retrans;"
