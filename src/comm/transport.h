@@ -161,6 +161,9 @@ sa2a_conn_t *sa2a_endpoint_slab_conn(const sa2a_endpoint_t *ep);
 /* Says whether the peer's death is reported by the system, so that it has no deadline. */
 bool sa2a_endpoint_is_watched(const sa2a_endpoint_t *ep);
 
+/* Returns the time since the peer was last heard. */
+uint64_t sa2a_endpoint_silence_ns(const sa2a_endpoint_t *ep);
+
 /* Says whether the endpoint has failed, so that its connections are being dropped. */
 bool sa2a_endpoint_has_failed(const sa2a_endpoint_t *ep);
 

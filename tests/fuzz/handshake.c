@@ -74,9 +74,10 @@ static void set_up(scene_t *scene)
 /* Sends the noise over `truth`, and listens until the target hangs up. */
 static void converse(scene_t *scene, int fd, const void *truth)
 {
-    uint8_t bytes[MAX_BYTES];
+    uint8_t bytes[MAX_BYTES] = {0};
+    memcpy(bytes, truth, MESSAGE_BYTES);
     for (size_t i = 0; i < MAX_BYTES; i++)
-        bytes[i] = scene->noise[i] ^ (i < MESSAGE_BYTES ? ((const uint8_t *)truth)[i] : 0);
+        bytes[i] ^= scene->noise[i];
     for (size_t sent = 0; sent < scene->n_sent; sent += scene->step) {
         send(fd, bytes + sent, sa2a_min(scene->step, scene->n_sent - sent), MSG_NOSIGNAL);
         progress(scene->comm);

@@ -193,6 +193,11 @@ sa2a_record_type_t sa2a_endpoint_take_heartbeat(sa2a_endpoint_t *ep)
     return ping ? SA2A_RECORD_PING : SA2A_RECORD_PONG;
 }
 
+uint64_t sa2a_endpoint_silence_ns(const sa2a_endpoint_t *ep)
+{
+    return ep->silent_ns;
+}
+
 void sa2a_endpoint_heard(sa2a_endpoint_t *ep)
 {
     ep->silent_ns = 0;

@@ -21,6 +21,12 @@ enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
  * before it repeats a packet, which can be longer than a short deadline. */
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
 
+/* From Linux 6.15, this bounds the kernel's wait before it repeats a packet. It takes 1 to 120 s.
+ */
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44
+#endif
+
 typedef struct tcp {
     sa2a_transport_base_t transport;
     sa2a_tcp_addresses_t own;
@@ -45,10 +51,10 @@ typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
     sa2a_list_t open_node, writable_node;
-    sa2a_dialer_t *dialer; /* while DIALING */
-    sa2a_dialer_t *prober; /* while the peer is silent */
-    uint64_t probed_ns;    /* when a probe was first answered during this silence, or 0 */
-    bool probed;           /* answers have renewed the deadline for long enough */
+    sa2a_dialer_t *dialer;   /* while DIALING */
+    sa2a_dialer_t *prober;   /* while the peer is silent */
+    uint64_t renew_until_ns; /* set by the first answer to a probe during this silence, or 0 */
+    bool probed;             /* answers have renewed the deadline for long enough */
     sa2a_tcp_stream_t stream;
 } connection_t;
 
@@ -122,7 +128,7 @@ static void set_state(connection_t *connection, state_t state)
 static void end_silence(connection_t *connection)
 {
     sa2a_dialer_destroy(&connection->prober);
-    connection->probed_ns = 0;
+    connection->renew_until_ns = 0;
     connection->probed = false;
 }
 
@@ -137,6 +143,9 @@ static void open_connection(void *arg, int fd)
      */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
+    uint32_t timeout_ms = sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
+    int longest_wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / 4, 1000), 120000);
+    setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &longest_wait_ms, sizeof(int));
     connection->stream.fd = fd;
     set_state(connection, OPEN);
     sa2a_endpoint_heard(connection->conn.ep);
@@ -223,15 +232,17 @@ static void probe_answered(void *arg, int fd)
     (void)fd;
     sa2a_dialer_destroy(&connection->prober);
     uint64_t now_ns = sa2a_engine_now(connection->conn.transport->engine);
-    if (connection->probed_ns == 0)
-        connection->probed_ns = now_ns;
-    connection->probed = now_ns - connection->probed_ns >= RENEWAL_NS;
+    uint64_t outage_ns = sa2a_endpoint_silence_ns(connection->conn.ep);
+    if (connection->renew_until_ns == 0)
+        connection->renew_until_ns = now_ns + sa2a_max(RENEWAL_NS, outage_ns / 4 * 3);
+    connection->probed = now_ns >= connection->renew_until_ns;
     sa2a_endpoint_heard(connection->conn.ep);
 }
 
 /* After an outage the kernel may wait as long again before it repeats a lost packet. A new
  * connection does not wait, so one that the peer answers gives the old one a new deadline. That
- * happens only for a while, or a connection that is lost for good would never fail. */
+ * happens only for about as long as the outage took, or a connection that is lost for good would
+ * never fail. */
 static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);
