@@ -118,7 +118,7 @@ sa2a_status_t sa2a_flush(sa2a_exchange_t *ex)
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = enter_to_send(ex);
-    sa2a_exchange_flush(ex);
+    sa2a_pack_flush(ex);
     return sa2a_leave(engine, sa2a_exchange_check(ex));
 }
 
@@ -130,7 +130,7 @@ sa2a_status_t sa2a_insert_finished_for(sa2a_exchange_t *ex, int dst)
     if (status != SA2A_OK)
         return status;
     sa2a_engine_t *engine = enter_to_send(ex);
-    return sa2a_leave(engine, sa2a_exchange_finish_for(ex, dst));
+    return sa2a_leave(engine, sa2a_pack_finish_for(ex, dst));
 }
 
 sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
@@ -138,7 +138,7 @@ sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex)
     if (ex == NULL)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = enter_to_send(ex);
-    return sa2a_leave(engine, sa2a_exchange_finish(ex));
+    return sa2a_leave(engine, sa2a_pack_finish(ex));
 }
 
 /* ---- Writers ---- */

@@ -28,8 +28,6 @@ struct sa2a_exchange {
     _Alignas(max_align_t) char handle[];
 };
 
-#define FOR_EACH_EDGE(edge, edges) SA2A_LIST_FOREACH (sa2a_edge_t, edge, &(edges).list, node)
-
 sa2a_coll_t *sa2a_exchange_coll(const sa2a_exchange_t *ex)
 {
     return ex->coll;
@@ -102,16 +100,19 @@ static void conclude(sa2a_exchange_t *ex, state_t state)
     notify(ex);
 }
 
-/* Completes the exchange if no work is pending. */
-static SA2A_NOINLINE void advance(sa2a_exchange_t *ex)
+static SA2A_NOINLINE void advance_past_sending(sa2a_exchange_t *ex)
 {
     const sa2a_round_t *round = &ex->round;
-    if (ex->state != FINISHED || round->n_sending > 0)
-        return;
-    if (ex->discovery != NULL && !sa2a_discovery_advance(ex->discovery))
-        return;
-    if (round->n_arriving == 0 && round->n_copying == 0 && sa2a_completion_is_done(&round->replies))
+    if ((ex->discovery == NULL || sa2a_discovery_advance(ex->discovery)) &&
+        round->n_arriving == 0 && round->n_copying == 0 && sa2a_completion_is_done(&round->replies))
         conclude(ex, COMPLETE);
+}
+
+/* Completes the exchange if no work is pending. */
+static void advance(sa2a_exchange_t *ex)
+{
+    if (ex->state == FINISHED && ex->round.n_sending == 0)
+        advance_past_sending(ex);
 }
 
 /* Fails the exchange, unless it is over already. */
@@ -123,10 +124,10 @@ static SA2A_COLD void fail(sa2a_exchange_t *ex, const sa2a_error_t *cause)
     ex->error = sa2a_cause_keep(rank, cause);
     sa2a_log(&sa2a_net_config(rank->net)->log, SA2A_LOG_DEBUG,
              "exchange %" PRIu64 " on rank %d: %s", ex->topology.op_id, rank->id, cause->text);
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    sa2a_sender_abort(sa2a_sender_of(edge), ex->error);
-    FOR_EACH_EDGE(edge, ex->topology.receivers)
-    sa2a_receiver_refuse(sa2a_receiver_of(edge), ex->error);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node)
+        sa2a_sender_abort(sa2a_sender_of(edge), ex->error);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+        sa2a_receiver_refuse(sa2a_receiver_of(edge), ex->error);
     conclude(ex, FAILED);
 }
 
@@ -233,8 +234,8 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
     if (status == SA2A_OK && sa2a_topology_discovers(&ex->topology))
         status = sa2a_discovery_open(&coll->discoveries, &ex->round, &ex->discovery);
     if (status != SA2A_OK) {
-        FOR_EACH_EDGE(edge, ex->topology.receivers)
-        sa2a_receiver_unreserve(sa2a_receiver_of(edge));
+        SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+            sa2a_receiver_unreserve(sa2a_receiver_of(edge));
         sa2a_exchange_free(ex);
         return status;
     }
@@ -279,13 +280,12 @@ void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
         start_discovery(ex);
     } else {
         ex->round.number = ex->coll->next_round++;
-        FOR_EACH_EDGE(edge, ex->topology.receivers)
-        sa2a_receiver_bind(sa2a_receiver_of(edge), &ex->round);
+        SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+            sa2a_receiver_bind(sa2a_receiver_of(edge), &ex->round);
     }
-    FOR_EACH_EDGE(edge, ex->topology.receivers)
-    sa2a_exchange_apply(ex, sa2a_receiver_review(sa2a_receiver_of(edge)));
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    {
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+        sa2a_exchange_apply(ex, sa2a_receiver_review(sa2a_receiver_of(edge)));
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node) {
         if (sa2a_link_is_down(edge->link))
             fail(ex, sa2a_link_error(edge->link));
     }
@@ -314,10 +314,10 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
     sa2a_cache_visit(&coll->cache, ex);
     SA2A_LIST_FOREACH (sa2a_writer_t, writer, &ex->round.writers, node)
         sa2a_sender_remove_writer(writer);
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    sa2a_sender_free(sa2a_sender_of(edge));
-    FOR_EACH_EDGE(edge, ex->topology.receivers)
-    sa2a_receiver_abandon(sa2a_receiver_of(edge));
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node)
+        sa2a_sender_free(sa2a_sender_of(edge));
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+        sa2a_receiver_abandon(sa2a_receiver_of(edge));
     sa2a_completion_close(&ex->round.replies);
     sa2a_cause_free(&coll->rank, ex->error);
     sa2a_edges_clear(&ex->topology.senders, &coll->rank);
@@ -327,16 +327,12 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
 
 /* ---- Sending ---- */
 
-static sa2a_status_t refuse_call(const sa2a_exchange_t *ex, const char *why)
-{
-    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " %s", ex->topology.op_id, why);
-}
-
 static sa2a_status_t check_inserting(const sa2a_exchange_t *ex)
 {
     if (ex->state == INSERTING || ex->state == FAILED)
         return sa2a_exchange_check(ex);
-    return refuse_call(ex, "has finished inserting");
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting",
+                     ex->topology.op_id);
 }
 
 static SA2A_NOINLINE sa2a_status_t add_destination(sa2a_exchange_t *ex, int dst,
@@ -366,21 +362,6 @@ sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t *
                      ex->topology.op_id, dst);
 }
 
-/* Taking a lock waits for earlier stores, so between two sends it would wait for a trip to the
- * first peer's core. The postboxes' locks are therefore all taken before any frame is sent. */
-static void unshare_postboxes(sa2a_exchange_t *ex)
-{
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    sa2a_sender_unshare(sa2a_sender_of(edge));
-}
-
-SA2A_NOINLINE void sa2a_exchange_flush(sa2a_exchange_t *ex)
-{
-    unshare_postboxes(ex);
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    sa2a_exchange_apply(ex, sa2a_sender_flush(sa2a_sender_of(edge)));
-}
-
 static void flush_all(sa2a_task_t *task)
 {
     sa2a_coll_t *coll = SA2A_CONTAINER_OF(task, sa2a_coll_t, flush);
@@ -388,42 +369,23 @@ static void flush_all(sa2a_task_t *task)
         sa2a_exchange_apply(sa2a_exchange_of(sa2a_sender_edge(sender)), sa2a_sender_flush(sender));
 }
 
-static void finish_edge(sa2a_exchange_t *ex, sa2a_sender_t *sender)
+sa2a_status_t sa2a_exchange_check_writers(const sa2a_exchange_t *ex, const sa2a_sender_t *sender)
 {
-    bool confirm = ex->discovery != NULL &&
-                   !sa2a_discovery_steps_to(&ex->coll->rank, sa2a_sender_edge(sender)->peer);
-    sa2a_exchange_apply(ex, sa2a_sender_finish(sender, confirm));
-}
-
-sa2a_status_t sa2a_exchange_finish_for(sa2a_exchange_t *ex, int dst)
-{
-    sa2a_sender_t *sender;
-    sa2a_status_t status = sa2a_exchange_sender(ex, dst, &sender);
-    if (status == SA2A_OK && sa2a_sender_has_writers(sender))
-        return refuse_call(ex, "cannot finish with an open writer");
-    if (status == SA2A_OK)
-        finish_edge(ex, sender);
-    return status;
+    if (sender != NULL ? !sa2a_sender_has_writers(sender) : sa2a_list_empty(&ex->round.writers))
+        return SA2A_OK;
+    return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " cannot finish with an open writer",
+                     ex->topology.op_id);
 }
 
 sa2a_status_t sa2a_exchange_finish(sa2a_exchange_t *ex)
 {
-    if (ex->state != INSERTING)
-        return check_inserting(ex);
-    if (!sa2a_list_empty(&ex->round.writers))
-        return refuse_call(ex, "cannot finish with an open writer");
-
     sa2a_cache_visit(&ex->coll->cache, ex);
-    unshare_postboxes(ex);
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    {
-        if (sa2a_sender_is_open(sa2a_sender_of(edge)))
-            finish_edge(ex, sa2a_sender_of(edge));
-    }
-    if (ex->state == INSERTING)
+    sa2a_status_t status = check_inserting(ex);
+    if (status == SA2A_OK && (status = sa2a_exchange_check_writers(ex, NULL)) == SA2A_OK) {
         set_state(ex, FINISHED);
-    advance(ex);
-    return SA2A_OK;
+        advance(ex);
+    }
+    return status;
 }
 
 /* ---- Extraction and readiness ---- */
@@ -531,16 +493,14 @@ sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src)
                    ex->topology.op_id, ex->coll->rank.id,
                    ex->state == INSERTING ? "; it has not finished inserting" : "");
     sa2a_clause_t clause = {&error, "waiting for data from"};
-    FOR_EACH_EDGE(edge, ex->topology.receivers)
-    {
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node) {
         if (src == SA2A_ANY_SOURCE || src == edge->peer)
             sa2a_receiver_name_pending(sa2a_receiver_of(edge), &clause);
     }
     sa2a_clause_end(&clause);
 
     clause = (sa2a_clause_t){&error, "waiting to send to"};
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    {
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node) {
         if (src == SA2A_ANY_SOURCE)
             sa2a_sender_name_pending(sa2a_sender_of(edge), &clause);
     }
@@ -565,10 +525,10 @@ void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
 
     if (ex->state == INSERTING)
         sa2a_text_add(text, "this rank has not finished inserting\n");
-    FOR_EACH_EDGE(edge, ex->topology.receivers)
-    sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
-    FOR_EACH_EDGE(edge, ex->topology.senders)
-    sa2a_sender_list_pending(sa2a_sender_of(edge), text);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
+        sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node)
+        sa2a_sender_list_pending(sa2a_sender_of(edge), text);
     const sa2a_link_t *partner = awaited_partner(ex);
     if (partner != NULL) {
         sa2a_text_add(text, "rank %d owes the end of discovery", sa2a_link_peer(partner));

@@ -75,11 +75,15 @@ sa2a_status_t sa2a_exchange_peek(sa2a_exchange_t *ex, int src, sa2a_batch_t **ba
 /* Gives the sender for `dst` if it takes inserts. A discovery adds one on first use. */
 sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t **sender_p);
 sa2a_exchange_t *sa2a_exchange_of(const sa2a_edge_t *edge);
+
+/* Acts on the verdict of one of its edges: wakes waiters, and completes or fails if that is due. */
 void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict);
 
-void sa2a_exchange_flush(sa2a_exchange_t *ex);
+/* Checks that `sender`, or with NULL every sender, has no open writer. */
+sa2a_status_t sa2a_exchange_check_writers(const sa2a_exchange_t *ex, const sa2a_sender_t *sender);
+
+/* Takes no more inserts. The caller then finishes each sender that is still open. */
 sa2a_status_t sa2a_exchange_finish(sa2a_exchange_t *ex);
-sa2a_status_t sa2a_exchange_finish_for(sa2a_exchange_t *ex, int dst);
 
 /* Makes the thread's last error a timeout that names the pending work: all of it, or only that of
  * the source `src`. */
@@ -119,6 +123,10 @@ bool sa2a_pack_can_lend(const sa2a_exchange_t *ex, const sa2a_block_t *block, co
 sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_chunk_t *chunks,
                                   size_t n_chunks, sa2a_block_t *block, bool fresh,
                                   sa2a_stream_t stream);
+
+void sa2a_pack_flush(sa2a_exchange_t *ex);
+sa2a_status_t sa2a_pack_finish(sa2a_exchange_t *ex);
+sa2a_status_t sa2a_pack_finish_for(sa2a_exchange_t *ex, int dst);
 
 sa2a_status_t sa2a_pack_open_writer(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p);
 sa2a_status_t sa2a_pack_make_room(sa2a_writer_t *writer, size_t meta_len, size_t len);

@@ -65,7 +65,7 @@ static sa2a_status_t open_frame(sa2a_sender_t *sender, size_t room, bool packed,
     status = sa2a_sender_open_frame(sender, room, packed, attachment_len, frame, &verdict);
     sa2a_exchange_apply(ex, verdict);
     if (status == SA2A_AGAIN)
-        sa2a_exchange_flush(ex);
+        sa2a_pack_flush(ex);
     return verdict.failure != NULL ? sa2a_exchange_check(ex) : status;
 }
 
@@ -262,6 +262,53 @@ sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_
                           attachment != NULL ? SA2A_CHUNK_ATTACHED : 0);
     }
     sa2a_exchange_apply(ex, sa2a_sender_publish(sender, &frame, attachment));
+    return SA2A_OK;
+}
+
+/* ---- Flushing and finishing ---- */
+
+/* Taking a lock waits for earlier stores, so between two sends it would wait for a trip to the
+ * first peer's core. The postboxes' locks are therefore all taken before any frame is sent. */
+static void unshare_postboxes(const sa2a_exchange_t *ex)
+{
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node)
+        sa2a_sender_unshare(sa2a_sender_of(edge));
+}
+
+SA2A_NOINLINE void sa2a_pack_flush(sa2a_exchange_t *ex)
+{
+    unshare_postboxes(ex);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node)
+        flush_postbox(sa2a_sender_of(edge));
+}
+
+static void finish_edge(sa2a_exchange_t *ex, sa2a_sender_t *sender)
+{
+    const sa2a_edge_t *edge = sa2a_sender_edge(sender);
+    bool confirm = sa2a_topology_discovers(sa2a_exchange_topology(ex)) &&
+                   !sa2a_discovery_steps_to(edge->rank, edge->peer);
+    sa2a_exchange_apply(ex, sa2a_sender_finish(sender, confirm));
+}
+
+sa2a_status_t sa2a_pack_finish_for(sa2a_exchange_t *ex, int dst)
+{
+    sa2a_sender_t *sender;
+    sa2a_status_t status = sa2a_exchange_sender(ex, dst, &sender);
+    if (status == SA2A_OK && (status = sa2a_exchange_check_writers(ex, sender)) == SA2A_OK)
+        finish_edge(ex, sender);
+    return status;
+}
+
+sa2a_status_t sa2a_pack_finish(sa2a_exchange_t *ex)
+{
+    sa2a_status_t status = sa2a_exchange_finish(ex);
+    if (status != SA2A_OK)
+        return status;
+    unshare_postboxes(ex);
+    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node) {
+        if (sa2a_sender_is_open(sa2a_sender_of(edge)))
+            finish_edge(ex, sa2a_sender_of(edge));
+    }
     return SA2A_OK;
 }
 
