@@ -1,7 +1,7 @@
 /* Listens for the ranks of the job, and keeps everyone else out. */
 #include "comm/tcp/handshake.h"
 #include "util/error.h"
-#include "util/size.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

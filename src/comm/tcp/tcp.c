@@ -285,7 +285,7 @@ static void tcp_flush(sa2a_port_t *port)
     tcp_t *tcp = tcp_of(port);
     write_all(tcp);
     if (!sa2a_list_empty(&tcp->writable))
-        sa2a_engine_rouse(port->net->engine);
+        sa2a_engine_wake(port->net->engine);
 }
 
 static bool read_from(connection_t *connection)
