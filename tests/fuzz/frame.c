@@ -38,7 +38,8 @@ static void check_views(const sa2a_frame_reader_t *frame, const sa2a_chunk_t *ch
  * decode to them. */
 static void check_round_trip(const sa2a_frame_reader_t *frame, const sa2a_chunk_t *chunks)
 {
-    sa2a_frame_t copy = {.base = input_isolate(&(input_t){frame->base, frame->len}, frame->len)};
+    sa2a_frame_t copy = {.base = input_isolate(&(input_t){frame->base, frame->len}, frame->len),
+                         .room = frame->len};
     uint64_t mark = frame->attachment != NULL ? SA2A_CHUNK_ATTACHED : 0;
     for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + frame->left; chunk++) {
         uint8_t *payload = sa2a_frame_begin(&copy, chunk->meta, chunk->meta_len, frame->alignment);

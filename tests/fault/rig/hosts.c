@@ -60,7 +60,7 @@ static void run_script(int namespace, const char *script)
     snprintf(number, sizeof(number), "%d", 1 + own_rank);
     int status = run(namespace, "/bin/sh", (char *[]){"sh", "-ec", text, "sh", number, NULL});
     if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
-        rank_skip("this kernel cannot build the test's network");
+        skip_test(SKIP_NO_PLATFORM, "this kernel cannot build the test's network");
     CHECK_THAT(status == 0, "this script failed: %s", script);
 }
 
