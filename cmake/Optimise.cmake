@@ -69,7 +69,7 @@ function(sa2a_build_from objects shared static)
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     # At its default limits it leaves even taking a lock a call, and a small exchange takes a tenth
     # more instructions.
-    list(APPEND flags --param=inline-unit-growth=150 --param=max-inline-insns-auto=120)
+    list(APPEND flags --param=inline-unit-growth=150 --param=max-inline-insns-auto=200)
   endif()
   add_library(sa2a_optimised OBJECT)
   sa2a_recompile(sa2a_optimised ${objects} ${flags})

@@ -7,8 +7,8 @@
 #define SA2A_COLL_EDGE_H
 
 #include "coll/budget.h"
-#include "util/error.h"
 #include "util/container.h"
+#include "util/error.h"
 #include "util/text.h"
 
 #include <inttypes.h>
