@@ -450,8 +450,8 @@ SA2A_API sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p);
 /* ---- Seeing what it does ----
  * A `text_p` receives a string of any length, which the caller passes to free(). */
 
-/* Says who owes what in `ex` now, or how it ended: a line for each debt, with no limit on their
- * number. It is for people, and its wording may change. Makes no progress pass. */
+/* Says who owes what in `ex` now, or how it ended: a line for each piece of pending work,
+ * however many. It is for people, and its wording may change. Makes no progress pass. */
 SA2A_API sa2a_status_t sa2a_exchange_describe(sa2a_exchange_t *ex, char **text_p);
 
 /* Bytes are those of frames: metadata, payload, padding and 8 more for each chunk. */

@@ -1,7 +1,8 @@
 #include "coll/sender.h"
 
 /* A frame costs a progress pass, a turn at the lock, and a record or system calls. At the largest
- * size it is still in cache when it leaves, and with its last chunk it fits four TCP segments. */
+ * size it is still in cache when it leaves, and with its last chunk it fits four packets of 64 KiB.
+ */
 #define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 

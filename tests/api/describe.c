@@ -26,7 +26,7 @@ static void expect_line(sa2a_exchange_t *ex, const char *line)
     free(text);
 }
 
-Test(describe, each_debt_goes_as_it_is_paid)
+Test(describe, each_line_goes_as_its_work_is_done)
 {
     loopback_start(2);
     sa2a_exchange_t *in = loopback_open(0, PLAIN, NOBODY, PEERS(1));

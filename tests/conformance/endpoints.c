@@ -1,4 +1,5 @@
-/* What every transport must do for the links above it. Sharing is off, so it carries every byte. */
+/* What every transport must do for the endpoints above it. Sharing is off, so it carries every
+ * byte. */
 #include "conformance/probe.h"
 #include "support/counters.h"
 

@@ -140,7 +140,7 @@ static bool is_over(void *arg)
     return peer->down || (!goal->down && peer->n_received >= goal->n_received);
 }
 
-/* Returns the link's error, if it has one. */
+/* Returns the endpoint's error, if it has one. */
 static sa2a_error_t await(probe_t *probe, int rank, goal_t goal)
 {
     probe_peer_t *peer = &probe->peers[rank];

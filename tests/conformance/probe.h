@@ -1,5 +1,5 @@
-/* Takes the place of the layer above a rank's links. It sends numbered bodies, and checks that each
- * one it receives is the next, and whole. Call these with the engine not entered. */
+/* Takes the place of the layer above a rank's endpoints. It sends numbered bodies, and checks that
+ * each one it receives is the next, and whole. Call these with the engine not entered. */
 #ifndef TEST_CONFORMANCE_PROBE_H
 #define TEST_CONFORMANCE_PROBE_H
 
@@ -12,12 +12,12 @@
 
 typedef enum probe_memory {
     PROBE_POOL,
-    PROBE_OUTSIDE /* unaligned, read-only, and unmapped as soon as the link lets go */
+    PROBE_OUTSIDE /* unaligned, read-only, and unmapped as soon as the endpoint lets go */
 } probe_memory_t;
 
 typedef struct probe_peer {
-    sa2a_flow_t flow;               /* open while it has a link */
-    uint64_t n_sent, n_released;    /* the second counts those that the link is done with */
+    sa2a_flow_t flow;               /* open while it has an endpoint */
+    uint64_t n_sent, n_released;    /* the second counts those that the endpoint is done with */
     uint64_t n_received, n_dropped; /* the second counts those of them that found no memory */
     bool down;
 } probe_peer_t;
@@ -41,16 +41,17 @@ void probe_send(probe_t *probe, int peer, size_t len, probe_memory_t memory);
 /* Waits until `count` bodies have come from `peer`, in all. */
 void probe_await_received(probe_t *probe, int peer, uint64_t count);
 
-/* Waits until the link is done with all that was sent, and checks that it lost nothing. */
+/* Waits until the endpoint is done with all that was sent, and checks that it lost nothing. */
 void probe_await_sent(probe_t *probe, int peer);
 
-/* Waits until the link is down, and gives its error. */
+/* Waits until the endpoint is down, and gives its error. */
 sa2a_error_t probe_await_down(probe_t *probe, int peer);
 
 /* Sends `count` bodies of `len` bytes, and waits for them and for as many from `peer`. */
 void probe_swap(probe_t *probe, int peer, uint64_t count, size_t len);
 
-/* Closes the communicator, by when even a failed link must have released all that it was sent. */
+/* Closes the communicator, by when even a failed endpoint must have released all that it was sent.
+ */
 void probe_close(probe_t *probe, rank_t *self);
 
 #endif

@@ -127,7 +127,7 @@ static void meet_everyone(rank_t *self)
     }
 }
 
-/* Rank 4 is no partner of rank 1 in the barrier, and so has no link to it. */
+/* Rank 4 is no partner of rank 1 in the barrier, and so has no endpoint to it. */
 WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks = 6, .manual = true)
 {
     posted_address_t *posted = self->shared;

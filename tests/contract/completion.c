@@ -121,7 +121,7 @@ static round_t *open_to_rank_0(rank_t *self, uint64_t op_id, size_t n_chunks, si
 
 /* Rank 0 keeps as much as rank 1 may lend, so the next chunk is copied, and cannot leave while rank
  * 0 is away. The small exchange after it would fit in the ring. */
-WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_link, .n_ranks = 2,
+WORLD_TEST(completion, waits_for_an_earlier_exchange_that_holds_up_the_endpoint, .n_ranks = 2,
            .params.share = SA2A_ON, .configure = limit_the_sender)
 {
     if (self->has_thread)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: riscv.sh DOUBLE-HEADER-FOLDER
 #
-# Builds all that runs on the DPA for a bare RV64IMAC, and runs the link core's tests on an emulated
+# Builds all that runs on the DPA for a bare RV64IMAC, and runs the verbs core's tests on an emulated
 # one. That shows the instruction set, the dependencies and the logic, and nothing about a DPA.
 set -euo pipefail
 

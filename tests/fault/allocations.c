@@ -38,7 +38,7 @@ static bool try_refusing(const plan_t *plan, int64_t n_granted)
                n_granted, after.n_blocks - before.n_blocks,
                after.mapped_bytes - before.mapped_bytes, n_leaked);
 
-    /* With no memory even for a record, a rank drops the link, and its peer sees a death. */
+    /* With no memory even for a record, a rank drops the endpoint, and its peer sees a death. */
     bool refused = after.n_requests - before.n_requests > n_granted;
     CHECK_THAT(error.status == SA2A_OK || (refused && (error.status == SA2A_ERR_NO_MEMORY ||
                                                        error.status == SA2A_ERR_PEER)),

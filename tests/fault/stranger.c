@@ -21,8 +21,8 @@ static sa2a_address_t address_of(int rank)
     return address;
 }
 
-/* A knock that is right in every way, for a rank that has not connected. */
-static sa2a_shm_message_t true_knock(void)
+/* A connect request that is right in every way, for a rank that has not connected. */
+static sa2a_shm_message_t true_request(void)
 {
     return (sa2a_shm_message_t){.kind = SA2A_SHM_CONNECT,
                                 .shares = true,
@@ -81,7 +81,7 @@ static void visit(rank_t *self, void (*caller)(void))
 static void call_without_the_secret(void)
 {
     int silent = call(NULL, 0);
-    sa2a_shm_message_t notes[] = {true_knock(), true_knock(), true_knock()};
+    sa2a_shm_message_t notes[] = {true_request(), true_request(), true_request()};
     notes[0].secret = (sa2a_secret_t){0};
     notes[1].secret.words[1] ^= 1;
     notes[2].kind = SA2A_SHM_SLAB;
@@ -102,8 +102,8 @@ static void call_as_another_user(void)
 {
     if (!sandbox_become_nobody())
         skip_test(SKIP_NO_ROOT, "cannot change to another user");
-    sa2a_shm_message_t knock = true_knock();
-    CHECK(!is_given_anything(call(&knock, sizeof(knock))));
+    sa2a_shm_message_t request = true_request();
+    CHECK(!is_given_anything(call(&request, sizeof(request))));
 }
 
 JOB_TEST(stranger, of_another_user_gets_nothing_even_with_it, .n_ranks = N_RANKS, .manual = true)
@@ -113,8 +113,8 @@ JOB_TEST(stranger, of_another_user_gets_nothing_even_with_it, .n_ranks = N_RANKS
 
 static void call_with_the_secret(void)
 {
-    sa2a_shm_message_t knock = true_knock();
-    CHECK(is_given_anything(call(&knock, sizeof(knock))));
+    sa2a_shm_message_t request = true_request();
+    CHECK(is_given_anything(call(&request, sizeof(request))));
 }
 
 /* Shows that the calls above are turned away for the one thing that is wrong with each. */

@@ -137,7 +137,7 @@ static void answer_the_dialer(scene_t *scene)
     sa2a_tcp_reply_t reply = {SA2A_TCP_MAGIC, SA2A_TCP_ACCEPTED, scene->peer_tcp.token};
     converse(scene, fd, (sa2a_tcp_reply_t[]){reply, reply});
 
-    /* Only the true greeting is answered with the secret, or can fail the link. */
+    /* Only the true greeting is answered with the secret, or can fail the endpoint. */
     sa2a_tcp_hello_t hello;
     memcpy(&hello, scene->heard, sizeof(hello));
     if (was_true(scene, 0, sizeof(reply)))

@@ -22,7 +22,7 @@ static impostor_t *impostor_of(sa2a_transport_base_t *transport)
     return SA2A_CONTAINER_OF(transport, impostor_t, transport);
 }
 
-static void finish_landing(impostor_t *impostor, const char *failure)
+static void finish_receive(impostor_t *impostor, const char *failure)
 {
     sa2a_recv_t *receive = impostor->receive;
     if (receive == NULL)
@@ -91,7 +91,7 @@ static sa2a_status_t make_slab(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a
 static void impostor_destroy(sa2a_transport_base_t *transport)
 {
     impostor_t *impostor = impostor_of(transport);
-    finish_landing(impostor, "closed");
+    finish_receive(impostor, "closed");
     impostor->genuine->ops->destroy(impostor->genuine);
 }
 
@@ -167,14 +167,14 @@ static void deliver(impostor_t *impostor, const head_t *head, input_t *input, ui
         sa2a_endpoint_arrive(impostor->conn.ep, bytes, head->len, head->payload_len);
     free(bytes);
 
-    finish_landing(impostor, manner & LOST ? "lost" : NULL);
+    finish_receive(impostor, manner & LOST ? "lost" : NULL);
     if (receive == NULL)
         return;
     impostor->receive = receive;
     impostor->payload = input_isolate(input, head->payload_len);
     impostor->payload_len = head->payload_len;
     if ((manner & LANDS_LATE) == 0)
-        finish_landing(impostor, NULL);
+        finish_receive(impostor, NULL);
 }
 
 void impostor_send(impostor_t *impostor, input_t *input)

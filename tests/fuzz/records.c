@@ -1,7 +1,7 @@
-/* The record decoder, the link and the collective, on a live rank. The input is a run of packets
- * from one peer, mixed with calls by the rank's user. Whatever that peer says, it may fail only
- * itself and the exchanges that involve it: one with a healthy peer runs throughout, and
- * must complete. */
+/* The record decoder, the endpoint and the collective, on a live rank. The input is a run of
+ * packets from one peer, mixed with calls by the rank's user. Whatever that peer says, it may fail
+ * only itself and the exchanges that involve it: one with a healthy peer runs throughout, and must
+ * complete. */
 #include "impostor.h"
 
 enum { TARGET, IMPOSTOR, HEALTHY, N_RANKS };

@@ -142,7 +142,7 @@ void faults_strike(node_t *node)
     }
 }
 
-/* It can cost a link, and then each end of that link blames the other. */
+/* It can cost a connection, and then each end of that blames the other. */
 static void excuse_starvation(node_t *node)
 {
     node->starved = true;

@@ -10,7 +10,7 @@
 void oracle_excuse_round(round_t *round, sa2a_status_t status, uint64_t suspects);
 void oracle_excuse_node(const node_t *node, sa2a_status_t status, uint64_t suspects);
 
-/* The link between the two is lost. */
+/* The connection between the two is lost. */
 void oracle_excuse_pair(const node_t *a, const node_t *b);
 
 void oracle_check_failure(const part_t *part, const sa2a_error_t *error);

@@ -1,4 +1,4 @@
-# The link core needs no libibverbs, and here no device: strict.c is its platform.
+# The verbs core needs no libibverbs, and here no device: strict.c is its platform.
 set(core ${PROJECT_SOURCE_DIR}/src/comm/verbs/core/core.c)
 sa2a_add_suite(sa2a-test-verbs-core chains.c core.c host.c strict.c ${core})
 target_include_directories(sa2a-test-verbs-core PRIVATE ${PROJECT_SOURCE_DIR}/src)

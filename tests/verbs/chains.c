@@ -1,4 +1,4 @@
-/* Tests of the link core that run on the simulated card and on a real one. */
+/* Tests of the verbs core that run on the simulated card and on a real one. */
 #include "support/pattern.h"
 #include "verbs/host.h"
 

@@ -1,4 +1,4 @@
-/* The link core on the simulated card: its queues, credits, budget and failures. */
+/* The verbs core on the simulated card: its queues, credits, budget and failures. */
 #include "verbs/host.h"
 #include "verbs/strict.h"
 
@@ -67,14 +67,14 @@ Test(core, the_send_queue_is_filled_and_never_overrun)
 Test(core, a_receiver_that_reads_nothing_holds_up_only_its_own_sender)
 {
     open_star();
-    hosts[1].deaf = true;
+    hosts[1].rx_paused = true;
     for (int i = 0; i < 3; i++) {
         fill_backlog(0, 1);
         settle();
     }
     CHECK_EQ(hosts[0].conns[1].n_done, WINDOW - 1);
     host_stream(0, 2, 1000);
-    hosts[1].deaf = false;
+    hosts[1].rx_paused = false;
     host_stream(0, 1, 1000);
     rig_close();
 }
@@ -83,11 +83,11 @@ Test(core, two_ends_that_have_both_spent_their_credits_go_on)
 {
     open_star();
     for (int round = 0; round < 20; round++) {
-        hosts[0].deaf = hosts[1].deaf = true;
+        hosts[0].rx_paused = hosts[1].rx_paused = true;
         fill_backlog(0, 1);
         fill_backlog(1, 0);
         settle();
-        hosts[0].deaf = hosts[1].deaf = false;
+        hosts[0].rx_paused = hosts[1].rx_paused = false;
         host_stream(0, 1, hosts[0].conns[1].n_sent);
         host_stream(1, 0, hosts[1].conns[0].n_sent);
     }
@@ -130,14 +130,14 @@ Test(core, completions_wait_while_the_event_ring_is_full)
 
     /* As if the host had yet to take all but two of a ring of earlier events. */
     _Atomic uint32_t *taken = &rig_rings(1)->host.events;
-    hosts[1].deaf = true;
+    hosts[1].rx_paused = true;
     *taken -= SA2A_CORE_RING_ENTRIES - 2;
     for (int i = 0; i < 5; i++)
         host_send(0, 1);
     settle();
     CHECK_EQ(strict_tally(1).completions, 3);
     *taken += SA2A_CORE_RING_ENTRIES - 2;
-    hosts[1].deaf = false;
+    hosts[1].rx_paused = false;
     host_stream(0, 1, 6);
     rig_close();
 }

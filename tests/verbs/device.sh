@@ -64,7 +64,7 @@ count_words() {
 # payloads, which fails for read-only ones from outside the pool unless sa2a has copied them.
 ucx_over_rc_verbs() {
     UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_RNDV_THRESH=16k \
-        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'links/@(every_size_*|*_falling_asleep_*|a_killed_*)'
+        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*)'
 }
 
 # In the guest, opening a file of the host's is slow, and every test starts several processes. So

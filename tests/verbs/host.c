@@ -76,7 +76,7 @@ void host_pass(void)
         sa2a_core_step(rig_core(end), rig_rings(end),
                        host->budget != 0 ? host->budget : SA2A_CORE_RING_ENTRIES);
         CHECK_LE(sa2a_rings_events(rig_rings(end)), SA2A_CORE_RING_ENTRIES);
-        while (!host->deaf && sa2a_rings_events(rig_rings(end)) > 0)
+        while (!host->rx_paused && sa2a_rings_events(rig_rings(end)) > 0)
             take_event(end);
     }
     rig_run();

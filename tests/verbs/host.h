@@ -16,7 +16,7 @@ typedef struct host_conn {
 
 typedef struct host {
     host_conn_t conns[RIG_ENDS];
-    bool deaf; /* it leaves the events in their ring */
+    bool rx_paused; /* it leaves the events in their ring */
     uint32_t budget;
 } host_t;
 

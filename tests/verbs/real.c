@@ -90,7 +90,7 @@ void rig_run(void)
 }
 
 /* A queue pair that has been reset drops what comes. */
-static void deafen(int end, int conn)
+static void stop_receiving(int end, int conn)
 {
     CHECK_EQ(sa2a_ibv.ibv_modify_qp(cpu_of(end)->qps[conn].qp,
                                     &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE),
@@ -104,7 +104,7 @@ Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
     rig_memory_t counter = rig_alloc(sizeof(uint64_t)), fetched = rig_alloc(sizeof(uint64_t));
     const uint64_t operand = 5;
 
-    deafen(1, 0);
+    stop_receiving(1, 0);
     host_submit(0, (sa2a_core_command_t){.op = SA2A_CORE_FETCH_ADD,
                                          .conn = 1,
                                          .operand = operand,
@@ -129,7 +129,7 @@ Test(real, soft_roce_is_given_no_more_than_its_window)
     rig_memory_t source = rig_alloc(2 * (size_t)window_bytes);
     rig_memory_t target = rig_alloc(2 * (size_t)window_bytes);
 
-    deafen(1, 0);
+    stop_receiving(1, 0);
     host_submit(0, (sa2a_core_command_t){.op = SA2A_CORE_READ,
                                          .conn = 1,
                                          .len = 2 * window_bytes,

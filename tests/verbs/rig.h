@@ -1,5 +1,5 @@
-/* A few link cores in one process, and a card between them. strict.c simulates the card, and real.c
- * uses an RDMA device. Each end's number for a connection is the end that it leads to. */
+/* A few verbs cores in one process, and a card between them. strict.c simulates the card, and
+ * real.c uses an RDMA device. Each end's number for a connection is the end that it leads to. */
 #ifndef TEST_VERBS_RIG_H
 #define TEST_VERBS_RIG_H
 

@@ -126,8 +126,8 @@ static void limit_to_6_mib(int rank, sa2a_comm_params_t *params)
     memlock_limit(6 * MIB);
 }
 
-WORLD_TEST(transport, a_slab_beyond_the_locked_memory_limit_goes_piece_by_piece, .n_ranks = 2,
-           VERBS, .configure = limit_to_6_mib)
+WORLD_TEST(transport, a_slab_beyond_the_locked_memory_limit_goes_in_fragments, .n_ranks = 2, VERBS,
+           .configure = limit_to_6_mib)
 {
     probe_t *probe = open_apart(self);
     if (self->rank == 0) {
@@ -145,7 +145,7 @@ static void limit_rank_1_to_512_kib(int rank, sa2a_comm_params_t *params)
         memlock_limit(512 * KIB);
 }
 
-WORLD_TEST(transport, a_piece_beyond_that_limit_is_an_error_that_names_it, .n_ranks = 2, VERBS,
+WORLD_TEST(transport, a_fragment_beyond_that_limit_is_an_error_that_names_it, .n_ranks = 2, VERBS,
            .configure = limit_rank_1_to_512_kib)
 {
     probe_t *probe = open_apart(self);

@@ -15,7 +15,7 @@ typedef struct sa2a_address {
     uint32_t magic;
     uint16_t version;
     uint8_t transport;    /* the one that it prefers */
-    uint8_t takes_device; /* its transport can land payloads in device memory */
+    uint8_t takes_device; /* its transport can deliver payloads to device memory */
     uint32_t rank;
     uint32_t n_ranks;
     uint64_t incarnation;        /* tells a rank from its replacement */

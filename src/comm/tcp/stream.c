@@ -134,7 +134,7 @@ size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
 
 /* ---- Reading ---- */
 
-static void land(sa2a_tcp_stream_t *stream, const char *failure)
+static void end_payload(sa2a_tcp_stream_t *stream, const char *failure)
 {
     sa2a_recv_t *receive = stream->receive;
     stream->receive = NULL;
@@ -150,7 +150,7 @@ static void advance_payload(sa2a_tcp_stream_t *stream, size_t len)
         stream->place += len;
     stream->unread -= len;
     if (stream->unread == 0)
-        land(stream, NULL);
+        end_payload(stream, NULL);
 }
 
 /* Reports the packets in bytes that were read ahead. Returns false if they are malformed. */
@@ -232,7 +232,7 @@ void sa2a_stream_close(sa2a_tcp_stream_t *stream)
     if (stream->fd >= 0)
         shutdown(stream->fd, SHUT_RDWR);
     sa2a_close(&stream->fd);
-    land(stream, "the connection was closed");
+    end_payload(stream, "the connection was closed");
     for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));)
         sa2a_endpoint_sent(packet, "the connection was closed");
 }

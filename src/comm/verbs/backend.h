@@ -1,4 +1,4 @@
-/* A back end owns the reliable queue pairs, the registered memory and the link core that drives
+/* A back end owns the reliable queue pairs, the registered memory and the verbs core that drives
  * them. cpu.c runs the core on this processor, through libibverbs, and dpa/ runs it on the card. */
 #ifndef SA2A_COMM_VERBS_BACKEND_H
 #define SA2A_COMM_VERBS_BACKEND_H

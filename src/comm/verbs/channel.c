@@ -262,7 +262,7 @@ static const char *receive_place(sa2a_channel_t *channel, const uint8_t *place, 
     return NULL;
 }
 
-static void land(sa2a_channel_t *channel, const char *failure)
+static void end_payload(sa2a_channel_t *channel, const char *failure)
 {
     sa2a_offer_t *offer = &channel->offers[channel->n_received++ % SA2A_CHANNEL_OFFERS];
     sa2a_region_release(offer->temporary);
@@ -289,7 +289,7 @@ void sa2a_channel_receive(sa2a_channel_t *channel, const uint8_t *message, size_
     else if (channel->n_received == channel->n_answered)
         fault = "a payload that has no place";
     else
-        land(channel, NULL);
+        end_payload(channel, NULL);
     if (fault != NULL)
         reject(channel, fault);
 }
@@ -308,7 +308,7 @@ void sa2a_channel_reset(sa2a_channel_t *channel)
     while (channel->n_written != channel->n_placed)
         sa2a_region_release(channel->imports[channel->n_written++ % SA2A_CHANNEL_OFFERS]);
     while (channel->n_received != channel->n_offered)
-        land(channel, failure);
+        end_payload(channel, failure);
     channel->n_answered = channel->n_offered;
     channel->n_unwritten = 0;
     sa2a_list_remove(&channel->node);

@@ -1,4 +1,4 @@
-/* A channel carries the packets of one reliable connection, as commands for the link core. */
+/* A channel carries the packets of one reliable connection, as commands for the verbs core. */
 #ifndef SA2A_COMM_VERBS_CHANNEL_H
 #define SA2A_COMM_VERBS_CHANNEL_H
 

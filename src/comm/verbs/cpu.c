@@ -255,7 +255,7 @@ sa2a_status_t sa2a_cpu_backend_create(const sa2a_hca_t *hca, uint32_t max_conns,
     sa2a_cpu_backend_t *cpu =
         mmap(NULL, sizeof(*cpu), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (cpu == MAP_FAILED)
-        return SA2A_FAIL_NO_MEMORY("the verbs link core");
+        return SA2A_FAIL_NO_MEMORY("the verbs core");
     cpu->core.max_message = hca->max_message;
     sa2a_table_init(&cpu->qps_by_number);
 

@@ -1,4 +1,4 @@
-/* The link core turns commands into RDMA work requests, and completions into events.
+/* The verbs core turns commands into RDMA work requests, and completions into events.
  *
  * It is freestanding, so that it can run on a network card's own processor: no C library, no
  * floating point, small frames, and a state of fixed size that holds no pointer. It never touches

@@ -1,4 +1,4 @@
-/* The host and the link core share only a ring of commands and a ring of events.
+/* The host and the verbs core share only a ring of commands and a ring of events.
  *
  * The two may run on different processors, with different views of memory. So entries hold no
  * pointers, and every word has one writer and is never read, modified and written back. */

@@ -1,4 +1,4 @@
-/* This back end runs the link core on a DPA. Only dpa.c and its tests use this state. */
+/* This back end runs the verbs core on a DPA. Only dpa.c and its tests use this state. */
 #ifndef SA2A_COMM_VERBS_DPA_DPA_H
 #define SA2A_COMM_VERBS_DPA_DPA_H
 

@@ -1,4 +1,4 @@
-/* As much of Criterion as the link core's tests use. */
+/* As much of Criterion as the verbs core's tests use. */
 #ifndef TEST_BARE_CRITERION_H
 #define TEST_BARE_CRITERION_H
 
