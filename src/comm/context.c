@@ -60,15 +60,9 @@ sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *
     return ctx;
 }
 
-static void blocks_written(void *arg)
-{
-    const sa2a_context_t *ctx = arg;
-    ctx->sink.blocks_written(ctx->sink.arg);
-}
-
 sa2a_status_t sa2a_context_use_gpu(sa2a_context_t *ctx, const sa2a_cuda_params_t *params)
 {
-    sa2a_gpu_hooks_t hooks = {sa2a_tx_resume_flows, blocks_written, ctx};
+    sa2a_gpu_hooks_t hooks = {sa2a_tx_resume_flows, ctx->sink.blocks_written, ctx->sink.arg};
     sa2a_status_t status =
         sa2a_gpu_create(ctx->engine, &ctx->pool, ctx->rank, params, hooks, &ctx->gpu);
     if (status == SA2A_OK)

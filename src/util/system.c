@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -97,29 +98,18 @@ sa2a_status_t sa2a_room_check(size_t size, const char *purpose)
     return SA2A_OK;
 }
 
-void sa2a_signals_block(sigset_t *saved)
-{
-    /* A fault must still reach the host's handler, in whichever thread it happens. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < SA2A_COUNT_OF(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, saved);
-}
-
-void sa2a_signals_restore(const sigset_t *saved)
-{
-    pthread_sigmask(SIG_SETMASK, saved, NULL);
-}
-
 sa2a_status_t sa2a_spawn(const char *purpose, void *(*run)(void *arg), void *arg,
                          pthread_t *thread_p)
 {
-    sigset_t signals;
-    sa2a_signals_block(&signals);
+    /* A fault must still reach the host's handler, in whichever thread it happens. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP};
+    sigset_t blocked, saved;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < SA2A_COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved);
     int failure = pthread_create(thread_p, NULL, run, arg);
-    sa2a_signals_restore(&signals);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (failure == 0)
         return SA2A_OK;
     errno = failure;
@@ -153,19 +143,6 @@ void sa2a_watch_forks(void)
     pthread_once(&once, add_fork_handler);
 }
 
-const char *sa2a_symbols_bind(void *handle, const sa2a_symbol_t *symbols, size_t n_symbols,
-                              void *table)
-{
-    for (const sa2a_symbol_t *symbol = symbols; symbol < symbols + n_symbols; symbol++) {
-        void *function = symbol->version != NULL ? dlvsym(handle, symbol->name, symbol->version)
-                                                 : dlsym(handle, symbol->name);
-        if (function == NULL && !symbol->optional)
-            return symbol->name;
-        memcpy((char *)table + symbol->offset, &function, sizeof(function));
-    }
-    return NULL;
-}
-
 static sa2a_status_t load(const sa2a_library_t *library)
 {
     void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL);
@@ -173,11 +150,15 @@ static sa2a_status_t load(const sa2a_library_t *library)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
                          "there is no %s: %s; install it, or add its folder to LD_LIBRARY_PATH",
                          library->title, dlerror());
-    const char *missing =
-        sa2a_symbols_bind(handle, library->symbols, library->n_symbols, library->table);
-    if (missing != NULL)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the %s is too old: %s has no %s", library->title,
-                         library->soname, missing);
+    for (size_t i = 0; i < library->n_symbols; i++) {
+        const sa2a_symbol_t *symbol = &library->symbols[i];
+        void *function = symbol->version != NULL ? dlvsym(handle, symbol->name, symbol->version)
+                                                 : dlsym(handle, symbol->name);
+        if (function == NULL && !symbol->optional)
+            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the %s is too old: %s has no %s",
+                             library->title, library->soname, symbol->name);
+        memcpy((char *)library->table + symbol->offset, &function, sizeof(function));
+    }
     return SA2A_OK;
 }
 

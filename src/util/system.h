@@ -41,11 +41,6 @@ sa2a_status_t sa2a_random(void *bytes, size_t len);
 /* Checks that `size` bytes can be mapped, for a library that would crash without them. */
 sa2a_status_t sa2a_room_check(size_t size, const char *purpose);
 
-/* Threads started between these two calls never receive the host's signals. Nothing that can block
- * may come between them, since the caller could not be interrupted. */
-void sa2a_signals_block(sigset_t *saved);
-void sa2a_signals_restore(const sigset_t *saved);
-
 /* Starts a thread that never receives the host's signals. `purpose` is for the error message. */
 sa2a_status_t sa2a_spawn(const char *purpose, void *(*run)(void *arg), void *arg,
                          pthread_t *thread_p);
@@ -78,10 +73,6 @@ typedef struct sa2a_library {
 /* Opens the library and fills its table, unless that has been done. It is never closed. Any thread
  * may call this, also in a forked child, and may try again after SA2A_ERR_UNSUPPORTED. */
 sa2a_status_t sa2a_library_load(sa2a_library_t *library);
-
-/* Fills `table` from an open library. Returns NULL, or the first required name that is missing. */
-const char *sa2a_symbols_bind(void *handle, const sa2a_symbol_t *symbols, size_t n_symbols,
-                              void *table);
 
 /* Prefetches a cache line that is about to be written. The address need not be valid. */
 static inline void sa2a_prefetch_for_write(uintptr_t address)

@@ -11,7 +11,7 @@ typedef struct reassembly {
     uint64_t len;
     uint64_t filled;     /* by fragments whose turn has come */
     sa2a_block_t *block; /* NULL if there was no memory */
-    uint64_t counted;    /* in the context's `assembling` */
+    uint64_t counted;    /* in the context's `reassembling` */
     bool unwanted;
 } reassembly_t;
 

@@ -11,11 +11,11 @@
 #include <string.h>
 #include <sys/timerfd.h>
 
-/* UCX shows a message only once it is whole, so short ones keep a slow endpoint from seeming dead.
+/* UCX shows a message only once it is whole, so short ones keep a slow peer from seeming dead.
  * With its headers, this much is also one segment to the kernel. */
 #define TCP_PAYLOAD (62 * SA2A_KIB)
 
-/* How long a dropped endpoint has to deliver what it holds, and a closed one to cancel it. */
+/* How long a dropped connection has to deliver what it holds, and a closed one to cancel it. */
 #define LINGER_NS (250 * SA2A_NS_PER_MS)
 #define CANCEL_NS (100 * SA2A_NS_PER_MS)
 
@@ -32,7 +32,6 @@ static_assert(sizeof(envelope_t) ==
 typedef struct ucx {
     sa2a_transport_base_t transport;
     sa2a_list_t node; /* in `process` */
-    sa2a_engine_t *engine;
     sa2a_ucx_worker_t worker;
     bool running;
     sa2a_error_t open_error; /* why the worker did not open */
@@ -40,18 +39,19 @@ typedef struct ucx {
     sa2a_watch_t events, alarm; /* UCX's descriptor, and a timer for when UCX cannot be armed */
     sa2a_watch_t *watched;      /* one of those two */
     uint64_t stalled_since_ns;  /* when arming first failed with nothing moving, or 0 */
-    sa2a_list_t endpoints;
-    sa2a_list_t opening;         /* endpoints that are in their wireup */
+    sa2a_list_t connections;
+    sa2a_list_t opening;         /* connections that are in their wireup */
     sa2a_list_t sends, receives; /* those that UCX has yet to complete */
     sa2a_cache_t send_cache;
 } ucx_t;
 
-/* An endpoint carries no packet until UCX has connected it and has learnt the peer's id for it. UCX
- * can abort if a peer dies during that wireup, which would otherwise queue behind the data. */
+/* A connection is a UCP endpoint. It carries no packet until UCX has connected it and has learnt
+ * the peer's id for it. UCX can abort if a peer dies during that wireup, which would otherwise
+ * queue behind the data. */
 typedef enum state { CREATED, CONNECTING, GREETING, OPEN, FAILED } state_t;
 
-typedef struct endpoint {
-    sa2a_conn_t conn; /* its endpoint is NULL once the endpoint has dropped it */
+typedef struct connection {
+    sa2a_conn_t conn; /* `conn.ep` is NULL once the endpoint has dropped it */
     sa2a_list_t node, opening_node;
     ucp_ep_h handle; /* NULL once closed */
     int peer;
@@ -60,7 +60,7 @@ typedef struct endpoint {
     void *request;       /* the one whose completion ends the state, or NULL */
     sa2a_list_t backlog; /* packets that wait for OPEN */
     sa2a_timer_t reaper;
-} endpoint_t;
+} connection_t;
 
 typedef struct send {
     sa2a_list_t node;
@@ -161,9 +161,9 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
 
 /* Hands a packet to UCX. After UCS_INPROGRESS, on_sent() follows. Memory outside the pool may be
  * read-only, and UCX registers memory for writing, so with RDMA it is given a copy in the pool. */
-static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
+static ucs_status_t post(connection_t *connection, sa2a_packet_t *packet)
 {
-    ucx_t *ucx = ucx_of(endpoint->conn.transport);
+    ucx_t *ucx = ucx_of(connection->conn.transport);
     sa2a_context_t *ctx = ucx->transport.ctx;
     bool needs_copy = ucx->worker.has_rdma && packet->slab == NULL && packet->payload_len > 0;
     sa2a_block_t *copy = NULL;
@@ -174,7 +174,7 @@ static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
         sa2a_block_unref(copy);
         sa2a_endpoint_fail(packet->ep, SA2A_ERR_NO_MEMORY,
                            "rank %d has no memory to send to rank %d", sa2a_context_rank(ctx),
-                           endpoint->peer);
+                           connection->peer);
         return UCS_ERR_NO_MEMORY;
     }
     *send = (send_t){.ucx = ucx, .packet = packet, .copy = copy};
@@ -188,9 +188,9 @@ static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         param.flags = UCP_AM_SEND_FLAG_RNDV;
     }
-    memcpy(packet->envelope, &endpoint->envelope, sizeof(envelope_t));
+    memcpy(packet->envelope, &connection->envelope, sizeof(envelope_t));
     ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
-        endpoint->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope_t) + packet->head_len,
+        connection->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope_t) + packet->head_len,
         payload, packet->payload_len, &param);
     if (!UCS_PTR_IS_PTR(request))
         free_send(send);
@@ -200,17 +200,17 @@ static ucs_status_t post(endpoint_t *endpoint, sa2a_packet_t *packet)
 static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
     ucx_t *ucx = ucx_of(conn->transport);
-    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
-    if (endpoint->state != OPEN) {
-        sa2a_list_append(&endpoint->backlog, &packet->node);
+    connection_t *connection = SA2A_CONTAINER_OF(conn, connection_t, conn);
+    if (connection->state != OPEN) {
+        sa2a_list_append(&connection->backlog, &packet->node);
         return SA2A_SEND_PENDING;
     }
     bool entered = enter_gpu(ucx);
-    ucs_status_t status = post(endpoint, packet);
+    ucs_status_t status = post(connection, packet);
     leave_gpu(entered);
 
     /* Even a complete send can leave UCX with work that it was not armed for. */
-    sa2a_engine_wake(ucx->engine);
+    sa2a_engine_wake(ucx->transport.engine);
     ucx->stalled_since_ns = 0;
     if (!UCS_STATUS_IS_ERR(status))
         return status == UCS_OK ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
@@ -218,12 +218,13 @@ static sa2a_send_result_t ucx_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return SA2A_SEND_LOST;
 }
 
-/* Sends the packets that waited, or reports them lost if the endpoint did not open. */
-static void empty_backlog(endpoint_t *endpoint)
+/* Sends the packets that waited, or reports them lost if the connection did not open. */
+static void empty_backlog(connection_t *connection)
 {
     for (sa2a_packet_t *packet;
-         (packet = SA2A_LIST_POP(&endpoint->backlog, sa2a_packet_t, node)) != NULL;) {
-        ucs_status_t status = endpoint->state == OPEN ? post(endpoint, packet) : UCS_ERR_CANCELED;
+         (packet = SA2A_LIST_POP(&connection->backlog, sa2a_packet_t, node)) != NULL;) {
+        ucs_status_t status =
+            connection->state == OPEN ? post(connection, packet) : UCS_ERR_CANCELED;
         if (status != UCS_INPROGRESS)
             sa2a_endpoint_sent(packet, failure_of(status));
     }
@@ -270,7 +271,7 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
         return UCS_OK;
     }
 
-    /* A fetch can be cancelled only by closing an endpoint that this rank has made. */
+    /* A fetch can be cancelled only by closing a connection that this rank has made. */
     bool rendezvous = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
     if (rendezvous && sa2a_endpoint_connect(ep) == NULL)
         return UCS_OK;
@@ -289,73 +290,73 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_len,
     return UCS_OK;
 }
 
-/* ---- Endpoints ---- */
+/* ---- Connections ---- */
 
 /* Takes the next step of the wireup, if the last has ended. Returns whether it did. A step that
  * fails is followed by on_error(), or else by the failure of the first packet. */
-static bool advance(endpoint_t *endpoint)
+static bool advance(connection_t *connection)
 {
     /* A message that can be replied to needs the peer's id, so it completes after the wireup. */
     static const ucp_request_param_t greeting = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                                  .flags = UCP_AM_SEND_FLAG_REPLY};
-    assert(endpoint->state < OPEN);
-    if (endpoint->request != NULL &&
-        sa2a_ucx.ucp_request_check_status(endpoint->request) == UCS_INPROGRESS)
+    assert(connection->state < OPEN);
+    if (connection->request != NULL &&
+        sa2a_ucx.ucp_request_check_status(connection->request) == UCS_INPROGRESS)
         return false;
-    forget_request(endpoint->request);
+    forget_request(connection->request);
     ucs_status_ptr_t request = NULL;
-    if (++endpoint->state == CONNECTING) {
-        request = sa2a_ucx.ucp_ep_flush_nbx(endpoint->handle, &(ucp_request_param_t){0});
-    } else if (endpoint->state == GREETING) {
-        request =
-            sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID, NULL, 0, NULL, 0, &greeting);
+    if (++connection->state == CONNECTING) {
+        request = sa2a_ucx.ucp_ep_flush_nbx(connection->handle, &(ucp_request_param_t){0});
+    } else if (connection->state == GREETING) {
+        request = sa2a_ucx.ucp_am_send_nbx(connection->handle, SA2A_UCX_AM_ID, NULL, 0, NULL, 0,
+                                           &greeting);
     } else {
-        sa2a_list_remove(&endpoint->opening_node);
-        empty_backlog(endpoint);
+        sa2a_list_remove(&connection->opening_node);
+        empty_backlog(connection);
     }
-    endpoint->request = UCS_PTR_IS_PTR(request) ? request : NULL;
+    connection->request = UCS_PTR_IS_PTR(request) ? request : NULL;
     return true;
 }
 
-/* Cancels what UCX holds for the endpoint, and frees it if its endpoint has dropped it. */
-static void close_endpoint(endpoint_t *endpoint)
+/* Cancels what UCX holds for the connection, and frees it if its endpoint has dropped it. */
+static void close_connection(connection_t *connection)
 {
     static const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                               .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    ucx_t *ucx = ucx_of(endpoint->conn.transport);
-    if (endpoint->handle != NULL) {
+    ucx_t *ucx = ucx_of(connection->conn.transport);
+    if (connection->handle != NULL) {
         bool entered = enter_gpu(ucx);
-        forget_request(endpoint->request);
-        forget_request(sa2a_ucx.ucp_ep_close_nbx(endpoint->handle, &force));
+        forget_request(connection->request);
+        forget_request(sa2a_ucx.ucp_ep_close_nbx(connection->handle, &force));
         leave_gpu(entered);
-        sa2a_engine_wake(ucx->engine);
+        sa2a_engine_wake(ucx->transport.engine);
     }
-    endpoint->handle = NULL;
-    endpoint->state = FAILED;
-    sa2a_list_remove(&endpoint->node);
-    sa2a_list_remove(&endpoint->opening_node);
-    sa2a_task_cancel(&endpoint->reaper.task);
-    if (endpoint->conn.ep == NULL)
-        free(endpoint);
+    connection->handle = NULL;
+    connection->state = FAILED;
+    sa2a_list_remove(&connection->node);
+    sa2a_list_remove(&connection->opening_node);
+    sa2a_task_cancel(&connection->reaper.task);
+    if (connection->conn.ep == NULL)
+        free(connection);
 }
 
 static void reap(sa2a_task_t *task)
 {
-    close_endpoint(SA2A_CONTAINER_OF(task, endpoint_t, reaper.task));
+    close_connection(SA2A_CONTAINER_OF(task, connection_t, reaper.task));
 }
 
 static void on_error(void *arg, ucp_ep_h handle, ucs_status_t status)
 {
-    endpoint_t *endpoint = arg;
+    connection_t *connection = arg;
     (void)handle;
-    endpoint->state = FAILED;
-    sa2a_list_remove(&endpoint->opening_node);
-    if (endpoint->conn.ep == NULL) {
-        sa2a_task_cancel(&endpoint->reaper.task);
-        sa2a_engine_schedule(ucx_of(endpoint->conn.transport)->engine, &endpoint->reaper.task);
+    connection->state = FAILED;
+    sa2a_list_remove(&connection->opening_node);
+    if (connection->conn.ep == NULL) {
+        sa2a_task_cancel(&connection->reaper.task);
+        sa2a_engine_schedule(connection->conn.transport->engine, &connection->reaper.task);
     } else {
-        sa2a_endpoint_fail(endpoint->conn.ep, SA2A_ERR_PEER,
-                           "UCX's connection to rank %d has failed: %s", endpoint->peer,
+        sa2a_endpoint_fail(connection->conn.ep, SA2A_ERR_PEER,
+                           "UCX's connection to rank %d has failed: %s", connection->peer,
                            failure_of(status));
     }
 }
@@ -366,56 +367,56 @@ static sa2a_status_t ucx_connect(sa2a_transport_base_t *transport, sa2a_endpoint
     ucx_t *ucx = ucx_of(transport);
     if (!ucx->running)
         return SA2A_FAIL(SA2A_ERR_STATE, "the process is exiting");
-    endpoint_t *endpoint = malloc(sizeof(*endpoint));
-    if (endpoint == NULL)
+    connection_t *connection = malloc(sizeof(*connection));
+    if (connection == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
-    *endpoint = (endpoint_t){
+    *connection = (connection_t){
         .conn = {transport, ep, .best_payload = ucx->worker.has_rdma ? 0 : TCP_PAYLOAD},
         .peer = (int)address->rank,
         .envelope = {(uint64_t)sa2a_context_rank(transport->ctx),
                      address->incarnation ^ sa2a_context_identity(transport->ctx)->incarnation}};
-    sa2a_list_init(&endpoint->backlog);
-    sa2a_task_init(&endpoint->reaper.task, reap);
-    sa2a_list_append(&ucx->endpoints, &endpoint->node);
-    sa2a_list_append(&ucx->opening, &endpoint->opening_node);
+    sa2a_list_init(&connection->backlog);
+    sa2a_task_init(&connection->reaper.task, reap);
+    sa2a_list_append(&ucx->connections, &connection->node);
+    sa2a_list_append(&ucx->opening, &connection->opening_node);
 
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
                               .address = (const ucp_address_t *)address->transport_address,
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {on_error, endpoint}};
+                              .err_handler = {on_error, connection}};
     bool entered = enter_gpu(ucx);
-    ucs_status_t status = sa2a_ucx.ucp_ep_create(ucx->worker.handle, &params, &endpoint->handle);
+    ucs_status_t status = sa2a_ucx.ucp_ep_create(ucx->worker.handle, &params, &connection->handle);
     leave_gpu(entered);
     if (status != UCS_OK) {
-        endpoint->conn.ep = NULL;
-        close_endpoint(endpoint);
+        connection->conn.ep = NULL;
+        close_connection(connection);
         return SA2A_FAIL(SA2A_ERR_PEER, "ucp_ep_create: %s", failure_of(status));
     }
-    sa2a_engine_wake(ucx->engine);
-    *conn_p = &endpoint->conn;
+    sa2a_engine_wake(ucx->transport.engine);
+    *conn_p = &connection->conn;
     return SA2A_OK;
 }
 
-/* Closing an endpoint to a live peer can crash UCX, during the wireup or while a TCP socket has
+/* Closing a connection to a live peer can crash UCX, during the wireup or while a TCP socket has
  * bytes waiting. So it stays until UCX finds the peer gone. Only TCP is sure to find that, so on
- * other transports an open endpoint, which may hold packets, is closed after a short while. */
+ * other transports an open connection, which may hold packets, is closed after a short while. */
 static void ucx_disconnect(sa2a_conn_t *conn)
 {
     ucx_t *ucx = ucx_of(conn->transport);
-    endpoint_t *endpoint = SA2A_CONTAINER_OF(conn, endpoint_t, conn);
-    empty_backlog(endpoint);
+    connection_t *connection = SA2A_CONTAINER_OF(conn, connection_t, conn);
+    empty_backlog(connection);
     conn->ep = NULL;
-    if (endpoint->state == FAILED) {
-        close_endpoint(endpoint);
-    } else if (endpoint->state == OPEN && !sa2a_context_is_closing(conn->transport->ctx)) {
-        forget_request(sa2a_ucx.ucp_am_send_nbx(endpoint->handle, SA2A_UCX_AM_ID,
-                                                &endpoint->envelope, sizeof(envelope_t), NULL, 0,
+    if (connection->state == FAILED) {
+        close_connection(connection);
+    } else if (connection->state == OPEN && !sa2a_context_is_closing(conn->transport->ctx)) {
+        forget_request(sa2a_ucx.ucp_am_send_nbx(connection->handle, SA2A_UCX_AM_ID,
+                                                &connection->envelope, sizeof(envelope_t), NULL, 0,
                                                 &(ucp_request_param_t){0}));
-        sa2a_engine_wake(ucx->engine);
+        sa2a_engine_wake(ucx->transport.engine);
         if (ucx->worker.has_rdma || ucx->worker.has_shm || !ucx->worker.has_tcp)
-            sa2a_engine_start_timer(ucx->engine, &endpoint->reaper, LINGER_NS);
+            sa2a_engine_start_timer(ucx->transport.engine, &connection->reaper, LINGER_NS);
     }
 }
 
@@ -426,8 +427,8 @@ static bool ucx_poll(sa2a_poller_t *poller)
     ucx_t *ucx = SA2A_CONTAINER_OF(poller, ucx_t, poller);
     bool entered = enter_gpu(ucx);
     bool moved = sa2a_ucx.ucp_worker_progress(ucx->worker.handle) > 0;
-    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->opening, opening_node)
-        moved |= advance(endpoint);
+    SA2A_LIST_FOREACH (connection_t, connection, &ucx->opening, opening_node)
+        moved |= advance(connection);
     leave_gpu(entered);
     if (moved)
         ucx->stalled_since_ns = 0;
@@ -439,9 +440,9 @@ static sa2a_status_t watch(ucx_t *ucx, sa2a_watch_t *wanted)
 {
     if (ucx->watched == wanted)
         return SA2A_OK;
-    sa2a_status_t status = sa2a_engine_watch(ucx->engine, wanted);
+    sa2a_status_t status = sa2a_engine_watch(ucx->transport.engine, wanted);
     if (status == SA2A_OK && ucx->watched != NULL)
-        sa2a_engine_unwatch(ucx->engine, ucx->watched);
+        sa2a_engine_unwatch(ucx->transport.engine, ucx->watched);
     ucx->watched = status == SA2A_OK ? wanted : ucx->watched;
     return status;
 }
@@ -499,12 +500,12 @@ static void stop(ucx_t *ucx)
     ucx->running = false;
     sa2a_list_remove(&ucx->poller.node);
     if (ucx->watched != NULL)
-        sa2a_engine_unwatch(ucx->engine, ucx->watched);
+        sa2a_engine_unwatch(ucx->transport.engine, ucx->watched);
     bool entered = enter_gpu(ucx);
-    SA2A_LIST_FOREACH (endpoint_t, endpoint, &ucx->endpoints, node) {
-        if (endpoint->conn.ep != NULL)
-            sa2a_endpoint_fail(endpoint->conn.ep, SA2A_ERR_STATE, "the process is exiting");
-        close_endpoint(endpoint);
+    SA2A_LIST_FOREACH (connection_t, connection, &ucx->connections, node) {
+        if (connection->conn.ep != NULL)
+            sa2a_endpoint_fail(connection->conn.ep, SA2A_ERR_STATE, "the process is exiting");
+        close_connection(connection);
     }
     uint64_t deadline_ns = sa2a_now_ns() + CANCEL_NS;
     while (!(sa2a_list_empty(&ucx->sends) && sa2a_list_empty(&ucx->receives)) &&
@@ -523,27 +524,13 @@ static void stop(ucx_t *ucx)
     leave_gpu(entered);
 }
 
-/* Calls `run` on a new thread that takes no signal, and waits for it until `deadline`, which may be
- * NULL. Returns an error number. */
-static int run_on_thread(void *(*run)(void *arg), void *arg, const struct timespec *deadline)
-{
-    pthread_t thread;
-    sigset_t signals;
-    sa2a_signals_block(&signals);
-    int failure = pthread_create(&thread, NULL, run, arg);
-    sa2a_signals_restore(&signals);
-    if (failure != 0)
-        return failure;
-    return deadline ? pthread_timedjoin_np(thread, NULL, deadline) : pthread_join(thread, NULL);
-}
-
 static void *stop_all(void *arg)
 {
     pthread_mutex_lock(&process.lock);
     SA2A_LIST_FOREACH (ucx_t, ucx, &process.transports, node) {
-        sa2a_engine_enter(ucx->engine);
+        sa2a_engine_enter(ucx->transport.engine);
         stop(ucx);
-        sa2a_engine_pause(ucx->engine);
+        sa2a_engine_pause(ucx->transport.engine);
     }
     pthread_mutex_unlock(&process.lock);
     return arg;
@@ -554,8 +541,10 @@ static void *stop_all(void *arg)
  * is bounded because an engine's lock may never come free, as after exit() in a signal handler. */
 __attribute__((destructor)) static void stop_at_exit(void)
 {
-    if (process.n_transports > 0 && process.fork_depth == sa2a_fork_depth)
-        run_on_thread(stop_all, NULL, &(struct timespec){.tv_sec = time(NULL) + 3});
+    pthread_t thread;
+    if (process.n_transports > 0 && process.fork_depth == sa2a_fork_depth &&
+        sa2a_spawn("UCX shutdown", stop_all, NULL, &thread) == SA2A_OK)
+        pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + 3});
 }
 
 static void ucx_destroy(sa2a_transport_base_t *transport)
@@ -594,9 +583,11 @@ static void *open_worker(void *arg)
  * UCX starts, while the caller can still be interrupted and keeps its signal stack. */
 static sa2a_status_t start(ucx_t *ucx)
 {
-    if ((ucx->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
-        (errno = run_on_thread(open_worker, ucx, NULL)) != 0)
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "UCX needs a timer and a thread");
+    if ((ucx->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create");
+    sa2a_status_t status = sa2a_spawn_and_join("ucp_init", open_worker, ucx);
+    if (status != SA2A_OK)
+        return status;
     if (!ucx->running)
         return sa2a_error_repeat(&ucx->open_error);
     ucx->events.fd = ucx->worker.fd;
@@ -612,11 +603,10 @@ sa2a_status_t sa2a_ucx_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
     ucx_t *ucx = malloc(sizeof(*ucx));
     if (ucx == NULL)
         return SA2A_FAIL_NO_MEMORY("the UCX transport");
-    *ucx = (ucx_t){.transport = {&ucx_ops, ctx, sa2a_context_engine(ctx),
-                                 .carries_device = sa2a_context_gpu(ctx) != NULL},
-                   .engine = sa2a_context_engine(ctx),
+    *ucx = (ucx_t){.transport = sa2a_transport_base(&ucx_ops, ctx),
                    .poller = {.poll = ucx_poll, .arm = ucx_arm}};
-    sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->endpoints,
+    ucx->transport.carries_device = sa2a_context_gpu(ctx) != NULL;
+    sa2a_list_t *lists[] = {&ucx->node,    &ucx->poller.node, &ucx->connections,
                             &ucx->opening, &ucx->sends,       &ucx->receives};
     for (size_t i = 0; i < SA2A_COUNT_OF(lists); i++)
         sa2a_list_init(lists[i]);
@@ -633,7 +623,7 @@ sa2a_status_t sa2a_ucx_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
     ucx->transport.buffers_sends = true;
     ucx->transport.address = ucx->worker.address;
     ucx->transport.address_len = ucx->worker.address_len;
-    sa2a_engine_add_poller(ucx->engine, &ucx->poller);
+    sa2a_engine_add_poller(ucx->transport.engine, &ucx->poller);
 
     /* Destructors run in the order of loading, so ours may be too late for the host's UCX. */
     pthread_mutex_lock(&process.lock);

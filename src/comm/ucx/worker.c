@@ -7,12 +7,12 @@
 #include <fnmatch.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define LIBRARY "libucp.so.0"
 #define OLDEST_VERSION "1.13"
 
 sa2a_ucx_library_t sa2a_ucx;
@@ -26,22 +26,16 @@ static bool is_before(const char *version)
 
 static sa2a_status_t open_library(void)
 {
-    static const sa2a_symbol_t symbols[] = {
 #define SYMBOL(name) {#name, offsetof(sa2a_ucx_library_t, name)},
-        SA2A_UCX_FUNCTIONS(SYMBOL)
-#undef SYMBOL
-    };
-
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
-    sa2a_ucx.loaded_by_host = library != NULL;
-    if (library == NULL && (library = dlopen(LIBRARY, RTLD_NOW)) == NULL)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "cannot load UCX: %s", dlerror());
-    if (sa2a_symbols_bind(library, symbols, SA2A_COUNT_OF(symbols), &sa2a_ucx) == NULL &&
-        !is_before(OLDEST_VERSION))
-        return SA2A_OK;
-    dlclose(library);
-    return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
-                     "this UCX is too old: sa2a needs " OLDEST_VERSION " or later");
+    static const sa2a_symbol_t symbols[] = {SA2A_UCX_FUNCTIONS(SYMBOL)};
+    static sa2a_library_t library = {"UCX library", "libucp.so.0", symbols, SA2A_COUNT_OF(symbols),
+                                     &sa2a_ucx};
+    sa2a_ucx.loaded_by_host = dlopen(library.soname, RTLD_NOW | RTLD_NOLOAD) != NULL;
+    sa2a_status_t status = sa2a_library_load(&library);
+    if (status == SA2A_OK && is_before(OLDEST_VERSION))
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                         "this UCX is too old: sa2a needs " OLDEST_VERSION " or later");
+    return status;
 }
 
 /* UCX installs signal handlers as it loads, and at no other time. The host's are put back. */

@@ -334,7 +334,7 @@ static void verbs_flush(sa2a_transport_base_t *transport)
         return;
     run_core(verbs);
 
-    /* Not every event comes of a completion, which would have active a sleeper. */
+    /* Only a completion wakes a sleeper, and not every event comes from one. */
     if (sa2a_rings_events(verbs->backend->rings) > 0)
         sa2a_engine_wake(transport->engine);
 }
