@@ -3,22 +3,7 @@
 #include "fault/rig/heap.h"
 #include "fault/rig/job.h"
 
-#include <string.h>
-
 enum { STARVED = 1, N_RANKS = 3, SLOT_BYTES = 1024, N_REQUESTS = 3 };
-
-static int allgather(void *arg, const void *mine, void *all, size_t len)
-{
-    rank_t *self = arg;
-    char(*slots)[SLOT_BYTES] = self->shared;
-    CHECK_LE(len, SLOT_BYTES);
-    memcpy(slots[self->rank], mine, len);
-    rank_barrier_idle(self);
-    for (size_t i = 0; i < N_RANKS; i++)
-        memcpy((char *)all + i * len, slots[i], len);
-    rank_barrier_idle(self);
-    return 0;
-}
 
 /* They differ, so that the table has to be allocated twice. */
 static size_t address_len(int rank)
@@ -32,7 +17,7 @@ static sa2a_status_t gather_refused(rank_t *self, int64_t n_granted, sa2a_roster
     sa2a_address_t *own = (void *)bytes;
     own->transport_len = address_len(self->rank) - sizeof(*own);
     sa2a_comm_params_t params = {
-        .rank = self->rank, .n_ranks = N_RANKS, .allgather = allgather, .allgather_arg = self};
+        .rank = self->rank, .n_ranks = N_RANKS, .allgather = rank_allgather, .allgather_arg = self};
     heap_refuse(n_granted, self->rank == STARVED ? INT32_MAX : 0);
     sa2a_status_t status = sa2a_roster_gather(&params, own, roster);
     heap_refuse(0, 0);

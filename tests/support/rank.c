@@ -63,7 +63,7 @@ static void publish_note(rank_t *self, const void *note, size_t len)
     rank_barrier_idle(self);
 }
 
-static int allgather(void *arg, const void *mine, void *all, size_t len)
+int rank_allgather(void *arg, const void *mine, void *all, size_t len)
 {
     rank_t *self = arg;
     publish_note(self, mine, len);
@@ -95,7 +95,7 @@ static void join(rank_t *self, sa2a_comm_params_t *params)
     params->bootstrap = world->manual ? SA2A_BOOTSTRAP_MANUAL : SA2A_BOOTSTRAP_ALLGATHER;
     params->rank = self->rank;
     params->n_ranks = self->n_ranks;
-    params->allgather = world->manual ? NULL : allgather;
+    params->allgather = world->manual ? NULL : rank_allgather;
     params->allgather_arg = self;
     if (world->configure != NULL)
         world->configure(self->rank, params);

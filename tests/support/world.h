@@ -65,6 +65,9 @@ void rank_barrier(rank_t *self);
 /* The same with no call to the library. Without a progress thread, this holds peers up. */
 void rank_barrier_idle(rank_t *self);
 
+/* The allgather by which processes join. Its argument is the rank. */
+int rank_allgather(void *arg, const void *mine, void *all, size_t len);
+
 /* Closes the communicator before the body ends, and checks that it went well. */
 void rank_close(rank_t *self);
 

@@ -28,7 +28,7 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
     return SA2A_OK;
 }
 
-static sa2a_status_t check(const sa2a_address_t *own, int peer, const void *bytes, size_t len)
+sa2a_status_t sa2a_address_check(const sa2a_address_t *own, int peer, const void *bytes, size_t len)
 {
     sa2a_address_t address = {0};
     memcpy(&address, bytes, sa2a_min(len, sizeof(address)));
@@ -57,7 +57,7 @@ static sa2a_status_t check(const sa2a_address_t *own, int peer, const void *byte
 sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void *bytes, size_t len,
                                  sa2a_address_t **address_p)
 {
-    sa2a_status_t status = check(own, peer, bytes, len);
+    sa2a_status_t status = sa2a_address_check(own, peer, bytes, len);
     if (status != SA2A_OK)
         return status;
     sa2a_address_t *address = malloc(len);

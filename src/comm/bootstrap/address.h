@@ -32,7 +32,10 @@ typedef struct sa2a_address {
 /* Fills all but `host` and the transports' parts. */
 sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params);
 
-/* Checks bytes that claim to be `peer`'s address against this rank's, and gives a copy to free. */
+/* Both check bytes that claim to be `peer`'s address against `own`. The second gives a copy to
+ * free. */
+sa2a_status_t sa2a_address_check(const sa2a_address_t *own, int peer, const void *bytes,
+                                 size_t len);
 sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void *bytes, size_t len,
                                  sa2a_address_t **address_p);
 

@@ -158,21 +158,21 @@ const sa2a_address_t *sa2a_roster_address(const sa2a_roster_t *roster, int rank,
     return address;
 }
 
-/* Returns the address of a rank that has no TCP, if some other rank could adapt to it. All ranks
- * get the same answer. */
-static const sa2a_address_t *find_demand(const sa2a_roster_t *roster, int n_ranks)
+/* Returns the address of a rank that has no TCP, or NULL. All ranks must have its transport, and
+ * `*can_adapt_p` says whether any would open it now. All ranks get the same answer. */
+static const sa2a_address_t *find_demand(const sa2a_roster_t *roster, int n_ranks,
+                                         bool *can_adapt_p)
 {
     const sa2a_address_t *demand = NULL;
-    bool can_adapt = false;
     for (int rank = 0; rank < n_ranks; rank++) {
         const sa2a_address_t *address = sa2a_roster_address(roster, rank, &(size_t){0});
         if (address->version != SA2A_WIRE_VERSION)
             return NULL;
         if (demand == NULL && address->tcp_len == 0)
             demand = address;
-        can_adapt |= sa2a_address_can_adapt(address);
+        *can_adapt_p |= sa2a_address_can_adapt(address);
     }
-    return can_adapt ? demand : NULL;
+    return demand;
 }
 
 /* Leaves the engine and returns `status`, with the last error that goes with it. */
@@ -192,18 +192,25 @@ sa2a_status_t sa2a_bootstrap_meet(const sa2a_comm_params_t *params, sa2a_context
         free(roster.addresses);
         return status;
     }
-    const sa2a_address_t *demand = status == SA2A_OK ? find_demand(&roster, params->n_ranks) : NULL;
-    if (demand != NULL) {
+    bool can_adapt = false;
+    const sa2a_address_t *demand =
+        status == SA2A_OK ? find_demand(&roster, params->n_ranks, &can_adapt) : NULL;
+    if (demand != NULL && can_adapt) {
         sa2a_engine_enter(ctx->engine);
         status = leave(ctx, sa2a_context_adapt_to(ctx, demand));
         free(roster.addresses);
         status = sa2a_roster_gather(params, status == SA2A_OK ? ctx->address : NULL, &roster);
+        demand = status == SA2A_OK ? find_demand(&roster, params->n_ranks, &can_adapt) : NULL;
     }
     for (int peer = 0; peer < params->n_ranks && status == SA2A_OK; peer++) {
         size_t len;
         const void *address = sa2a_roster_address(&roster, peer, &len);
         sa2a_engine_enter(ctx->engine);
         status = leave(ctx, sa2a_context_set_peer(ctx, peer, address, len));
+
+        /* If two other ranks have no transport in common they fail, and so must this one. */
+        if (status == SA2A_OK && demand != NULL)
+            status = sa2a_address_check(demand, peer, address, len);
     }
     free(roster.addresses);
     return status;

@@ -117,6 +117,29 @@ Test(choice, cannot_follow_once_its_address_is_given_out, .init = need_ucx)
                       .body = refuse_the_address});
 }
 
+static void fail_to_join(rank_t *self)
+{
+    sa2a_comm_params_t params = {.struct_size = sizeof(params),
+                                 .bootstrap = SA2A_BOOTSTRAP_ALLGATHER,
+                                 .rank = self->rank,
+                                 .n_ranks = self->n_ranks,
+                                 .allgather = rank_allgather,
+                                 .allgather_arg = self};
+    rank_close(self);
+    CHECK_STATUS(sa2a_comm_create(&params, &self->comm), SA2A_ERR_MISMATCH);
+    CHECK_HAS(sa2a_last_error()->text, "SA2A_TRANSPORT");
+}
+
+/* Rank 2 can reach both of the others. */
+Test(choice, two_ranks_with_nothing_in_common_fail_all, .init = need_ucx)
+{
+    site_run((site_t){.n_hosts = 3,
+                      .hosts = IPV4,
+                      .variables = {"SA2A_TRANSPORT=ucx", "SA2A_TRANSPORT=tcp"},
+                      .manual = true,
+                      .body = fail_to_join});
+}
+
 /* ---- A guest ---- */
 
 static void open_on_tcp(pair_t *pair)
