@@ -143,7 +143,8 @@ static void open_connection(void *arg, int fd)
      */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
-    uint32_t timeout_ms = sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
+    uint32_t timeout_ms =
+        sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
     int longest_wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / 4, 1000), 120000);
     setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &longest_wait_ms, sizeof(int));
     connection->stream.fd = fd;
