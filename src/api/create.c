@@ -111,8 +111,8 @@ static sa2a_status_t find_place(sa2a_comm_params_t *params, sa2a_launcher_t *lau
 
 sa2a_status_t sa2a_comm_create(const sa2a_comm_params_t *params, sa2a_comm_t **comm_p)
 {
-    /* Once the rank knows its place, it tells the others of any failure, so that they do not wait.
-     */
+    /* Once the rank knows its place, it tells the others of any failure, so that they do not
+     * wait. */
     sa2a_comm_params_t own;
     sa2a_launcher_t launcher = {.timeout_ms = SA2A_DEFAULT_LAUNCH_TIMEOUT_MS};
     sa2a_status_t read = read_params(params, &own);

@@ -101,8 +101,8 @@ sa2a_status_t sa2a_cuda_insert_buffer(sa2a_exchange_t *ex, int dst, const void *
     if (!lent && !buffer->fresh && buffer->block->memory != SA2A_MEMORY_DEVICE)
         return sa2a_insert_buffer(ex, dst, meta, meta_len, buffer, len);
 
-    /* The buffer must outlive the stream's work. If it is sent as it is, its message sees to that.
-     */
+    /* The buffer must outlive the stream's work. If it is sent as it is, its message sees to
+     * that. */
     bool fenced = lent && buffer->fresh && len > 0;
     sa2a_engine_enter(comm->engine);
     status =

@@ -169,8 +169,8 @@ static bool suits(const sa2a_context_t *ctx, const sa2a_block_t *block, sa2a_mem
            !(borrowed && sa2a_context_config(ctx)->params.cuda_copy == SA2A_ON);
 }
 
-/* Returns the bytes that hold the payloads, which are those of the frame if it has no attachment.
- */
+/* Returns the bytes that hold the payloads, which are those of the frame if it has no
+ * attachment. */
 static const uint8_t *payload_bytes(const sa2a_frame_reader_t *reader, size_t *len_p)
 {
     *len_p = reader->attachment_len > 0 ? reader->attachment_len : reader->len;

@@ -61,8 +61,8 @@ size_t sa2a_batches_count_chunks(const sa2a_list_t *queue);
  * last error says why. It waits for room on the device only with `may_wait`. */
 sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait);
 
-/* The first says whether a batch waits for the GPU. The second goes from NULL to NULL over those.
- */
+/* The first says whether a batch waits for the GPU. The second goes from NULL to NULL over
+ * those. */
 bool sa2a_batch_is_waiting(const sa2a_batch_t *batch);
 sa2a_batch_t *sa2a_batches_next_copying(sa2a_batches_t *batches, sa2a_batch_t *previous);
 

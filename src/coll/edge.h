@@ -136,8 +136,8 @@ static inline void *sa2a_edges_find(const sa2a_edges_t *edges, int peer)
 }
 
 /* ---- Causes. A cause says why an edge ended early. It names ranks by number, so that it can be
- * passed on unchanged. The first four functions return one that lasts until the next is made. ---
- */
+ * passed on unchanged. The first four functions return one that lasts until the next is made.
+ * --- */
 
 SA2A_PRINTF(4, 5)
 const sa2a_error_t *sa2a_cause(sa2a_rank_t *rank, sa2a_status_t status, int peer,

@@ -128,8 +128,8 @@ static void discharge_edge(sa2a_receiver_t *receiver)
     receiver->edge_charge = 0;
 }
 
-/* Counts an unclaimed holding edge, or an empty streaming one for which eager credits were spent.
- */
+/* Counts an unclaimed holding edge, or an empty streaming one for which eager credits were
+ * spent. */
 static void charge_edge(sa2a_receiver_t *receiver, const sa2a_record_t *first, size_t len)
 {
     if (sender_streams(receiver) ? len > 0 || (first->flags & SA2A_FLAG_EAGER) == 0

@@ -1,8 +1,8 @@
 #include "coll/sender.h"
 
 /* A frame costs a progress pass, a turn at the lock, and a record or system calls. At the largest
- * size it is still in cache when it leaves, and with its last chunk it fits four packets of 64 KiB.
- */
+ * size it is still in cache when it leaves, and with its last chunk it fits four packets of 64
+ * KiB. */
 #define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
@@ -527,8 +527,8 @@ void sa2a_sender_remove_writer(sa2a_writer_t *writer)
 void sa2a_sender_refill_writer(sa2a_writer_t *writer)
 {
     /* A writer that flushes small chunks is in a dialogue, and its next reply should not wait for a
-     * frame. One that is getting ahead of its endpoint takes the slow path, which makes progress.
-     */
+     * frame. One that is getting ahead of its endpoint takes the slow path, which makes
+     * progress. */
     assert(writer->frame.message == NULL);
     if (writer->sender->flow.pending <= 1)
         open_ahead(writer->sender, &writer->frame);

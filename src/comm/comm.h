@@ -30,8 +30,8 @@ typedef struct sa2a_launcher {
     uint32_t timeout_ms;
 } sa2a_launcher_t;
 
-/* Sets `rank`, `n_ranks` and `allgather` from the launcher. With no launcher, the job has one rank.
- */
+/* Sets `rank`, `n_ranks` and `allgather` from the launcher. With no launcher, the job has one
+ * rank. */
 sa2a_status_t sa2a_bootstrap_ask_launcher(sa2a_launcher_t *launcher, sa2a_comm_params_t *params);
 
 /* Exchanges addresses by `params->allgather`. A rank that could not open its context passes NULL
@@ -48,8 +48,8 @@ typedef struct sa2a_body {
     bool unwanted; /* it was `has_room` that denied the memory */
 } sa2a_body_t;
 
-/* The callbacks of the layer above. They run only from tasks and pollers, never inside its calls.
- */
+/* The callbacks of the layer above. They run only from tasks and pollers, never inside its
+ * calls. */
 typedef struct sa2a_sink {
     /* Records come in the order sent. Returns NULL, or a protocol error that fails the endpoint. */
     const char *(*receive)(void *arg, sa2a_endpoint_t *ep, const sa2a_record_t *record,

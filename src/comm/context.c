@@ -227,8 +227,8 @@ sa2a_status_t sa2a_context_admit(sa2a_context_t *ctx, uint32_t rank, uint64_t in
     return sa2a_context_endpoint(ctx, (int)rank, ep_p);
 }
 
-/* Makes way for a peer's new address. The old endpoint stays in the list, since blocks refer to it.
- */
+/* Makes way for a peer's new address. The old endpoint stays in the list, since blocks refer to
+ * it. */
 static sa2a_status_t replace(sa2a_context_t *ctx, int peer)
 {
     sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);

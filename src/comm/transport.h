@@ -170,8 +170,8 @@ bool sa2a_endpoint_has_failed(const sa2a_endpoint_t *ep);
 /* ---- What a transport reports ---- */
 
 /* Reports a packet's head, which need not outlive the call. If that returns a receive descriptor,
- * deliver or drop the payload and then call sa2a_endpoint_received(). Otherwise drop any payload.
- */
+ * deliver or drop the payload and then call sa2a_endpoint_received(). Otherwise drop any
+ * payload. */
 sa2a_recv_t *sa2a_endpoint_arrive(sa2a_endpoint_t *ep, const void *bytes, size_t head_len,
                                   size_t payload_len);
 

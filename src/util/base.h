@@ -21,7 +21,6 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 #define SA2A_NOINLINE __attribute__((noinline))
 #define SA2A_COLD __attribute__((cold, noinline))
 
-
 #define SA2A_KIB ((size_t)1 << 10)
 #define SA2A_MIB ((size_t)1 << 20)
 

@@ -1,5 +1,5 @@
-/* The library in another program's process: exits, forks, signals and libraries that are missing.
- */
+/* The library in another program's process: exits, forks, signals and libraries that are
+ * missing. */
 #include "api/environment.h"
 
 #include <pthread.h>

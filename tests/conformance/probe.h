@@ -50,8 +50,8 @@ sa2a_error_t probe_await_down(probe_t *probe, int peer);
 /* Sends `count` bodies of `len` bytes, and waits for them and for as many from `peer`. */
 void probe_swap(probe_t *probe, int peer, uint64_t count, size_t len);
 
-/* Closes the communicator, by when even a failed endpoint must have released all that it was sent.
- */
+/* Closes the communicator, by when even a failed endpoint must have released all that it was
+ * sent. */
 void probe_close(probe_t *probe, rank_t *self);
 
 #endif

@@ -1,5 +1,5 @@
-/* One back end on the double, with nothing above it. Each test has a process, and so its own bench.
- */
+/* One back end on the double, with nothing above it. Each test has a process, and so its own
+ * bench. */
 #ifndef TEST_DPA_BENCH_H
 #define TEST_DPA_BENCH_H
 
@@ -17,8 +17,8 @@ void bench_open_device(sa2a_hca_t *device);
 /* Makes a back end for four connections, on a double that keeps its complaints. */
 void bench_open(void);
 
-/* Stops and removes every queue pair, and checks that nothing is left and that nothing was amiss.
- */
+/* Stops and removes every queue pair, and checks that nothing is left and that nothing was
+ * amiss. */
 void bench_close(void);
 
 /* Joins the back end's connections 0 and 1 to each other. */

@@ -91,8 +91,8 @@ static void *run_exhausted(void *pair)
     return NULL;
 }
 
-/* The thread is the first but the creator to enter the library, and it has to close a connection.
- */
+/* The thread is the first but the creator to enter the library, and it has to close a
+ * connection. */
 static void enter_exhausted(const void *arg)
 {
     (void)arg;

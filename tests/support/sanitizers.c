@@ -7,8 +7,8 @@ const char *__ubsan_default_options(void);
 
 /* Criterion ignores the exit status of a test that has already passed, which is how leaks and races
  * are reported by default. It does notice a signal. AddressSanitizer also misjudges the extent of
- * the thread-local data of a library that is loaded late, such as UCX, and its leak check crashes.
- */
+ * the thread-local data of a library that is loaded late, such as UCX, and its leak check
+ * crashes. */
 const char *__asan_default_options(void)
 {
     return "abort_on_error=1:intercept_tls_get_addr=0";

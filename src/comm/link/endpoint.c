@@ -395,8 +395,8 @@ void sa2a_endpoint_say_goodbye(sa2a_endpoint_t *ep)
 {
     if (ep->state != SA2A_EP_OPEN || ep->path == SA2A_PATH_NO_ADDRESS)
         return;
-    /* What is in a ring is the peer's already. What a transport has taken can end with this rank.
-     */
+    /* What is in a ring is the peer's already. What a transport has taken can end with this
+     * rank. */
     bool certain = ep->path == SA2A_PATH_RING && ep->tx.network_bytes == 0;
     sa2a_record_t record = {.type = SA2A_RECORD_GOODBYE, .flags = certain ? 0 : SA2A_FLAG_WANT_ACK};
     sa2a_endpoint_post(ep, &record, NULL, 0, NULL);

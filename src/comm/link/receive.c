@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* A reassembly is a body that comes through a transport. The first fragment to arrive allocates it.
- */
+/* A reassembly is a body that comes through a transport. The first fragment to arrive allocates
+ * it. */
 typedef struct reassembly {
     sa2a_list_t node;
     uint32_t token;

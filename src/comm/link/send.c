@@ -10,14 +10,14 @@
 #define WINDOW_BYTES (4 * SA2A_MIB)
 enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
 
-/* Every fragment carries these flags, which the receiver needs in order to allocate for the body.
- */
+/* Every fragment carries these flags, which the receiver needs in order to allocate for the
+ * body. */
 enum { FRAGMENT_FLAGS = SA2A_FLAG_STREAMING | SA2A_FLAG_FROM_PINNED | SA2A_FLAG_FROM_DEVICE };
 
 /* What a transport has taken can still be lost if this process ends, or can wait in the transport's
  * buffer for another poll. So past these amounts, the end of an edge asks for an acknowledgement.
- * The second is what a socket surely holds, and applies where no progress thread makes that poll.
- */
+ * The second is what a socket surely holds, and applies where no progress thread makes that
+ * poll. */
 #define UNCONFIRMED_MAX (256 * SA2A_KIB)
 #define UNCONFIRMED_MAX_UNPOLLED (16 * SA2A_KIB)
 

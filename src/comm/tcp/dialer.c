@@ -1,6 +1,6 @@
 /* Finds an address at which a peer answers. The addresses are dialled a short time apart, as in
- * RFC 8305, and the first right greeting wins. Rounds of that follow until the endpoint's deadline.
- */
+ * RFC 8305, and the first right greeting wins. Rounds of that follow until the endpoint's
+ * deadline. */
 #include "comm/tcp/handshake.h"
 #include "util/error.h"
 

@@ -12,8 +12,8 @@
 #define PENDING_NS (10 * SA2A_NS_PER_S)
 enum { SPARE_PENDING = 64 };
 
-/* Beyond the first few, waiting connections leave the last descriptors to the rest of the process.
- */
+/* Beyond the first few, waiting connections leave the last descriptors to the rest of the
+ * process. */
 enum { FEW_PENDING = 4, RESERVED_FDS = 32 };
 
 /* This bounds the time for which a flood of connections holds the lock. */
@@ -278,8 +278,8 @@ static sa2a_status_t listen_at(sa2a_listener_t *listener, sa2a_tcp_address_t *ad
     return sa2a_engine_watch(sa2a_context_engine(ctx), &socket->watch);
 }
 
-/* One socket serves all addresses, unless the user has chosen some: then no other is listened at.
- */
+/* One socket serves all addresses, unless the user has chosen some: then no other is listened
+ * at. */
 static sa2a_status_t open_sockets(sa2a_listener_t *listener, port_range_t range)
 {
     sa2a_tcp_addresses_t *own = listener->own;

@@ -21,8 +21,8 @@ enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
  * before it repeats a packet, which can be longer than a short deadline. */
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
 
-/* From Linux 6.15, this bounds the kernel's wait before it repeats a packet. It takes 1 to 120 s.
- */
+/* From Linux 6.15, this bounds the kernel's wait before it repeats a packet. It takes 1 to 120
+ * s. */
 #ifndef TCP_RTO_MAX_MS
 #define TCP_RTO_MAX_MS 44
 #endif
@@ -139,11 +139,12 @@ static void open_connection(void *arg, int fd)
     sa2a_dialer_destroy(&connection->dialer);
     end_silence(connection);
 
-    /* The endpoint's deadline decides when a peer has failed, so the kernel must not give up first.
-     */
+    /* The endpoint's deadline decides when a peer has failed, so the kernel must not give up
+     * first. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
-    uint32_t timeout_ms = sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
+    uint32_t timeout_ms =
+        sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
     int longest_wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / 4, 1000), 120000);
     setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &longest_wait_ms, sizeof(int));
     connection->stream.fd = fd;

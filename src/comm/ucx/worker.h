@@ -38,8 +38,8 @@ typedef struct sa2a_ucx_worker {
     bool has_cuda;
 
     /* UCX 1.13 cannot be asked which transports it uses. These are inferred from
-     * /dev/infiniband, UCX_TLS and UCX_NET_DEVICES, so ucx.conf may rule out one that is true here.
-     */
+     * /dev/infiniband, UCX_TLS and UCX_NET_DEVICES, so ucx.conf may rule out one that is true
+     * here. */
     bool has_rdma, has_tcp, has_shm;
 } sa2a_ucx_worker_t;
 

@@ -1,5 +1,5 @@
-/* Runs the verbs core's tests with no C library: each in a process of its own, as Criterion does.
- */
+/* Runs the verbs core's tests with no C library: each in a process of its own, as Criterion
+ * does. */
 #include "support/timing.h"
 
 #include <criterion/criterion.h>

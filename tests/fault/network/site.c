@@ -9,8 +9,8 @@
 /* The ranks are forked, and so find this as the test left it. */
 static site_t current;
 
-/* No interface gets an IPv6 link-local address by itself, so a host has only what its test gives.
- */
+/* No interface gets an IPv6 link-local address by itself, so a host has only what its test
+ * gives. */
 static const char BLANK_HOST[] =
     "if [ -d /proc/sys/net/ipv6 ]; then echo 1 >/proc/sys/net/ipv6/conf/default/addr_gen_mode;"
     "ip link set wire addrgenmode none; fi; ip address flush dev wire; ip link set lo up";

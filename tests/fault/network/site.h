@@ -14,8 +14,8 @@
 /* An interface `dead` whose cable leads nowhere. */
 #define DEAD_END "ip link add dead index 2 up type veth peer name end index 3; ip link set end up;"
 
-/* Hosts 10.0.N.1, each in a subnet of its own, and the script that makes the switch their router.
- */
+/* Hosts 10.0.N.1, each in a subnet of its own, and the script that makes the switch their
+ * router. */
 #define ROUTED "ip address add 10.0.$1.1/24 dev wire; ip route add 10.0.0.0/8 via 10.0.$1.254;"
 #define ROUTER                                                                      \
     "for n in 1 2 3; do ip address add 10.0.$n.254/24 dev switch; done;"            \

@@ -1,5 +1,5 @@
-/* This file and the verbs core are all that runs on the DPA: the core's platform, and its thread.
- */
+/* This file and the verbs core are all that runs on the DPA: the core's platform, and its
+ * thread. */
 #include "comm/verbs/core/core.h"
 #include "comm/verbs/dpa/shared.h"
 
