@@ -143,7 +143,7 @@ sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, const sa2a_ad
                     : agree_on_table(params, sa2a_align_up(sa2a_address_len(own), STRIDE_STEP),
                                      strides, roster);
     free(strides);
-    if (status != SA2A_OK)
+    if (own == NULL || status != SA2A_OK)
         return status;
 
     void *mine = memcpy(roster->addresses + n_ranks * roster->stride, own, sa2a_address_len(own));
