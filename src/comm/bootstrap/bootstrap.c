@@ -143,9 +143,10 @@ sa2a_status_t sa2a_roster_gather(const sa2a_comm_params_t *params, const sa2a_ad
                     : agree_on_table(params, sa2a_align_up(sa2a_address_len(own), STRIDE_STEP),
                                      strides, roster);
     free(strides);
-    if (own == NULL || status != SA2A_OK)
+    if (status != SA2A_OK)
         return status;
 
+    assert(own != NULL && roster->addresses != NULL);
     void *mine = memcpy(roster->addresses + n_ranks * roster->stride, own, sa2a_address_len(own));
     return gather(params, mine, roster->addresses, roster->stride);
 }
