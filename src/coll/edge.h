@@ -89,9 +89,6 @@ enum {
 
 #define SA2A_NO_VERDICT ((sa2a_verdict_t){NULL, 0})
 
-/* Checks a change of state against a table that has, for each state, a bit for each successor. */
-#define SA2A_ASSERT_TRANSITION(table, from, to) ((void)(table), assert((table)[from] & 1U << (to)))
-
 /* Sets up a zeroed topology, with no edges yet. */
 void sa2a_topology_init(sa2a_topology_t *topology, const sa2a_exchange_params_t *params);
 

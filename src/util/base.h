@@ -12,6 +12,9 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 
 #define SA2A_CONTAINER_OF(ptr, type, member) \
     ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+/* Checks a change of state against a table that has, for each state, a bit for each successor. */
+#define SA2A_ASSERT_TRANSITION(table, from, to) ((void)(table), assert((table)[from] & 1U << (to)))
+
 #define SA2A_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define SA2A_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define SA2A_UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -56,7 +56,7 @@ static void cut_endpoint(node_t *node)
     if (other == NULL || (node->host != 0 && node->host == other->host))
         return;
     TRACE("is cut off from rank %d", other->rank);
-    report_count(TALLY_CUTS);
+    report_count(COUNT_CUTS);
     node->cut_from |= RANK_BIT(other->rank);
     oracle_excuse_pair(node, other);
 }
@@ -158,7 +158,7 @@ bool faults_refuse_allocation(void)
         draw_next(&famine->stream) % famine->odds != 0)
         return false;
     TRACE("an allocation fails");
-    report_count(TALLY_ALLOCATIONS_FAILED);
+    report_count(COUNT_ALLOCATIONS_FAILED);
     famine->failures_left--;
 
     /* In a loopback group, a node's call allocates for the others too. */

@@ -63,7 +63,7 @@ int main(int argc, char **argv)
         world_run(options.first + i);
 
     printf("%12" PRIu64 " seeds passed\n", options.count);
-    if (options.count >= SEEDS_FOR_COVERAGE && !report_tallies()) {
+    if (options.count >= SEEDS_FOR_COVERAGE && !report_counts()) {
         fprintf(stderr, "FAILED: the simulator no longer reaches all that it should\n");
         return 1;
     }

@@ -115,7 +115,7 @@ static void arrive(void *arg)
     if (one_in(2)) {
         deliver(transfer);
     } else {
-        report_count(TALLY_LATE_PAYLOADS);
+        report_count(COUNT_LATE_PAYLOADS);
         station_post(route->to, station_draw_arrival(), deliver, transfer);
     }
 }
@@ -150,7 +150,7 @@ static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
         return SA2A_SEND_LOST;
     }
     if (packet->head[offsetof(sa2a_record_t, type)] == SA2A_RECORD_FRAGMENT)
-        report_count(TALLY_FRAGMENTS);
+        report_count(COUNT_FRAGMENTS);
 
     bool pending = packet->payload_len > EAGER_MAX || one_in(3);
     transfer_t *transfer = transfer_create(route, packet, pending && packet->payload_len > 0);

@@ -64,7 +64,7 @@ void node_discard(node_t *node, int first_lane, int last_lane)
 {
     /* Its callbacks run inside the call, and must not open what it is giving up. */
     TRACE("discards lanes %d to %d", first_lane, last_lane);
-    report_count(TALLY_DISCARDS);
+    report_count(COUNT_DISCARDS);
     for (size_t i = 0; i < node->n_parts; i++) {
         part_t *part = node->parts[i];
         int lane = part->round->lane;
@@ -95,7 +95,7 @@ static void drop(node_t *node)
 void node_die(node_t *node)
 {
     TRACE("dies");
-    report_count(TALLY_DEATHS);
+    report_count(COUNT_DEATHS);
     oracle_excuse_node(node, SA2A_ERR_PEER, RANK_BIT(node->rank));
     oracle_excuse_node(node, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
     node->state = NODE_GONE;
@@ -106,7 +106,7 @@ void node_die(node_t *node)
 void node_close(node_t *node)
 {
     TRACE("closes");
-    report_count(TALLY_CLOSES);
+    report_count(COUNT_CLOSES);
     oracle_check_peers(node);
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];

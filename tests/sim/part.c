@@ -8,15 +8,15 @@
 
 static void count_outcome(const part_t *part)
 {
-    report_count(part->status == SA2A_OK ? TALLY_COMPLETED : TALLY_FAILED);
+    report_count(part->status == SA2A_OK ? COUNT_COMPLETED : COUNT_FAILED);
     if (part->status == SA2A_OK && (part->flags & SA2A_DISCOVER))
-        report_count(TALLY_DISCOVERED);
+        report_count(COUNT_DISCOVERED);
     if (part->status == SA2A_OK && part->node == world.replacement)
-        report_count(TALLY_REPLACEMENT_COMPLETED);
+        report_count(COUNT_REPLACEMENT_COMPLETED);
     if (part->status == SA2A_ERR_LIMIT)
-        report_count(TALLY_OVER_LIMIT);
+        report_count(COUNT_OVER_LIMIT);
     if (part->status == SA2A_ERR_MISMATCH)
-        report_count(TALLY_MISMATCHED);
+        report_count(COUNT_MISMATCHED);
 }
 
 static void conclude(part_t *part, sa2a_status_t status, const sa2a_error_t *error)
@@ -206,7 +206,7 @@ void part_poll(part_t *part)
 void part_cancel(part_t *part)
 {
     TRACE("cancels round %d", part->round->index);
-    report_count(TALLY_CANCELS);
+    report_count(COUNT_CANCELS);
     oracle_excuse_round(part->round, SA2A_ERR_CANCELLED, RANK_BIT(part->node->rank));
     if (one_in(2)) {
         destroy(part);

@@ -107,7 +107,7 @@ static void check_chunks(edge_t *edge, const sa2a_chunk_t *views, size_t count)
         CHECK((uintptr_t)view->data % sa2a_max(round->alignment, 8) == 0,
               "round %d: a payload is misaligned", round->index);
         edge->bytes_extracted += view->meta_len + view->len;
-        report_count(TALLY_CHUNKS);
+        report_count(COUNT_CHUNKS);
     }
 }
 

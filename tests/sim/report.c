@@ -17,7 +17,7 @@ bool report_tracing;
 static const char *program_name;
 static char replay[512];
 static size_t replay_len;
-static uint64_t tallies[N_TALLIES];
+static uint64_t counts[N_COUNTS];
 
 /* Null unless a sanitizer is linked in. */
 __attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
@@ -83,19 +83,19 @@ void report_failure(const char *format, ...)
     _exit(1); /* a leak report of the abandoned run would bury the cause */
 }
 
-void report_count(tally_t tally)
+void report_count(count_t count)
 {
-    tallies[tally]++;
+    counts[count]++;
 }
 
-bool report_tallies(void)
+bool report_counts(void)
 {
-#define SIM_TALLY_TEXT(name, text) text,
-    static const char *const texts[] = {SIM_TALLIES(SIM_TALLY_TEXT)};
+#define SIM_COUNT_TEXT(name, text) text,
+    static const char *const texts[] = {SIM_COUNTS(SIM_COUNT_TEXT)};
     bool all_reached = true;
-    for (size_t i = 0; i < N_TALLIES; i++) {
-        printf("%12" PRIu64 " %s\n", tallies[i], texts[i]);
-        all_reached &= tallies[i] > 0;
+    for (size_t i = 0; i < N_COUNTS; i++) {
+        printf("%12" PRIu64 " %s\n", counts[i], texts[i]);
+        all_reached &= counts[i] > 0;
     }
     return all_reached;
 }

@@ -8,7 +8,7 @@
 #define TRACE(...) (report_tracing ? report_line(__VA_ARGS__) : (void)0)
 
 /* A change that stops the simulator from reaching one of these fails its test. */
-#define SIM_TALLIES(X)                                          \
+#define SIM_COUNTS(X)                                           \
     X(COMPLETED, "exchanges completed")                         \
     X(DISCOVERED, "of them by discovery")                       \
     X(REPLACEMENT_COMPLETED, "of them on a replacement")        \
@@ -30,8 +30,8 @@
     X(ALLOCATIONS_FAILED, "allocations failed")                 \
     X(CLOSES, "closes")
 
-#define SIM_TALLY_NAME(name, text) TALLY_##name,
-typedef enum tally { SIM_TALLIES(SIM_TALLY_NAME) N_TALLIES } tally_t;
+#define SIM_COUNT_NAME(name, text) COUNT_##name,
+typedef enum count { SIM_COUNTS(SIM_COUNT_NAME) N_COUNTS } count_t;
 
 extern bool report_tracing;
 
@@ -42,9 +42,9 @@ void report_begin(uint64_t seed);
 SA2A_PRINTF(1, 2) void report_line(const char *format, ...);
 SA2A_PRINTF(1, 2) _Noreturn void report_failure(const char *format, ...);
 
-void report_count(tally_t tally);
+void report_count(count_t count);
 
-/* Prints the tallies, and returns whether all were reached. */
-bool report_tallies(void);
+/* Prints the counts, and returns whether all were reached. */
+bool report_counts(void);
 
 #endif

@@ -72,7 +72,7 @@ static sa2a_status_t insert_retained(edge_t *edge, chunk_t *chunk)
     sa2a_buffer_t *buffer = reader_take_retained(edge->from->node, chunk);
     if (buffer == NULL)
         return insert_pooled(edge, chunk);
-    report_count(TALLY_FORWARDED);
+    report_count(COUNT_FORWARDED);
     add_traffic(edge, chunk);
     return insert_buffer(edge, chunk, buffer);
 }
@@ -141,7 +141,7 @@ static bool insert_next(edge_t *edge, insert_fn insert)
     if (status == SA2A_AGAIN) {
         CHECK(part->flags & SA2A_STREAMING, "a holding exchange pushes back");
         TRACE("is told to try again");
-        report_count(TALLY_STALLS);
+        report_count(COUNT_STALLS);
         edge->blocked = true;
         return false;
     }

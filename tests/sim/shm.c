@@ -196,7 +196,7 @@ static bool shm_has_room(sa2a_conn_t *conn)
     if (line->n_records < world.ring_slots)
         return true;
     if (!line->wants_room) {
-        report_count(TALLY_FULL_RINGS);
+        report_count(COUNT_FULL_RINGS);
         station_post(line->to, world.now_ns, hear_doorbell, NULL);
     }
     line->wants_room = true;
@@ -223,7 +223,7 @@ static void shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void 
 
 static sa2a_status_t refuse_mapping(void)
 {
-    report_count(TALLY_NOT_MAPPED);
+    report_count(COUNT_NOT_MAPPED);
     return SA2A_FAIL(SA2A_ERR_SYSTEM, "no descriptor is left");
 }
 
@@ -249,7 +249,7 @@ static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size
             continue;
         if (one_in(world.refusal_odds))
             return refuse_mapping();
-        report_count(TALLY_MAPPED);
+        report_count(COUNT_MAPPED);
         sa2a_list_remove(&passed->node);
         *slab_p = passed->slab;
         return SA2A_OK;

@@ -24,7 +24,9 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
                                 .memory_limit = params->memory_limit,
                                 .socket_name = random[1],
                                 .secret = {{random[2], random[3]}},
-                                .is_auto = params->transport == SA2A_TRANSPORT_AUTO};
+                                .is_auto = params->transport == SA2A_TRANSPORT_AUTO,
+                                .heartbeat_ms =
+                                    (uint16_t)sa2a_min(params->peer_timeout_ms / 16, UINT16_MAX)};
     return SA2A_OK;
 }
 

@@ -23,7 +23,8 @@ typedef struct sa2a_address {
     uint64_t host;               /* equal where local sockets reach; 0 if the rank has none */
     uint64_t socket_name;        /* names its local socket, and is public on the host */
     sa2a_secret_t secret;        /* shown at its sockets as proof of being in the job */
-    uint32_t is_auto;            /* it was free to choose its transport */
+    uint16_t is_auto;            /* it was free to choose its transport */
+    uint16_t heartbeat_ms;       /* how often it wants a sign of life */
     uint32_t tcp_len;            /* 0 if it does not offer TCP */
     uint64_t transport_len;      /* 0 if it prefers TCP */
     uint8_t transport_address[]; /* the preferred transport's part, and then TCP's */

@@ -161,7 +161,7 @@ static void tick(sa2a_endpoint_t *ep)
 
     /* A peer's ping can wait behind all the data that it is sending, so a rank that has nothing to
      * send does not wait to be asked. */
-    if (ep->idle_ns >= timeout_ns / 16)
+    if (ep->idle_ns > 0 && ep->idle_ns >= sa2a_endpoint_address(ep)->heartbeat_ms * SA2A_NS_PER_MS)
         sa2a_endpoint_ask(ep, SA2A_DUE_PONG);
     if (ep->path == SA2A_PATH_GREETING || ep->silent_ns > timeout_ns / 8)
         sa2a_endpoint_ask(ep, SA2A_DUE_PING);

@@ -39,8 +39,7 @@ static sa2a_io_t judge(const sa2a_tcp_stream_t *stream, int failure)
     if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
         return SA2A_IO_BLOCKED;
     if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
-        sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has died, or dropped the connection",
-                           sa2a_endpoint_peer(ep));
+        sa2a_endpoint_peer_gone(ep);
     else
         sa2a_endpoint_fail(ep, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
                            "rank %d lost its connection to rank %d: %s",

@@ -47,6 +47,11 @@ typedef enum state {
     ENDED    /* nothing more can be read; the endpoint has been failed */
 } state_t;
 
+static const unsigned transitions[] = {[DIALING] = 1 << OPEN | 1 << ENDED,
+                                       [OPEN] = 1 << BLOCKED | 1 << ENDED,
+                                       [BLOCKED] = 1 << OPEN | 1 << ENDED,
+                                       [ENDED] = 1 << ENDED};
+
 typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
@@ -106,6 +111,7 @@ static void set_state(connection_t *connection, state_t state)
 {
     tcp_t *tcp = tcp_of(connection->conn.transport);
     bool was_open = is_open(connection);
+    SA2A_ASSERT_TRANSITION(transitions, connection->state, state);
     connection->state = state;
     sa2a_list_remove(&connection->writable_node);
     if (state == OPEN)

@@ -47,7 +47,8 @@ typedef struct ucx {
 
 /* A connection is a UCP endpoint. It carries no packet until UCX has connected it and has learnt
  * the peer's id for it. UCX can abort if a peer dies during that wireup, which would otherwise
- * queue behind the data. */
+ * queue behind the data. advance() steps through the states in order, and any can lead to
+ * FAILED. */
 typedef enum state { CREATED, CONNECTING, GREETING, OPEN, FAILED } state_t;
 
 typedef struct connection {

@@ -1,6 +1,8 @@
 /* Outages that pass, connections that are lost for good, and links that are slow. */
 #include "fault/network/site.h"
 
+#include <stdio.h>
+
 #define DEADLINE_MS timing_scale(4000)
 #define OUTAGE_MS (DEADLINE_MS * 3 / 4)
 
@@ -177,4 +179,13 @@ Test(outages, congestion_is_no_death_on_tcp)
 Test(outages, congestion_is_no_death_on_ucx, .init = site_need_ucx)
 {
     run_congested("SA2A_TRANSPORT=ucx");
+}
+
+Test(outages, congestion_is_no_death_where_the_receiver_has_a_longer_deadline)
+{
+    char senders[64];
+    snprintf(senders, sizeof(senders), "SA2A_PEER_TIMEOUT_MS=%d", timing_scale(1500));
+    site_run((site_t){.hosts = IPV4,
+                      .variables = {"SA2A_PEER_TIMEOUT_MS=600000", senders},
+                      .body = send_through_a_narrow_link});
 }
