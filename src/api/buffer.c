@@ -27,7 +27,7 @@ static void run_release(sa2a_task_t *task)
 
     comm->n_wrapped -= foreign->inserted;
     if (sa2a_context_is_closing(comm->ctx))
-        sa2a_engine_notify(comm->engine);
+        sa2a_engine_notify(comm->engine, comm);
     foreign_free(foreign);
 }
 

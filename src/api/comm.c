@@ -49,7 +49,7 @@ void sa2a_comm_drop(sa2a_comm_t *comm)
     sa2a_context_shut_down(comm->ctx);
 
     /* Every release is due now, but another thread may be in the middle of one. */
-    sa2a_engine_wait(engine, SA2A_FOREVER, nothing_wrapped, comm);
+    sa2a_engine_wait(engine, comm, SA2A_FOREVER, nothing_wrapped, comm);
     sa2a_engine_settle(engine);
     if (--engine->n_open == 0)
         sa2a_thread_stop(engine);
@@ -78,7 +78,7 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
     sa2a_engine_enter(engine);
     sa2a_coll_close(&comm->coll);
     sa2a_context_say_goodbye(comm->ctx);
-    sa2a_engine_wait(engine, timeout_ms, goodbyes_settled, comm->ctx);
+    sa2a_engine_wait(engine, comm->ctx, timeout_ms, goodbyes_settled, comm->ctx);
     const sa2a_endpoint_t *ep = sa2a_context_lingering_endpoint(comm->ctx);
     int silent_peer = ep != NULL ? sa2a_endpoint_peer(ep) : -1;
     sa2a_comm_drop(comm);
@@ -228,9 +228,12 @@ static bool find_ready(void *arg)
 {
     /* Callbacks go first, because one may destroy the exchange that this call would return. */
     search_t *search = arg;
-    if (!sa2a_list_empty(&search->comm->engine->callbacks) && !sa2a_in_callback())
+    sa2a_engine_t *engine = search->comm->engine;
+    if (!sa2a_list_empty(&engine->callbacks) && !sa2a_in_callback()) {
+        sa2a_engine_notify(engine, &search->comm->coll); /* to be asked again after them */
         return false;
-    search->ex = sa2a_coll_next_ready(&search->comm->coll, &search->events);
+    }
+    search->ex = sa2a_coll_first_ready(&search->comm->coll, &search->events);
     return search->ex != NULL;
 }
 
@@ -242,7 +245,8 @@ sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_excha
 
     search_t search = {.comm = comm};
     sa2a_engine_enter(comm->engine);
-    if (sa2a_engine_wait(comm->engine, timeout_ms, find_ready, &search)) {
+    if (sa2a_engine_wait(comm->engine, &comm->coll, timeout_ms, find_ready, &search)) {
+        sa2a_exchange_mark_reported(search.ex);
         *ex_p = search.ex;
         *events_p = search.events;
         return sa2a_leave(comm->engine, SA2A_OK);
@@ -285,6 +289,6 @@ sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm)
     if (comm == NULL)
         return SA2A_FAIL_NULL("the communicator");
     sa2a_engine_enter(comm->engine);
-    sa2a_engine_wait(comm->engine, 0, never, NULL);
+    sa2a_engine_wait(comm->engine, comm, 0, never, NULL);
     return sa2a_leave(comm->engine, SA2A_OK);
 }

@@ -37,6 +37,7 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
     if (status != SA2A_OK)
         return status;
 
+    engine->spin_adapts = config->spin_is_default;
     sa2a_engine_enter(engine);
     sa2a_loopback_group_t *group = NULL;
     int n_made = 0;

@@ -57,7 +57,7 @@ static SA2A_NOINLINE void run_callback(sa2a_task_t *task)
     sa2a_engine_end_callback(engine, outer);
 
     handle->done = NULL;
-    sa2a_engine_notify(engine);
+    sa2a_engine_notify(engine, handle->ex);
     if (handle->state == SA2A_FREE_AFTER_CALLBACK)
         free_exchange(handle->ex);
 }
@@ -115,7 +115,7 @@ static void destroy(sa2a_exchange_t *ex, sa2a_handle_t *handle)
 
     /* The callback may be running now, on another thread or further up this one's stack. One
      * callback never waits for another, so the second case cannot deadlock. */
-    if (sa2a_engine_wait(sa2a_engine_of(ex), SA2A_FOREVER, callback_returned, handle))
+    if (sa2a_engine_wait(sa2a_engine_of(ex), ex, SA2A_FOREVER, callback_returned, handle))
         free_exchange(ex);
     else
         handle->state = SA2A_FREE_AFTER_CALLBACK;
@@ -206,7 +206,7 @@ sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
         return SA2A_FAIL_NULL("the exchange");
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
-    bool over = sa2a_engine_wait(engine, timeout_ms, is_over, ex);
+    bool over = sa2a_engine_wait(engine, ex, timeout_ms, is_over, ex);
     return sa2a_leave(engine,
                       over ? sa2a_exchange_check(ex) : sa2a_exchange_time_out(ex, SA2A_ANY_SOURCE));
 }
@@ -243,7 +243,7 @@ sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, 
     sa2a_engine_t *engine = sa2a_engine_of(ex);
     sa2a_engine_enter(engine);
     /* This always makes a pass, or an event that holds all along would starve the others. */
-    if (sa2a_engine_await(engine, timeout_ms, answer, &query))
+    if (sa2a_engine_await(engine, ex, timeout_ms, answer, &query))
         *events_p = query.found;
     else
         status = sa2a_time_out(ex, SA2A_ANY_SOURCE, timeout_ms);

@@ -18,7 +18,7 @@ static bool is_settled(void *arg)
 /* Waits until the request has a batch, and returns SA2A_OK; or returns why it will have none. */
 static sa2a_status_t await(request_t *request, int timeout_ms)
 {
-    if (sa2a_engine_wait(sa2a_engine_of(request->ex), timeout_ms, is_settled, request))
+    if (sa2a_engine_wait(sa2a_engine_of(request->ex), request->ex, timeout_ms, is_settled, request))
         return request->status;
     return sa2a_time_out(request->ex, request->src, timeout_ms);
 }

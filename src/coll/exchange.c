@@ -80,7 +80,8 @@ sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
 static void notify(sa2a_exchange_t *ex)
 {
     sa2a_coll_t *coll = ex->coll;
-    sa2a_engine_notify(coll->engine);
+    sa2a_engine_notify(coll->engine, ex);
+    sa2a_engine_notify(coll->engine, coll);
     if (ex->withdrawn)
         return;
     sa2a_list_enlist(&coll->ready, &ex->ready_node);
@@ -464,19 +465,25 @@ uint32_t sa2a_exchange_events(sa2a_exchange_t *ex, uint32_t wanted, int src, int
     return events;
 }
 
-sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p)
+sa2a_exchange_t *sa2a_coll_first_ready(sa2a_coll_t *coll, uint32_t *events_p)
 {
     for (sa2a_exchange_t *ex;
-         (ex = SA2A_LIST_POP(&coll->ready, sa2a_exchange_t, ready_node)) != NULL;) {
+         (ex = SA2A_LIST_FIRST(&coll->ready, sa2a_exchange_t, ready_node)) != NULL;) {
         /* Another insert may have used the room first, while the one refused is still waiting. */
         *events_p = sa2a_exchange_events(ex, SA2A_READABLE, SA2A_ANY_SOURCE, SA2A_ANY_PEER);
         if (ex->state == INSERTING && (ex->round.n_unblocked > 0 || ex->room_unreported))
             *events_p |= SA2A_WRITABLE;
-        ex->room_unreported = false;
         if (*events_p != 0)
             return ex;
+        sa2a_exchange_mark_reported(ex);
     }
     return NULL;
+}
+
+void sa2a_exchange_mark_reported(sa2a_exchange_t *ex)
+{
+    sa2a_list_remove(&ex->ready_node);
+    ex->room_unreported = false;
 }
 
 /* ---- Pending work ---- */
@@ -639,7 +646,9 @@ static void on_blocks_written(void *arg)
     for (sa2a_batch_t *batch = sa2a_batches_next_copying(batches, NULL), *next; batch != NULL;
          batch = next) {
         next = sa2a_batches_next_copying(batches, batch);
-        place(sa2a_exchange_of(sa2a_batch_info(batch)->edge), batch);
+        sa2a_exchange_t *ex = sa2a_exchange_of(sa2a_batch_info(batch)->edge);
+        place(ex, batch);
+        sa2a_engine_notify(ex->coll->engine, ex);
     }
 }
 

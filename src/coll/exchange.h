@@ -38,8 +38,10 @@ void sa2a_coll_cleanup(sa2a_coll_t *coll);
 void sa2a_coll_trim(sa2a_coll_t *coll);
 sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last);
 
-/* Takes exchanges off the ready list until one still has events. Returns it, or NULL. */
-sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p);
+/* Returns the first exchange on the ready list that still has events, or NULL. It stays on the list
+ * until it is marked as reported. */
+sa2a_exchange_t *sa2a_coll_first_ready(sa2a_coll_t *coll, uint32_t *events_p);
+void sa2a_exchange_mark_reported(sa2a_exchange_t *ex);
 
 /* ---- One exchange ---- */
 

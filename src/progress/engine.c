@@ -1,10 +1,6 @@
-#include "progress/engine.h"
+#include "progress/drive.h"
 
-#include "progress/placement.h"
-
-#include <limits.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -15,51 +11,20 @@
 /* Idle tasks send partial frames. A pause lets a thread that is still inserting fill them. */
 #define IDLE_TASKS_INTERVAL_NS (200 * SA2A_NS_PER_US)
 
-/* A waiter spins without a system call for this long. After that it yields its CPU on every turn,
- * so that ranks that share one do not wait out each other's time slices. */
-#define QUIET_SPIN_NS (20 * SA2A_NS_PER_US)
-
-/* The progress thread takes over when users have been away for this long. On their CPU, each check
- * costs them two context switches, so it checks less often. */
-#define BACK_OFF_NS (500 * SA2A_NS_PER_US)
-#define BACK_OFF_ON_ONE_CPU_NS (2 * SA2A_NS_PER_MS)
-
-/* If it has a CPU of its own, it keeps polling for this long after work, in case more follows. */
-#define LINGER_NS (20 * SA2A_NS_PER_US)
-
 /* Tasks queue more tasks. This many generations carry a loopback handshake and its data in one
  * pass, and still bound the time that a call takes. */
 enum { GENERATIONS = 16 };
 
-enum { PASSES_PER_CLOCK_READING = 16, WAITS_PER_CLOCK_READING = 8, KEEPALIVE_PASSES = 64 };
-
-typedef struct sa2a_thread {
-    pthread_t handle;
-    sa2a_engine_t *engine;
-    uint64_t keepalive_ns; /* 0 for a progress thread */
-    bool shares_cpu;       /* it has one CPU, which must be the users' too */
-    unsigned seen_passes;
-    bool parked;       /* it sleeps until a waiter stops driving; guarded by the engine's lock */
-    atomic_uint woken; /* a futex, so that sleeping does not touch the engine's lock */
-    atomic_bool stopping;
-} thread_t;
-
 /* This is the engine whose callback the thread is running, or NULL. Each access is a call, since
  * the faster initial-exec model can make dlopen() fail. So the fast path avoids it. */
 static _Thread_local const sa2a_engine_t *calling_back;
-
-/* Lets another thread that wants the lock have a turn. */
-static void yield_lock(sa2a_engine_t *engine)
-{
-    if (SA2A_UNLIKELY(sa2a_lock_is_wanted(&engine->lock)))
-        sa2a_lock_yield(&engine->lock);
-}
 
 static void destroy(sa2a_engine_t *engine)
 {
     sa2a_close(&engine->epoll_fd);
     sa2a_close(&engine->wake_fd);
     sa2a_close(&engine->alarm_fd);
+    sa2a_table_cleanup(&engine->awaited);
     free(engine);
 }
 
@@ -80,6 +45,9 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     sa2a_list_init(&engine->callbacks);
     sa2a_list_init(&engine->pollers);
     sa2a_list_init(&engine->timers);
+    sa2a_list_init(&engine->notices);
+    sa2a_list_init(&engine->followers);
+    sa2a_table_init(&engine->awaited);
 
     engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     sa2a_status_t status = engine->epoll_fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "epoll_create1")
@@ -124,22 +92,15 @@ static bool run_tasks(sa2a_engine_t *engine)
     return true;
 }
 
-static void wake_followers(sa2a_engine_t *engine)
-{
-    if (engine->n_followers > 0) {
-        atomic_fetch_add(&engine->follower_futex, 1);
-        sa2a_futex_wake(&engine->follower_futex, INT_MAX);
-    }
-}
-
 static void run_tasks_and_notify(sa2a_engine_t *engine)
 {
     run_tasks(engine);
-    if (!engine->notify_pending)
+    if (SA2A_LIKELY(!run_generation(&engine->notices)))
         return;
-    engine->notify_pending = false;
-    wake_followers(engine);
-    if (engine->sleeper == SA2A_WAITER)
+
+    /* Checking a goal can make more work, and can give notice again. */
+    run_tasks(engine);
+    if (!sa2a_list_empty(&engine->notices))
         sa2a_engine_wake(engine);
 }
 
@@ -207,6 +168,11 @@ void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task)
     sa2a_engine_wake(engine);
 }
 
+void sa2a_engine_run_idle_tasks(sa2a_engine_t *engine)
+{
+    run_generation(&engine->idle_tasks);
+}
+
 /* ---- Pollers, descriptors and timers ---- */
 
 void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns)
@@ -257,7 +223,7 @@ bool sa2a_engine_poll(sa2a_engine_t *engine)
     return worked;
 }
 
-static bool make_pass(sa2a_engine_t *engine)
+bool sa2a_engine_pass(sa2a_engine_t *engine)
 {
     bool worked = sa2a_engine_poll(engine);
     return run_tasks(engine) || worked;
@@ -289,7 +255,7 @@ static bool poll_descriptors_and_timers(sa2a_engine_t *engine, uint64_t now_ns)
     return worked;
 }
 
-static bool slow_poll(sa2a_engine_t *engine, uint64_t now_ns)
+bool sa2a_engine_slow_poll(sa2a_engine_t *engine, uint64_t now_ns)
 {
     bool worked = poll_descriptors_and_timers(engine, now_ns);
     if (now_ns >= engine->idle_tasks_due_ns && run_generation(&engine->idle_tasks))
@@ -300,7 +266,7 @@ static bool slow_poll(sa2a_engine_t *engine, uint64_t now_ns)
 void sa2a_engine_catch_up(sa2a_engine_t *engine)
 {
     poll_descriptors_and_timers(engine, sa2a_engine_now(engine));
-    make_pass(engine);
+    sa2a_engine_pass(engine);
 }
 
 SA2A_NOINLINE void sa2a_engine_keep_up(sa2a_engine_t *engine)
@@ -327,7 +293,7 @@ static void disarm(sa2a_engine_t *engine)
 
 static bool has_work(const sa2a_engine_t *engine)
 {
-    return engine->notify_pending || !sa2a_list_empty(&engine->tasks) ||
+    return !sa2a_list_empty(&engine->notices) || !sa2a_list_empty(&engine->tasks) ||
            !sa2a_list_empty(&engine->callbacks);
 }
 
@@ -366,8 +332,7 @@ static uint64_t next_timer_ns(const sa2a_engine_t *engine)
     return due_ns;
 }
 
-/* Drops the lock and sleeps until there may be work, or until the deadline. */
-static void sleep_for_work(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns)
+void sa2a_engine_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns)
 {
     assert(engine->sleeper == SA2A_NOBODY);
     if (!arm(engine))
@@ -386,9 +351,9 @@ static void sleep_for_work(sa2a_engine_t *engine, sa2a_role_t role, uint64_t dea
     disarm(engine);
     engine->slow_poll_due_ns = 0;
 
-    /* A waiter may be waiting for its turn to sleep. */
-    if (role == SA2A_THREAD)
-        sa2a_engine_notify(engine);
+    /* The leader may be waiting for its turn to sleep. */
+    if (role == SA2A_THREAD && engine->leader != NULL)
+        sa2a_waiter_wake(engine->leader);
 }
 
 sa2a_status_t sa2a_engine_export(sa2a_engine_t *engine, int fd, bool with_timers, int *epoll_fd_p)
@@ -425,10 +390,10 @@ static void set_alarm(sa2a_engine_t *engine)
 
 void sa2a_engine_park(sa2a_engine_t *engine)
 {
-    run_generation(&engine->idle_tasks);
+    sa2a_engine_run_idle_tasks(engine);
 
     /* If the engine is not armed here, leaving it raises the flag, so the loop calls again. */
-    if (slow_poll(engine, sa2a_engine_now(engine)))
+    if (sa2a_engine_slow_poll(engine, sa2a_engine_now(engine)))
         sa2a_engine_wake(engine);
     else if (engine->sleeper == SA2A_NOBODY)
         arm(engine);
@@ -437,277 +402,4 @@ void sa2a_engine_park(sa2a_engine_t *engine)
     /* An edge-triggered loop needs a new edge, even if the flag is already raised. */
     if (engine->wake_raised)
         sa2a_flag_raise(engine->wake_fd);
-}
-
-/* ---- The progress thread, or the keepalive thread ---- */
-
-static void sleep_until(thread_t *thread, uint64_t deadline_ns)
-{
-    while (!atomic_exchange(&thread->woken, 0) && sa2a_now_ns() < deadline_ns)
-        sa2a_futex_wait(&thread->woken, 0, deadline_ns);
-}
-
-static void wake_thread(thread_t *thread)
-{
-    atomic_store(&thread->woken, 1);
-    sa2a_futex_wake(&thread->woken, 1);
-}
-
-/* Returns whether a user has made a pass since the last check. */
-static bool users_were_here(thread_t *thread)
-{
-    unsigned before = thread->seen_passes;
-    thread->seen_passes = atomic_load_explicit(&thread->engine->user_passes, memory_order_relaxed);
-    return thread->seen_passes != before;
-}
-
-static void drive_until_relieved(thread_t *thread)
-{
-    sa2a_engine_t *engine = thread->engine;
-    uint64_t linger_ns = thread->shares_cpu ? 0 : sa2a_min(LINGER_NS, engine->spin_ns);
-    uint64_t worked_ns = 0;
-    engine->thread_on_user_cpu = thread->shares_cpu;
-    while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
-        uint64_t now_ns = sa2a_now_ns();
-        bool lingering = now_ns - worked_ns < linger_ns;
-        bool worked = make_pass(engine);
-        if (now_ns >= engine->slow_poll_due_ns || !lingering)
-            worked |= slow_poll(engine, now_ns);
-
-        if (worked)
-            worked_ns = now_ns;
-        else if (!lingering)
-            sleep_for_work(engine, SA2A_THREAD, SA2A_NEVER);
-        sa2a_engine_settle(engine);
-        yield_lock(engine);
-    }
-    engine->thread_on_user_cpu = false;
-}
-
-static void serve(thread_t *thread)
-{
-    sa2a_engine_t *engine = thread->engine;
-    if (!users_were_here(thread)) {
-        /* A wait that has outlasted the back-off may last hours, so the waiter reports its end. */
-        sa2a_engine_enter(engine);
-        bool parked = thread->parked = engine->waiter_drives;
-        drive_until_relieved(thread);
-        sa2a_engine_leave(engine);
-        if (parked)
-            sleep_until(thread, SA2A_NEVER);
-    }
-    uint64_t back_off_ns = thread->shares_cpu ? BACK_OFF_ON_ONE_CPU_NS : BACK_OFF_NS;
-    if (!thread->stopping)
-        sleep_until(thread, sa2a_now_ns() + back_off_ns);
-}
-
-static void keep_alive(thread_t *thread)
-{
-    sa2a_engine_t *engine = thread->engine;
-    sa2a_engine_enter(engine);
-    slow_poll(engine, sa2a_now_ns());
-    for (int i = 0; i < KEEPALIVE_PASSES && make_pass(engine); i++)
-        continue;
-    sa2a_engine_pause(engine);
-    sleep_until(thread, sa2a_now_ns() + thread->keepalive_ns);
-}
-
-static void *thread_main(void *arg)
-{
-    thread_t *thread = arg;
-    pthread_setname_np(pthread_self(), "sa2a-progress");
-
-    /* Its creator holds the lock until it has placed this thread. */
-    cpu_set_t cpus;
-    sa2a_lock(&thread->engine->lock);
-    thread->shares_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) == 1;
-    thread->engine->thread_has_spare_cpu = !thread->shares_cpu && thread->keepalive_ns == 0;
-    sa2a_unlock(&thread->engine->lock);
-
-    while (!thread->stopping) {
-        if (thread->keepalive_ns != 0)
-            keep_alive(thread);
-        else
-            serve(thread);
-    }
-    return NULL;
-}
-
-sa2a_status_t sa2a_thread_start_keepalive(sa2a_engine_t *engine, uint64_t interval_ns,
-                                          const sa2a_log_t *log)
-{
-    if (engine->thread != NULL || engine->virtual_now_ns != NULL)
-        return SA2A_OK;
-    thread_t *thread = malloc(sizeof(*thread));
-    if (thread == NULL)
-        return SA2A_FAIL_NO_MEMORY("the progress thread");
-    *thread = (thread_t){.engine = engine, .keepalive_ns = interval_ns};
-
-    sa2a_status_t status = sa2a_spawn("progress", thread_main, thread, &thread->handle);
-    if (status != SA2A_OK) {
-        free(thread);
-        return status;
-    }
-    sa2a_place_thread(thread->handle, log);
-    engine->thread = thread;
-    return SA2A_OK;
-}
-
-sa2a_status_t sa2a_thread_start(sa2a_engine_t *engine, const sa2a_log_t *log)
-{
-    return sa2a_thread_start_keepalive(engine, 0, log);
-}
-
-const pthread_t *sa2a_thread_handle(const sa2a_engine_t *engine)
-{
-    return engine->thread != NULL ? &engine->thread->handle : NULL;
-}
-
-void sa2a_thread_stop(sa2a_engine_t *engine)
-{
-    thread_t *thread = engine->thread;
-    if (thread == NULL)
-        return;
-    engine->thread = NULL;
-    thread->stopping = true;
-    sa2a_engine_wake(engine);
-    wake_thread(thread);
-
-    sa2a_unlock(&engine->lock);
-    pthread_join(thread->handle, NULL);
-    sa2a_engine_enter(engine);
-    free(thread);
-}
-
-/* ---- Waiting ---- */
-
-typedef struct goal {
-    bool (*done)(void *arg);
-    void *arg;
-    uint64_t deadline_ns;
-} goal_t;
-
-static void user_pass(sa2a_engine_t *engine)
-{
-    /* A pass in a callback may be the progress thread's own, so it is not counted as a user's. */
-    if (engine->n_callbacks == 0 || !sa2a_in_callback()) {
-        unsigned passes = atomic_load_explicit(&engine->user_passes, memory_order_relaxed);
-        atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
-    }
-    engine->calls_since_pass = 0;
-    make_pass(engine);
-}
-
-/* Returns the time that it read. */
-static uint64_t slow_poll_if_due(sa2a_engine_t *engine)
-{
-    uint64_t now_ns = sa2a_engine_now(engine);
-    if (now_ns >= engine->slow_poll_due_ns)
-        slow_poll(engine, now_ns);
-    return now_ns;
-}
-
-SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
-{
-    user_pass(engine);
-    slow_poll_if_due(engine);
-}
-
-/* Sleeps until the thread that is driving has something to report, or stops driving. */
-static void follow(sa2a_engine_t *engine, uint64_t deadline_ns)
-{
-    unsigned generation = atomic_load_explicit(&engine->follower_futex, memory_order_relaxed);
-    engine->n_followers++;
-    sa2a_unlock(&engine->lock);
-    sa2a_futex_wait(&engine->follower_futex, generation, deadline_ns);
-    sa2a_engine_enter(engine);
-    engine->n_followers--;
-}
-
-/* Makes a few passes, and returns true as soon as the goal is reached. */
-static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
-{
-    for (int i = 0; i < PASSES_PER_CLOCK_READING; i++) {
-        *worked_p |= make_pass(engine);
-        yield_lock(engine);
-        sa2a_engine_settle(engine);
-        if (goal->done(goal->arg))
-            return true;
-    }
-    sa2a_cpu_relax(); /* A pause takes longer than a pass, so the passes share one. */
-    return false;
-}
-
-static void rest(sa2a_engine_t *engine, uint64_t idle_ns, uint64_t deadline_ns)
-{
-    if (idle_ns < engine->spin_ns) {
-        sa2a_unlock(&engine->lock);
-        sched_yield();
-        sa2a_engine_enter(engine);
-    } else if (engine->sleeper == SA2A_NOBODY) {
-        sleep_for_work(engine, SA2A_WAITER, deadline_ns);
-    } else {
-        follow(engine, deadline_ns); /* The progress thread is still waking up. */
-    }
-}
-
-/* Drives the engine until the goal is reached, which it returns, or until the deadline. */
-static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
-{
-    atomic_store_explicit(&engine->waiter_drives, true, memory_order_relaxed);
-    sa2a_engine_wake(engine);
-    uint64_t worked_ns = now_ns;
-    bool reached;
-    for (bool worked = false; !(reached = spin(engine, goal, &worked)); worked = false) {
-        now_ns = sa2a_engine_now(engine);
-        bool quiet = now_ns - worked_ns < sa2a_min(QUIET_SPIN_NS, engine->spin_ns);
-        if (now_ns >= engine->slow_poll_due_ns || (!worked && !quiet))
-            worked |= slow_poll(engine, now_ns);
-        if (now_ns >= goal->deadline_ns)
-            break;
-        if (worked)
-            worked_ns = now_ns;
-        else if (!quiet)
-            rest(engine, now_ns - worked_ns, goal->deadline_ns);
-    }
-    atomic_store_explicit(&engine->waiter_drives, false, memory_order_relaxed);
-
-    /* A follower takes over now, or else the progress thread does after a while. */
-    wake_followers(engine);
-    if (engine->thread != NULL && engine->thread->parked) {
-        engine->thread->parked = false;
-        wake_thread(engine->thread);
-    }
-    return reached;
-}
-
-SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
-                                     void *arg)
-{
-    run_generation(&engine->idle_tasks);
-    user_pass(engine);
-
-    /* A wait that ends after one pass reads the clock only now and then, for the slow poll. */
-    if (++engine->n_waits % WAITS_PER_CLOCK_READING != 0 && done(arg))
-        return true;
-    uint64_t now_ns = slow_poll_if_due(engine);
-    if (sa2a_in_callback())
-        timeout_ms = 0;
-
-    goal_t goal = {done, arg, SA2A_NEVER};
-    if (timeout_ms >= 0)
-        goal.deadline_ns = now_ns + (uint64_t)timeout_ms * SA2A_NS_PER_MS;
-    for (;;) {
-        sa2a_engine_settle(engine);
-        if (done(arg))
-            return true;
-        if (now_ns >= goal.deadline_ns)
-            return false;
-
-        if (atomic_load_explicit(&engine->waiter_drives, memory_order_relaxed))
-            follow(engine, goal.deadline_ns);
-        else if (lead(engine, &goal, now_ns))
-            return true;
-        now_ns = sa2a_engine_now(engine);
-    }
 }

@@ -2,8 +2,8 @@
  * A communicator has its own; the ranks of a loopback group share one.
  *
  * The first thread to wait is the leader: it spins, and then sleeps on the descriptors. Later ones
- * are followers, which it wakes. The progress thread takes over when no user has called for a
- * while.
+ * are followers, each of which sleeps until its own goal is reached or it has to lead. The progress
+ * thread takes over when no user has called for a while.
  *
  * A pass calls each poller and then runs the queued tasks. The slow poll serves descriptors, timers
  * and idle tasks, which cost too much for every pass. Calls need the lock, except where noted. */
@@ -51,11 +51,15 @@ typedef struct sa2a_engine {
     sa2a_list_t tasks;
     sa2a_list_t idle_tasks;
     sa2a_list_t callbacks;
+    sa2a_list_t notices; /* tasks that wake the waiters of an object */
     sa2a_list_t pollers;
     sa2a_list_t timers;
     uint64_t slow_poll_due_ns;
     uint64_t idle_tasks_due_ns;
     uint64_t spin_ns;
+    bool spin_adapts;            /* the user has not chosen `spin_ns` */
+    uint64_t stall_forgotten_ns; /* wait.c explains these two */
+    uint64_t short_spins_until_ns;
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
 
     int epoll_fd;
@@ -72,12 +76,13 @@ typedef struct sa2a_engine {
     bool thread_on_user_cpu; /* the progress thread is driving, on the users' own CPU */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
-    bool notify_pending;
     unsigned n_waits;
     unsigned calls_since_pass;
-    unsigned n_followers;
     unsigned n_callbacks; /* that are running now, on any thread */
-    atomic_uint follower_futex;
+
+    struct sa2a_waiter *leader; /* NULL unless it is asleep */
+    sa2a_list_t followers;
+    sa2a_table_t awaited; /* the waiters that sleep, by object */
 
     struct sa2a_thread *thread;
 } sa2a_engine_t;
@@ -104,7 +109,8 @@ void sa2a_engine_leave_slowly(sa2a_engine_t *engine);
 static inline void sa2a_engine_leave(sa2a_engine_t *engine)
 {
     if (SA2A_LIKELY(sa2a_list_empty(&engine->tasks) && sa2a_list_empty(&engine->callbacks) &&
-                    !engine->notify_pending && !engine->polled_by_user && engine->refs > 0))
+                    sa2a_list_empty(&engine->notices) && !engine->polled_by_user &&
+                    engine->refs > 0))
         sa2a_unlock(&engine->lock);
     else
         sa2a_engine_leave_slowly(engine);
@@ -159,11 +165,14 @@ void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
  * its peer sees the end even where a forked child still holds the descriptor. */
 void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch);
 
-/* Says that something a waiter may be waiting for has happened. */
-static inline void sa2a_engine_notify(sa2a_engine_t *engine)
+void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object);
+
+/* Says that `object` has changed, so the goals of the threads that wait on it may be reached. */
+static inline void sa2a_engine_notify(sa2a_engine_t *engine, const void *object)
 {
-    /* A waiter that is not asleep checks its condition when it next has the lock. */
-    engine->notify_pending |= engine->n_followers > 0 || engine->sleeper != SA2A_NOBODY;
+    /* A waiter that is not asleep checks its goal when it next has the lock. */
+    if (SA2A_UNLIKELY(engine->awaited.count != 0))
+        sa2a_engine_notify_slowly(engine, object);
 }
 
 /* Ends any sleep, because there is work that the pollers were not armed for. */
@@ -191,17 +200,23 @@ void sa2a_engine_catch_up(sa2a_engine_t *engine);
 void sa2a_engine_keep_up(sa2a_engine_t *engine);
 
 /* Waits as sa2a_engine_wait() does, but makes a pass before it first calls `done`. */
-bool sa2a_engine_await(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg), void *arg);
+bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, int timeout_ms,
+                       bool (*done)(void *arg), void *arg);
 
 /* Makes progress until `done`, which it returns, or the timeout. Inside a callback every timeout
- * is 0. The lock is dropped and retaken on the way. */
-static inline bool sa2a_engine_wait(sa2a_engine_t *engine, int timeout_ms, bool (*done)(void *arg),
-                                    void *arg)
+ * is 0. The lock is dropped and retaken on the way.
+ *
+ * `object` is any address, and whatever can make `done` true must call sa2a_engine_notify() with
+ * it. An exchange notifies both itself and its sa2a_coll_t, so a wait for several uses the latter.
+ * While this thread sleeps, the notifying thread calls `done` for it. So `done` must not take what
+ * it finds, drop the lock or run the user's code. The last call is always this thread's own. */
+static inline bool sa2a_engine_wait(sa2a_engine_t *engine, const void *object, int timeout_ms,
+                                    bool (*done)(void *arg), void *arg)
 {
     /* If the progress thread always finished first, no user would make the pass that stops it. */
     if (SA2A_UNLIKELY(engine->thread_on_user_cpu) && !sa2a_in_callback())
         sa2a_engine_assist(engine);
-    return done(arg) || sa2a_engine_await(engine, timeout_ms, done, arg);
+    return done(arg) || sa2a_engine_await(engine, object, timeout_ms, done, arg);
 }
 
 /* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass.

@@ -211,6 +211,7 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
     if (status != SA2A_OK)
         return status;
 
+    config->spin_is_default = params->spin_us == 0 && given_text("SA2A_SPIN_US", params) == NULL;
     bool asked_for_log =
         params->log_level != SA2A_LOG_UNSET || given_text("SA2A_LOG_LEVEL", params) != NULL;
     config->log = (sa2a_log_t){params->log, params->log_arg, config->params.log_level};

@@ -21,6 +21,7 @@ typedef struct sa2a_config {
         const char *interfaces, *ports; /* likewise */
     } tcp;
     sa2a_log_t log;
+    bool spin_is_default;
     sa2a_setting_text_t values[SA2A_N_SETTINGS];
 } sa2a_config_t;
 

@@ -28,7 +28,7 @@ static const char *receive(void *arg, sa2a_endpoint_t *ep, const sa2a_record_t *
         CHECK_EQ(pattern_match(body->data, body->len, seed), body->len);
     else
         peer->n_dropped++;
-    sa2a_engine_notify(probe->ctx->engine);
+    sa2a_engine_notify(probe->ctx->engine, probe->ctx);
     return NULL;
 }
 
@@ -43,7 +43,7 @@ static void endpoint_down(void *arg, sa2a_endpoint_t *ep)
     probe_t *probe = arg;
     CHECK(!probe->peers[ep->peer].down);
     probe->peers[ep->peer].down = true;
-    sa2a_engine_notify(probe->ctx->engine);
+    sa2a_engine_notify(probe->ctx->engine, probe->ctx);
 }
 
 probe_t *probe_open(rank_t *self)
@@ -100,7 +100,7 @@ static void released(sa2a_flow_t *flow, uint64_t charge)
     probe_peer_t *peer = SA2A_CONTAINER_OF(flow, probe_peer_t, flow);
     peer->n_released += charge;
     CHECK_LE(peer->n_released, peer->n_sent);
-    sa2a_engine_notify(flow->ep->ctx->engine);
+    sa2a_engine_notify(flow->ep->ctx->engine, flow->ep->ctx);
 }
 
 void probe_send(probe_t *probe, int peer, size_t len, probe_memory_t memory)
@@ -147,7 +147,7 @@ static sa2a_error_t await(probe_t *probe, int rank, goal_t goal)
     goal.peer = peer;
     sa2a_engine_enter(probe->ctx->engine);
     int64_t deadline_ms = timing_now_ms() + PATIENCE;
-    sa2a_engine_wait(probe->ctx->engine, PATIENCE, is_over, &goal);
+    sa2a_engine_wait(probe->ctx->engine, probe->ctx, PATIENCE, is_over, &goal);
 
     /* A wait that nothing woke can still succeed on its last pass. */
     CHECK_THAT(timing_now_ms() < deadline_ms, "rank %d was waited for in vain", rank);

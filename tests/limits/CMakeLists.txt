@@ -12,3 +12,11 @@ sa2a_add_run(limits.ucx-copy.caller sa2a-test-limits ${SA2A_PATH_ucx-copy}
 
 sa2a_add_suite(sa2a-test-scale scale.c)
 sa2a_add_run(limits.scale sa2a-test-scale LABELS limits)
+
+# These count what a crowd costs, and simulate the clock, below the public interface.
+sa2a_add_suite(sa2a-test-crowd quota.c waiters.c)
+target_link_libraries(sa2a-test-crowd PRIVATE sa2a_objects)
+foreach(name sched_yield ppoll)
+  target_link_options(sa2a-test-crowd PRIVATE LINKER:--wrap=${name})
+endforeach()
+sa2a_add_run(limits.crowd sa2a-test-crowd LABELS limits)

@@ -183,7 +183,6 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
     if (worked) {
         gpu->changed_ns = 0;
         gpu->hooks.blocks_written(gpu->hooks.arg);
-        sa2a_engine_notify(gpu->engine);
     }
     return worked;
 }

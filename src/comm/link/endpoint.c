@@ -500,5 +500,5 @@ void sa2a_endpoint_service(sa2a_endpoint_t *ep)
     else if (ep->state != SA2A_EP_LEAVING)
         sa2a_tx_send_queued(ep);
     if (ep->ctx->closing)
-        sa2a_engine_notify(ep->ctx->engine);
+        sa2a_engine_notify(ep->ctx->engine, ep->ctx);
 }

@@ -1,0 +1,173 @@
+/* The engine's own thread, which is either the progress thread or the keepalive thread. */
+#include "progress/drive.h"
+#include "progress/placement.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* The progress thread takes over when users have been away for this long. On their CPU, each check
+ * costs them two context switches, so it checks less often. */
+#define BACK_OFF_NS (500 * SA2A_NS_PER_US)
+#define BACK_OFF_ON_ONE_CPU_NS (2 * SA2A_NS_PER_MS)
+
+/* If it has a CPU of its own, it keeps polling for this long after work, in case more follows. */
+#define LINGER_NS (20 * SA2A_NS_PER_US)
+
+enum { KEEPALIVE_PASSES = 64 };
+
+typedef struct sa2a_thread {
+    pthread_t handle;
+    sa2a_engine_t *engine;
+    uint64_t keepalive_ns; /* 0 for a progress thread */
+    bool shares_cpu;       /* it has one CPU, which must be the users' too */
+    unsigned seen_passes;
+    bool parked;       /* it sleeps until a waiter stops driving; guarded by the engine's lock */
+    atomic_uint woken; /* a futex, so that sleeping does not touch the engine's lock */
+    atomic_bool stopping;
+} thread_t;
+
+static void sleep_until(thread_t *thread, uint64_t deadline_ns)
+{
+    while (!atomic_exchange(&thread->woken, 0) && sa2a_now_ns() < deadline_ns)
+        sa2a_futex_wait(&thread->woken, 0, deadline_ns);
+}
+
+static void wake_thread(thread_t *thread)
+{
+    atomic_store(&thread->woken, 1);
+    sa2a_futex_wake(&thread->woken, 1);
+}
+
+void sa2a_thread_unpark(thread_t *thread)
+{
+    if (thread->parked) {
+        thread->parked = false;
+        wake_thread(thread);
+    }
+}
+
+/* Returns whether a user has made a pass since the last check. */
+static bool users_were_here(thread_t *thread)
+{
+    unsigned before = thread->seen_passes;
+    thread->seen_passes = atomic_load_explicit(&thread->engine->user_passes, memory_order_relaxed);
+    return thread->seen_passes != before;
+}
+
+static void drive_until_relieved(thread_t *thread)
+{
+    sa2a_engine_t *engine = thread->engine;
+    uint64_t linger_ns = thread->shares_cpu ? 0 : sa2a_min(LINGER_NS, engine->spin_ns);
+    uint64_t worked_ns = 0;
+    engine->thread_on_user_cpu = thread->shares_cpu;
+    while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
+        uint64_t now_ns = sa2a_now_ns();
+        bool lingering = now_ns - worked_ns < linger_ns;
+        bool worked = sa2a_engine_pass(engine);
+        if (now_ns >= engine->slow_poll_due_ns || !lingering)
+            worked |= sa2a_engine_slow_poll(engine, now_ns);
+
+        if (worked)
+            worked_ns = now_ns;
+        else if (!lingering)
+            sa2a_engine_sleep(engine, SA2A_THREAD, SA2A_NEVER);
+        sa2a_engine_settle(engine);
+        sa2a_engine_yield_lock(engine);
+    }
+    engine->thread_on_user_cpu = false;
+}
+
+static void serve(thread_t *thread)
+{
+    sa2a_engine_t *engine = thread->engine;
+    if (!users_were_here(thread)) {
+        /* A wait that has outlasted the back-off may last hours, so the waiter reports its end. */
+        sa2a_engine_enter(engine);
+        bool parked = thread->parked = engine->waiter_drives;
+        drive_until_relieved(thread);
+        sa2a_engine_leave(engine);
+        if (parked)
+            sleep_until(thread, SA2A_NEVER);
+    }
+    uint64_t back_off_ns = thread->shares_cpu ? BACK_OFF_ON_ONE_CPU_NS : BACK_OFF_NS;
+    if (!thread->stopping)
+        sleep_until(thread, sa2a_now_ns() + back_off_ns);
+}
+
+static void keep_alive(thread_t *thread)
+{
+    sa2a_engine_t *engine = thread->engine;
+    sa2a_engine_enter(engine);
+    sa2a_engine_slow_poll(engine, sa2a_now_ns());
+    for (int i = 0; i < KEEPALIVE_PASSES && sa2a_engine_pass(engine); i++)
+        continue;
+    sa2a_engine_pause(engine);
+    sleep_until(thread, sa2a_now_ns() + thread->keepalive_ns);
+}
+
+static void *thread_main(void *arg)
+{
+    thread_t *thread = arg;
+    pthread_setname_np(pthread_self(), "sa2a-progress");
+
+    /* Its creator holds the lock until it has placed this thread. */
+    cpu_set_t cpus;
+    sa2a_lock(&thread->engine->lock);
+    thread->shares_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) == 1;
+    thread->engine->thread_has_spare_cpu = !thread->shares_cpu && thread->keepalive_ns == 0;
+    sa2a_unlock(&thread->engine->lock);
+
+    while (!thread->stopping) {
+        if (thread->keepalive_ns != 0)
+            keep_alive(thread);
+        else
+            serve(thread);
+    }
+    return NULL;
+}
+
+sa2a_status_t sa2a_thread_start_keepalive(sa2a_engine_t *engine, uint64_t interval_ns,
+                                          const sa2a_log_t *log)
+{
+    if (engine->thread != NULL || engine->virtual_now_ns != NULL)
+        return SA2A_OK;
+    thread_t *thread = malloc(sizeof(*thread));
+    if (thread == NULL)
+        return SA2A_FAIL_NO_MEMORY("the progress thread");
+    *thread = (thread_t){.engine = engine, .keepalive_ns = interval_ns};
+
+    sa2a_status_t status = sa2a_spawn("progress", thread_main, thread, &thread->handle);
+    if (status != SA2A_OK) {
+        free(thread);
+        return status;
+    }
+    sa2a_place_thread(thread->handle, log);
+    engine->thread = thread;
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_thread_start(sa2a_engine_t *engine, const sa2a_log_t *log)
+{
+    return sa2a_thread_start_keepalive(engine, 0, log);
+}
+
+const pthread_t *sa2a_thread_handle(const sa2a_engine_t *engine)
+{
+    return engine->thread != NULL ? &engine->thread->handle : NULL;
+}
+
+void sa2a_thread_stop(sa2a_engine_t *engine)
+{
+    thread_t *thread = engine->thread;
+    if (thread == NULL)
+        return;
+    engine->thread = NULL;
+    thread->stopping = true;
+    sa2a_engine_wake(engine);
+    wake_thread(thread);
+
+    sa2a_unlock(&engine->lock);
+    pthread_join(thread->handle, NULL);
+    sa2a_engine_enter(engine);
+    free(thread);
+}

@@ -1,0 +1,272 @@
+/* A user's thread that waits: how it drives the engine, when it sleeps, and who wakes it. */
+#include "progress/drive.h"
+
+#include <sched.h>
+
+/* A waiter spins without a system call for this long. After that it yields its CPU on every turn,
+ * so that ranks that share one do not wait out each other's time slices. */
+#define QUIET_SPIN_NS (20 * SA2A_NS_PER_US)
+
+/* A yield that takes STALL_NS shows that the CPU is not this thread's own: most likely the process
+ * has used up a quota, and spinning has taken the time that its work needed. One such stall can be
+ * chance. After another within STALL_MEMORY_NS, waiters sleep at the end of the quiet spin for
+ * SHORT_SPINS_NS, which is long enough that trying again costs little. */
+#define STALL_NS (10 * SA2A_NS_PER_MS)
+#define STALL_MEMORY_NS SA2A_NS_PER_S
+#define SHORT_SPINS_NS (4 * SA2A_NS_PER_S)
+
+enum { PASSES_PER_CLOCK_READING = 16, WAITS_PER_CLOCK_READING = 8 };
+
+typedef struct goal {
+    const void *object;
+    bool (*done)(void *arg);
+    void *arg;
+    uint64_t deadline_ns;
+} goal_t;
+
+/* ---- Waiters that sleep ----
+ *
+ * Those of one object form a circular list, whose first is in the engine's table. A notice wakes
+ * only the first of them whose goal is reached. That one gives notice again, and so the next is
+ * woken only if something is left for it. */
+
+typedef struct sa2a_waiter {
+    sa2a_engine_t *engine;
+    const goal_t *goal;
+    sa2a_list_t queue;
+    sa2a_entry_t entry;
+    sa2a_task_t notice;
+    sa2a_list_t follower_node;
+    atomic_uint woken; /* a futex */
+} waiter_t;
+
+static waiter_t *first_waiter(const sa2a_engine_t *engine, const void *object)
+{
+    return SA2A_TABLE_FIND(&engine->awaited, 0, (uintptr_t)object, waiter_t, entry);
+}
+
+static waiter_t *next_waiter(const waiter_t *waiter)
+{
+    return SA2A_CONTAINER_OF(waiter->queue.next, waiter_t, queue);
+}
+
+void sa2a_waiter_wake(waiter_t *waiter)
+{
+    if (atomic_exchange(&waiter->woken, 1) != 0)
+        return;
+    if (waiter == waiter->engine->leader && waiter->engine->sleeper == SA2A_WAITER)
+        sa2a_engine_wake(waiter->engine);
+    else
+        sa2a_futex_wake(&waiter->woken, 1);
+}
+
+static void serve_notice(sa2a_task_t *task)
+{
+    waiter_t *first = SA2A_CONTAINER_OF(task, waiter_t, notice), *waiter = first;
+    while (!waiter->woken && !waiter->goal->done(waiter->goal->arg)) {
+        if ((waiter = next_waiter(waiter)) == first)
+            return;
+    }
+    sa2a_waiter_wake(waiter);
+}
+
+SA2A_NOINLINE void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object)
+{
+    waiter_t *first = first_waiter(engine, object);
+    if (first != NULL)
+        sa2a_list_enlist(&engine->notices, &first->notice.node);
+}
+
+static void enrol(waiter_t *waiter, sa2a_engine_t *engine, const goal_t *goal)
+{
+    *waiter = (waiter_t){engine, goal};
+    sa2a_list_init(&waiter->queue);
+    sa2a_task_init(&waiter->notice, serve_notice);
+    waiter_t *first = first_waiter(engine, goal->object);
+    if (first != NULL)
+        sa2a_list_append(&first->queue, &waiter->queue);
+    else
+        sa2a_table_insert(&engine->awaited, &waiter->entry, 0, (uintptr_t)goal->object);
+}
+
+static void withdraw(waiter_t *waiter)
+{
+    sa2a_engine_t *engine = waiter->engine;
+    waiter_t *next = next_waiter(waiter);
+    bool owes_notice = waiter->woken || !sa2a_list_empty(&waiter->notice.node);
+    sa2a_task_cancel(&waiter->notice);
+    sa2a_list_remove(&waiter->queue);
+    if (sa2a_entry_is_listed(&waiter->entry)) {
+        sa2a_table_remove(&engine->awaited, &waiter->entry);
+        if (next != waiter)
+            sa2a_table_insert(&engine->awaited, &next->entry, 0, waiter->entry.tag);
+    }
+    if (owes_notice)
+        sa2a_engine_notify(engine, waiter->goal->object);
+}
+
+static void sleep_until_woken(waiter_t *waiter)
+{
+    sa2a_unlock(&waiter->engine->lock);
+    sa2a_futex_wait(&waiter->woken, 0, waiter->goal->deadline_ns);
+    sa2a_engine_enter(waiter->engine);
+}
+
+/* ---- Driving ---- */
+
+static void user_pass(sa2a_engine_t *engine)
+{
+    /* A pass in a callback may be the progress thread's own, so it is not counted as a user's. */
+    if (engine->n_callbacks == 0 || !sa2a_in_callback()) {
+        unsigned passes = atomic_load_explicit(&engine->user_passes, memory_order_relaxed);
+        atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
+    }
+    engine->calls_since_pass = 0;
+    sa2a_engine_pass(engine);
+}
+
+/* Returns the time that it read. */
+static uint64_t slow_poll_if_due(sa2a_engine_t *engine)
+{
+    uint64_t now_ns = sa2a_engine_now(engine);
+    if (now_ns >= engine->slow_poll_due_ns)
+        sa2a_engine_slow_poll(engine, now_ns);
+    return now_ns;
+}
+
+SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
+{
+    user_pass(engine);
+    slow_poll_if_due(engine);
+}
+
+/* Makes a few passes, and returns true as soon as the goal is reached. */
+static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
+{
+    for (int i = 0; i < PASSES_PER_CLOCK_READING; i++) {
+        *worked_p |= sa2a_engine_pass(engine);
+        sa2a_engine_yield_lock(engine);
+        sa2a_engine_settle(engine);
+        if (goal->done(goal->arg))
+            return true;
+    }
+    sa2a_cpu_relax(); /* A pause takes longer than a pass, so the passes share one. */
+    return false;
+}
+
+static void sleep_as_leader(sa2a_engine_t *engine, const goal_t *goal)
+{
+    if (goal->done(goal->arg))
+        return;
+    waiter_t waiter;
+    enrol(&waiter, engine, goal);
+    engine->leader = &waiter;
+    if (engine->sleeper == SA2A_NOBODY)
+        sa2a_engine_sleep(engine, SA2A_WAITER, goal->deadline_ns);
+    else
+        sleep_until_woken(&waiter); /* The progress thread is still waking up. */
+    engine->leader = NULL;
+    withdraw(&waiter);
+}
+
+static SA2A_NOINLINE void follow(sa2a_engine_t *engine, const goal_t *goal)
+{
+    waiter_t waiter;
+    enrol(&waiter, engine, goal);
+    sa2a_list_append(&engine->followers, &waiter.follower_node);
+    sleep_until_woken(&waiter);
+    sa2a_list_remove(&waiter.follower_node);
+    withdraw(&waiter);
+}
+
+/* Yields the CPU or sleeps. The last work was at `worked_ns`. */
+static SA2A_NOINLINE void rest(sa2a_engine_t *engine, const goal_t *goal, uint64_t worked_ns,
+                               uint64_t now_ns)
+{
+    if (now_ns - worked_ns >= engine->spin_ns || now_ns < engine->short_spins_until_ns) {
+        sleep_as_leader(engine, goal);
+        return;
+    }
+    sa2a_unlock(&engine->lock);
+    sched_yield();
+    uint64_t resumed_ns = sa2a_engine_now(engine);
+    sa2a_engine_enter(engine);
+    if (engine->spin_adapts && resumed_ns - now_ns >= STALL_NS) {
+        if (resumed_ns < engine->stall_forgotten_ns)
+            engine->short_spins_until_ns = resumed_ns + SHORT_SPINS_NS;
+        engine->stall_forgotten_ns =
+            sa2a_max(resumed_ns, engine->short_spins_until_ns) + STALL_MEMORY_NS;
+    }
+}
+
+/* Drives the engine until the goal is reached, which it returns, or until the deadline. */
+static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
+{
+    atomic_store_explicit(&engine->waiter_drives, true, memory_order_relaxed);
+    sa2a_engine_wake(engine);
+    uint64_t worked_ns = now_ns;
+    bool reached;
+    for (bool worked = false; !(reached = spin(engine, goal, &worked)); worked = false) {
+        now_ns = sa2a_engine_now(engine);
+        bool quiet = now_ns - worked_ns < sa2a_min(QUIET_SPIN_NS, engine->spin_ns);
+        if (now_ns >= engine->slow_poll_due_ns || (!worked && !quiet))
+            worked |= sa2a_engine_slow_poll(engine, now_ns);
+        if (now_ns >= goal->deadline_ns)
+            break;
+        if (worked)
+            worked_ns = now_ns;
+        else if (!quiet)
+            rest(engine, goal, worked_ns, now_ns);
+    }
+    atomic_store_explicit(&engine->waiter_drives, false, memory_order_relaxed);
+
+    if (engine->thread != NULL)
+        sa2a_thread_unpark(engine->thread);
+    return reached;
+}
+
+/* Leads or follows until the goal is reached, which it returns, or until the deadline. */
+static bool pursue(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
+{
+    for (;;) {
+        sa2a_engine_settle(engine);
+        if (goal->done(goal->arg))
+            return true;
+        if (now_ns >= goal->deadline_ns)
+            return false;
+
+        if (atomic_load_explicit(&engine->waiter_drives, memory_order_relaxed)) {
+            /* Settling first would wake the next waiter for what this one is about to take. */
+            follow(engine, goal);
+            if (goal->done(goal->arg))
+                return true;
+        } else if (lead(engine, goal, now_ns)) {
+            return true;
+        }
+        now_ns = sa2a_engine_now(engine);
+    }
+}
+
+SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, int timeout_ms,
+                                     bool (*done)(void *arg), void *arg)
+{
+    sa2a_engine_run_idle_tasks(engine);
+    user_pass(engine);
+
+    /* A wait that ends after one pass reads the clock only now and then, for the slow poll. */
+    if (++engine->n_waits % WAITS_PER_CLOCK_READING != 0 && done(arg))
+        return true;
+    uint64_t now_ns = slow_poll_if_due(engine);
+    if (sa2a_in_callback())
+        timeout_ms = 0;
+
+    goal_t goal = {object, done, arg, SA2A_NEVER};
+    if (timeout_ms >= 0)
+        goal.deadline_ns = now_ns + (uint64_t)timeout_ms * SA2A_NS_PER_MS;
+    bool reached = pursue(engine, &goal, now_ns);
+
+    /* A follower takes over now, or else the progress thread does after a while. */
+    if (SA2A_UNLIKELY(!sa2a_list_empty(&engine->followers)) && !engine->waiter_drives)
+        sa2a_waiter_wake(SA2A_LIST_FIRST(&engine->followers, waiter_t, follower_node));
+    return reached;
+}

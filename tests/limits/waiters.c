@@ -1,0 +1,129 @@
+/* An event wakes only the threads that wait for it, however many others are blocked. */
+#include "api/handles.h"
+#include "support/world.h"
+
+#include <semaphore.h>
+#include <sys/resource.h>
+
+#ifdef TEST_SANITIZED
+enum { N_THREADS = 100 };
+#else
+enum { N_THREADS = 1000 };
+#endif
+
+enum { SENDER, RECEIVER };
+
+static const int ranks[] = {SENDER, RECEIVER};
+static sa2a_comm_t *comms[2];
+static sa2a_exchange_t *receiving[N_THREADS];
+static pthread_t threads[N_THREADS];
+static sem_t served;
+static pthread_barrier_t all_served;
+static atomic_long n_switches;
+static void (*block)(sa2a_exchange_t *ex);
+
+static sa2a_exchange_t *open_end(int rank, uint64_t op_id)
+{
+    sa2a_exchange_params_t params = {sizeof(params),           op_id,
+                                     .dsts = &ranks[RECEIVER], .n_dsts = rank == SENDER,
+                                     .srcs = &ranks[SENDER],   .n_srcs = rank == RECEIVER};
+    sa2a_exchange_t *ex;
+    CHECK_OK(sa2a_exchange_create(comms[rank], &params, &ex));
+    if (rank == RECEIVER)
+        CHECK_OK(sa2a_insert_finished(ex));
+    return ex;
+}
+
+static long switches_of_thread(void)
+{
+    struct rusage usage;
+    CHECK_EQ(getrusage(RUSAGE_THREAD, &usage), 0);
+    return usage.ru_nvcsw;
+}
+
+static void *run_waiter(void *ex)
+{
+    long before = switches_of_thread();
+    block(ex);
+    n_switches += switches_of_thread() - before;
+    sem_post(&served);
+    pthread_barrier_wait(&all_served);
+    return NULL;
+}
+
+static int count_sleepers(void)
+{
+    sa2a_engine_t *engine = comms[RECEIVER]->engine;
+    sa2a_engine_enter(engine);
+    int n = engine->leader != NULL;
+    for (sa2a_list_t *node = engine->followers.next; node != &engine->followers; node = node->next)
+        n++;
+    sa2a_engine_leave(engine);
+    return n;
+}
+
+/* Blocks the threads on `n_exchanges` exchanges, and then sends a chunk for each, one at a time. */
+static void serve_one_by_one(void (*wait)(sa2a_exchange_t *ex), int n_exchanges)
+{
+    sa2a_comm_params_t params = {sizeof(params), .progress = SA2A_PROGRESS_CALLER, .spin_us = 1};
+    CHECK_OK(sa2a_comm_create_loopback(&params, 2, comms));
+    sem_init(&served, 0, 0);
+    pthread_barrier_init(&all_served, NULL, N_THREADS + 1);
+    block = wait;
+    sa2a_exchange_t *sending[N_THREADS];
+    for (int i = 0; i < n_exchanges; i++) {
+        receiving[i] = open_end(RECEIVER, (uint64_t)i);
+        sending[i] = open_end(SENDER, (uint64_t)i);
+    }
+    for (int i = 0; i < N_THREADS; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, run_waiter, receiving[i % n_exchanges]), 0);
+    AWAIT(count_sleepers() == N_THREADS);
+
+    for (int i = 0; i < N_THREADS; i++) {
+        CHECK_OK(sa2a_insert(sending[i % n_exchanges], RECEIVER, NULL, 0, &i, sizeof(i)));
+        CHECK_OK(sa2a_flush(sending[i % n_exchanges]));
+        struct timespec deadline =
+            sa2a_timespec(sa2a_now_ns() + (uint64_t)PATIENCE * SA2A_NS_PER_MS);
+        CHECK_EQ(sem_clockwait(&served, CLOCK_MONOTONIC, &deadline), 0);
+    }
+    pthread_barrier_wait(&all_served);
+    for (int i = 0; i < N_THREADS; i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+    CHECK_LE(n_switches, 9 * N_THREADS);
+
+    for (int i = 0; i < n_exchanges; i++) {
+        sa2a_exchange_destroy(sending[i]);
+        sa2a_exchange_destroy(receiving[i]);
+    }
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_OK(sa2a_comm_close(comms[rank], PATIENCE));
+}
+
+static void extract(sa2a_exchange_t *ex)
+{
+    sa2a_batch_t *batch;
+    CHECK_OK(sa2a_extract(ex, SA2A_ANY_SOURCE, SA2A_FOREVER, &batch));
+    sa2a_batch_release(batch);
+}
+
+static void await_any(sa2a_exchange_t *ex)
+{
+    uint32_t events;
+    CHECK_OK(sa2a_comm_next_ready(comms[RECEIVER], SA2A_FOREVER, &ex, &events));
+    CHECK_EQ(events, SA2A_READABLE);
+}
+
+Test(waiters, on_exchanges_of_their_own_are_woken_one_at_a_time)
+{
+    serve_one_by_one(extract, N_THREADS);
+}
+
+Test(waiters, on_one_exchange_are_woken_one_for_each_batch)
+{
+    serve_one_by_one(extract, 1);
+}
+
+Test(waiters, for_any_exchange_are_woken_one_for_each_event)
+{
+    serve_one_by_one(await_any, N_THREADS);
+}
