@@ -13,7 +13,8 @@ target_sources(sa2a_objects PRIVATE
   coll/receiver.c coll/sender.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
-  comm/loopback/loopback.c comm/record.c comm/select.c comm/shm/shm.c comm/shm/socket.c
+  comm/loopback/loopback.c comm/record.c comm/select.c
+  comm/shm/readers.c comm/shm/shm.c comm/shm/socket.c
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c

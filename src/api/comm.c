@@ -195,7 +195,8 @@ sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm)
     if (comm == NULL)
         return SA2A_FAIL_NULL("the communicator");
     sa2a_engine_enter(comm->engine);
-    sa2a_engine_assist(comm->engine); /* releases do not wake a sleeping rank */
+    sa2a_engine_poll(comm->engine); /* releases do not wake a sleeping rank */
+    sa2a_engine_assist(comm->engine);
     trim(comm);
     return sa2a_leave(comm->engine, SA2A_OK);
 }

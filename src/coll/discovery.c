@@ -11,6 +11,7 @@ struct sa2a_discovery {
     uint32_t steps_heard; /* a bit each */
     unsigned steps_sent;
     bool has_asked;
+    bool seen;            /* by a discard, which has indexed it if it had no exchange */
     sa2a_error_t failure; /* one that came before the exchange, unless its status is SA2A_OK */
 };
 
@@ -197,6 +198,8 @@ void sa2a_discovery_end(sa2a_discovery_t *discovery, const sa2a_error_t *failure
     if (failure != NULL)
         spread_failure(discovery, failure);
     assert(sa2a_list_empty(&discovery->early));
+    if (SA2A_UNLIKELY(discovery->seen))
+        sa2a_op_index_remove(&discovery->all->index, &discovery->entry.id);
     sa2a_table_remove(&discovery->all->rounds_by_epoch, &discovery->entry);
     sa2a_list_remove(&discovery->node);
     sa2a_cache_put(&discovery->all->cache, discovery);
@@ -405,13 +408,26 @@ void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoi
             history->first_unopened = sa2a_counter_origin;
         }
     }
-    sa2a_discoveries_fail_spent(all);
+    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node)
+        fail_if_spent(discovery, find_history(all, discovery->entry.id));
 }
 
-void sa2a_discoveries_fail_spent(sa2a_discoveries_t *all)
+sa2a_status_t sa2a_discoveries_discard(sa2a_discoveries_t *all, uint64_t first, uint64_t last)
 {
-    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
+    sa2a_list_t *node = all->rounds.prev;
+    while (node != &all->rounds && !SA2A_CONTAINER_OF(node, sa2a_discovery_t, node)->seen)
+        node = node->prev;
+    sa2a_status_t status = SA2A_OK;
+    while (status == SA2A_OK && (node = node->next) != &all->rounds) {
+        sa2a_discovery_t *discovery = SA2A_CONTAINER_OF(node, sa2a_discovery_t, node);
         if (discovery->round == NULL)
-            fail_if_spent(discovery, find_history(all, discovery->entry.id));
+            status = sa2a_op_index_add(&all->index, &discovery->entry.id);
+        discovery->seen = status == SA2A_OK;
     }
+    for (uint64_t *op_id; (op_id = sa2a_op_index_take(&all->index, first, last)) != NULL;) {
+        sa2a_discovery_t *discovery = SA2A_CONTAINER_OF(op_id, sa2a_discovery_t, entry.id);
+        if (discovery->round == NULL)
+            fail_if_spent(discovery, find_history(all, *op_id));
+    }
+    return status;
 }

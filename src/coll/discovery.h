@@ -22,7 +22,8 @@ typedef struct sa2a_discovery sa2a_discovery_t;
 typedef struct sa2a_discoveries {
     sa2a_rank_t *rank;
     const sa2a_match_t *match;
-    sa2a_list_t rounds, histories;
+    sa2a_list_t rounds, histories; /* the rounds that a discard has seen come first */
+    sa2a_op_index_t index;
     sa2a_table_t rounds_by_epoch, histories_by_op;
     sa2a_cache_t cache;
 } sa2a_discoveries_t;
@@ -72,7 +73,7 @@ const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep
  * The exchanges of live rounds must have failed already. */
 void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep);
 
-/* Fails the rounds that peers have begun on op ids that are now spent. */
-void sa2a_discoveries_fail_spent(sa2a_discoveries_t *all);
+/* Fails the rounds that peers have begun on op ids that have just been discarded. */
+sa2a_status_t sa2a_discoveries_discard(sa2a_discoveries_t *all, uint64_t first, uint64_t last);
 
 #endif

@@ -677,11 +677,9 @@ sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
 sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last)
 {
     sa2a_status_t status = sa2a_match_discard(&coll->match, first, last);
-    if (status == SA2A_OK) {
-        sa2a_discoveries_fail_spent(&coll->discoveries);
-        sa2a_receivers_apply_discards(&coll->receivers);
-    }
-    return status;
+    if (status == SA2A_OK)
+        status = sa2a_discoveries_discard(&coll->discoveries, first, last);
+    return status == SA2A_OK ? sa2a_receivers_discard(&coll->receivers, first, last) : status;
 }
 
 SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)

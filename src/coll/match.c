@@ -1,5 +1,6 @@
 #include "coll/match.h"
 
+#include <search.h>
 #include <string.h>
 
 /* Discarded op ids are kept as sorted, disjoint ranges. Adjacent ranges merge, so discarding the
@@ -130,6 +131,42 @@ bool sa2a_match_is_discarded(const sa2a_match_t *match, uint64_t op_id)
 {
     size_t i = first_reaching(match, op_id);
     return i < match->n_discarded && match->discarded[i].first <= op_id;
+}
+
+static int compare_objects(const void *a, const void *b)
+{
+    uint64_t id_a = *(const uint64_t *)a, id_b = *(const uint64_t *)b;
+    if (id_a != id_b)
+        return id_a < id_b ? -1 : 1;
+    return (uintptr_t)a < (uintptr_t)b ? -1 : a != b;
+}
+
+static int compare_with_range(const void *key, const void *object)
+{
+    const op_range_t *range = key;
+    uint64_t op_id = *(const uint64_t *)object;
+    return range->last < op_id ? -1 : range->first > op_id;
+}
+
+sa2a_status_t sa2a_op_index_add(sa2a_op_index_t *index, uint64_t *op_id)
+{
+    return tsearch(op_id, &index->root, compare_objects) != NULL
+               ? SA2A_OK
+               : SA2A_FAIL_NO_MEMORY("the index of op ids");
+}
+
+void sa2a_op_index_remove(sa2a_op_index_t *index, const uint64_t *op_id)
+{
+    tdelete(op_id, &index->root, compare_objects);
+}
+
+uint64_t *sa2a_op_index_take(sa2a_op_index_t *index, uint64_t first, uint64_t last)
+{
+    uint64_t *const *found = tfind(&(op_range_t){first, last}, &index->root, compare_with_range);
+    uint64_t *op_id = found != NULL ? *found : NULL;
+    if (op_id != NULL)
+        sa2a_op_index_remove(index, op_id);
+    return op_id;
 }
 
 const sa2a_error_t *sa2a_cause_discarded(sa2a_rank_t *rank, uint64_t op_id)

@@ -47,6 +47,21 @@ sa2a_match_node_t *sa2a_match_find_arriving(const sa2a_match_t *match, uint64_t 
 sa2a_status_t sa2a_match_discard(sa2a_match_t *match, uint64_t first, uint64_t last);
 bool sa2a_match_is_discarded(const sa2a_match_t *match, uint64_t op_id);
 
+/* An index orders objects by op id, so that a discard visits only those in its range. An object is
+ * named by the address of its op id. Objects are added only when a discard comes, which keeps that
+ * cost out of an exchange. A zeroed index is empty. */
+typedef struct sa2a_op_index {
+    void *root;
+} sa2a_op_index_t;
+
+sa2a_status_t sa2a_op_index_add(sa2a_op_index_t *index, uint64_t *op_id);
+
+/* Removing an object that is not there does nothing. */
+SA2A_COLD void sa2a_op_index_remove(sa2a_op_index_t *index, const uint64_t *op_id);
+
+/* Removes and returns any object in the range, or returns NULL. */
+uint64_t *sa2a_op_index_take(sa2a_op_index_t *index, uint64_t first, uint64_t last);
+
 /* Returns the cause that senders to a discarded op id are given. */
 SA2A_COLD const sa2a_error_t *sa2a_cause_discarded(sa2a_rank_t *rank, uint64_t op_id);
 

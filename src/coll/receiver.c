@@ -30,6 +30,7 @@ struct sa2a_receiver {
     claim_t claim;
     uint16_t flags;  /* those of the edge's first record */
     bool has_window; /* it counts in the budget's `n_streaming_in` */
+    bool seen;       /* by a discard, which has indexed it if it was queued */
     uint64_t op_id;
     uint64_t round_number; /* the sender's */
     sa2a_error_t *refusal; /* once this is set, whatever arrives is dropped */
@@ -226,9 +227,20 @@ static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
 static void destroy(sa2a_receiver_t *receiver)
 {
     discharge_edge(receiver);
+    if (SA2A_UNLIKELY(receiver->seen))
+        sa2a_op_index_remove(&receiver->receivers->index, &receiver->op_id);
     sa2a_list_remove(&receiver->node);
     sa2a_cause_free(receiver->edge.rank, receiver->refusal);
     sa2a_cache_put(&receiver->receivers->cache, receiver);
+}
+
+/* Has the next discard look at the receiver again. */
+static SA2A_COLD void unsee(sa2a_receiver_t *receiver)
+{
+    receiver->seen = false;
+    sa2a_op_index_remove(&receiver->receivers->index, &receiver->op_id);
+    sa2a_list_remove(&receiver->node);
+    sa2a_list_append(&receiver->receivers->all, &receiver->node);
 }
 
 static sa2a_receiver_t *of_node(sa2a_match_node_t *node)
@@ -318,6 +330,8 @@ void sa2a_receiver_abandon(sa2a_receiver_t *receiver)
     receiver->claim = ABANDONED;
     if (sa2a_receiver_has_ended(receiver))
         destroy(receiver);
+    else if (receiver->state == EXPECTED)
+        unsee(receiver);
 }
 
 void sa2a_receiver_disown(sa2a_receiver_t *receiver, const sa2a_error_t *cause)
@@ -625,18 +639,39 @@ void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endp
     }
 }
 
-void sa2a_receivers_apply_discards(sa2a_receivers_t *receivers)
+static void apply_discard(sa2a_receiver_t *receiver)
 {
-    SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        uint64_t op_id = receiver->op_id;
-        if (!sa2a_match_is_queued(&receiver->match) ||
-            !sa2a_match_is_discarded(receivers->match, op_id))
-            continue;
-        if (receiver->claim == UNCLAIMED)
-            sa2a_receiver_disown(receiver, sa2a_cause_discarded(receivers->rank, op_id));
-        else if (sa2a_match_find_round(receivers->match, op_id) == NULL)
-            end_edge(receiver, ENDED); /* it only waited to refuse an edge, as the discard will */
+    const sa2a_receivers_t *receivers = receiver->receivers;
+    if (!sa2a_match_is_queued(&receiver->match))
+        return;
+    if (receiver->claim == UNCLAIMED)
+        sa2a_receiver_disown(receiver, sa2a_cause_discarded(receivers->rank, receiver->op_id));
+    else if (sa2a_match_find_round(receivers->match, receiver->op_id) == NULL)
+        end_edge(receiver, ENDED); /* it only waited to refuse an edge, as the discard will */
+    else if (receiver->claim == ABANDONED)
+        unsee(receiver);
+}
+
+sa2a_status_t sa2a_receivers_discard(sa2a_receivers_t *receivers, uint64_t first, uint64_t last)
+{
+    sa2a_list_t *node = receivers->all.prev;
+    while (node != &receivers->all && !SA2A_CONTAINER_OF(node, sa2a_receiver_t, node)->seen)
+        node = node->prev;
+
+    /* The discard is applied once all have been seen, because that changes the list. */
+    sa2a_op_index_t overdue = {NULL};
+    sa2a_status_t status = SA2A_OK;
+    while (status == SA2A_OK && (node = node->next) != &receivers->all) {
+        sa2a_receiver_t *receiver = SA2A_CONTAINER_OF(node, sa2a_receiver_t, node);
+        bool discarded = sa2a_match_is_discarded(receivers->match, receiver->op_id);
+        if (sa2a_match_is_queued(&receiver->match))
+            status = sa2a_op_index_add(discarded ? &overdue : &receivers->index, &receiver->op_id);
+        receiver->seen = status == SA2A_OK;
     }
+    for (uint64_t *op_id; (op_id = sa2a_op_index_take(&overdue, 0, UINT64_MAX)) != NULL ||
+                          (op_id = sa2a_op_index_take(&receivers->index, first, last)) != NULL;)
+        apply_discard(SA2A_CONTAINER_OF(op_id, sa2a_receiver_t, op_id));
+    return status;
 }
 
 void sa2a_receivers_close(sa2a_receivers_t *receivers)

@@ -16,7 +16,8 @@ typedef struct sa2a_receiver sa2a_receiver_t;
 typedef struct sa2a_receivers {
     sa2a_rank_t *rank;
     sa2a_match_t *match;
-    sa2a_list_t all;
+    sa2a_list_t all; /* those that a discard has seen come first */
+    sa2a_op_index_t index;
     sa2a_cache_t cache;
     sa2a_batches_t batches;
 } sa2a_receivers_t;
@@ -82,7 +83,7 @@ void sa2a_receivers_lose_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoi
 
 /* These drop the queued edges of a rank that was replaced, and of op ids that were discarded. */
 void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep);
-void sa2a_receivers_apply_discards(sa2a_receivers_t *receivers);
+sa2a_status_t sa2a_receivers_discard(sa2a_receivers_t *receivers, uint64_t first, uint64_t last);
 
 /* Ends every edge, and drops those that no exchange has claimed. */
 void sa2a_receivers_close(sa2a_receivers_t *receivers);

@@ -315,8 +315,12 @@ void sa2a_context_say_goodbye(sa2a_context_t *ctx)
 sa2a_endpoint_t *sa2a_context_lingering_endpoint(sa2a_context_t *ctx)
 {
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
-        if (sa2a_endpoint_lingers(ep))
+        if (sa2a_endpoint_lingers(ep)) {
+            /* The list is rotated, so that the next search does not pass the settled ones again. */
+            sa2a_list_remove(&ctx->endpoints);
+            sa2a_list_append(&ep->node, &ctx->endpoints);
             return ep;
+        }
     }
     return NULL;
 }

@@ -211,7 +211,7 @@ void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch)
     sa2a_close(&watch->fd);
 }
 
-bool sa2a_engine_poll(sa2a_engine_t *engine)
+static bool call_pollers(sa2a_engine_t *engine)
 {
     bool worked = false;
     SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node)
@@ -223,9 +223,18 @@ bool sa2a_engine_poll(sa2a_engine_t *engine)
     return worked;
 }
 
+bool sa2a_engine_poll(sa2a_engine_t *engine)
+{
+    SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node) {
+        if (poller->catch_up != NULL)
+            poller->catch_up(poller);
+    }
+    return call_pollers(engine);
+}
+
 bool sa2a_engine_pass(sa2a_engine_t *engine)
 {
-    bool worked = sa2a_engine_poll(engine);
+    bool worked = call_pollers(engine);
     return run_tasks(engine) || worked;
 }
 

@@ -27,6 +27,10 @@ typedef struct sa2a_poller {
     bool (*poll)(struct sa2a_poller *poller);   /* true if there was work */
     bool (*arm)(struct sa2a_poller *poller);    /* true if new work will now wake a descriptor */
     void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
+
+    /* If it is not NULL, `poll` may pass over sources that have long been quiet, and this has the
+     * next one look at those that have work. */
+    void (*catch_up)(struct sa2a_poller *poller);
 } sa2a_poller_t;
 
 /* `ready` may remove any watch. If it is NULL, the descriptor only ends a sleep. */
@@ -178,7 +182,8 @@ static inline void sa2a_engine_notify(sa2a_engine_t *engine, const void *object)
 /* Ends any sleep, because there is work that the pollers were not armed for. */
 void sa2a_engine_wake(sa2a_engine_t *engine);
 
-/* Calls each poller once, and returns whether any had work. It runs no task. */
+/* Polls every source once, even the quiet ones, and returns whether any had work. It runs no task.
+ */
 bool sa2a_engine_poll(sa2a_engine_t *engine);
 
 /* Makes one pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */

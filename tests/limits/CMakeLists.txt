@@ -14,9 +14,13 @@ sa2a_add_suite(sa2a-test-scale scale.c)
 sa2a_add_run(limits.scale sa2a-test-scale LABELS limits)
 
 # These count what a crowd costs, and simulate the clock, below the public interface.
-sa2a_add_suite(sa2a-test-crowd quota.c waiters.c)
-target_link_libraries(sa2a-test-crowd PRIVATE sa2a_objects)
+sa2a_add_suite(sa2a-test-crowd costs.c dense.c neighbours.c quota.c refusals.c steps.c waiters.c)
+target_link_libraries(sa2a-test-crowd PRIVATE sa2a_fault_rig sa2a_objects)
 foreach(name sched_yield ppoll)
   target_link_options(sa2a-test-crowd PRIVATE LINKER:--wrap=${name})
 endforeach()
-sa2a_add_run(limits.crowd sa2a-test-crowd LABELS limits)
+sa2a_add_run(limits.crowd sa2a-test-crowd LABELS limits ARGS --filter "!(dense)/*")
+
+# This one uses up the descriptors that its user may have in flight, which other tests need too.
+sa2a_add_run(limits.dense sa2a-test-crowd LABELS limits ARGS --filter "dense/*")
+set_tests_properties(limits.dense PROPERTIES RUN_SERIAL ON)

@@ -273,6 +273,7 @@ SA2A_COLD void sa2a_endpoint_start(sa2a_endpoint_t *ep)
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
     } else if (ctx->shm->ops->connect(ctx->shm, ep, address, &ep->shm) != SA2A_OK &&
                ep->state == SA2A_EP_OPEN) {
+        ep->counters.mappings_refused += ctx->config.params.share == SA2A_ON;
         sa2a_log(&ctx->config.log, SA2A_LOG_WARN, "no local socket to rank %d: %s", ep->peer,
                  sa2a_last_error()->text);
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);

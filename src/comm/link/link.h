@@ -168,7 +168,6 @@ void sa2a_tx_init(sa2a_tx_t *tx);
 void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
                            size_t len, sa2a_completion_t *completion);
 void sa2a_tx_send_queued(sa2a_endpoint_t *ep);
-void sa2a_tx_resume_flows(sa2a_endpoint_t *ep);
 
 /* Says whether anything is queued or in flight. */
 bool sa2a_tx_is_busy(const sa2a_tx_t *tx);

@@ -85,7 +85,12 @@ static mapping_state_t offer(sa2a_endpoint_t *ep, const sa2a_slab_t *slab)
     if (export == NULL)
         return REFUSED;
     sa2a_conn_t *conn = sa2a_endpoint_slab_conn(ep);
-    if (conn->transport->ops->export_slab(conn, slab) == SA2A_OK) {
+    sa2a_status_t status = conn->transport->ops->export_slab(conn, slab);
+    if (status == SA2A_AGAIN) {
+        mapping_free(export);
+        return OFFERED; /* The flow waits, and then makes the offer again. */
+    }
+    if (status == SA2A_OK) {
         sa2a_record_t record = {
             .type = SA2A_RECORD_OFFER, .count = slab->id, .ordinal = slab->size};
         sa2a_endpoint_post(ep, &record, NULL, 0, NULL);

@@ -8,8 +8,14 @@ typedef struct member {
     sa2a_transport_base_t transport;
     sa2a_loopback_group_t *group; /* NULL if it is alone */
     sa2a_list_t inbox;            /* others' packets */
+    sa2a_list_t callers;          /* others' connections to it */
     sa2a_task_t delivery;
 } member_t;
+
+typedef struct caller {
+    sa2a_conn_t conn;
+    sa2a_list_t node;
+} caller_t;
 
 struct sa2a_loopback_group {
     int n_members;
@@ -69,15 +75,18 @@ static sa2a_status_t loopback_connect(sa2a_transport_base_t *transport, sa2a_end
     sa2a_endpoint_t *reverse =
         peer != NULL ? sa2a_context_find(peer->transport.ctx, sa2a_context_rank(transport->ctx))
                      : NULL;
-    sa2a_conn_t *conn = malloc(sizeof(*conn));
-    if (conn == NULL) {
+    caller_t *caller = malloc(sizeof(*caller));
+    if (caller == NULL) {
         if (reverse != NULL && reverse != ep)
             sa2a_endpoint_peer_dropped(reverse);
         return SA2A_FAIL_NO_MEMORY("a connection");
     }
 
-    *conn = (sa2a_conn_t){transport, ep};
-    *conn_p = conn;
+    caller->conn = (sa2a_conn_t){transport, ep};
+    sa2a_list_init(&caller->node);
+    if (peer != NULL)
+        sa2a_list_append(&peer->callers, &caller->node);
+    *conn_p = &caller->conn;
     if (peer == NULL)
         sa2a_endpoint_peer_closed(ep);
     else if (reverse != NULL && sa2a_endpoint_has_failed(reverse))
@@ -95,7 +104,9 @@ static void loopback_disconnect(sa2a_conn_t *conn)
         if (reverse != NULL && !sa2a_context_is_closing(ctx))
             sa2a_endpoint_peer_dropped(reverse);
     }
-    free(conn);
+    caller_t *caller = SA2A_CONTAINER_OF(conn, caller_t, conn);
+    sa2a_list_remove(&caller->node);
+    free(caller);
 }
 
 static sa2a_send_result_t loopback_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
@@ -132,16 +143,10 @@ static void loopback_destroy(sa2a_transport_base_t *transport)
     sa2a_loopback_group_t *group = member->group;
     empty_inbox(member);
     sa2a_task_cancel(&member->delivery);
+    for (caller_t *caller; (caller = SA2A_LIST_POP(&member->callers, caller_t, node)) != NULL;)
+        sa2a_endpoint_peer_closed(caller->conn.ep);
     if (group != NULL) {
         group->members[sa2a_context_rank(transport->ctx)] = NULL;
-        for (int rank = 0; rank < sa2a_context_size(transport->ctx); rank++) {
-            member_t *peer = group->members[rank];
-            sa2a_endpoint_t *ep =
-                peer ? sa2a_context_find(peer->transport.ctx, sa2a_context_rank(transport->ctx))
-                     : NULL;
-            if (ep != NULL)
-                sa2a_endpoint_peer_closed(ep);
-        }
         if (--group->n_members == 0)
             free(group);
     }
@@ -164,6 +169,7 @@ sa2a_status_t sa2a_loopback_attach(sa2a_context_t *ctx, sa2a_loopback_group_t **
         return SA2A_FAIL_NO_MEMORY("the loopback transport");
     *member = (member_t){.transport = sa2a_transport_base(&loopback_ops, ctx)};
     sa2a_list_init(&member->inbox);
+    sa2a_list_init(&member->callers);
     sa2a_task_init(&member->delivery, run_delivery);
     *transport_p = &member->transport;
     if (group_p == NULL)

@@ -4,7 +4,8 @@
  * and a ring in shared memory, which carries records with no system call. A rank connects its tx to
  * the peer's listener, and gets its rx from the peer's own connect request. Payloads do not pass
  * through here: they are lent, or go through the network transport. */
-#include "comm/shm/ring.h"
+#include "comm/shm/readers.h"
+#include "comm/shm/retry.h"
 #include "comm/shm/socket.h"
 #include "comm/transport.h"
 #include "memory/cuda/device.h"
@@ -18,19 +19,20 @@ typedef struct shm {
     sa2a_watch_t listener;
     int spare_fd;        /* is given up to decline a request when descriptors run out */
     sa2a_list_t pending; /* rx that are not admitted yet */
-    sa2a_list_t readers; /* rx that have rings */
+    sa2a_readers_t readers;
     sa2a_list_t written; /* tx whose readers may need the doorbell */
     sa2a_list_t full;    /* tx that wait for room */
+    sa2a_list_t refused; /* tx that wait for `retry` */
+    sa2a_retry_t retry;
 } shm_t;
 
 /* The receiving direction of a connection. */
 typedef struct rx {
-    sa2a_list_t node;
+    sa2a_reader_t reader; /* its node is in `pending` at first */
     shm_t *shm;
     sa2a_watch_t watch;
     sa2a_shm_message_t request; /* is zeroed until a genuine one comes */
     sa2a_endpoint_t *ep;        /* NULL until it is admitted */
-    sa2a_ring_t ring;
     sa2a_list_t descriptors;
 } rx_t;
 
@@ -51,6 +53,7 @@ typedef struct tx {
     sa2a_ring_t ring;
     sa2a_list_t written_node;
     sa2a_list_t full_node;
+    sa2a_list_t refused_node;
 } tx_t;
 
 static shm_t *shm_of(sa2a_transport_base_t *transport)
@@ -68,10 +71,11 @@ static bool shares(const sa2a_context_t *ctx)
     return sa2a_context_config(ctx)->params.share == SA2A_ON;
 }
 
-static void warn_of_no_ring(const sa2a_context_t *ctx, const sa2a_endpoint_t *ep)
+static void note_refusal(sa2a_endpoint_t *ep, const char *reason)
 {
-    sa2a_log(&sa2a_context_config(ctx)->log, SA2A_LOG_WARN, "no memory is shared with rank %d: %s",
-             sa2a_endpoint_peer(ep), sa2a_last_error()->text);
+    sa2a_endpoint_counters(ep)->mappings_refused++;
+    sa2a_log(&sa2a_context_config(sa2a_endpoint_context(ep))->log, SA2A_LOG_WARN,
+             "no memory is shared with rank %d: %s", sa2a_endpoint_peer(ep), reason);
 }
 
 static void send_kind(int fd, sa2a_shm_kind_t kind)
@@ -95,8 +99,8 @@ static void rx_close(rx_t *rx)
         free(descriptor);
     }
     sa2a_engine_hang_up(rx->shm->transport.engine, &rx->watch);
-    sa2a_list_remove(&rx->node);
-    sa2a_ring_unmap(&rx->ring);
+    sa2a_list_remove(&rx->reader.node);
+    sa2a_ring_unmap(&rx->reader.ring);
     free(rx);
 }
 
@@ -141,19 +145,19 @@ static int rx_take_descriptor(rx_t *rx, uint32_t id)
 static bool rx_read_ring(rx_t *rx)
 {
     size_t len;
-    const uint8_t *head = sa2a_ring_peek(&rx->ring, &len);
+    const uint8_t *head = sa2a_ring_peek(&rx->reader.ring, &len);
     if (head == NULL)
         return false;
     bool made_room = false;
     for (int i = 0; i < SA2A_RING_SLOTS && head != NULL; i++) {
-        sa2a_ring_prefetch_following(&rx->ring);
+        sa2a_ring_prefetch_following(&rx->reader.ring);
         sa2a_endpoint_arrive(rx->ep, head, len, 0);
-        made_room |= sa2a_ring_advance(&rx->ring);
-        head = sa2a_ring_peek(&rx->ring, &len);
+        made_room |= sa2a_ring_advance(&rx->reader.ring);
+        head = sa2a_ring_peek(&rx->reader.ring, &len);
     }
     if (made_room) {
         sa2a_ring_fence();
-        ring_doorbell(&rx->ring, rx->watch.fd);
+        ring_doorbell(&rx->reader.ring, rx->watch.fd);
     }
     return true;
 }
@@ -168,32 +172,50 @@ static void decline(shm_t *shm, int fd)
         sa2a_context_keep_alive(shm->transport.ctx);
 }
 
+static sa2a_status_t answer_with_ring(rx_t *rx, const sa2a_shm_message_t *answer)
+{
+    /* A ring costs too much to make while the system is likely to refuse it. */
+    if (sa2a_retry_is_pending(&rx->shm->retry))
+        return SA2A_AGAIN;
+    int fd = -1;
+    sa2a_status_t status = sa2a_ring_create(&rx->reader.ring, &fd);
+    if (status == SA2A_OK)
+        status = sa2a_retry_judge(&rx->shm->retry, sa2a_socket_send(rx->watch.fd, answer, fd));
+    sa2a_close(&fd);
+    if (status != SA2A_OK)
+        sa2a_ring_unmap(&rx->reader.ring);
+    return status;
+}
+
 static sa2a_status_t accept_request(rx_t *rx, tx_t *tx)
 {
     shm_t *shm = rx->shm;
     sa2a_endpoint_t *ep = tx->conn.ep;
-    int ring_fd = -1;
-    if (rx->request.shares && shares(shm->transport.ctx) &&
-        sa2a_ring_create(&rx->ring, &ring_fd) != SA2A_OK)
-        warn_of_no_ring(shm->transport.ctx, ep);
-
     sa2a_shm_message_t answer = {.kind = SA2A_SHM_ACCEPT,
+                                 .shares = rx->request.shares && shares(shm->transport.ctx),
                                  .secret = sa2a_endpoint_address(ep)->secret};
-    sa2a_status_t status = sa2a_socket_send(rx->watch.fd, &answer, ring_fd);
-    sa2a_close(&ring_fd);
+    sa2a_status_t status = answer.shares ? answer_with_ring(rx, &answer) : SA2A_ERR_UNSUPPORTED;
+    if (status < SA2A_OK) {
+        sa2a_error_t cause = *sa2a_last_error();
+        status = sa2a_socket_send(rx->watch.fd, &answer, -1);
+        if (status == SA2A_AGAIN)
+            status = sa2a_retry_judge(&shm->retry, status);
+        if (status == SA2A_OK && answer.shares)
+            note_refusal(ep, cause.text);
+    }
     if (status != SA2A_OK)
         return status;
 
     rx->ep = ep;
     tx->rx = rx;
-    sa2a_list_remove(&rx->node);
-    if (rx->ring.memory != NULL)
-        sa2a_list_append(&shm->readers, &rx->node);
+    sa2a_list_remove(&rx->reader.node);
+    if (rx->reader.ring.memory != NULL)
+        sa2a_list_append(&shm->readers.polled, &rx->reader.node);
     sa2a_engine_wake(shm->transport.engine);
     return SA2A_OK;
 }
 
-/* Accepts a request, refuses it, or leaves it to wait for the peer's address. */
+/* Accepts a request, refuses it, or leaves it to wait for the peer's address or for a retry. */
 static void consider_request(rx_t *rx)
 {
     sa2a_context_t *ctx = rx->shm->transport.ctx;
@@ -204,7 +226,7 @@ static void consider_request(rx_t *rx)
         return;
     sa2a_conn_t *conn = status == SA2A_OK ? sa2a_endpoint_slab_conn(ep) : NULL;
     if (conn != NULL && conn->transport == &rx->shm->transport && tx_of(conn)->rx == NULL &&
-        accept_request(rx, tx_of(conn)) == SA2A_OK)
+        accept_request(rx, tx_of(conn)) >= SA2A_OK)
         return;
 
     /* A rank that was declared failed gets no answer, and so fails its endpoint in turn. */
@@ -234,6 +256,7 @@ static void read_request(rx_t *rx)
 static void rx_ready(sa2a_watch_t *watch)
 {
     rx_t *rx = SA2A_CONTAINER_OF(watch, rx_t, watch);
+    sa2a_readers_unpark(&rx->shm->readers, &rx->reader);
     if (rx->ep == NULL)
         read_request(rx);
     else
@@ -248,7 +271,7 @@ static void add_pending(shm_t *shm, int fd)
         *rx = (rx_t){.shm = shm, .watch = {fd, rx_ready}};
         sa2a_list_init(&rx->descriptors);
         if (sa2a_engine_watch(shm->transport.engine, &rx->watch) == SA2A_OK) {
-            sa2a_list_append(&shm->pending, &rx->node);
+            sa2a_list_append(&shm->pending, &rx->reader.node);
             read_request(rx);
             return;
         }
@@ -278,7 +301,7 @@ static void listener_ready(sa2a_watch_t *watch)
 
 static void shm_readmit(sa2a_transport_base_t *transport)
 {
-    SA2A_LIST_FOREACH (rx_t, rx, &shm_of(transport)->pending, node) {
+    SA2A_LIST_FOREACH (rx_t, rx, &shm_of(transport)->pending, reader.node) {
         if (rx->request.kind != 0)
             consider_request(rx);
     }
@@ -304,12 +327,16 @@ static void take_answer(tx_t *tx, const sa2a_shm_message_t *answer, int ring_fd)
         sa2a_secret_equal(&answer->secret, &sa2a_context_identity(ctx)->secret)) {
         tx->accepted = true;
         if (ring_fd >= 0 && sa2a_ring_map(&tx->ring, ring_fd) != SA2A_OK)
-            warn_of_no_ring(ctx, ep);
+            note_refusal(ep, sa2a_last_error()->text);
+        else if (ring_fd < 0 && answer->shares)
+            note_refusal(ep, "the descriptor of its ring did not arrive");
         sa2a_endpoint_reached(ep, tx->ring.memory ? SA2A_REACH_RECORDS : SA2A_REACH_WATCH);
         return;
     }
 
     sa2a_engine_hang_up(tx->conn.transport->engine, &tx->watch);
+    if (answer->kind == SA2A_SHM_DECLINE && shares(ctx))
+        note_refusal(ep, "it could not take the local connection");
     if (answer->kind == SA2A_SHM_DECLINE)
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
     else if (answer->kind == SA2A_SHM_CLOSED)
@@ -365,6 +392,41 @@ static sa2a_status_t send_request(tx_t *tx, const sa2a_address_t *address)
     return status != SA2A_OK && (errno == EPIPE || errno == ECONNRESET) ? SA2A_OK : status;
 }
 
+/* Returns SA2A_OK if the request has gone, or will be tried again. */
+static sa2a_status_t try_request(tx_t *tx, const sa2a_address_t *address)
+{
+    shm_t *shm = shm_of(tx->conn.transport);
+    sa2a_status_t status = send_request(tx, address);
+    if (status == SA2A_OK)
+        return SA2A_OK;
+    sa2a_engine_hang_up(shm->transport.engine, &tx->watch);
+    sa2a_engine_hang_up(shm->transport.engine, &tx->process);
+    if ((status = sa2a_retry_judge(&shm->retry, status)) != SA2A_AGAIN)
+        return status;
+    sa2a_list_append(&shm->refused, &tx->refused_node);
+    return SA2A_OK;
+}
+
+static void retry_refused(sa2a_task_t *task)
+{
+    shm_t *shm = SA2A_CONTAINER_OF(task, shm_t, retry.timer.task);
+    shm_readmit(&shm->transport);
+
+    sa2a_list_t due; /* This replaces `refused` as the head of its elements. */
+    sa2a_list_insert_after(&shm->refused, &due);
+    sa2a_list_remove(&shm->refused);
+    for (tx_t *tx; (tx = SA2A_LIST_POP(&due, tx_t, refused_node)) != NULL;) {
+        sa2a_endpoint_t *ep = tx->conn.ep;
+        if (tx->accepted) {
+            sa2a_tx_resume_flows(ep);
+        } else if (try_request(tx, sa2a_endpoint_address(ep)) != SA2A_OK &&
+                   !sa2a_endpoint_has_failed(ep)) {
+            note_refusal(ep, sa2a_last_error()->text);
+            sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
+        }
+    }
+}
+
 static void shm_disconnect(sa2a_conn_t *conn)
 {
     tx_t *tx = tx_of(conn);
@@ -374,6 +436,7 @@ static void shm_disconnect(sa2a_conn_t *conn)
     sa2a_engine_hang_up(conn->transport->engine, &tx->process);
     sa2a_list_remove(&tx->written_node);
     sa2a_list_remove(&tx->full_node);
+    sa2a_list_remove(&tx->refused_node);
     sa2a_ring_unmap(&tx->ring);
     free(tx);
 }
@@ -387,8 +450,9 @@ static sa2a_status_t shm_connect(sa2a_transport_base_t *transport, sa2a_endpoint
     *tx = (tx_t){.conn = {transport, ep}, .watch = {-1, tx_ready}, .process = {-1, process_ended}};
     sa2a_list_init(&tx->written_node);
     sa2a_list_init(&tx->full_node);
+    sa2a_list_init(&tx->refused_node);
 
-    sa2a_status_t status = send_request(tx, address);
+    sa2a_status_t status = try_request(tx, address);
     if (status == SA2A_OK)
         *conn_p = &tx->conn;
     else
@@ -430,20 +494,33 @@ static void shm_flush(sa2a_transport_base_t *transport)
     /* One fence serves all rings, so that their stores travel side by side. In an exchange, the
      * peers' records can be fetched meanwhile too. */
     if (shm->written.next != shm->written.prev) {
-        SA2A_LIST_FOREACH (rx_t, rx, &shm->readers, node)
-            sa2a_ring_prefetch(&rx->ring);
+        SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
+            sa2a_ring_prefetch(&rx->reader.ring);
     }
     sa2a_ring_fence();
-    for (tx_t *tx; (tx = SA2A_LIST_POP(&shm->written, tx_t, written_node)) != NULL;)
+    for (tx_t *tx; (tx = SA2A_LIST_POP(&shm->written, tx_t, written_node)) != NULL;) {
         ring_doorbell(&tx->ring, tx->watch.fd);
+
+        /* A peer that is written to is likely to answer, if only with a release. */
+        if (SA2A_UNLIKELY(!sa2a_list_empty(&shm->readers.parked)) && tx->rx != NULL)
+            sa2a_readers_unpark(&shm->readers, &tx->rx->reader);
+    }
 }
 
 static sa2a_status_t shm_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
 {
     if (slab->fd < 0)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "the system refused a descriptor for it");
+    tx_t *tx = tx_of(conn);
+    shm_t *shm = shm_of(conn->transport);
+    if (!sa2a_list_empty(&tx->refused_node))
+        return SA2A_AGAIN;
     sa2a_shm_message_t message = {.kind = SA2A_SHM_SLAB, .number = slab->id};
-    return sa2a_socket_send(tx_of(conn)->watch.fd, &message, slab->fd);
+    sa2a_status_t status =
+        sa2a_retry_judge(&shm->retry, sa2a_socket_send(tx->watch.fd, &message, slab->fd));
+    if (status == SA2A_AGAIN)
+        sa2a_list_append(&shm->refused, &tx->refused_node);
+    return status;
 }
 
 static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,
@@ -466,11 +543,17 @@ static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size
 
 /* ---- Polling and sleeping ---- */
 
+static void shm_catch_up(sa2a_poller_t *poller)
+{
+    sa2a_readers_catch_up(&SA2A_CONTAINER_OF(poller, shm_t, poller)->readers);
+}
+
 static bool shm_poll(sa2a_poller_t *poller)
 {
     shm_t *shm = SA2A_CONTAINER_OF(poller, shm_t, poller);
     bool worked = false;
-    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers, node)
+    sa2a_readers_count_pass(&shm->readers);
+    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
         worked |= rx_read_ring(rx);
     SA2A_LIST_FOREACH (tx_t, tx, &shm->full, full_node) {
         if (sa2a_ring_has_room(&tx->ring)) {
@@ -485,8 +568,8 @@ static bool shm_poll(sa2a_poller_t *poller)
 
 static void set_sleeping(shm_t *shm, bool sleeping)
 {
-    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers, node)
-        sa2a_ring_set_sleeping(&rx->ring, sleeping);
+    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
+        sa2a_ring_set_sleeping(&rx->reader.ring, sleeping);
     SA2A_LIST_FOREACH (tx_t, tx, &shm->full, full_node)
         sa2a_ring_set_sleeping(&tx->ring, sleeping);
 }
@@ -499,8 +582,8 @@ static bool shm_arm(sa2a_poller_t *poller)
     sa2a_ring_fence();
     SA2A_LIST_FOREACH (tx_t, tx, &shm->full, full_node)
         quiet = quiet && !sa2a_ring_has_room(&tx->ring);
-    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers, node)
-        quiet = quiet && sa2a_ring_peek(&rx->ring, &(size_t){0}) == NULL;
+    SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
+        quiet = quiet && !sa2a_reader_has_record(&rx->reader);
     return quiet;
 }
 
@@ -518,10 +601,11 @@ static void shm_destroy(sa2a_transport_base_t *transport)
     sa2a_list_remove(&shm->poller.node);
     shutdown(shm->listener.fd, SHUT_RDWR);
     listener_ready(&shm->listener);
-    SA2A_LIST_FOREACH (rx_t, rx, &shm->pending, node) {
+    SA2A_LIST_FOREACH (rx_t, rx, &shm->pending, reader.node) {
         send_kind(rx->watch.fd, SA2A_SHM_CLOSED);
         rx_close(rx);
     }
+    sa2a_task_cancel(&shm->retry.timer.task);
     sa2a_engine_hang_up(transport->engine, &shm->listener);
     sa2a_close(&shm->spare_fd);
     free(shm);
@@ -545,12 +629,17 @@ sa2a_status_t sa2a_shm_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
     if (shm == NULL)
         return SA2A_FAIL_NO_MEMORY("the local sockets");
     *shm = (shm_t){.transport = sa2a_transport_base(&shm_ops, ctx),
-                   .poller = {.poll = shm_poll, .arm = shm_arm, .disarm = shm_disarm},
+                   .poller = {.poll = shm_poll,
+                              .arm = shm_arm,
+                              .disarm = shm_disarm,
+                              .catch_up = shm_catch_up},
                    .listener = {-1, listener_ready}};
     sa2a_list_init(&shm->pending);
-    sa2a_list_init(&shm->readers);
+    sa2a_readers_init(&shm->readers, shm->transport.engine);
     sa2a_list_init(&shm->written);
     sa2a_list_init(&shm->full);
+    sa2a_list_init(&shm->refused);
+    sa2a_retry_init(&shm->retry, ctx, retry_refused);
 
     uint64_t host;
     sa2a_status_t status = sa2a_socket_host(&host);

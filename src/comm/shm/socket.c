@@ -45,6 +45,11 @@ static int open_socket(void)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
+static bool may_pass(int failure)
+{
+    return failure == EAGAIN || failure == ETOOMANYREFS || failure == ENOBUFS || failure == ENOMEM;
+}
+
 sa2a_status_t sa2a_socket_connect(uint64_t socket_name, int *fd_p)
 {
     struct sockaddr_un name;
@@ -54,10 +59,11 @@ sa2a_status_t sa2a_socket_connect(uint64_t socket_name, int *fd_p)
         *fd_p = fd;
         return SA2A_OK;
     }
-    sa2a_status_t status = errno == ECONNREFUSED ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM;
-    sa2a_error_raise_errno(status, errno, "connecting a local socket");
+    int failure = errno;
+    sa2a_status_t status = failure == ECONNREFUSED ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM;
+    sa2a_error_raise_errno(status, failure, "connecting a local socket");
     sa2a_close(&fd);
-    return status;
+    return may_pass(failure) ? SA2A_AGAIN : status;
 }
 
 static bool identify(int fd, struct ucred *peer)
@@ -90,7 +96,7 @@ static sa2a_status_t try_out(int listener, uint64_t socket_name)
     int caller;
     sa2a_status_t status = sa2a_socket_connect(socket_name, &caller);
     if (status != SA2A_OK)
-        return status;
+        return sa2a_last_error()->status;
 
     sa2a_shm_message_t message = {.kind = SA2A_SHM_DOORBELL};
     int passed = -1;
@@ -139,9 +145,11 @@ SA2A_NOINLINE sa2a_status_t sa2a_socket_send(int fd, const sa2a_shm_message_t *m
         control->cmsg_len = CMSG_LEN(sizeof(int));
         memcpy(CMSG_DATA(control), &passed_fd, sizeof(int));
     }
-    if (sendmsg(fd, &header, MSG_NOSIGNAL) < 0)
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sending on a local socket");
-    return SA2A_OK;
+    if (sendmsg(fd, &header, MSG_NOSIGNAL) >= 0)
+        return SA2A_OK;
+    bool passing = may_pass(errno);
+    sa2a_status_t status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sending on a local socket");
+    return passing ? SA2A_AGAIN : status;
 }
 
 sa2a_status_t sa2a_socket_receive(int fd, sa2a_shm_message_t *message, int *passed_fd_p)
