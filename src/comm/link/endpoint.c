@@ -273,6 +273,7 @@ SA2A_COLD void sa2a_endpoint_start(sa2a_endpoint_t *ep)
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
     } else if (ctx->shm->ops->connect(ctx->shm, ep, address, &ep->shm) != SA2A_OK &&
                ep->state == SA2A_EP_OPEN) {
+        ep->counters.mappings_refused += ctx->config.params.share == SA2A_ON;
         sa2a_log(&ctx->config.log, SA2A_LOG_WARN, "no local socket to rank %d: %s", ep->peer,
                  sa2a_last_error()->text);
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
@@ -500,5 +501,5 @@ void sa2a_endpoint_service(sa2a_endpoint_t *ep)
     else if (ep->state != SA2A_EP_LEAVING)
         sa2a_tx_send_queued(ep);
     if (ep->ctx->closing)
-        sa2a_engine_notify(ep->ctx->engine);
+        sa2a_engine_notify(ep->ctx->engine, ep->ctx);
 }
