@@ -15,7 +15,7 @@ target_sources(sa2a_objects PRIVATE
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
   comm/loopback/loopback.c comm/record.c comm/select.c comm/shm/shm.c comm/shm/socket.c
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
-  memory/cuda/device.c memory/cuda/driver.c memory/pool.c memory/slab.c
+  memory/cuda/device.c memory/cuda/driver.c memory/parts.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(SA2A_UCX_FOUND)

@@ -30,7 +30,7 @@ set(SA2A_PATH_ucx ENV ${on_ucx} SA2A_SHARE=1 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-copy ENV ${on_ucx} SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-sm ENV ${on_ucx} SA2A_SHARE=0 UCX_TLS=all NEEDS SA2A_UCX_FOUND)
 
-foreach(folder support harness contract api unit limits programs bench sim fuzz fault conformance verbs
-               dpa cuda package)
+foreach(folder support harness contract api unit limits programs bench sim fuzz fault memory
+               conformance verbs dpa cuda package)
   add_subdirectory(${folder})
 endforeach()

@@ -221,7 +221,8 @@ SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_e
  * expect data from this one are not told. Live exchanges go on. */
 SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last);
 
-/* Returns unused pool memory to the system. */
+/* Returns unused pool memory to the system now, without waiting for SA2A_IDLE_TRIM_MS, and takes
+ * the pages of peers' pools out of this process's resident size. */
 SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
 
 /* ---- Exchanges ---- */
@@ -478,6 +479,9 @@ typedef struct sa2a_comm_counter_set {
     uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
     uint64_t device_pool_bytes, device_pool_bytes_peak; /* like the first two rows, on the GPU */
     uint64_t device_used_bytes, device_used_bytes_peak;
+    uint64_t resident_bytes;      /* of `pool_bytes`, in memory, as the kernel counts them */
+    uint64_t peer_pool_bytes;     /* other ranks' pools that are mapped here, or were left behind */
+    uint64_t peer_resident_bytes; /* of those, in memory, whichever process touched them */
 } sa2a_comm_counters_t;
 
 /* Fills the counters of one peer, or with SA2A_ANY_PEER their sums. */

@@ -124,7 +124,14 @@ sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
         return SA2A_FAIL(SA2A_ERR_INVALID, "the chunk is not one of this batch");
 
     sa2a_engine_enter(model.comm->engine);
-    return sa2a_leave(model.comm->engine, buffer_create(&model, buffer_p));
+    sa2a_block_t *part = sa2a_batch_part(batch, model.comm->ctx, chunk);
+    if (part != NULL) {
+        model.block = part;
+        model.meta_block = NULL;
+    }
+    sa2a_status_t status = buffer_create(&model, buffer_p);
+    sa2a_block_unref(part);
+    return sa2a_leave(model.comm->engine, status);
 }
 
 void *sa2a_buffer_data(const sa2a_buffer_t *buffer)

@@ -25,6 +25,7 @@ static void trim(sa2a_comm_t *comm)
     sa2a_cache_trim(&comm->buffer_cache);
     sa2a_cache_trim(&comm->foreign_cache);
     sa2a_coll_trim(&comm->coll);
+    sa2a_context_trim(comm->ctx);
 }
 
 void sa2a_comm_unref(sa2a_comm_t *comm)

@@ -33,7 +33,7 @@ typedef struct sa2a_handle {
 struct sa2a_buffer {
     sa2a_comm_t *comm;
     sa2a_block_t *block;      /* holds `data` */
-    sa2a_block_t *meta_block; /* holds a retained chunk's metadata */
+    sa2a_block_t *meta_block; /* holds a retained chunk's metadata, unless `block` does */
     uint8_t *data;
     size_t len;
     bool fresh; /* from the pool, and not a retained chunk */

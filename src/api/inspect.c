@@ -160,7 +160,8 @@ static const counter_t comm_counters[] = {
     COMM(pool_bytes), COMM(pool_bytes_peak), COMM(used_bytes), COMM(used_bytes_peak),
     COMM(lent_bytes), COMM(lent_bytes_peak), COMM(held_bytes), COMM(held_bytes_peak),
     COMM(stalls), COMM(stall_ns), COMM(device_pool_bytes), COMM(device_pool_bytes_peak),
-    COMM(device_used_bytes), COMM(device_used_bytes_peak)};
+    COMM(device_used_bytes), COMM(device_used_bytes_peak), COMM(resident_bytes),
+    COMM(peer_pool_bytes), COMM(peer_resident_bytes)};
 /* clang-format on */
 
 static_assert(sizeof(sa2a_peer_counters_t) == (1 + SA2A_COUNT_OF(peer_counters)) * sizeof(uint64_t),
@@ -191,25 +192,30 @@ static sa2a_peer_counters_t count_peer(sa2a_context_t *ctx, int peer)
     return sum;
 }
 
-static sa2a_comm_counters_t count_comm(sa2a_comm_t *comm)
+static sa2a_comm_counters_t count_comm(sa2a_comm_t *comm, bool ask_kernel)
 {
-    const sa2a_pool_t *pool = sa2a_context_pool(comm->ctx);
+    sa2a_pool_t *pool = sa2a_context_pool(comm->ctx);
     sa2a_coll_t *coll = &comm->coll;
     sa2a_engine_poll(comm->engine); /* releases do not wake a sleeping rank */
-    return (sa2a_comm_counters_t){.pool_bytes = pool->mapped.now,
-                                  .pool_bytes_peak = pool->mapped.peak,
-                                  .used_bytes = pool->used.now,
-                                  .used_bytes_peak = pool->used.peak,
-                                  .lent_bytes = sa2a_context_lent(comm->ctx).now,
-                                  .lent_bytes_peak = sa2a_context_lent(comm->ctx).peak,
-                                  .held_bytes = coll->rank.budget.held.now,
-                                  .held_bytes_peak = coll->rank.budget.held.peak,
-                                  .stalls = coll->senders.stalls,
-                                  .stall_ns = sa2a_senders_stall_ns(&coll->senders, &coll->rank),
-                                  .device_pool_bytes = pool->device_mapped.now,
-                                  .device_pool_bytes_peak = pool->device_mapped.peak,
-                                  .device_used_bytes = pool->device_used.now,
-                                  .device_used_bytes_peak = pool->device_used.peak};
+    sa2a_comm_counters_t counters = {.pool_bytes = pool->mapped.now,
+                                     .pool_bytes_peak = pool->mapped.peak,
+                                     .used_bytes = pool->used.now,
+                                     .used_bytes_peak = sa2a_pool_used(pool).peak,
+                                     .lent_bytes = sa2a_context_lent(comm->ctx).now,
+                                     .lent_bytes_peak = sa2a_context_lent(comm->ctx).peak,
+                                     .held_bytes = coll->rank.budget.held.now,
+                                     .held_bytes_peak = coll->rank.budget.held.peak,
+                                     .stalls = coll->senders.stalls,
+                                     .stall_ns = sa2a_senders_stall_ns(&coll->senders, &coll->rank),
+                                     .device_pool_bytes = pool->device_mapped.now,
+                                     .device_pool_bytes_peak = pool->device_mapped.peak,
+                                     .device_used_bytes = pool->device_used.now,
+                                     .device_used_bytes_peak = pool->device_used.peak};
+    if (ask_kernel) {
+        counters.resident_bytes = sa2a_pool_resident(pool);
+        sa2a_context_count_imports(comm->ctx, &counters);
+    }
+    return counters;
 }
 
 sa2a_status_t sa2a_comm_peer_counters(sa2a_comm_t *comm, int peer, sa2a_peer_counters_t *counters)
@@ -231,7 +237,8 @@ sa2a_status_t sa2a_comm_counters(sa2a_comm_t *comm, sa2a_comm_counters_t *counte
     if (comm == NULL || counters == NULL)
         return SA2A_FAIL_NULL("the communicator and the counters");
     sa2a_engine_enter(comm->engine);
-    sa2a_comm_counters_t now = count_comm(comm);
+    sa2a_comm_counters_t now =
+        count_comm(comm, counters->struct_size > offsetof(sa2a_comm_counters_t, resident_bytes));
     sa2a_engine_leave(comm->engine);
     return struct_write(&now, sizeof(now), counters, "sa2a_comm_counters_t");
 }
@@ -299,7 +306,7 @@ sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p)
     sa2a_text_add_json(&json, sa2a_comm_transport_detail(comm));
 
     sa2a_engine_enter(comm->engine);
-    sa2a_comm_counters_t own = count_comm(comm);
+    sa2a_comm_counters_t own = count_comm(comm, true);
     sa2a_peer_counters_t sum = count_peer(comm->ctx, SA2A_ANY_PEER);
     sa2a_text_add(&json, ",");
     write_counters(&json, &own, comm_counters, SA2A_COUNT_OF(comm_counters));

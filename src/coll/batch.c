@@ -7,6 +7,7 @@ struct sa2a_batch {
     sa2a_batch_info_t info;
     sa2a_reading_t reading;
     sa2a_memory_kind_t sent_in;
+    sa2a_parts_t *retained; /* the chunks that will outlive the frame, or NULL */
     sa2a_list_t queue_node, round_node;
     sa2a_list_t copying_node; /* listed while it waits for the GPU */
 };
@@ -84,6 +85,8 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
     batch->info.placement = sa2a_context_gpu(edge->rank->ctx) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
     batch->reading = (sa2a_reading_t){false, NULL};
     batch->sent_in = SA2A_MEMORY_HOST;
+    batch->retained = NULL;
+    sa2a_endpoint_hold(edge->ep);
     sa2a_list_init(&batch->round_node);
     if (body->len > 0 && (batch->info.frame = keep(batch, body, &batch->reader.base)) == NULL) {
         sa2a_batch_free(batch);
@@ -112,6 +115,9 @@ void sa2a_batch_free(sa2a_batch_t *batch)
     assert(sa2a_list_empty(&batch->round_node));
     set_payloads(batch, NULL);
     sa2a_block_unref(batch->info.frame);
+    if (SA2A_UNLIKELY(batch->retained != NULL))
+        sa2a_parts_close(batch->retained);
+    sa2a_endpoint_release(batch->info.ep);
     sa2a_cache_put(&batch->info.batches->cache, batch);
 }
 
@@ -326,6 +332,18 @@ uint8_t *sa2a_batch_locate(const sa2a_batch_t *batch, const sa2a_chunk_t *chunk)
     if (block == NULL || offset > len || chunk->len > len - offset)
         return NULL;
     return block->data + (bytes - block->data) + offset;
+}
+
+sa2a_block_t *sa2a_batch_part(sa2a_batch_t *batch, sa2a_context_t *ctx, const sa2a_chunk_t *chunk)
+{
+    sa2a_block_t *frame = batch->info.frame;
+    uintptr_t from = (uintptr_t)chunk->meta - (uintptr_t)frame->data;
+    uintptr_t data = (uintptr_t)chunk->data - (uintptr_t)frame->data,
+              len = data + chunk->len - from;
+    if (batch->info.payloads != frame || from > data || frame->size < len + SA2A_SMALLEST_CUT ||
+        (batch->retained == NULL && (batch->retained = sa2a_context_parts_of(ctx, frame)) == NULL))
+        return NULL;
+    return sa2a_parts_add(batch->retained, frame->data + from, len);
 }
 
 size_t sa2a_batch_size(const sa2a_batch_t *batch)

@@ -81,6 +81,10 @@ sa2a_status_t sa2a_batch_decode(sa2a_batch_t *batch, sa2a_chunk_t *chunks, size_
 /* Returns the chunk's payload, or NULL if the view is not one of this batch. */
 uint8_t *sa2a_batch_locate(const sa2a_batch_t *batch, const sa2a_chunk_t *chunk);
 
+/* Returns a reference to a block that keeps a located chunk and its metadata, but not the rest of
+ * the frame. Returns NULL if the chunk needs the batch's own blocks, or is most of them. */
+sa2a_block_t *sa2a_batch_part(sa2a_batch_t *batch, sa2a_context_t *ctx, const sa2a_chunk_t *chunk);
+
 /* The first returns the size of a block that can hold the batch. The second moves an extracted
  * batch into such a block, and drops the engine's lock while it copies. */
 size_t sa2a_batch_size(const sa2a_batch_t *batch);

@@ -643,13 +643,18 @@ static void on_blocks_written(void *arg)
     }
 }
 
+static void on_idle(void *arg)
+{
+    sa2a_coll_trim(arg);
+}
+
 /* ---- The exchanges of one rank ---- */
 
 sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                                const sa2a_config_t *config, bool in_process, size_t handle_size)
 {
-    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,    on_endpoint_replaced,
-                        on_blocks_written, coll,     sizeof(sa2a_eager_t)};
+    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,     on_endpoint_replaced,
+                        on_blocks_written, coll,     sizeof(sa2a_eager_t), on_idle};
     *coll = (sa2a_coll_t){.engine = engine,
                           .rank = {.id = config->params.rank,
                                    .ctx = sa2a_context_create(engine, config, in_process, sink),
@@ -690,7 +695,6 @@ SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
         sa2a_cache_trim(caches[i]);
     for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
         sa2a_cache_trim(&coll->rank.edge_tables[order]);
-    sa2a_context_trim(coll->rank.ctx);
 }
 
 void sa2a_coll_close(sa2a_coll_t *coll)

@@ -213,6 +213,7 @@ static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
         return NULL;
     memset(receiver, 0, sizeof(*receiver));
     receiver->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, receivers->rank};
+    sa2a_endpoint_hold(ep);
     receiver->receivers = receivers;
     receiver->op_id = op_id;
     receiver->next_ordinal = receiver->extracted = receiver->reported = sa2a_counter_origin;
@@ -228,6 +229,7 @@ static void destroy(sa2a_receiver_t *receiver)
     discharge_edge(receiver);
     sa2a_list_remove(&receiver->node);
     sa2a_cause_free(receiver->edge.rank, receiver->refusal);
+    sa2a_endpoint_release(receiver->edge.ep);
     sa2a_cache_put(&receiver->receivers->cache, receiver);
 }
 

@@ -36,8 +36,8 @@ struct sa2a_sender {
     const sa2a_topology_t *topology;
     state_t state;
     pressure_t pressure;
-    bool bulky; /* its last frame was too large to be inline */
     uint32_t n_writers;
+    size_t last_len; /* of the last frame that it published */
     uint64_t next_ordinal;
     uint64_t unsent; /* its part of the budget's `holding` */
     sa2a_postbox_t postbox;
@@ -212,6 +212,7 @@ sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a
     const uint64_t origin = sa2a_counter_origin;
     memset(sender, 0, offsetof(sa2a_sender_t, buffered_node));
     sender->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, rank, round};
+    sa2a_endpoint_hold(ep);
     sender->senders = senders;
     sender->topology = round->topology;
     sender->next_ordinal = origin;
@@ -251,6 +252,7 @@ void sa2a_sender_free(sa2a_sender_t *sender)
     sa2a_cache_visit(&sender->senders->cache, sender);
     if (SA2A_UNLIKELY(sender->state != RETIRED))
         retire(sender);
+    sa2a_endpoint_release(sender->edge.ep);
     sa2a_cache_put(&sender->senders->cache, sender);
 }
 
@@ -279,7 +281,7 @@ bool sa2a_sender_has_writers(const sa2a_sender_t *sender)
 /* Says whether the next frame starts inline, given the room that its first chunk needs. */
 static bool starts_inline(const sa2a_sender_t *sender, size_t room)
 {
-    return room <= SA2A_INLINE_MAX && !sender->bulky &&
+    return room <= SA2A_INLINE_MAX && sender->last_len <= SA2A_INLINE_MAX &&
            sender->topology->alignment <= _Alignof(max_align_t);
 }
 
@@ -317,6 +319,11 @@ static size_t packed_room(const sa2a_sender_t *sender, size_t room)
     uint64_t peer_limit = sa2a_endpoint_peer_memory_limit(sender->edge.ep);
     if (peer_limit != 0)
         wanted = sa2a_min(wanted, peer_limit / 16);
+
+    /* The open frames of all exchanges share one allowance. Past it, a frame grows only as its edge
+     * proves busy, so that a chunk which waits alone costs about its size. */
+    uint64_t spare = sa2a_excess(sa2a_budget_streaming(budget), sender->senders->open_room);
+    wanted = sa2a_min(wanted, sa2a_max(spare / 4, 4 * sender->last_len));
     wanted = sa2a_max(sa2a_min(wanted, LARGEST_FRAME), SMALLEST_FRAME);
     return room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
                               : (wanted + room - 1) / room * room;
@@ -342,16 +349,23 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
     assert(sender->state == OPEN && (frame->message == NULL || sa2a_frame_is_inline(frame)));
     sa2a_context_t *ctx = sender->edge.rank->ctx;
     bool is_inline = frame->message == NULL && starts_inline(sender, room);
-    if (is_inline)
+    size_t least = room;
+    if (is_inline) {
         room = SA2A_INLINE_MAX;
-    else if (packed)
-        room = sa2a_align_up(frame->used, sender->topology->alignment) + packed_room(sender, room);
+    } else if (packed) {
+        /* A frame settles for half its size, or each hole that a small one left would stay empty.
+         */
+        size_t start = sa2a_align_up(frame->used, sender->topology->alignment);
+        room = start + packed_room(sender, room);
+        least = sa2a_max(start + least, room / 2);
+    }
 
     sa2a_block_t *block = NULL;
     sa2a_status_t status =
         admit(sender, sa2a_charge(room) + sa2a_charge(attachment_len), verdict_p);
     if (status != SA2A_OK ||
-        (!is_inline && (status = sa2a_pool_alloc(sa2a_context_pool(ctx), room, &block)) != SA2A_OK))
+        (!is_inline && (status = sa2a_pool_alloc_between(sa2a_context_pool(ctx), SA2A_MEMORY_HOST,
+                                                         least, room, &block)) != SA2A_OK))
         return status;
     if (frame->message == NULL)
         frame->message =
@@ -364,7 +378,8 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
     sa2a_message_t *message = frame->message;
     message->block = block;
     message->data = frame->base = is_inline ? message->own_body : block->data;
-    frame->room = room;
+    frame->room = is_inline ? room : sa2a_min(room, block->size);
+    sender->senders->open_room += is_inline ? 0 : frame->room;
     if (frame->used > 0)
         memcpy(frame->base, message->own_body, frame->used);
     return SA2A_OK;
@@ -372,8 +387,10 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
 
 void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame)
 {
-    if (frame->message != NULL)
+    if (frame->message != NULL) {
+        sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
         sa2a_message_discard(sender->edge.rank->ctx, frame->message);
+    }
     *frame = SA2A_NO_FRAME;
 }
 
@@ -402,9 +419,11 @@ static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t f
     message->record.flags |= flags;
     message->record.count = frame->count;
     message->len = frame->used;
-    if (message->block != NULL)
+    if (message->block != NULL) {
+        sender->senders->open_room -= frame->room;
         sa2a_pool_shrink(message->block, frame->used);
-    sender->bulky = frame->used > SA2A_INLINE_MAX;
+    }
+    sender->last_len = frame->used;
     sender->next_ordinal += frame->count;
     sa2a_endpoint_counters(sender->edge.ep)->chunks_sent += frame->count;
     *frame = SA2A_NO_FRAME;

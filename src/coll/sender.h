@@ -13,6 +13,7 @@ typedef struct sa2a_senders {
     sa2a_list_t buffered; /* the senders whose postboxes hold a frame */
     sa2a_cache_t cache, writer_cache;
     size_t n_blocked;
+    uint64_t open_room; /* of the frames in the pool that are still being written */
     uint64_t stalls, stall_ns, stall_ns_counted_at;
 } sa2a_senders_t;
 

@@ -10,6 +10,7 @@
 #define SA2A_COMM_COMM_H
 
 #include "comm/record.h"
+#include "memory/parts.h"
 #include "memory/pool.h"
 #include "progress/engine.h"
 #include "util/config.h"
@@ -61,6 +62,7 @@ typedef struct sa2a_sink {
     void (*blocks_written)(void *arg); /* a GPU stream has finished with some blocks */
     void *arg;
     size_t endpoint_user_size; /* the size of sa2a_endpoint_user() */
+    void (*idle)(void *arg);   /* the rank's memory is fading, so caches should too; may be NULL */
 } sa2a_sink_t;
 
 /* Makes a context with no transport yet. Returns NULL if there is no memory. */
@@ -105,6 +107,14 @@ const char *sa2a_context_path(const sa2a_context_t *ctx, int peer);
 sa2a_pool_t *sa2a_context_pool(sa2a_context_t *ctx);
 void sa2a_context_trim(sa2a_context_t *ctx);
 
+/* Starts a set of the parts of a body that are to outlive it. Returns NULL if the block cannot be
+ * cut, or if there is no memory. */
+sa2a_parts_t *sa2a_context_parts_of(sa2a_context_t *ctx, sa2a_block_t *block);
+
+/* Adds to the counters of the other ranks' host slabs that this one has mapped. It asks the kernel.
+ */
+void sa2a_context_count_imports(sa2a_context_t *ctx, sa2a_comm_counters_t *counters);
+
 /* Returns the bytes of the pool that peers are reading in place. */
 sa2a_gauge_t sa2a_context_lent(const sa2a_context_t *ctx);
 
@@ -113,8 +123,13 @@ uint64_t sa2a_context_in_transit(const sa2a_context_t *ctx);
 
 /* ---- Endpoints ---- */
 
-/* Gives the endpoint for `peer`, and starts connecting if it is new. It lasts as long as `ctx`. */
+/* Gives the endpoint for `peer`, and starts connecting if it is new. Once its rank has been
+ * replaced, it lasts only while it is held. */
 sa2a_status_t sa2a_context_endpoint(sa2a_context_t *ctx, int peer, sa2a_endpoint_t **ep_p);
+
+/* Whatever keeps a pointer to an endpoint across a call of sa2a_context_set_peer() holds it. */
+void sa2a_endpoint_hold(sa2a_endpoint_t *ep);
+void sa2a_endpoint_release(sa2a_endpoint_t *ep);
 
 /* Returns the endpoint for `peer`, or NULL if none has been needed. */
 sa2a_endpoint_t *sa2a_context_find(const sa2a_context_t *ctx, int peer);

@@ -5,12 +5,59 @@
 #include "util/error.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* ---- Giving memory back ---- */
+
+static void trim_caches(sa2a_context_t *ctx)
+{
+    sa2a_cache_t *caches[] = {&ctx->messages,     &ctx->roomy_messages,   &ctx->packets,
+                              &ctx->arrivals,     &ctx->reassemblies,     &ctx->borrowings,
+                              &ctx->pool.extents, &ctx->part_caches.sets, &ctx->part_caches.parts};
+    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
+        sa2a_cache_trim(caches[i]);
+}
+
+SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
+{
+    sa2a_loans_shrink_orphans(ctx);
+    sa2a_pool_trim(&ctx->pool);
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        sa2a_loans_trim(ep);
+    trim_caches(ctx);
+}
+
+void sa2a_context_start_fading(sa2a_context_t *ctx)
+{
+    if (sa2a_list_empty(&ctx->fade.task.node) && !ctx->closing)
+        sa2a_engine_start_timer(ctx->engine, &ctx->fade, ctx->config.idle_trim_ms * SA2A_NS_PER_MS);
+}
+
+static void fade(sa2a_task_t *task)
+{
+    sa2a_context_t *ctx = SA2A_CONTAINER_OF(task, sa2a_context_t, fade.task);
+    uint64_t touched = ctx->pool.touched;
+    sa2a_engine_poll(ctx->engine); /* releases do not wake a sleeping rank */
+    sa2a_loans_shrink_orphans(ctx);
+    if (sa2a_pool_fade(&ctx->pool) || !sa2a_list_empty(&ctx->orphans))
+        sa2a_context_start_fading(ctx);
+
+    /* The caches have no ages of their own. They go when the work that filled them has. */
+    if (ctx->pool.touched < touched / 2) {
+        trim_caches(ctx);
+        if (ctx->sink.idle != NULL)
+            ctx->sink.idle(ctx->sink.arg);
+    }
+}
+
+/* ---- Making a context ---- */
 
 static void slab_added(void *arg, sa2a_slab_t *slab)
 {
-    (void)arg;
-    if (slab->memory == SA2A_MEMORY_HOST)
+    if (slab->memory == SA2A_MEMORY_HOST) {
         sa2a_place_memory(slab->base, slab->size);
+        sa2a_context_start_fading(arg);
+    }
 }
 
 static void slab_dropping(void *arg, sa2a_slab_t *slab)
@@ -53,6 +100,8 @@ sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *
     sa2a_table_init(&ctx->endpoints_by_rank);
     sa2a_list_init(&ctx->endpoints);
     sa2a_list_init(&ctx->woken);
+    sa2a_list_init(&ctx->orphans);
+    sa2a_task_init(&ctx->fade.task, fade);
     sa2a_task_init(&ctx->service, service);
     sa2a_task_init(&ctx->heartbeat.task, sa2a_endpoints_tick);
     sa2a_pool_init(&ctx->pool, params->memory_limit, !in_process && params->share == SA2A_ON,
@@ -227,8 +276,27 @@ sa2a_status_t sa2a_context_admit(sa2a_context_t *ctx, uint32_t rank, uint64_t in
     return sa2a_context_endpoint(ctx, (int)rank, ep_p);
 }
 
-/* Makes way for a peer's new address. The old endpoint stays in the list, since blocks refer to it.
- */
+/* Frees the endpoints of the processes that `last` replaced, and gives it their counts. */
+static void free_predecessors(sa2a_context_t *ctx, sa2a_endpoint_t *last)
+{
+    if (ctx->gpu != NULL && sa2a_gpu_has_fences(ctx->gpu))
+        return; /* a fence may name one */
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
+        if (ep == last || ep->peer != last->peer || ep->n_holds > 0 || ep->tx.packets_in_flight > 0)
+            continue;
+        uint64_t sum[sizeof(ep->counters) / sizeof(uint64_t)], counts[SA2A_COUNT_OF(sum)];
+        memcpy(sum, &last->counters, sizeof(sum));
+        memcpy(counts, &ep->counters, sizeof(counts));
+        for (size_t i = 0; i < SA2A_COUNT_OF(sum); i++)
+            sum[i] += counts[i];
+        memcpy(&last->counters, sum, sizeof(sum));
+        sa2a_list_remove(&ep->node);
+        sa2a_list_remove(&ep->woken_node);
+        free(ep);
+    }
+}
+
+/* Makes way for a peer's new address. The old endpoint stays in the list, and keeps the counts. */
 static sa2a_status_t replace(sa2a_context_t *ctx, int peer)
 {
     sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);
@@ -257,6 +325,7 @@ static sa2a_status_t replace(sa2a_context_t *ctx, int peer)
     /* The endpoint stays findable during this call, so that nothing connects to the old address. */
     ctx->sink.endpoint_replaced(ctx->sink.arg, ep);
     sa2a_table_remove(&ctx->endpoints_by_rank, &ep->entry);
+    free_predecessors(ctx, ep);
     return SA2A_OK;
 }
 
@@ -295,15 +364,6 @@ sa2a_status_t sa2a_context_set_peer(sa2a_context_t *ctx, int peer, const void *b
 }
 
 /* ---- Closing ---- */
-
-SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
-{
-    sa2a_cache_t *caches[] = {&ctx->messages, &ctx->roomy_messages, &ctx->packets,
-                              &ctx->arrivals, &ctx->reassemblies,   &ctx->borrowings};
-    sa2a_pool_trim(&ctx->pool);
-    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
-        sa2a_cache_trim(caches[i]);
-}
 
 void sa2a_context_say_goodbye(sa2a_context_t *ctx)
 {
@@ -344,6 +404,8 @@ void sa2a_context_shut_down(sa2a_context_t *ctx)
         sa2a_list_remove(&ep->woken_node);
     sa2a_task_cancel(&ctx->service);
     sa2a_task_cancel(&ctx->heartbeat.task);
+    sa2a_task_cancel(&ctx->fade.task);
+    sa2a_pool_close(&ctx->pool);
     sa2a_context_trim(ctx);
 }
 
@@ -353,8 +415,10 @@ SA2A_COLD void sa2a_context_destroy(sa2a_context_t *ctx)
     assert(sa2a_list_empty(&ctx->pool.slabs));
     if (ctx->gpu != NULL)
         sa2a_gpu_destroy(ctx->gpu);
-    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
+        assert(ep->n_holds == 0);
         free(ep);
+    }
     sa2a_table_cleanup(&ctx->endpoints_by_rank);
     for (int peer = 0; ctx->addresses != NULL && peer < ctx->n_ranks; peer++)
         free(ctx->addresses[peer]);

@@ -16,7 +16,7 @@ typedef enum sa2a_record_type {
     SA2A_RECORD_OFFER,    /* count: slab; ordinal: its size */
     SA2A_RECORD_ANSWER,   /* count: slab; FAILED if it was not mapped */
     SA2A_RECORD_DROP,     /* count: slab */
-    SA2A_RECORD_RELEASE,  /* count: loan */
+    SA2A_RECORD_RELEASE,  /* count: loan; for a part of it, round: offset; ordinal: length */
     SA2A_RECORD_FRAGMENT, /* a part of a body; the last part comes with the body's own record */
     SA2A_RECORD_ABANDON,  /* count: the token of a body that will not be completed */
     SA2A_RECORD_GOODBYE,

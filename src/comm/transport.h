@@ -158,6 +158,9 @@ sa2a_conn_t *sa2a_endpoint_connect(sa2a_endpoint_t *ep);
 /* Returns the connection through which slabs pass, or NULL. */
 sa2a_conn_t *sa2a_endpoint_slab_conn(const sa2a_endpoint_t *ep);
 
+/* Returns the number by which this rank's slabs know the peer; see sa2a_slab_export(). */
+uint64_t sa2a_endpoint_reader(const sa2a_endpoint_t *ep);
+
 /* Says whether the peer's death is reported by the system, so that it has no deadline. */
 bool sa2a_endpoint_is_watched(const sa2a_endpoint_t *ep);
 

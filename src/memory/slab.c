@@ -4,22 +4,32 @@
 #include "util/system.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* FUTURE_WRITE leaves the creator's mapping writable, but forbids other writes and holes. */
-static int seals_for(sa2a_access_t access)
+/* A seal against writing would also stop the owner from punching holes. A slab's readers are given
+ * a read-only descriptor instead. */
+enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
+
+uintptr_t sa2a_page_up(uintptr_t value)
 {
-    return F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL |
-           (access == SA2A_OTHERS_READ ? F_SEAL_FUTURE_WRITE : 0);
+    return sa2a_align_up(value, (uintptr_t)getpagesize());
 }
 
-static sa2a_status_t map(int fd, size_t size, int protection, void **base_p)
+uintptr_t sa2a_page_down(uintptr_t value)
 {
-    void *base = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+    return value & ~((uintptr_t)getpagesize() - 1);
+}
+
+static sa2a_status_t map(int fd, size_t size, int protection, sa2a_access_t access, void **base_p)
+{
+    int flags = MAP_SHARED | (access == SA2A_OTHERS_WRITE ? MAP_POPULATE : 0);
+    void *base = mmap(NULL, size, protection, flags, fd, 0);
     if (base == MAP_FAILED)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "mmap of %zu bytes", size);
     *base_p = base;
@@ -39,9 +49,9 @@ sa2a_status_t sa2a_memfd_create(const char *name, size_t size, sa2a_access_t acc
 
     void *base;
     sa2a_status_t status = ftruncate(fd, (off_t)size) == 0
-                               ? map(fd, size, PROT_READ | PROT_WRITE, &base)
+                               ? map(fd, size, PROT_READ | PROT_WRITE, access, &base)
                                : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "ftruncate to %zu bytes", size);
-    if (status == SA2A_OK && fcntl(fd, F_ADD_SEALS, seals_for(access)) != 0) {
+    if (status == SA2A_OK && fcntl(fd, F_ADD_SEALS, SEALS) != 0) {
         status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sealing a memfd");
         munmap(base, size);
     }
@@ -58,10 +68,11 @@ sa2a_status_t sa2a_memfd_map(int fd, size_t size, sa2a_access_t access, void **b
 {
     struct stat info;
     int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || (seals & seals_for(access)) != seals_for(access) || fstat(fd, &info) != 0 ||
+    if (seals < 0 || (seals & SEALS) != SEALS || fstat(fd, &info) != 0 ||
         (uint64_t)info.st_size != size)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "the descriptor is not a sealed file of %zu bytes", size);
-    return map(fd, size, PROT_READ | (access == SA2A_OTHERS_WRITE ? PROT_WRITE : 0), base_p);
+    return map(fd, size, PROT_READ | (access == SA2A_OTHERS_WRITE ? PROT_WRITE : 0), access,
+               base_p);
 }
 
 static void destroy(sa2a_slab_t *slab)
@@ -108,5 +119,125 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p)
 {
     void *base;
     sa2a_status_t status = sa2a_memfd_map(fd, size, SA2A_OTHERS_READ, &base);
-    return status == SA2A_OK ? wrap(base, size, -1, slab_p) : status;
+    if (status == SA2A_OK && (status = wrap(base, size, -1, slab_p)) == SA2A_OK)
+        (*slab_p)->origin = SA2A_SLAB_IMPORTED;
+    return status;
+}
+
+/* ---- Readers ----
+ * Each reader's descriptor holds a lock on a byte of its own. Such a lock belongs to the open file,
+ * which a mapping keeps open. So the kernel drops it just when the reader unmaps the slab or dies.
+ */
+
+static struct flock lock_of(uint64_t reader, short type)
+{
+    return (struct flock){.l_type = type, .l_start = (off_t)reader, .l_len = 1};
+}
+
+sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd_p)
+{
+    assert(slab->fd >= 0);
+    if (slab->memory == SA2A_MEMORY_DEVICE) {
+        *fd_p = fcntl(slab->fd, F_DUPFD_CLOEXEC, 0);
+        return *fd_p >= 0 ? SA2A_OK : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "copying a descriptor");
+    }
+
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", slab->fd);
+    struct flock lock = lock_of(reader, F_RDLCK);
+    *fd_p = open(path, O_RDONLY | O_CLOEXEC);
+    if (*fd_p >= 0 && fcntl(*fd_p, F_OFD_SETLK, &lock) == 0)
+        return SA2A_OK;
+    sa2a_status_t status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "opening and locking %s", path);
+    sa2a_close(fd_p);
+    return status;
+}
+
+bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader)
+{
+    if (slab->fd < 0 || reader == SA2A_READER_IN_PROCESS)
+        return slab->refs > 1;
+    struct flock lock = lock_of(reader, F_WRLCK);
+    return reader == SA2A_READER_UNKNOWN || slab->memory == SA2A_MEMORY_DEVICE ||
+           fcntl(slab->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+/* ---- Pages ---- */
+
+void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len)
+{
+    assert(slab->origin == SA2A_SLAB_LOCAL && slab->memory == SA2A_MEMORY_HOST);
+    size_t from = sa2a_page_up((size_t)(data - slab->base));
+    size_t to = sa2a_page_down((size_t)(data - slab->base) + len);
+    if (from >= to)
+        return;
+
+    /* The kernel would otherwise fill the holes again, to make huge pages of what is left. */
+    if (!slab->punched)
+        madvise(slab->base, slab->size, MADV_NOHUGEPAGE);
+    slab->punched = true;
+    madvise(slab->base + from, to - from, slab->fd >= 0 ? MADV_REMOVE : MADV_DONTNEED);
+}
+
+void sa2a_slab_evict(const sa2a_slab_t *slab)
+{
+    if (slab->origin == SA2A_SLAB_IMPORTED)
+        madvise(slab->base, slab->size, MADV_DONTNEED);
+}
+
+size_t sa2a_slab_resident(const sa2a_slab_t *slab)
+{
+    unsigned char pages[4096];
+    size_t page = sa2a_page_up(1), step = sizeof(pages) * page, n_resident = 0;
+    for (size_t at = 0; slab->memory != SA2A_MEMORY_DEVICE && at < slab->size; at += step) {
+        size_t len = sa2a_min(step, slab->size - at);
+        if (mincore(slab->base + at, len, pages) != 0)
+            break;
+        for (size_t i = 0; i * page < len; i++)
+            n_resident += pages[i] & 1;
+    }
+    return n_resident * page;
+}
+
+bool sa2a_slab_begin_evacuation(sa2a_slab_t *slab, sa2a_evacuation_t *evacuation)
+{
+    assert(slab->origin != SA2A_SLAB_LOCAL);
+    void *copy = mmap(NULL, slab->size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (copy == MAP_FAILED)
+        return false;
+    madvise(copy, slab->size, MADV_NOHUGEPAGE);
+    *evacuation = (sa2a_evacuation_t){slab, copy, slab->size, 0};
+    return true;
+}
+
+void sa2a_slab_keep(sa2a_evacuation_t *evacuation, const uint8_t *data, size_t len)
+{
+    if (len == 0)
+        return;
+    size_t offset = (size_t)(data - evacuation->slab->base);
+    memcpy(evacuation->copy + offset, data, len);
+    evacuation->from = sa2a_min(evacuation->from, sa2a_page_down(offset));
+    evacuation->to = sa2a_max(evacuation->to, sa2a_page_up(offset + len));
+}
+
+void sa2a_slab_end_evacuation(const sa2a_evacuation_t *evacuation)
+{
+    sa2a_slab_t *slab = evacuation->slab;
+    size_t size = sa2a_page_up(slab->size);
+    if (mprotect(evacuation->copy, size, PROT_READ) != 0 ||
+        mremap(evacuation->copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, slab->base) ==
+            MAP_FAILED) {
+        munmap(evacuation->copy, size);
+        return;
+    }
+    slab->origin = SA2A_SLAB_COPIED;
+    if (evacuation->from >= evacuation->to)
+        return;
+    if (evacuation->from > 0)
+        munmap(slab->base, evacuation->from);
+    if (evacuation->to < size)
+        munmap(slab->base + evacuation->to, size - evacuation->to);
+    slab->base += evacuation->from;
+    slab->size = evacuation->to - evacuation->from;
 }

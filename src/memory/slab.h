@@ -12,6 +12,7 @@ typedef struct sa2a_slab {
     sa2a_memory_kind_t memory;
     int device; /* the ordinal, for device memory */
     void (*destroy)(struct sa2a_slab *slab);
+    enum { SA2A_SLAB_LOCAL, SA2A_SLAB_IMPORTED, SA2A_SLAB_COPIED } origin; /* of a host slab */
 
     /* Only the rank that owns the slab uses the remaining fields. */
     uint32_t id;        /* never reused; see sa2a_slab_id_memory() */
@@ -19,8 +20,9 @@ typedef struct sa2a_slab {
     struct sa2a_pool *pool;
     sa2a_list_t node;    /* in the pool */
     sa2a_list_t extents; /* by address */
+    struct sa2a_extent *withheld;
     size_t n_used;
-    bool retired;
+    bool punched;
 } sa2a_slab_t;
 
 /* Maps `size` bytes. If the system refuses a `shareable` slab, the result is a private one. */
@@ -28,6 +30,43 @@ sa2a_status_t sa2a_slab_create(size_t size, bool shareable, sa2a_slab_t **slab_p
 
 /* Maps another process's slab, read-only. The caller still owns `fd`. */
 sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p);
+
+/* A reader is a number by which the owner of a slab knows one of its peers. It is never 0. */
+#define SA2A_READER_IN_PROCESS (UINT64_MAX - 1)
+#define SA2A_READER_UNKNOWN UINT64_MAX
+
+/* Gives a read-only descriptor of a shareable slab, which the caller passes to `reader` and closes.
+ */
+sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd_p);
+
+/* Returns false only if it is certain that `reader` no longer has the slab. */
+bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader);
+
+/* Gives the whole pages in a range of an own slab back to the system, in every process. */
+void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len);
+
+/* Takes an imported slab out of this process's resident size. Reading it brings pages back. */
+void sa2a_slab_evict(const sa2a_slab_t *slab);
+
+/* Returns how much of a slab is in memory, whichever process touched it; 0 for device memory. */
+size_t sa2a_slab_resident(const sa2a_slab_t *slab);
+
+/* An evacuation replaces another process's slab by a private copy of the ranges that are still in
+ * use, at the same addresses and unnoticed by threads that are reading them. The rest is unmapped.
+ * Between the two calls, sa2a_slab_keep() names each range. */
+typedef struct sa2a_evacuation {
+    sa2a_slab_t *slab;
+    uint8_t *copy;
+    size_t from, to; /* the offsets that enclose the ranges */
+} sa2a_evacuation_t;
+
+bool sa2a_slab_begin_evacuation(sa2a_slab_t *slab, sa2a_evacuation_t *evacuation);
+void sa2a_slab_keep(sa2a_evacuation_t *evacuation, const uint8_t *data, size_t len);
+void sa2a_slab_end_evacuation(const sa2a_evacuation_t *evacuation);
+
+/* These round to a multiple of the page size. */
+uintptr_t sa2a_page_up(uintptr_t value);
+uintptr_t sa2a_page_down(uintptr_t value);
 
 static inline void sa2a_slab_unref(sa2a_slab_t *slab)
 {
@@ -70,6 +109,8 @@ static inline void sa2a_block_unref(sa2a_block_t *block)
         block->release(block);
 }
 
+/* Memory that others write, such as a ring, is faulted in as it is mapped, so that no round is
+ * slowed by touching a page of it for the first time. */
 typedef enum sa2a_access { SA2A_OTHERS_READ, SA2A_OTHERS_WRITE } sa2a_access_t;
 
 /* Makes a zeroed anonymous file and maps it for writing. It has no name, so nothing outlives a

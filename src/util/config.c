@@ -39,6 +39,8 @@ static const setting_t settings[] = {
      "1/on/yes, 0/off/no"},
     {"SA2A_MEMORY_LIMIT", "0", "A rank's budget for chunks; 0 for none", FIELD(memory_limit), SIZE,
      .least = 64 * SA2A_KIB},
+    {"SA2A_IDLE_TRIM_MS", "10000", "How long free memory stays in the pool before it goes back",
+     offsetof(sa2a_config_t, idle_trim_ms), NUMBER, .least = 1},
     {"SA2A_SPIN_US", "1000", "How long a wait polls before it sleeps", FIELD(spin_us), NUMBER,
      .least = 1},
     {"SA2A_PEER_TIMEOUT_MS", "30000", "The silence after which a rank on another host has failed",
@@ -204,7 +206,7 @@ static sa2a_status_t check_names(const sa2a_comm_params_t *params)
 
 sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *config)
 {
-    config->params = *params;
+    *config = (sa2a_config_t){.params = *params};
     sa2a_status_t status = check_names(params);
     for (size_t i = 0; i < SA2A_COUNT_OF(settings) && status == SA2A_OK; i++)
         status = resolve(&settings[i], config, config->values[i]);

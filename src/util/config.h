@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-enum { SA2A_N_SETTINGS = 15 };
+enum { SA2A_N_SETTINGS = 16 };
 
 /* It also holds for a rank whose settings are refused, which waits to tell the others. */
 #define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
@@ -20,6 +20,7 @@ typedef struct sa2a_config {
     struct {
         const char *interfaces, *ports; /* likewise */
     } tcp;
+    uint32_t idle_trim_ms;
     sa2a_log_t log;
     sa2a_setting_text_t values[SA2A_N_SETTINGS];
 } sa2a_config_t;

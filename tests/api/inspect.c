@@ -41,7 +41,8 @@ Test(inspect, the_json_of_an_idle_rank_has_every_counter)
               "\"used_bytes\":0,\"used_bytes_peak\":0,\"lent_bytes\":0,\"lent_bytes_peak\":0,"
               "\"held_bytes\":0,\"held_bytes_peak\":0,\"stalls\":0,\"stall_ns\":0,"
               "\"device_pool_bytes\":0,\"device_pool_bytes_peak\":0,\"device_used_bytes\":0,"
-              "\"device_used_bytes_peak\":0,\"chunks_sent\":0,\"chunks_received\":0,"
+              "\"device_used_bytes_peak\":0,\"resident_bytes\":0,\"peer_pool_bytes\":0,"
+              "\"peer_resident_bytes\":0,\"chunks_sent\":0,\"chunks_received\":0,"
               "\"bytes_sent\":0,\"bytes_received\":0,\"messages_sent\":0,\"messages_received\":0,"
               "\"bytes_inline\":0,\"bytes_shared\":0,\"bytes_transport\":0,\"mappings_refused\":0,"
               "\"bytes_staged\":0,\"bytes_copied\":0,\"peers\":[]}");

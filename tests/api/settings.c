@@ -17,6 +17,7 @@ static const struct {
     {"SA2A_LOG_LEVEL", "error", "loud", "debug"},
     {"SA2A_MEMORY_LIMIT", "16MiB", "16X", "16M"},
     {"SA2A_MEMORY_LIMIT", "0", "100", "64KiB"},
+    {"SA2A_IDLE_TRIM_MS", "250", "0", " to "},
     {"SA2A_SPIN_US", "50", "-1", " to "},
     {"SA2A_PEER_TIMEOUT_MS", "5000", "5s", " to "},
     {"SA2A_LAUNCH_TIMEOUT_MS", "5000", "99999999999999999999999", " to "},

@@ -7,6 +7,7 @@
 #include "support/counters.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { WARM_UP = 500, MEASURED = 10000, LENT_BYTES = 4096 };
@@ -78,4 +79,33 @@ Test(steady, an_exchange_on_one_host_needs_no_allocation_and_no_system_call)
     skip_test(SKIP_INAPPLICABLE, "a sanitized library keeps no objects for reuse");
 #endif
     job_run_alone(count_steady_costs, NULL);
+}
+
+static long page_faults(void)
+{
+    struct rusage usage;
+    CHECK_EQ(getrusage(RUSAGE_THREAD, &usage), 0);
+    return usage.ru_minflt;
+}
+
+static void count_early_faults(const void *arg)
+{
+    (void)arg;
+    pair_t pair;
+    CHECK_OK(pair_open(&pair));
+    exchange(&pair, 1);
+    long before = page_faults();
+    exchange(&pair, WARM_UP);
+
+    /* The rings alone have 64 pages. The heap may need a few, for the paths that are new. */
+    CHECK_LE(page_faults() - before, 8);
+    pair_close(&pair);
+}
+
+Test(steady, rounds_take_no_page_faults_from_the_second_on)
+{
+#ifdef TEST_SANITIZED
+    skip_test(SKIP_INAPPLICABLE, "a sanitized library keeps no objects for reuse");
+#endif
+    job_run_alone(count_early_faults, NULL);
 }

@@ -135,9 +135,11 @@ int __wrap_munmap(void *base, size_t size)
 
 int __wrap_madvise(void *base, size_t size, int advice)
 {
-    (void)base;
-    (void)size;
-    (void)advice;
+    /* Spoiling the ends of each page is enough to show that one in use was given back. */
+    for (size_t at = 0; advice == MADV_DONTNEED && at < size; at += PAGE_BYTES) {
+        memset((char *)base + at, POISON, SA2A_CACHE_LINE);
+        memset((char *)base + at + PAGE_BYTES - SA2A_CACHE_LINE, POISON, SA2A_CACHE_LINE);
+    }
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "comm/transport.h"
+#include "draw.h"
 #include "heap.h"
 #include "node.h"
 #include "oracle.h"
@@ -22,11 +23,15 @@ static void create_comm(node_t *node, sa2a_engine_t *engine)
 {
     TRACE("rank %d starts on host %" PRIu64 " with a limit of %" PRIu64, node->rank, node->host,
           node->memory_limit);
+
+    /* Most ranks never fade, since a timer that keeps firing would hide a lost wake-up. */
+    uint32_t idle_trim_ms = one_in(4) ? 1 + (uint32_t)draw(world.peer_timeout_ms / 8) : INT32_MAX;
     sa2a_config_t config = {.params = {.rank = node->rank,
                                        .n_ranks = world.n_ranks,
                                        .share = node->shares ? SA2A_ON : SA2A_OFF,
                                        .peer_timeout_ms = world.peer_timeout_ms,
                                        .memory_limit = node->memory_limit},
+                            .idle_trim_ms = idle_trim_ms,
                             .log = {report_tracing ? log_line : NULL, NULL, SA2A_LOG_DEBUG}};
     oracle_check_call(node, sa2a_comm_new(engine, &config, world.loopback, &node->comm));
     node->wake_ns = world.now_ns;

@@ -30,3 +30,8 @@ size_t resident_bytes_peak(void)
 {
     return read_status_field("VmHWM:");
 }
+
+size_t resident_anonymous_bytes(void)
+{
+    return read_status_field("RssAnon:");
+}

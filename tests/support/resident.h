@@ -14,5 +14,6 @@
 
 size_t resident_bytes(void);
 size_t resident_bytes_peak(void);
+size_t resident_anonymous_bytes(void);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <string.h>
+#include <unistd.h>
 
 static sa2a_pool_t pool;
 static size_t n_slabs;
@@ -61,6 +62,10 @@ Test(pool, blocks_never_overlap)
     size_t n_damaged = 0;
     open_pool(0);
     for (int step = 0; step < 20000; step++) {
+        if (step % 200 == 0)
+            sa2a_pool_fade(&pool);
+        if (step % 3000 == 0)
+            sa2a_pool_trim(&pool);
         size_t i = draw() % SA2A_COUNT_OF(blocks);
         if (blocks[i] == NULL) {
             size_t bound = (size_t)2 << draw() % 18;
@@ -106,19 +111,124 @@ Test(pool, growing_sizes_do_not_pile_up_past_the_limit)
     close_pool();
 }
 
-Test(pool, a_retired_slab_is_never_reused_and_goes_with_its_last_block)
+static sa2a_block_t *take_filled(size_t size, uint8_t byte)
+{
+    sa2a_block_t *block = take(size);
+    memset(block->data, byte, block->size);
+    return block;
+}
+
+Test(pool, growing_sizes_do_not_pile_up_with_no_limit)
 {
     open_pool(0);
-    sa2a_block_t *first = take(1000);
-    sa2a_block_t *second = take(1000);
-    sa2a_pool_retire(first->slab);
-    sa2a_block_unref(first);
+    for (size_t size = 8 * SA2A_MIB; size < 24 * SA2A_MIB; size += size / 6) {
+        sa2a_block_unref(take_filled(size, 1));
+        cr_assert_leq(sa2a_pool_resident(&pool), 2 * size + 17 * SA2A_MIB);
+    }
+    close_pool();
+}
 
-    sa2a_block_t *later = take(1000);
-    cr_assert_neq(later->slab, second->slab);
-    cr_assert_eq(n_slabs, 2);
-    sa2a_block_unref(second);
-    cr_assert_eq(n_slabs, 1);
-    sa2a_block_unref(later);
+Test(pool, what_was_held_past_the_limit_goes_back_as_it_is_released)
+{
+    open_pool(4 * SA2A_MIB);
+    sa2a_block_t *blocks[64];
+    for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++)
+        blocks[i] = take_filled(256 * SA2A_KIB, 1);
+    for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++) {
+        sa2a_block_unref(blocks[i * 27 % SA2A_COUNT_OF(blocks)]);
+        cr_assert_leq(sa2a_pool_resident(&pool),
+                      sa2a_max(pool.limit, pool.used.now + 2 * SA2A_MIB + 256 * SA2A_KIB));
+    }
+    close_pool();
+}
+
+Test(pool, a_steady_loop_stays_warm_while_the_rest_of_its_slab_fades)
+{
+    open_pool(0);
+    sa2a_block_unref(take_filled(8 * SA2A_MIB, 1));
+    for (uint8_t round = 1; round < 8; round++) {
+        /* A page that had been given back would read as zeros. */
+        sa2a_block_t *blocks[] = {take(300 * SA2A_KIB), take(1000), take(700 * SA2A_KIB)};
+        for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++) {
+            cr_assert(is_filled_with(blocks[i], round));
+            memset(blocks[i]->data, round + 1, blocks[i]->size);
+            sa2a_block_unref(blocks[i]);
+        }
+        cr_assert(sa2a_pool_fade(&pool));
+        cr_assert_eq(sa2a_pool_resident(&pool) < 2 * SA2A_MIB, round > 1);
+    }
+    cr_assert_not(sa2a_pool_fade(&pool));
+    cr_assert_eq(n_slabs, 0);
+    cr_assert_geq(sa2a_pool_used(&pool).peak, 8 * SA2A_MIB);
+    close_pool();
+}
+
+Test(pool, a_registered_slab_keeps_its_pages_until_it_is_empty)
+{
+    open_pool(0);
+    sa2a_block_t *large = take_filled(SA2A_MIB, 1), *small = take(1000);
+    cr_assert_eq(small->slab, large->slab);
+    large->slab->registration = &pool;
+    sa2a_block_unref(large);
+    sa2a_pool_trim(&pool);
+    cr_assert_geq(sa2a_pool_resident(&pool), SA2A_MIB);
+    sa2a_block_unref(small);
+    sa2a_pool_fade(&pool);
+    cr_assert_not(sa2a_pool_fade(&pool));
+    close_pool();
+}
+
+Test(pool, cuts_in_any_order_free_their_ranges_and_nothing_else)
+{
+    enum { N_GRANULES = 512 };
+    open_pool(0);
+    for (int trial = 0; trial < 50; trial++) {
+        sa2a_block_t *block = take_filled((size_t)N_GRANULES * SA2A_POOL_GRANULE, 1);
+        uint8_t *data = block->data;
+        bool cut[N_GRANULES] = {false};
+        size_t size = block->size;
+        for (int n = 0; n < 12; n++) {
+            size_t from = n == trial ? 0 : draw() % size, len = draw() % (size - from) / 3;
+            sa2a_pool_cut(block, data + from, len);
+            for (size_t i = 0; i < N_GRANULES; i++)
+                cut[i] |=
+                    i * SA2A_POOL_GRANULE >= from && (i + 1) * SA2A_POOL_GRANULE <= from + len;
+        }
+        sa2a_pool_trim(&pool);
+        size_t left = 0, n_damaged = 0;
+        for (size_t i = 0; i < N_GRANULES; i++) {
+            left += cut[i] ? 0 : SA2A_POOL_GRANULE;
+            n_damaged += !cut[i] && data[i * SA2A_POOL_GRANULE] != 1;
+        }
+        cr_assert(n_damaged == 0 && block->size == left && pool.used.now == left);
+        sa2a_block_unref(block);
+    }
+    close_pool();
+}
+
+Test(pool, a_withheld_block_is_left_alone_until_its_reader_unmaps_it)
+{
+    enum { READER = 7 };
+    open_pool(0);
+    sa2a_block_t *lent = take_filled(100 * SA2A_KIB, 1), *other = take(1000);
+    const sa2a_block_t seen = *lent;
+    sa2a_slab_t *import;
+    int fd;
+    cr_assert_eq(sa2a_slab_export(lent->slab, READER, &fd), SA2A_OK);
+    cr_assert_eq(sa2a_slab_import(fd, lent->slab->size, &import), SA2A_OK);
+    close(fd);
+
+    sa2a_pool_withhold(lent, READER);
+    sa2a_pool_cut(lent, lent->data, lent->size / 2);
+    sa2a_block_unref(lent);
+    cr_assert_eq(pool.used.now, other->size);
+    sa2a_block_unref(take_filled(seen.size, 2));
+    sa2a_pool_trim(&pool);
+    cr_assert(is_filled_with(&seen, 1));
+
+    sa2a_slab_unref(import);
+    sa2a_pool_trim(&pool);
+    cr_assert_leq(sa2a_pool_resident(&pool), sa2a_page_up(1));
+    sa2a_block_unref(other);
     close_pool();
 }

@@ -19,15 +19,21 @@ Test(slab, an_import_sees_the_owners_writes_and_outlives_it)
     sa2a_slab_unref(imported);
 }
 
-Test(slab, its_descriptor_cannot_change_it)
+Test(slab, a_readers_descriptor_cannot_change_it)
 {
     sa2a_slab_t *slab;
+    int fd;
     cr_assert_eq(sa2a_slab_create(SIZE, true, &slab), SA2A_OK);
-    cr_assert_geq(slab->fd, 0);
     cr_assert_neq(ftruncate(slab->fd, 0), 0);
-    cr_assert_neq(fallocate(slab->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SIZE), 0);
-    cr_assert_eq(pwrite(slab->fd, "x", 1, 0), -1);
-    cr_assert_eq(mmap(NULL, SIZE, PROT_WRITE, MAP_SHARED, slab->fd, 0), MAP_FAILED);
+    cr_assert_eq(sa2a_slab_export(slab, 1, &fd), SA2A_OK);
+    cr_assert_neq(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SIZE), 0);
+    cr_assert_eq(pwrite(fd, "x", 1, 0), -1);
+    cr_assert_eq(mmap(NULL, SIZE, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
+
+    cr_assert(sa2a_slab_is_mapped_by(slab, 1));
+    cr_assert_not(sa2a_slab_is_mapped_by(slab, 2));
+    close(fd);
+    cr_assert_not(sa2a_slab_is_mapped_by(slab, 1));
     sa2a_slab_unref(slab);
 }
 

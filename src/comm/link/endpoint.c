@@ -66,6 +66,17 @@ int sa2a_endpoint_peer(const sa2a_endpoint_t *ep)
     return ep->peer;
 }
 
+void sa2a_endpoint_hold(sa2a_endpoint_t *ep)
+{
+    ep->n_holds++;
+}
+
+void sa2a_endpoint_release(sa2a_endpoint_t *ep)
+{
+    assert(ep->n_holds > 0);
+    ep->n_holds--;
+}
+
 sa2a_context_t *sa2a_endpoint_context(const sa2a_endpoint_t *ep)
 {
     return ep->ctx;
@@ -224,6 +235,7 @@ sa2a_status_t sa2a_endpoint_create(sa2a_context_t *ctx, int peer, sa2a_endpoint_
         return SA2A_FAIL_NO_MEMORY("an endpoint");
     ep->ctx = ctx;
     ep->peer = peer;
+    ep->serial = ++ctx->n_endpoints_made;
     sa2a_list_init(&ep->woken_node);
     sa2a_tx_init(&ep->tx);
     sa2a_rx_init(&ep->rx);
@@ -308,6 +320,11 @@ sa2a_conn_t *sa2a_endpoint_connect(sa2a_endpoint_t *ep)
 sa2a_conn_t *sa2a_endpoint_slab_conn(const sa2a_endpoint_t *ep)
 {
     return is_in_process(ep) ? ep->network : ep->shm;
+}
+
+uint64_t sa2a_endpoint_reader(const sa2a_endpoint_t *ep)
+{
+    return is_in_process(ep) ? SA2A_READER_IN_PROCESS : ep->serial;
 }
 
 /* ---- Failing ---- */

@@ -21,13 +21,17 @@ struct sa2a_context {
     sa2a_address_t **addresses;      /* by rank; NULL likewise */
 
     sa2a_table_t endpoints_by_rank;
-    sa2a_list_t endpoints; /* those of replaced ranks too */
-    sa2a_list_t woken;     /* the endpoints that `service` will look at */
+    sa2a_list_t endpoints; /* with each replaced rank's last, and the earlier ones that are held */
+    uint64_t n_endpoints_made;
+    sa2a_list_t woken; /* the endpoints that `service` will look at */
     sa2a_task_t service;
     sa2a_timer_t heartbeat;
 
     sa2a_gpu_t *gpu; /* NULL without CUDA */
     sa2a_pool_t pool;
+    sa2a_timer_t fade;   /* runs while there are host slabs or orphans */
+    sa2a_list_t orphans; /* slabs of peers that have gone, from which bodies are still borrowed */
+    sa2a_part_caches_t part_caches;
     sa2a_gauge_t lent, device_lent;
     uint64_t lent_to_self; /* the part of `lent` that this rank reads itself */
     uint64_t reassembling; /* bytes allocated for holding edges' bodies that are still arriving */
@@ -102,6 +106,8 @@ struct sa2a_endpoint {
     sa2a_list_t woken_node;
     sa2a_context_t *ctx;
     int peer;
+    uint32_t n_holds;
+    uint64_t serial; /* counts the context's endpoints from 1 */
 
     /* endpoint.c */
     sa2a_endpoint_state_t state;
@@ -123,6 +129,11 @@ struct sa2a_endpoint {
     sa2a_error_t error; /* why it is not open */
     _Alignas(max_align_t) uint8_t user[];
 };
+
+/* ---- context.c ---- */
+
+/* Starts the timer that gives idle memory back, unless it is running. */
+void sa2a_context_start_fading(sa2a_context_t *ctx);
 
 /* ---- select.c ---- */
 
@@ -193,5 +204,11 @@ const char *sa2a_loans_receive(sa2a_endpoint_t *ep, const sa2a_record_t *record)
 
 void sa2a_loans_forget_slab(sa2a_endpoint_t *ep, const sa2a_slab_t *slab);
 void sa2a_loans_end(sa2a_endpoint_t *ep);
+
+/* Frees the table of loans if it is empty, and takes the peer's slabs out of the resident size. */
+void sa2a_loans_trim(sa2a_endpoint_t *ep);
+
+/* Evacuates each orphan that holds much more than is borrowed from it. */
+void sa2a_loans_shrink_orphans(sa2a_context_t *ctx);
 
 #endif

@@ -11,12 +11,21 @@
 
 typedef enum mapping_state { OFFERED, MAPPED, REFUSED } mapping_state_t;
 
-/* A mapping is an export, which uses `state`, or an import, which uses `slab`. */
+/* An orphan is evacuated as its owner goes only if that is this quick. Otherwise its bodies are
+ * probably about to be read, and it waits for a trim or for the idle time. */
+#define PROMPT_EVACUATION_MAX SA2A_MIB
+
+/* A mapping is an export, which uses `state`, or an import, which uses the fields after that. An
+ * orphan is an import that has outlived its endpoint or been dropped, and has no `ep`. */
 typedef struct mapping {
     sa2a_list_t node;
     uint32_t id;
     mapping_state_t state;
     sa2a_slab_t *slab;
+    sa2a_context_t *ctx;
+    sa2a_endpoint_t *ep;
+    sa2a_list_t borrowings;
+    size_t weighed_at; /* the bytes in use when an orphan was last found not worth evacuating */
 } mapping_t;
 
 typedef struct sa2a_loan {
@@ -26,8 +35,9 @@ typedef struct sa2a_loan {
 
 typedef struct borrowing {
     sa2a_block_t block;
-    sa2a_endpoint_t *ep;
-    sa2a_slab_t *slab;
+    sa2a_list_t node;
+    mapping_t *import;
+    sa2a_parts_t *parts; /* the retained chunks in it, or NULL */
     uint32_t loan;
 } borrowing_t;
 
@@ -55,6 +65,7 @@ static mapping_t *mapping_add(sa2a_list_t *mappings, uint32_t id)
     mapping_t *mapping = malloc(sizeof(*mapping));
     if (mapping != NULL) {
         *mapping = (mapping_t){.id = id, .state = OFFERED};
+        sa2a_list_init(&mapping->borrowings);
         sa2a_list_insert_after(mappings, &mapping->node);
     }
     return mapping;
@@ -162,10 +173,30 @@ static void end_loan(sa2a_endpoint_t *ep, uint32_t token)
     sa2a_block_unref(block);
 }
 
-static const char *receive_release(sa2a_endpoint_t *ep, uint32_t token)
+/* Takes back a range that the peer no longer needs, unless something else here holds the block. */
+static SA2A_NOINLINE const char *take_back_part(sa2a_endpoint_t *ep, sa2a_block_t *block,
+                                                uint64_t offset, uint64_t len)
 {
+    const sa2a_slab_t *slab = block->slab;
+    if (offset > slab->size || len > slab->size - offset)
+        return "the release of a range outside its slab";
+    if (block->refs > 1 || block->memory != SA2A_MEMORY_HOST || !sa2a_pool_owns(block))
+        return NULL;
+    size_t before = block->size;
+    ep->ctx->lent_to_self -= size_to_self(ep, block);
+    sa2a_pool_cut(block, slab->base + offset, len);
+    ep->ctx->lent_to_self += size_to_self(ep, block);
+    sa2a_gauge_sub(&ep->ctx->lent, before - block->size);
+    return NULL;
+}
+
+static const char *receive_release(sa2a_endpoint_t *ep, const sa2a_record_t *record)
+{
+    uint32_t token = record->count;
     if (token >= ep->loans.n_entries || ep->loans.table[token].block == NULL)
         return "the release of a loan that it does not have";
+    if (SA2A_UNLIKELY(record->ordinal != 0))
+        return take_back_part(ep, ep->loans.table[token].block, record->round, record->ordinal);
     end_loan(ep, token);
     return NULL;
 }
@@ -213,6 +244,9 @@ static const char *receive_offer(sa2a_endpoint_t *ep, const sa2a_record_t *recor
          * reports a lack of descriptors, which waiting for them would not. It is deferred, since
          * that transport may be the one that is delivering this record. */
         sa2a_endpoint_ask(ep, SA2A_DUE_CONNECT);
+    } else {
+        import->ctx = ep->ctx;
+        import->ep = ep;
     }
     sa2a_endpoint_post(ep, &answer, NULL, 0, NULL);
     return NULL;
@@ -227,15 +261,44 @@ static void post_release(sa2a_endpoint_t *ep, uint32_t token)
 static void give_back(sa2a_block_t *block)
 {
     borrowing_t *borrowing = SA2A_CONTAINER_OF(block, borrowing_t, block);
-    post_release(borrowing->ep, borrowing->loan);
-    sa2a_slab_unref(borrowing->slab);
-    sa2a_cache_put(&borrowing->ep->ctx->borrowings, borrowing);
+    mapping_t *import = borrowing->import;
+    uint32_t token = borrowing->loan;
+    sa2a_list_remove(&borrowing->node);
+    sa2a_cache_put(&import->ctx->borrowings, borrowing);
+    if (SA2A_LIKELY(import->ep != NULL))
+        post_release(import->ep, token);
+    else if (sa2a_list_empty(&import->borrowings))
+        mapping_free(import);
+}
+
+static void give_back_part(sa2a_block_t *block, const uint8_t *data, size_t len)
+{
+    const borrowing_t *borrowing = SA2A_CONTAINER_OF(block, borrowing_t, block);
+    const mapping_t *import = borrowing->import;
+    if (import->ep == NULL)
+        return;
+    sa2a_record_t record = {.type = SA2A_RECORD_RELEASE,
+                            .count = borrowing->loan,
+                            .round = (uint64_t)(data - import->slab->base),
+                            .ordinal = len};
+    sa2a_endpoint_post(import->ep, &record, NULL, 0, NULL);
+}
+
+sa2a_parts_t *sa2a_context_parts_of(sa2a_context_t *ctx, sa2a_block_t *block)
+{
+    if (block->memory != SA2A_MEMORY_HOST)
+        return NULL;
+    if (block->release == give_back)
+        return sa2a_parts_create(&ctx->part_caches, block, give_back_part,
+                                 &SA2A_CONTAINER_OF(block, borrowing_t, block)->parts);
+    return sa2a_pool_owns(block) ? sa2a_parts_create(&ctx->part_caches, block, sa2a_pool_cut, NULL)
+                                 : NULL;
 }
 
 SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span_t *span,
                                             sa2a_body_t *body)
 {
-    const mapping_t *import = mapping_find(&ep->loans.imports, span->slab);
+    mapping_t *import = mapping_find(&ep->loans.imports, span->slab);
     if (import == NULL)
         return "a body in a slab that is not mapped";
     sa2a_slab_t *slab = import->slab;
@@ -247,12 +310,12 @@ SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span
         post_release(ep, span->token);
         return NULL;
     }
-    slab->refs++;
-    *borrowing = (borrowing_t){.block = {slab->base + span->offset, span->len, NULL, 1, give_back,
-                                         slab->memory, slab->device},
-                               .ep = ep,
-                               .slab = slab,
-                               .loan = span->token};
+    borrowing->block = (sa2a_block_t){
+        slab->base + span->offset, span->len, NULL, 1, give_back, slab->memory, slab->device, 0};
+    borrowing->import = import;
+    borrowing->parts = NULL;
+    borrowing->loan = span->token;
+    sa2a_list_append(&import->borrowings, &borrowing->node);
     body->block = &borrowing->block;
     body->data = borrowing->block.data;
     if (slab->memory != SA2A_MEMORY_DEVICE)
@@ -260,10 +323,79 @@ SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span
     return NULL;
 }
 
+/* ---- Orphans ----
+ * Nobody gives back the free pages of a slab whose owner has died, and a reader must not, since it
+ * does not know what the others are reading. So each reader copies out the little that it needs. */
+
+static size_t visit_range(const sa2a_block_t *block, sa2a_evacuation_t *evacuation)
+{
+    uintptr_t start = (uintptr_t)block->data;
+    if (evacuation != NULL)
+        sa2a_slab_keep(evacuation, block->data, block->size);
+    return sa2a_page_up(start + block->size) - sa2a_page_down(start);
+}
+
+/* Returns the bytes of the pages that are in use. With an `evacuation`, it keeps each range. */
+static size_t visit_ranges(mapping_t *import, sa2a_evacuation_t *evacuation)
+{
+    size_t bytes = 0;
+    SA2A_LIST_FOREACH (borrowing_t, borrowing, &import->borrowings, node) {
+        const sa2a_parts_t *parts = borrowing->parts;
+        if (parts == NULL || !sa2a_parts_are_all(parts)) {
+            bytes += visit_range(&borrowing->block, evacuation);
+            continue;
+        }
+        for (const sa2a_block_t *part = NULL; (part = sa2a_parts_next(parts, part)) != NULL;)
+            bytes += visit_range(part, evacuation);
+    }
+    return bytes;
+}
+
+/* Evacuates an orphan if that copies at most `most` bytes, and halves its memory or frees a great
+ * deal of address space. */
+static void shrink_orphan(mapping_t *orphan, size_t most)
+{
+    sa2a_slab_t *slab = orphan->slab;
+    if (slab->origin == SA2A_SLAB_LOCAL)
+        return;
+    size_t in_use = visit_ranges(orphan, NULL);
+    if (in_use > most || in_use == orphan->weighed_at)
+        return;
+    orphan->weighed_at = in_use;
+    bool sparse = slab->origin == SA2A_SLAB_IMPORTED && in_use <= slab->size / 32;
+    sa2a_evacuation_t evacuation;
+    if ((sparse || in_use <= sa2a_slab_resident(slab) / 2) &&
+        sa2a_slab_begin_evacuation(slab, &evacuation)) {
+        visit_ranges(orphan, &evacuation);
+        sa2a_slab_end_evacuation(&evacuation);
+    }
+}
+
+void sa2a_loans_shrink_orphans(sa2a_context_t *ctx)
+{
+    SA2A_LIST_FOREACH (mapping_t, orphan, &ctx->orphans, node)
+        shrink_orphan(orphan, SIZE_MAX);
+}
+
+static void end_import(mapping_t *import)
+{
+    if (sa2a_list_empty(&import->borrowings)) {
+        mapping_free(import);
+        return;
+    }
+    import->ep = NULL;
+    sa2a_list_remove(&import->node);
+    sa2a_list_append(&import->ctx->orphans, &import->node);
+    sa2a_context_start_fading(import->ctx);
+    shrink_orphan(import, PROMPT_EVACUATION_MAX);
+}
+
+/* ---- Both sides ---- */
+
 const char *sa2a_loans_receive(sa2a_endpoint_t *ep, const sa2a_record_t *record)
 {
     if (record->type == SA2A_RECORD_RELEASE)
-        return receive_release(ep, record->count);
+        return receive_release(ep, record);
     if (record->type == SA2A_RECORD_OFFER)
         return receive_offer(ep, record);
     if (record->type == SA2A_RECORD_ANSWER) {
@@ -271,9 +403,17 @@ const char *sa2a_loans_receive(sa2a_endpoint_t *ep, const sa2a_record_t *record)
     } else {
         mapping_t *import = mapping_find(&ep->loans.imports, record->count);
         if (import != NULL)
-            mapping_free(import);
+            end_import(import);
     }
     return NULL;
+}
+
+static void free_table(sa2a_loans_t *loans)
+{
+    free(loans->table);
+    loans->table = NULL;
+    loans->n_entries = 0;
+    loans->first_free = NO_LOAN;
 }
 
 void sa2a_loans_end(sa2a_endpoint_t *ep)
@@ -282,15 +422,50 @@ void sa2a_loans_end(sa2a_endpoint_t *ep)
     SA2A_LIST_FOREACH (mapping_t, export, &loans->exports, node)
         mapping_free(export);
     SA2A_LIST_FOREACH (mapping_t, import, &loans->imports, node)
-        mapping_free(import);
+        end_import(import);
 
     /* The peer may still be reading what it borrowed, and will never say when it has done. */
+    bool withheld = false;
     for (uint32_t token = 0; token < loans->n_entries; token++) {
         if (loans->table[token].block != NULL) {
-            sa2a_pool_retire(loans->table[token].block->slab);
+            sa2a_pool_withhold(sa2a_block_whole(loans->table[token].block),
+                               sa2a_endpoint_reader(ep));
             end_loan(ep, token);
+            withheld = true;
         }
     }
-    free(loans->table);
-    sa2a_loans_init(loans);
+    free_table(loans);
+    if (withheld)
+        sa2a_pool_reap(&ep->ctx->pool);
+}
+
+void sa2a_loans_trim(sa2a_endpoint_t *ep)
+{
+    sa2a_loans_t *loans = &ep->loans;
+    SA2A_LIST_FOREACH (mapping_t, import, &loans->imports, node)
+        sa2a_slab_evict(import->slab);
+    for (uint32_t token = 0; token < loans->n_entries; token++) {
+        if (loans->table[token].block != NULL)
+            return;
+    }
+    free_table(loans);
+}
+
+static void count_imports(sa2a_list_t *imports, sa2a_comm_counters_t *counters)
+{
+    SA2A_LIST_FOREACH (mapping_t, import, imports, node) {
+        if (import->slab->memory != SA2A_MEMORY_DEVICE) {
+            counters->peer_pool_bytes += import->slab->size;
+            counters->peer_resident_bytes += sa2a_slab_resident(import->slab);
+        }
+    }
+}
+
+void sa2a_context_count_imports(sa2a_context_t *ctx, sa2a_comm_counters_t *counters)
+{
+    count_imports(&ctx->orphans, counters);
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
+        if (ep->peer != ctx->rank)
+            count_imports(&ep->loans.imports, counters);
+    }
 }

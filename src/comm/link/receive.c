@@ -98,6 +98,7 @@ static void reassembly_free(sa2a_endpoint_t *ep, reassembly_t *reassembly)
 static void arrival_free(arrival_t *arrival)
 {
     sa2a_block_unref(arrival->block);
+    sa2a_endpoint_release(arrival->ep);
     sa2a_cache_put(&arrival->ep->ctx->arrivals, arrival);
 }
 
@@ -219,6 +220,7 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
 
     arrival->receive = (sa2a_recv_t){.place = NULL};
     arrival->ep = ep;
+    sa2a_endpoint_hold(ep);
     arrival->head = *head;
     arrival->payload_len = payload_len;
     arrival->block = NULL;

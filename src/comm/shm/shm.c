@@ -443,7 +443,12 @@ static sa2a_status_t shm_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
     if (slab->fd < 0)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "the system refused a descriptor for it");
     sa2a_shm_message_t message = {.kind = SA2A_SHM_SLAB, .number = slab->id};
-    return sa2a_socket_send(tx_of(conn)->watch.fd, &message, slab->fd);
+    int fd;
+    sa2a_status_t status = sa2a_slab_export(slab, sa2a_endpoint_reader(conn->ep), &fd);
+    if (status == SA2A_OK)
+        status = sa2a_socket_send(tx_of(conn)->watch.fd, &message, fd);
+    sa2a_close(&fd);
+    return status;
 }
 
 static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,

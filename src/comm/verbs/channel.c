@@ -312,5 +312,6 @@ void sa2a_channel_reset(sa2a_channel_t *channel)
     channel->n_answered = channel->n_offered;
     channel->n_unwritten = 0;
     sa2a_list_remove(&channel->node);
+    sa2a_endpoint_release(channel->conn.ep);
     channel->state = SA2A_CHANNEL_FREE;
 }

@@ -295,6 +295,7 @@ static sa2a_status_t verbs_connect(sa2a_transport_base_t *transport, sa2a_endpoi
         return status;
 
     channel->conn = (sa2a_conn_t){transport, ep};
+    sa2a_endpoint_hold(ep); /* a channel is still closing after it is disconnected */
     channel->state = SA2A_CHANNEL_CONNECTING;
     channel->core_stale = true;
     channel->handshake = handshake;
