@@ -212,7 +212,12 @@ void sa2a_engine_schedule_idle(sa2a_engine_t *engine, sa2a_task_t *task)
 void sa2a_engine_start_timer(sa2a_engine_t *engine, sa2a_timer_t *timer, uint64_t delay_ns)
 {
     timer->due_ns = sa2a_engine_now(engine) + delay_ns;
-    sa2a_list_enlist(&engine->timers, &timer->task.node);
+    sa2a_task_cancel(&timer->task);
+    sa2a_list_t *place = engine->timers.prev;
+    while (place != &engine->timers &&
+           SA2A_CONTAINER_OF(place, sa2a_timer_t, task.node)->due_ns > timer->due_ns)
+        place = place->prev;
+    sa2a_list_insert_after(place, &timer->task.node);
     sa2a_engine_wake(engine);
 }
 
@@ -281,10 +286,10 @@ static bool poll_descriptors_and_timers(sa2a_engine_t *engine, uint64_t now_ns)
     if (worked)
         sa2a_engine_wake(engine);
     SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node) {
-        if (timer->due_ns <= now_ns) {
-            sa2a_task_cancel(&timer->task);
-            sa2a_engine_schedule(engine, &timer->task);
-        }
+        if (timer->due_ns > now_ns)
+            break;
+        sa2a_task_cancel(&timer->task);
+        sa2a_engine_schedule(engine, &timer->task);
     }
     return worked;
 }
@@ -360,10 +365,9 @@ void sa2a_engine_wake(sa2a_engine_t *engine)
 
 static uint64_t next_timer_ns(const sa2a_engine_t *engine)
 {
-    uint64_t due_ns = SA2A_NEVER;
-    SA2A_LIST_FOREACH (sa2a_timer_t, timer, &engine->timers, task.node)
-        due_ns = sa2a_min(due_ns, timer->due_ns);
-    return due_ns;
+    const sa2a_timer_t *first =
+        sa2a_list_item(&engine->timers, engine->timers.next, offsetof(sa2a_timer_t, task.node));
+    return first != NULL ? first->due_ns : SA2A_NEVER;
 }
 
 /* Drops the lock and sleeps until there may be work, or until the deadline. */

@@ -52,7 +52,7 @@ typedef struct sa2a_engine {
     sa2a_list_t idle_tasks;
     sa2a_list_t callbacks;
     sa2a_list_t pollers;
-    sa2a_list_t timers;
+    sa2a_list_t timers; /* soonest first */
     uint64_t slow_poll_due_ns;
     uint64_t idle_tasks_due_ns;
     uint64_t spin_ns;

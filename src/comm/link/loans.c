@@ -351,6 +351,18 @@ static size_t visit_ranges(mapping_t *import, sa2a_evacuation_t *evacuation)
     return bytes;
 }
 
+/* A network card that is forwarding from the slab would go on reading the owner's pages. */
+static bool is_being_sent(const mapping_t *orphan)
+{
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &orphan->ctx->endpoints, node) {
+        SA2A_LIST_FOREACH (sa2a_packet_t, packet, &ep->tx.packets, ep_node) {
+            if ((uintptr_t)packet->payload - (uintptr_t)orphan->slab->base < orphan->slab->size)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Evacuates an orphan if that copies at most `most` bytes, and halves its memory or frees a great
  * deal of address space. */
 static void shrink_orphan(mapping_t *orphan, size_t most)
@@ -359,7 +371,7 @@ static void shrink_orphan(mapping_t *orphan, size_t most)
     if (slab->origin == SA2A_SLAB_LOCAL)
         return;
     size_t in_use = visit_ranges(orphan, NULL);
-    if (in_use > most || in_use == orphan->weighed_at)
+    if (in_use > most || in_use == orphan->weighed_at || is_being_sent(orphan))
         return;
     orphan->weighed_at = in_use;
     bool sparse = slab->origin == SA2A_SLAB_IMPORTED && in_use <= slab->size / 32;
