@@ -46,6 +46,7 @@ extern "C" {
 #endif
 
 typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
+typedef struct sa2a_group sa2a_group_t;       /* some of a job's ranks */
 typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */
 typedef struct sa2a_writer sa2a_writer_t;     /* writes chunks in place for one destination */
 typedef struct sa2a_batch sa2a_batch_t;       /* consecutive chunks from one source */
@@ -224,11 +225,28 @@ SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint
 /* Returns unused pool memory to the system. */
 SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
 
+/* ---- Groups ----
+ * A group is a set of ranks that never changes. Ranks keep their numbers in it, and a member's
+ * index is its place in ascending order. Wherever a call takes a group, NULL means all ranks. */
+
+/* Local: it needs no communicator and tells nobody. `ranks` are in any order, each once. */
+SA2A_API sa2a_status_t sa2a_group_create(const int *ranks, size_t n_ranks, sa2a_group_t **group_p);
+
+/* May be called while objects that were made with the group are in use. NULL is ignored. */
+SA2A_API void sa2a_group_destroy(sa2a_group_t *group);
+
+/* The number of members. For NULL it is -1: ask sa2a_comm_size(). */
+SA2A_API int sa2a_group_size(const sa2a_group_t *group);
+
+/* These turn an index into a rank and back, and return -1 if there is no such member. */
+SA2A_API int sa2a_group_rank(const sa2a_group_t *group, int index);
+SA2A_API int sa2a_group_index(const sa2a_group_t *group, int rank);
+
 /* ---- Exchanges ---- */
 
 typedef enum sa2a_exchange_flags {
     SA2A_STREAMING = 1 << 0, /* bound memory by back-pressure; both ends of an edge must agree */
-    SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the job takes part */
+    SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the group takes part */
 
     /* At most one of these says where payloads are delivered. By default they are in the kind of
      * memory that they were sent in, or on the host if this rank has no `cuda` params. */
@@ -266,11 +284,13 @@ typedef struct sa2a_exchange_params {
     sa2a_alloc_fn alloc; /* with `free`: extract into this allocator's memory, at one copy */
     sa2a_free_fn free;
     void *alloc_arg;
+    const sa2a_group_t *group; /* with SA2A_DISCOVER: who takes part, and may be sent to */
 } sa2a_exchange_params_t;
 
 /* Starts a round. Local: it waits for nobody. On each edge, the nth exchange that sends with an op
  * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded, or with
- * SA2A_DISCOVER had a discovery before a rank was replaced; or the flags need `cuda` params. */
+ * SA2A_DISCOVER had a discovery in another group or before a member was replaced; or the flags need
+ * `cuda` params. */
 SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
                                             sa2a_exchange_t **ex_p);
 

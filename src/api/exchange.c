@@ -16,6 +16,26 @@ static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size
     return status;
 }
 
+static sa2a_status_t check_member(const sa2a_group_t *group, int rank, const char *role)
+{
+    if (sa2a_group_has(group, rank))
+        return SA2A_OK;
+    return SA2A_FAIL(SA2A_ERR_INVALID, "the %s, rank %d, is not in the exchange's group", role,
+                     rank);
+}
+
+static SA2A_NOINLINE sa2a_status_t check_group(const sa2a_comm_t *comm,
+                                               sa2a_exchange_params_t *params)
+{
+    if (!(params->flags & SA2A_DISCOVER))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "only an exchange with SA2A_DISCOVER takes a group");
+    sa2a_status_t status =
+        sa2a_group_check(&params->group, comm->coll.rank.id, sa2a_context_size(comm->ctx));
+    for (size_t i = 0; i < params->n_dsts && status == SA2A_OK; i++)
+        status = check_member(params->group, params->dsts[i], "destination");
+    return status;
+}
+
 static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_params_t *params)
 {
     if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER | SA2A_INTO_FLAGS))
@@ -69,7 +89,8 @@ sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params
         return SA2A_FAIL_NULL("the communicator, the params and the output");
     sa2a_exchange_params_t own;
     sa2a_status_t status = sa2a_struct_read(params, &own, sizeof(own), "sa2a_exchange_params_t");
-    if (status != SA2A_OK || (status = check_params(comm, &own)) != SA2A_OK)
+    if (status != SA2A_OK || (status = check_params(comm, &own)) != SA2A_OK ||
+        (own.group != NULL && (status = check_group(comm, &own)) != SA2A_OK))
         return status;
 
     sa2a_exchange_t *ex;
@@ -169,10 +190,13 @@ size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max)
 static SA2A_NOINLINE sa2a_status_t check_unlisted(const sa2a_exchange_t *ex, int peer,
                                                   const char *role)
 {
-    if (sa2a_topology_discovers(sa2a_exchange_topology(ex)))
-        return sa2a_check_rank(sa2a_comm_of(ex), peer, role);
+    const sa2a_topology_t *topology = sa2a_exchange_topology(ex);
+    if (sa2a_topology_discovers(topology)) {
+        sa2a_status_t status = sa2a_check_rank(sa2a_comm_of(ex), peer, role);
+        return status == SA2A_OK ? check_member(topology->group, peer, role) : status;
+    }
     return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a %s of exchange %" PRIu64, peer, role,
-                     sa2a_exchange_topology(ex)->op_id);
+                     topology->op_id);
 }
 
 sa2a_status_t sa2a_check_source(const sa2a_exchange_t *ex, int src)

@@ -2,16 +2,35 @@
 
 #include <string.h>
 
+enum { MAX_STEPS = 24 };
+static_assert(SA2A_MAX_RANKS <= 1 << MAX_STEPS, "a barrier over any job has room for its steps");
+
+/* The members of a barrier, and this rank's place among them. */
+typedef struct ring {
+    const sa2a_group_t *group;
+    int index, size;
+    unsigned n_steps;
+} ring_t;
+
+/* The sender of a step, or of a request for one, and the hash of its group. */
+typedef struct origin {
+    int peer;
+    uint32_t hash;
+} origin_t;
+
 struct sa2a_discovery {
     sa2a_entry_t entry; /* the key is the op id and the epoch */
     sa2a_list_t node;
     sa2a_discoveries_t *all;
     sa2a_round_t *round;  /* NULL until the exchange is created */
     sa2a_list_t early;    /* the edges of the receivers that began before that */
+    ring_t ring;          /* it has no steps until then */
     uint32_t steps_heard; /* a bit each */
+    uint32_t steps_asked; /* likewise, the requests that came before the exchange */
     unsigned steps_sent;
     bool has_asked;
     sa2a_error_t failure; /* one that came before the exchange, unless its status is SA2A_OK */
+    origin_t heard_from[MAX_STEPS], asked_by[MAX_STEPS]; /* valid where their bits are set */
 };
 
 /* All that is kept of an op id between its rounds. */
@@ -20,31 +39,49 @@ typedef struct history {
     sa2a_list_t node;
     uint64_t next_epoch;
     uint64_t first_unopened; /* less than `next_epoch` only once the op id is spent */
-    int replaced_rank;       /* a rank whose replacement has not counted these rounds, or -1 */
+    sa2a_group_t *group;     /* valid if `was_opened` */
+    bool was_opened;
+    int replaced_rank; /* a rank whose replacement has not counted these rounds, or -1 */
 } history_t;
 
 /* ---- The barrier ---- */
 
-static unsigned count_steps(const sa2a_rank_t *rank)
+static ring_t make_ring(const sa2a_rank_t *rank, const sa2a_group_t *group)
 {
-    int n_ranks = sa2a_context_size(rank->ctx);
-    return n_ranks > 1 ? sa2a_log2((uint64_t)n_ranks - 1) + 1 : 0;
+    int size = group != NULL ? group->size : sa2a_context_size(rank->ctx);
+    return (ring_t){group, group != NULL ? sa2a_group_index(group, rank->id) : rank->id, size,
+                    size > 1 ? sa2a_log2((uint64_t)size - 1) + 1 : 0};
 }
 
-static int ahead(const sa2a_rank_t *rank, unsigned step)
+static int member(const ring_t *ring, int distance)
 {
-    return (rank->id + (1 << step)) % sa2a_context_size(rank->ctx);
+    int index = (ring->index + distance) % ring->size;
+    return ring->group != NULL ? ring->group->ranks[index] : index;
 }
 
-static int behind(const sa2a_rank_t *rank, unsigned step)
+static int ahead(const ring_t *ring, unsigned step)
 {
-    return (rank->id + sa2a_context_size(rank->ctx) - (1 << step)) % sa2a_context_size(rank->ctx);
+    return member(ring, 1 << step);
 }
 
-bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, int peer)
+static int behind(const ring_t *ring, unsigned step)
 {
-    int distance = peer - rank->id + (peer < rank->id ? sa2a_context_size(rank->ctx) : 0);
+    return member(ring, ring->size - (1 << step));
+}
+
+bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, const sa2a_group_t *group, int peer)
+{
+    ring_t ring = make_ring(rank, group);
+    int distance = sa2a_group_index(group, peer) - ring.index;
+    distance += distance < 0 ? ring.size : 0;
     return distance > 0 && (distance & (distance - 1)) == 0;
+}
+
+const sa2a_error_t *sa2a_discovery_mismatch(sa2a_rank_t *rank, uint64_t op_id, int peer)
+{
+    return sa2a_cause(rank, SA2A_ERR_MISMATCH, peer,
+                      "ranks %d and %d gave different groups for exchange %" PRIu64, rank->id, peer,
+                      op_id);
 }
 
 static bool has_heard(const sa2a_discovery_t *discovery, unsigned step)
@@ -52,20 +89,13 @@ static bool has_heard(const sa2a_discovery_t *discovery, unsigned step)
     return discovery->steps_heard >> step & 1;
 }
 
-/* Says whether `peer` owes this rank a step that has been `heard`, or one that has not. */
-static bool has_step_from(const sa2a_discovery_t *discovery, int peer, bool heard)
+static sa2a_record_t make_step(const sa2a_discovery_t *discovery, unsigned step)
 {
-    const sa2a_rank_t *rank = discovery->all->rank;
-    for (unsigned step = 0; step < count_steps(rank); step++) {
-        if (behind(rank, step) == peer && has_heard(discovery, step) == heard)
-            return true;
-    }
-    return false;
-}
-
-static sa2a_record_t make_step(uint64_t op_id, uint64_t epoch, unsigned step)
-{
-    return (sa2a_record_t){.type = SA2A_RECORD_STEP, .count = step, .op_id = op_id, .round = epoch};
+    return (sa2a_record_t){.type = SA2A_RECORD_STEP,
+                           .count = step,
+                           .op_id = discovery->entry.id,
+                           .round = discovery->entry.tag,
+                           .ordinal = sa2a_group_hash(discovery->ring.group)};
 }
 
 static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record,
@@ -81,12 +111,12 @@ static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record
 static SA2A_COLD void ask_for_steps(sa2a_discovery_t *discovery)
 {
     const sa2a_rank_t *rank = discovery->all->rank;
-    for (unsigned step = 0; step < count_steps(rank) && !discovery->has_asked; step++) {
-        sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
+    for (unsigned step = 0; step < discovery->ring.n_steps && !discovery->has_asked; step++) {
+        sa2a_record_t record = make_step(discovery, step);
         sa2a_endpoint_t *ep;
         record.flags = SA2A_FLAG_WANT_ACK;
         if (!has_heard(discovery, step) &&
-            sa2a_context_endpoint(rank->ctx, behind(rank, step), &ep) == SA2A_OK)
+            sa2a_context_endpoint(rank->ctx, behind(&discovery->ring, step), &ep) == SA2A_OK)
             sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
     }
     discovery->has_asked = true;
@@ -97,12 +127,12 @@ SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_discovery_t *discovery)
     const sa2a_rank_t *rank = discovery->all->rank;
     assert(discovery->round->n_sending == 0);
     while (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1)) {
-        if (discovery->steps_sent == count_steps(rank))
+        if (discovery->steps_sent == discovery->ring.n_steps)
             return true;
         /* A rank that was replaced in mid-round has no endpoint yet, and no part in the round. */
         unsigned step = discovery->steps_sent++;
-        sa2a_record_t record = make_step(discovery->entry.id, discovery->entry.tag, step);
-        sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, ahead(rank, step));
+        sa2a_record_t record = make_step(discovery, step);
+        sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, ahead(&discovery->ring, step));
         if (ep != NULL)
             sa2a_endpoint_post(ep, &record, NULL, 0, &discovery->round->replies);
     }
@@ -113,15 +143,18 @@ const sa2a_endpoint_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery)
 {
     if (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1))
         return NULL;
-    const sa2a_rank_t *rank = discovery->all->rank;
-    return sa2a_context_find(rank->ctx, behind(rank, discovery->steps_sent - 1));
+    return sa2a_context_find(discovery->all->rank->ctx,
+                             behind(&discovery->ring, discovery->steps_sent - 1));
 }
 
 sa2a_verdict_t sa2a_discovery_lose_endpoint(sa2a_discovery_t *discovery, const sa2a_endpoint_t *ep)
 {
-    if (has_step_from(discovery, sa2a_endpoint_peer(ep), false))
-        return (sa2a_verdict_t){sa2a_endpoint_error(ep)};
-    if (ahead(discovery->all->rank, 0) == sa2a_endpoint_peer(ep))
+    const ring_t *ring = &discovery->ring;
+    for (unsigned step = 0; step < ring->n_steps; step++) {
+        if (behind(ring, step) == sa2a_endpoint_peer(ep) && !has_heard(discovery, step))
+            return (sa2a_verdict_t){sa2a_endpoint_error(ep)};
+    }
+    if (ahead(ring, 0) == sa2a_endpoint_peer(ep))
         ask_for_steps(discovery);
     return SA2A_NO_VERDICT;
 }
@@ -140,6 +173,8 @@ static history_t *get_history(sa2a_discoveries_t *all, uint64_t op_id)
     if (history == NULL && (history = malloc(sizeof(*history))) != NULL) {
         history->next_epoch = history->first_unopened = sa2a_counter_origin;
         history->replaced_rank = -1;
+        history->group = NULL;
+        history->was_opened = false;
         sa2a_table_insert(&all->histories_by_op, &history->entry, op_id, 0);
         sa2a_list_append(&all->histories, &history->node);
     }
@@ -183,11 +218,23 @@ static sa2a_discovery_t *create(sa2a_discoveries_t *all, uint64_t op_id, uint64_
 static SA2A_COLD void spread_failure(sa2a_discovery_t *discovery, const sa2a_error_t *cause)
 {
     const sa2a_rank_t *rank = discovery->all->rank;
-    uint64_t op_id = discovery->entry.id, epoch = discovery->entry.tag;
-    for (unsigned step = 0; step < count_steps(rank); step++)
-        post_failure(rank, ahead(rank, step), make_step(op_id, epoch, step), cause);
-    if (count_steps(rank) > 0)
-        post_failure(rank, behind(rank, 0), make_step(op_id, epoch, 0), cause);
+    const ring_t *ring = &discovery->ring;
+    for (unsigned step = 0; step < ring->n_steps; step++)
+        post_failure(rank, ahead(ring, step), make_step(discovery, step), cause);
+    if (ring->n_steps > 0)
+        post_failure(rank, behind(ring, 0), make_step(discovery, 0), cause);
+
+    /* A rank that has been in touch may be no partner: this one may have no group, or another. */
+    for (unsigned step = 0; step < MAX_STEPS; step++) {
+        const origin_t *origins[] = {
+            has_heard(discovery, step) ? &discovery->heard_from[step] : NULL,
+            discovery->steps_asked >> step & 1 ? &discovery->asked_by[step] : NULL};
+        for (size_t i = 0; i < SA2A_COUNT_OF(origins); i++) {
+            if (origins[i] != NULL &&
+                (discovery->round == NULL || origins[i]->hash != sa2a_group_hash(ring->group)))
+                post_failure(rank, origins[i]->peer, make_step(discovery, step), cause);
+        }
+    }
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &discovery->early, node)
         sa2a_receiver_disown(sa2a_receiver_of(edge), cause);
 }
@@ -217,11 +264,12 @@ SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_ro
                                                 sa2a_discovery_t **discovery_p)
 {
     const sa2a_rank_t *rank = all->rank;
-    for (unsigned step = 0; step < count_steps(rank); step++) {
+    ring_t ring = make_ring(rank, round->topology->group);
+    for (unsigned step = 0; step < ring.n_steps; step++) {
         sa2a_endpoint_t *ep;
-        sa2a_status_t status = sa2a_context_endpoint(rank->ctx, ahead(rank, step), &ep);
+        sa2a_status_t status = sa2a_context_endpoint(rank->ctx, ahead(&ring, step), &ep);
         if (status != SA2A_OK ||
-            (status = sa2a_context_endpoint(rank->ctx, behind(rank, step), &ep)) != SA2A_OK)
+            (status = sa2a_context_endpoint(rank->ctx, behind(&ring, step), &ep)) != SA2A_OK)
             return status;
     }
 
@@ -231,9 +279,16 @@ SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_ro
         return SA2A_FAIL_NO_MEMORY("a discovery");
     if (history->replaced_rank >= 0)
         return sa2a_error_repeat(why_spent(all, history));
+    if (history->was_opened && sa2a_group_hash(history->group) != sa2a_group_hash(ring.group))
+        return SA2A_FAIL(SA2A_ERR_STATE,
+                         "op id %" PRIu64 " had a discovery in another group; use another", op_id);
     sa2a_discovery_t *discovery = find(all, op_id, history->next_epoch);
     if (discovery == NULL && (discovery = create(all, op_id, history->next_epoch)) == NULL)
         return SA2A_FAIL_NO_MEMORY("a discovery");
+    if (!history->was_opened)
+        history->group = sa2a_group_ref(ring.group);
+    history->was_opened = true;
+    discovery->ring = ring;
     discovery->round = round;
     round->number = history->next_epoch++;
     history->first_unopened = history->next_epoch;
@@ -248,16 +303,27 @@ sa2a_receiver_t *sa2a_discovery_take_early(sa2a_discovery_t *discovery)
 
 sa2a_verdict_t sa2a_discovery_review(sa2a_discovery_t *discovery)
 {
-    const sa2a_rank_t *rank = discovery->all->rank;
+    sa2a_rank_t *rank = discovery->all->rank;
+    const ring_t *ring = &discovery->ring;
     sa2a_verdict_t verdict = {discovery->failure.status != SA2A_OK ? &discovery->failure : NULL};
-    for (unsigned step = 0; step < count_steps(rank); step++) {
-        int partners[] = {behind(rank, step), ahead(rank, step)};
+    for (unsigned step = 0; discovery->steps_heard >> step != 0 && verdict.failure == NULL;
+         step++) {
+        const origin_t *origin = &discovery->heard_from[step];
+        if (has_heard(discovery, step) &&
+            (origin->hash != sa2a_group_hash(ring->group) || step >= ring->n_steps ||
+             origin->peer != behind(ring, step)))
+            verdict.failure = sa2a_discovery_mismatch(rank, discovery->entry.id, origin->peer);
+    }
+    for (unsigned step = 0; step < ring->n_steps; step++) {
+        int partners[] = {behind(ring, step), ahead(ring, step)};
         for (size_t i = 0; i < SA2A_COUNT_OF(partners) && verdict.failure == NULL; i++) {
             const sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, partners[i]);
             if (sa2a_endpoint_is_down(ep))
                 verdict = sa2a_discovery_lose_endpoint(discovery, ep);
         }
     }
+    if (discovery->steps_asked != 0 && verdict.failure == NULL)
+        ask_for_steps(discovery);
     return verdict;
 }
 
@@ -310,54 +376,78 @@ SA2A_NOINLINE sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all,
     return NULL;
 }
 
-/* Failing one round of a spent op id skips the earlier ones, so their steps are answered here. */
-static SA2A_COLD void answer_if_never_opened(sa2a_discoveries_t *all, int peer,
-                                             const sa2a_record_t *step)
+/* Answers a step of a round that is over here, if its sender would otherwise wait for ever. */
+static SA2A_COLD void answer_late_step(sa2a_discoveries_t *all, int peer, const sa2a_record_t *step)
 {
     const history_t *history = get_history(all, step->op_id);
-    const sa2a_error_t *cause = history != NULL ? why_spent(all, history) : NULL;
-    if (cause != NULL && step->round >= history->first_unopened)
-        post_failure(all->rank, peer, make_step(step->op_id, step->round, step->count), cause);
+    if (history == NULL)
+        return;
+    const sa2a_error_t *cause =
+        step->round >= history->first_unopened ? why_spent(all, history) : NULL;
+    if (cause == NULL && history->was_opened && step->ordinal != sa2a_group_hash(history->group))
+        cause = sa2a_discovery_mismatch(all->rank, step->op_id, peer);
+    if (cause != NULL)
+        post_failure(all->rank, peer, *step, cause);
 }
 
-/* A step goes to the rank ahead, a request for one to the rank behind, and a failure either way. */
-static bool is_from_partner(const sa2a_rank_t *rank, int peer, const sa2a_record_t *record)
+/* A step goes to the rank ahead, and a request for one to the rank behind. */
+static bool is_from_partner(const ring_t *ring, int peer, const sa2a_record_t *record)
 {
-    if (record->count >= count_steps(rank))
-        return false;
-    bool from_ahead = ahead(rank, record->count) == peer;
-    bool from_behind = behind(rank, record->count) == peer;
-    if (record->flags & SA2A_FLAG_FAILED)
-        return from_ahead || from_behind;
-    return record->flags & SA2A_FLAG_WANT_ACK ? from_ahead : from_behind;
+    return record->count < ring->n_steps &&
+           peer == (record->flags & SA2A_FLAG_WANT_ACK ? ahead : behind)(ring, record->count);
+}
+
+/* Notes a step or a request. Returns the round's failure if its sender gave another group. */
+static const sa2a_error_t *note_step(sa2a_discovery_t *discovery, int peer,
+                                     const sa2a_record_t *record)
+{
+    bool asks = record->flags & SA2A_FLAG_WANT_ACK;
+    uint32_t *steps = asks ? &discovery->steps_asked : &discovery->steps_heard;
+    origin_t *origin = &(asks ? discovery->asked_by : discovery->heard_from)[record->count];
+    if (discovery->round != NULL
+            ? record->ordinal != sa2a_group_hash(discovery->ring.group)
+            : (*steps >> record->count & 1) && origin->hash != record->ordinal) {
+        const sa2a_error_t *cause =
+            sa2a_discovery_mismatch(discovery->all->rank, record->op_id, peer);
+        post_failure(discovery->all->rank, peer, *record, cause);
+        return cause;
+    }
+    *steps |= UINT32_C(1) << record->count;
+    *origin = (origin_t){peer, (uint32_t)record->ordinal};
+    if (asks && discovery->round != NULL)
+        ask_for_steps(discovery);
+    return NULL;
 }
 
 const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep,
                                     const sa2a_record_t *record, const sa2a_body_t *body,
                                     sa2a_round_t **round_p, sa2a_verdict_t *verdict_p)
 {
+    static const char NOT_ITS_STEP[] = "a step that is not its to take";
+    int peer = sa2a_endpoint_peer(ep);
     const sa2a_error_t *cause = NULL;
-    if (!is_from_partner(all->rank, sa2a_endpoint_peer(ep), record))
-        return "a step that is not its to take";
+    ring_t job = make_ring(all->rank, NULL);
+    if (record->count >= job.n_steps)
+        return NOT_ITS_STEP;
     if ((record->flags & SA2A_FLAG_FAILED) && (cause = sa2a_cause_decode(all->rank, body)) == NULL)
         return "a failed step with no cause";
+    if (cause == NULL && record->ordinal == 0 && !is_from_partner(&job, peer, record))
+        return NOT_ITS_STEP;
 
     sa2a_discovery_t *discovery = look_up(all, ep, record);
     if (discovery == NULL) {
         if (cause == NULL)
-            answer_if_never_opened(all, sa2a_endpoint_peer(ep), record);
+            answer_late_step(all, peer, record);
         return NULL;
     }
-    *round_p = discovery->round;
-    if (cause != NULL) {
+    const ring_t *ring = &discovery->ring;
+    if (cause == NULL && ring->group != NULL && record->ordinal == ring->group->hash &&
+        !is_from_partner(ring, peer, record))
+        return NOT_ITS_STEP;
+    if (cause != NULL || (cause = note_step(discovery, peer, record)) != NULL)
         note_failure(discovery, cause);
-        verdict_p->failure = cause;
-    } else if (record->flags & SA2A_FLAG_WANT_ACK) {
-        ask_for_steps(discovery);
-    } else {
-        discovery->steps_heard |= UINT32_C(1) << record->count;
-        verdict_p->events = SA2A_PROGRESSED;
-    }
+    *round_p = discovery->round;
+    *verdict_p = (sa2a_verdict_t){cause, SA2A_PROGRESSED};
     return NULL;
 }
 
@@ -376,8 +466,10 @@ void sa2a_discoveries_close(sa2a_discoveries_t *all)
 {
     SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node)
         sa2a_discovery_end(discovery, NULL);
-    SA2A_LIST_FOREACH (history_t, history, &all->histories, node)
+    SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
+        sa2a_group_destroy(history->group);
         free(history);
+    }
     sa2a_table_cleanup(&all->rounds_by_epoch);
     sa2a_table_cleanup(&all->histories_by_op);
     sa2a_cache_trim(&all->cache);
@@ -387,9 +479,11 @@ void sa2a_discoveries_close(sa2a_discoveries_t *all)
 void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep)
 {
     SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
-        assert(discovery->round == NULL);
-        if (has_step_from(discovery, sa2a_endpoint_peer(ep), true))
-            note_failure(discovery, sa2a_endpoint_error(ep));
+        for (unsigned step = 0; step < MAX_STEPS; step++) {
+            if (has_heard(discovery, step) &&
+                discovery->heard_from[step].peer == sa2a_endpoint_peer(ep))
+                note_failure(discovery, sa2a_endpoint_error(ep));
+        }
         SA2A_LIST_FOREACH (sa2a_edge_t, edge, &discovery->early, node) {
             if (edge->ep == ep) {
                 sa2a_receiver_disown(sa2a_receiver_of(edge), sa2a_endpoint_error(ep));
@@ -400,7 +494,8 @@ void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoi
 
     /* The replacement counts epochs from the start, so it could never join these op ids' rounds. */
     SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
-        if (history->next_epoch != sa2a_counter_origin) {
+        if (history->next_epoch != sa2a_counter_origin &&
+            sa2a_group_has(history->group, sa2a_endpoint_peer(ep))) {
             history->replaced_rank = sa2a_endpoint_peer(ep);
             history->first_unopened = sa2a_counter_origin;
         }

@@ -1,5 +1,5 @@
-/* Discovery ends an exchange whose sources are unknown, with a dissemination barrier over all
- * ranks: in step s, a rank tells rank + 2^s and hears from rank - 2^s.
+/* Discovery ends an exchange whose sources are unknown, with a dissemination barrier over a
+ * group: in step s, the member at index i tells the one at i + 2^s and hears from i - 2^s.
  *
  * An edge to a partner in the barrier arrives before the step, on the same endpoint. Any other edge
  * is acknowledged before its sender enters. So past the barrier, every edge to a rank has arrived.
@@ -7,9 +7,12 @@
  *
  * Every rank counts the discovery rounds on an op id, and records carry that epoch, so rounds never
  * merge. An op id is spent on a rank that has discarded it, or that had used it before a peer was
- * replaced. That rank fails each round that it hears of, so it must hear of every round in which
- * another waits for it. For that reason a rank that fails also tells the rank before it, and a rank
- * that loses the next one asks for the steps that it lacks. */
+ * replaced. That rank knows no group, so it only answers each record of a round with the failure.
+ * To take the failure to all the others, a rank that fails also tells the rank before it, and a
+ * rank that loses the next one asks for the steps that it lacks.
+ *
+ * A rank uses an op id with one group only, or the members' epochs could differ. Steps carry a hash
+ * of the group, so ranks that disagree on it fail. */
 #ifndef SA2A_COLL_DISCOVERY_H
 #define SA2A_COLL_DISCOVERY_H
 
@@ -33,7 +36,10 @@ void sa2a_discoveries_init(sa2a_discoveries_t *all, sa2a_rank_t *rank, const sa2
 void sa2a_discoveries_close(sa2a_discoveries_t *all);
 
 /* Says whether `peer` hears a step from this rank, which then follows this rank's edge to it. */
-bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, int peer);
+bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, const sa2a_group_t *group, int peer);
+
+/* Makes the cause for a `peer` that gave another group. */
+SA2A_COLD const sa2a_error_t *sa2a_discovery_mismatch(sa2a_rank_t *rank, uint64_t op_id, int peer);
 
 /* Joins the op id's next discovery round, whose epoch becomes the number of `round`, and connects
  * to the barrier's partners. */
@@ -68,8 +74,8 @@ const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep
                                     const sa2a_record_t *record, const sa2a_body_t *body,
                                     sa2a_round_t **round_p, sa2a_verdict_t *verdict_p);
 
-/* Dooms the rounds in which a replaced rank had a part, and spends every op id that has been used.
- * The exchanges of live rounds must have failed already. */
+/* Dooms the rounds in which a replaced rank had a part, and spends the op ids that were used with
+ * it. The exchanges of live rounds must have failed already. */
 void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep);
 
 /* Fails the rounds that peers have begun on op ids that are now spent. */

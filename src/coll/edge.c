@@ -11,6 +11,8 @@ void sa2a_topology_init(sa2a_topology_t *topology, const sa2a_exchange_params_t 
     topology->wire_flags = (uint16_t)(sa2a_log2(topology->alignment) << SA2A_FLAG_ALIGNMENT_SHIFT |
                                       (params->flags & SA2A_STREAMING ? SA2A_FLAG_STREAMING : 0U) |
                                       (params->flags & SA2A_DISCOVER ? SA2A_FLAG_DISCOVER : 0U));
+    if (SA2A_UNLIKELY(params->group != NULL))
+        topology->group = sa2a_group_ref(params->group);
     sa2a_list_init(&topology->senders.list);
     sa2a_list_init(&topology->receivers.list);
 }

@@ -7,6 +7,7 @@
 #define SA2A_COLL_EDGE_H
 
 #include "coll/budget.h"
+#include "coll/group.h"
 #include "util/container.h"
 #include "util/error.h"
 #include "util/text.h"
@@ -56,6 +57,7 @@ typedef struct sa2a_topology {
     uint32_t alignment;
     uint32_t into;       /* one of the SA2A_INTO_ flags, or 0 */
     uint16_t wire_flags; /* the mode and the alignment, as records carry them */
+    sa2a_group_t *group; /* of a discovery, or NULL for all ranks */
     sa2a_edges_t senders;
     sa2a_edges_t receivers;
 } sa2a_topology_t;

@@ -250,6 +250,8 @@ static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
     if (sa2a_edges_find(&ex->topology.receivers, edge->peer) != NULL) {
         sa2a_endpoint_reject(edge->ep, "two edges in one round");
         fail(ex, sa2a_endpoint_error(edge->ep));
+    } else if (!sa2a_group_has(ex->topology.group, edge->peer)) {
+        fail(ex, sa2a_discovery_mismatch(edge->rank, ex->topology.op_id, edge->peer));
     } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
         fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
@@ -322,6 +324,8 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
     sa2a_cause_free(&coll->rank, ex->error);
     sa2a_edges_clear(&ex->topology.senders, &coll->rank);
     sa2a_edges_clear(&ex->topology.receivers, &coll->rank);
+    if (SA2A_UNLIKELY(ex->topology.group != NULL))
+        sa2a_group_destroy(ex->topology.group);
     sa2a_cache_put(&coll->cache, ex);
 }
 
@@ -623,11 +627,12 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
 {
-    /* Every rank has a part in a discovery, and the old rank's must not pass for the new one's. */
+    /* Every member has a part in a discovery, and the old rank's must not pass for the new one's.
+     */
     sa2a_coll_t *coll = arg;
     sa2a_receivers_forget_endpoint(&coll->receivers, ep);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
-        if (ex->discovery != NULL)
+        if (ex->discovery != NULL && sa2a_group_has(ex->topology.group, sa2a_endpoint_peer(ep)))
             fail(ex, sa2a_endpoint_error(ep));
     }
     sa2a_discoveries_forget_endpoint(&coll->discoveries, ep);

@@ -286,8 +286,9 @@ SA2A_NOINLINE void sa2a_pack_flush(sa2a_exchange_t *ex)
 static void finish_edge(sa2a_exchange_t *ex, sa2a_sender_t *sender)
 {
     const sa2a_edge_t *edge = sa2a_sender_edge(sender);
-    bool confirm = sa2a_topology_discovers(sa2a_exchange_topology(ex)) &&
-                   !sa2a_discovery_steps_to(edge->rank, edge->peer);
+    bool confirm =
+        sa2a_topology_discovers(sa2a_exchange_topology(ex)) &&
+        !sa2a_discovery_steps_to(edge->rank, sa2a_exchange_topology(ex)->group, edge->peer);
     sa2a_exchange_apply(ex, sa2a_sender_finish(sender, confirm));
 }
 
