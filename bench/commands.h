@@ -4,6 +4,7 @@
 #define BENCH_COMMANDS_H
 
 int exchange_command(int argc, char **argv);
+int items_command(int argc, char **argv);
 int pingpong_command(int argc, char **argv);
 int threads_command(int argc, char **argv);
 int overlap_command(int argc, char **argv);

@@ -9,6 +9,7 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "Times sa2a beside hand-written MPI, and checks every chunk.\n"
                            "\n"
                            "  exchange    a sparse all-to-all\n"
+                           "  items       a histogram or an index-gather of 8-byte items\n"
                            "  pingpong    latency and bandwidth between two ranks\n"
                            "  threads     the insert rate of many threads against one\n"
                            "  overlap     how much of an exchange hides behind computation\n"
@@ -21,7 +22,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"exchange", exchange_command}, {"pingpong", pingpong_command}, {"threads", threads_command},
-    {"overlap", overlap_command},   {"scale", scale_command},
+    {"overlap", overlap_command},   {"scale", scale_command},       {"items", items_command},
 };
 
 int main(int argc, char **argv)

@@ -37,7 +37,7 @@ install(FILES ${PROJECT_BINARY_DIR}/sa2a.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR
   BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE from_programs)
-foreach(program sa2a-bench sa2a-info sa2a-partition sa2a-spmv sa2a-wordcount)
+foreach(program sa2a-bench sa2a-bfs sa2a-info sa2a-partition sa2a-spmv sa2a-wordcount)
   if(TARGET ${program})
     set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${from_programs})
     set_property(TARGET ${program} PROPERTY INSTALL_RPATH_USE_LINK_PATH TRUE)

@@ -6,6 +6,9 @@ add_library(sa2a_example_common STATIC
 target_include_directories(sa2a_example_common PUBLIC common)
 target_link_libraries(sa2a_example_common PUBLIC sa2a::sa2a PRIVATE Threads::Threads)
 
+add_executable(sa2a-bfs bfs/main.c)
+target_link_libraries(sa2a-bfs PRIVATE sa2a_example_common sa2a_mtx)
+
 add_executable(sa2a-wordcount
   wordcount/encoding.c wordcount/main.c wordcount/options.c wordcount/ranking.c wordcount/reader.c
   wordcount/report.c wordcount/share.c wordcount/shuffle.c wordcount/split.c wordcount/table.c)

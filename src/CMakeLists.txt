@@ -8,7 +8,7 @@ target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a
 
 target_sources(sa2a_objects PRIVATE
   api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
-  api/inspect.c
+  api/inspect.c api/items.c
   coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/match.c
   coll/pack.c coll/receiver.c coll/sender.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
@@ -17,6 +17,7 @@ target_sources(sa2a_objects PRIVATE
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
+  team/reduce.c team/team.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(SA2A_UCX_FOUND)
   target_sources(sa2a_objects PRIVATE comm/ucx/ucx.c comm/ucx/worker.c)

@@ -143,6 +143,11 @@ typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line)
 /* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
 
+/* Drives something else, such as MPI, on a thread that waits in sa2a, and on no other. Each such
+ * thread calls it about once a millisecond or more often, with no lock held. Returns true to keep
+ * the thread from sleeping. Must not block. May make the calls that an sa2a_done_fn may. */
+typedef bool (*sa2a_idle_fn)(void *arg);
+
 /* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
 typedef struct sa2a_setting {
     const char *name;
@@ -175,6 +180,8 @@ typedef struct sa2a_comm_params {
     sa2a_log_fn log; /* NULL: silence, or stderr if a log level is set */
     void *log_arg;
     const struct sa2a_cuda_params *cuda; /* see sa2a/cuda.h; NULL: host memory only */
+    sa2a_idle_fn idle;
+    void *idle_arg;
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
@@ -454,6 +461,20 @@ typedef enum sa2a_events {
  * `dst` narrows SA2A_WRITABLE to one rank; either can be SA2A_ANY_PEER. */
 SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
                                           int timeout_ms, uint32_t *events_p);
+
+/* The arguments of sa2a_exchange_poll(), and its result. */
+typedef struct sa2a_poll_entry {
+    sa2a_exchange_t
+        *ex; /* NULL: the entry is skipped, as it should be once it has been SA2A_DONE */
+    uint32_t events;
+    int src, dst; /* 0 is a rank, so give SA2A_ANY_PEER where any will do */
+    uint32_t found;
+} sa2a_poll_entry_t;
+
+/* Like sa2a_exchange_poll(), for several exchanges of one communicator. Blocks until an event holds
+ * for some entry, and sets `found` in all of them. At least one entry must have an exchange.
+ * SA2A_TIMEOUT, after which each `found` is 0, names what the first exchange waits for. */
+SA2A_API sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms);
 
 /* Makes one progress pass and runs the callbacks that are due. */
 SA2A_API sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm);

@@ -37,6 +37,8 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
     if (status != SA2A_OK)
         return status;
 
+    engine->user_idle = config->params.idle;
+    engine->user_idle_arg = config->params.idle_arg;
     engine->spin_adapts = config->spin_is_default;
     sa2a_engine_enter(engine);
     sa2a_loopback_group_t *group = NULL;

@@ -62,6 +62,9 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
 static void free_exchange(sa2a_exchange_t *ex)
 {
     sa2a_comm_t *comm = sa2a_comm_of(ex);
+    const sa2a_handle_t *handle = sa2a_exchange_handle(ex);
+    if (SA2A_UNLIKELY(handle->pushers != NULL))
+        sa2a_pushers_free(handle->pushers);
     sa2a_exchange_free(ex);
     sa2a_comm_unref(comm);
 }
@@ -236,17 +239,60 @@ sa2a_status_t sa2a_wait(sa2a_exchange_t *ex, int timeout_ms)
 }
 
 typedef struct query {
-    sa2a_exchange_t *ex;
-    uint32_t wanted;
-    int src, dst;
-    uint32_t found;
+    sa2a_poll_entry_t *entries;
+    size_t n_entries;
 } query_t;
 
 static bool answer(void *arg)
 {
-    query_t *query = arg;
-    query->found = sa2a_exchange_events(query->ex, query->wanted, query->src, query->dst);
-    return query->found != 0;
+    const query_t *query = arg;
+    uint32_t any = 0;
+    for (size_t i = 0; i < query->n_entries; i++) {
+        sa2a_poll_entry_t *entry = &query->entries[i];
+        entry->found = entry->ex != NULL
+                           ? sa2a_exchange_events(entry->ex, entry->events, entry->src, entry->dst)
+                           : 0;
+        any |= entry->found;
+    }
+    return any != 0;
+}
+
+static sa2a_status_t check_entry(const sa2a_poll_entry_t *entry)
+{
+    if (entry->events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has events that sa2a %s does not know",
+                         entry->events, sa2a_version());
+    sa2a_status_t status = sa2a_check_source(entry->ex, entry->src);
+    if (status != SA2A_OK || entry->dst == SA2A_ANY_PEER)
+        return status;
+    return sa2a_check_destination(entry->ex, entry->dst);
+}
+
+sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms)
+{
+    sa2a_exchange_t *first = NULL;
+    const void *awaited = NULL;
+    sa2a_status_t status = SA2A_OK;
+    for (size_t i = 0; entries != NULL && i < n_entries; i++) {
+        sa2a_exchange_t *ex = entries[i].ex;
+        if (ex == NULL)
+            continue;
+        awaited = first == NULL ? (void *)ex : sa2a_exchange_coll(ex);
+        first = first == NULL ? ex : first;
+        if (sa2a_comm_of(ex) != sa2a_comm_of(first))
+            return SA2A_FAIL(SA2A_ERR_INVALID, "a poll's exchanges must share a communicator");
+        if ((status = check_entry(&entries[i])) != SA2A_OK)
+            return status;
+    }
+    if (first == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a poll needs an entry that has an exchange");
+
+    sa2a_engine_t *engine = sa2a_engine_of(first);
+    sa2a_engine_enter(engine);
+    /* This always makes a pass, or an event that holds all along would starve the others. */
+    if (!sa2a_engine_await(engine, awaited, timeout_ms, answer, &(query_t){entries, n_entries}))
+        status = sa2a_time_out(first, SA2A_ANY_SOURCE, timeout_ms);
+    return sa2a_leave(engine, status);
 }
 
 sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
@@ -254,22 +300,9 @@ sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, 
 {
     if (ex == NULL || events_p == NULL)
         return SA2A_FAIL_NULL("the exchange and the output");
-    if (events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has events that sa2a %s does not know", events,
-                         sa2a_version());
-    sa2a_status_t status = sa2a_check_source(ex, src);
-    if (status != SA2A_OK)
-        return status;
-    if (dst != SA2A_ANY_PEER && (status = sa2a_check_destination(ex, dst)) != SA2A_OK)
-        return status;
-
-    query_t query = {ex, events, src, dst};
-    sa2a_engine_t *engine = sa2a_engine_of(ex);
-    sa2a_engine_enter(engine);
-    /* This always makes a pass, or an event that holds all along would starve the others. */
-    if (sa2a_engine_await(engine, ex, timeout_ms, answer, &query))
-        *events_p = query.found;
-    else
-        status = sa2a_time_out(ex, SA2A_ANY_SOURCE, timeout_ms);
-    return sa2a_leave(engine, status);
+    sa2a_poll_entry_t entry = {ex, events, src, dst};
+    sa2a_status_t status = sa2a_poll(&entry, 1, timeout_ms);
+    if (status == SA2A_OK)
+        *events_p = entry.found;
+    return status;
 }

@@ -28,6 +28,7 @@ typedef struct sa2a_handle {
     sa2a_free_fn free;
     void *alloc_arg;
     sa2a_task_t callback;
+    struct sa2a_pusher_state *pushers; /* those that are open */
 } sa2a_handle_t;
 
 struct sa2a_buffer {
@@ -112,6 +113,11 @@ sa2a_status_t sa2a_check_destination(const sa2a_exchange_t *ex, int dst);
 
 /* Returns SA2A_TIMEOUT, and names the pending work unless the caller was only polling. */
 SA2A_COLD sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms);
+
+/* items.c */
+
+/* Frees a list of pushers, but not their writers. */
+void sa2a_pushers_free(struct sa2a_pusher_state *first);
 
 /* buffer.c. The caller holds the lock, except for the first two. */
 

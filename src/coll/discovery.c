@@ -2,16 +2,6 @@
 
 #include <string.h>
 
-enum { MAX_STEPS = 24 };
-static_assert(SA2A_MAX_RANKS <= 1 << MAX_STEPS, "a barrier over any job has room for its steps");
-
-/* The members of a barrier, and this rank's place among them. */
-typedef struct ring {
-    const sa2a_group_t *group;
-    int index, size;
-    unsigned n_steps;
-} ring_t;
-
 /* The sender of a step, or of a request for one, and the hash of its group. */
 typedef struct origin {
     int peer;
@@ -24,13 +14,14 @@ struct sa2a_discovery {
     sa2a_discoveries_t *all;
     sa2a_round_t *round;  /* NULL until the exchange is created */
     sa2a_list_t early;    /* the edges of the receivers that began before that */
-    ring_t ring;          /* it has no steps until then */
+    sa2a_circle_t circle; /* it has no steps until then */
     uint32_t steps_heard; /* a bit each */
     uint32_t steps_asked; /* likewise, the requests that came before the exchange */
     unsigned steps_sent;
     bool has_asked;
     sa2a_error_t failure; /* one that came before the exchange, unless its status is SA2A_OK */
-    origin_t heard_from[MAX_STEPS], asked_by[MAX_STEPS]; /* valid where their bits are set */
+    origin_t heard_from[SA2A_MAX_STEPS],
+        asked_by[SA2A_MAX_STEPS]; /* valid where their bits are set */
 };
 
 /* All that is kept of an op id between its rounds. */
@@ -46,34 +37,16 @@ typedef struct history {
 
 /* ---- The barrier ---- */
 
-static ring_t make_ring(const sa2a_rank_t *rank, const sa2a_group_t *group)
+static sa2a_circle_t circle_of(const sa2a_rank_t *rank, const sa2a_group_t *group)
 {
-    int size = group != NULL ? group->size : sa2a_context_size(rank->ctx);
-    return (ring_t){group, group != NULL ? sa2a_group_index(group, rank->id) : rank->id, size,
-                    size > 1 ? sa2a_log2((uint64_t)size - 1) + 1 : 0};
-}
-
-static int member(const ring_t *ring, int distance)
-{
-    int index = (ring->index + distance) % ring->size;
-    return ring->group != NULL ? ring->group->ranks[index] : index;
-}
-
-static int ahead(const ring_t *ring, unsigned step)
-{
-    return member(ring, 1 << step);
-}
-
-static int behind(const ring_t *ring, unsigned step)
-{
-    return member(ring, ring->size - (1 << step));
+    return sa2a_circle_of(group, rank->id, sa2a_context_size(rank->ctx));
 }
 
 bool sa2a_discovery_steps_to(const sa2a_rank_t *rank, const sa2a_group_t *group, int peer)
 {
-    ring_t ring = make_ring(rank, group);
-    int distance = sa2a_group_index(group, peer) - ring.index;
-    distance += distance < 0 ? ring.size : 0;
+    sa2a_circle_t circle = circle_of(rank, group);
+    int distance = sa2a_group_index(group, peer) - circle.index;
+    distance += distance < 0 ? circle.size : 0;
     return distance > 0 && (distance & (distance - 1)) == 0;
 }
 
@@ -95,7 +68,7 @@ static sa2a_record_t make_step(const sa2a_discovery_t *discovery, unsigned step)
                            .count = step,
                            .op_id = discovery->entry.id,
                            .round = discovery->entry.tag,
-                           .ordinal = sa2a_group_hash(discovery->ring.group)};
+                           .ordinal = sa2a_group_hash(discovery->circle.group)};
 }
 
 static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record,
@@ -111,12 +84,13 @@ static void post_failure(const sa2a_rank_t *rank, int peer, sa2a_record_t record
 static SA2A_COLD void ask_for_steps(sa2a_discovery_t *discovery)
 {
     const sa2a_rank_t *rank = discovery->all->rank;
-    for (unsigned step = 0; step < discovery->ring.n_steps && !discovery->has_asked; step++) {
+    for (unsigned step = 0; step < discovery->circle.n_steps && !discovery->has_asked; step++) {
         sa2a_record_t record = make_step(discovery, step);
         sa2a_endpoint_t *ep;
         record.flags = SA2A_FLAG_WANT_ACK;
         if (!has_heard(discovery, step) &&
-            sa2a_context_endpoint(rank->ctx, behind(&discovery->ring, step), &ep) == SA2A_OK)
+            sa2a_context_endpoint(rank->ctx, sa2a_circle_behind(&discovery->circle, step), &ep) ==
+                SA2A_OK)
             sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
     }
     discovery->has_asked = true;
@@ -127,12 +101,13 @@ SA2A_NOINLINE bool sa2a_discovery_advance(sa2a_discovery_t *discovery)
     const sa2a_rank_t *rank = discovery->all->rank;
     assert(discovery->round->n_sending == 0);
     while (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1)) {
-        if (discovery->steps_sent == discovery->ring.n_steps)
+        if (discovery->steps_sent == discovery->circle.n_steps)
             return true;
         /* A rank that was replaced in mid-round has no endpoint yet, and no part in the round. */
         unsigned step = discovery->steps_sent++;
         sa2a_record_t record = make_step(discovery, step);
-        sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, ahead(&discovery->ring, step));
+        sa2a_endpoint_t *ep =
+            sa2a_context_find(rank->ctx, sa2a_circle_ahead(&discovery->circle, step));
         if (ep != NULL)
             sa2a_endpoint_post(ep, &record, NULL, 0, &discovery->round->replies);
     }
@@ -144,17 +119,18 @@ const sa2a_endpoint_t *sa2a_discovery_awaited(const sa2a_discovery_t *discovery)
     if (discovery->steps_sent == 0 || has_heard(discovery, discovery->steps_sent - 1))
         return NULL;
     return sa2a_context_find(discovery->all->rank->ctx,
-                             behind(&discovery->ring, discovery->steps_sent - 1));
+                             sa2a_circle_behind(&discovery->circle, discovery->steps_sent - 1));
 }
 
 sa2a_verdict_t sa2a_discovery_lose_endpoint(sa2a_discovery_t *discovery, const sa2a_endpoint_t *ep)
 {
-    const ring_t *ring = &discovery->ring;
-    for (unsigned step = 0; step < ring->n_steps; step++) {
-        if (behind(ring, step) == sa2a_endpoint_peer(ep) && !has_heard(discovery, step))
+    const sa2a_circle_t *circle = &discovery->circle;
+    for (unsigned step = 0; step < circle->n_steps; step++) {
+        if (sa2a_circle_behind(circle, step) == sa2a_endpoint_peer(ep) &&
+            !has_heard(discovery, step))
             return (sa2a_verdict_t){sa2a_endpoint_error(ep)};
     }
-    if (ahead(ring, 0) == sa2a_endpoint_peer(ep))
+    if (sa2a_circle_ahead(circle, 0) == sa2a_endpoint_peer(ep))
         ask_for_steps(discovery);
     return SA2A_NO_VERDICT;
 }
@@ -218,20 +194,20 @@ static sa2a_discovery_t *create(sa2a_discoveries_t *all, uint64_t op_id, uint64_
 static SA2A_COLD void spread_failure(sa2a_discovery_t *discovery, const sa2a_error_t *cause)
 {
     const sa2a_rank_t *rank = discovery->all->rank;
-    const ring_t *ring = &discovery->ring;
-    for (unsigned step = 0; step < ring->n_steps; step++)
-        post_failure(rank, ahead(ring, step), make_step(discovery, step), cause);
-    if (ring->n_steps > 0)
-        post_failure(rank, behind(ring, 0), make_step(discovery, 0), cause);
+    const sa2a_circle_t *circle = &discovery->circle;
+    for (unsigned step = 0; step < circle->n_steps; step++)
+        post_failure(rank, sa2a_circle_ahead(circle, step), make_step(discovery, step), cause);
+    if (circle->n_steps > 0)
+        post_failure(rank, sa2a_circle_behind(circle, 0), make_step(discovery, 0), cause);
 
     /* A rank that has been in touch may be no partner: this one may have no group, or another. */
-    for (unsigned step = 0; step < MAX_STEPS; step++) {
+    for (unsigned step = 0; step < SA2A_MAX_STEPS; step++) {
         const origin_t *origins[] = {
             has_heard(discovery, step) ? &discovery->heard_from[step] : NULL,
             discovery->steps_asked >> step & 1 ? &discovery->asked_by[step] : NULL};
         for (size_t i = 0; i < SA2A_COUNT_OF(origins); i++) {
             if (origins[i] != NULL &&
-                (discovery->round == NULL || origins[i]->hash != sa2a_group_hash(ring->group)))
+                (discovery->round == NULL || origins[i]->hash != sa2a_group_hash(circle->group)))
                 post_failure(rank, origins[i]->peer, make_step(discovery, step), cause);
         }
     }
@@ -264,12 +240,14 @@ SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_ro
                                                 sa2a_discovery_t **discovery_p)
 {
     const sa2a_rank_t *rank = all->rank;
-    ring_t ring = make_ring(rank, round->topology->group);
-    for (unsigned step = 0; step < ring.n_steps; step++) {
+    sa2a_circle_t circle = circle_of(rank, round->topology->group);
+    for (unsigned step = 0; step < circle.n_steps; step++) {
         sa2a_endpoint_t *ep;
-        sa2a_status_t status = sa2a_context_endpoint(rank->ctx, ahead(&ring, step), &ep);
+        sa2a_status_t status =
+            sa2a_context_endpoint(rank->ctx, sa2a_circle_ahead(&circle, step), &ep);
         if (status != SA2A_OK ||
-            (status = sa2a_context_endpoint(rank->ctx, behind(&ring, step), &ep)) != SA2A_OK)
+            (status = sa2a_context_endpoint(rank->ctx, sa2a_circle_behind(&circle, step), &ep)) !=
+                SA2A_OK)
             return status;
     }
 
@@ -279,16 +257,16 @@ SA2A_NOINLINE sa2a_status_t sa2a_discovery_open(sa2a_discoveries_t *all, sa2a_ro
         return SA2A_FAIL_NO_MEMORY("a discovery");
     if (history->replaced_rank >= 0)
         return sa2a_error_repeat(why_spent(all, history));
-    if (history->was_opened && sa2a_group_hash(history->group) != sa2a_group_hash(ring.group))
+    if (history->was_opened && sa2a_group_hash(history->group) != sa2a_group_hash(circle.group))
         return SA2A_FAIL(SA2A_ERR_STATE,
                          "op id %" PRIu64 " had a discovery in another group; use another", op_id);
     sa2a_discovery_t *discovery = find(all, op_id, history->next_epoch);
     if (discovery == NULL && (discovery = create(all, op_id, history->next_epoch)) == NULL)
         return SA2A_FAIL_NO_MEMORY("a discovery");
     if (!history->was_opened)
-        history->group = sa2a_group_ref(ring.group);
+        history->group = sa2a_group_ref(circle.group);
     history->was_opened = true;
-    discovery->ring = ring;
+    discovery->circle = circle;
     discovery->round = round;
     round->number = history->next_epoch++;
     history->first_unopened = history->next_epoch;
@@ -304,18 +282,18 @@ sa2a_receiver_t *sa2a_discovery_take_early(sa2a_discovery_t *discovery)
 sa2a_verdict_t sa2a_discovery_review(sa2a_discovery_t *discovery)
 {
     sa2a_rank_t *rank = discovery->all->rank;
-    const ring_t *ring = &discovery->ring;
+    const sa2a_circle_t *circle = &discovery->circle;
     sa2a_verdict_t verdict = {discovery->failure.status != SA2A_OK ? &discovery->failure : NULL};
     for (unsigned step = 0; discovery->steps_heard >> step != 0 && verdict.failure == NULL;
          step++) {
         const origin_t *origin = &discovery->heard_from[step];
         if (has_heard(discovery, step) &&
-            (origin->hash != sa2a_group_hash(ring->group) || step >= ring->n_steps ||
-             origin->peer != behind(ring, step)))
+            (origin->hash != sa2a_group_hash(circle->group) || step >= circle->n_steps ||
+             origin->peer != sa2a_circle_behind(circle, step)))
             verdict.failure = sa2a_discovery_mismatch(rank, discovery->entry.id, origin->peer);
     }
-    for (unsigned step = 0; step < ring->n_steps; step++) {
-        int partners[] = {behind(ring, step), ahead(ring, step)};
+    for (unsigned step = 0; step < circle->n_steps; step++) {
+        int partners[] = {sa2a_circle_behind(circle, step), sa2a_circle_ahead(circle, step)};
         for (size_t i = 0; i < SA2A_COUNT_OF(partners) && verdict.failure == NULL; i++) {
             const sa2a_endpoint_t *ep = sa2a_context_find(rank->ctx, partners[i]);
             if (sa2a_endpoint_is_down(ep))
@@ -391,10 +369,11 @@ static SA2A_COLD void answer_late_step(sa2a_discoveries_t *all, int peer, const 
 }
 
 /* A step goes to the rank ahead, and a request for one to the rank behind. */
-static bool is_from_partner(const ring_t *ring, int peer, const sa2a_record_t *record)
+static bool is_from_partner(const sa2a_circle_t *circle, int peer, const sa2a_record_t *record)
 {
-    return record->count < ring->n_steps &&
-           peer == (record->flags & SA2A_FLAG_WANT_ACK ? ahead : behind)(ring, record->count);
+    return record->count < circle->n_steps &&
+           peer == (record->flags & SA2A_FLAG_WANT_ACK ? sa2a_circle_ahead(circle, record->count)
+                                                       : sa2a_circle_behind(circle, record->count));
 }
 
 /* Notes a step or a request. Returns the round's failure if its sender gave another group. */
@@ -405,7 +384,7 @@ static const sa2a_error_t *note_step(sa2a_discovery_t *discovery, int peer,
     uint32_t *steps = asks ? &discovery->steps_asked : &discovery->steps_heard;
     origin_t *origin = &(asks ? discovery->asked_by : discovery->heard_from)[record->count];
     if (discovery->round != NULL
-            ? record->ordinal != sa2a_group_hash(discovery->ring.group)
+            ? record->ordinal != sa2a_group_hash(discovery->circle.group)
             : (*steps >> record->count & 1) && origin->hash != record->ordinal) {
         const sa2a_error_t *cause =
             sa2a_discovery_mismatch(discovery->all->rank, record->op_id, peer);
@@ -426,7 +405,7 @@ const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep
     static const char NOT_ITS_STEP[] = "a step that is not its to take";
     int peer = sa2a_endpoint_peer(ep);
     const sa2a_error_t *cause = NULL;
-    ring_t job = make_ring(all->rank, NULL);
+    sa2a_circle_t job = circle_of(all->rank, NULL);
     if (record->count >= job.n_steps)
         return NOT_ITS_STEP;
     if ((record->flags & SA2A_FLAG_FAILED) && (cause = sa2a_cause_decode(all->rank, body)) == NULL)
@@ -440,9 +419,9 @@ const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep
             answer_late_step(all, peer, record);
         return NULL;
     }
-    const ring_t *ring = &discovery->ring;
-    if (cause == NULL && ring->group != NULL && record->ordinal == ring->group->hash &&
-        !is_from_partner(ring, peer, record))
+    const sa2a_circle_t *circle = &discovery->circle;
+    if (cause == NULL && circle->group != NULL && record->ordinal == circle->group->hash &&
+        !is_from_partner(circle, peer, record))
         return NOT_ITS_STEP;
     if (cause != NULL || (cause = note_step(discovery, peer, record)) != NULL)
         note_failure(discovery, cause);
@@ -479,7 +458,7 @@ void sa2a_discoveries_close(sa2a_discoveries_t *all)
 void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep)
 {
     SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
-        for (unsigned step = 0; step < MAX_STEPS; step++) {
+        for (unsigned step = 0; step < SA2A_MAX_STEPS; step++) {
             if (has_heard(discovery, step) &&
                 discovery->heard_from[step].peer == sa2a_endpoint_peer(ep))
                 note_failure(discovery, sa2a_endpoint_error(ep));

@@ -31,4 +31,40 @@ static inline bool sa2a_group_has(const sa2a_group_t *group, int rank)
     return group == NULL || sa2a_group_index(group, rank) >= 0;
 }
 
+/* ---- A group as one member sees it in a dissemination barrier: in step s, the member at index i
+ * tells the one at i + 2^s, and hears from the one at i - 2^s. ---- */
+
+enum { SA2A_MAX_STEPS = 24 };
+static_assert(SA2A_MAX_RANKS <= 1 << SA2A_MAX_STEPS, "no job needs more steps");
+
+typedef struct sa2a_circle {
+    const sa2a_group_t *group;
+    int index, size;
+    unsigned n_steps;
+} sa2a_circle_t;
+
+static inline sa2a_circle_t sa2a_circle_of(const sa2a_group_t *group, int rank, int n_ranks)
+{
+    int size = group != NULL ? group->size : n_ranks;
+    return (sa2a_circle_t){group, group != NULL ? sa2a_group_index(group, rank) : rank, size,
+                           size > 1 ? sa2a_log2((uint64_t)size - 1) + 1 : 0};
+}
+
+/* These return ranks. */
+static inline int sa2a_circle_at(const sa2a_circle_t *circle, int distance)
+{
+    int index = (circle->index + distance) % circle->size;
+    return circle->group != NULL ? circle->group->ranks[index] : index;
+}
+
+static inline int sa2a_circle_ahead(const sa2a_circle_t *circle, unsigned step)
+{
+    return sa2a_circle_at(circle, 1 << step);
+}
+
+static inline int sa2a_circle_behind(const sa2a_circle_t *circle, unsigned step)
+{
+    return sa2a_circle_at(circle, circle->size - (1 << step));
+}
+
 #endif

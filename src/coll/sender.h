@@ -123,6 +123,16 @@ static inline void *sa2a_writer_begin(sa2a_writer_t *writer, const void *meta, s
     return sa2a_frame_begin(&writer->frame, meta, meta_len, writer->alignment);
 }
 
+/* Makes the reservation take the rest of the frame, and returns its new length. */
+static inline size_t sa2a_writer_extend(sa2a_writer_t *writer)
+{
+    const sa2a_frame_t *frame = &writer->frame;
+    writer->reserved_len =
+        frame->room -
+        sa2a_frame_payload_at(frame->used, writer->reserved_meta_len, writer->alignment);
+    return writer->reserved_len;
+}
+
 /* Commits it. Returns true if the frame has no room for another such chunk, and cannot grow. */
 static inline bool sa2a_writer_end(sa2a_writer_t *writer, size_t len)
 {

@@ -60,6 +60,8 @@ typedef struct sa2a_engine {
     bool spin_adapts;            /* the user has not chosen `spin_ns` */
     uint64_t stall_forgotten_ns; /* wait.c explains these two */
     uint64_t short_spins_until_ns;
+    sa2a_idle_fn user_idle; /* may be NULL */
+    void *user_idle_arg;
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
 
     int epoll_fd;

@@ -15,6 +15,9 @@
 #define STALL_MEMORY_NS SA2A_NS_PER_S
 #define SHORT_SPINS_NS (4 * SA2A_NS_PER_S)
 
+/* A waiter sleeps no longer than this if the user has given an idle function. */
+#define USER_IDLE_INTERVAL_NS SA2A_NS_PER_MS
+
 enum { PASSES_PER_CLOCK_READING = 16, WAITS_PER_CLOCK_READING = 8 };
 
 typedef struct goal {
@@ -22,6 +25,8 @@ typedef struct goal {
     bool (*done)(void *arg);
     void *arg;
     uint64_t deadline_ns;
+    uint64_t wake_ns; /* the latest end of a sleep */
+    bool stays_awake; /* the user's idle function has work outstanding */
 } goal_t;
 
 /* ---- Waiters that sleep ----
@@ -108,7 +113,7 @@ static void withdraw(waiter_t *waiter)
 static void sleep_until_woken(waiter_t *waiter)
 {
     sa2a_unlock(&waiter->engine->lock);
-    sa2a_futex_wait(&waiter->woken, 0, waiter->goal->deadline_ns);
+    sa2a_futex_wait(&waiter->woken, 0, waiter->goal->wake_ns);
     sa2a_engine_enter(waiter->engine);
 }
 
@@ -140,6 +145,15 @@ SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
     slow_poll_if_due(engine);
 }
 
+/* The lock is dropped meanwhile, so the caller checks its goal again before it sleeps. */
+static SA2A_NOINLINE void call_user_idle(sa2a_engine_t *engine, goal_t *goal, uint64_t now_ns)
+{
+    const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
+    goal->stays_awake = engine->user_idle(engine->user_idle_arg);
+    sa2a_engine_end_callback(engine, outer);
+    goal->wake_ns = sa2a_min(goal->deadline_ns, now_ns + USER_IDLE_INTERVAL_NS);
+}
+
 /* Makes a few passes, and returns true as soon as the goal is reached. */
 static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
 {
@@ -162,7 +176,7 @@ static void sleep_as_leader(sa2a_engine_t *engine, const goal_t *goal)
     enrol(&waiter, engine, goal);
     engine->leader = &waiter;
     if (engine->sleeper == SA2A_NOBODY)
-        sa2a_engine_sleep(engine, SA2A_WAITER, goal->deadline_ns);
+        sa2a_engine_sleep(engine, SA2A_WAITER, goal->wake_ns);
     else
         sleep_until_woken(&waiter); /* The progress thread is still waking up. */
     engine->leader = NULL;
@@ -171,6 +185,12 @@ static void sleep_as_leader(sa2a_engine_t *engine, const goal_t *goal)
 
 static SA2A_NOINLINE void follow(sa2a_engine_t *engine, const goal_t *goal)
 {
+    if (goal->stays_awake) {
+        sa2a_unlock(&engine->lock);
+        sched_yield();
+        sa2a_engine_enter(engine);
+        return;
+    }
     waiter_t waiter;
     enrol(&waiter, engine, goal);
     sa2a_list_append(&engine->followers, &waiter.follower_node);
@@ -183,7 +203,8 @@ static SA2A_NOINLINE void follow(sa2a_engine_t *engine, const goal_t *goal)
 static SA2A_NOINLINE void rest(sa2a_engine_t *engine, const goal_t *goal, uint64_t worked_ns,
                                uint64_t now_ns)
 {
-    if (now_ns - worked_ns >= engine->spin_ns || now_ns < engine->short_spins_until_ns) {
+    if (!goal->stays_awake &&
+        (now_ns - worked_ns >= engine->spin_ns || now_ns < engine->short_spins_until_ns)) {
         sleep_as_leader(engine, goal);
         return;
     }
@@ -200,7 +221,7 @@ static SA2A_NOINLINE void rest(sa2a_engine_t *engine, const goal_t *goal, uint64
 }
 
 /* Drives the engine until the goal is reached, which it returns, or until the deadline. */
-static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
+static bool lead(sa2a_engine_t *engine, goal_t *goal, uint64_t now_ns)
 {
     atomic_store_explicit(&engine->waiter_drives, true, memory_order_relaxed);
     sa2a_engine_wake(engine);
@@ -213,6 +234,8 @@ static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
             worked |= sa2a_engine_slow_poll(engine, now_ns);
         if (now_ns >= goal->deadline_ns)
             break;
+        if (SA2A_UNLIKELY(engine->user_idle != NULL))
+            call_user_idle(engine, goal, now_ns);
         if (worked)
             worked_ns = now_ns;
         else if (!quiet)
@@ -226,9 +249,11 @@ static bool lead(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
 }
 
 /* Leads or follows until the goal is reached, which it returns, or until the deadline. */
-static bool pursue(sa2a_engine_t *engine, const goal_t *goal, uint64_t now_ns)
+static bool pursue(sa2a_engine_t *engine, goal_t *goal, uint64_t now_ns)
 {
     for (;;) {
+        if (SA2A_UNLIKELY(engine->user_idle != NULL) && now_ns < goal->deadline_ns)
+            call_user_idle(engine, goal, now_ns);
         sa2a_engine_settle(engine);
         if (goal->done(goal->arg))
             return true;
@@ -263,6 +288,7 @@ SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, 
     goal_t goal = {object, done, arg, SA2A_NEVER};
     if (timeout_ms >= 0)
         goal.deadline_ns = now_ns + (uint64_t)timeout_ms * SA2A_NS_PER_MS;
+    goal.wake_ns = goal.deadline_ns;
     bool reached = pursue(engine, &goal, now_ns);
 
     /* A follower takes over now, or else the progress thread does after a while. */

@@ -8,6 +8,7 @@
 #include "pingpong/tally.h"
 
 #include <mpi.h>
+#include <sa2a/items.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
@@ -18,6 +19,7 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_pusher_push) __real_sa2a_pusher_push, __wrap_sa2a_pusher_push;
 
 static bool is_named(const char *name)
 {
@@ -77,6 +79,14 @@ sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta,
         return SA2A_OK;
     return __real_sa2a_insert(ex, dst, meta, meta_len, data,
                               is_fault("insert-less") ? len - 1 : len);
+}
+
+sa2a_status_t __wrap_sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void *item,
+                                      size_t item_size)
+{
+    uint64_t first_word = (uint64_t)dst;
+    return __real_sa2a_pusher_push(pusher, dst, is_fault("push-other") ? &first_word : item,
+                                   item_size);
 }
 
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)

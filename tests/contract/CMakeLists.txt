@@ -1,6 +1,15 @@
 sa2a_add_suite(sa2a-test-contract
-  bootstrap.c callbacks.c cancel.c completion.c discovery.c errors.c event_loop.c graphs.c groups.c
+  bootstrap.c callbacks.c cancel.c completion.c discovery.c errors.c event_loop.c graphs.c
   inserting.c lifetime.c misuse.c op_ids.c paths.c reading.c sizes.c streaming.c threads.c)
+
+# These add nothing that depends on the path, so they run on fewer.
+sa2a_add_suite(sa2a-test-collectives groups.c items.c teams.c)
+foreach(run loopback.thread loopback-copy.caller tcp.caller tcp-copy.thread)
+  string(REPLACE "." ";" parts ${run})
+  list(POP_FRONT parts path progress)
+  sa2a_add_run(contract.collectives.${run} sa2a-test-collectives ${SA2A_PATH_${path}}
+    ENV SA2A_PROGRESS=${progress} LABELS contract ARGS --jobs 2)
+endforeach()
 
 foreach(path loopback loopback-copy tcp tcp-copy ucx-copy)
   foreach(progress thread caller)

@@ -24,7 +24,7 @@ expect_working() {
 expect_only_the_product() {
     local library="libsa2a\.(a|so[.0-9]*)|pkgconfig/sa2a\.pc|cmake/sa2a/sa2a-[a-z-]+\.cmake"
     local document='[A-Z]+(\.md)?|docs/[a-z-]+\.(md|svg)|examples/.*'
-    local programs='sa2a-(bench|info|partition|spmv|wordcount)'
+    local programs='sa2a-(bench|bfs|info|partition|spmv|wordcount)'
     find "$1" ! -type d -printf '%P\n' >files
     ! grep -Evx -e "$LIB_FOLDER/($library)" -e "$DOC_FOLDER/($document)" -e "bin/$programs" \
         -e "share/man/man1/$programs\.1" -e 'include/sa2a/(cuda|mpi|sa2a)\.h' files ||

@@ -11,7 +11,7 @@ if(SA2A_TEST_MATRICES)
 endif()
 
 include(harness.cmake)
-foreach(program wordcount spmv)
+foreach(program wordcount spmv bfs)
   sa2a_add_script(${program}.sh ${program} programs
     PROGRAM=$<TARGET_FILE:sa2a-${program}> ${environment})
 endforeach()

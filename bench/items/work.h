@@ -1,0 +1,58 @@
+/* The work of `sa2a-bench items`, and the two ways to do it. An item names a word of some rank's
+ * table. A histogram adds one to that word, and an index-gather fetches it. */
+#ifndef BENCH_ITEMS_WORK_H
+#define BENCH_ITEMS_WORK_H
+
+#include <sa2a/sa2a.h>
+
+typedef struct items_work {
+    bool gathers;
+    size_t n_items, n_words;
+    uint64_t *items;   /* the rank in the lower half, and the word in the upper */
+    uint64_t *table;   /* n_words */
+    uint64_t *fetched; /* n_items */
+} items_work_t;
+
+static inline int item_rank(uint64_t item)
+{
+    return (int)(uint32_t)item;
+}
+
+static inline size_t item_word(uint64_t item)
+{
+    return item >> 32;
+}
+
+static inline void items_count(uint64_t *table, const uint64_t *items, size_t n)
+{
+    for (size_t i = 0; i < n; i++)
+        table[item_word(items[i])]++;
+}
+
+/* `words` may be `items`. */
+static inline void items_look_up(const uint64_t *table, const uint64_t *items, size_t n,
+                                 uint64_t *words)
+{
+    for (size_t i = 0; i < n; i++)
+        words[i] = table[item_word(items[i])];
+}
+
+/* Collective. One round, in which items leave after each `block` of them at the latest. */
+void items_run_sa2a(sa2a_comm_t *comm, const items_work_t *work, size_t block);
+
+typedef enum items_transfer {
+    ITEMS_ALLTOALLV,
+    ITEMS_ISEND,
+    ITEMS_ISEND_AHEAD /* a block travels while the next is sorted */
+} items_transfer_t;
+
+typedef struct items_mpi items_mpi_t;
+
+/* The buckets are made once, and have room for a whole block each. */
+items_mpi_t *items_mpi_create(items_transfer_t transfer, size_t block);
+void items_mpi_destroy(items_mpi_t *mpi);
+
+/* Collective. One round. */
+void items_run_mpi(items_mpi_t *mpi, const items_work_t *work);
+
+#endif

@@ -1,0 +1,73 @@
+/* Items: many small values of one size, pushed one by one to any destination and read as arrays.
+ *
+ * They travel as chunks of an ordinary exchange, in any of its modes. The conventions of sa2a.h
+ * apply. */
+#ifndef SA2A_ITEMS_H
+#define SA2A_ITEMS_H
+
+#include <sa2a/sa2a.h>
+
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* These two structs are here for sa2a_push() alone. Use none of their members, and copy neither. */
+typedef struct sa2a_push_slot {
+    uint64_t key; /* the item size in the upper half, and the destination in the lower */
+    char *next, *end;
+    void *owner;
+} sa2a_push_slot_t;
+
+typedef struct sa2a_pusher {
+    sa2a_push_slot_t *slots;
+    size_t mask;
+} sa2a_pusher_t;
+
+enum { SA2A_MAX_ITEM_SIZE = 1 << 20 };
+
+/* Makes a pusher, which is a writer for each destination that it is given. It is used by one thread
+ * at a time, and an exchange can have many. Destroying the exchange frees those still open. */
+SA2A_API sa2a_status_t sa2a_pusher_open(sa2a_exchange_t *ex, size_t item_size,
+                                        sa2a_pusher_t **pusher_p);
+
+/* Does what sa2a_push() does, for languages that cannot call an inline function. */
+SA2A_API sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void *item,
+                                        size_t item_size);
+
+/* Copies one item for `dst`. Neither pointer may be NULL. `item_size` is the pusher's; as a
+ * constant, such as a sizeof, it lets the compiler make the copy a single store. Items for one
+ * destination keep their order, and leave when their frame is full, or on a flush or close.
+ * Returns what sa2a_insert() does, but may report the exchange's failure some items later. */
+static inline sa2a_status_t sa2a_push(sa2a_pusher_t *pusher, int dst, const void *item,
+                                      size_t item_size)
+{
+    sa2a_push_slot_t *slot = &pusher->slots[(uint32_t)dst & pusher->mask];
+    char *next = slot->next;
+    if (item_size > SA2A_MAX_ITEM_SIZE || next == slot->end ||
+        slot->key != ((uint64_t)item_size << 32 | (uint32_t)dst))
+        return sa2a_pusher_push(pusher, dst, item, item_size);
+    memcpy(next, item, item_size);
+    slot->next = next + item_size;
+    return SA2A_OK;
+}
+
+/* Sends all that has been pushed. Do this before waiting for an answer to those items. */
+SA2A_API sa2a_status_t sa2a_pusher_flush(sa2a_pusher_t *pusher);
+
+/* Frees the pusher, whatever it returns; NULL is ignored. Its items leave as inserted chunks do.
+ * It never returns SA2A_AGAIN. Close every pusher before sa2a_insert_finished(). */
+SA2A_API sa2a_status_t sa2a_pusher_close(sa2a_pusher_t *pusher);
+
+/* Like sa2a_batch_next(), but gives the chunk as an array of `*n_p` items, which starts at the
+ * exchange's alignment. SA2A_ERR_MISMATCH: the chunk, which is skipped, is not items of this size.
+ */
+SA2A_API sa2a_status_t sa2a_batch_next_items(sa2a_batch_t *batch, size_t item_size,
+                                             const void **items_p, size_t *n_p);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
