@@ -66,8 +66,8 @@ test_bad_input() {
 
 test_real_graph() {
     [[ -n ${TEST_MATRICES:-} ]] || skip data "TEST_MATRICES is not set"
-    run --ranks 4 "$TEST_MATRICES/ca-GrQc.mtx"
-    expect_search 4158 11
+    run --ranks 4 --source 4234 "$TEST_MATRICES/ca-GrQc.mtx"
+    expect_search 4158 10
 }
 
 run_test "$1"
