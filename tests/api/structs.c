@@ -21,7 +21,7 @@ enum { JUNK = 0xa5, GROWTH = 16 };
 
 /* Padding at the end would be a newer library's field, and an older program need not zero it. */
 #define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(uint64_t) == sizeof(type))
-static_assert(ENDS_WITH(sa2a_comm_params_t, cuda) && ENDS_WITH(sa2a_exchange_params_t, alloc_arg) &&
+static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange_params_t, group) &&
                   ENDS_WITH(sa2a_cuda_params_t, peer_devices),
               "no params struct has padding at its end");
 

@@ -1,7 +1,9 @@
 /* The adapter takes its ranks from any MPI_Comm, and needs MPI only while it creates. */
 #include "api/launched.h"
+#include "support/timing.h"
 
 #include <sa2a/mpi.h>
+#include <sa2a/team.h>
 #include <stdlib.h>
 
 /* Neither of these is one group of ranks, and a gather on the second would overrun its buffer. */
@@ -64,6 +66,40 @@ static void exercise_halves(int world_rank)
     launched_exercise(comm, rank, n_ranks);
 }
 
+static bool drive_mpi(void *arg)
+{
+    int found;
+    (void)arg;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    return false;
+}
+
+/* Rank 1 enters the barrier only once it has rank 0's message. That is large and has gaps, so the
+ * sender has to pack it piece by piece, inside MPI's calls. */
+static void expect_a_send_to_advance_in_a_wait(int rank)
+{
+    enum { N_BYTES = 1 << 18 };
+    static char bytes[2 * N_BYTES];
+    sa2a_comm_params_t params = {.struct_size = sizeof(params), .idle = drive_mpi};
+    sa2a_comm_t *comm;
+    sa2a_team_t *team;
+    CHECK_OK(sa2a_comm_create_mpi(MPI_COMM_WORLD, &params, &comm));
+    CHECK_OK(sa2a_team_create(comm, NULL, 0, &team));
+    MPI_Datatype gapped;
+    MPI_Type_vector(N_BYTES, 1, 2, MPI_CHAR, &gapped);
+    MPI_Type_commit(&gapped);
+
+    MPI_Request request;
+    MPI_Isend(bytes, 1, gapped, rank == 0 ? 1 : MPI_PROC_NULL, 0, MPI_COMM_WORLD, &request);
+    if (rank == 1)
+        MPI_Recv(bytes, N_BYTES, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK_OK(sa2a_barrier(team, PATIENCE));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Type_free(&gapped);
+    sa2a_team_destroy(team);
+    CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+}
+
 int main(int argc, char **argv)
 {
     launched_init();
@@ -75,6 +111,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &n_ranks);
     exercise_halves(rank);
     expect_one_refusal_to_reach_all(rank, n_ranks);
+    expect_a_send_to_advance_in_a_wait(rank);
 
     sa2a_comm_t *comm = NULL;
     CHECK_OK(sa2a_comm_create_mpi(MPI_COMM_WORLD, NULL, &comm));

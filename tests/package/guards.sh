@@ -16,8 +16,9 @@ check_abi() {
     cp "$root"/include/sa2a/*.h include/sa2a
     sed -i "$1" include/sa2a/*.h
     [[ -z $1 ]] || ! diff -r "$root/include" include >/dev/null || die "'$1' changed nothing"
-    declarations include | sed 's/$/ { __builtin_trap(); }/' >library.c
-    succeed gcc -g -shared -fPIC -Iinclude -include sa2a/cuda.h library.c -o library.so \
+    find include -name '*.h' ! -name mpi.h -printf '#include <%P>\n' >library.c
+    declarations include | sed 's/$/ { __builtin_trap(); }/' >>library.c
+    succeed gcc -g -shared -fPIC -Iinclude library.c -o library.so \
         -Wl,-soname,"libsa2a.so.${VERSION%%.*}" -Wl,--version-script="$root/src/sa2a.map"
     capture scripts/abi "${@:2}" library.so
 }
