@@ -482,8 +482,7 @@ void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoi
             history->first_unopened = sa2a_counter_origin;
         }
     }
-    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node)
-        fail_if_spent(discovery, find_history(all, discovery->entry.id));
+    sa2a_discoveries_fail_spent(all);
 }
 
 sa2a_status_t sa2a_discoveries_discard(sa2a_discoveries_t *all, uint64_t first, uint64_t last)

@@ -76,7 +76,7 @@ const char *sa2a_discoveries_handle(sa2a_discoveries_t *all, sa2a_endpoint_t *ep
                                     sa2a_round_t **round_p, sa2a_verdict_t *verdict_p);
 
 /* Dooms the rounds in which a replaced rank had a part, and spends the op ids that were used with
- * it. The exchanges of live rounds must have failed already. */
+ * it. The live exchanges that have it as a member must have failed already. */
 void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoint_t *ep);
 
 /* Fails the rounds that peers have begun on op ids that have just been discarded. */

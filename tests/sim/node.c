@@ -29,6 +29,7 @@ static void excuse_live_discoveries(const node_t *node, int replaced)
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];
         if ((part->round->flags & SA2A_DISCOVER) && part->ex != NULL &&
+            (world.members[part->round->lane] & RANK_BIT(replaced)) &&
             sa2a_exchange_result(part->ex) == SA2A_AGAIN)
             oracle_excuse_round(part->round, SA2A_ERR_PEER, RANK_BIT(replaced));
     }

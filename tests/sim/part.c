@@ -117,6 +117,21 @@ static bool can_open(const part_t *part)
            !is_neglected(part, NEGLECT_OPENING);
 }
 
+/* Makes the group of a discovery, unless it is over all ranks. */
+static sa2a_status_t make_group(const part_t *part, sa2a_group_t **group_p)
+{
+    uint64_t members = world.members[part->round->lane];
+    if (!(part->flags & SA2A_DISCOVER) || members == ALL_RANKS)
+        return SA2A_OK;
+    int ranks[MAX_RANKS];
+    size_t n_ranks = 0;
+    for (int rank = 0; rank < world.n_ranks; rank++) {
+        if (members & RANK_BIT(rank))
+            ranks[n_ranks++] = rank;
+    }
+    return sa2a_group_create(ranks, n_ranks, group_p);
+}
+
 static void open_exchange(part_t *part);
 
 static void on_done(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
@@ -157,6 +172,10 @@ static void open_exchange(part_t *part)
     }
     if (part->has_allocator)
         reader_set_allocator(&params);
+    sa2a_group_t *group = NULL;
+    if (!oracle_check_call(part->node, make_group(part, &group)))
+        return;
+    params.group = group;
 
     /* Its callback can run, and destroy it, before the call returns. */
     TRACE("opens round %d", part->round->index);
@@ -164,6 +183,7 @@ static void open_exchange(part_t *part)
     part->state = PART_LIVE;
     if (!oracle_check_call(part->node, sa2a_exchange_create(part->node->comm, &params, &part->ex)))
         part->state = PART_WAITING;
+    sa2a_group_destroy(group);
 }
 
 void part_notify(part_t *part, uint32_t events)

@@ -154,7 +154,8 @@ static void check_whole(const part_t *part, int src)
 static int draw_source(const part_t *part)
 {
     int rank = (int)draw((uint64_t)world.n_ranks);
-    bool allowed = part->in[rank] != NULL || (part->flags & SA2A_DISCOVER);
+    bool allowed = part->in[rank] != NULL || ((part->flags & SA2A_DISCOVER) &&
+                                              (world.members[part->round->lane] & RANK_BIT(rank)));
     return allowed && one_in(3) ? rank : SA2A_ANY_SOURCE;
 }
 

@@ -161,14 +161,18 @@ static void draw_round(int lane, bool calm)
     load_t load = draw_load();
     uint64_t n_ranks = (uint64_t)world.n_ranks;
     uint64_t hub = one_in(5) ? draw(n_ranks) : n_ranks;
+    uint64_t members = flags & SA2A_DISCOVER ? world.members[lane] : ALL_RANKS;
 
     for (uint64_t rank = 0; rank < n_ranks; rank++) {
         node_t *node = player(lane, rank);
+        if (!(members & RANK_BIT(rank)))
+            continue;
         if ((flags & SA2A_DISCOVER) || one_in(8))
             part_for(round, node);
         for (uint64_t degree = draw(sa2a_min(load.max_degree, n_ranks) + 1); degree > 0; degree--) {
-            part_t *to = part_for(round, player(lane, hub < n_ranks ? hub : draw(n_ranks)));
-            add_edge(part_for(round, node), to, &load);
+            uint64_t dst = hub < n_ranks ? hub : draw(n_ranks);
+            if (members & RANK_BIT(dst))
+                add_edge(part_for(round, node), part_for(round, player(lane, dst)), &load);
         }
     }
 
@@ -211,6 +215,11 @@ void scenario_draw(void)
     draw_counters();
     draw_nodes(calm);
 
+    for (int lane = 0; lane <= LATE_LANE; lane++) {
+        world.members[lane] = ALL_RANKS;
+        for (uint64_t n = one_in(2) ? draw((uint64_t)world.n_ranks) : 0; n > 0; n--)
+            world.members[lane] &= ~RANK_BIT(draw((uint64_t)world.n_ranks));
+    }
     uint64_t n_lanes = 1 + draw(LATE_LANE);
     for (uint64_t n = 1 + draw(world.n_ranks > 16 ? 3 : 6); n > 0; n--)
         draw_round((int)draw(n_lanes), calm);

@@ -119,6 +119,7 @@ typedef struct world {
     round_t *rounds[MAX_ROUNDS];
     int n_rounds;
     uint64_t first_op_id;
+    uint64_t members[LATE_LANE + 1]; /* by lane: the ranks that take part in its discoveries */
     size_t largest_chunk;
 
     bool loopback; /* the nodes are a loopback group, and need no network */
