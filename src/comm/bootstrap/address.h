@@ -23,7 +23,8 @@ typedef struct sa2a_address {
     uint64_t host;               /* equal where local sockets reach; 0 if the rank has none */
     uint64_t socket_name;        /* names its local socket, and is public on the host */
     sa2a_secret_t secret;        /* shown at its sockets as proof of being in the job */
-    uint32_t is_auto;            /* it was free to choose its transport */
+    uint16_t is_auto;            /* it was free to choose its transport */
+    uint16_t heartbeat_ms;       /* how often it wants a sign of life */
     uint32_t tcp_len;            /* 0 if it does not offer TCP */
     uint64_t transport_len;      /* 0 if it prefers TCP */
     uint8_t transport_address[]; /* the preferred transport's part, and then TCP's */
@@ -32,7 +33,10 @@ typedef struct sa2a_address {
 /* Fills all but `host` and the transports' parts. */
 sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params);
 
-/* Checks bytes that claim to be `peer`'s address against this rank's, and gives a copy to free. */
+/* Both check bytes that claim to be `peer`'s address against `own`. The second gives a copy to
+ * free. */
+sa2a_status_t sa2a_address_check(const sa2a_address_t *own, int peer, const void *bytes,
+                                 size_t len);
 sa2a_status_t sa2a_address_parse(const sa2a_address_t *own, int peer, const void *bytes, size_t len,
                                  sa2a_address_t **address_p);
 
