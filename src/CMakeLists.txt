@@ -11,6 +11,7 @@ target_sources(sa2a_objects PRIVATE
   api/inspect.c
   coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/match.c
   coll/pack.c coll/receiver.c coll/sender.c
+  api/plan.c coll/pipe.c coll/plan.c coll/route.c coll/setup.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
   comm/loopback/loopback.c comm/record.c comm/select.c comm/shm/shm.c comm/shm/socket.c

@@ -33,7 +33,7 @@ typedef struct method_ops {
 
 extern const method_ops_t sa2a_holding_ops, sa2a_stream_ops, sa2a_discover_ops;
 extern const method_ops_t alltoallv_ops, neighbor_ops, probe_ops, nbx_ops, perchunk_ops;
-extern const method_ops_t floor_ops, ucc_ops;
+extern const method_ops_t sa2a_plan_ops, persistent_ops, floor_ops, ucc_ops;
 
 /* Of the UCC that is loaded, or NULL in a build without it. */
 const char *method_ucc_version(void);
@@ -50,7 +50,7 @@ typedef struct method {
     bool copies; /* chunks are written in the user's memory first */
 } method_t;
 
-enum { METHOD_COUNT = 16 };
+enum { METHOD_COUNT = 18 };
 
 typedef struct method_choice {
     const method_t *method;

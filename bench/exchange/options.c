@@ -45,21 +45,25 @@ static const char help[] =
     "  sa2a-copy       each chunk is written in the user's memory, then inserted by copy\n"
     "  sa2a-stream     in place, inserting and extracting in one loop within --memory\n"
     "  sa2a-discover   in place, with the sources unknown\n"
+    "  sa2a-plan       one plan for all rounds, with an edge's chunks packed in its message\n"
     "  alltoallv       MPI_Alltoall of the sizes, then MPI_Alltoallv\n"
     "  neighbor        the same two steps on a graph communicator\n"
     "  probe           one MPI_Isend an edge; MPI_Mprobe and MPI_Mrecv\n"
     "  nbx             MPI_Issend, MPI_Improbe and MPI_Ibarrier, with the sources unknown\n"
     "  perchunk        a metadata and a payload message for each chunk, 32 chunks at a time\n"
+    "  persistent      MPI_Send_init and MPI_Recv_init, with the sizes known to both ends\n"
     "  floor           the reader reads the shared memory that the writer wrote; one host only\n"
     "  ucc             UCC's alltoall and alltoallv, if built with UCC; in no group\n"
-    "The five MPI methods write in place. With -copy after its name, each starts from the user's\n"
-    "memory as sa2a-copy does, and the best of those that ran is then sa2a-copy's yardstick.\n"
+    "The MPI methods write in place. With -copy after its name, each of the first five starts "
+    "from\n"
+    "the user's memory as sa2a-copy does, and the best of those that ran is sa2a-copy's "
+    "yardstick.\n"
     "\n"
     "Groups:\n"
-    "  default         the first ten methods above\n"
-    "  mpi             the five MPI methods\n"
-    "  mpi-copy        their five -copy forms\n"
-    "  all             those fifteen\n";
+    "  default         the first twelve methods above\n"
+    "  mpi             the six MPI methods\n"
+    "  mpi-copy        the five -copy forms\n"
+    "  all             those seventeen\n";
 
 static const struct option long_options[] = {
     {"degree", required_argument, NULL, 'd'},  {"chunks", required_argument, NULL, 'c'},

@@ -4,6 +4,7 @@
  * neighbours, and then replaces each cell by the sum of those above and below. MPI keeps the rest
  * of its work, which here is to check each halo and to count the faults. */
 #include <sa2a/mpi.h>
+#include <sa2a/plan.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,43 +26,54 @@ static void fail(const char *why)
     exit(EXIT_FAILURE);
 }
 
-static sa2a_status_t check(sa2a_status_t status)
+static void check(sa2a_status_t status)
 {
-    if (status != SA2A_OK && status != SA2A_END)
+    if (status != SA2A_OK)
         fail(sa2a_last_error()->text);
-    return status;
 }
 
-static void exchange_halo(sa2a_comm_t *comm, const int neighbours[SIDES])
+/* With one rank or two, both sides have the same neighbour, and its message holds both rows. */
+static size_t rows_per_message(const int neighbours[SIDES])
 {
-    /* With one rank or two, both sides have the same neighbour, which is listed once. So each row's
-     * metadata says on which side of its receiver it belongs. */
-    size_t n_peers = neighbours[UP] == neighbours[DOWN] ? 1 : 2;
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
-                                     .dsts = neighbours,
-                                     .n_dsts = n_peers,
-                                     .srcs = neighbours,
-                                     .n_srcs = n_peers};
-    sa2a_exchange_t *ex;
-    check(sa2a_exchange_create(comm, &params, &ex));
-    for (int side = UP; side < SIDES; side++) {
-        bool below = side == UP;
-        check(sa2a_insert(ex, neighbours[side], &below, sizeof(below), grid[edge_row[side]],
-                          sizeof(row_t)));
-    }
-    check(sa2a_insert_finished(ex));
+    return neighbours[UP] == neighbours[DOWN] ? SIDES : 1;
+}
 
-    sa2a_batch_t *batch;
-    while (check(sa2a_extract(ex, SA2A_ANY_SOURCE, TIMEOUT_MS, &batch)) == SA2A_OK) {
-        for (sa2a_chunk_t chunk; check(sa2a_batch_next(batch, &chunk)) == SA2A_OK;) {
-            if (chunk.meta_len != sizeof(bool) || chunk.len != sizeof(row_t))
-                fail("a chunk is not a row");
-            memcpy(grid[halo_row[*(const bool *)chunk.meta ? DOWN : UP]], chunk.data, chunk.len);
-        }
-        sa2a_batch_release(batch);
+static sa2a_plan_t *create_plan(sa2a_comm_t *comm, const int neighbours[SIDES])
+{
+    size_t n_rows = rows_per_message(neighbours);
+    const size_t lens[SIDES] = {n_rows * sizeof(row_t), n_rows * sizeof(row_t)};
+    sa2a_plan_params_t params = {.struct_size = sizeof(params),
+                                 .dsts = neighbours,
+                                 .lens = lens,
+                                 .n_dsts = SIDES / n_rows,
+                                 .srcs = neighbours,
+                                 .n_srcs = SIDES / n_rows};
+    sa2a_plan_t *plan;
+    check(sa2a_plan_create(comm, &params, &plan));
+    check(sa2a_plan_wait(plan, TIMEOUT_MS));
+    return plan;
+}
+
+static void exchange_halo(sa2a_plan_t *plan, const int neighbours[SIDES])
+{
+    size_t n_rows = rows_per_message(neighbours);
+    for (size_t side = UP; side < SIDES; side++) {
+        void *rows;
+        check(sa2a_plan_reserve(plan, neighbours[side], n_rows * sizeof(row_t), &rows));
+        memcpy((row_t *)rows + side % n_rows, grid[edge_row[side]], sizeof(row_t));
     }
-    check(sa2a_wait(ex, TIMEOUT_MS));
-    sa2a_exchange_destroy(ex);
+    check(sa2a_plan_start(plan));
+
+    /* The row for one side is the one that the neighbour there has sent towards the other. */
+    for (size_t side = UP; side < SIDES; side++) {
+        sa2a_plan_message_t message;
+        check(sa2a_plan_read(plan, neighbours[side], TIMEOUT_MS, &message));
+        if (message.len != n_rows * sizeof(row_t))
+            fail("a message has the wrong length");
+        size_t offset = (side == UP ? DOWN : UP) % n_rows * sizeof(row_t);
+        memcpy(grid[halo_row[side]], (const char *)message.data + offset, sizeof(row_t));
+    }
+    check(sa2a_plan_wait(plan, TIMEOUT_MS));
 }
 
 /* Fetches the same rows with MPI, and returns how many of them differ. */
@@ -104,12 +116,14 @@ int main(int argc, char **argv)
         for (int column = 0; column < COLUMNS; column++)
             grid[row][column] = ++next_value;
     }
+    sa2a_plan_t *plan = create_plan(comm, neighbours);
     int n_wrong = 0;
     for (int step = 0; step < STEPS; step++) {
-        exchange_halo(comm, neighbours);
+        exchange_halo(plan, neighbours);
         n_wrong += count_wrong_rows(neighbours);
         advance();
     }
+    sa2a_plan_destroy(plan);
     check(sa2a_comm_close(comm, TIMEOUT_MS));
 
     MPI_Allreduce(MPI_IN_PLACE, &n_wrong, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

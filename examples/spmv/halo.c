@@ -1,8 +1,7 @@
 /* A rank knows whose elements it needs, but not who needs its own. One exchange with SA2A_DISCOVER
- * finds that out. From then on both ends know their peers, and declare them. */
+ * finds that out. From then on both ends know their peers, and make a plan. */
 #include "halo.h"
 
-#include "collective.h"
 #include "fail.h"
 
 #include <stdlib.h>
@@ -63,50 +62,55 @@ halo_t halo_discover(sa2a_comm_t *comm, uint64_t op_id, const block_t *block, ui
     return halo;
 }
 
+void halo_plan(halo_t *halo, sa2a_comm_t *comm, uint64_t op_id)
+{
+    size_t *lens = must_allocate(halo->n_dsts, sizeof(*lens));
+    for (size_t i = 0; i < halo->n_dsts; i++)
+        lens[i] = sa2a_buffer_len(halo->requests[i]) / sizeof(uint32_t) * sizeof(double);
+    sa2a_plan_params_t params = {.struct_size = sizeof(params),
+                                 .op_id = op_id,
+                                 .dsts = halo->dsts,
+                                 .lens = lens,
+                                 .n_dsts = halo->n_dsts,
+                                 .srcs = halo->srcs,
+                                 .n_srcs = halo->n_srcs};
+    check(sa2a_plan_create(comm, &params, &halo->plan));
+    check(sa2a_plan_wait(halo->plan, SA2A_FOREVER));
+    free(lens);
+}
+
 /* Picks the elements straight into the library's memory, where a rank of this host reads them. */
-static void send_elements(sa2a_exchange_t *ex, int dst, const sa2a_buffer_t *request,
-                          const block_t *block)
+static void write_elements(sa2a_plan_t *plan, int dst, const sa2a_buffer_t *request,
+                           const block_t *block)
 {
     const uint32_t *cols = sa2a_buffer_data(request);
     size_t n_cols = sa2a_buffer_len(request) / sizeof(*cols);
 
-    sa2a_writer_t *writer = NULL;
     void *room = NULL;
-    check(sa2a_writer_open(ex, dst, &writer));
-    check(sa2a_writer_reserve(writer, NULL, 0, n_cols * sizeof(double), &room));
+    check(sa2a_plan_reserve(plan, dst, n_cols * sizeof(double), &room));
     double *elements = room;
     for (size_t i = 0; i < n_cols; i++)
         elements[i] = block->x[cols[i] - block->first_col];
-    check(sa2a_writer_commit(writer, n_cols * sizeof(double)));
-    check(sa2a_writer_close(writer));
 }
 
-/* Every round has the same op id and no barrier: the library keeps the rounds of an edge apart. */
-void halo_exchange(sa2a_comm_t *comm, uint64_t op_id, const halo_t *halo, block_t *block)
+void halo_exchange(const halo_t *halo, block_t *block)
 {
-    sa2a_exchange_params_t params = {.struct_size = sizeof(params),
-                                     .op_id = op_id,
-                                     .dsts = halo->dsts,
-                                     .n_dsts = halo->n_dsts,
-                                     .srcs = halo->srcs,
-                                     .n_srcs = halo->n_srcs};
-    sa2a_exchange_t *ex = NULL;
-    check(sa2a_exchange_create(comm, &params, &ex));
-
     for (size_t i = 0; i < halo->n_dsts; i++)
-        send_elements(ex, halo->dsts[i], halo->requests[i], block);
-    check(sa2a_insert_finished(ex));
+        write_elements(halo->plan, halo->dsts[i], halo->requests[i], block);
+    check(sa2a_plan_start(halo->plan));
 
     double *ghosts = block->x + block->n_cols;
     for (size_t i = 0; i < halo->n_srcs; i++) {
-        receive_from(ex, halo->srcs[i], ghosts, halo->ghost_counts[i] * sizeof(double));
+        check(sa2a_plan_read_into(halo->plan, halo->srcs[i], SA2A_FOREVER, ghosts,
+                                  halo->ghost_counts[i] * sizeof(double), NULL));
         ghosts += halo->ghost_counts[i];
     }
-    complete_and_destroy(ex);
+    check(sa2a_plan_wait(halo->plan, SA2A_FOREVER));
 }
 
 void halo_free(halo_t *halo)
 {
+    sa2a_plan_destroy(halo->plan);
     for (size_t i = 0; i < halo->n_dsts; i++)
         sa2a_buffer_release(halo->requests[i]);
     free(halo->requests);

@@ -4,7 +4,7 @@
 
 #include "block.h"
 
-#include <sa2a/sa2a.h>
+#include <sa2a/plan.h>
 
 typedef struct halo {
     size_t n_srcs;
@@ -15,13 +15,18 @@ typedef struct halo {
     int *dsts;
     sa2a_buffer_t **requests; /* the columns that each destination asked for, as uint32_t */
     uint64_t n_requested;     /* in all */
+
+    sa2a_plan_t *plan;
 } halo_t;
 
 /* Asks the owners for the block's ghosts, and learns who asks this rank. Every rank calls it. */
 halo_t halo_discover(sa2a_comm_t *comm, uint64_t op_id, const block_t *block, uint32_t n_all_cols);
 
-/* Sends the elements that were asked for, and fills in the ghosts. Involves only neighbours. */
-void halo_exchange(sa2a_comm_t *comm, uint64_t op_id, const halo_t *halo, block_t *block);
+/* Sets up the plan for all iterations. Every rank calls it. */
+void halo_plan(halo_t *halo, sa2a_comm_t *comm, uint64_t op_id);
+
+/* Sends the elements that were asked for, and fills in the ghosts. */
+void halo_exchange(const halo_t *halo, block_t *block);
 
 void halo_free(halo_t *halo);
 

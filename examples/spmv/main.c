@@ -20,13 +20,14 @@ static tally_t multiply(sa2a_comm_t *comm, const problem_t *problem, block_t *bl
 {
     double start = job_seconds();
     halo_t halo = halo_discover(comm, OP_REQUESTS, block, problem->matrix.n_cols);
+    halo_plan(&halo, comm, OP_HALO);
     double discovered = job_seconds();
 
     uint64_t iterations = problem->options.iterations;
     for (uint64_t iteration = 0; iteration < iterations; iteration++) {
         for (uint32_t i = 0; i < block->n_cols; i++)
             block->x[i] = x_element(block->first_col + i, iteration);
-        halo_exchange(comm, OP_HALO, &halo, block);
+        halo_exchange(&halo, block);
         block_multiply(block);
     }
 

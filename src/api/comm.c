@@ -14,6 +14,7 @@ sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, 
         free(comm);
         return SA2A_FAIL_NO_MEMORY("a communicator");
     }
+    sa2a_plans_init(&comm->plans, &comm->coll);
     engine->refs++;
     engine->n_open++;
     *comm_p = comm;
@@ -45,6 +46,7 @@ static bool nothing_wrapped(void *arg)
 void sa2a_comm_drop(sa2a_comm_t *comm)
 {
     sa2a_engine_t *engine = comm->engine;
+    sa2a_plans_close(&comm->plans);
     sa2a_coll_close(&comm->coll);
     sa2a_context_shut_down(comm->ctx);
 
@@ -76,6 +78,7 @@ sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms)
 
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
+    sa2a_plans_close(&comm->plans);
     sa2a_coll_close(&comm->coll);
     sa2a_context_say_goodbye(comm->ctx);
     sa2a_engine_wait(engine, comm->ctx, timeout_ms, goodbyes_settled, comm->ctx);
@@ -272,7 +275,8 @@ sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p)
                                     !sa2a_context_has_thread(comm->ctx), &comm->user_fd);
     if (status == SA2A_OK) {
         comm->coll.on_ready = on_ready;
-        raise_ready(comm, !sa2a_list_empty(&comm->coll.ready));
+        raise_ready(comm,
+                    !sa2a_list_empty(&comm->coll.ready) || !sa2a_list_empty(&comm->plans.ready));
         *fd_p = comm->user_fd;
     }
     return sa2a_leave(comm->engine, status);

@@ -1,8 +1,8 @@
 /* An exchange's life as the user sees it. */
 #include "api/handles.h"
 
-static sa2a_status_t check_ranks(const sa2a_comm_t *comm, const int *ranks, size_t n_ranks,
-                                 const char *role)
+sa2a_status_t sa2a_check_ranks(const sa2a_comm_t *comm, const int *ranks, size_t n_ranks,
+                               const char *role)
 {
     if (n_ranks > 0 && ranks == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the %s list is NULL, but has %zu ranks", role, n_ranks);
@@ -55,8 +55,9 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_p
     if (into > SA2A_INTO_HOST && sa2a_context_gpu(comm->ctx) == NULL)
         return SA2A_FAIL(SA2A_ERR_STATE,
                          "pinned and device memory need a communicator with `cuda` params");
-    sa2a_status_t status = check_ranks(comm, params->dsts, params->n_dsts, "destination");
-    return status == SA2A_OK ? check_ranks(comm, params->srcs, params->n_srcs, "source") : status;
+    sa2a_status_t status = sa2a_check_ranks(comm, params->dsts, params->n_dsts, "destination");
+    return status == SA2A_OK ? sa2a_check_ranks(comm, params->srcs, params->n_srcs, "source")
+                             : status;
 }
 
 static void free_exchange(sa2a_exchange_t *ex)

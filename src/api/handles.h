@@ -3,7 +3,7 @@
 #ifndef SA2A_API_HANDLES_H
 #define SA2A_API_HANDLES_H
 
-#include "coll/exchange.h"
+#include "coll/plan.h"
 
 /* Everything that the user holds keeps a reference, so it all outlives sa2a_comm_close(). */
 struct sa2a_comm {
@@ -16,6 +16,7 @@ struct sa2a_comm {
     bool ready_raised;
     sa2a_cache_t buffer_cache, foreign_cache;
     sa2a_coll_t coll;
+    sa2a_plans_t plans;
 };
 
 /* What this layer keeps in each exchange. */
@@ -104,6 +105,9 @@ sa2a_status_t sa2a_check_open(const sa2a_comm_t *comm);
 sa2a_status_t sa2a_struct_read(const void *from, void *to, size_t size, const char *name);
 
 /* exchange.c */
+
+sa2a_status_t sa2a_check_ranks(const sa2a_comm_t *comm, const int *ranks, size_t n_ranks,
+                               const char *role);
 
 /* These check that the exchange has such an edge, or in a discovery could have. They need no lock.
  * The first also takes SA2A_ANY_SOURCE. */

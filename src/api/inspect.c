@@ -154,7 +154,8 @@ typedef struct counter {
 static const counter_t peer_counters[] = {
     PEER(chunks_sent), PEER(chunks_received), PEER(bytes_sent), PEER(bytes_received),
     PEER(messages_sent), PEER(messages_received), PEER(bytes_inline), PEER(bytes_shared),
-    PEER(bytes_transport), PEER(mappings_refused), PEER(bytes_staged), PEER(bytes_copied)};
+    PEER(bytes_transport), PEER(mappings_refused), PEER(bytes_staged), PEER(bytes_copied),
+    PEER(chunks_routed)};
 
 static const counter_t comm_counters[] = {
     COMM(pool_bytes), COMM(pool_bytes_peak), COMM(used_bytes), COMM(used_bytes_peak),

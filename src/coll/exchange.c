@@ -589,6 +589,8 @@ static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_endpoin
     const char *fault = NULL;
     if (record->type == SA2A_RECORD_EAGER_CREDIT) {
         sa2a_eager_regain(ep, record->ordinal);
+    } else if (record->type == SA2A_RECORD_PIPE) {
+        fault = sa2a_pipes_handle(&coll->pipes, ep, record, body);
     } else if (record->type == SA2A_RECORD_STEP) {
         fault = sa2a_discoveries_handle(&coll->discoveries, ep, record, body, &round, &verdict);
     } else if ((round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL) {
@@ -630,6 +632,8 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
             sa2a_exchange_apply(ex, sa2a_sender_lose_endpoint(sender));
     }
     sa2a_receivers_lose_endpoint(&coll->receivers, ep);
+    if (coll->pipes.by_id.count > 0)
+        sa2a_engine_wake(coll->engine); /* Plans learn of it by polling. */
 }
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
@@ -671,6 +675,7 @@ sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                           .next_round = sa2a_counter_origin,
                           .handle_size = handle_size};
     sa2a_match_init(&coll->match);
+    sa2a_table_init(&coll->pipes.by_id);
     sa2a_list_init(&coll->senders.buffered);
     sa2a_receivers_init(&coll->receivers, &coll->rank, &coll->match);
     sa2a_discoveries_init(&coll->discoveries, &coll->rank, &coll->match);
@@ -727,5 +732,6 @@ SA2A_COLD void sa2a_coll_cleanup(sa2a_coll_t *coll)
     assert(coll->rank.budget.promised == 0);
     sa2a_coll_trim(coll);
     sa2a_match_cleanup(&coll->match);
+    sa2a_table_cleanup(&coll->pipes.by_id);
     sa2a_context_destroy(coll->rank.ctx);
 }

@@ -5,6 +5,7 @@
 #define SA2A_COLL_EXCHANGE_H
 
 #include "coll/discovery.h"
+#include "coll/pipe.h"
 #include "coll/sender.h"
 
 /* ---- The exchanges of one rank ---- */
@@ -16,6 +17,7 @@ typedef struct sa2a_coll {
     sa2a_senders_t senders;
     sa2a_receivers_t receivers;
     sa2a_discoveries_t discoveries;
+    sa2a_pipes_t pipes;
     uint64_t next_round;
     size_t handle_size;
     sa2a_cache_t cache;

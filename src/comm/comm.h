@@ -96,6 +96,10 @@ bool sa2a_context_has_thread(const sa2a_context_t *ctx);
 const void *sa2a_context_address(const sa2a_context_t *ctx, size_t *len_p);
 sa2a_status_t sa2a_context_set_peer(sa2a_context_t *ctx, int peer, const void *bytes, size_t len);
 
+/* Gives a number that is equal for ranks that can share memory, or 0 for a rank that shares with
+ * none. Returns false if the rank's address is not set. */
+bool sa2a_context_host(const sa2a_context_t *ctx, int rank, uint64_t *host_p);
+
 /* These name the network transport, what it runs on, why it was chosen, and the path to a peer. */
 const char *sa2a_context_transport(const sa2a_context_t *ctx);
 const char *sa2a_context_transport_detail(const sa2a_context_t *ctx);

@@ -116,6 +116,14 @@ const void *sa2a_context_address(const sa2a_context_t *ctx, size_t *len_p)
     return ctx->address;
 }
 
+bool sa2a_context_host(const sa2a_context_t *ctx, int rank, uint64_t *host_p)
+{
+    const sa2a_address_t *address =
+        rank == ctx->rank ? ctx->address : sa2a_context_peer_address(ctx, (uint32_t)rank);
+    *host_p = address != NULL ? address->host : 0;
+    return address != NULL || ctx->addresses == NULL;
+}
+
 const char *sa2a_context_transport(const sa2a_context_t *ctx)
 {
     return ctx->network->ops->name;

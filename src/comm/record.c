@@ -5,7 +5,7 @@
 static bool can_have_span(uint8_t type)
 {
     return type == SA2A_RECORD_FRAME || type == SA2A_RECORD_ATTACHMENT ||
-           type == SA2A_RECORD_FRAGMENT;
+           type == SA2A_RECORD_FRAGMENT || type == SA2A_RECORD_PIPE;
 }
 
 static const char *check_span(const sa2a_head_t *head, size_t payload_len)

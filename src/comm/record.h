@@ -31,6 +31,9 @@ typedef enum sa2a_record_type {
     SA2A_RECORD_CREDIT,       /* ordinal: total extracted; the body is the total that may be sent */
     SA2A_RECORD_EAGER_CREDIT, /* ordinal: bytes of eager credits returned */
     SA2A_RECORD_STEP, /* count: step of a discovery's end; with FAILED, the body is a cause */
+
+    /* Between the ends of a plan's pipe. count: its kind; op_id: the receiving end. */
+    SA2A_RECORD_PIPE,
     SA2A_RECORD_TYPES
 } sa2a_record_type_t;
 

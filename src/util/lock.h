@@ -43,6 +43,17 @@ static inline bool sa2a_lock_is_wanted(sa2a_lock_t *lock)
 /* Drops the lock, lets a thread that is waiting for it have a turn, and takes it again. */
 void sa2a_lock_yield(sa2a_lock_t *lock);
 
+/* Orders earlier stores before later loads. */
+static inline void sa2a_fence(void)
+{
+#ifdef __SANITIZE_THREAD__
+    static atomic_int line; /* GCC's ThreadSanitizer refuses fences; on x86 this is one */
+    atomic_fetch_add(&line, 1);
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 /* Sleeps while `*word` is `expected`, at most until the deadline. It may also return early. */
 void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns);
 void sa2a_futex_wake(atomic_uint *word, int count);

@@ -44,7 +44,7 @@ Test(inspect, the_json_of_an_idle_rank_has_every_counter)
               "\"device_used_bytes_peak\":0,\"chunks_sent\":0,\"chunks_received\":0,"
               "\"bytes_sent\":0,\"bytes_received\":0,\"messages_sent\":0,\"messages_received\":0,"
               "\"bytes_inline\":0,\"bytes_shared\":0,\"bytes_transport\":0,\"mappings_refused\":0,"
-              "\"bytes_staged\":0,\"bytes_copied\":0,\"peers\":[]}");
+              "\"bytes_staged\":0,\"bytes_copied\":0,\"chunks_routed\":0,\"peers\":[]}");
 }
 
 Test(inspect, the_json_has_each_peer_in_rank_order_and_their_sum)
@@ -58,7 +58,7 @@ Test(inspect, the_json_has_each_peer_in_rank_order_and_their_sum)
     const char *json = json_of(0);
     const char *first =
         strstr(json, "\"peers\":[{\"rank\":1,\"path\":\"shared\",\"failure\":null,");
-    const char *second = strstr(json, "\"bytes_copied\":0},{\"rank\":3,");
+    const char *second = strstr(json, "\"chunks_routed\":0},{\"rank\":3,");
     CHECK_THAT(first != NULL && second != NULL && strstr(json, "\"rank\":2") == NULL, "%s", json);
     CHECK_EQ(number_at(json, "chunks_sent"), 5);
     CHECK_EQ(number_at(first, "chunks_sent"), 2);

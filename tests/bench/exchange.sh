@@ -46,14 +46,14 @@ test_counts_too_large_for_mpi() {
     refused 'probe cannot run: .*16 GiB' 2 exchange --method probe --chunks 17 --bytes 1g
     refused 'perchunk cannot run: .*16 GiB' 2 exchange --method perchunk --bytes 16g
     launch 2 2 exchange --method mpi --bytes 16g
-    [[ $(grep -c 'is left out' "$err") == 5 ]] || fail "the group's methods were not left out"
+    [[ $(grep -c 'is left out' "$err") == 6 ]] || fail "the group's methods were not left out"
 }
 
 test_json() {
     local value='("[^"\\]*"|[0-9]+(\.[0-9]+)?|true|false|null)'
 
     launch 0 2 exchange --format json --chunks 3 --bytes 64 --rounds 20
-    expect method 'sa2a sa2a-copy sa2a-stream sa2a-discover alltoallv neighbor probe nbx perchunk floor'
+    expect method 'sa2a sa2a-copy sa2a-stream sa2a-discover sa2a-plan alltoallv neighbor probe nbx perchunk persistent floor'
     grep -vE "^\{(\"[a-z0-9_]+\":$value,)*\"[a-z0-9_]+\":$value}$" "$out" && fail "not JSON"
     expect_all valid true
     expect_all rounds 20
@@ -111,6 +111,17 @@ test_between_hosts() {
     expect_all valid true
     expect_all hosts 2
     expect_lines '"method":"sa2a",.*"transport":"tcp","path":"transport",.*"peer_path":"tcp"'
+}
+
+# Edges of 64 bytes go through carriers, which they reach through shared memory. Large ones do not.
+test_plan_between_hosts() {
+    need_hosts
+    local run=("$scripts/hosts" 2 2 -- "$bench" exchange --format json --method sa2a-plan --degree 3
+        --chunks 1 --rounds 20)
+    "${run[@]}" --bytes 64 >"$out" 2>"$err" </dev/null || fail "exit status $?"
+    expect_lines '"valid":true.*"path":"shared"'
+    "${run[@]}" --bytes 64k >"$out" 2>"$err" </dev/null || fail "exit status $?"
+    expect_lines '"valid":true.*"path":"transport"'
 }
 
 test_sizes() {

@@ -1,6 +1,6 @@
 sa2a_add_suite(sa2a-test-contract
   bootstrap.c callbacks.c cancel.c completion.c discovery.c errors.c event_loop.c graphs.c groups.c
-  inserting.c lifetime.c misuse.c op_ids.c paths.c reading.c sizes.c streaming.c threads.c)
+  inserting.c lifetime.c misuse.c op_ids.c paths.c plans.c reading.c sizes.c streaming.c threads.c)
 
 foreach(path loopback loopback-copy tcp tcp-copy ucx-copy)
   foreach(progress thread caller)

@@ -2,6 +2,7 @@
 
 #include "draw.h"
 #include "heap.h"
+#include "member.h"
 #include "node.h"
 #include "oracle.h"
 #include "part.h"
@@ -25,6 +26,7 @@ typedef struct famine {
 
 static void cancel(node_t *node)
 {
+    member_cancel(node);
     size_t first = draw(MAX_ROUNDS);
     for (size_t i = 0; i < node->n_parts; i++) {
         part_t *part = node->parts[(first + i) % node->n_parts];
@@ -83,7 +85,7 @@ static void starve(node_t *node)
 /* Roughly how many steps the node will take. */
 static uint64_t estimate_steps(const node_t *node)
 {
-    uint64_t n_steps = 4;
+    uint64_t n_steps = node->member != NULL ? 200 : 4;
     for (size_t i = 0; i < node->n_parts; i++) {
         n_steps += 16;
         for (size_t j = 0; j < node->parts[i]->n_out; j++)

@@ -60,7 +60,8 @@ void launch_node(node_t *node)
     const void *address;
     oracle_check_call(node, sa2a_comm_address(node->comm, &address, &node->address_len));
     node->address = memcpy(heap_scratch(node->address_len), address, node->address_len);
-    node->strangers = (ALL_RANKS >> (MAX_RANKS - world.n_ranks)) & ~RANK_BIT(node->rank);
+    if (world.n_ranks <= MAX_RANKS)
+        node->strangers = (ALL_RANKS >> (MAX_RANKS - world.n_ranks)) & ~RANK_BIT(node->rank);
     node->introduction_ns += world.now_ns;
     if (node == world.replacement) {
         node->knows_replacement = true;

@@ -1,6 +1,7 @@
 /* A deterministic simulator. It runs the library's real protocol for a whole job on one thread, on
  * a virtual clock and a hostile network, and checks the contract at every step. */
 #include "heap.h"
+#include "member.h"
 #include "report.h"
 #include "world.h"
 
@@ -16,6 +17,7 @@ enum { SEEDS_FOR_COVERAGE = 1000 };
 typedef struct options {
     uint64_t first;
     uint64_t count;
+    uint64_t hosts;
 } options_t;
 
 static bool parse_number(const char *text, uint64_t *value_p)
@@ -32,6 +34,8 @@ static bool parse_option(const char *name, uint64_t value, options_t *options)
         options->first = value;
     } else if (strcmp(name, "--count") == 0) {
         options->count = value;
+    } else if (strcmp(name, "--hosts") == 0 && value <= INT32_MAX) {
+        options->hosts = value;
     } else if (strcmp(name, "--seed") == 0) {
         *options = (options_t){value, 1};
         report_tracing = true;
@@ -50,8 +54,9 @@ int main(int argc, char **argv)
             !parse_option(argv[i], value, &options)) {
             fprintf(stderr,
                     "usage: %s [--first SEED] [--count N]   runs N seeds\n"
-                    "       %s --seed SEED                  runs one, and shows every step\n",
-                    argv[0], argv[0]);
+                    "       %s --seed SEED                  runs one, and shows every step\n"
+                    "       %s --hosts N                    counts what a large plan uses\n",
+                    argv[0], argv[0], argv[0]);
             return 2;
         }
     }
@@ -59,6 +64,10 @@ int main(int argc, char **argv)
     report_init(argv[0]);
     heap_init();
     tape_init();
+    if (options.hosts > 0) {
+        members_run_at_scale((int)options.hosts);
+        return 0;
+    }
     for (uint64_t i = 0; i < options.count; i++)
         world_run(options.first + i);
 

@@ -43,6 +43,8 @@ static bool is_cut(const route_t *route)
 {
     const node_t *from = route->from;
     const node_t *to = route->to;
+    if ((from->cut_from | to->cut_from) == 0)
+        return false; /* A job with no faults may have more ranks than a set can hold. */
     return (from->cut_from & RANK_BIT(to->rank)) || (to->cut_from & RANK_BIT(from->rank));
 }
 

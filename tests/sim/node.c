@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "draw.h"
 #include "faults.h"
+#include "member.h"
 #include "oracle.h"
 #include "part.h"
 #include "reader.h"
@@ -89,6 +90,7 @@ static void drop(node_t *node)
     node->state = NODE_GONE;
     for (size_t i = 0; i < node->n_parts; i++)
         part_wind_up(node->parts[i]);
+    member_wind_up(node);
     world_advance();
 }
 
@@ -121,6 +123,7 @@ void node_close(node_t *node)
 
     sa2a_comm_t *comm = node->comm;
     sa2a_engine_enter(comm->engine);
+    sa2a_plans_close(&comm->plans);
     sa2a_coll_close(&comm->coll);
     sa2a_context_say_goodbye(comm->ctx);
     sa2a_engine_leave(comm->engine);
@@ -156,7 +159,7 @@ static bool is_done(const node_t *node)
         if (node->parts[i]->state != PART_GONE)
             return false;
     }
-    return true;
+    return member_is_done(node);
 }
 
 /* A complete exchange needs no further call, so the others must end while this node makes none. */
@@ -184,7 +187,7 @@ static bool act(node_t *node)
         if (part_act(node->parts[(first + i) % node->n_parts]))
             return true;
     }
-    return false;
+    return member_act(node);
 }
 
 static void work(node_t *node)
@@ -200,7 +203,7 @@ static void work(node_t *node)
 
     if (node->idle_steps > 0 || world.now_ns > node->listened_ns + INATTENTION_NS || one_in(2))
         take_news(node);
-    for (uint64_t n = 1 + draw_scale(8); n > 0 && act(node); n--)
+    for (uint64_t n = 1 + draw_scale(8); n > 0 && node->state == NODE_OPEN && act(node); n--)
         acted = true;
     if (acted)
         node->idle_steps = 0;
@@ -219,9 +222,25 @@ static uint64_t next_work(const node_t *node)
     return next_ns;
 }
 
+/* A plan polls shared memory, so it must ask to be woken. Returns false if it finds work. */
+static bool set_sleeping(node_t *node, bool sleeping)
+{
+    if (node->member == NULL)
+        return true;
+    sa2a_poller_t *poller = &node->comm->plans.poller;
+    sa2a_engine_enter(node->comm->engine);
+    bool quiet = !sleeping || poller->arm(poller);
+    if (!sleeping)
+        poller->disarm(poller);
+    sa2a_engine_leave(node->comm->engine);
+    return quiet;
+}
+
 static void plan_next_step(node_t *node)
 {
     node->wake_ns = world.now_ns + 1 + draw(node->pace_ns);
+    if (node->idle_steps > IDLE_STEPS_BEFORE_SLEEP && !set_sleeping(node, true))
+        node->idle_steps = 0;
     node->asleep = node->idle_steps > IDLE_STEPS_BEFORE_SLEEP;
     if (!node->asleep)
         return;
@@ -234,6 +253,7 @@ static void plan_next_step(node_t *node)
 void node_step(node_t *node)
 {
     node->asleep = false;
+    set_sleeping(node, false);
     if (node->state == NODE_OPEN && is_computing(node)) {
         node->wake_ns = world.now_ns + COMPUTING_NS;
         return;

@@ -1,6 +1,7 @@
 #include "oracle.h"
 
 #include "api/handles.h"
+#include "member.h"
 #include "report.h"
 
 #include <inttypes.h>
@@ -162,6 +163,7 @@ static void describe_wait(node_t *node)
     world.running = node;
     if (node->state == NODE_CLOSING)
         report_line("is closing");
+    member_describe(node);
     for (size_t i = 0; i < node->n_parts; i++) {
         const part_t *part = node->parts[i];
         if (part->state == PART_LIVE) {

@@ -15,6 +15,9 @@
     X(FAILED, "exchanges failed")                               \
     X(OVER_LIMIT, "of them at a memory limit")                  \
     X(MISMATCHED, "of them for differing modes")                \
+    X(PLAN_ROUNDS, "rounds of plans completed")                 \
+    X(PLANS_ROUTED, "plans that routed, and finished")          \
+    X(PLANS_FAILED, "plans failed")                             \
     X(CHUNKS, "chunks delivered")                               \
     X(FORWARDED, "retained chunks forwarded")                   \
     X(STALLS, "inserts refused for want of credit")             \

@@ -3,6 +3,7 @@
 #include "draw.h"
 #include "faults.h"
 #include "heap.h"
+#include "member.h"
 #include "oracle.h"
 #include "report.h"
 
@@ -203,13 +204,21 @@ void scenario_draw(void)
     bool calm = one_in(4);
     world.n_ranks = draw_size();
     world.loopback = one_in(8);
-    world.n_nodes = world.n_ranks + (!calm && !world.loopback && world.n_ranks > 1 && one_in(6));
+    bool plans = one_in(16);
+    if (plans)
+        world.n_ranks = 1 + (int)draw(8);
+    world.n_nodes =
+        world.n_ranks + (!plans && !calm && !world.loopback && world.n_ranks > 1 && one_in(6));
 
     /* The thread that answers heartbeats for a computing rank is not simulated. */
     world.peer_timeout_ms = calm ? 4000 : 400;
     draw_network();
     draw_counters();
     draw_nodes(calm);
+    if (plans) {
+        members_draw(calm);
+        return;
+    }
 
     uint64_t n_lanes = 1 + draw(LATE_LANE);
     for (uint64_t n = 1 + draw(world.n_ranks > 16 ? 3 : 6); n > 0; n--)

@@ -107,7 +107,7 @@ void station_trace(const char *verb, const node_t *peer, const uint8_t *head)
         NAME(PING),    NAME(PONG),         NAME(OFFER),   NAME(ANSWER),  NAME(DROP),
         NAME(RELEASE), NAME(FRAGMENT),     NAME(ABANDON), NAME(GOODBYE), NAME(FAREWELL),
         NAME(FRAME),   NAME(ATTACHMENT),   NAME(ABORT),   NAME(REFUSE),  NAME(ACK),
-        NAME(CREDIT),  NAME(EAGER_CREDIT), NAME(STEP)};
+        NAME(CREDIT),  NAME(EAGER_CREDIT), NAME(STEP),    NAME(PIPE)};
     if (!report_tracing)
         return;
     sa2a_record_t record;

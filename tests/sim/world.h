@@ -80,6 +80,7 @@ struct node {
     uint64_t memory_limit;
     part_t *parts[MAX_ROUNDS];
     size_t n_parts;
+    struct member *member; /* NULL unless the job runs a plan */
 
     /* The user's habits. */
     uint64_t pace_ns;

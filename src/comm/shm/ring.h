@@ -150,12 +150,7 @@ static inline bool sa2a_ring_advance(sa2a_ring_t *ring)
  * that flag. With this fence between the two steps, at least one sees the other's store. */
 static inline void sa2a_ring_fence(void)
 {
-#ifdef __SANITIZE_THREAD__
-    static atomic_int line; /* GCC's ThreadSanitizer refuses fences; on x86 this is one */
-    atomic_fetch_add(&line, 1);
-#else
-    atomic_thread_fence(memory_order_seq_cst);
-#endif
+    sa2a_fence();
 }
 
 static inline void sa2a_ring_set_sleeping(sa2a_ring_t *ring, bool sleeping)

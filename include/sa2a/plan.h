@@ -1,0 +1,125 @@
+/* Plans: an exchange on a fixed graph, set up once and repeated round after round.
+ *
+ *     sa2a_plan_create(comm, &params, &plan);
+ *     sa2a_plan_wait(plan, timeout_ms);
+ *     for (;;) {
+ *         sa2a_plan_reserve(plan, dst, len, &data);    for each destination, and fill `data`
+ *         sa2a_plan_start(plan);
+ *         while (sa2a_plan_read(plan, SA2A_ANY_SOURCE, timeout_ms, &message) == SA2A_OK)
+ *             use(&message);
+ *         sa2a_plan_wait(plan, timeout_ms);
+ *     }
+ *
+ * In a round, each edge carries one message, in host memory. Every member takes part in every
+ * round, even one with no edges, because it may carry the messages of others between hosts.
+ *
+ * The conventions of sa2a.h hold, except that one thread at a time uses a plan. Any thread may
+ * cancel or describe it. Once a plan has failed, it can only be read and destroyed. */
+#ifndef SA2A_PLAN_H
+#define SA2A_PLAN_H
+
+#include <sa2a/sa2a.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sa2a_plan sa2a_plan_t;
+
+enum { SA2A_PLAN_ALIGNMENT = 16 }; /* of every message, where it is written and where it is read */
+
+typedef enum sa2a_plan_flags {
+    SA2A_PLAN_DISCOVER = 1 << 0, /* this rank does not list its sources */
+    SA2A_PLAN_DIRECT = 1 << 1    /* none of this rank's messages goes through a carrier */
+} sa2a_plan_flags_t;
+
+typedef struct sa2a_plan_params {
+    size_t struct_size;
+    uint64_t op_id;            /* pairs this plan with the peers'; in use until it is set up */
+    const sa2a_group_t *group; /* the members; NULL for all ranks */
+    const int *dsts;           /* members, in any order, each once; may include this rank */
+    const size_t *lens;        /* each destination's usual length; a longer message is slower */
+    size_t n_dsts;
+    const int *srcs; /* like `dsts`; empty with SA2A_PLAN_DISCOVER */
+    size_t n_srcs;
+    uint32_t flags; /* of sa2a_plan_flags_t; members need not agree on them */
+    void *user;
+} sa2a_plan_params_t;
+
+/* A read-only view, valid until the plan is next started or is destroyed. */
+typedef struct sa2a_plan_message {
+    const void *data; /* never NULL */
+    size_t len;
+    int src;
+} sa2a_plan_message_t;
+
+/* Begins to set up a plan, which every member must create. It waits for nobody: sa2a_plan_wait()
+ * returns once all members are connected, or with SA2A_ERR_MISMATCH if one has listed the wrong
+ * sources. SA2A_ERR_STATE: an exchange with SA2A_DISCOVER could not have this op id and group now,
+ * or a member's address is not set. */
+SA2A_API sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *params,
+                                        sa2a_plan_t **plan_p);
+
+/* Fails the plan with SA2A_ERR_CANCELLED, wakes its waiter and tells its peers, each of which fails
+ * when it next needs this rank. `reason` may be NULL. Has no effect on NULL or a failed plan. */
+SA2A_API void sa2a_plan_cancel(sa2a_plan_t *plan, const char *reason);
+
+/* Cancels the plan and frees it; NULL is ignored. Peers can still finish every round for which
+ * sa2a_plan_wait() has returned SA2A_OK here, so no barrier is needed first. */
+SA2A_API void sa2a_plan_destroy(sa2a_plan_t *plan);
+
+SA2A_API void *sa2a_plan_user(const sa2a_plan_t *plan);
+
+/* Writes up to `max` sources in ascending order, and returns how many there are. That is 0 until
+ * the plan is set up. */
+SA2A_API size_t sa2a_plan_sources(sa2a_plan_t *plan, int *srcs, size_t max);
+
+/* ---- Writing ----
+ * These calls come between an sa2a_plan_wait() that returned SA2A_OK and sa2a_plan_start(), and
+ * otherwise return SA2A_ERR_STATE. A destination that is given nothing gets an empty message. */
+
+/* Gives the memory of the next message to `dst`, which will have `len` bytes. Its contents are
+ * undefined, except that reserving again with a `len` no longer keeps what was written. */
+SA2A_API sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **data_p);
+
+/* Reserves the message and copies `data` into it. */
+SA2A_API sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *data, size_t len);
+
+/* Sends this round's messages, and ends the life of the last round's views. */
+SA2A_API sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan);
+
+/* ---- Reading ----
+ * These calls give the messages of the round that was started last, before or after its
+ * sa2a_plan_wait(). A message need not be read. After a failure, what had arrived comes first. */
+
+/* Blocks for the message of `src`, which may be read again. With SA2A_ANY_SOURCE it gives the
+ * unread messages as they arrive, and then SA2A_END. */
+SA2A_API sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
+                                      sa2a_plan_message_t *message);
+
+/* Blocks for the message of `src`, which names one rank, and copies it to `data`. `len_p` may be
+ * NULL. SA2A_ERR_INVALID: it is longer than `max_len`; it can still be read. */
+SA2A_API sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, void *data,
+                                           size_t max_len, size_t *len_p);
+
+/* Blocks until the set-up or the round is complete: every message has arrived, no peer needs
+ * another call from this rank, and the next round has room. SA2A_TIMEOUT names the peers owed. */
+SA2A_API sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms);
+
+/* ---- Event loops, and seeing what it does ---- */
+
+/* Gives a plan with new events, and those that hold now: SA2A_READABLE if a message is unread, and
+ * SA2A_DONE if sa2a_plan_wait() would not block. It makes no progress pass, and returns
+ * SA2A_TIMEOUT if there is no such plan. In a loop on sa2a_comm_fd(), call it until then each time
+ * that sa2a_comm_next_ready() has returned SA2A_TIMEOUT. */
+SA2A_API sa2a_status_t sa2a_comm_next_ready_plan(sa2a_comm_t *comm, sa2a_plan_t **plan_p,
+                                                 uint32_t *events_p);
+
+/* Like sa2a_exchange_describe(). */
+SA2A_API sa2a_status_t sa2a_plan_describe(sa2a_plan_t *plan, char **text_p);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

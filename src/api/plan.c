@@ -1,0 +1,277 @@
+/* A plan as the user sees it. */
+#include "api/handles.h"
+
+static sa2a_comm_t *comm_of(const sa2a_plan_t *plan)
+{
+    return SA2A_CONTAINER_OF(plan->plans, sa2a_comm_t, plans);
+}
+
+static sa2a_engine_t *enter(const sa2a_plan_t *plan)
+{
+    sa2a_engine_t *engine = comm_of(plan)->engine;
+    sa2a_engine_enter(engine);
+    return engine;
+}
+
+/* ---- A plan's life ---- */
+
+static sa2a_status_t check_members(const sa2a_comm_t *comm, const sa2a_group_t *group,
+                                   const int *ranks, size_t n_ranks, const char *role)
+{
+    sa2a_status_t status = sa2a_check_ranks(comm, ranks, n_ranks, role);
+    for (size_t i = 0; i < n_ranks && status == SA2A_OK; i++) {
+        if (!sa2a_group_has(group, ranks[i]))
+            return SA2A_FAIL(SA2A_ERR_INVALID, "%s rank %d is not a member of the plan's group",
+                             role, ranks[i]);
+    }
+    return status;
+}
+
+static sa2a_status_t check_params(const sa2a_comm_t *comm, sa2a_plan_params_t *params)
+{
+    if (params->flags & ~(uint32_t)(SA2A_PLAN_DISCOVER | SA2A_PLAN_DIRECT))
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has plan flags that sa2a %s does not know",
+                         params->flags, sa2a_version());
+    if ((params->flags & SA2A_PLAN_DISCOVER) && params->n_srcs > 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a plan with SA2A_PLAN_DISCOVER takes no sources");
+    if (params->n_dsts > 0 && params->lens == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a plan needs the usual length for each destination");
+    sa2a_status_t status =
+        sa2a_group_check(&params->group, sa2a_comm_rank(comm), sa2a_comm_size(comm));
+    if (status == SA2A_OK)
+        status = check_members(comm, params->group, params->dsts, params->n_dsts, "destination");
+    if (status == SA2A_OK)
+        status = check_members(comm, params->group, params->srcs, params->n_srcs, "source");
+    for (size_t i = 0; i < params->n_dsts && status == SA2A_OK; i++)
+        status = sa2a_check_chunk(NULL, 0, params->lens[i]);
+    return status;
+}
+
+sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *params,
+                               sa2a_plan_t **plan_p)
+{
+    if (comm == NULL || params == NULL || plan_p == NULL)
+        return SA2A_FAIL_NULL("the communicator, the params and the output");
+    sa2a_plan_params_t own;
+    sa2a_status_t status = sa2a_struct_read(params, &own, sizeof(own), "sa2a_plan_params_t");
+    if (status != SA2A_OK || (status = check_params(comm, &own)) != SA2A_OK)
+        return status;
+
+    sa2a_engine_enter(comm->engine);
+    if ((status = sa2a_check_open(comm)) == SA2A_OK &&
+        (status = sa2a_plan_open(&comm->plans, &own, plan_p)) == SA2A_OK) {
+        (*plan_p)->user = own.user;
+        comm->refs++;
+    }
+    return sa2a_leave(comm->engine, status);
+}
+
+void sa2a_plan_cancel(sa2a_plan_t *plan, const char *reason)
+{
+    if (plan == NULL || sa2a_engine_is_inherited(comm_of(plan)->engine))
+        return;
+    sa2a_engine_t *engine = enter(plan);
+    sa2a_plan_abort(plan, "cancelled", reason != NULL ? reason : "");
+    sa2a_engine_leave(engine);
+}
+
+void sa2a_plan_destroy(sa2a_plan_t *plan)
+{
+    if (plan == NULL || sa2a_engine_is_inherited(comm_of(plan)->engine))
+        return;
+    sa2a_comm_t *comm = comm_of(plan);
+    sa2a_engine_t *engine = enter(plan);
+    sa2a_plan_abort(plan, "destroyed", "");
+    sa2a_plan_free(plan);
+    sa2a_comm_unref(comm);
+    sa2a_engine_leave(engine);
+}
+
+void *sa2a_plan_user(const sa2a_plan_t *plan)
+{
+    return plan != NULL ? plan->user : NULL;
+}
+
+size_t sa2a_plan_sources(sa2a_plan_t *plan, int *srcs, size_t max)
+{
+    if (plan == NULL)
+        return 0;
+    sa2a_engine_t *engine = enter(plan);
+    size_t n = plan->connected ? plan->graph.n_sources : 0;
+    for (size_t i = 0; srcs != NULL && i < sa2a_min(n, max); i++)
+        srcs[i] = plan->graph.sources[i].rank;
+    sa2a_engine_leave(engine);
+    return n;
+}
+
+/* ---- Writing ---- */
+
+static sa2a_status_t check_writable(const sa2a_plan_t *plan)
+{
+    sa2a_status_t status = sa2a_plan_check(plan);
+    if (status != SA2A_OK || SA2A_LIKELY(plan->writable))
+        return status;
+    return SA2A_FAIL(SA2A_ERR_STATE,
+                     "plan %" PRIu64 " has no round to write until sa2a_plan_wait() has succeeded",
+                     plan->graph.op_id);
+}
+
+static SA2A_NOINLINE sa2a_status_t grow(sa2a_plan_t *plan, sa2a_payload_t *draft, size_t len)
+{
+    sa2a_status_t status = sa2a_check_chunk(NULL, 0, len);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_t *engine = enter(plan);
+    return sa2a_leave(engine, sa2a_payload_grow(draft, &plan->plans->coll->rank, len));
+}
+
+sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **data_p)
+{
+    if (plan == NULL || data_p == NULL)
+        return SA2A_FAIL_NULL("the plan and the output");
+    sa2a_status_t status = check_writable(plan);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_payload_t *draft = sa2a_plan_draft(plan, dst);
+    if (draft == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a destination of plan %" PRIu64, dst,
+                         plan->graph.op_id);
+    if (len > draft->room && (status = grow(plan, draft, len)) != SA2A_OK)
+        return status;
+    draft->len = len;
+    *data_p = draft->data;
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *data, size_t len)
+{
+    if (data == NULL && len > 0)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the message is NULL, but has %zu bytes", len);
+    void *room;
+    sa2a_status_t status = sa2a_plan_reserve(plan, dst, len, &room);
+    if (status == SA2A_OK && len > 0)
+        memcpy(room, data, len);
+    return status;
+}
+
+sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan)
+{
+    if (plan == NULL)
+        return SA2A_FAIL_NULL("the plan");
+    sa2a_status_t status = check_writable(plan);
+    if (status != SA2A_OK)
+        return status;
+    plan->writable = false;
+    sa2a_plan_publish(plan);
+    sa2a_engine_t *engine = enter(plan);
+    return sa2a_leave(engine, sa2a_plan_launch(plan));
+}
+
+/* ---- Reading and waiting ---- */
+
+static sa2a_status_t time_out(sa2a_plan_t *plan, int src, int timeout_ms)
+{
+    return timeout_ms == 0 ? sa2a_time_out(NULL, src, 0) : sa2a_plan_time_out(plan, src);
+}
+
+typedef struct request {
+    sa2a_plan_t *plan;
+    sa2a_source_t *wanted; /* NULL for any */
+    sa2a_source_t *found;
+} request_t;
+
+static bool is_settled(void *arg)
+{
+    request_t *request = arg;
+    sa2a_plan_t *plan = request->plan;
+    if (request->wanted == NULL)
+        request->found = SA2A_LIST_FIRST(&plan->unread, sa2a_source_t, unread_node);
+    else if (request->wanted->round == plan->round)
+        request->found = request->wanted;
+    return request->found != NULL || plan->n_arrived == plan->graph.n_sources ||
+           plan->state == SA2A_PLAN_FAILED;
+}
+
+sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
+                             sa2a_plan_message_t *message)
+{
+    if (plan == NULL || message == NULL)
+        return SA2A_FAIL_NULL("the plan and the output");
+    if (plan->round == 0)
+        return SA2A_FAIL(SA2A_ERR_STATE, "plan %" PRIu64 " has not started a round",
+                         plan->graph.op_id);
+    request_t request = {plan};
+    if (src != SA2A_ANY_SOURCE && (request.wanted = sa2a_graph_source(&plan->graph, src)) == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a source of plan %" PRIu64, src,
+                         plan->graph.op_id);
+
+    sa2a_engine_t *engine = enter(plan);
+    if (!sa2a_engine_wait(engine, plan, timeout_ms, is_settled, &request))
+        return sa2a_leave(engine, time_out(plan, src, timeout_ms));
+    if (request.found == NULL)
+        return sa2a_leave(engine, plan->n_arrived == plan->graph.n_sources ? SA2A_END
+                                                                           : sa2a_plan_check(plan));
+    sa2a_list_remove(&request.found->unread_node);
+    *message = request.found->message;
+    return sa2a_leave(engine, SA2A_OK);
+}
+
+sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, void *data,
+                                  size_t max_len, size_t *len_p)
+{
+    if (src == SA2A_ANY_SOURCE || (data == NULL && max_len > 0))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%s needs one source, and a buffer", __func__);
+    sa2a_plan_message_t message;
+    sa2a_status_t status = sa2a_plan_read(plan, src, timeout_ms, &message);
+    if (status != SA2A_OK)
+        return status;
+    if (message.len > max_len)
+        return SA2A_FAIL_PEER(SA2A_ERR_INVALID, src,
+                              "the message of rank %d has %zu bytes, and the buffer only %zu", src,
+                              message.len, max_len);
+    if (message.len > 0)
+        memcpy(data, message.data, message.len);
+    if (len_p != NULL)
+        *len_p = message.len;
+    return SA2A_OK;
+}
+
+static bool is_over(void *plan)
+{
+    return !sa2a_plan_is_active(plan);
+}
+
+sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
+{
+    if (plan == NULL)
+        return SA2A_FAIL_NULL("the plan");
+    sa2a_engine_t *engine = enter(plan);
+    sa2a_status_t status = sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan)
+                               ? sa2a_plan_check(plan)
+                               : time_out(plan, SA2A_ANY_SOURCE, timeout_ms);
+    plan->writable = status == SA2A_OK;
+    return sa2a_leave(engine, status);
+}
+
+sa2a_status_t sa2a_comm_next_ready_plan(sa2a_comm_t *comm, sa2a_plan_t **plan_p, uint32_t *events_p)
+{
+    if (comm == NULL || plan_p == NULL || events_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the outputs");
+    sa2a_engine_enter(comm->engine);
+    sa2a_plan_t *plan = sa2a_plans_next_ready(&comm->plans, events_p);
+    if (plan == NULL)
+        return sa2a_leave(comm->engine, SA2A_FAIL(SA2A_TIMEOUT, "no plan is ready"));
+    *plan_p = plan;
+    return sa2a_leave(comm->engine, SA2A_OK);
+}
+
+sa2a_status_t sa2a_plan_describe(sa2a_plan_t *plan, char **text_p)
+{
+    if (plan == NULL || text_p == NULL)
+        return SA2A_FAIL_NULL("the plan and the output");
+    sa2a_text_t text = {0};
+    sa2a_engine_t *engine = enter(plan);
+    sa2a_plan_list_pending(plan, &text);
+    sa2a_engine_leave(engine);
+    return sa2a_text_finish(&text, text_p);
+}

@@ -1,0 +1,435 @@
+#include "coll/plan.h"
+
+#include <stdlib.h>
+
+static sa2a_rank_t *rank_of(const sa2a_plan_t *plan)
+{
+    return &plan->plans->coll->rank;
+}
+
+/* ---- States ---- */
+
+/* Wakes the thread that waits, and tells an event loop. */
+static void notify(sa2a_plan_t *plan)
+{
+    sa2a_coll_t *coll = plan->plans->coll;
+    sa2a_engine_notify(coll->engine, plan);
+    sa2a_list_enlist(&plan->plans->ready, &plan->ready_node);
+    if (SA2A_UNLIKELY(coll->on_ready != NULL))
+        coll->on_ready(coll);
+}
+
+static void set_sleeping(sa2a_plan_t *plan, bool sleeping)
+{
+    plan->armed = sleeping;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
+        sa2a_pipe_set_sleeping(pipe, sleeping && !sa2a_list_empty(&pipe->awaited_node));
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node)
+        sa2a_pipe_set_sleeping(pipe, sleeping && sa2a_list_empty(&plan->awaited));
+}
+
+static void activate(sa2a_plan_t *plan, sa2a_plan_state_t state)
+{
+    atomic_store_explicit(&plan->state, state, memory_order_relaxed);
+    sa2a_list_append(&plan->plans->active, &plan->active_node);
+    sa2a_engine_wake(plan->plans->coll->engine);
+}
+
+static void deactivate(sa2a_plan_t *plan, sa2a_plan_state_t state)
+{
+    if (SA2A_UNLIKELY(plan->armed))
+        set_sleeping(plan, false);
+    /* Release: a thread that sees the failure without the lock sees its cause. */
+    atomic_store_explicit(&plan->state, state, memory_order_release);
+    sa2a_list_remove(&plan->active_node);
+    notify(plan);
+}
+
+/* Fails the plan with the thread's last error, which it leaves as it is. */
+static SA2A_COLD sa2a_status_t fail(sa2a_plan_t *plan)
+{
+    sa2a_rank_t *rank = rank_of(plan);
+    sa2a_error_t cause = *sa2a_last_error();
+    if (cause.peer < 0)
+        sa2a_error_set(&cause, cause.status, rank->id, "plan %" PRIu64 " failed on rank %d: %s",
+                       plan->graph.op_id, rank->id, sa2a_last_error()->text);
+    plan->error = sa2a_cause_keep(rank, &cause);
+    sa2a_list_remove(&plan->live_node);
+    sa2a_setup_abort(&plan->graph, &cause);
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
+        sa2a_pipe_end(pipe, &cause);
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node)
+        sa2a_pipe_end(pipe, &cause);
+    deactivate(plan, SA2A_PLAN_FAILED);
+    return sa2a_plan_check(plan);
+}
+
+/* ---- A round. A function that returns an error leaves it to its caller to fail the plan. ---- */
+
+/* Sends on every output of `leg`. Their messages must be published, if they are direct. */
+static sa2a_status_t send_leg(sa2a_plan_t *plan, sa2a_leg_t leg)
+{
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
+        if (pipe->leg != leg)
+            continue;
+        if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL))
+            return sa2a_error_repeat(sa2a_pipe_cause(pipe));
+        if (leg != SA2A_LEG_DIRECT)
+            sa2a_pipe_publish(pipe);
+        sa2a_status_t status = sa2a_pipe_send(pipe);
+        if (status != SA2A_OK)
+            return status;
+    }
+    return SA2A_OK;
+}
+
+static void wake_peers(sa2a_list_t *pipes)
+{
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, pipes, node)
+        sa2a_pipe_wake_peer(pipe);
+}
+
+void sa2a_plan_publish(sa2a_plan_t *plan)
+{
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
+        if (pipe->leg == SA2A_LEG_DIRECT)
+            sa2a_pipe_publish(pipe);
+    }
+
+    /* Taking the lock waits for those stores, and the peers' messages can be fetched meanwhile. */
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
+        sa2a_pipe_prefetch(pipe, plan->round + 1);
+}
+
+static sa2a_status_t send_routed(sa2a_plan_t *plan)
+{
+    sa2a_hop_t *hops = plan->graph.hops[SA2A_STEP_FIRST];
+    for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
+        sa2a_hop_t *hop = &hops[i];
+        if (hop->pipe->leg == SA2A_LEG_DIRECT)
+            continue;
+        sa2a_bundle_header_t header = {rank_of(plan)->id, (int32_t)hop->entry.id, hop->staged.len};
+        sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, hop->staged.data);
+        if (status != SA2A_OK)
+            return status;
+        hop->staged.len = 0;
+    }
+    return send_leg(plan, SA2A_LEG_GATHER);
+}
+
+sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
+{
+    /* The last round's messages are gone after this call, whatever it returns. */
+    while (!sa2a_list_empty(&plan->unread))
+        sa2a_list_remove(plan->unread.next);
+    plan->round++;
+    plan->n_arrived = 0;
+    if (plan->state == SA2A_PLAN_FAILED)
+        return sa2a_plan_check(plan);
+
+    assert(plan->state == SA2A_PLAN_IDLE);
+    activate(plan, SA2A_PLAN_RUNNING);
+    plan->next_output = plan->graph.outputs.next;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node) {
+        if (plan->round > 1)
+            sa2a_pipe_release(pipe);
+        sa2a_list_append(&plan->awaited, &pipe->awaited_node);
+        plan->n_awaited[pipe->leg]++;
+    }
+    if (send_routed(plan) != SA2A_OK || send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
+        return fail(plan);
+    sa2a_fence();
+    wake_peers(&plan->graph.outputs);
+    wake_peers(&plan->graph.inputs);
+    return SA2A_OK;
+}
+
+static SA2A_COLD sa2a_status_t reject(sa2a_pipe_t *pipe)
+{
+    sa2a_endpoint_reject(pipe->ep, "a malformed bundle");
+    return SA2A_FAIL_PEER(SA2A_ERR_PROTOCOL, pipe->peer, "rank %d sent a malformed bundle",
+                          pipe->peer);
+}
+
+static sa2a_status_t deliver(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_plan_message_t message)
+{
+    sa2a_source_t *source = sa2a_graph_source(&plan->graph, message.src);
+    if (source == NULL || source->pipe != pipe || source->round == plan->round)
+        return reject(pipe);
+    source->round = plan->round;
+    source->message = message;
+    plan->n_arrived++;
+    sa2a_list_append(&plan->unread, &source->unread_node);
+    notify(plan);
+    return SA2A_OK;
+}
+
+/* Delivers each message of a bundle, or adds it to a bundle of the next leg. */
+static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe,
+                                            sa2a_payload_t bundle)
+{
+    bool last = pipe->leg == SA2A_LEG_SCATTER;
+    sa2a_status_t status = SA2A_OK;
+    for (size_t i = 0; i < pipe->n_edges && status == SA2A_OK; i++) {
+        sa2a_bundle_header_t header;
+        const uint8_t *data = sa2a_bundle_take(&bundle, &header);
+        const sa2a_hop_t *hop;
+        if (data != NULL && last)
+            status = deliver(plan, pipe, (sa2a_plan_message_t){data, header.len, header.src});
+        else if (data != NULL && (hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->leg + 1)))
+            status = sa2a_bundle_append(hop->pipe, header, data);
+        else
+            status = reject(pipe);
+    }
+    if (status != SA2A_OK || last || plan->n_awaited[pipe->leg] > 0 ||
+        (status = send_leg(plan, pipe->leg + 1)) != SA2A_OK)
+        return status;
+    sa2a_fence();
+    wake_peers(&plan->graph.outputs);
+    return SA2A_OK;
+}
+
+/* A reader that has gone needs nothing more in this round. The next one will fail. */
+static bool is_ready(sa2a_pipe_t *output)
+{
+    return (sa2a_flow_drained(&output->flow) && sa2a_pipe_has_room(output)) ||
+           (sa2a_pipe_cause(output) != NULL);
+}
+
+/* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
+static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
+{
+    /* Whatever has arrived is taken in before a missing message fails the plan. */
+    const sa2a_error_t *cause = NULL;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        sa2a_payload_t message;
+        if (!sa2a_pipe_receive(pipe, &message)) {
+            cause = cause != NULL ? cause : sa2a_pipe_cause(pipe);
+            continue;
+        }
+        *worked_p = true;
+        sa2a_list_remove(&pipe->awaited_node);
+        plan->n_awaited[pipe->leg]--;
+        sa2a_status_t status =
+            pipe->leg == SA2A_LEG_DIRECT
+                ? deliver(plan, pipe, (sa2a_plan_message_t){message.data, message.len, pipe->peer})
+                : unbundle(plan, pipe, message);
+        if (status != SA2A_OK)
+            return status;
+    }
+    if (!sa2a_list_empty(&plan->awaited))
+        return SA2A_UNLIKELY(cause != NULL) ? sa2a_error_repeat(cause) : SA2A_AGAIN;
+
+    for (; plan->next_output != &plan->graph.outputs; plan->next_output = plan->next_output->next) {
+        sa2a_pipe_t *output = SA2A_CONTAINER_OF(plan->next_output, sa2a_pipe_t, node);
+        if (SA2A_UNLIKELY(output->flow.broken && output->cause == NULL) &&
+            sa2a_endpoint_is_down(output->ep))
+            return sa2a_error_repeat(sa2a_endpoint_error(output->ep));
+        if (!is_ready(output))
+            return SA2A_AGAIN;
+    }
+    return sa2a_completion_is_done(&plan->graph.replies) ? SA2A_OK : SA2A_AGAIN;
+}
+
+/* ---- The poller ---- */
+
+static bool poll_plans(sa2a_poller_t *poller)
+{
+    sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
+    bool worked = false;
+    SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node) {
+        sa2a_status_t status = SA2A_LIKELY(plan->state == SA2A_PLAN_RUNNING)
+                                   ? advance(plan, &worked)
+                                   : sa2a_setup_advance(&plan->graph);
+        plan->connected |= status == SA2A_OK;
+        if (status == SA2A_OK)
+            deactivate(plan, SA2A_PLAN_IDLE);
+        else if (status != SA2A_AGAIN)
+            fail(plan);
+        worked |= status != SA2A_AGAIN;
+    }
+    return worked;
+}
+
+static bool arm_plans(sa2a_poller_t *poller)
+{
+    sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
+    SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node)
+        set_sleeping(plan, true);
+    sa2a_fence();
+    return !poll_plans(poller);
+}
+
+static void disarm_plans(sa2a_poller_t *poller)
+{
+    sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
+    SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node)
+        set_sleeping(plan, false);
+}
+
+/* ---- A plan's life ---- */
+
+void sa2a_plans_init(sa2a_plans_t *plans, sa2a_coll_t *coll)
+{
+    *plans = (sa2a_plans_t){coll, {.poll = poll_plans, .arm = arm_plans, .disarm = disarm_plans}};
+    sa2a_list_init(&plans->poller.node);
+    sa2a_list_init(&plans->live);
+    sa2a_list_init(&plans->active);
+    sa2a_list_init(&plans->ready);
+}
+
+void sa2a_plans_close(sa2a_plans_t *plans)
+{
+    SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->live, live_node)
+        sa2a_plan_abort(plan, "closed its communicator during", "");
+    sa2a_list_remove(&plans->poller.node);
+}
+
+sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *params,
+                             sa2a_plan_t **plan_p)
+{
+    sa2a_plan_t *plan = calloc(1, sizeof(*plan));
+    if (plan == NULL)
+        return SA2A_FAIL_NO_MEMORY("a plan");
+    sa2a_status_t status = sa2a_setup_begin(&plan->graph, plans->coll, params);
+    if (status != SA2A_OK) {
+        sa2a_graph_free(&plan->graph);
+        free(plan);
+        return status;
+    }
+    plan->plans = plans;
+    sa2a_list_init(&plan->awaited);
+    sa2a_list_init(&plan->unread);
+    sa2a_list_init(&plan->ready_node);
+    sa2a_list_append(&plans->live, &plan->live_node);
+    if (sa2a_list_empty(&plans->poller.node))
+        sa2a_engine_add_poller(plans->coll->engine, &plans->poller);
+    activate(plan, SA2A_PLAN_CONNECTING);
+    *plan_p = plan;
+    return SA2A_OK;
+}
+
+void sa2a_plan_abort(sa2a_plan_t *plan, const char *verb, const char *reason)
+{
+    if (plan->state == SA2A_PLAN_FAILED)
+        return;
+    sa2a_error_t last = *sa2a_last_error();
+    int self = rank_of(plan)->id;
+    sa2a_error_raise(SA2A_ERR_CANCELLED, self, "rank %d %s plan %" PRIu64 "%s%s", self, verb,
+                     plan->graph.op_id, *reason != '\0' ? ": " : "", reason);
+    fail(plan);
+    sa2a_error_repeat(&last);
+}
+
+void sa2a_plan_free(sa2a_plan_t *plan)
+{
+    assert(plan->state == SA2A_PLAN_FAILED);
+    if (sa2a_list_empty(&plan->plans->live))
+        sa2a_list_remove(&plan->plans->poller.node);
+    sa2a_list_remove(&plan->ready_node);
+    sa2a_cause_free(rank_of(plan), plan->error);
+    sa2a_graph_free(&plan->graph);
+    free(plan);
+}
+
+sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p)
+{
+    for (sa2a_plan_t *plan; (plan = SA2A_LIST_POP(&plans->ready, sa2a_plan_t, ready_node));) {
+        uint32_t events = (sa2a_list_empty(&plan->unread) ? 0U : SA2A_READABLE) |
+                          (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
+        if (events != 0) {
+            *events_p = events;
+            return plan;
+        }
+    }
+    return NULL;
+}
+
+/* ---- Pending work ---- */
+
+static const char *remark_on(const sa2a_pipe_t *pipe)
+{
+    if (pipe->leg == SA2A_LEG_GATHER && !pipe->writes)
+        return "this rank is its carrier";
+    if (pipe->leg == SA2A_LEG_DIRECT || (pipe->leg == SA2A_LEG_SCATTER && pipe->writes))
+        return NULL;
+    return "a carrier";
+}
+
+/* An output whose message waits for other inputs is not itself the cause of any delay. */
+static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
+{
+    return output->round == plan->round && !is_ready(output);
+}
+
+sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
+{
+    sa2a_error_t error;
+    if (plan->state == SA2A_PLAN_CONNECTING) {
+        sa2a_exchange_time_out(plan->graph.ex, SA2A_ANY_SOURCE);
+        sa2a_error_set(&error, SA2A_TIMEOUT, sa2a_last_error()->peer,
+                       "plan %" PRIu64 " is not set up, since %s", plan->graph.op_id,
+                       sa2a_last_error()->text);
+        return sa2a_error_repeat(&error);
+    }
+    sa2a_error_set(&error, SA2A_TIMEOUT, -1,
+                   "plan %" PRIu64 " on rank %d timed out in round %" PRIu64, plan->graph.op_id,
+                   rank_of(plan)->id, plan->round);
+    const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
+    bool all = source == NULL || source->pipe->peer == rank_of(plan)->id;
+    sa2a_clause_t clause = {&error, "waiting for data from"};
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        if ((all || pipe == source->pipe) && pipe->peer != rank_of(plan)->id)
+            sa2a_clause_blame(&clause, pipe->ep, remark_on(pipe));
+    }
+    sa2a_clause_end(&clause);
+
+    clause = (sa2a_clause_t){&error, "waiting to send to"};
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
+        if (source == NULL && is_blocked(plan, pipe))
+            sa2a_clause_blame(&clause, pipe->ep, remark_on(pipe));
+    }
+    sa2a_clause_end(&clause);
+    return sa2a_error_repeat(&error);
+}
+
+static void list_round(sa2a_plan_t *plan, sa2a_text_t *text)
+{
+    for (size_t i = 0; i < plan->graph.n_sources; i++) {
+        const sa2a_source_t *source = &plan->graph.sources[i];
+        if (source->round != plan->round && source->pipe->leg != SA2A_LEG_DIRECT)
+            sa2a_text_add(text, "the message of rank %d has yet to come by way of rank %d\n",
+                          source->rank, source->pipe->peer);
+    }
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        sa2a_text_add(text, "rank %d owes %s", pipe->peer,
+                      pipe->leg == SA2A_LEG_DIRECT ? "its message" : "a bundle");
+        sa2a_pending_end_line(text, pipe->ep, remark_on(pipe));
+    }
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
+        if (!is_blocked(plan, pipe))
+            continue;
+        sa2a_text_add(text, "rank %d %s", pipe->peer,
+                      sa2a_flow_drained(&pipe->flow) ? "owes room for the next round"
+                                                     : "has yet to take this round's message");
+        sa2a_pending_end_line(text, pipe->ep, remark_on(pipe));
+    }
+    if (!sa2a_completion_is_done(&plan->graph.replies))
+        sa2a_text_add(text, "this rank has replies on their way\n");
+}
+
+void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text)
+{
+    sa2a_text_add(text, "plan %" PRIu64 " on rank %d ", plan->graph.op_id, rank_of(plan)->id);
+    if (plan->state == SA2A_PLAN_FAILED) {
+        sa2a_text_add(text, "has failed: %s\n", plan->error->text);
+    } else if (plan->state == SA2A_PLAN_IDLE) {
+        sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", plan->round + 1);
+    } else if (plan->state == SA2A_PLAN_RUNNING) {
+        sa2a_text_add(text, "is in round %" PRIu64 "\n", plan->round);
+        list_round(plan, text);
+    } else {
+        sa2a_text_add(text, "is being set up\n");
+        sa2a_exchange_list_pending(plan->graph.ex, text);
+    }
+}

@@ -1,0 +1,95 @@
+/* A plan runs rounds over the pipes of its graph. In a round it awaits one message on each input.
+ * That is either a source's own, or a bundle whose messages it keeps or passes on to the next leg.
+ *
+ * Nothing calls back into a plan. One poller looks at the plans that are being set up or are in a
+ * round, so the others cost nothing. The caller holds the engine's lock, except where noted. */
+#ifndef SA2A_COLL_PLAN_H
+#define SA2A_COLL_PLAN_H
+
+#include "coll/setup.h"
+
+/* The plans of one rank. */
+typedef struct sa2a_plans {
+    sa2a_coll_t *coll;
+    sa2a_poller_t poller; /* is with the engine while the rank has plans */
+    sa2a_list_t live;     /* the plans that have not failed */
+    sa2a_list_t active;   /* those that are being set up or are in a round */
+    sa2a_list_t ready;    /* those with events not yet reported */
+} sa2a_plans_t;
+
+typedef enum sa2a_plan_state {
+    SA2A_PLAN_CONNECTING,
+    SA2A_PLAN_IDLE,
+    SA2A_PLAN_RUNNING,
+    SA2A_PLAN_FAILED
+} sa2a_plan_state_t;
+
+struct sa2a_plan {
+    sa2a_plans_t *plans;
+    _Atomic sa2a_plan_state_t state; /* is also read without the lock */
+    uint64_t round;                  /* the last that was started */
+    sa2a_list_t awaited;             /* the inputs whose messages have not come */
+    size_t n_awaited[SA2A_LEGS];
+    size_t n_arrived;         /* sources */
+    sa2a_list_t unread;       /* sources, in order of arrival */
+    sa2a_list_t *next_output; /* those before it are ready for the next round */
+    bool connected;           /* its set-up has succeeded */
+    bool armed;
+    sa2a_error_t *error;
+    sa2a_list_t live_node, active_node, ready_node;
+    sa2a_graph_t graph;
+
+    /* These two belong to the layer above. */
+    bool writable;
+    void *user;
+};
+
+void sa2a_plans_init(sa2a_plans_t *plans, sa2a_coll_t *coll);
+
+/* Fails every plan. */
+void sa2a_plans_close(sa2a_plans_t *plans);
+
+/* Takes plans off the ready list until one still has events. Returns it, or NULL. */
+sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p);
+
+sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *params,
+                             sa2a_plan_t **plan_p);
+
+/* Cancels the plan, unless it has failed. Only a failed plan can be freed. */
+void sa2a_plan_abort(sa2a_plan_t *plan, const char *verb, const char *reason);
+void sa2a_plan_free(sa2a_plan_t *plan);
+
+/* Returns SA2A_OK, or else the plan's failure, which it makes the thread's last error. */
+static inline sa2a_status_t sa2a_plan_check(const sa2a_plan_t *plan)
+{
+    return SA2A_UNLIKELY(plan->state == SA2A_PLAN_FAILED) ? sa2a_error_repeat(plan->error)
+                                                          : SA2A_OK;
+}
+
+static inline bool sa2a_plan_is_active(const sa2a_plan_t *plan)
+{
+    return !sa2a_list_empty(&plan->active_node);
+}
+
+/* Returns the next message for `dst`, or NULL if there is no such edge. Between rounds, this and
+ * filling the message need no lock. */
+static inline sa2a_payload_t *sa2a_plan_draft(const sa2a_plan_t *plan, int dst)
+{
+    sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, dst, SA2A_STEP_FIRST);
+    if (hop == NULL)
+        return NULL;
+    return hop->pipe->leg == SA2A_LEG_DIRECT ? &hop->pipe->message : &hop->staged;
+}
+
+/* These two start a round of an idle plan. The first needs no lock. */
+void sa2a_plan_publish(sa2a_plan_t *plan);
+sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan);
+
+/* Makes the thread's last error a timeout that names the pending work: all of it, or only that of
+ * the source `src`. */
+SA2A_COLD sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src);
+
+/* Writes a line on the plan's state, and one for each piece of pending work. */
+void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text);
+
+#endif
