@@ -504,16 +504,10 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_inline;                     /* sent inside a record */
     uint64_t bytes_shared;                     /* sent with no copy */
     uint64_t bytes_transport;                  /* sent through the transport */
-<<<<<<< HEAD
-    uint64_t mappings_refused;                 /* slabs that could not be shared */
-    uint64_t bytes_staged;  /* device bytes that were sent by way of host memory */
-    uint64_t bytes_copied;  /* sent from the user's GPU memory, or received into another kind */
-    uint64_t chunks_routed; /* messages of plans, from any rank, that were sent in bundles */
-=======
     uint64_t mappings_refused;                 /* slabs and rings that could not be shared */
     uint64_t bytes_staged; /* device bytes that were sent by way of host memory */
     uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
->>>>>>> small
+    uint64_t chunks_routed; /* messages of plans, from any rank, that were sent in bundles */
 } sa2a_peer_counters_t;
 
 /* The tag is not the call's name, which would hide it in C++. */
