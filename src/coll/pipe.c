@@ -312,6 +312,7 @@ bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message)
         if (pipe->slots == NULL)
             return false;
         sa2a_slot_t *slot = sa2a_pipe_slot(pipe);
+        __builtin_prefetch((const uint8_t *)slot + SA2A_CACHE_LINE);
         if (atomic_load_explicit(&slot->round, memory_order_acquire) != pipe->round + 1)
             return false;
         message->data = slot->data;
@@ -321,7 +322,7 @@ bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message)
             return false;
         }
         size_t len = sa2a_min(sizeof(*slot) + message->len, PREFETCHED_BYTES);
-        for (size_t i = SA2A_CACHE_LINE; i < len; i += SA2A_CACHE_LINE)
+        for (size_t i = 2 * (size_t)SA2A_CACHE_LINE; i < len; i += SA2A_CACHE_LINE)
             __builtin_prefetch((const uint8_t *)slot + i);
         counters->messages_received++;
     }

@@ -131,15 +131,18 @@ sa2a_status_t sa2a_pipe_send(sa2a_pipe_t *pipe);
 
 /* ---- Reading ---- */
 
-/* Gives the next round's message if it has come, and counts it. */
-bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message);
-
-/* Starts fetching the slot of `round`. This needs no lock. */
+/* Starts fetching what a short message would take up in the slot of `round`. This needs no lock. */
 static inline void sa2a_pipe_prefetch(const sa2a_pipe_t *pipe, uint64_t round)
 {
-    if (pipe->slots != NULL)
-        __builtin_prefetch(pipe->slots + ((round - 1) & (pipe->depth - 1)) * pipe->stride);
+    if (pipe->slots == NULL)
+        return;
+    const uint8_t *slot = pipe->slots + ((round - 1) & (pipe->depth - 1)) * pipe->stride;
+    __builtin_prefetch(slot);
+    __builtin_prefetch(slot + SA2A_CACHE_LINE);
 }
+
+/* Gives the next round's message if it has come, and counts it. */
+bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message);
 
 /* Gives that message back, and moves on to the next round. */
 void sa2a_pipe_release(sa2a_pipe_t *pipe);

@@ -101,7 +101,7 @@ void sa2a_plan_publish(sa2a_plan_t *plan)
         sa2a_pipe_prefetch(pipe, plan->round + 1);
 }
 
-static sa2a_status_t send_routed(sa2a_plan_t *plan)
+static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
 {
     sa2a_hop_t *hops = plan->graph.hops[SA2A_STEP_FIRST];
     for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
@@ -136,7 +136,8 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
         sa2a_list_append(&plan->awaited, &pipe->awaited_node);
         plan->n_awaited[pipe->leg]++;
     }
-    if (send_routed(plan) != SA2A_OK || send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
+    if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
+        send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
         return fail(plan);
     sa2a_fence();
     wake_peers(&plan->graph.outputs);
@@ -217,18 +218,21 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         if (status != SA2A_OK)
             return status;
     }
-    if (!sa2a_list_empty(&plan->awaited))
-        return SA2A_UNLIKELY(cause != NULL) ? sa2a_error_repeat(cause) : SA2A_AGAIN;
+    if (SA2A_UNLIKELY(cause != NULL))
+        return sa2a_error_repeat(cause);
 
+    /* Outputs are made ready while inputs are awaited, which keeps that work out of the latency. */
     for (; plan->next_output != &plan->graph.outputs; plan->next_output = plan->next_output->next) {
         sa2a_pipe_t *output = SA2A_CONTAINER_OF(plan->next_output, sa2a_pipe_t, node);
         if (SA2A_UNLIKELY(output->flow.broken && output->cause == NULL) &&
             sa2a_endpoint_is_down(output->ep))
             return sa2a_error_repeat(sa2a_endpoint_error(output->ep));
-        if (!is_ready(output))
+        if (output->round != plan->round || !is_ready(output))
             return SA2A_AGAIN;
     }
-    return sa2a_completion_is_done(&plan->graph.replies) ? SA2A_OK : SA2A_AGAIN;
+    return sa2a_list_empty(&plan->awaited) && sa2a_completion_is_done(&plan->graph.replies)
+               ? SA2A_OK
+               : SA2A_AGAIN;
 }
 
 /* ---- The poller ---- */

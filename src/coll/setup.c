@@ -48,6 +48,7 @@ static sa2a_status_t add_hop(sa2a_graph_t *graph, const sa2a_route_t *route, sa2
     sa2a_table_insert(&graph->table, &hop->entry, (uint64_t)route->dst, step);
     if (route->leg != SA2A_LEG_GATHER)
         return SA2A_OK;
+    graph->has_routed_edges = true;
     sa2a_status_t status =
         sa2a_payload_grow(&hop->staged, &graph->coll->rank, sa2a_max(route->usual_len, 1));
     if (status == SA2A_OK)

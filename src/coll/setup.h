@@ -36,6 +36,7 @@ typedef struct sa2a_graph {
     sa2a_table_t table;          /* hops by destination and step, and sources by rank and 0 */
     sa2a_hop_t *hops[SA2A_LEGS]; /* by step; those of the first are this rank's own edges */
     size_t n_hops[SA2A_LEGS];
+    bool has_routed_edges;  /* among this rank's own */
     sa2a_source_t *sources; /* in ascending order */
     size_t n_sources;
 
