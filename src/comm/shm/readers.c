@@ -44,7 +44,7 @@ static void sweep(sa2a_readers_t *readers)
     SA2A_LIST_FOREACH (sa2a_reader_t, reader, &readers->polled, node) {
         if (n_rings > FEW_RINGS && reader->position_at_sweep == reader->ring.position) {
             set_parked(readers, reader, true);
-            sa2a_fence();
+            sa2a_ring_fence();
             if (sa2a_reader_has_record(reader))
                 sa2a_readers_unpark(readers, reader);
         } else {

@@ -156,7 +156,7 @@ static bool rx_read_ring(rx_t *rx)
         head = sa2a_ring_peek(&rx->reader.ring, &len);
     }
     if (made_room) {
-        sa2a_fence();
+        sa2a_ring_fence();
         ring_doorbell(&rx->reader.ring, rx->watch.fd);
     }
     return true;
@@ -497,7 +497,7 @@ static void shm_flush(sa2a_transport_base_t *transport)
         SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
             sa2a_ring_prefetch(&rx->reader.ring);
     }
-    sa2a_fence();
+    sa2a_ring_fence();
     for (tx_t *tx; (tx = SA2A_LIST_POP(&shm->written, tx_t, written_node)) != NULL;) {
         ring_doorbell(&tx->ring, tx->watch.fd);
 
@@ -579,7 +579,7 @@ static bool shm_arm(sa2a_poller_t *poller)
     shm_t *shm = SA2A_CONTAINER_OF(poller, shm_t, poller);
     bool quiet = true;
     set_sleeping(shm, true);
-    sa2a_fence();
+    sa2a_ring_fence();
     SA2A_LIST_FOREACH (tx_t, tx, &shm->full, full_node)
         quiet = quiet && !sa2a_ring_has_room(&tx->ring);
     SA2A_LIST_FOREACH (rx_t, rx, &shm->readers.polled, reader.node)
