@@ -118,7 +118,7 @@ static bool succeeds(node_t *node, sa2a_status_t status)
           "a plan fails for no reason: %s", error->text);
     CHECK(job.doomed == NULL || error->peer == job.doomed->rank,
           "the error does not name rank %d, which has died: %s", job.doomed->rank, error->text);
-    report_count(TALLY_PLANS_FAILED);
+    report_count(COUNT_PLANS_FAILED);
     member_wind_up(node);
     return false;
 }
@@ -190,7 +190,7 @@ static bool continue_round(node_t *node)
           "round %d is complete with the wrong number of messages", member->n_started);
     member->n_completed = member->n_started;
     member->waiting = false;
-    report_count(TALLY_PLAN_ROUNDS);
+    report_count(COUNT_PLAN_ROUNDS);
     return true;
 }
 
@@ -208,7 +208,7 @@ static void finish(node_t *node)
     sa2a_peer_counters_t counters = {.struct_size = sizeof(counters)};
     if (oracle_check_call(node, sa2a_comm_peer_counters(node->comm, SA2A_ANY_PEER, &counters)) &&
         counters.chunks_routed > 0)
-        report_count(TALLY_PLANS_ROUTED);
+        report_count(COUNT_PLANS_ROUTED);
     member_wind_up(node);
 }
 

@@ -74,7 +74,7 @@ static counts_t count(void)
     return counts;
 }
 
-static void report_counts(int n_hosts, counts_t before, counts_t after)
+static void print_and_check(int n_hosts, counts_t before, counts_t after)
 {
     uint64_t n_pairs = (uint64_t)n_hosts * 2 * REACH, records = after.records - before.records;
     printf("%d hosts of %d ranks, %" PRIu64 " ordered pairs of hosts, %" PRIu64 " edges\n"
@@ -115,7 +115,7 @@ void members_run_at_scale(int n_hosts)
     run_until(1);
     counts_t before = count();
     run_until(1 + ROUNDS);
-    report_counts(n_hosts, before, count());
+    print_and_check(n_hosts, before, count());
 
     share_addresses(false);
     for (node_t *node = world.nodes; node < world.nodes + world.n_nodes; node++)
