@@ -3,6 +3,7 @@
 #include "draw.h"
 #include "faults.h"
 #include "heap.h"
+#include "member.h"
 #include "oracle.h"
 #include "report.h"
 
@@ -207,13 +208,21 @@ void scenario_draw(void)
     bool calm = one_in(4);
     world.n_ranks = draw_size();
     world.loopback = one_in(8);
-    world.n_nodes = world.n_ranks + (!calm && !world.loopback && world.n_ranks > 1 && one_in(6));
+    bool plans = one_in(16);
+    if (plans)
+        world.n_ranks = 1 + (int)draw(8);
+    world.n_nodes =
+        world.n_ranks + (!plans && !calm && !world.loopback && world.n_ranks > 1 && one_in(6));
 
     /* The thread that answers heartbeats for a computing rank is not simulated. */
     world.peer_timeout_ms = calm ? 4000 : 400;
     draw_network();
     draw_counters();
     draw_nodes(calm);
+    if (plans) {
+        members_draw(calm);
+        return;
+    }
 
     for (int lane = 0; lane <= LATE_LANE; lane++) {
         world.members[lane] = ALL_RANKS;
