@@ -1,5 +1,7 @@
-# Finds what the library and the programs can use. Everything but threads may be absent.
+# Finds what the library and the programs can use. Only threads and xxHash are required.
 find_package(Threads REQUIRED)
+# Its header holds all of it, so the library does not link it.
+find_path(SA2A_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_package(PkgConfig QUIET)
 
 # sa2a_report(<name> <found> <what depends on it>)

@@ -4,6 +4,7 @@ set_target_properties(sa2a_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
+target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_XXHASH_INCLUDE_DIR})
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a_loaded_headers)
 
 target_sources(sa2a_objects PRIVATE

@@ -66,6 +66,15 @@ void sa2a_error_append(sa2a_error_t *error, const char *format, ...)
     va_end(args);
 }
 
+sa2a_status_t sa2a_set_last_error(sa2a_status_t status, int peer, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    sa2a_error_vset(&last_error, status, peer, format, args);
+    va_end(args);
+    return status;
+}
+
 void sa2a_error_raise(sa2a_status_t status, int peer, const char *format, ...)
 {
     va_list args;
