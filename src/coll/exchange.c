@@ -80,7 +80,8 @@ sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
 static void notify(sa2a_exchange_t *ex)
 {
     sa2a_coll_t *coll = ex->coll;
-    sa2a_engine_notify(coll->engine);
+    sa2a_engine_notify(coll->engine, ex);
+    sa2a_engine_notify(coll->engine, coll);
     if (ex->withdrawn)
         return;
     sa2a_list_enlist(&coll->ready, &ex->ready_node);
@@ -250,6 +251,8 @@ static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
     if (sa2a_edges_find(&ex->topology.receivers, edge->peer) != NULL) {
         sa2a_endpoint_reject(edge->ep, "two edges in one round");
         fail(ex, sa2a_endpoint_error(edge->ep));
+    } else if (!sa2a_group_has(ex->topology.group, edge->peer)) {
+        fail(ex, sa2a_discovery_mismatch(edge->rank, ex->topology.op_id, edge->peer));
     } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
         fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
@@ -322,6 +325,8 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
     sa2a_cause_free(&coll->rank, ex->error);
     sa2a_edges_clear(&ex->topology.senders, &coll->rank);
     sa2a_edges_clear(&ex->topology.receivers, &coll->rank);
+    if (SA2A_UNLIKELY(ex->topology.group != NULL))
+        sa2a_group_destroy(ex->topology.group);
     sa2a_cache_put(&coll->cache, ex);
 }
 
@@ -464,19 +469,25 @@ uint32_t sa2a_exchange_events(sa2a_exchange_t *ex, uint32_t wanted, int src, int
     return events;
 }
 
-sa2a_exchange_t *sa2a_coll_next_ready(sa2a_coll_t *coll, uint32_t *events_p)
+sa2a_exchange_t *sa2a_coll_first_ready(sa2a_coll_t *coll, uint32_t *events_p)
 {
     for (sa2a_exchange_t *ex;
-         (ex = SA2A_LIST_POP(&coll->ready, sa2a_exchange_t, ready_node)) != NULL;) {
+         (ex = SA2A_LIST_FIRST(&coll->ready, sa2a_exchange_t, ready_node)) != NULL;) {
         /* Another insert may have used the room first, while the one refused is still waiting. */
         *events_p = sa2a_exchange_events(ex, SA2A_READABLE, SA2A_ANY_SOURCE, SA2A_ANY_PEER);
         if (ex->state == INSERTING && (ex->round.n_unblocked > 0 || ex->room_unreported))
             *events_p |= SA2A_WRITABLE;
-        ex->room_unreported = false;
         if (*events_p != 0)
             return ex;
+        sa2a_exchange_mark_reported(ex);
     }
     return NULL;
+}
+
+void sa2a_exchange_mark_reported(sa2a_exchange_t *ex)
+{
+    sa2a_list_remove(&ex->ready_node);
+    ex->room_unreported = false;
 }
 
 /* ---- Pending work ---- */
@@ -623,11 +634,12 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
 {
-    /* Every rank has a part in a discovery, and the old rank's must not pass for the new one's. */
+    /* Every member has a part in a discovery, and the old rank's must not pass for the new one's.
+     */
     sa2a_coll_t *coll = arg;
     sa2a_receivers_forget_endpoint(&coll->receivers, ep);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
-        if (ex->discovery != NULL)
+        if (ex->discovery != NULL && sa2a_group_has(ex->topology.group, sa2a_endpoint_peer(ep)))
             fail(ex, sa2a_endpoint_error(ep));
     }
     sa2a_discoveries_forget_endpoint(&coll->discoveries, ep);
@@ -639,7 +651,9 @@ static void on_blocks_written(void *arg)
     for (sa2a_batch_t *batch = sa2a_batches_next_copying(batches, NULL), *next; batch != NULL;
          batch = next) {
         next = sa2a_batches_next_copying(batches, batch);
-        place(sa2a_exchange_of(sa2a_batch_info(batch)->edge), batch);
+        sa2a_exchange_t *ex = sa2a_exchange_of(sa2a_batch_info(batch)->edge);
+        place(ex, batch);
+        sa2a_engine_notify(ex->coll->engine, ex);
     }
 }
 
