@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export SA2A_TCP_INTERFACES=lo
 
-build_packages=(gcc libc6-dev cmake ninja-build pkg-config libucx-dev libhwloc-dev libpmix-dev
+build_packages=(gcc libc6-dev libxxhash-dev cmake ninja-build pkg-config libucx-dev libhwloc-dev libpmix-dev
     libibverbs-dev libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034  # used by the scripts that source this
 test_packages=(

@@ -18,6 +18,7 @@ target_sources(sa2a_objects PRIVATE
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
+  shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(SA2A_UCX_FOUND)
   target_sources(sa2a_objects PRIVATE comm/ucx/ucx.c comm/ucx/worker.c)

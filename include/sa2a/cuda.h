@@ -62,6 +62,11 @@ SA2A_API sa2a_status_t sa2a_cuda_insert(sa2a_exchange_t *ex, int dst,
  * Once the communicator is closed, such a release blocks. SA2A_ERR_STATE: it has another stream. */
 SA2A_API sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream);
 
+/* Copies device memory that no stream is writing, such as a chunk's payload, to the host. It blocks
+ * until the copy is done, and waits for no other work. */
+SA2A_API sa2a_status_t sa2a_cuda_copy_to_host(sa2a_comm_t *comm, void *to, const void *from,
+                                              size_t len);
+
 #ifdef __cplusplus
 }
 #endif

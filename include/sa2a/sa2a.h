@@ -257,7 +257,10 @@ typedef enum sa2a_exchange_flags {
      * memory that they were sent in, or on the host if this rank has no `cuda` params. */
     SA2A_INTO_HOST = 1 << 2,
     SA2A_INTO_PINNED = 1 << 3,
-    SA2A_INTO_DEVICE = 1 << 4
+    SA2A_INTO_DEVICE = 1 << 4,
+
+    SA2A_LATE_SOURCES = 1 << 5, /* any rank may send until sa2a_exchange_name_sources() */
+    SA2A_UNREPORTED = 1 << 6    /* sa2a_comm_next_ready() never gives it; for a library's own */
 } sa2a_exchange_flags_t;
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any
@@ -314,6 +317,13 @@ SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
 /* Returns SA2A_OK once complete and SA2A_AGAIN until then, with no progress pass. Otherwise
  * returns the failure and copies it to `error`, which may be NULL. */
 SA2A_API sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error);
+
+/* With SA2A_LATE_SOURCES, completes the list of sources. Those in the params, and repeats, may be
+ * among `srcs`. The exchange cannot complete before this, and a rank that has sent to it and is in
+ * neither list fails it with SA2A_ERR_MISMATCH. Returns the exchange's failure, if it has one.
+ * SA2A_ERR_STATE: it lacks the flag, or this was said twice. */
+SA2A_API sa2a_status_t sa2a_exchange_name_sources(sa2a_exchange_t *ex, const int *srcs,
+                                                  size_t n_srcs);
 
 /* Writes up to `max` of the sources known so far, and returns how many there are. */
 SA2A_API size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max);
@@ -442,6 +452,11 @@ SA2A_API sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk)
 /* Keeps a chunk of `batch` valid until `*buffer_p` is released, or inserted to forward it. */
 SA2A_API sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
                                          sa2a_buffer_t **buffer_p);
+
+/* Takes the pages that the batch borrows from another process out of this one's resident size,
+ * where they would otherwise stay after its release. Reading them again costs page faults. The
+ * views stay valid. NULL, and a batch that borrows none, are ignored. */
+SA2A_API void sa2a_batch_evict(sa2a_batch_t *batch);
 
 /* Ends the life of the batch's views, which outlast the exchange, the communicator and the sender
  * until then. NULL is ignored. */

@@ -48,7 +48,7 @@ typedef struct sa2a_shuffle_params {
 
     uint32_t flags;        /* SA2A_LATE_SOURCES, and at most one of the SA2A_INTO_ flags */
     uint64_t host_budget;  /* for what this rank keeps on the host, in bytes; 0 for no limit */
-    uint64_t cuda_budget;  /* for what it keeps on the device; 0 for whatever fits there */
+    uint64_t cuda_budget;  /* for what it keeps on the device; 0 for no limit */
     const char *spill_dir; /* NULL: passing `host_budget` fails the shuffle with SA2A_ERR_LIMIT */
     sa2a_shuffle_done_fn done;
     void *user;
@@ -109,9 +109,9 @@ typedef struct sa2a_shuffle_chunk {
     void *data; /* the output: room for `len` bytes */
 } sa2a_shuffle_chunk_t;
 
-/* Gives room in `memory` for chunks of any partitions, and sets each `data`. Those of one owner lie
- * in one pool buffer, in their order here. It never waits for room, and the budget does not count
- * it. If it refuses, each `data` is undefined. */
+/* Gives room in `memory` for chunks of any partitions, and sets each `data`. Those of one owner
+ * keep their order, and travel together. It never waits for room, and the budget does not count it.
+ * If it refuses, each `data` is undefined. */
 SA2A_API sa2a_status_t sa2a_shuffle_reserve(sa2a_shuffle_t *shuffle, sa2a_memory_kind_t memory,
                                             sa2a_shuffle_chunk_t *chunks, size_t n_chunks,
                                             sa2a_reservation_t **reservation_p);
@@ -143,7 +143,8 @@ typedef struct sa2a_piece {
 
 /* Opens a partition of this rank at its first piece, as often as wanted. A reader belongs to one
  * thread at a time, and outlives the shuffle. Returns the shuffle's failure, if it has failed.
- * SA2A_ERR_STATE: the shuffle is not complete, or the partition was dropped. */
+ * SA2A_ERR_STATE: the shuffle is not complete, or the partition was dropped.
+ * SA2A_ERR_SYSTEM: as for sa2a_partition_next(). */
 SA2A_API sa2a_status_t sa2a_partition_open(sa2a_shuffle_t *shuffle, uint32_t partition,
                                            sa2a_partition_t **reader_p);
 
@@ -162,8 +163,8 @@ SA2A_API sa2a_status_t sa2a_partition_drop(sa2a_shuffle_t *shuffle, uint32_t par
 /* Releases a piece and zeroes it. NULL and a zeroed piece are ignored. */
 SA2A_API void sa2a_piece_release(sa2a_piece_t *piece);
 
-/* Like sa2a_piece_release(), once the work now on `stream` is done. For a piece in plain host
- * memory it takes effect at once. Unless it returns SA2A_OK, the piece is still the caller's. */
+/* Like sa2a_piece_release(), once the work now on `stream` is done. A spilled piece is in
+ * pageable memory, and goes at once. Unless it returns SA2A_OK, the piece is still the caller's. */
 SA2A_API sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream);
 
 /* ---- Seeing what it does ---- */

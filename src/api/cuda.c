@@ -114,3 +114,13 @@ sa2a_status_t sa2a_cuda_insert_buffer(sa2a_exchange_t *ex, int dst, const void *
         sa2a_cuda_buffer_release(buffer, stream);
     return status;
 }
+
+sa2a_status_t sa2a_cuda_copy_to_host(sa2a_comm_t *comm, void *to, const void *from, size_t len)
+{
+    if (comm == NULL || (len > 0 && (to == NULL || from == NULL)))
+        return SA2A_FAIL_NULL("the communicator and both pointers");
+    sa2a_status_t status = check_gpu(comm);
+    if (status != SA2A_OK || len == 0)
+        return status;
+    return sa2a_gpu_read(sa2a_context_gpu(comm->ctx), to, from, len);
+}

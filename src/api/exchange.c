@@ -38,10 +38,12 @@ static SA2A_NOINLINE sa2a_status_t check_group(const sa2a_comm_t *comm,
 
 static sa2a_status_t check_params(const sa2a_comm_t *comm, const sa2a_exchange_params_t *params)
 {
-    if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER | SA2A_INTO_FLAGS))
+    if (params->flags & ~(uint32_t)(SA2A_STREAMING | SA2A_DISCOVER | SA2A_INTO_FLAGS |
+                                    SA2A_LATE_SOURCES | SA2A_UNREPORTED))
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has flags that sa2a %s does not know",
                          params->flags, sa2a_version());
-    if ((params->flags & SA2A_DISCOVER) && params->n_srcs > 0)
+    if ((params->flags & SA2A_DISCOVER) &&
+        (params->n_srcs > 0 || (params->flags & SA2A_LATE_SOURCES)))
         return SA2A_FAIL(SA2A_ERR_INVALID, "an exchange with SA2A_DISCOVER takes no sources");
     if (params->alignment > SA2A_MAX_ALIGNMENT || (params->alignment & (params->alignment - 1)))
         return SA2A_FAIL(SA2A_ERR_INVALID, "the alignment is %u, not a power of two up to %d",
@@ -169,6 +171,20 @@ sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error)
     if (sa2a_exchange_check(ex) != SA2A_OK && error != NULL)
         *error = *sa2a_last_error();
     return sa2a_leave(engine, sa2a_exchange_result(ex));
+}
+
+sa2a_status_t sa2a_exchange_name_sources(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs)
+{
+    if (ex == NULL || (srcs == NULL && n_srcs > 0))
+        return SA2A_FAIL_NULL("the exchange and the sources");
+    for (size_t i = 0; i < n_srcs; i++) {
+        sa2a_status_t status = sa2a_check_rank(sa2a_comm_of(ex), srcs[i], "source");
+        if (status != SA2A_OK)
+            return status;
+    }
+    sa2a_engine_t *engine = sa2a_engine_of(ex);
+    sa2a_engine_enter(engine);
+    return sa2a_leave(engine, sa2a_exchange_close_sources(ex, srcs, n_srcs));
 }
 
 size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max)

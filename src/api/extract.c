@@ -145,6 +145,19 @@ sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk)
     return sa2a_batch_read(batch, chunk, 1, sizeof(*chunk), &n);
 }
 
+void sa2a_batch_evict(sa2a_batch_t *batch)
+{
+    if (batch == NULL || sa2a_engine_is_inherited(sa2a_comm_of_batch(batch)->engine))
+        return;
+    sa2a_engine_t *engine = sa2a_comm_of_batch(batch)->engine;
+    const sa2a_batch_info_t *info = sa2a_batch_info(batch);
+    sa2a_engine_enter(engine);
+    sa2a_block_evict(info->frame);
+    if (info->payloads != info->frame)
+        sa2a_block_evict(info->payloads);
+    sa2a_engine_leave(engine);
+}
+
 void sa2a_batch_release(sa2a_batch_t *batch)
 {
     if (batch == NULL || sa2a_engine_is_inherited(sa2a_comm_of_batch(batch)->engine))

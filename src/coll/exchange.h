@@ -17,6 +17,7 @@ typedef struct sa2a_coll {
     sa2a_receivers_t receivers;
     sa2a_discoveries_t discoveries;
     uint64_t next_round;
+    size_t n_admitting; /* the exchanges whose sources have yet to be named */
     size_t handle_size;
     sa2a_cache_t cache;
     sa2a_task_t flush;
@@ -50,6 +51,9 @@ void sa2a_exchange_mark_reported(sa2a_exchange_t *ex);
 sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_params_t *params,
                                     sa2a_exchange_t **ex_p);
 void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done);
+
+/* Adds the sources that are named late, and admits no others from now on. */
+sa2a_status_t sa2a_exchange_close_sources(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs);
 
 /* Cancels a live exchange. The second also keeps the exchange off the ready list for good. */
 void sa2a_exchange_abort(sa2a_exchange_t *ex, const char *reason);

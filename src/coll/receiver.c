@@ -63,6 +63,12 @@ bool sa2a_receiver_is_whole(const sa2a_receiver_t *receiver)
     return sa2a_receiver_has_ended(receiver) && receiver->refusal == NULL;
 }
 
+bool sa2a_receiver_is_unexpected(const sa2a_receiver_t *receiver, uint64_t op_id)
+{
+    return receiver->op_id == op_id && receiver->claim == UNCLAIMED &&
+           sa2a_match_is_queued(&receiver->match);
+}
+
 static bool sender_streams(const sa2a_receiver_t *receiver)
 {
     return receiver->flags & SA2A_FLAG_STREAMING;

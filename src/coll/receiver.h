@@ -71,6 +71,9 @@ const char *sa2a_receiver_handle(sa2a_receiver_t *receiver, const sa2a_record_t 
 bool sa2a_receiver_has_ended(const sa2a_receiver_t *receiver);
 bool sa2a_receiver_is_whole(const sa2a_receiver_t *receiver);
 
+/* Says whether the edge has begun, and waits for an exchange with `op_id` to list its source. */
+bool sa2a_receiver_is_unexpected(const sa2a_receiver_t *receiver, uint64_t op_id);
+
 /* The first returns the oldest batch, or NULL. The second takes that batch off the queues. */
 sa2a_batch_t *sa2a_receiver_peek(sa2a_receiver_t *receiver);
 void sa2a_receiver_extract(sa2a_batch_t *batch);

@@ -105,6 +105,10 @@ const char *sa2a_context_path(const sa2a_context_t *ctx, int peer);
 sa2a_pool_t *sa2a_context_pool(sa2a_context_t *ctx);
 void sa2a_context_trim(sa2a_context_t *ctx);
 
+/* Unmaps the pages of a block that is borrowed from another process, until they are read again. It
+ * has no effect on any other block, or on NULL. */
+void sa2a_block_evict(sa2a_block_t *block);
+
 /* Returns the bytes of the pool that peers are reading in place. */
 sa2a_gauge_t sa2a_context_lent(const sa2a_context_t *ctx);
 
@@ -286,6 +290,9 @@ const sa2a_error_t *sa2a_gpu_error(const sa2a_gpu_t *gpu);
 /* Asks the driver how `device` may use the memory at `data`. Either output may be NULL. */
 sa2a_status_t sa2a_gpu_access(sa2a_gpu_t *gpu, void *data, int device, bool *readable_p,
                               bool *writable_p);
+
+/* Copies device memory to the host, and waits for it. It needs no lock. */
+sa2a_status_t sa2a_gpu_read(sa2a_gpu_t *gpu, void *to, const void *from, size_t len);
 
 /* What a fence does. Every field may be zero. */
 typedef struct sa2a_fence_work {

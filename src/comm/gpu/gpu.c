@@ -71,6 +71,22 @@ sa2a_status_t sa2a_gpu_access(sa2a_gpu_t *gpu, void *data, int device, bool *rea
     return status;
 }
 
+sa2a_status_t sa2a_gpu_read(sa2a_gpu_t *gpu, void *to, const void *from, size_t len)
+{
+    sa2a_status_t status = sa2a_device_enter(gpu->device);
+    if (status != SA2A_OK)
+        return status;
+    /* On a stream of its own, the copy delays none that are queued under the lock. */
+    sa2a_stream_t stream;
+    if ((status = SA2A_CU(cuStreamCreate, &stream, SA2A_CU_STREAM_NON_BLOCKING)) == SA2A_OK) {
+        if ((status = SA2A_CU(cuMemcpyAsync, to, from, len, stream)) == SA2A_OK)
+            status = SA2A_CU(cuStreamSynchronize, stream);
+        sa2a_cu.cuStreamDestroy_v2(stream);
+    }
+    sa2a_device_leave();
+    return status;
+}
+
 /* ---- Fences ---- */
 
 void sa2a_gpu_note_failure(sa2a_gpu_t *gpu)

@@ -3,6 +3,7 @@
 #include "comm/link/link.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define NO_LOAN UINT32_MAX
 
@@ -230,6 +231,22 @@ static void give_back(sa2a_block_t *block)
     post_release(borrowing->ep, borrowing->loan);
     sa2a_slab_unref(borrowing->slab);
     sa2a_cache_put(&borrowing->ep->ctx->borrowings, borrowing);
+}
+
+void sa2a_block_evict(sa2a_block_t *block)
+{
+    if (block == NULL || block->release != give_back || block->memory != SA2A_MEMORY_HOST)
+        return;
+    const sa2a_slab_t *slab = SA2A_CONTAINER_OF(block, borrowing_t, block)->slab;
+    if (slab->pool != NULL)
+        return;
+
+    /* A read fault maps the pages around it too. The mapping is shared, so no bytes are lost. */
+    const uintptr_t around = 64 * SA2A_KIB, base = (uintptr_t)slab->base;
+    uintptr_t data = (uintptr_t)block->data;
+    size_t start = sa2a_excess(data / around * around, base);
+    size_t end = sa2a_min(sa2a_align_up(data + block->size, around) - base, slab->size);
+    madvise(slab->base + start, end - start, MADV_DONTNEED);
 }
 
 SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span_t *span,

@@ -1,0 +1,94 @@
+#include "shuffle/piece.h"
+
+static uint8_t *allocate_aligned(size_t len)
+{
+    return aligned_alloc(SA2A_MAX_ALIGNMENT, align_up(larger(len, 1), SA2A_MAX_ALIGNMENT));
+}
+
+sa2a_piece_memory_t *sa2a_piece_memory_create(size_t len)
+{
+    sa2a_piece_memory_t *memory = malloc(sizeof(*memory));
+    if (memory == NULL)
+        return NULL;
+    *memory = (sa2a_piece_memory_t){.refs = 1, .device = -1};
+    if (len > 0 && (memory->bytes = allocate_aligned(len)) == NULL) {
+        free(memory);
+        return NULL;
+    }
+    return memory;
+}
+
+void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory)
+{
+    /* The thread that frees it must see that all others have finished reading. */
+    if (memory == NULL || atomic_fetch_sub_explicit(&memory->refs, 1, memory_order_acq_rel) > 1)
+        return;
+    if (memory->evict)
+        sa2a_batch_evict(memory->batch);
+    sa2a_batch_release(memory->batch);
+    free(memory->bytes);
+    free(memory->chunks);
+    free(memory);
+}
+
+sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm)
+{
+    assert(memory->kind == SA2A_MEMORY_DEVICE && memory->n_chunks > 0);
+
+    /* The payloads of a batch lie in order in one range, so one copy takes them all. */
+    const uint8_t *start = NULL;
+    size_t span = 0, meta_len = 0;
+    for (size_t i = 0; i < memory->n_chunks; i++) {
+        const sa2a_held_chunk_t *chunk = &memory->chunks[i];
+        meta_len += align_up(chunk->meta_len, 8);
+        if (chunk->len > 0) {
+            start = start != NULL ? start : chunk->data;
+            span = (size_t)(chunk->data - start) + chunk->len;
+        }
+    }
+    uint8_t *bytes = allocate_aligned(align_up(span, 8) + meta_len);
+    if (bytes == NULL)
+        return FAIL_NO_MEMORY("chunks that leave the device");
+    sa2a_status_t status = sa2a_cuda_copy_to_host(comm, bytes, start, span);
+    if (status != SA2A_OK) {
+        free(bytes);
+        return status;
+    }
+
+    uint8_t *meta = bytes + align_up(span, 8);
+    for (size_t i = 0; i < memory->n_chunks; i++) {
+        sa2a_held_chunk_t *chunk = &memory->chunks[i];
+        chunk->data = chunk->len > 0 ? bytes + (chunk->data - start) : bytes;
+        chunk->meta = memcpy(meta, chunk->meta, chunk->meta_len);
+        meta += align_up(chunk->meta_len, 8);
+    }
+    sa2a_batch_release(memory->batch);
+    memory->batch = NULL;
+    memory->bytes = bytes;
+    memory->kind = SA2A_MEMORY_HOST;
+    memory->device = -1;
+    return SA2A_OK;
+}
+
+void sa2a_piece_release(sa2a_piece_t *piece)
+{
+    if (piece == NULL)
+        return;
+    sa2a_piece_memory_unref(piece->memory);
+    *piece = (sa2a_piece_t){.memory = NULL};
+}
+
+sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream)
+{
+    /* The pieces of one batch may be read on different streams, so each is retained for its own. */
+    if (piece != NULL && piece->memory != NULL && piece->memory->batch != NULL &&
+        piece->chunk.len > 0) {
+        sa2a_buffer_t *buffer;
+        sa2a_status_t status = sa2a_batch_retain(piece->memory->batch, &piece->chunk, &buffer);
+        if (status != SA2A_OK)
+            return status;
+        sa2a_cuda_buffer_release(buffer, stream);
+    }
+    sa2a_piece_release(piece);
+    return SA2A_OK;
+}
