@@ -17,7 +17,7 @@ add_library(sa2a_bench_objects OBJECT
   pingpong/command.c pingpong/device_copy.c pingpong/end.c pingpong/loopback.c pingpong/mpi.c
   pingpong/options.c pingpong/report.c pingpong/sa2a.c pingpong/samples.c pingpong/tally.c
   pingpong/trial.c
-  scale/command.c threads/command.c threads/crew.c)
+  scale/command.c spill/command.c threads/command.c threads/crew.c)
 target_include_directories(sa2a_bench_objects PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(sa2a_bench_objects PUBLIC sa2a::sa2a sa2a_mtx MPI::MPI_C Threads::Threads m)
 

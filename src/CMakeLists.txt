@@ -10,7 +10,7 @@ target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a
 target_sources(sa2a_objects PRIVATE
   api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
   api/inspect.c
-  coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/match.c
+  coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/late.c coll/group.c coll/match.c
   coll/pack.c coll/receiver.c coll/sender.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c

@@ -23,10 +23,8 @@ struct sa2a_exchange {
     sa2a_discovery_t *discovery; /* NULL unless it is live and discovers its sources */
     sa2a_task_t *on_done;
     sa2a_list_t ready_node;
-    size_t n_declared;    /* the receivers that the params listed, which are the first */
-    bool admits_sources;  /* the others have yet to be named, and count as one edge that is arriving
-                           */
-    bool withdrawn;       /* it is kept off the ready list */
+    sa2a_late_t late;
+    * / bool withdrawn;   /* it is kept off the ready list */
     bool room_unreported; /* a sender has gained room since the ready list last gave the exchange */
     _Alignas(max_align_t) char handle[];
 };
@@ -243,99 +241,14 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
         sa2a_exchange_free(ex);
         return status;
     }
-    ex->n_declared = params->n_srcs;
-    ex->admits_sources = params->flags & SA2A_LATE_SOURCES;
     ex->withdrawn = params->flags & SA2A_UNREPORTED;
-    ex->round.n_arriving = ex->admits_sources;
-    coll->n_admitting += ex->admits_sources;
+    if (SA2A_UNLIKELY(params->flags & SA2A_LATE_SOURCES)) {
+        sa2a_late_open(&ex->late, &coll->receivers, &ex->topology, &ex->round);
+        coll->has_had_late = true;
+    }
     *ex_p = ex;
     return SA2A_OK;
 }
-
-/* ---- Sources that are named late ---- */
-
-/* Adds a source to an exchange that has started, unless it has that one. If the exchange has
- * failed, the new edge is refused, so that its sender hears why. */
-static void add_source(sa2a_exchange_t *ex, int src)
-{
-    sa2a_coll_t *coll = ex->coll;
-    sa2a_topology_t *topology = &ex->topology;
-    sa2a_receiver_t *receiver;
-    if (sa2a_edges_find(&topology->receivers, src) != NULL)
-        return;
-    if (!sa2a_edges_reserve(&topology->receivers, &coll->rank, 1) ||
-        sa2a_receiver_reserve(&coll->receivers, topology->op_id, src, &receiver) != SA2A_OK) {
-        fail(ex, sa2a_cause_no_memory(&coll->rank, topology->op_id));
-        return;
-    }
-    sa2a_edges_add(&topology->receivers, sa2a_receiver_edge(receiver));
-    sa2a_receiver_bind(receiver, &ex->round);
-    if (is_live(ex))
-        sa2a_exchange_apply(ex, sa2a_receiver_review(receiver));
-    else
-        sa2a_receiver_refuse(receiver, ex->error);
-}
-
-static SA2A_NOINLINE void admit_early_sources(sa2a_exchange_t *ex)
-{
-    for (sa2a_receiver_t *receiver = NULL;
-         (receiver = sa2a_receivers_next(&ex->coll->receivers, receiver)) != NULL;) {
-        if (sa2a_receiver_is_unexpected(receiver, ex->topology.op_id))
-            add_source(ex, sa2a_receiver_edge(receiver)->peer);
-    }
-}
-
-/* Lists the sender of a new edge, if that edge would otherwise be unexpected. */
-static SA2A_NOINLINE void admit_source(sa2a_coll_t *coll, int src, const sa2a_record_t *first)
-{
-    sa2a_round_t *round = sa2a_match_find_round(&coll->match, first->op_id);
-    if (round != NULL && of_round(round)->admits_sources &&
-        (first->flags & SA2A_FLAG_DISCOVER) == 0 &&
-        sa2a_match_first_queued(&coll->match, first->op_id, src) == NULL)
-        add_source(of_round(round), src);
-}
-
-static void check_all_named(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs)
-{
-    sa2a_rank_t *rank = &ex->coll->rank;
-    size_t place = 0;
-    SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node) {
-        bool named = place++ < ex->n_declared;
-        for (size_t i = 0; i < n_srcs && !named; i++)
-            named = srcs[i] == edge->peer;
-        if (!named)
-            fail(ex, sa2a_cause(rank, SA2A_ERR_MISMATCH, edge->peer,
-                                "rank %d has sent to exchange %" PRIu64
-                                ", but rank %d does not name it as a source",
-                                edge->peer, ex->topology.op_id, rank->id));
-    }
-}
-
-sa2a_status_t sa2a_exchange_close_sources(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs)
-{
-    sa2a_coll_t *coll = ex->coll;
-    if (!ex->admits_sources)
-        return SA2A_FAIL(SA2A_ERR_STATE,
-                         "exchange %" PRIu64 " lacks SA2A_LATE_SOURCES, or its sources are named",
-                         ex->topology.op_id);
-    ex->admits_sources = false;
-    coll->n_admitting--;
-    check_all_named(ex, srcs, n_srcs);
-
-    /* A failed exchange must not take edges from a later one with its op id, or outlast a close. */
-    const sa2a_round_t *live = sa2a_match_find_round(&coll->match, ex->topology.op_id);
-    if (live == &ex->round || (live == NULL && !sa2a_context_is_closing(coll->rank.ctx))) {
-        for (size_t i = 0; i < n_srcs; i++)
-            add_source(ex, srcs[i]);
-    }
-    if (is_live(ex)) {
-        ex->round.n_arriving--;
-        sa2a_exchange_apply(ex, (sa2a_verdict_t){.events = SA2A_READABLE | SA2A_PROGRESSED});
-    }
-    return sa2a_exchange_check(ex);
-}
-
-/* ---- Starting and ending ---- */
 
 /* Adds a discovered receiver. If it cannot, the exchange fails and the receiver is disowned. */
 static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
@@ -385,8 +298,18 @@ void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
         if (sa2a_endpoint_is_down(edge->ep))
             fail(ex, sa2a_endpoint_error(edge->ep));
     }
-    if (SA2A_UNLIKELY(ex->admits_sources))
-        admit_early_sources(ex);
+    if (SA2A_UNLIKELY(ex->late.is_open))
+        sa2a_exchange_apply(ex, sa2a_late_admit_early(&ex->late, ex->error));
+}
+
+sa2a_status_t sa2a_exchange_close_sources(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs)
+{
+    if (!ex->late.is_open)
+        return SA2A_FAIL(SA2A_ERR_STATE,
+                         "exchange %" PRIu64 " lacks SA2A_LATE_SOURCES, or its sources are named",
+                         ex->topology.op_id);
+    sa2a_exchange_apply(ex, sa2a_late_close(&ex->late, srcs, n_srcs, ex->error));
+    return sa2a_exchange_check(ex);
 }
 
 void sa2a_exchange_abort(sa2a_exchange_t *ex, const char *reason)
@@ -416,7 +339,6 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
         sa2a_sender_free(sa2a_sender_of(edge));
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
         sa2a_receiver_abandon(sa2a_receiver_of(edge));
-    coll->n_admitting -= ex->admits_sources;
     sa2a_completion_close(&ex->round.replies);
     sa2a_cause_free(&coll->rank, ex->error);
     sa2a_edges_clear(&ex->topology.senders, &coll->rank);
@@ -599,7 +521,7 @@ sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src)
     sa2a_error_set(&error, SA2A_TIMEOUT, -1, "exchange %" PRIu64 " on rank %d timed out%s",
                    ex->topology.op_id, ex->coll->rank.id,
                    ex->state == INSERTING ? "; it has not finished inserting" : "");
-    if (ex->admits_sources)
+    if (ex->late.is_open)
         sa2a_error_append(&error, "; its sources have yet to be named");
     sa2a_clause_t clause = {&error, "waiting for data from"};
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node) {
@@ -634,7 +556,7 @@ void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
 
     if (ex->state == INSERTING)
         sa2a_text_add(text, "this rank has not finished inserting\n");
-    if (ex->admits_sources)
+    if (ex->late.is_open)
         sa2a_text_add(text, "this rank has not named its sources\n");
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
         sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
@@ -659,15 +581,16 @@ static const char *receive_data(sa2a_coll_t *coll, sa2a_endpoint_t *ep, const sa
 {
     sa2a_receiver_t *receiver = sa2a_receiver_find(&coll->receivers, ep, record);
     bool first = receiver == NULL;
-    if (SA2A_UNLIKELY(coll->n_admitting > 0) && first)
-        admit_source(coll, sa2a_endpoint_peer(ep), record);
+    sa2a_round_t *round;
+    if (SA2A_UNLIKELY(coll->has_had_late) && first &&
+        (round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL)
+        sa2a_exchange_apply(of_round(round), sa2a_late_admit(&of_round(round)->late, ep, record));
     if (first && (receiver = sa2a_receiver_begin(&coll->receivers, ep, record)) == NULL) {
         sa2a_endpoint_fail_now(ep, SA2A_ERR_NO_MEMORY,
                                "rank %d has no memory for an edge from rank %d", coll->rank.id,
                                sa2a_endpoint_peer(ep));
         return NULL;
     }
-    sa2a_round_t *round;
     if (first && (record->flags & SA2A_FLAG_DISCOVER) &&
         (round = sa2a_discoveries_place(&coll->discoveries, receiver, record)) != NULL)
         adopt(of_round(round), receiver);

@@ -5,6 +5,7 @@
 #define SA2A_COLL_EXCHANGE_H
 
 #include "coll/discovery.h"
+#include "coll/late.h"
 #include "coll/sender.h"
 
 /* ---- The exchanges of one rank ---- */
@@ -17,7 +18,7 @@ typedef struct sa2a_coll {
     sa2a_receivers_t receivers;
     sa2a_discoveries_t discoveries;
     uint64_t next_round;
-    size_t n_admitting; /* the exchanges whose sources have yet to be named */
+    bool has_had_late; /* some exchange has had SA2A_LATE_SOURCES */
     size_t handle_size;
     sa2a_cache_t cache;
     sa2a_task_t flush;

@@ -8,6 +8,7 @@
 #include "pingpong/tally.h"
 
 #include <mpi.h>
+#include <sa2a/shuffle.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
@@ -18,6 +19,7 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
 
 static bool is_named(const char *name)
 {
@@ -77,6 +79,13 @@ sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta,
         return SA2A_OK;
     return __real_sa2a_insert(ex, dst, meta, meta_len, data,
                               is_fault("insert-less") ? len - 1 : len);
+}
+
+sa2a_status_t __wrap_sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_t *piece)
+{
+    if (is_fault("skip-piece") && __real_sa2a_partition_next(reader, piece) == SA2A_OK)
+        sa2a_piece_release(piece);
+    return __real_sa2a_partition_next(reader, piece);
 }
 
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)

@@ -43,10 +43,10 @@ WORLD_TEST(late, senders_come_before_and_after_their_naming, .n_ranks = 5,
 WORLD_TEST(late, a_sender_that_is_not_named_is_an_error, .n_ranks = 3)
 {
     sa2a_shuffle_t *shuffle = create_among_0_and_1(self);
-    if (self->rank < 2)
+    if (self->rank == 0) {
         AWAIT(counters_with(self->comm, 2).chunks_received > 0);
-    if (self->rank == 0)
         CHECK_STATUS(sa2a_shuffle_name_senders(shuffle, NULL, 0), SA2A_ERR_MISMATCH);
+    }
     CHECK_STATUS(sa2a_shuffle_wait(shuffle, PATIENCE), SA2A_ERR_MISMATCH);
     CHECK_HAS(sa2a_last_error()->text, "rank 2 has sent");
     rank_barrier(self);

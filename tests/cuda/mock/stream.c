@@ -11,6 +11,7 @@ struct CUstream_st {
     sa2a_list_t node;
     int gpu;
     bool users;
+    bool had_event;
     sa2a_list_t queue;
 };
 
@@ -98,6 +99,7 @@ static void enqueue(sa2a_stream_t stream, work_t model)
 {
     work_t *work = mock_new(sizeof(*work));
     *work = model;
+    stream->had_event |= model.event != NULL;
     sa2a_list_append(&stream->queue, &work->node);
 }
 
@@ -206,7 +208,8 @@ int cuStreamSynchronize(sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_IN_CONTEXT | MOCK_CRASHABLE);
     require_usable(stream);
-    MOCK_REQUIRE(mock_may_wait(), "a thread is blocked");
+    /* sa2a_cuda_copy_to_host() waits on a stream that it has made for that alone. */
+    MOCK_REQUIRE(mock_may_wait() || (!stream->users && !stream->had_event), "a thread is blocked");
     drain(stream);
     return mock_crashed ? MOCK_ILLEGAL_ADDRESS : SA2A_CU_SUCCESS;
 }
