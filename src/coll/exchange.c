@@ -682,13 +682,18 @@ static void on_blocks_written(void *arg)
     }
 }
 
+static void on_idle(void *arg)
+{
+    sa2a_coll_trim(arg);
+}
+
 /* ---- The exchanges of one rank ---- */
 
 sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                                const sa2a_config_t *config, bool in_process, size_t handle_size)
 {
-    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,    on_endpoint_replaced,
-                        on_blocks_written, coll,     sizeof(sa2a_eager_t)};
+    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,     on_endpoint_replaced,
+                        on_blocks_written, coll,     sizeof(sa2a_eager_t), on_idle};
     *coll = (sa2a_coll_t){.engine = engine,
                           .rank = {.id = config->params.rank,
                                    .ctx = sa2a_context_create(engine, config, in_process, sink),
@@ -707,11 +712,9 @@ sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
 sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last)
 {
     sa2a_status_t status = sa2a_match_discard(&coll->match, first, last);
-    if (status == SA2A_OK) {
-        sa2a_discoveries_fail_spent(&coll->discoveries);
-        sa2a_receivers_apply_discards(&coll->receivers);
-    }
-    return status;
+    if (status == SA2A_OK)
+        status = sa2a_discoveries_discard(&coll->discoveries, first, last);
+    return status == SA2A_OK ? sa2a_receivers_discard(&coll->receivers, first, last) : status;
 }
 
 SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
@@ -729,7 +732,6 @@ SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
         sa2a_cache_trim(caches[i]);
     for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
         sa2a_cache_trim(&coll->rank.edge_tables[order]);
-    sa2a_context_trim(coll->rank.ctx);
 }
 
 void sa2a_coll_close(sa2a_coll_t *coll)
