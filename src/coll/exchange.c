@@ -24,7 +24,7 @@ struct sa2a_exchange {
     sa2a_task_t *on_done;
     sa2a_list_t ready_node;
     sa2a_late_t late;
-    * / bool withdrawn;   /* it is kept off the ready list */
+    bool withdrawn;       /* it is kept off the ready list */
     bool room_unreported; /* a sender has gained room since the ready list last gave the exchange */
     _Alignas(max_align_t) char handle[];
 };

@@ -44,7 +44,8 @@ static bool is_crowded(sa2a_shuffle_t *shuffle, size_t len)
     if (before % LOAN_CHECK_BYTES + len < LOAN_CHECK_BYTES)
         return atomic_load_explicit(&shuffle->crowded, memory_order_relaxed);
 
-    sa2a_comm_counters_t counters = {.struct_size = sizeof(counters)};
+    /* The counters from `resident_bytes` on would cost system calls. */
+    sa2a_comm_counters_t counters = {.struct_size = offsetof(sa2a_comm_counters_t, resident_bytes)};
     sa2a_comm_counters(shuffle->comm, &counters);
     bool crowded = counters.lent_bytes + sa2a_store_borrowed(shuffle->store) > budget - budget / 8;
     atomic_store_explicit(&shuffle->crowded, crowded, memory_order_relaxed);

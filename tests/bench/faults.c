@@ -8,6 +8,7 @@
 #include "pingpong/tally.h"
 
 #include <mpi.h>
+#include <sa2a/items.h>
 #include <sa2a/shuffle.h>
 #include <stdlib.h>
 
@@ -20,6 +21,7 @@ __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
 __typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
+__typeof__(sa2a_pusher_push) __real_sa2a_pusher_push, __wrap_sa2a_pusher_push;
 
 static bool is_named(const char *name)
 {
@@ -79,6 +81,14 @@ sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta,
         return SA2A_OK;
     return __real_sa2a_insert(ex, dst, meta, meta_len, data,
                               is_fault("insert-less") ? len - 1 : len);
+}
+
+sa2a_status_t __wrap_sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void *item,
+                                      size_t item_size)
+{
+    uint64_t first_word = (uint64_t)dst;
+    return __real_sa2a_pusher_push(pusher, dst, is_fault("push-other") ? &first_word : item,
+                                   item_size);
 }
 
 sa2a_status_t __wrap_sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_t *piece)
