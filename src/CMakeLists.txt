@@ -4,12 +4,13 @@ set_target_properties(sa2a_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(sa2a_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(sa2a_objects PRIVATE SA2A_VERSION_TEXT="${PROJECT_VERSION}")
+target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_XXHASH_INCLUDE_DIR})
 target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a_loaded_headers)
 
 target_sources(sa2a_objects PRIVATE
   api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
   api/inspect.c api/items.c
-  coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/match.c
+  coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/late.c coll/match.c
   coll/pack.c coll/receiver.c coll/sender.c
   api/plan.c coll/pipe.c coll/plan.c coll/route.c coll/setup.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
@@ -19,6 +20,7 @@ target_sources(sa2a_objects PRIVATE
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/parts.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
+  shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(SA2A_UCX_FOUND)

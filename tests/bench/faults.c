@@ -9,6 +9,7 @@
 
 #include <mpi.h>
 #include <sa2a/items.h>
+#include <sa2a/shuffle.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
@@ -19,6 +20,7 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
 __typeof__(sa2a_pusher_push) __real_sa2a_pusher_push, __wrap_sa2a_pusher_push;
 
 static bool is_named(const char *name)
@@ -87,6 +89,13 @@ sa2a_status_t __wrap_sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void
     uint64_t first_word = (uint64_t)dst;
     return __real_sa2a_pusher_push(pusher, dst, is_fault("push-other") ? &first_word : item,
                                    item_size);
+}
+
+sa2a_status_t __wrap_sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_t *piece)
+{
+    if (is_fault("skip-piece") && __real_sa2a_partition_next(reader, piece) == SA2A_OK)
+        sa2a_piece_release(piece);
+    return __real_sa2a_partition_next(reader, piece);
 }
 
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)

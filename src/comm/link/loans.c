@@ -3,6 +3,7 @@
 #include "comm/link/link.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define NO_LOAN UINT32_MAX
 
@@ -298,6 +299,22 @@ sa2a_parts_t *sa2a_context_parts_of(sa2a_context_t *ctx, sa2a_block_t *block)
                                  &SA2A_CONTAINER_OF(block, borrowing_t, block)->parts);
     return sa2a_pool_owns(block) ? sa2a_parts_create(&ctx->part_caches, block, sa2a_pool_cut, NULL)
                                  : NULL;
+}
+
+void sa2a_block_evict(sa2a_block_t *block)
+{
+    if (block == NULL || block->release != give_back || block->memory != SA2A_MEMORY_HOST)
+        return;
+    const sa2a_slab_t *slab = SA2A_CONTAINER_OF(block, borrowing_t, block)->import->slab;
+    if (slab->origin != SA2A_SLAB_IMPORTED)
+        return;
+
+    /* A read fault maps the pages around it too. The mapping is shared, so no bytes are lost. */
+    const uintptr_t around = 64 * SA2A_KIB, base = (uintptr_t)slab->base;
+    uintptr_t data = (uintptr_t)block->data;
+    size_t start = sa2a_excess(data / around * around, base);
+    size_t end = sa2a_min(sa2a_align_up(data + block->size, around) - base, slab->size);
+    madvise(slab->base + start, end - start, MADV_DONTNEED);
 }
 
 SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span_t *span,
