@@ -13,6 +13,7 @@ add_library(sa2a_bench_objects OBJECT
   exchange/methods/alltoallv.c exchange/methods/collective.c exchange/methods/floor.c
   exchange/methods/perchunk.c exchange/methods/probing.c exchange/methods/sa2a.c
   exchange/methods/ucc.c
+  shuffle/command.c shuffle/lineitem.c
   overlap/command.c overlap/mpi.c overlap/sa2a.c overlap/trial.c
   pingpong/command.c pingpong/device_copy.c pingpong/end.c pingpong/loopback.c pingpong/mpi.c
   pingpong/options.c pingpong/report.c pingpong/sa2a.c pingpong/samples.c pingpong/tally.c

@@ -8,5 +8,6 @@ int pingpong_command(int argc, char **argv);
 int threads_command(int argc, char **argv);
 int overlap_command(int argc, char **argv);
 int scale_command(int argc, char **argv);
+int shuffle_command(int argc, char **argv);
 
 #endif

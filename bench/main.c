@@ -13,6 +13,7 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "  threads     the insert rate of many threads against one\n"
                            "  overlap     how much of an exchange hides behind computation\n"
                            "  scale       how time grows with the chunks and the live exchanges\n"
+                           "  shuffle     an Arrow table to partitions, beside a plain copy\n"
                            "\n"
                            "'sa2a-bench COMMAND --help' lists the options of a command.\n";
 
@@ -21,7 +22,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"exchange", exchange_command}, {"pingpong", pingpong_command}, {"threads", threads_command},
-    {"overlap", overlap_command},   {"scale", scale_command},
+    {"overlap", overlap_command},   {"scale", scale_command},       {"shuffle", shuffle_command},
 };
 
 int main(int argc, char **argv)

@@ -107,6 +107,12 @@ test_example_unit_test() {
     expect_text out "keys from each of 4 ranks reached their owners"
 }
 
+test_example_join() {
+    build_example join
+    succeed timeout "$TIMEOUT_S" build/join
+    expect_text out "4000 orders met their customers, and cost 388000"
+}
+
 test_example_shuffle() {
     need_launcher
     build_example shuffle

@@ -1,0 +1,64 @@
+/* The inner loops of partitioning, compiled for each set of vector instructions. Every set gives
+ * the same results. */
+#ifndef SA2A_ARROW_KERNELS_H
+#define SA2A_ARROW_KERNELS_H
+
+#include "arrow/schema.h"
+
+/* A number is hashed as its residue modulo this prime. */
+#define SA2A_HASH_PRIME ((INT64_C(1) << 61) - 1)
+
+/* The strings of one column, and where those of one partition go. */
+typedef struct sa2a_strings {
+    const void *offsets;
+    size_t width; /* of an offset, here and at the destination */
+    const uint8_t *data;
+    int64_t data_len;
+    uint64_t length_bits; /* the bitwise or of the lengths, and so a bound on the longest */
+    void *to_offsets;     /* the first is set already, to where the next string goes */
+    uint8_t *to_data;
+    int64_t to_len;
+} sa2a_strings_t;
+
+typedef struct sa2a_kernels {
+    const char *name;
+
+    /* Gives the residues of signed integers of `width` bytes. */
+    void (*residues)(const void *values, size_t width, size_t n, uint64_t *words);
+
+    /* Mixes each word into its hash. */
+    void (*mix)(const uint64_t *words, size_t n, uint64_t *hashes);
+
+    /* Copies the values at `rows` to consecutive places. */
+    void (*gather)(const void *values, size_t width, const uint32_t *rows, size_t n, void *to);
+
+    /* Returns the total length of the strings at `rows`, and adds each to `length_bits`. */
+    uint64_t (*measure)(sa2a_strings_t *strings, const uint32_t *rows, size_t n);
+
+    void (*gather_strings)(const sa2a_strings_t *strings, const uint32_t *rows, size_t n);
+
+    /* Says whether none of the `n + 1` offsets is less than the one before it. */
+    bool (*ascending)(const void *offsets, size_t width, size_t n);
+} sa2a_kernels_t;
+
+/* Returns the sets that this processor can run: the best for 0, and NULL after the last. */
+const sa2a_kernels_t *sa2a_kernels(size_t index);
+
+static SA2A_ALWAYS_INLINE uint64_t sa2a_residue(int64_t value)
+{
+    /* 2^61 is 1 modulo the prime. */
+    int64_t sum = (value & SA2A_HASH_PRIME) + (value >> 61);
+    sum += sum < 0 ? SA2A_HASH_PRIME : 0;
+    return (uint64_t)(sum >= SA2A_HASH_PRIME ? sum - SA2A_HASH_PRIME : sum);
+}
+
+/* This is one step of SplitMix64. */
+static SA2A_ALWAYS_INLINE uint64_t sa2a_mix(uint64_t hash, uint64_t word)
+{
+    uint64_t bits = hash + word + UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ (bits >> 31);
+}
+
+#endif

@@ -1,0 +1,234 @@
+/* A writer cuts batches into blocks, and scatters each into a reservation of the shuffle. */
+#include "arrow/block.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+struct sa2a_arrow_writer {
+    sa2a_shuffle_t *shuffle;
+    sa2a_table_t table;
+
+    /* The insert in progress. These outlast a call only when it times out. */
+    const void *source;              /* the caller's batch or stream, or NULL */
+    struct ArrowArray pulled;        /* the stream's batch, if it has a `release` */
+    int64_t n_scattered;             /* rows of the batch */
+    uint32_t block_rows;             /* for this batch */
+    sa2a_reservation_t *reservation; /* scattered, and not yet wholly sent */
+    bool irreversible;               /* an error now would leave rows out of the table */
+};
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* A negative deadline is none. */
+static int64_t deadline_after(int timeout_ms)
+{
+    return timeout_ms < 0 ? -1 : now_ms() + timeout_ms;
+}
+
+static int time_left(int64_t deadline)
+{
+    if (deadline < 0)
+        return SA2A_FOREVER;
+    int64_t left = deadline - now_ms();
+    return left > 0 ? (int)left : 0;
+}
+
+static sa2a_status_t check_time(int64_t deadline)
+{
+    return time_left(deadline) != 0
+               ? SA2A_OK
+               : SA2A_FAIL(SA2A_TIMEOUT, "the time ran out with rows still to insert");
+}
+
+static sa2a_status_t scatter_block(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch)
+{
+    if (writer->n_scattered == 0)
+        writer->block_rows =
+            sa2a_block_rows(&writer->table, batch, sa2a_shuffle_reserve_hint(writer->shuffle));
+    int64_t left = batch->length - writer->n_scattered;
+    uint32_t n = left < writer->block_rows ? (uint32_t)left : writer->block_rows;
+
+    sa2a_block_plan_t plan;
+    sa2a_status_t status = sa2a_block_plan(&writer->table, batch, writer->n_scattered, n, &plan);
+    if (status == SA2A_OK)
+        status = sa2a_shuffle_reserve(writer->shuffle, SA2A_MEMORY_HOST, plan.chunks, plan.n_pieces,
+                                      &writer->reservation);
+    if (status == SA2A_OK) {
+        sa2a_block_scatter(&plan);
+        writer->n_scattered += n;
+    }
+    sa2a_block_plan_free(&plan);
+    return status;
+}
+
+static sa2a_status_t insert_batch(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch,
+                                  int64_t deadline)
+{
+    sa2a_status_t status = sa2a_schema_check(writer->table.schema, batch);
+    while (status == SA2A_OK &&
+           (writer->reservation != NULL || writer->n_scattered < batch->length)) {
+        if (writer->reservation == NULL && (status = scatter_block(writer, batch)) != SA2A_OK)
+            break;
+        status = sa2a_reservation_commit(writer->reservation, time_left(deadline));
+        /* Only a shuffle that has finished refuses a reservation before any of it has left. */
+        writer->irreversible |= status != SA2A_ERR_STATE;
+        if (status == SA2A_OK)
+            writer->reservation = NULL;
+        if (status == SA2A_OK && writer->n_scattered < batch->length)
+            status = check_time(deadline);
+    }
+    return status;
+}
+
+static void drop_batch(sa2a_arrow_writer_t *writer)
+{
+    sa2a_reservation_release(writer->reservation);
+    writer->reservation = NULL;
+    writer->n_scattered = 0;
+    if (writer->pulled.release != NULL)
+        writer->pulled.release(&writer->pulled);
+    writer->pulled = (struct ArrowArray){0};
+}
+
+static sa2a_status_t check_source(const sa2a_arrow_writer_t *writer, const void *source)
+{
+    if (writer == NULL || source == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the writer and what it inserts must not be NULL");
+    if (writer->source != NULL && writer->source != source)
+        return SA2A_FAIL(SA2A_ERR_STATE, "repeat the insert that timed out before another");
+    return SA2A_OK;
+}
+
+static sa2a_status_t end_call(sa2a_arrow_writer_t *writer, const void *source, sa2a_status_t status)
+{
+    writer->source = status == SA2A_TIMEOUT ? source : NULL;
+    if (status == SA2A_TIMEOUT)
+        return status;
+    sa2a_error_t error = *sa2a_last_error();
+    if (status != SA2A_OK && writer->irreversible)
+        sa2a_shuffle_cancel(writer->shuffle, error.text);
+    writer->irreversible = false;
+    drop_batch(writer);
+    return status == SA2A_OK ? status : SA2A_FAIL_PEER(status, error.peer, "%s", error.text);
+}
+
+sa2a_status_t sa2a_arrow_insert(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch,
+                                int timeout_ms)
+{
+    sa2a_status_t status = check_source(writer, batch);
+    if (status != SA2A_OK)
+        return status;
+    return end_call(writer, batch, insert_batch(writer, batch, deadline_after(timeout_ms)));
+}
+
+static sa2a_status_t stream_status(struct ArrowArrayStream *stream, int number)
+{
+    if (number == 0)
+        return SA2A_OK;
+    const char *text = stream->get_last_error(stream);
+    return SA2A_FAIL(SA2A_ERR_SYSTEM, "the stream failed with error %d: %.*s", number,
+                     text != NULL ? (int)strcspn(text, "\n") : 0, text != NULL ? text : "");
+}
+
+static sa2a_status_t check_stream(const sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream)
+{
+    struct ArrowSchema given = {0};
+    sa2a_status_t status = stream_status(stream, stream->get_schema(stream, &given));
+    if (status != SA2A_OK)
+        return status;
+    sa2a_schema_t *schema = NULL;
+    status = sa2a_schema_import(&given, &schema);
+    if (given.release != NULL)
+        given.release(&given);
+    if (status == SA2A_OK)
+        status = sa2a_schema_compare(writer->table.schema, schema);
+    sa2a_schema_unref(schema);
+    return status;
+}
+
+sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream,
+                                       int timeout_ms)
+{
+    sa2a_status_t status = check_source(writer, stream);
+    if (status != SA2A_OK)
+        return status;
+    if (stream->release == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "the stream has been released");
+    if (writer->source == NULL)
+        status = check_stream(writer, stream);
+
+    for (int64_t deadline = deadline_after(timeout_ms); status == SA2A_OK;) {
+        if (writer->pulled.release == NULL) {
+            struct ArrowArray next = {0};
+            writer->irreversible = true;
+            status = stream_status(stream, stream->get_next(stream, &next));
+            if (status != SA2A_OK || next.release == NULL)
+                break;
+            writer->pulled = next;
+        }
+        if ((status = insert_batch(writer, &writer->pulled, deadline)) == SA2A_OK) {
+            drop_batch(writer);
+            status = check_time(deadline);
+        }
+    }
+    return end_call(writer, stream, status);
+}
+
+static sa2a_status_t describe_table(const sa2a_arrow_params_t *params, sa2a_table_t *table)
+{
+    if ((params->flags & ~(uint32_t)SA2A_ARROW_WHOLE_DICTIONARIES) != 0)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the flags %#x are unknown", params->flags);
+    bool by_ids = params->partition_column != NULL;
+    if (by_ids == (params->n_keys > 0))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "give either keys or a partition column");
+    table->whole_dictionaries = (params->flags & SA2A_ARROW_WHOLE_DICTIONARIES) != 0;
+
+    sa2a_status_t status = sa2a_schema_import(params->schema, &table->schema);
+    if (status != SA2A_OK)
+        return status;
+    return sa2a_keys_create(table->schema, by_ids ? &params->partition_column : params->keys,
+                            by_ids ? 1 : params->n_keys, by_ids, &table->keys);
+}
+
+sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle, const sa2a_arrow_params_t *params,
+                                     sa2a_arrow_writer_t **writer_p)
+{
+    if (shuffle == NULL || params == NULL || writer_p == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%s: no argument may be NULL", __func__);
+    /* No version had a smaller struct, and a larger one must leave its new fields zero. */
+    if (params->struct_size < sizeof(*params))
+        return SA2A_FAIL(SA2A_ERR_INVALID, "set struct_size to sizeof(sa2a_arrow_params_t)");
+    for (size_t i = sizeof(*params); i < params->struct_size; i++) {
+        if (((const char *)params)[i] != 0)
+            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "sa2a_arrow_params_t has a later version's field");
+    }
+    sa2a_arrow_writer_t *writer = calloc(1, sizeof(*writer));
+    if (writer == NULL)
+        return SA2A_FAIL_NO_MEMORY("a writer");
+    writer->shuffle = shuffle;
+    writer->table.kernels = sa2a_kernels(0);
+    writer->table.n_partitions = sa2a_shuffle_n_partitions(shuffle);
+
+    sa2a_status_t status = describe_table(params, &writer->table);
+    if (status != SA2A_OK) {
+        sa2a_arrow_writer_close(writer);
+        return status;
+    }
+    *writer_p = writer;
+    return SA2A_OK;
+}
+
+void sa2a_arrow_writer_close(sa2a_arrow_writer_t *writer)
+{
+    if (writer == NULL)
+        return;
+    drop_batch(writer);
+    free(writer->table.keys);
+    sa2a_schema_unref(writer->table.schema);
+    free(writer);
+}
