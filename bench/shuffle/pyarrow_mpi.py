@@ -173,7 +173,8 @@ def main() -> int:
     )
     results = [measure(shuffler, n, args.rounds) for n in args.partitions]
     if comm.rank == 0:
-        print(*map(json.dumps, results), sep="\n")
+        for result in results:
+            print(json.dumps(result, separators=(",", ":")))
     return 0 if all(result["valid"] for result in results) else 1
 
 

@@ -30,10 +30,10 @@ static void release_array(struct ArrowArray *array)
 
 #define COLUMN(type, title) \
     (&(struct ArrowSchema){.format = (type), .name = (title), .release = release_schema})
-#define TABLE(first, second)                                                                 \
-    {                                                                                        \
+#define TABLE(first, second)                                                                  \
+    {                                                                                         \
         .format = "+s", .n_children = 2, .children = (struct ArrowSchema *[]){first, second}, \
-        .release = release_schema                                                            \
+        .release = release_schema                                                             \
     }
 
 static const struct ArrowSchema customers = TABLE(COLUMN("i", "id"), COLUMN("l", "discount"));

@@ -1,8 +1,8 @@
 /* Shuffles of Arrow tables, through Arrow's C data and stream interfaces, with no Arrow library.
  *
  * Create a shuffle as sa2a/shuffle.h says, and insert record batches through a writer. Finish the
- * shuffle and wait for it. Then read each of this rank's partitions as a stream. One shuffle carries
- * one table, in host memory, and no other chunks.
+ * shuffle and wait for it. Then read each of this rank's partitions as a stream. One shuffle
+ * carries one table, in host memory, and no other chunks.
  *
  * The conventions are those of sa2a.h. No call releases a schema, a batch or a stream that it is
  * given. A schema is that of a record batch: a struct, "+s", of columns. */
@@ -15,7 +15,8 @@
 extern "C" {
 #endif
 
-/* Arrow's specification fixes these structs and their guards, so that any header may define them. */
+/* Arrow's specification fixes these structs and their guards, so that any header may define them.
+ */
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
 

@@ -44,9 +44,9 @@ static double estimate(const sa2a_field_t *field, const struct ArrowArray *array
 
 uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *batch, size_t bytes)
 {
-    double row = PLAN_BYTES_PER_ROW +
-                 estimate(&table->schema->root, batch, batch->offset, batch->length) /
-                     (double)batch->length;
+    double row =
+        PLAN_BYTES_PER_ROW +
+        estimate(&table->schema->root, batch, batch->offset, batch->length) / (double)batch->length;
     /* A piece has a node and some padding for each field. There is one for each row at most. */
     double piece = 2.0 * SA2A_PIECE_ALIGNMENT * table->schema->n_fields;
     double few = (double)bytes / (row + piece);
@@ -242,7 +242,8 @@ static sa2a_status_t plan_aligned(const sa2a_block_plan_t *plan, sa2a_column_t *
     const sa2a_field_t *field = column->field;
     const sa2a_selection_t *selection = &column->selection;
     int64_t origin = sa2a_column_origin(column);
-    for (uint32_t i = 0; field->child_of_type != NULL && i < selection->bounds[plan->n_pieces]; i++) {
+    for (uint32_t i = 0; field->child_of_type != NULL && i < selection->bounds[plan->n_pieces];
+         i++) {
         const uint8_t *types = column->array->buffers[0];
         if (field->child_of_type[types[origin + selection->rows[i]]] == UINT8_MAX)
             return out_of_bounds(field);
@@ -446,7 +447,8 @@ sa2a_status_t sa2a_block_plan(const sa2a_table_t *table, const struct ArrowArray
 
     for (uint32_t piece = 0; piece < plan->n_pieces && status == SA2A_OK; piece++) {
         uint64_t len = sizeof(sa2a_piece_head_t), sizes[SA2A_PIECE_BUFFERS];
-        for (const sa2a_column_t *column = plan->columns; column < plan->columns + n_fields; column++)
+        for (const sa2a_column_t *column = plan->columns; column < plan->columns + n_fields;
+             column++)
             len += sizeof(sa2a_piece_node_t) +
                    sa2a_piece_sizes(column->field, sa2a_column_node(column, piece), sizes);
         plan->chunks[piece].len = len;

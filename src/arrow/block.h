@@ -39,9 +39,9 @@ typedef struct sa2a_table {
 
 typedef struct sa2a_block_plan {
     const sa2a_table_t *table;
-    uint32_t n_pieces;            /* one for each partition that gets rows */
-    sa2a_shuffle_chunk_t *chunks; /* of each, with its partition and length */
-    sa2a_column_t *columns;       /* by the index of their fields */
+    uint32_t n_pieces;                           /* one for each partition that gets rows */
+    sa2a_shuffle_chunk_t *chunks;                /* of each, with its partition and length */
+    sa2a_column_t *columns;                      /* by the index of their fields */
     uint8_t *(*buffers)[SA2A_PIECE_BUFFERS + 1]; /* for scattering: where each piece's lie */
 } sa2a_block_plan_t;
 

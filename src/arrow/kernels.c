@@ -144,8 +144,9 @@ LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
     {                                                                                              \
         return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);             \
     }                                                                                              \
-    static const sa2a_kernels_t set = {#set,          set##_residues, set##_mix,      set##_gather, \
-                                       set##_measure, set##_strings,  set##_ascending}
+    static const sa2a_kernels_t set = {                                                            \
+        #set,          set##_residues, set##_mix,      set##_gather,                               \
+        set##_measure, set##_strings,  set##_ascending}
 
 DEFINE_KERNELS(baseline, , copy_wide);
 
@@ -165,7 +166,8 @@ AVX512 LOOP void copy_masked(uint8_t *to, const uint8_t *from, size_t len, size_
     else if (step == 16)
         _mm_mask_storeu_epi8(to, (__mmask16)mask, _mm_maskz_loadu_epi8((__mmask16)mask, from));
     else if (step == 32)
-        _mm256_mask_storeu_epi8(to, (__mmask32)mask, _mm256_maskz_loadu_epi8((__mmask32)mask, from));
+        _mm256_mask_storeu_epi8(to, (__mmask32)mask,
+                                _mm256_maskz_loadu_epi8((__mmask32)mask, from));
     else
         _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
 }

@@ -1,5 +1,5 @@
-/* A piece is one record batch of one partition, as it lies in a chunk of the shuffle: a head, a node
- * for each field in depth-first order, and then each field's buffers in Arrow's own layout. It
+/* A piece is one record batch of one partition, as it lies in a chunk of the shuffle: a head, a
+ * node for each field in depth-first order, and then each field's buffers in Arrow's own layout. It
  * holds no positions, since the size of every buffer follows from its node. */
 #ifndef SA2A_ARROW_PIECE_H
 #define SA2A_ARROW_PIECE_H

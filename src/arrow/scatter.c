@@ -87,7 +87,8 @@ static sweep_t begin_sweep(const sa2a_block_plan_t *plan, const sa2a_column_t *c
 static void measure_run(sweep_t *sweep, uint32_t piece, const uint32_t *rows, size_t done, size_t n)
 {
     (void)done;
-    sweep->column->data_lens[piece] += sweep->plan->table->kernels->measure(&sweep->strings, rows, n);
+    sweep->column->data_lens[piece] +=
+        sweep->plan->table->kernels->measure(&sweep->strings, rows, n);
 }
 
 void sa2a_block_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column)
@@ -104,7 +105,8 @@ static void copy_values(sweep_t *sweep, uint32_t piece, const uint32_t *rows, si
                                         sweep->plan->buffers[piece][VALUES] + done * width);
 }
 
-static void copy_strings(sweep_t *sweep, uint32_t piece, const uint32_t *rows, size_t done, size_t n)
+static void copy_strings(sweep_t *sweep, uint32_t piece, const uint32_t *rows, size_t done,
+                         size_t n)
 {
     sa2a_strings_t *strings = &sweep->strings;
     strings->to_offsets = sweep->plan->buffers[piece][VALUES] + done * strings->width;

@@ -245,7 +245,8 @@ static sa2a_status_t import_field(sa2a_schema_t *schema, sa2a_field_t *field,
                                   const struct ArrowSchema *from, int depth)
 {
     if (from == NULL || from->format == NULL || (from->n_children > 0 && from->children == NULL))
-        return FAIL_INVALID(field->parent != NULL ? field->parent : field, "has a NULL in its type");
+        return FAIL_INVALID(field->parent != NULL ? field->parent : field,
+                            "has a NULL in its type");
     sa2a_status_t status = import_type(field, from);
     if (status != SA2A_OK)
         return status;

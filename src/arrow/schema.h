@@ -90,8 +90,9 @@ sa2a_status_t sa2a_schema_check(const sa2a_schema_t *schema, const struct ArrowA
 /* Like SA2A_FAIL_PEER, with the field's name before the text: "column 'a.b' ...". */
 #define SA2A_FAIL_FIELD(status, peer, field, ...) \
     (sa2a_field_raise(status, peer, field, __VA_ARGS__), (status))
-__attribute__((cold, format(printf, 4, 5))) void sa2a_field_raise(sa2a_status_t status, int peer, const sa2a_field_t *field, const char *format,
-                      ...);
+__attribute__((cold, format(printf, 4, 5))) void sa2a_field_raise(sa2a_status_t status, int peer,
+                                                                  const sa2a_field_t *field,
+                                                                  const char *format, ...);
 
 /* The number of buffers that its arrays have. A view's have one more for each block of data. */
 int64_t sa2a_field_n_buffers(const sa2a_field_t *field);

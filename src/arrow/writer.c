@@ -135,7 +135,8 @@ static sa2a_status_t stream_status(struct ArrowArrayStream *stream, int number)
                      text != NULL ? (int)strcspn(text, "\n") : 0, text != NULL ? text : "");
 }
 
-static sa2a_status_t check_stream(const sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream)
+static sa2a_status_t check_stream(const sa2a_arrow_writer_t *writer,
+                                  struct ArrowArrayStream *stream)
 {
     struct ArrowSchema given = {0};
     sa2a_status_t status = stream_status(stream, stream->get_schema(stream, &given));
@@ -205,7 +206,8 @@ sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle, const sa2a_arrow_p
         return SA2A_FAIL(SA2A_ERR_INVALID, "set struct_size to sizeof(sa2a_arrow_params_t)");
     for (size_t i = sizeof(*params); i < params->struct_size; i++) {
         if (((const char *)params)[i] != 0)
-            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "sa2a_arrow_params_t has a later version's field");
+            return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
+                             "sa2a_arrow_params_t has a later version's field");
     }
     sa2a_arrow_writer_t *writer = calloc(1, sizeof(*writer));
     if (writer == NULL)

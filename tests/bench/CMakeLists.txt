@@ -6,7 +6,7 @@ add_executable(sa2a-bench-faulty faults.c)
 target_link_libraries(sa2a-bench-faulty PRIVATE sa2a_bench_objects)
 target_link_options(sa2a-bench-faulty PRIVATE
   LINKER:--wrap=payload_fill,--wrap=round_read,--wrap=packed_read,--wrap=tally_read
-  LINKER:--wrap=sa2a_insert
+  LINKER:--wrap=sa2a_insert,--wrap=sa2a_arrow_insert
   $<$<BOOL:${SA2A_NVCC_FOUND}>:LINKER:--wrap=kernels_fill>)
 set_target_properties(sa2a-bench-faulty PROPERTIES
   LINKER_LANGUAGE C RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -14,7 +14,7 @@ set_target_properties(sa2a-bench-faulty PROPERTIES
 set(features
   BENCH_HAS_CUDA=$<BOOL:${SA2A_NVCC_FOUND}> BENCH_HAS_UCC=$<BOOL:${SA2A_UCC_LIBRARY}>)
 
-foreach(topic exchange pingpong threads overlap scale buffers script)
+foreach(topic exchange pingpong threads overlap scale shuffle buffers script)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
   sa2a_list_cases(${script} cases)
   # A sanitizer's shadow memory is resident too, and its allocator aborts where malloc() would fail.

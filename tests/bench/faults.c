@@ -8,6 +8,7 @@
 #include "pingpong/tally.h"
 
 #include <mpi.h>
+#include <sa2a/arrow.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
@@ -18,6 +19,7 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_arrow_insert) __real_sa2a_arrow_insert, __wrap_sa2a_arrow_insert;
 
 static bool is_named(const char *name)
 {
@@ -107,4 +109,13 @@ void __wrap_round_read(round_t *round, int src, const void *meta, size_t meta_le
             MPI_Send(NULL, 0, MPI_BYTE, job_size(), 0, MPI_COMM_WORLD);
     }
     __real_round_read(round, src, meta, meta_len, data, len);
+}
+
+sa2a_status_t __wrap_sa2a_arrow_insert(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch,
+                                       int timeout_ms)
+{
+    struct ArrowArray rows = *batch;
+
+    rows.length -= is_fault("row-less");
+    return __real_sa2a_arrow_insert(writer, &rows, timeout_ms);
 }

@@ -1,0 +1,253 @@
+/* Tables through real shuffles. */
+#include "arrow/sample.h"
+#include "support/world.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { N_BATCHES = 3, WAIT_MS = 60000 };
+
+static const char *const key = "key";
+
+static sa2a_shuffle_t *create(rank_t *self, uint64_t op_id, uint32_t n_partitions, uint64_t budget)
+{
+    sa2a_shuffle_params_t params = {.struct_size = sizeof(params),
+                                    .op_id = op_id,
+                                    .n_partitions = n_partitions,
+                                    .host_budget = budget,
+                                    .spill_dir = budget > 0 ? "." : NULL};
+    sa2a_shuffle_t *shuffle;
+    CHECK_OK(sa2a_shuffle_create(self->comm, &params, &shuffle));
+    return shuffle;
+}
+
+static sa2a_arrow_writer_t *open_writer(sa2a_shuffle_t *shuffle, const struct ArrowSchema *schema,
+                                        bool by_ids)
+{
+    sa2a_arrow_params_t params = {sizeof(params), schema, &key, !by_ids, by_ids ? key : NULL};
+    sa2a_arrow_writer_t *writer;
+    CHECK_OK(sa2a_arrow_writer_open(shuffle, &params, &writer));
+    return writer;
+}
+
+static void finish(sa2a_shuffle_t *shuffle, sa2a_arrow_writer_t *writer)
+{
+    sa2a_arrow_writer_close(writer);
+    CHECK_OK(sa2a_shuffle_insert_finished(shuffle));
+    CHECK_OK(sa2a_shuffle_wait(shuffle, WAIT_MS));
+}
+
+/* The stream must give the rows of `batches` that hash to `partition`, in their order. */
+static void expect_rows(struct ArrowArrayStream *stream, const struct ArrowSchema *schema,
+                        struct ArrowArray **batches, int n_batches, uint32_t partition,
+                        uint32_t n_partitions)
+{
+    struct ArrowArray got;
+    int64_t next = 0;
+    CHECK_EQ(stream->get_next(stream, &got), 0);
+    for (int b = 0; b < n_batches; b++) {
+        uint64_t *hashes = check_calloc((size_t)batches[b]->length, sizeof(*hashes));
+        CHECK_OK(sa2a_arrow_hash(schema, batches[b], &key, 1, hashes));
+        for (int64_t i = 0; i < batches[b]->length; i++) {
+            if (sa2a_arrow_partition_of(hashes[i], n_partitions) != partition)
+                continue;
+            CHECK(got.release != NULL);
+            CHECK(sample_digest(schema, &got, next) == sample_digest(schema, batches[b], i));
+            if (++next == got.length) {
+                next = 0;
+                got.release(&got);
+                CHECK_EQ(stream->get_next(stream, &got), 0);
+            }
+        }
+        free(hashes);
+    }
+    CHECK(got.release == NULL);
+    stream->release(stream);
+}
+
+/* Every rank makes the batches of all, and inserts its own. Returns the number of timeouts. */
+static int round_trip(rank_t *self, sa2a_shuffle_t *shuffle, sample_t *sample,
+                      const struct ArrowSchema *schema, const int64_t lengths[N_BATCHES])
+{
+    struct ArrowArray *batches[WORLD_MAX_RANKS * N_BATCHES];
+    sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
+    int n_timeouts = 0;
+    for (int b = 0; b < self->n_ranks * N_BATCHES; b++) {
+        batches[b] = sample_batch(sample, schema, lengths[b % N_BATCHES]);
+        sa2a_status_t status = SA2A_OK;
+        while (b / N_BATCHES == self->rank &&
+               (status = sa2a_arrow_insert(writer, batches[b], 0)) == SA2A_TIMEOUT)
+            n_timeouts++;
+        CHECK_OK(status);
+    }
+    finish(shuffle, writer);
+
+    uint32_t n_partitions = sa2a_shuffle_n_partitions(shuffle);
+    for (uint32_t partition = 0; partition < n_partitions; partition++) {
+        struct ArrowArrayStream stream;
+        if (sa2a_shuffle_owner(shuffle, partition) != self->rank)
+            continue;
+        CHECK_OK(sa2a_arrow_read(shuffle, partition, schema, &stream));
+        expect_rows(&stream, schema, batches, self->n_ranks * N_BATCHES, partition, n_partitions);
+    }
+    return n_timeouts;
+}
+
+WORLD_TEST(tables, of_any_type_arrive_whole_and_in_order, .n_ranks = 3)
+{
+    static const uint32_t n_partitions[] = {1, 2, 7, 40};
+    for (uint64_t round = 0; round < 16; round++) {
+        sample_t sample = {.seed = round << 32};
+        sa2a_shuffle_t *shuffle = create(self, round, n_partitions[round % 4], 0);
+        round_trip(self, shuffle, &sample, sample_schema(&sample, 8), (int64_t[]){70, 0, 9});
+        sa2a_shuffle_destroy(shuffle);
+        sample_free(&sample);
+    }
+}
+
+/* A block of these has several stripes, and a batch several blocks. */
+WORLD_TEST(tables, that_are_long_go_in_blocks_and_spill, .n_ranks = 2)
+{
+    sample_t sample = {0};
+    struct ArrowSchema *schema = sample_schema(&sample, 2);
+    schema->children[1] = sample_key_schema(&sample, "z")->children[0];
+    schema->children[1]->name = "text";
+    sa2a_shuffle_t *shuffle = create(self, 0, 3, 1 << 20);
+    CHECK(round_trip(self, shuffle, &sample, schema, (int64_t[]){60000, 1, 30000}) > 0);
+
+    sa2a_shuffle_counters_t counters = {sizeof(counters)};
+    CHECK_OK(sa2a_shuffle_counters(shuffle, &counters));
+    CHECK(counters.bytes_to_file > 0);
+    sa2a_shuffle_destroy(shuffle);
+    sample_free(&sample);
+}
+
+WORLD_TEST(tables, go_by_ids_and_a_column_outlives_everything, .n_ranks = 1)
+{
+    static const uint8_t ids[] = {200, 0, 200}, bad[] = {0, 201};
+    sample_t sample = {0};
+    struct ArrowSchema *schema = sample_key_schema(&sample, "C"), given;
+    sa2a_shuffle_t *shuffle = create(self, 0, 201, 0);
+    sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, true);
+    CHECK_INVALID(sa2a_arrow_insert(writer, sample_key_batch(&sample, bad, 2), WAIT_MS));
+    CHECK_HAS(sa2a_last_error()->text, "column 'key' has no partition id from 0 to 200 in row 1");
+    CHECK_OK(sa2a_arrow_insert(writer, sample_key_batch(&sample, ids, 3), WAIT_MS));
+    finish(shuffle, writer);
+
+    struct ArrowArrayStream stream;
+    struct ArrowArray batch;
+    CHECK_OK(sa2a_arrow_read(shuffle, 200, schema, &stream));
+    sample_free(&sample);
+    sa2a_shuffle_destroy(shuffle);
+    rank_close(self);
+    CHECK_EQ(stream.get_schema(&stream, &given), 0);
+    CHECK_EQ(stream.get_next(&stream, &batch), 0);
+    stream.release(&stream);
+
+    struct ArrowSchema field = *given.children[0];
+    struct ArrowArray column = *batch.children[0];
+    given.children[0]->release = NULL;
+    batch.children[0]->release = NULL;
+    given.release(&given);
+    batch.release(&batch);
+    CHECK_HAS(field.name, key);
+    CHECK_EQ(column.length, 2);
+    CHECK_EQ(((const uint8_t *)column.buffers[1])[1], 200);
+    field.release(&field);
+    column.release(&column);
+}
+
+/* Reads partition 0 up to an error, which must last. */
+static void expect_error(sa2a_shuffle_t *shuffle, const struct ArrowSchema *schema, int number,
+                         const char *text)
+{
+    struct ArrowArrayStream stream;
+    struct ArrowArray batch;
+    CHECK_OK(sa2a_arrow_read(shuffle, 0, schema, &stream));
+    while (stream.get_next(&stream, &batch) == 0) {
+        CHECK(batch.release != NULL);
+        batch.release(&batch);
+    }
+    CHECK_EQ(stream.get_next(&stream, &batch), number);
+    CHECK_HAS(stream.get_last_error(&stream), text);
+    CHECK_EQ(sa2a_last_error()->peer, 1);
+    stream.release(&stream);
+}
+
+WORLD_TEST(tables, that_differ_between_ranks_name_the_column, .n_ranks = 2)
+{
+    enum { TYPE, NAME, FLAGS, FEWER, MORE, KEYS, NO_TABLE, N_CASES };
+    static const char *const texts[] = {
+        [TYPE] = "column 'key' has another name, type or nullability at rank 1",
+        [NAME] = "column 'c1' has another name",
+        [FLAGS] = "column 'c1' has another name",
+        [FEWER] = "column 'c1' is missing at rank 1",
+        [MORE] = "column 'c1' is the last here, but rank 1 has more",
+        [KEYS] = "placed by different keys",
+        [NO_TABLE] = "no record batch"};
+    for (int fault = 0; fault < N_CASES; fault++) {
+        int own = self->rank == 1 ? fault : -1;
+        sample_t sample = {0};
+        struct ArrowSchema *schema = sample_schema(&sample, 3);
+        schema->n_children = own == FEWER ? 1 : own == MORE ? 3 : 2;
+        schema->children[0]->format = own == TYPE ? "i" : "l";
+        schema->children[1]->name = own == NAME ? "other" : "c1";
+        schema->children[1]->flags ^= own == FLAGS ? ARROW_FLAG_NULLABLE : 0;
+        struct ArrowArray *batch = sample_batch(&sample, schema, 1);
+        batch->children[0]->buffers[1] = (int64_t[32]){0};
+        batch->children[0]->null_count = 0;
+
+        sa2a_shuffle_t *shuffle = create(self, (uint64_t)fault, 1, 0);
+        sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, own == KEYS);
+        CHECK_OK(own == NO_TABLE ? sa2a_shuffle_insert(shuffle, 0, NULL, 0, "text", 4, WAIT_MS)
+                                 : sa2a_arrow_insert(writer, batch, WAIT_MS));
+        finish(shuffle, writer);
+        if (self->rank == 0)
+            expect_error(shuffle, schema, fault == NO_TABLE ? EIO : EINVAL, texts[fault]);
+        sa2a_shuffle_destroy(shuffle);
+        sample_free(&sample);
+    }
+}
+
+static int fail_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    (void)stream;
+    (void)out;
+    return EIO;
+}
+
+static const char *explain(struct ArrowArrayStream *stream)
+{
+    (void)stream;
+    return "the source is gone\nand a trace follows";
+}
+
+/* The source is a partition of an earlier shuffle. */
+WORLD_TEST(tables, from_a_stream_that_fails_cancel_the_shuffle, .n_ranks = 2)
+{
+    sample_t sample = {0};
+    struct ArrowSchema *schema = sample_key_schema(&sample, "l");
+    sa2a_shuffle_t *first = create(self, 0, 1, 0), *second = create(self, 1, 1, 0);
+    finish(first, NULL);
+    if (self->rank == 0) {
+        struct ArrowArrayStream stream;
+        sa2a_arrow_writer_t *writer = open_writer(second, schema, false);
+        CHECK_OK(sa2a_arrow_read(first, 0, sample_key_schema(&sample, "i"), &stream));
+        CHECK_STATUS(sa2a_arrow_insert_stream(writer, &stream, WAIT_MS), SA2A_ERR_MISMATCH);
+        CHECK_HAS(sa2a_last_error()->text, "column 'key' has format 'l'");
+        stream.release(&stream);
+
+        CHECK_OK(sa2a_arrow_read(first, 0, schema, &stream));
+        CHECK_OK(sa2a_arrow_insert_stream(writer, &stream, WAIT_MS));
+        stream.get_next = fail_next;
+        stream.get_last_error = explain;
+        CHECK_STATUS(sa2a_arrow_insert_stream(writer, &stream, WAIT_MS), SA2A_ERR_SYSTEM);
+        stream.release(&stream);
+        sa2a_arrow_writer_close(writer);
+    }
+    CHECK_STATUS(sa2a_shuffle_wait(second, WAIT_MS), SA2A_ERR_CANCELLED);
+    CHECK_HAS(sa2a_last_error()->text, "the source is gone");
+    sa2a_shuffle_destroy(first);
+    sa2a_shuffle_destroy(second);
+    sample_free(&sample);
+}
