@@ -323,10 +323,10 @@ void sa2a_pool_trim(sa2a_pool_t *pool)
     drop_empty_slabs(pool, &pool->device_mapped, 0);
     cool_each(pool, true);
 
-    /* A huge page may have reached past the last block of a slab that has had no hole yet. */
+    /* A huge page may have reached past the last block of a slab. */
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node) {
         const extent_t *last = free_at(slab, slab->extents.prev, COLD);
-        if (last != NULL && !slab->punched && slab->registration == NULL)
+        if (last != NULL && slab->registration == NULL)
             sa2a_slab_punch(slab, last->block.data, last->block.size);
     }
     sa2a_cache_trim(&pool->extents);

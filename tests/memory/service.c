@@ -242,7 +242,7 @@ static void churn(sa2a_comm_t *comm)
     sa2a_buffer_t *buffers[64];
     CHECK_OK(sa2a_comm_trim(comm));
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
-        CHECK_OK(sa2a_buffer_alloc(comm, 256 << i % 8, &buffers[i]));
+        CHECK_OK(sa2a_buffer_alloc(comm, (size_t)256 << i % 8, &buffers[i]));
         memset(sa2a_buffer_data(buffers[i]), 0, sa2a_buffer_len(buffers[i]));
     }
     for (size_t i = 0; i < COUNT_OF(buffers); i++)

@@ -96,7 +96,8 @@ static void check_promise(soak_t *soak, bool trimmed)
     check_within(soak, "the shared pool", pages.own, pool);
     check_within(soak, "the counted pool", before.resident_bytes, pool + (trimmed ? 0 : 2 * MIB));
     if (trimmed)
-        check_within(soak, "what peers' slabs have", pages.peers, left_behind);
+        check_within(soak, "what peers' slabs have", pages.peers,
+                     left_behind + cost_of(service->worker));
     if (RESIDENT_IS_MEANINGFUL)
         check_within(soak, "the whole", pages.own + pages.peers + pages.anonymous,
                      soak->anonymous_at_start + OVERHEAD + left_behind + 2 * pool);

@@ -163,6 +163,19 @@ Test(pool, a_steady_loop_stays_warm_while_the_rest_of_its_slab_fades)
     close_pool();
 }
 
+Test(pool, a_trim_leaves_nothing_of_a_huge_page_but_what_is_in_use)
+{
+    open_pool(0);
+    pool.shareable = false;
+    sa2a_block_t *large = take_filled(32 * SA2A_MIB + 64 * SA2A_KIB, 1);
+    sa2a_block_t *small = take_filled(sa2a_page_up(1), 1);
+    sa2a_block_unref(large);
+    sa2a_pool_trim(&pool);
+    cr_assert_eq(sa2a_pool_resident(&pool), small->size);
+    sa2a_block_unref(small);
+    close_pool();
+}
+
 Test(pool, a_registered_slab_keeps_its_pages_until_it_is_empty)
 {
     open_pool(0);
