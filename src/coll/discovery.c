@@ -482,7 +482,10 @@ void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoi
             history->first_unopened = sa2a_counter_origin;
         }
     }
-    sa2a_discoveries_fail_spent(all);
+    SA2A_LIST_FOREACH (sa2a_discovery_t, discovery, &all->rounds, node) {
+        if (discovery->round == NULL)
+            fail_if_spent(discovery, find_history(all, discovery->entry.id));
+    }
 }
 
 sa2a_status_t sa2a_discoveries_discard(sa2a_discoveries_t *all, uint64_t first, uint64_t last)
