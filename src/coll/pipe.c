@@ -223,7 +223,7 @@ void sa2a_pipe_free(sa2a_pipes_t *all, sa2a_pipe_t *pipe)
 
 /* ---- Writing ---- */
 
-bool sa2a_pipe_has_room(sa2a_pipe_t *pipe)
+static bool has_room(sa2a_pipe_t *pipe)
 {
     /* Acquire: the reader has finished with the slots that this frees. */
     if (pipe->round - pipe->credit >= pipe->depth && pipe->slots != NULL)
@@ -236,6 +236,21 @@ bool sa2a_pipe_has_room(sa2a_pipe_t *pipe)
     size_t len = pipe->slots != NULL ? sizeof(sa2a_slot_t) + pipe->usual_len : 0;
     for (size_t i = 0; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
         sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
+    return true;
+}
+
+bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe)
+{
+    if (sa2a_flow_drained(&pipe->flow) && has_room(pipe))
+        return true;
+    if (sa2a_pipe_cause(pipe) == NULL)
+        return false;
+
+    /* The reader's user may still be reading the slots, so the next message is written elsewhere.
+     */
+    assert(pipe->message.block == NULL);
+    pipe->slots = NULL;
+    begin_message(pipe);
     return true;
 }
 

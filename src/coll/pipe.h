@@ -108,9 +108,11 @@ static inline sa2a_slot_t *sa2a_pipe_slot(const sa2a_pipe_t *pipe)
     return (void *)(pipe->slots + (pipe->round & (pipe->depth - 1)) * pipe->stride);
 }
 
-/* ---- Writing. The next round must have room. ---- */
+/* ---- Writing ---- */
 
-bool sa2a_pipe_has_room(sa2a_pipe_t *pipe);
+/* Says whether the last message has left and the next may be written. That is also so if the reader
+ * has gone, since it needs nothing more in this round. Sending the next must then fail. */
+bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe);
 
 /* Moves `message` to a new block of `room` bytes. */
 sa2a_status_t sa2a_payload_grow(sa2a_payload_t *message, sa2a_rank_t *rank, size_t room);

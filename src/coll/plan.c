@@ -190,13 +190,6 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     return SA2A_OK;
 }
 
-/* A reader that has gone needs nothing more in this round. The next one will fail. */
-static bool is_ready(sa2a_pipe_t *output)
-{
-    return (sa2a_flow_drained(&output->flow) && sa2a_pipe_has_room(output)) ||
-           (sa2a_pipe_cause(output) != NULL);
-}
-
 /* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
 static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 {
@@ -227,7 +220,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         if (SA2A_UNLIKELY(output->flow.broken && output->cause == NULL) &&
             sa2a_endpoint_is_down(output->ep))
             return sa2a_error_repeat(sa2a_endpoint_error(output->ep));
-        if (output->round != plan->round || !is_ready(output))
+        if (output->round != plan->round || !sa2a_pipe_is_ready(output))
             return SA2A_AGAIN;
     }
     return sa2a_list_empty(&plan->awaited) && sa2a_completion_is_done(&plan->graph.replies)
@@ -363,7 +356,7 @@ static const char *remark_on(const sa2a_pipe_t *pipe)
 /* An output whose message waits for other inputs is not itself the cause of any delay. */
 static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
 {
-    return output->round == plan->round && !is_ready(output);
+    return output->round == plan->round && !sa2a_pipe_is_ready(output);
 }
 
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)

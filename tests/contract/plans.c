@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL = 100, PATIENCE_MS = 30000 };
+enum { USUAL = 100, AHEAD = 8, PATIENCE_MS = 30000 };
 
 /* Every member sends to every member, itself included. */
 static sa2a_plan_t *create_dense(rank_t *self, const sa2a_group_t *group, uint32_t flags)
@@ -127,7 +127,6 @@ WORLD_TEST(plans, a_group_leaves_the_others_out, .n_ranks = 3)
 
 WORLD_TEST(plans, a_sender_runs_ahead_until_it_is_owed_room, .n_ranks = 2)
 {
-    enum { AHEAD = 8 };
     sa2a_plan_t *plan = create_one_way(self, 1);
     CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
     for (int round = 1; self->rank == 0 && round <= AHEAD; round++) {
@@ -152,6 +151,31 @@ WORLD_TEST(plans, a_sender_runs_ahead_until_it_is_owed_room, .n_ranks = 2)
         CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
     }
     CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    sa2a_plan_destroy(plan);
+}
+
+WORLD_TEST(plans, a_view_is_not_overwritten_after_its_reader_cancels, .n_ranks = 2)
+{
+    sa2a_plan_t *plan = create_one_way(self, 1);
+    CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    sa2a_plan_message_t message = {.data = &(int){1}};
+    for (int round = 1; round <= (self->rank == 0 ? AHEAD : 1); round++) {
+        CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+        if (self->rank == 0)
+            CHECK_OK(sa2a_plan_write(plan, 1, &round, sizeof(round)));
+        CHECK_OK(sa2a_plan_start(plan));
+    }
+    rank_barrier(self);
+    if (self->rank == 1) {
+        CHECK_OK(sa2a_plan_read(plan, 0, PATIENCE_MS, &message));
+        sa2a_plan_cancel(plan, NULL);
+    } else {
+        CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+        CHECK_OK(sa2a_plan_write(plan, 1, &(int){AHEAD + 1}, sizeof(int)));
+        CHECK_STATUS(sa2a_plan_start(plan), SA2A_ERR_CANCELLED);
+    }
+    rank_barrier(self);
+    CHECK_EQ(*(const int *)message.data, 1);
     sa2a_plan_destroy(plan);
 }
 

@@ -119,6 +119,7 @@ static bool succeeds(node_t *node, sa2a_status_t status)
     CHECK(job.doomed == NULL || error->peer == job.doomed->rank,
           "the error does not name rank %d, which has died: %s", job.doomed->rank, error->text);
     report_count(COUNT_PLANS_FAILED);
+    world.troubled = true;
     member_wind_up(node);
     return false;
 }
