@@ -56,7 +56,7 @@ static sa2a_record_t record_of(const sa2a_pipe_t *pipe, kind_t kind, uint64_t ro
 
 static void post(sa2a_pipe_t *pipe, sa2a_record_t record)
 {
-    sa2a_endpoint_post(pipe->ep, &record, NULL, 0, pipe->completion);
+    sa2a_endpoint_post(pipe->ep, &record, NULL, 0, &pipe->replies);
 }
 
 static sa2a_status_t send_body(sa2a_pipe_t *pipe, sa2a_record_t record, sa2a_payload_t body)
@@ -94,8 +94,13 @@ static void on_sent(sa2a_flow_t *flow, uint64_t charge)
     sa2a_engine_wake(sa2a_context_engine(pipe->rank->ctx));
 }
 
+static void on_reply_sent(sa2a_completion_t *replies)
+{
+    on_sent(&SA2A_CONTAINER_OF(replies, sa2a_pipe_t, replies)->flow, 0);
+}
+
 sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uint64_t peer_id,
-                             size_t usual_len, sa2a_completion_t *completion, sa2a_pipe_t **pipe_p)
+                             size_t usual_len, sa2a_pipe_t **pipe_p)
 {
     sa2a_endpoint_t *ep;
     sa2a_status_t status = sa2a_context_endpoint(rank->ctx, peer, &ep);
@@ -113,10 +118,10 @@ sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uin
                       .peer = peer,
                       .id = ++all->last_id,
                       .peer_id = peer_id,
-                      .rank = rank,
-                      .completion = completion};
+                      .rank = rank};
     pipe->depth = depth_within(pipe, RECORDS_BYTES);
     sa2a_list_init(&pipe->awaited_node);
+    sa2a_completion_open(&pipe->replies, on_reply_sent);
     sa2a_flow_open(&pipe->flow, ep, on_sent);
     sa2a_table_insert(&all->by_id, &pipe->entry, pipe->id, 0);
 
@@ -211,6 +216,7 @@ void sa2a_pipe_end(sa2a_pipe_t *pipe, const sa2a_error_t *cause)
 void sa2a_pipe_free(sa2a_pipes_t *all, sa2a_pipe_t *pipe)
 {
     sa2a_flow_close(&pipe->flow);
+    sa2a_completion_close(&pipe->replies);
     sa2a_table_remove(&all->by_id, &pipe->entry);
     for (size_t i = 0; i < SA2A_COUNT_OF(pipe->received); i++)
         sa2a_block_unref(pipe->received[i].block);
@@ -355,6 +361,8 @@ void sa2a_pipe_release(sa2a_pipe_t *pipe)
         /* Release: this rank has finished reading the slot. */
         atomic_store_explicit(&pipe->own_flags->released, pipe->round, memory_order_release);
     } else if (pipe->round - pipe->credit >= pipe->depth / 2) {
+        if (sa2a_completion_is_done(&pipe->replies))
+            pipe->credit_sent = pipe->credit;
         pipe->credit = pipe->round;
         post(pipe, record_of(pipe, CREDIT, pipe->round));
     }
@@ -380,6 +388,16 @@ void sa2a_pipe_wake_peer(sa2a_pipe_t *pipe)
         pipe->sleep_ended = count;
         post(pipe, record_of(pipe, WAKE, 0));
     }
+}
+
+bool sa2a_pipe_owes_reply(const sa2a_pipe_t *pipe)
+{
+    if (SA2A_LIKELY(sa2a_completion_is_done(&pipe->replies)) || sa2a_pipe_cause(pipe) != NULL)
+        return false;
+    if (pipe->slots == NULL)
+        return pipe->round + 1 - pipe->credit_sent >= pipe->depth;
+    uint64_t count = atomic_load_explicit(&pipe->peer_flags->sleeping, memory_order_relaxed);
+    return (count & 1) && count == pipe->sleep_ended;
 }
 
 const char *sa2a_pipes_handle(sa2a_pipes_t *all, sa2a_endpoint_t *ep, const sa2a_record_t *record,

@@ -76,7 +76,8 @@ typedef struct sa2a_pipe {
     uint64_t id, peer_id; /* the second is 0 until it is known */
     sa2a_entry_t entry;
     sa2a_rank_t *rank;
-    sa2a_completion_t *completion; /* tracks the records for which the peer may be waiting */
+    sa2a_completion_t replies; /* the credits and wake-ups that have not left */
+    uint64_t credit_sent;      /* the last credit that is known to have left */
     sa2a_block_t *own_block, *peer_block;
     sa2a_payload_t received[SA2A_PIPE_DEPTH_MAX]; /* by round: those that came as records */
 } sa2a_pipe_t;
@@ -84,7 +85,7 @@ typedef struct sa2a_pipe {
 /* The writer's end is opened first, with a `peer_id` of 0. Its plan takes its id to the reader,
  * whose end then connects the two. */
 sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uint64_t peer_id,
-                             size_t usual_len, sa2a_completion_t *completion, sa2a_pipe_t **pipe_p);
+                             size_t usual_len, sa2a_pipe_t **pipe_p);
 
 /* Tells the peer that no more rounds follow. What has been received stays until it is freed. */
 void sa2a_pipe_end(sa2a_pipe_t *pipe, const sa2a_error_t *cause);
@@ -154,5 +155,10 @@ void sa2a_pipe_release(sa2a_pipe_t *pipe);
 
 void sa2a_pipe_set_sleeping(sa2a_pipe_t *pipe, bool sleeping);
 void sa2a_pipe_wake_peer(sa2a_pipe_t *pipe);
+
+/* Says whether the peer needs a wake-up or a credit that has not left, in order to finish this
+ * round. One that it does not need can be stuck behind the full ring of a peer that makes no more
+ * calls. */
+bool sa2a_pipe_owes_reply(const sa2a_pipe_t *pipe);
 
 #endif

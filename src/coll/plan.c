@@ -190,6 +190,16 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     return SA2A_OK;
 }
 
+static bool owes_replies(sa2a_graph_t *graph)
+{
+    bool owes = false;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &graph->inputs, node)
+        owes |= sa2a_pipe_owes_reply(pipe);
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &graph->outputs, node)
+        owes |= sa2a_pipe_owes_reply(pipe);
+    return owes;
+}
+
 /* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
 static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 {
@@ -223,9 +233,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         if (output->round != plan->round || !sa2a_pipe_is_ready(output))
             return SA2A_AGAIN;
     }
-    return sa2a_list_empty(&plan->awaited) && sa2a_completion_is_done(&plan->graph.replies)
-               ? SA2A_OK
-               : SA2A_AGAIN;
+    return sa2a_list_empty(&plan->awaited) && !owes_replies(&plan->graph) ? SA2A_OK : SA2A_AGAIN;
 }
 
 /* ---- The poller ---- */
@@ -411,7 +419,7 @@ static void list_round(sa2a_plan_t *plan, sa2a_text_t *text)
                                                      : "has yet to take this round's message");
         sa2a_pending_end_line(text, pipe->ep, remark_on(pipe));
     }
-    if (!sa2a_completion_is_done(&plan->graph.replies))
+    if (owes_replies(&plan->graph))
         sa2a_text_add(text, "this rank has replies on their way\n");
 }
 

@@ -26,8 +26,8 @@ static sa2a_status_t open_pipe(sa2a_graph_t *graph, int peer, uint64_t peer_id,
     for (const sa2a_route_t *route = routes; route < routes + n_routes; route++)
         len +=
             route->leg == SA2A_LEG_DIRECT ? route->usual_len : sa2a_bundled_len(route->usual_len);
-    sa2a_status_t status = sa2a_pipe_open(&graph->coll->pipes, &graph->coll->rank, peer, peer_id,
-                                          len, &graph->replies, pipe_p);
+    sa2a_status_t status =
+        sa2a_pipe_open(&graph->coll->pipes, &graph->coll->rank, peer, peer_id, len, pipe_p);
     if (status == SA2A_OK) {
         (*pipe_p)->leg = routes->leg;
         (*pipe_p)->n_edges = n_routes;
@@ -334,11 +334,6 @@ static sa2a_status_t sort_ranks(const int *ranks, size_t n, const char *role, in
     return SA2A_OK;
 }
 
-static void on_reply_sent(sa2a_completion_t *replies)
-{
-    sa2a_engine_wake(SA2A_CONTAINER_OF(replies, sa2a_graph_t, replies)->coll->engine);
-}
-
 sa2a_status_t sa2a_setup_begin(sa2a_graph_t *graph, sa2a_coll_t *coll,
                                const sa2a_plan_params_t *params)
 {
@@ -351,7 +346,6 @@ sa2a_status_t sa2a_setup_begin(sa2a_graph_t *graph, sa2a_coll_t *coll,
                             .n_listed = params->n_srcs};
     sa2a_list_init(&graph->inputs);
     sa2a_list_init(&graph->outputs);
-    sa2a_completion_open(&graph->replies, on_reply_sent);
     sa2a_table_init(&graph->table);
     if (graph->routes == NULL)
         return SA2A_FAIL_NO_MEMORY("a plan");
@@ -377,7 +371,6 @@ void sa2a_graph_free(sa2a_graph_t *graph)
         sa2a_block_unref(graph->hops[SA2A_STEP_FIRST][i].staged.block);
     for (size_t step = 0; step < SA2A_COUNT_OF(graph->hops); step++)
         free(graph->hops[step]);
-    sa2a_completion_close(&graph->replies);
     sa2a_table_cleanup(&graph->table);
     sa2a_group_destroy(graph->group);
     free(graph->sources);

@@ -32,7 +32,6 @@ typedef struct sa2a_graph {
     sa2a_coll_t *coll;
     uint64_t op_id;
     sa2a_list_t inputs, outputs; /* pipes */
-    sa2a_completion_t replies;
     sa2a_table_t table;          /* hops by destination and step, and sources by rank and 0 */
     sa2a_hop_t *hops[SA2A_LEGS]; /* by step; those of the first are this rank's own edges */
     size_t n_hops[SA2A_LEGS];
