@@ -190,11 +190,14 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     return SA2A_OK;
 }
 
-/* A reader that has gone needs nothing more in this round. The next one will fail. */
-static bool is_ready(sa2a_pipe_t *output)
+static bool owes_replies(sa2a_graph_t *graph)
 {
-    return (sa2a_flow_drained(&output->flow) && sa2a_pipe_has_room(output)) ||
-           (sa2a_pipe_cause(output) != NULL);
+    bool owes = false;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &graph->inputs, node)
+        owes |= sa2a_pipe_owes_reply(pipe);
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &graph->outputs, node)
+        owes |= sa2a_pipe_owes_reply(pipe);
+    return owes;
 }
 
 /* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
@@ -227,12 +230,10 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         if (SA2A_UNLIKELY(output->flow.broken && output->cause == NULL) &&
             sa2a_endpoint_is_down(output->ep))
             return sa2a_error_repeat(sa2a_endpoint_error(output->ep));
-        if (output->round != plan->round || !is_ready(output))
+        if (output->round != plan->round || !sa2a_pipe_is_ready(output))
             return SA2A_AGAIN;
     }
-    return sa2a_list_empty(&plan->awaited) && sa2a_completion_is_done(&plan->graph.replies)
-               ? SA2A_OK
-               : SA2A_AGAIN;
+    return sa2a_list_empty(&plan->awaited) && !owes_replies(&plan->graph) ? SA2A_OK : SA2A_AGAIN;
 }
 
 /* ---- The poller ---- */
@@ -363,7 +364,7 @@ static const char *remark_on(const sa2a_pipe_t *pipe)
 /* An output whose message waits for other inputs is not itself the cause of any delay. */
 static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
 {
-    return output->round == plan->round && !is_ready(output);
+    return output->round == plan->round && !sa2a_pipe_is_ready(output);
 }
 
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
@@ -418,7 +419,7 @@ static void list_round(sa2a_plan_t *plan, sa2a_text_t *text)
                                                      : "has yet to take this round's message");
         sa2a_pending_end_line(text, pipe->ep, remark_on(pipe));
     }
-    if (!sa2a_completion_is_done(&plan->graph.replies))
+    if (owes_replies(&plan->graph))
         sa2a_text_add(text, "this rank has replies on their way\n");
 }
 
