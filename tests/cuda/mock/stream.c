@@ -136,6 +136,12 @@ static void require_usable(sa2a_stream_t stream)
     mock_abort(__func__, "the default stream, a destroyed one, or that of another context");
 }
 
+/* sa2a_cuda_copy_to_host() blocks, on a stream that it has made for that alone. */
+static bool is_private(sa2a_stream_t stream)
+{
+    return !stream->users && !stream->had_event;
+}
+
 static void drain(sa2a_stream_t stream)
 {
     while (!sa2a_list_empty(&stream->queue))
@@ -208,8 +214,7 @@ int cuStreamSynchronize(sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_IN_CONTEXT | MOCK_CRASHABLE);
     require_usable(stream);
-    /* sa2a_cuda_copy_to_host() waits on a stream that it has made for that alone. */
-    MOCK_REQUIRE(mock_may_wait() || (!stream->users && !stream->had_event), "a thread is blocked");
+    MOCK_REQUIRE(mock_may_wait() || is_private(stream), "a thread is blocked");
     drain(stream);
     return mock_crashed ? MOCK_ILLEGAL_ADDRESS : SA2A_CU_SUCCESS;
 }
@@ -269,7 +274,8 @@ static void enqueue_copy(void *to, const void *from, size_t len, sa2a_stream_t s
 {
     require_usable(stream);
     MOCK_REQUIRE(from != NULL && len > 0, "an empty copy");
-    MOCK_REQUIRE(!mock_is_pageable(to, len), "a copy to pageable memory blocks the thread");
+    MOCK_REQUIRE(!mock_is_pageable(to, len) || is_private(stream),
+                 "a copy to pageable memory blocks the thread");
     enqueue(stream, (work_t){.from = from, .kernel = {.data = to, .len = len, .writes = true}});
 }
 
