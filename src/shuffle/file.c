@@ -9,16 +9,14 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Reading a partition can cost a whole block of each run, and each block costs an index entry. */
+/* Reading a partition can cost a whole block of each run, and each block costs an index entry. A
+ * payload of this size has a block to itself, and is written from where it is. */
 #define BLOCK_BYTES (16 * KIB)
 
 /* Blocks are gathered into writes of this size. */
 #define WRITE_BYTES MIB
-
-/* From this size, a payload is written from where it is, behind what has been gathered. */
-#define DIRECT_BYTES (256 * KIB)
-
-#define STAGING_BYTES (WRITE_BYTES + SA2A_SHUFFLE_MAX_META_LEN + DIRECT_BYTES + BLOCK_BYTES)
+#define MOST_SEGMENTS (2 * WRITE_BYTES / BLOCK_BYTES + 2)
+#define STAGING_BYTES (WRITE_BYTES + SA2A_SHUFFLE_MAX_META_LEN + 2 * BLOCK_BYTES)
 
 /* In a block, this is followed by the metadata, and then by the payload at its alignment. */
 typedef struct record {
@@ -65,6 +63,8 @@ struct sa2a_spill_file {
     uint8_t *staging;
     size_t staged;
     block_t open;
+    struct iovec segments[MOST_SEGMENTS]; /* the closed blocks that have yet to be written */
+    size_t n_segments, unwritten;
 };
 
 static sa2a_status_t fail_errno(const char *verb, const char *directory)
@@ -142,26 +142,38 @@ static uint64_t checksum(const block_t *block, const uint8_t *staged, const uint
 
 /* ---- Writing ---- */
 
-/* Writes what is staged, and then `len` bytes more. */
-static sa2a_status_t flush(sa2a_spill_file_t *file, const uint8_t *data, size_t len)
+static sa2a_status_t flush(sa2a_spill_file_t *file)
 {
-    const union {
-        const uint8_t *given;
-        uint8_t *for_iovec;
-    } direct = {data};
-    for (size_t done = 0; done < file->staged + len;) {
-        size_t first = smaller(done, file->staged), second = done - first;
-        struct iovec parts[] = {{file->staging + first, file->staged - first},
-                                {len > 0 ? direct.for_iovec + second : NULL, len - second}};
-        ssize_t n = pwritev(file->fd, parts, 2, (off_t)file->usage.bytes);
+    for (struct iovec *next = file->segments; file->unwritten > 0;) {
+        int count = (int)(file->segments + file->n_segments - next);
+        ssize_t n = pwritev(file->fd, next, count, (off_t)file->usage.bytes);
         if (n < 0)
             return fail_errno("write", file->directory);
-        done += (size_t)n;
-        file->usage.bytes += (size_t)n;
+        size_t done = (size_t)n;
+        file->unwritten -= done;
+        file->usage.bytes += done;
         file->usage.writes++;
+        for (; file->unwritten > 0 && done >= next->iov_len; next++)
+            done -= next->iov_len;
+        if (file->unwritten > 0)
+            *next = (struct iovec){(uint8_t *)next->iov_base + done, next->iov_len - done};
     }
-    file->staged = 0;
+    file->staged = file->n_segments = 0;
     return SA2A_OK;
+}
+
+/* Adds bytes to the next write. */
+static void gather(sa2a_spill_file_t *file, const uint8_t *data, size_t len)
+{
+    struct iovec *last = file->n_segments > 0 ? &file->segments[file->n_segments - 1] : NULL;
+    if (last == NULL || (uint8_t *)last->iov_base + last->iov_len != data) {
+        assert(file->n_segments < MOST_SEGMENTS);
+        last = &file->segments[file->n_segments++];
+        memcpy(&last->iov_base, &data, sizeof(data)); /* it is not const, but is only read */
+        last->iov_len = 0;
+    }
+    last->iov_len += len;
+    file->unwritten += len;
 }
 
 /* Ends the open block, with `len` bytes that are not staged. */
@@ -177,11 +189,14 @@ static sa2a_status_t close_block(sa2a_spill_file_t *file, const uint8_t *data, s
     block_t *block = &blocks[run->n_blocks++];
     size_t start = file->staged - file->open.staged_len;
     *block = file->open;
-    block->offset = file->usage.bytes + start;
+    block->offset = file->usage.bytes + file->unwritten;
     block->len = block->staged_len + len;
     block->checksum = checksum(block, file->staging + start, data);
     file->open.staged_len = 0;
-    return len > 0 || file->staged >= WRITE_BYTES ? flush(file, data, len) : SA2A_OK;
+    gather(file, file->staging + start, block->staged_len);
+    if (len > 0)
+        gather(file, data, len);
+    return file->unwritten >= WRITE_BYTES ? flush(file) : SA2A_OK;
 }
 
 /* Adds bytes to the open block, and then zeros until it is `end` bytes long. */
@@ -221,7 +236,7 @@ sa2a_status_t sa2a_spill_file_append(sa2a_spill_file_t *file, const sa2a_held_ch
     open->last_partition = record.partition;
     stage(file, &record, sizeof(record), position + sizeof(record));
     stage(file, chunk->meta, chunk->meta_len, payload_position(file, position, chunk->meta_len));
-    if (chunk->len >= DIRECT_BYTES)
+    if (chunk->len >= BLOCK_BYTES)
         return close_block(file, chunk->data, chunk->len);
     stage(file, chunk->data, chunk->len, next_position(file, position, &record));
     return SA2A_OK;
@@ -230,7 +245,7 @@ sa2a_status_t sa2a_spill_file_append(sa2a_spill_file_t *file, const sa2a_held_ch
 sa2a_status_t sa2a_spill_file_end_run(sa2a_spill_file_t *file)
 {
     sa2a_status_t status = file->open.staged_len > 0 ? close_block(file, NULL, 0) : SA2A_OK;
-    if (status != SA2A_OK || (status = flush(file, NULL, 0)) != SA2A_OK)
+    if (status != SA2A_OK || (status = flush(file)) != SA2A_OK)
         return status;
     run_t *run = &file->runs[file->n_runs - 1];
     run->blocks = fit_array(run->blocks, run->n_blocks, sizeof(block_t));

@@ -25,7 +25,8 @@ const sa2a_spill_usage_t *sa2a_spill_file_usage(const sa2a_spill_file_t *file);
 
 /* ---- Writing, by one thread. After an error the file can only be destroyed. ---- */
 
-/* The chunks of a run are appended in sorted order, and there is at least one. */
+/* The chunks of a run are appended in sorted order, and there is at least one. They must stay
+ * valid until it has ended. */
 sa2a_status_t sa2a_spill_file_begin_run(sa2a_spill_file_t *file);
 sa2a_status_t sa2a_spill_file_append(sa2a_spill_file_t *file, const sa2a_held_chunk_t *chunk);
 sa2a_status_t sa2a_spill_file_end_run(sa2a_spill_file_t *file);

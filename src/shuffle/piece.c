@@ -1,8 +1,14 @@
 #include "shuffle/piece.h"
 
-static uint8_t *allocate_aligned(size_t len)
+/* aligned_alloc() would do, but in glibc before 2.38 it does not reuse what it has freed. */
+static bool allocate(sa2a_piece_memory_t *memory, size_t len)
 {
-    return aligned_alloc(SA2A_MAX_ALIGNMENT, align_up(larger(len, 1), SA2A_MAX_ALIGNMENT));
+    uint8_t *allocation = malloc(len + SA2A_MAX_ALIGNMENT);
+    if (allocation == NULL)
+        return false;
+    memory->allocation = allocation;
+    memory->bytes = allocation + -(uintptr_t)allocation % SA2A_MAX_ALIGNMENT;
+    return true;
 }
 
 sa2a_piece_memory_t *sa2a_piece_memory_create(size_t len)
@@ -11,7 +17,7 @@ sa2a_piece_memory_t *sa2a_piece_memory_create(size_t len)
     if (memory == NULL)
         return NULL;
     *memory = (sa2a_piece_memory_t){.refs = 1, .device = -1};
-    if (len > 0 && (memory->bytes = allocate_aligned(len)) == NULL) {
+    if (len > 0 && !allocate(memory, len)) {
         free(memory);
         return NULL;
     }
@@ -26,7 +32,7 @@ void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory)
     if (memory->evict)
         sa2a_batch_evict(memory->batch);
     sa2a_batch_release(memory->batch);
-    free(memory->bytes);
+    free(memory->allocation);
     free(memory->chunks);
     free(memory);
 }
@@ -46,14 +52,12 @@ sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t
             span = (size_t)(chunk->data - start) + chunk->len;
         }
     }
-    uint8_t *bytes = allocate_aligned(align_up(span, 8) + meta_len);
-    if (bytes == NULL)
+    if (!allocate(memory, align_up(span, 8) + meta_len))
         return FAIL_NO_MEMORY("chunks that leave the device");
+    uint8_t *bytes = memory->bytes;
     sa2a_status_t status = sa2a_cuda_copy_to_host(comm, bytes, start, span);
-    if (status != SA2A_OK) {
-        free(bytes);
+    if (status != SA2A_OK)
         return status;
-    }
 
     uint8_t *meta = bytes + align_up(span, 8);
     for (size_t i = 0; i < memory->n_chunks; i++) {
@@ -64,7 +68,6 @@ sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t
     }
     sa2a_batch_release(memory->batch);
     memory->batch = NULL;
-    memory->bytes = bytes;
     memory->kind = SA2A_MEMORY_HOST;
     memory->device = -1;
     return SA2A_OK;

@@ -309,8 +309,10 @@ static sa2a_status_t continue_run(sa2a_store_t *store)
         if (status != SA2A_OK || usage->writes != writes)
             return status;
     }
-    release_batches(&store->in_run);
-    return sa2a_spill_file_end_run(store->file);
+    sa2a_status_t status = sa2a_spill_file_end_run(store->file);
+    if (status == SA2A_OK)
+        release_batches(&store->in_run);
+    return status;
 }
 
 sa2a_status_t sa2a_store_spill(sa2a_store_t *store)

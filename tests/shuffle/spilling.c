@@ -93,7 +93,7 @@ WORLD_TEST(spilling, the_longest_metadata_and_the_widest_alignment, .n_ranks = 1
     pattern_fill(bytes, longest, 1);
     for (size_t i = 0; i < 2; i++)
         CHECK_OK(
-            sa2a_shuffle_insert(shuffle, 0, bytes, longest - i, bytes, 256 * KIB - i, PATIENCE));
+            sa2a_shuffle_insert(shuffle, 0, bytes, longest - i, bytes, 16 * KIB - i, PATIENCE));
     deal_complete(self, shuffle, (deal_t){.n_chunks = 0});
     CHECK_EQ(deal_counters(shuffle).host_bytes, 0);
 
@@ -103,7 +103,7 @@ WORLD_TEST(spilling, the_longest_metadata_and_the_widest_alignment, .n_ranks = 1
     for (size_t i = 0; i < 2; i++) {
         CHECK_OK(sa2a_partition_next(reader, &piece));
         CHECK_EQ(pattern_match(piece.chunk.meta, piece.chunk.meta_len, 1), longest - i);
-        CHECK_EQ(pattern_match(piece.chunk.data, piece.chunk.len, 1), 256 * KIB - i);
+        CHECK_EQ(pattern_match(piece.chunk.data, piece.chunk.len, 1), 16 * KIB - i);
         CHECK_EQ((uintptr_t)piece.chunk.data % 256, 0);
         sa2a_piece_release(&piece);
     }
