@@ -8,6 +8,8 @@
 /* A number is hashed as its residue modulo this prime. */
 #define SA2A_HASH_PRIME ((INT64_C(1) << 61) - 1)
 
+enum { SA2A_CACHE_LINE_BYTES = 64 };
+
 /* The strings of one column, and where those of one partition go. */
 typedef struct sa2a_strings {
     const void *offsets;

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { PREFETCH_BYTES = 1024 };
+
 typedef struct slot {
     struct ArrowArray array;
     const void *buffers[SA2A_PIECE_BUFFERS + 1];
@@ -237,6 +239,23 @@ static sa2a_status_t wrap_field(parser_t *parser, const sa2a_field_t *field)
         slot->array.n_children = field->n_children;
         slot->array.children = children;
     }
+
+    /* The offsets of all the columns are then on their way while the first are checked. */
+    bool has_offsets = field->layout == SA2A_LAYOUT_BYTES || field->layout == SA2A_LAYOUT_LIST;
+    int64_t len = has_offsets ? (slot->array.length + 1) * field->width : 0;
+    for (int64_t at = 0; at < len && at < PREFETCH_BYTES; at += SA2A_CACHE_LINE_BYTES)
+        __builtin_prefetch((const uint8_t *)slot->buffers[1] + at);
+    return SA2A_OK;
+}
+
+static sa2a_status_t check_contents(const parser_t *parser, const sa2a_field_t *field)
+{
+    for (uint32_t i = 0; i < field->n_children; i++) {
+        sa2a_status_t status = check_contents(parser, &field->children[i]);
+        if (status != SA2A_OK)
+            return status;
+    }
+    const slot_t *slot = &parser->wrapping->slots[field->index];
     return contents_fit(parser, field, slot) ? SA2A_OK : malformed(parser, field);
 }
 
@@ -262,7 +281,9 @@ static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, ui
                        .next_child = (struct ArrowArray **)(wrapping->slots + schema->n_fields),
                        .source = source};
     sa2a_status_t status = check_types(&parser, &schema->root);
-    return status == SA2A_OK ? wrap_field(&parser, &schema->root) : status;
+    if (status == SA2A_OK)
+        status = wrap_field(&parser, &schema->root);
+    return status == SA2A_OK ? check_contents(&parser, &schema->root) : status;
 }
 
 sa2a_status_t sa2a_piece_wrap(const sa2a_schema_t *schema, sa2a_piece_t piece,

@@ -8,12 +8,22 @@
 
 enum {
     STRIPE_BYTES = 128 * 1024,
-    MIN_RUN = 64,      /* rows of a piece in a stripe; shorter runs cost more than they save */
-    RUN_MULTIPLE = 16, /* so that runs are whole vectors */
-    CACHE_LINE = 64
+    MIN_RUN = 64,     /* rows of a piece in a stripe; shorter runs cost more than they save */
+    RUN_MULTIPLE = 8, /* so that runs are whole vectors */
+    AHEAD_PIECES = 2, /* how far ahead a destination is prefetched, and how much of it */
+    AHEAD_BYTES = 4096,
+    WHOLE = 65536 /* a part of a column or of a buffer is counted out of this */
 };
 
 enum { VALIDITY, VALUES, DATA, END };
+
+/* Padding would otherwise show the receiver what the pool held before. This clears the end of a
+ * buffer, so it comes before filling it. */
+static void zero_padding(uint8_t *const *buffers, int which)
+{
+    if (buffers[which + 1] > buffers[which])
+        memset(buffers[which + 1] - SA2A_PIECE_ALIGNMENT, 0, SA2A_PIECE_ALIGNMENT);
+}
 
 /* ---- Sweeps ---- */
 
@@ -27,24 +37,36 @@ struct sweep {
     const sa2a_column_t *column;
     const uint8_t *values; /* those of row 0 */
     sa2a_strings_t strings;
+    bool misses_cache; /* there are so many pieces that a stripe is too large */
     struct {
         const uint8_t *start;
         size_t len, fetched;
     } sources[2];
 };
 
-/* Prefetches the sources as far as `part` 65536ths of them. */
-static void prefetch(sweep_t *sweep, uint64_t part)
+static void prefetch_sources(sweep_t *sweep, uint64_t part)
 {
     for (size_t i = 0; i < SA2A_COUNT_OF(sweep->sources); i++) {
         size_t at = sweep->sources[i].fetched, len = sweep->sources[i].len;
-        for (size_t end = part < 65536 ? len * part / 65536 : len; at < end; at += CACHE_LINE)
+        for (size_t end = part < WHOLE ? len * part / WHOLE : len; at < end;
+             at += SA2A_CACHE_LINE_BYTES)
             __builtin_prefetch(sweep->sources[i].start + at, 0, 2);
         sweep->sources[i].fetched = at;
     }
 }
 
-static SA2A_ALWAYS_INLINE void run_sweep(sweep_t *sweep, run_fn run)
+/* A run is too short for the processor to learn where it writes, and is often on a new page. */
+static void prefetch_destination(uint8_t *const *buffers, uint64_t from, uint64_t to)
+{
+    for (int i = VALUES; i <= DATA; i++) {
+        size_t len = (size_t)(buffers[i + 1] - buffers[i]), at = len * from / WHOLE;
+        size_t end = len * to / WHOLE < at + AHEAD_BYTES ? len * to / WHOLE : at + AHEAD_BYTES;
+        for (; at < end; at += SA2A_CACHE_LINE_BYTES)
+            __builtin_prefetch(buffers[i] + at, 1, 2);
+    }
+}
+
+static SA2A_ALWAYS_INLINE void run_sweep(sweep_t *sweep, run_fn run, bool writes)
 {
     const sa2a_selection_t *selection = &sweep->column->selection;
     uint32_t n_pieces = sweep->plan->n_pieces, n_rows = selection->bounds[n_pieces];
@@ -54,15 +76,18 @@ static SA2A_ALWAYS_INLINE void run_sweep(sweep_t *sweep, run_fn run)
 
     uint64_t by_size = (sweep->sources[0].len + sweep->sources[1].len) / STRIPE_BYTES;
     uint64_t by_rows = n_rows / n_pieces / MIN_RUN;
-    uint64_t step = 65536 / ((by_size < by_rows ? by_size : by_rows) + 1) + 1;
+    uint64_t step = WHOLE / ((by_size < by_rows ? by_size : by_rows) + 1) + 1;
+    sweep->misses_cache = by_size > 8 * (by_rows + 1);
     uint64_t piece_step = (step << 16) / n_pieces;
-    for (uint64_t part = 0; part < 65536; part += step) {
+    for (uint64_t part = 0; part < WHOLE; part += step) {
+        uint64_t end = part + step < WHOLE ? part + step : WHOLE;
         for (uint32_t piece = 0; piece < n_pieces; piece++) {
-            prefetch(sweep, part + step + ((piece + 1) * piece_step >> 16));
+            prefetch_sources(sweep, end + ((piece + 1) * piece_step >> 16));
+            if (writes && piece + AHEAD_PIECES < n_pieces)
+                prefetch_destination(sweep->plan->buffers[piece + AHEAD_PIECES], part, end);
             uint64_t n = selection->bounds[piece + 1] - selection->bounds[piece];
-            uint64_t from = n * part / 65536 / RUN_MULTIPLE * RUN_MULTIPLE;
-            uint64_t to =
-                part + step < 65536 ? n * (part + step) / 65536 / RUN_MULTIPLE * RUN_MULTIPLE : n;
+            uint64_t from = n * part / WHOLE / RUN_MULTIPLE * RUN_MULTIPLE;
+            uint64_t to = end < WHOLE ? n * end / WHOLE / RUN_MULTIPLE * RUN_MULTIPLE : n;
             run(sweep, piece, selection->rows + selection->bounds[piece] + from, from, to - from);
         }
     }
@@ -94,13 +119,15 @@ static void measure_run(sweep_t *sweep, uint32_t piece, const uint32_t *rows, si
 void sa2a_block_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column)
 {
     sweep_t sweep = begin_sweep(plan, column);
-    run_sweep(&sweep, measure_run);
+    run_sweep(&sweep, measure_run, false);
     column->length_bits = sweep.strings.length_bits;
 }
 
 static void copy_values(sweep_t *sweep, uint32_t piece, const uint32_t *rows, size_t done, size_t n)
 {
     size_t width = sweep->column->field->width;
+    if (done == 0)
+        zero_padding(sweep->plan->buffers[piece], VALUES);
     sweep->plan->table->kernels->gather(sweep->values, width, rows, n,
                                         sweep->plan->buffers[piece][VALUES] + done * width);
 }
@@ -112,16 +139,30 @@ static void copy_strings(sweep_t *sweep, uint32_t piece, const uint32_t *rows, s
     strings->to_offsets = sweep->plan->buffers[piece][VALUES] + done * strings->width;
     strings->to_data = sweep->plan->buffers[piece][DATA];
     strings->to_len = (int64_t)sweep->column->data_lens[piece];
-    if (done == 0)
+    if (done == 0) {
+        zero_padding(sweep->plan->buffers[piece], VALUES);
+        zero_padding(sweep->plan->buffers[piece], DATA);
         sa2a_store(strings->to_offsets, strings->width, 0, 0);
+    }
+    /* The copy would wait for each offset and then for its string. This has many on their way. */
+    for (size_t i = 0; sweep->misses_cache && i < n; i++)
+        __builtin_prefetch(strings->data + sa2a_load(strings->offsets, strings->width, rows[i]));
     sweep->plan->table->kernels->gather_strings(strings, rows, n);
+}
+
+static bool is_swept(const sa2a_column_t *column)
+{
+    const sa2a_field_t *field = column->field;
+    return (field->layout == SA2A_LAYOUT_FIXED || field->layout == SA2A_LAYOUT_BYTES) &&
+           field->width > 0 && column->computed == NULL &&
+           column->selection.low < column->selection.high;
 }
 
 static void sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *column)
 {
     sweep_t sweep = begin_sweep(plan, column);
     if (column->field->layout == SA2A_LAYOUT_FIXED) {
-        run_sweep(&sweep, copy_values);
+        run_sweep(&sweep, copy_values, true);
         return;
     }
     sa2a_strings_t *strings = &sweep.strings;
@@ -134,7 +175,7 @@ static void sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *col
         sweep.sources[1].start = strings->data + start;
         sweep.sources[1].len = (size_t)(strings->data_len - start);
     }
-    run_sweep(&sweep, copy_strings);
+    run_sweep(&sweep, copy_strings, true);
 }
 
 /* ---- Layouts that are copied a piece at a time ---- */
@@ -212,9 +253,14 @@ static void copy_share(const sa2a_block_plan_t *plan, const sa2a_column_t *colum
     const uint32_t *bounds = column->selection.bounds + piece;
     share_t share = {column, sa2a_column_origin(column), column->selection.rows + bounds[0],
                      bounds[1] - bounds[0], plan->buffers[piece]};
+    zero_padding(share.to, VALIDITY);
     if (column->validity != NULL)
         copy_bits(&share, column->validity, share.to[VALIDITY]);
+    if (is_swept(column))
+        return;
 
+    zero_padding(share.to, VALUES);
+    zero_padding(share.to, DATA);
     for (uint32_t i = 0; column->computed != NULL && i < share.n; i++)
         sa2a_store(share.to[VALUES], field->width, i, column->computed[bounds[0] + i]);
     if (field->layout == SA2A_LAYOUT_BITS)
@@ -229,18 +275,14 @@ static void copy_share(const sa2a_block_plan_t *plan, const sa2a_column_t *colum
 
 /* ---- The whole block ---- */
 
-/* Moves on to a column's buffers in one piece. It zeroes their padding, which would otherwise show
- * the receiver what the pool held before. */
+/* Moves on to a column's buffers in one piece. */
 static void place_buffers(const sa2a_column_t *column, uint32_t piece, uint8_t **buffers)
 {
     uint64_t sizes[SA2A_PIECE_BUFFERS];
     sa2a_piece_sizes(column->field, sa2a_column_node(column, piece), sizes);
     buffers[0] = buffers[END];
-    for (int i = 0; i < SA2A_PIECE_BUFFERS; i++) {
+    for (int i = 0; i < SA2A_PIECE_BUFFERS; i++)
         buffers[i + 1] = buffers[i] + sizes[i];
-        if (sizes[i] > 0)
-            memset(buffers[i + 1] - SA2A_PIECE_ALIGNMENT, 0, SA2A_PIECE_ALIGNMENT);
-    }
 }
 
 void sa2a_block_scatter(const sa2a_block_plan_t *plan)
@@ -257,14 +299,11 @@ void sa2a_block_scatter(const sa2a_block_plan_t *plan)
     }
 
     for (const sa2a_column_t *column = plan->columns; column < plan->columns + n_fields; column++) {
-        const sa2a_field_t *field = column->field;
         for (uint32_t piece = 0; piece < plan->n_pieces; piece++) {
             place_buffers(column, piece, plan->buffers[piece]);
             copy_share(plan, column, piece);
         }
-        bool is_long = field->layout == SA2A_LAYOUT_FIXED || field->layout == SA2A_LAYOUT_BYTES;
-        if (is_long && field->width > 0 && column->computed == NULL &&
-            column->selection.low < column->selection.high)
+        if (is_swept(column))
             sweep_column(plan, column);
     }
 }

@@ -109,6 +109,8 @@ static const struct format {
 static const struct format *find_format(const char *text)
 {
     for (size_t i = 0; i < SA2A_COUNT_OF(formats); i++) {
+        if (text[0] != formats[i].text[0])
+            continue;
         size_t len = strlen(formats[i].text);
         if (strncmp(text, formats[i].text, len) == 0 && (text[len - 1] == ':' || text[len] == '\0'))
             return &formats[i];
