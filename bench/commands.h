@@ -4,10 +4,12 @@
 #define BENCH_COMMANDS_H
 
 int exchange_command(int argc, char **argv);
+int items_command(int argc, char **argv);
 int pingpong_command(int argc, char **argv);
 int threads_command(int argc, char **argv);
 int overlap_command(int argc, char **argv);
 int scale_command(int argc, char **argv);
+int spill_command(int argc, char **argv);
 int shuffle_command(int argc, char **argv);
 
 #endif

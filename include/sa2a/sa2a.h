@@ -148,6 +148,11 @@ typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line)
 /* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
 
+/* Drives something else, such as MPI, on a thread that waits in sa2a, and on no other. Each such
+ * thread calls it about once a millisecond or more often, with no lock held. Returns true to keep
+ * the thread from sleeping. Must not block. May make the calls that an sa2a_done_fn may. */
+typedef bool (*sa2a_idle_fn)(void *arg);
+
 /* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
 typedef struct sa2a_setting {
     const char *name;
@@ -180,6 +185,8 @@ typedef struct sa2a_comm_params {
     sa2a_log_fn log; /* NULL: silence, or stderr if a log level is set */
     void *log_arg;
     const struct sa2a_cuda_params *cuda; /* see sa2a/cuda.h; NULL: host memory only */
+    sa2a_idle_fn idle;
+    void *idle_arg;
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
@@ -227,7 +234,8 @@ SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_e
  * expect data from this one are not told. Live exchanges go on. */
 SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last);
 
-/* Returns unused pool memory to the system. */
+/* Returns unused pool memory to the system now, without waiting for SA2A_IDLE_TRIM_MS, and takes
+ * the pages of peers' pools out of this process's resident size. */
 SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
 
 /* ---- Groups ----
@@ -475,6 +483,20 @@ typedef enum sa2a_events {
 SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
                                           int timeout_ms, uint32_t *events_p);
 
+/* The arguments of sa2a_exchange_poll(), and its result. */
+typedef struct sa2a_poll_entry {
+    sa2a_exchange_t
+        *ex; /* NULL: the entry is skipped, as it should be once it has been SA2A_DONE */
+    uint32_t events;
+    int src, dst; /* 0 is a rank, so give SA2A_ANY_PEER where any will do */
+    uint32_t found;
+} sa2a_poll_entry_t;
+
+/* Like sa2a_exchange_poll(), for several exchanges of one communicator. Blocks until an event holds
+ * for some entry, and sets `found` in all of them. At least one entry must have an exchange.
+ * SA2A_TIMEOUT, after which each `found` is 0, names what the first exchange waits for. */
+SA2A_API sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms);
+
 /* Makes one progress pass and runs the callbacks that are due. */
 SA2A_API sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm);
 
@@ -503,7 +525,7 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_inline;                     /* sent inside a record */
     uint64_t bytes_shared;                     /* sent with no copy */
     uint64_t bytes_transport;                  /* sent through the transport */
-    uint64_t mappings_refused;                 /* slabs that could not be shared */
+    uint64_t mappings_refused;                 /* slabs and rings that could not be shared */
     uint64_t bytes_staged; /* device bytes that were sent by way of host memory */
     uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
 } sa2a_peer_counters_t;
@@ -518,6 +540,9 @@ typedef struct sa2a_comm_counter_set {
     uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
     uint64_t device_pool_bytes, device_pool_bytes_peak; /* like the first two rows, on the GPU */
     uint64_t device_used_bytes, device_used_bytes_peak;
+    uint64_t resident_bytes;      /* of `pool_bytes`, in memory, as the kernel counts them */
+    uint64_t peer_pool_bytes;     /* other ranks' pools that are mapped here, or were left behind */
+    uint64_t peer_resident_bytes; /* of those, in memory, whichever process touched them */
 } sa2a_comm_counters_t;
 
 /* Fills the counters of one peer, or with SA2A_ANY_PEER their sums. */

@@ -25,6 +25,7 @@ static void trim(sa2a_comm_t *comm)
     sa2a_cache_trim(&comm->buffer_cache);
     sa2a_cache_trim(&comm->foreign_cache);
     sa2a_coll_trim(&comm->coll);
+    sa2a_context_trim(comm->ctx);
 }
 
 void sa2a_comm_unref(sa2a_comm_t *comm)
@@ -195,7 +196,8 @@ sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm)
     if (comm == NULL)
         return SA2A_FAIL_NULL("the communicator");
     sa2a_engine_enter(comm->engine);
-    sa2a_engine_assist(comm->engine); /* releases do not wake a sleeping rank */
+    sa2a_engine_poll(comm->engine); /* releases do not wake a sleeping rank */
+    sa2a_engine_assist(comm->engine);
     trim(comm);
     return sa2a_leave(comm->engine, SA2A_OK);
 }

@@ -11,7 +11,7 @@ typedef struct reassembly {
     uint64_t len;
     uint64_t filled;     /* by fragments whose turn has come */
     sa2a_block_t *block; /* NULL if there was no memory */
-    uint64_t counted;    /* in the context's `assembling` */
+    uint64_t counted;    /* in the context's `reassembling` */
     bool unwanted;
 } reassembly_t;
 
@@ -98,6 +98,7 @@ static void reassembly_free(sa2a_endpoint_t *ep, reassembly_t *reassembly)
 static void arrival_free(arrival_t *arrival)
 {
     sa2a_block_unref(arrival->block);
+    sa2a_endpoint_release(arrival->ep);
     sa2a_cache_put(&arrival->ep->ctx->arrivals, arrival);
 }
 
@@ -219,6 +220,7 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
 
     arrival->receive = (sa2a_recv_t){.place = NULL};
     arrival->ep = ep;
+    sa2a_endpoint_hold(ep);
     arrival->head = *head;
     arrival->payload_len = payload_len;
     arrival->block = NULL;

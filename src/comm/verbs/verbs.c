@@ -295,6 +295,7 @@ static sa2a_status_t verbs_connect(sa2a_transport_base_t *transport, sa2a_endpoi
         return status;
 
     channel->conn = (sa2a_conn_t){transport, ep};
+    sa2a_endpoint_hold(ep); /* a channel is still closing after it is disconnected */
     channel->state = SA2A_CHANNEL_CONNECTING;
     channel->core_stale = true;
     channel->handshake = handshake;
@@ -334,7 +335,7 @@ static void verbs_flush(sa2a_transport_base_t *transport)
         return;
     run_core(verbs);
 
-    /* Not every event comes of a completion, which would have active a sleeper. */
+    /* Only a completion wakes a sleeper, and not every event comes from one. */
     if (sa2a_rings_events(verbs->backend->rings) > 0)
         sa2a_engine_wake(transport->engine);
 }

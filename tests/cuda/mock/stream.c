@@ -11,6 +11,7 @@ struct CUstream_st {
     sa2a_list_t node;
     int gpu;
     bool users;
+    bool had_event;
     sa2a_list_t queue;
 };
 
@@ -98,6 +99,7 @@ static void enqueue(sa2a_stream_t stream, work_t model)
 {
     work_t *work = mock_new(sizeof(*work));
     *work = model;
+    stream->had_event |= model.event != NULL;
     sa2a_list_append(&stream->queue, &work->node);
 }
 
@@ -132,6 +134,12 @@ static void require_usable(sa2a_stream_t stream)
             return;
     }
     mock_abort(__func__, "the default stream, a destroyed one, or that of another context");
+}
+
+/* sa2a_cuda_copy_to_host() blocks, on a stream that it has made for that alone. */
+static bool is_private(sa2a_stream_t stream)
+{
+    return !stream->users && !stream->had_event;
 }
 
 static void drain(sa2a_stream_t stream)
@@ -206,7 +214,7 @@ int cuStreamSynchronize(sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_IN_CONTEXT | MOCK_CRASHABLE);
     require_usable(stream);
-    MOCK_REQUIRE(mock_may_wait(), "a thread is blocked");
+    MOCK_REQUIRE(mock_may_wait() || is_private(stream), "a thread is blocked");
     drain(stream);
     return mock_crashed ? MOCK_ILLEGAL_ADDRESS : SA2A_CU_SUCCESS;
 }
@@ -266,7 +274,8 @@ static void enqueue_copy(void *to, const void *from, size_t len, sa2a_stream_t s
 {
     require_usable(stream);
     MOCK_REQUIRE(from != NULL && len > 0, "an empty copy");
-    MOCK_REQUIRE(!mock_is_pageable(to, len), "a copy to pageable memory blocks the thread");
+    MOCK_REQUIRE(!mock_is_pageable(to, len) || is_private(stream),
+                 "a copy to pageable memory blocks the thread");
     enqueue(stream, (work_t){.from = from, .kernel = {.data = to, .len = len, .writes = true}});
 }
 
