@@ -84,7 +84,8 @@ static void read_batch(side_t *side, sa2a_batch_t *batch, const order_t *order)
         check_chunk(&chunk);
         uint64_t luck = pattern_mix(seed_of(&chunk), 1);
         kept_t *kept = &side->kept[pattern_mix(luck, 1) % SIDE_MAX_KEPT];
-        if (kept->buffer != NULL || luck % (order->most / 4 + 1) > sa2a_batch_count(batch) + chunk.len)
+        if (kept->buffer != NULL ||
+            luck % (order->most / 4 + 1) > sa2a_batch_count(batch) + chunk.len)
             continue;
         *kept = (kept_t){NULL, chunk, side->n_rounds + 1 + pattern_mix(luck, 2) % order->lifetime};
         CHECK_OK(sa2a_batch_retain(batch, &chunk, &kept->buffer));

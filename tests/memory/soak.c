@@ -2,6 +2,7 @@
  * other draws, and TEST_REPLACEMENTS a longer life. */
 #include "fault/rig/descriptors.h"
 #include "fault/rig/job.h"
+#include "fault/rig/pair.h"
 #include "memory/service.h"
 #include "support/counters.h"
 #include "support/pattern.h"
@@ -9,6 +10,7 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <sa2a/plan.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -199,4 +201,42 @@ static void run_replacements(const void *arg)
 Test(soak, replacements_leave_memory_descriptors_and_address_space_flat)
 {
     job_run_alone(run_replacements, NULL);
+}
+
+/* A plan that pointed to a freed endpoint would fail an assertion here, or AddressSanitizer. */
+static void outlive_replacements(const void *arg)
+{
+    (void)arg;
+    pair_t pair;
+    sa2a_plan_t *plans[2];
+    CHECK_OK(pair_open(&pair));
+    for (int rank = 0; rank < 2; rank++) {
+        int peer = 1 - rank;
+        sa2a_plan_params_t params = {sizeof(params),         .dsts = &peer, .n_dsts = 1,
+                                     .lens = &(size_t){KIB}, .srcs = &peer, .n_srcs = 1};
+        CHECK_OK(sa2a_plan_create(pair.comms[rank], &params, &plans[rank]));
+    }
+    AWAIT((sa2a_plan_wait(plans[0], 0) == SA2A_OK) + (sa2a_plan_wait(plans[1], 0) == SA2A_OK) == 2);
+    CHECK_OK(sa2a_comm_fail_peer(pair.comms[0], 1, NULL));
+    sa2a_plan_destroy(plans[1]);
+
+    for (int i = 0; i < 3; i++) {
+        sa2a_comm_params_t params = {sizeof(params), SA2A_BOOTSTRAP_MANUAL, 1, 2};
+        const void *address = NULL;
+        size_t len = 0;
+        CHECK(sa2a_comm_close(pair.comms[1], 0) >= SA2A_OK);
+        CHECK_OK(sa2a_comm_create(&params, &pair.comms[1]));
+        CHECK_OK(sa2a_comm_address(pair.comms[1], &address, &len));
+        CHECK_OK(sa2a_comm_set_peer(pair.comms[0], 1, address, len));
+        CHECK_OK(sa2a_comm_fail_peer(pair.comms[0], 1, NULL));
+    }
+    CHECK(sa2a_plan_start(plans[0]) == SA2A_ERR_PEER ||
+          sa2a_plan_wait(plans[0], PATIENCE) == SA2A_ERR_PEER);
+    sa2a_plan_destroy(plans[0]);
+    pair_close(&pair);
+}
+
+Test(soak, a_plan_outlives_many_replacements_of_its_peer)
+{
+    job_run_alone(outlive_replacements, NULL);
 }
