@@ -39,7 +39,7 @@ static void discard_one_query(int n_queries)
 {
     const uint64_t width = UINT64_C(1) << 32;
     open_loopback(2);
-    sa2a_exchange_t *sending[2];
+    sa2a_exchange_t *sending[2] = {NULL};
     for (uint64_t first = 0; first < (uint64_t)n_queries * width; first += width) {
         sending[0] = send_to(0, 1, first, 0);
         sending[1] = send_to(0, 1, first + 1, SA2A_DISCOVER);
