@@ -46,6 +46,7 @@ extern "C" {
 #endif
 
 typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
+typedef struct sa2a_group sa2a_group_t;       /* some of a job's ranks */
 typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */
 typedef struct sa2a_writer sa2a_writer_t;     /* writes chunks in place for one destination */
 typedef struct sa2a_batch sa2a_batch_t;       /* consecutive chunks from one source */
@@ -99,6 +100,11 @@ SA2A_API const char *sa2a_status_string(sa2a_status_t status);
 /* Describes this thread's latest error or SA2A_TIMEOUT. Valid until its next call. */
 SA2A_API const sa2a_error_t *sa2a_last_error(void);
 
+/* Sets this thread's last error, as printf() would, and returns `status`. It lets a layer that is
+ * built on this interface explain itself in the same way. */
+SA2A_API __attribute__((format(printf, 3, 4))) sa2a_status_t
+sa2a_set_last_error(sa2a_status_t status, int peer, const char *format, ...);
+
 /* Parses a size as the settings do: "4096", "16M", "16MiB", "1g". Units are powers of 1024. */
 SA2A_API sa2a_status_t sa2a_parse_size(const char *text, uint64_t *bytes_p);
 
@@ -142,6 +148,11 @@ typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line)
 /* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
 
+/* Drives something else, such as MPI, on a thread that waits in sa2a, and on no other. Each such
+ * thread calls it about once a millisecond or more often, with no lock held. Returns true to keep
+ * the thread from sleeping. Must not block. May make the calls that an sa2a_done_fn may. */
+typedef bool (*sa2a_idle_fn)(void *arg);
+
 /* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
 typedef struct sa2a_setting {
     const char *name;
@@ -174,6 +185,8 @@ typedef struct sa2a_comm_params {
     sa2a_log_fn log; /* NULL: silence, or stderr if a log level is set */
     void *log_arg;
     const struct sa2a_cuda_params *cuda; /* see sa2a/cuda.h; NULL: host memory only */
+    sa2a_idle_fn idle;
+    void *idle_arg;
 } sa2a_comm_params_t;
 
 /* Joins a job; `params` may be NULL. With a launcher or an allgather, every rank calls this and
@@ -221,20 +234,41 @@ SA2A_API sa2a_status_t sa2a_comm_peer_status(sa2a_comm_t *comm, int peer, sa2a_e
  * expect data from this one are not told. Live exchanges go on. */
 SA2A_API sa2a_status_t sa2a_comm_discard(sa2a_comm_t *comm, uint64_t first, uint64_t last);
 
-/* Returns unused pool memory to the system. */
+/* Returns unused pool memory to the system now, without waiting for SA2A_IDLE_TRIM_MS, and takes
+ * the pages of peers' pools out of this process's resident size. */
 SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
+
+/* ---- Groups ----
+ * A group is a set of ranks that never changes. Ranks keep their numbers in it, and a member's
+ * index is its place in ascending order. Wherever a call takes a group, NULL means all ranks. */
+
+/* Local: it needs no communicator and tells nobody. `ranks` are in any order, each once. */
+SA2A_API sa2a_status_t sa2a_group_create(const int *ranks, size_t n_ranks, sa2a_group_t **group_p);
+
+/* May be called while objects that were made with the group are in use. NULL is ignored. */
+SA2A_API void sa2a_group_destroy(sa2a_group_t *group);
+
+/* The number of members. For NULL it is -1: ask sa2a_comm_size(). */
+SA2A_API int sa2a_group_size(const sa2a_group_t *group);
+
+/* These turn an index into a rank and back, and return -1 if there is no such member. */
+SA2A_API int sa2a_group_rank(const sa2a_group_t *group, int index);
+SA2A_API int sa2a_group_index(const sa2a_group_t *group, int rank);
 
 /* ---- Exchanges ---- */
 
 typedef enum sa2a_exchange_flags {
     SA2A_STREAMING = 1 << 0, /* bound memory by back-pressure; both ends of an edge must agree */
-    SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the job takes part */
+    SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the group takes part */
 
     /* At most one of these says where payloads are delivered. By default they are in the kind of
      * memory that they were sent in, or on the host if this rank has no `cuda` params. */
     SA2A_INTO_HOST = 1 << 2,
     SA2A_INTO_PINNED = 1 << 3,
-    SA2A_INTO_DEVICE = 1 << 4
+    SA2A_INTO_DEVICE = 1 << 4,
+
+    SA2A_LATE_SOURCES = 1 << 5, /* any rank may send until sa2a_exchange_name_sources() */
+    SA2A_UNREPORTED = 1 << 6    /* sa2a_comm_next_ready() never gives it; for a library's own */
 } sa2a_exchange_flags_t;
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any
@@ -266,11 +300,13 @@ typedef struct sa2a_exchange_params {
     sa2a_alloc_fn alloc; /* with `free`: extract into this allocator's memory, at one copy */
     sa2a_free_fn free;
     void *alloc_arg;
+    const sa2a_group_t *group; /* with SA2A_DISCOVER: who takes part, and may be sent to */
 } sa2a_exchange_params_t;
 
 /* Starts a round. Local: it waits for nobody. On each edge, the nth exchange that sends with an op
  * id meets the nth that receives. SA2A_ERR_STATE: the op id is live or discarded, or with
- * SA2A_DISCOVER had a discovery before a rank was replaced; or the flags need `cuda` params. */
+ * SA2A_DISCOVER had a discovery in another group or before a member was replaced; or the flags need
+ * `cuda` params. */
 SA2A_API sa2a_status_t sa2a_exchange_create(sa2a_comm_t *comm, const sa2a_exchange_params_t *params,
                                             sa2a_exchange_t **ex_p);
 
@@ -289,6 +325,13 @@ SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
 /* Returns SA2A_OK once complete and SA2A_AGAIN until then, with no progress pass. Otherwise
  * returns the failure and copies it to `error`, which may be NULL. */
 SA2A_API sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error);
+
+/* With SA2A_LATE_SOURCES, completes the list of sources. Those in the params, and repeats, may be
+ * among `srcs`. The exchange cannot complete before this, and a rank that has sent to it and is in
+ * neither list fails it with SA2A_ERR_MISMATCH. Returns the exchange's failure, if it has one.
+ * SA2A_ERR_STATE: it lacks the flag, or this was said twice. */
+SA2A_API sa2a_status_t sa2a_exchange_name_sources(sa2a_exchange_t *ex, const int *srcs,
+                                                  size_t n_srcs);
 
 /* Writes up to `max` of the sources known so far, and returns how many there are. */
 SA2A_API size_t sa2a_exchange_sources(sa2a_exchange_t *ex, int *srcs, size_t max);
@@ -418,6 +461,11 @@ SA2A_API sa2a_status_t sa2a_batch_next(sa2a_batch_t *batch, sa2a_chunk_t *chunk)
 SA2A_API sa2a_status_t sa2a_batch_retain(sa2a_batch_t *batch, const sa2a_chunk_t *chunk,
                                          sa2a_buffer_t **buffer_p);
 
+/* Takes the pages that the batch borrows from another process out of this one's resident size,
+ * where they would otherwise stay after its release. Reading them again costs page faults. The
+ * views stay valid. NULL, and a batch that borrows none, are ignored. */
+SA2A_API void sa2a_batch_evict(sa2a_batch_t *batch);
+
 /* Ends the life of the batch's views, which outlast the exchange, the communicator and the sender
  * until then. NULL is ignored. */
 SA2A_API void sa2a_batch_release(sa2a_batch_t *batch);
@@ -434,6 +482,20 @@ typedef enum sa2a_events {
  * `dst` narrows SA2A_WRITABLE to one rank; either can be SA2A_ANY_PEER. */
 SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
                                           int timeout_ms, uint32_t *events_p);
+
+/* The arguments of sa2a_exchange_poll(), and its result. */
+typedef struct sa2a_poll_entry {
+    sa2a_exchange_t
+        *ex; /* NULL: the entry is skipped, as it should be once it has been SA2A_DONE */
+    uint32_t events;
+    int src, dst; /* 0 is a rank, so give SA2A_ANY_PEER where any will do */
+    uint32_t found;
+} sa2a_poll_entry_t;
+
+/* Like sa2a_exchange_poll(), for several exchanges of one communicator. Blocks until an event holds
+ * for some entry, and sets `found` in all of them. At least one entry must have an exchange.
+ * SA2A_TIMEOUT, after which each `found` is 0, names what the first exchange waits for. */
+SA2A_API sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms);
 
 /* Makes one progress pass and runs the callbacks that are due. */
 SA2A_API sa2a_status_t sa2a_comm_progress(sa2a_comm_t *comm);
@@ -466,6 +528,7 @@ typedef struct sa2a_peer_counters {
     uint64_t mappings_refused;                 /* slabs and rings that could not be shared */
     uint64_t bytes_staged; /* device bytes that were sent by way of host memory */
     uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
+    uint64_t chunks_routed; /* messages of plans, from any rank, that were sent in bundles */
 } sa2a_peer_counters_t;
 
 /* The tag is not the call's name, which would hide it in C++. */
@@ -478,6 +541,9 @@ typedef struct sa2a_comm_counter_set {
     uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
     uint64_t device_pool_bytes, device_pool_bytes_peak; /* like the first two rows, on the GPU */
     uint64_t device_used_bytes, device_used_bytes_peak;
+    uint64_t resident_bytes;      /* of `pool_bytes`, in memory, as the kernel counts them */
+    uint64_t peer_pool_bytes;     /* other ranks' pools that are mapped here, or were left behind */
+    uint64_t peer_resident_bytes; /* of those, in memory, whichever process touched them */
 } sa2a_comm_counters_t;
 
 /* Fills the counters of one peer, or with SA2A_ANY_PEER their sums. */

@@ -23,6 +23,7 @@ struct sa2a_exchange {
     sa2a_discovery_t *discovery; /* NULL unless it is live and discovers its sources */
     sa2a_task_t *on_done;
     sa2a_list_t ready_node;
+    sa2a_late_t late;
     bool withdrawn;       /* it is kept off the ready list */
     bool room_unreported; /* a sender has gained room since the ready list last gave the exchange */
     _Alignas(max_align_t) char handle[];
@@ -240,6 +241,11 @@ sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_param
         sa2a_exchange_free(ex);
         return status;
     }
+    ex->withdrawn = params->flags & SA2A_UNREPORTED;
+    if (SA2A_UNLIKELY(params->flags & SA2A_LATE_SOURCES)) {
+        sa2a_late_open(&ex->late, &coll->receivers, &ex->topology, &ex->round);
+        coll->has_had_late = true;
+    }
     *ex_p = ex;
     return SA2A_OK;
 }
@@ -251,6 +257,8 @@ static void adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
     if (sa2a_edges_find(&ex->topology.receivers, edge->peer) != NULL) {
         sa2a_endpoint_reject(edge->ep, "two edges in one round");
         fail(ex, sa2a_endpoint_error(edge->ep));
+    } else if (!sa2a_group_has(ex->topology.group, edge->peer)) {
+        fail(ex, sa2a_discovery_mismatch(edge->rank, ex->topology.op_id, edge->peer));
     } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
         fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
@@ -290,6 +298,18 @@ void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
         if (sa2a_endpoint_is_down(edge->ep))
             fail(ex, sa2a_endpoint_error(edge->ep));
     }
+    if (SA2A_UNLIKELY(ex->late.is_open))
+        sa2a_exchange_apply(ex, sa2a_late_admit_early(&ex->late, ex->error));
+}
+
+sa2a_status_t sa2a_exchange_close_sources(sa2a_exchange_t *ex, const int *srcs, size_t n_srcs)
+{
+    if (!ex->late.is_open)
+        return SA2A_FAIL(SA2A_ERR_STATE,
+                         "exchange %" PRIu64 " lacks SA2A_LATE_SOURCES, or its sources are named",
+                         ex->topology.op_id);
+    sa2a_exchange_apply(ex, sa2a_late_close(&ex->late, srcs, n_srcs, ex->error));
+    return sa2a_exchange_check(ex);
 }
 
 void sa2a_exchange_abort(sa2a_exchange_t *ex, const char *reason)
@@ -323,6 +343,8 @@ void sa2a_exchange_free(sa2a_exchange_t *ex)
     sa2a_cause_free(&coll->rank, ex->error);
     sa2a_edges_clear(&ex->topology.senders, &coll->rank);
     sa2a_edges_clear(&ex->topology.receivers, &coll->rank);
+    if (SA2A_UNLIKELY(ex->topology.group != NULL))
+        sa2a_group_destroy(ex->topology.group);
     sa2a_cache_put(&coll->cache, ex);
 }
 
@@ -499,6 +521,8 @@ sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src)
     sa2a_error_set(&error, SA2A_TIMEOUT, -1, "exchange %" PRIu64 " on rank %d timed out%s",
                    ex->topology.op_id, ex->coll->rank.id,
                    ex->state == INSERTING ? "; it has not finished inserting" : "");
+    if (ex->late.is_open)
+        sa2a_error_append(&error, "; its sources have yet to be named");
     sa2a_clause_t clause = {&error, "waiting for data from"};
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node) {
         if (src == SA2A_ANY_SOURCE || src == edge->peer)
@@ -532,6 +556,8 @@ void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text)
 
     if (ex->state == INSERTING)
         sa2a_text_add(text, "this rank has not finished inserting\n");
+    if (ex->late.is_open)
+        sa2a_text_add(text, "this rank has not named its sources\n");
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.receivers.list, node)
         sa2a_receiver_list_pending(sa2a_receiver_of(edge), text);
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &ex->topology.senders.list, node)
@@ -555,13 +581,16 @@ static const char *receive_data(sa2a_coll_t *coll, sa2a_endpoint_t *ep, const sa
 {
     sa2a_receiver_t *receiver = sa2a_receiver_find(&coll->receivers, ep, record);
     bool first = receiver == NULL;
+    sa2a_round_t *round;
+    if (SA2A_UNLIKELY(coll->has_had_late) && first &&
+        (round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL)
+        sa2a_exchange_apply(of_round(round), sa2a_late_admit(&of_round(round)->late, ep, record));
     if (first && (receiver = sa2a_receiver_begin(&coll->receivers, ep, record)) == NULL) {
         sa2a_endpoint_fail_now(ep, SA2A_ERR_NO_MEMORY,
                                "rank %d has no memory for an edge from rank %d", coll->rank.id,
                                sa2a_endpoint_peer(ep));
         return NULL;
     }
-    sa2a_round_t *round;
     if (first && (record->flags & SA2A_FLAG_DISCOVER) &&
         (round = sa2a_discoveries_place(&coll->discoveries, receiver, record)) != NULL)
         adopt(of_round(round), receiver);
@@ -585,6 +614,8 @@ static SA2A_NOINLINE const char *receive_control(sa2a_coll_t *coll, sa2a_endpoin
     const char *fault = NULL;
     if (record->type == SA2A_RECORD_EAGER_CREDIT) {
         sa2a_eager_regain(ep, record->ordinal);
+    } else if (record->type == SA2A_RECORD_PIPE) {
+        fault = sa2a_pipes_handle(&coll->pipes, ep, record, body);
     } else if (record->type == SA2A_RECORD_STEP) {
         fault = sa2a_discoveries_handle(&coll->discoveries, ep, record, body, &round, &verdict);
     } else if ((round = sa2a_match_find_round(&coll->match, record->op_id)) != NULL) {
@@ -626,15 +657,18 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
             sa2a_exchange_apply(ex, sa2a_sender_lose_endpoint(sender));
     }
     sa2a_receivers_lose_endpoint(&coll->receivers, ep);
+    if (coll->pipes.by_id.count > 0)
+        sa2a_engine_wake(coll->engine); /* Plans learn of it by polling. */
 }
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
 {
-    /* Every rank has a part in a discovery, and the old rank's must not pass for the new one's. */
+    /* Every member has a part in a discovery, and the old rank's must not pass for the new one's.
+     */
     sa2a_coll_t *coll = arg;
     sa2a_receivers_forget_endpoint(&coll->receivers, ep);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {
-        if (ex->discovery != NULL)
+        if (ex->discovery != NULL && sa2a_group_has(ex->topology.group, sa2a_endpoint_peer(ep)))
             fail(ex, sa2a_endpoint_error(ep));
     }
     sa2a_discoveries_forget_endpoint(&coll->discoveries, ep);
@@ -652,13 +686,18 @@ static void on_blocks_written(void *arg)
     }
 }
 
+static void on_idle(void *arg)
+{
+    sa2a_coll_trim(arg);
+}
+
 /* ---- The exchanges of one rank ---- */
 
 sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                                const sa2a_config_t *config, bool in_process, size_t handle_size)
 {
-    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,    on_endpoint_replaced,
-                        on_blocks_written, coll,     sizeof(sa2a_eager_t)};
+    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,     on_endpoint_replaced,
+                        on_blocks_written, coll,     sizeof(sa2a_eager_t), on_idle};
     *coll = (sa2a_coll_t){.engine = engine,
                           .rank = {.id = config->params.rank,
                                    .ctx = sa2a_context_create(engine, config, in_process, sink),
@@ -666,6 +705,7 @@ sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                           .next_round = sa2a_counter_origin,
                           .handle_size = handle_size};
     sa2a_match_init(&coll->match);
+    sa2a_table_init(&coll->pipes.by_id);
     sa2a_list_init(&coll->senders.buffered);
     sa2a_receivers_init(&coll->receivers, &coll->rank, &coll->match);
     sa2a_discoveries_init(&coll->discoveries, &coll->rank, &coll->match);
@@ -697,7 +737,6 @@ SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
         sa2a_cache_trim(caches[i]);
     for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
         sa2a_cache_trim(&coll->rank.edge_tables[order]);
-    sa2a_context_trim(coll->rank.ctx);
 }
 
 void sa2a_coll_close(sa2a_coll_t *coll)
@@ -720,5 +759,6 @@ SA2A_COLD void sa2a_coll_cleanup(sa2a_coll_t *coll)
     assert(coll->rank.budget.promised == 0);
     sa2a_coll_trim(coll);
     sa2a_match_cleanup(&coll->match);
+    sa2a_table_cleanup(&coll->pipes.by_id);
     sa2a_context_destroy(coll->rank.ctx);
 }

@@ -64,6 +64,12 @@ bool sa2a_receiver_is_whole(const sa2a_receiver_t *receiver)
     return sa2a_receiver_has_ended(receiver) && receiver->refusal == NULL;
 }
 
+bool sa2a_receiver_is_unexpected(const sa2a_receiver_t *receiver, uint64_t op_id)
+{
+    return receiver->op_id == op_id && receiver->claim == UNCLAIMED &&
+           sa2a_match_is_queued(&receiver->match);
+}
+
 static bool sender_streams(const sa2a_receiver_t *receiver)
 {
     return receiver->flags & SA2A_FLAG_STREAMING;
@@ -214,6 +220,7 @@ static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
         return NULL;
     memset(receiver, 0, sizeof(*receiver));
     receiver->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, receivers->rank};
+    sa2a_endpoint_hold(ep);
     receiver->receivers = receivers;
     receiver->op_id = op_id;
     receiver->next_ordinal = receiver->extracted = receiver->reported = sa2a_counter_origin;
@@ -231,6 +238,7 @@ static void destroy(sa2a_receiver_t *receiver)
         sa2a_op_index_remove(&receiver->receivers->index, &receiver->op_id);
     sa2a_list_remove(&receiver->node);
     sa2a_cause_free(receiver->edge.rank, receiver->refusal);
+    sa2a_endpoint_release(receiver->edge.ep);
     sa2a_cache_put(&receiver->receivers->cache, receiver);
 }
 

@@ -13,6 +13,7 @@ typedef struct sa2a_senders {
     sa2a_list_t buffered; /* the senders whose postboxes hold a frame */
     sa2a_cache_t cache, writer_cache;
     size_t n_blocked;
+    uint64_t open_room; /* of the frames in the pool that are still being written */
     uint64_t stalls, stall_ns, stall_ns_counted_at;
 } sa2a_senders_t;
 
@@ -121,6 +122,16 @@ static inline void *sa2a_writer_begin(sa2a_writer_t *writer, const void *meta, s
     writer->reserved_meta_len = meta_len;
     writer->reserved_len = max_len;
     return sa2a_frame_begin(&writer->frame, meta, meta_len, writer->alignment);
+}
+
+/* Makes the reservation take the rest of the frame, and returns its new length. */
+static inline size_t sa2a_writer_extend(sa2a_writer_t *writer)
+{
+    const sa2a_frame_t *frame = &writer->frame;
+    writer->reserved_len =
+        frame->room -
+        sa2a_frame_payload_at(frame->used, writer->reserved_meta_len, writer->alignment);
+    return writer->reserved_len;
 }
 
 /* Commits it. Returns true if the frame has no room for another such chunk, and cannot grow. */

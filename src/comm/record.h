@@ -16,7 +16,7 @@ typedef enum sa2a_record_type {
     SA2A_RECORD_OFFER,    /* count: slab; ordinal: its size */
     SA2A_RECORD_ANSWER,   /* count: slab; FAILED if it was not mapped */
     SA2A_RECORD_DROP,     /* count: slab */
-    SA2A_RECORD_RELEASE,  /* count: loan */
+    SA2A_RECORD_RELEASE,  /* count: loan; for a part of it, round: offset; ordinal: length */
     SA2A_RECORD_FRAGMENT, /* a part of a body; the last part comes with the body's own record */
     SA2A_RECORD_ABANDON,  /* count: the token of a body that will not be completed */
     SA2A_RECORD_GOODBYE,
@@ -31,6 +31,9 @@ typedef enum sa2a_record_type {
     SA2A_RECORD_CREDIT,       /* ordinal: total extracted; the body is the total that may be sent */
     SA2A_RECORD_EAGER_CREDIT, /* ordinal: bytes of eager credits returned */
     SA2A_RECORD_STEP, /* count: step of a discovery's end; with FAILED, the body is a cause */
+
+    /* Between the ends of a plan's pipe. count: its kind; op_id: the receiving end. */
+    SA2A_RECORD_PIPE,
     SA2A_RECORD_TYPES
 } sa2a_record_type_t;
 

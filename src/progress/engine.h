@@ -57,13 +57,15 @@ typedef struct sa2a_engine {
     sa2a_list_t callbacks;
     sa2a_list_t notices; /* tasks that wake the waiters of an object */
     sa2a_list_t pollers;
-    sa2a_list_t timers;
+    sa2a_list_t timers; /* soonest first */
     uint64_t slow_poll_due_ns;
     uint64_t idle_tasks_due_ns;
     uint64_t spin_ns;
     bool spin_adapts;            /* the user has not chosen `spin_ns` */
     uint64_t stall_forgotten_ns; /* wait.c explains these two */
     uint64_t short_spins_until_ns;
+    sa2a_idle_fn user_idle; /* may be NULL */
+    void *user_idle_arg;
     const uint64_t *virtual_now_ns; /* a simulator's clock, or NULL */
 
     int epoll_fd;

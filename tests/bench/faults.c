@@ -8,6 +8,9 @@
 #include "pingpong/tally.h"
 
 #include <mpi.h>
+#include <sa2a/arrow.h>
+#include <sa2a/items.h>
+#include <sa2a/shuffle.h>
 #include <stdlib.h>
 
 /* Where a chunk is mishandled: a timed round, so that checking only the first would not do. */
@@ -18,6 +21,9 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
+__typeof__(sa2a_pusher_push) __real_sa2a_pusher_push, __wrap_sa2a_pusher_push;
+__typeof__(sa2a_arrow_insert) __real_sa2a_arrow_insert, __wrap_sa2a_arrow_insert;
 
 static bool is_named(const char *name)
 {
@@ -79,6 +85,21 @@ sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta,
                               is_fault("insert-less") ? len - 1 : len);
 }
 
+sa2a_status_t __wrap_sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void *item,
+                                      size_t item_size)
+{
+    uint64_t first_word = (uint64_t)dst;
+    return __real_sa2a_pusher_push(pusher, dst, is_fault("push-other") ? &first_word : item,
+                                   item_size);
+}
+
+sa2a_status_t __wrap_sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_t *piece)
+{
+    if (is_fault("skip-piece") && __real_sa2a_partition_next(reader, piece) == SA2A_OK)
+        sa2a_piece_release(piece);
+    return __real_sa2a_partition_next(reader, piece);
+}
+
 void __wrap_packed_read(round_t *round, int src, const char *message, size_t len)
 {
     __real_packed_read(round, src, message, is_fault("cut") ? len - sizeof(uint64_t) : len);
@@ -107,4 +128,13 @@ void __wrap_round_read(round_t *round, int src, const void *meta, size_t meta_le
             MPI_Send(NULL, 0, MPI_BYTE, job_size(), 0, MPI_COMM_WORLD);
     }
     __real_round_read(round, src, meta, meta_len, data, len);
+}
+
+sa2a_status_t __wrap_sa2a_arrow_insert(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch,
+                                       int timeout_ms)
+{
+    struct ArrowArray rows = *batch;
+
+    rows.length -= is_fault("row-less");
+    return __real_sa2a_arrow_insert(writer, &rows, timeout_ms);
 }
