@@ -152,6 +152,7 @@ sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *table, int dst, const void *item, 
 
     sa2a_push_slot_t *slot = slot_of(table, dst);
     lane = slot->owner;
+    assert(lane != NULL);
     if (slot->next == lane->last &&
         ((status = commit(slot)) != SA2A_OK || (status = reserve(pusher, slot)) != SA2A_OK))
         return status;
