@@ -12,13 +12,14 @@ add_library(sa2a_bench_objects OBJECT
   exchange/workload.c
   exchange/methods/alltoallv.c exchange/methods/collective.c exchange/methods/floor.c
   exchange/methods/perchunk.c exchange/methods/probing.c exchange/methods/sa2a.c
-  exchange/methods/ucc.c
+  exchange/methods/persistent.c exchange/methods/plan.c exchange/methods/ucc.c
   items/command.c items/mpi.c items/sa2a.c
+  shuffle/command.c shuffle/lineitem.c
   overlap/command.c overlap/mpi.c overlap/sa2a.c overlap/trial.c
   pingpong/command.c pingpong/device_copy.c pingpong/end.c pingpong/loopback.c pingpong/mpi.c
   pingpong/options.c pingpong/report.c pingpong/sa2a.c pingpong/samples.c pingpong/tally.c
   pingpong/trial.c
-  scale/command.c threads/command.c threads/crew.c)
+  scale/command.c spill/command.c threads/command.c threads/crew.c)
 target_include_directories(sa2a_bench_objects PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(sa2a_bench_objects PUBLIC sa2a::sa2a sa2a_mtx MPI::MPI_C Threads::Threads m)
 
