@@ -153,6 +153,9 @@ typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t 
  * the thread from sleeping. Must not block. May make the calls that an sa2a_done_fn may. */
 typedef bool (*sa2a_idle_fn)(void *arg);
 
+/* From now on, this thread's waits call no idle function. It is for a library's own threads. */
+SA2A_API void sa2a_skip_idle(void);
+
 /* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
 typedef struct sa2a_setting {
     const char *name;

@@ -138,7 +138,7 @@ SA2A_API void sa2a_reservation_release(sa2a_reservation_t *reservation);
 typedef struct sa2a_piece {
     sa2a_chunk_t chunk;
     int source;
-    struct sa2a_piece_memory *memory; /* the library's */
+    struct sa2a_piece_memory *handle; /* the library's */
 } sa2a_piece_t;
 
 /* Opens a partition of this rank at its first piece, as often as wanted. A reader belongs to one

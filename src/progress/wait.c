@@ -145,9 +145,18 @@ SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
     slow_poll_if_due(engine);
 }
 
+static _Thread_local bool skips_user_idle;
+
+void sa2a_skip_idle(void)
+{
+    skips_user_idle = true;
+}
+
 /* The lock is dropped meanwhile, so the caller checks its goal again before it sleeps. */
 static SA2A_NOINLINE void call_user_idle(sa2a_engine_t *engine, goal_t *goal, uint64_t now_ns)
 {
+    if (skips_user_idle)
+        return;
     const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
     goal->stays_awake = engine->user_idle(engine->user_idle_arg);
     sa2a_engine_end_callback(engine, outer);

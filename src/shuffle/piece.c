@@ -77,17 +77,17 @@ void sa2a_piece_release(sa2a_piece_t *piece)
 {
     if (piece == NULL)
         return;
-    sa2a_piece_memory_unref(piece->memory);
-    *piece = (sa2a_piece_t){.memory = NULL};
+    sa2a_piece_memory_unref(piece->handle);
+    *piece = (sa2a_piece_t){.handle = NULL};
 }
 
 sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream)
 {
     /* The pieces of one batch may be read on different streams, so each is retained for its own. */
-    if (piece != NULL && piece->memory != NULL && piece->memory->batch != NULL &&
+    if (piece != NULL && piece->handle != NULL && piece->handle->batch != NULL &&
         piece->chunk.len > 0) {
         sa2a_buffer_t *buffer;
-        sa2a_status_t status = sa2a_batch_retain(piece->memory->batch, &piece->chunk, &buffer);
+        sa2a_status_t status = sa2a_batch_retain(piece->handle->batch, &piece->chunk, &buffer);
         if (status != SA2A_OK)
             return status;
         sa2a_cuda_buffer_release(buffer, stream);

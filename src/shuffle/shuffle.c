@@ -148,6 +148,7 @@ static sa2a_status_t drain(sa2a_shuffle_t *shuffle)
 static void *run_thread(void *arg)
 {
     sa2a_shuffle_t *shuffle = arg;
+    sa2a_skip_idle();
     sa2a_status_t status = drain(shuffle);
     if (status == SA2A_OK) {
         sa2a_store_seal(shuffle->store);
@@ -377,24 +378,10 @@ sa2a_status_t sa2a_shuffle_insert_finished(sa2a_shuffle_t *shuffle)
     return sa2a_shuffle_explain(shuffle, sa2a_insert_finished(shuffle->ex));
 }
 
-/* Returns the outcome, or SA2A_AGAIN if the shuffle has not ended in time. */
-static sa2a_status_t await_end(sa2a_shuffle_t *shuffle, int timeout_ms)
+/* Returns how the shuffle has ended, or SA2A_AGAIN. */
+static sa2a_status_t outcome(sa2a_shuffle_t *shuffle)
 {
-    struct timespec deadline = {0};
-    if (timeout_ms > 0) {
-        clock_gettime(CLOCK_MONOTONIC, &deadline);
-        long ns = deadline.tv_nsec + timeout_ms % 1000 * 1000000L;
-        deadline.tv_sec += timeout_ms / 1000 + ns / 1000000000;
-        deadline.tv_nsec = ns % 1000000000;
-    }
     pthread_mutex_lock(&shuffle->lock);
-    for (bool expired = timeout_ms == 0; !shuffle->has_ended && !expired;) {
-        if (timeout_ms < 0)
-            pthread_cond_wait(&shuffle->ended, &shuffle->lock);
-        else
-            expired = pthread_cond_clockwait(&shuffle->ended, &shuffle->lock, CLOCK_MONOTONIC,
-                                             &deadline) != 0;
-    }
     sa2a_status_t status = shuffle->has_ended ? shuffle->error.status : SA2A_AGAIN;
     pthread_mutex_unlock(&shuffle->lock);
     return status < 0 ? repeat_error(&shuffle->error) : status;
@@ -404,12 +391,26 @@ sa2a_status_t sa2a_shuffle_wait(sa2a_shuffle_t *shuffle, int timeout_ms)
 {
     if (shuffle == NULL)
         return FAIL_NULL("the shuffle");
-    sa2a_status_t status = await_end(shuffle, timeout_ms);
-    if (status != SA2A_AGAIN)
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    long ns = deadline.tv_nsec + timeout_ms % 1000 * 1000000L;
+    deadline.tv_sec += timeout_ms / 1000 + ns / 1000000000;
+    deadline.tv_nsec = ns % 1000000000;
+
+    /* Waiting for the exchange calls the user's idle function, and names the peers on a timeout.
+     * What is left after that needs no peer. */
+    sa2a_status_t status = outcome(shuffle);
+    if (status != SA2A_AGAIN || (status = sa2a_wait(shuffle->ex, timeout_ms)) == SA2A_TIMEOUT)
         return status;
-    if (sa2a_wait(shuffle->ex, 0) == SA2A_TIMEOUT)
-        return SA2A_TIMEOUT;
-    return FAIL(SA2A_TIMEOUT, "shuffle %" PRIu64 " timed out; its thread has yet to end",
+    pthread_mutex_lock(&shuffle->lock);
+    for (int expired = 0; !shuffle->has_ended && expired == 0;)
+        expired = timeout_ms < 0 ? pthread_cond_wait(&shuffle->ended, &shuffle->lock)
+                                 : pthread_cond_clockwait(&shuffle->ended, &shuffle->lock,
+                                                          CLOCK_MONOTONIC, &deadline);
+    pthread_mutex_unlock(&shuffle->lock);
+    if ((status = outcome(shuffle)) != SA2A_AGAIN)
+        return status;
+    return FAIL(SA2A_TIMEOUT, "shuffle %" PRIu64 " timed out; it is still storing what has arrived",
                 shuffle->params.op_id);
 }
 
@@ -464,7 +465,7 @@ static sa2a_status_t check_readable(sa2a_shuffle_t *shuffle, uint32_t partition)
     if ((int)sa2a_shuffle_member(shuffle, partition) != shuffle->index)
         return FAIL(SA2A_ERR_INVALID, "partition %" PRIu32 " belongs to rank %d", partition,
                     sa2a_shuffle_owner(shuffle, partition));
-    if ((status = await_end(shuffle, 0)) == SA2A_AGAIN)
+    if ((status = outcome(shuffle)) == SA2A_AGAIN)
         return FAIL(SA2A_ERR_STATE, "shuffle %" PRIu64 " is not complete; wait for it first",
                     shuffle->params.op_id);
     return status;

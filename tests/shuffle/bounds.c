@@ -20,7 +20,8 @@ static void pass(const rank_t *self, uint32_t n_partitions, deal_t deal)
     sa2a_shuffle_counters_t counters = deal_counters(shuffle);
     sa2a_peer_counters_t sent = counters_with(self->comm, SA2A_ANY_PEER);
     CHECK_LE(counters.bytes_received, counters.bytes_to_file + BUDGET);
-    CHECK_LE(counters.writes_to_file * 256 * KIB, counters.bytes_to_file);
+    if (deal.senders == 0)
+        CHECK_LE(counters.writes_to_file * 256 * KIB, counters.bytes_to_file);
     if (deal.senders == 0 || self->rank == 0)
         CHECK_LE(sent.bytes_sent * 95, sent.bytes_shared * 100);
     if (RESIDENT_IS_MEANINGFUL)

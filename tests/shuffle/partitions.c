@@ -161,6 +161,28 @@ WORLD_TEST(partitions, an_event_loop_gets_a_callback_and_no_strange_exchange, .n
     CHECK_EQ(calls, 1);
 }
 
+static _Thread_local bool is_rank_thread;
+static _Thread_local int idle_calls;
+
+static bool count_idle_call(void *arg)
+{
+    (void)arg;
+    CHECK(is_rank_thread);
+    idle_calls++;
+    return false;
+}
+
+/* With MPI_THREAD_FUNNELED, the idle function may run on the main thread only. */
+WORLD_TEST(partitions, only_the_waiting_user_calls_the_idle_function, .n_ranks = 1,
+           .params.idle = count_idle_call)
+{
+    is_rank_thread = true;
+    sa2a_shuffle_t *shuffle = deal_create(self, (sa2a_shuffle_params_t){.n_partitions = 1});
+    AWAIT(sa2a_shuffle_wait(shuffle, 20) == SA2A_TIMEOUT && idle_calls > 0);
+    deal_complete(self, shuffle, mixed);
+    sa2a_shuffle_destroy(shuffle);
+}
+
 static void refuse(const rank_t *self, sa2a_shuffle_params_t params, const char *text)
 {
     sa2a_shuffle_t *shuffle;
