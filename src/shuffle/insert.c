@@ -214,6 +214,7 @@ static sa2a_status_t plan(sa2a_reservation_t *reservation, const sa2a_shuffle_ch
             bundles[reservation->n_bundles] = (bundle_t){shuffle->members[member]};
             latest[member] = ++reservation->n_bundles;
         }
+        assert(bundles != NULL);
         homes[i] = latest[member] - 1;
         extend(&bundles[homes[i]], &chunks[i], shuffle->params.alignment);
     }
