@@ -15,6 +15,7 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "  overlap     how much of an exchange hides behind computation\n"
                            "  scale       how time grows with the chunks and the live exchanges\n"
                            "  spill       a shuffle past its budget, beside the disk's own rate\n"
+                           "  shuffle     an Arrow table to partitions, beside a plain copy\n"
                            "\n"
                            "'sa2a-bench COMMAND --help' lists the options of a command.\n";
 
@@ -24,7 +25,7 @@ static const struct {
 } commands[] = {
     {"exchange", exchange_command}, {"pingpong", pingpong_command}, {"threads", threads_command},
     {"overlap", overlap_command},   {"scale", scale_command},       {"items", items_command},
-    {"spill", spill_command},
+    {"spill", spill_command},       {"shuffle", shuffle_command},
 };
 
 int main(int argc, char **argv)

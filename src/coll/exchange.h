@@ -6,6 +6,7 @@
 
 #include "coll/discovery.h"
 #include "coll/late.h"
+#include "coll/pipe.h"
 #include "coll/sender.h"
 
 /* ---- The exchanges of one rank ---- */
@@ -17,6 +18,7 @@ typedef struct sa2a_coll {
     sa2a_senders_t senders;
     sa2a_receivers_t receivers;
     sa2a_discoveries_t discoveries;
+    sa2a_pipes_t pipes;
     uint64_t next_round;
     bool has_had_late; /* some exchange has had SA2A_LATE_SOURCES */
     size_t handle_size;

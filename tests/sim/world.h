@@ -80,6 +80,7 @@ struct node {
     uint64_t memory_limit;
     part_t *parts[MAX_ROUNDS];
     size_t n_parts;
+    struct member *member; /* NULL unless the job runs a plan */
 
     /* The user's habits. */
     uint64_t pace_ns;
@@ -119,6 +120,7 @@ typedef struct world {
     round_t *rounds[MAX_ROUNDS];
     int n_rounds;
     uint64_t first_op_id;
+    uint64_t members[LATE_LANE + 1]; /* by lane: the ranks that take part in its discoveries */
     size_t largest_chunk;
 
     bool loopback; /* the nodes are a loopback group, and need no network */
