@@ -42,7 +42,7 @@ WORLD_TEST(bounds, a_hundred_thousand_partitions, .n_ranks = 2, .needs_processes
 }
 
 /* All that the owners keep lies in the sender's pool. */
-WORLD_TEST(bounds, one_sender_for_many_owners, .n_ranks = 12, .needs_processes = true)
+WORLD_TEST(bounds, one_sender_for_many_owners, .n_ranks = 16, .needs_processes = true)
 {
-    pass(self, 12, (deal_t){.len = 64 * KIB, .senders = 1 << 0});
+    pass(self, 16, (deal_t){.len = 64 * KIB, .senders = 1 << 0});
 }
