@@ -34,8 +34,9 @@ typedef struct sa2a_backend_ops {
     sa2a_status_t (*create_qp)(sa2a_backend_t *backend, uint32_t conn, sa2a_qp_info_t *own);
 
     /* Both ends give the same `seed`, from which the first packet sequence number is taken. */
-    sa2a_status_t (*connect_qp)(sa2a_backend_t *backend, uint32_t conn, const sa2a_route_t *route,
-                                const sa2a_qp_info_t *peer, uint64_t seed);
+    sa2a_status_t (*connect_qp)(sa2a_backend_t *backend, uint32_t conn,
+                                const sa2a_hca_route_t *route, const sa2a_qp_info_t *peer,
+                                uint64_t seed);
 
     /* A queue pair is stopped before the core is told to close it, and destroyed once the core has.
      * After that, neither the card nor the peer touches memory through it. */

@@ -143,8 +143,9 @@ static sa2a_status_t create_qp(sa2a_backend_t *backend, uint32_t conn, sa2a_qp_i
     return SA2A_OK;
 }
 
-static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn, const sa2a_route_t *route,
-                                const sa2a_qp_info_t *peer, uint64_t seed)
+static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn,
+                                const sa2a_hca_route_t *route, const sa2a_qp_info_t *peer,
+                                uint64_t seed)
 {
     static const int masks[] = {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
                                 IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |

@@ -195,7 +195,7 @@ void sa2a_hca_close(sa2a_hca_t *hca)
 
 /* ---- Queues and memory ---- */
 
-struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route)
+struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_hca_route_t *route)
 {
     /* Within an InfiniBand subnet the LID is enough, and saves a header on every packet. */
     bool global = route->lid == 0 || memcmp(route->gid, hca->route.gid, GID_PREFIX_BYTES) != 0;

@@ -7,11 +7,11 @@
 #include "util/config.h"
 
 /* A route tells other ranks how to reach a port. It is part of a rank's address. */
-typedef struct sa2a_route {
+typedef struct sa2a_hca_route {
     uint8_t gid[16];
     uint16_t lid; /* 0 on RoCE */
     uint16_t mtu; /* an ibv_mtu */
-} sa2a_route_t;
+} sa2a_hca_route_t;
 
 typedef struct sa2a_hca {
     struct ibv_context *context;
@@ -21,7 +21,7 @@ typedef struct sa2a_hca {
     uint32_t max_message;
     uint8_t port;
     uint8_t gid_index;
-    sa2a_route_t route;
+    sa2a_hca_route_t route;
 } sa2a_hca_t;
 
 /* Opens the device that the settings name. Zero `hca` first, and close it even after a failure. */
@@ -31,7 +31,7 @@ void sa2a_hca_close(sa2a_hca_t *hca);
 /* Describes the failure of the verb `call`, whose cause is the errno value `number`. */
 sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number);
 
-struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_route_t *route);
+struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_hca_route_t *route);
 
 /* Moves `qp` to the states INIT, RTR and RTS, with the attributes in each of the three masks. */
 sa2a_status_t sa2a_hca_start_qp(const sa2a_hca_t *hca, struct ibv_qp *qp, struct ibv_qp_attr *attr,

@@ -6,7 +6,7 @@
 #include "comm/verbs/hca.h"
 
 typedef struct sa2a_ud_address {
-    sa2a_route_t route;
+    sa2a_hca_route_t route;
     uint32_t qp_number;
 } sa2a_ud_address_t;
 

@@ -293,8 +293,9 @@ static bool take_spare(sa2a_backend_t *backend, uint32_t peer, uint32_t conn)
     return true;
 }
 
-static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn, const sa2a_route_t *route,
-                                const sa2a_qp_info_t *peer, uint64_t seed)
+static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn,
+                                const sa2a_hca_route_t *route, const sa2a_qp_info_t *peer,
+                                uint64_t seed)
 {
     (void)route; /* The blob has the route. */
     (void)seed;
