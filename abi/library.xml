@@ -1,8 +1,12 @@
 <abi-corpus version='2.1' soname='libsa2a.so.0'>
   <elf-function-symbols>
+    <elf-symbol name='sa2a_allgather' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_allreduce' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_barrier' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_count' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_is_last' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_next' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_batch_next_items' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_read' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_release' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_batch_retain' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -21,6 +25,7 @@
     <elf-symbol name='sa2a_comm_fail_peer' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_fd' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_next_ready' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_comm_next_ready_plan' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_path' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_peer_counters' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_peer_status' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -50,6 +55,11 @@
     <elf-symbol name='sa2a_exchange_user' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_extract' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_flush' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_group_create' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_group_destroy' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_group_index' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_group_rank' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_group_size' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert_buffer' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert_finished' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -58,7 +68,26 @@
     <elf-symbol name='sa2a_insert_wrapped' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_last_error' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_parse_size' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_cancel' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_create' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_describe' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_destroy' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_read' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_read_into' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_reserve' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_sources' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_start' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_user' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_wait' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_write' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_poll' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_pusher_close' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_pusher_flush' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_pusher_open' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_pusher_push' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_status_string' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_team_create' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_team_destroy' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_version' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_wait' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_close' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -130,6 +159,7 @@
     <pointer-type-def type-id='5829186e' size-in-bits='64' id='0cb1330c'/>
     <pointer-type-def type-id='1cfe3419' size-in-bits='64' id='ae1f2cf0'/>
     <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
+    <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543b'/>
     <type-decl name='void' id='48b5725f'/>
     <function-decl name='sa2a_buffer_alloc' mangled-name='sa2a_buffer_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_buffer_alloc@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
@@ -157,34 +187,26 @@
     </function-decl>
     <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d09'/>
     <class-decl name='sa2a_buffer' is-struct='yes' visibility='default' is-declaration-only='yes' id='9f7bf6bb'/>
-    <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543b'/>
   </abi-instr>
   <abi-instr address-size='64' path='comm.c' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
-    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='1984' id='a0c478a3'>
-      <subrange length='248' type-id='f0981eeb' id='c670fc1b'/>
-    </array-type-def>
-    <class-decl name='sa2a_error' size-in-bits='2048' is-struct='yes' visibility='default' id='2a3b8e91'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='status' type-id='cf973277' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='peer' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='text' type-id='a0c478a3' visibility='default'/>
-      </data-member>
-    </class-decl>
+    <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
-    <typedef-decl name='sa2a_error_t' type-id='2a3b8e91' id='1e7c96ff'/>
+    <typedef-decl name='sa2a_exchange_t' type-id='b470a9a0' id='4f1bde50'/>
+    <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
+    <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
     <pointer-type-def type-id='9b45d938' size-in-bits='64' id='80f4b756'/>
     <qualified-type-def type-id='1cfe3419' const='yes' id='6724d7a9'/>
     <pointer-type-def type-id='6724d7a9' size-in-bits='64' id='e1ff4339'/>
-    <pointer-type-def type-id='1e7c96ff' size-in-bits='64' id='b1ce6dd8'/>
+    <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
+    <pointer-type-def type-id='4f1bde50' size-in-bits='64' id='5f28cb1b'/>
+    <pointer-type-def type-id='5f28cb1b' size-in-bits='64' id='fe37de23'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
+    <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a0'/>
     <function-decl name='sa2a_comm_close' mangled-name='sa2a_comm_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_close@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='95e97e5e'/>
@@ -217,12 +239,6 @@
       <parameter type-id='80f4b756'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_comm_peer_status' mangled-name='sa2a_comm_peer_status' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_status@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5e'/>
-      <parameter type-id='b1ce6dd8'/>
-      <return type-id='cf973277'/>
-    </function-decl>
     <function-decl name='sa2a_comm_discard' mangled-name='sa2a_comm_discard' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_discard@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='9c313c2d'/>
@@ -233,120 +249,25 @@
       <parameter type-id='ae1f2cf0'/>
       <return type-id='cf973277'/>
     </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='counters.c' language='LANG_C11'>
-    <class-decl name='sa2a_comm_counter_set' size-in-bits='960' is-struct='yes' visibility='default' id='89686e3d'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='pool_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='pool_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='used_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='used_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='lent_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='lent_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='held_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='held_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='stalls' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='stall_ns' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='704'>
-        <var-decl name='device_pool_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='768'>
-        <var-decl name='device_pool_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='832'>
-        <var-decl name='device_used_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='device_used_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_peer_counters' size-in-bits='832' is-struct='yes' visibility='default' id='7d3e3ca3'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='chunks_sent' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='chunks_received' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='bytes_sent' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='messages_sent' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='messages_received' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='bytes_inline' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='bytes_shared' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='bytes_transport' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='mappings_refused' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='704'>
-        <var-decl name='bytes_staged' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='768'>
-        <var-decl name='bytes_copied' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_comm_counters_t' type-id='89686e3d' id='5a0dc2a5'/>
-    <typedef-decl name='sa2a_peer_counters_t' type-id='7d3e3ca3' id='1b0776a5'/>
-    <pointer-type-def type-id='a84c031d' size-in-bits='64' id='26a90f95'/>
-    <pointer-type-def type-id='26a90f95' size-in-bits='64' id='9b23c9ad'/>
-    <pointer-type-def type-id='5a0dc2a5' size-in-bits='64' id='b7582236'/>
-    <pointer-type-def type-id='1b0776a5' size-in-bits='64' id='93bf08c6'/>
-    <function-decl name='sa2a_comm_peer_counters' mangled-name='sa2a_comm_peer_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_counters@@SA2A_0'>
+    <function-decl name='sa2a_comm_next_ready' mangled-name='sa2a_comm_next_ready' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='95e97e5e'/>
-      <parameter type-id='93bf08c6'/>
+      <parameter type-id='fe37de23'/>
+      <parameter type-id='90421557'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_comm_counters' mangled-name='sa2a_comm_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_counters@@SA2A_0'>
+    <function-decl name='sa2a_comm_fd' mangled-name='sa2a_comm_fd' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_fd@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='b7582236'/>
+      <parameter type-id='7292109c'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_comm_counters_json' mangled-name='sa2a_comm_counters_json' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_counters_json@@SA2A_0'>
+    <function-decl name='sa2a_comm_progress' mangled-name='sa2a_comm_progress' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_progress@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='9b23c9ad'/>
       <return type-id='cf973277'/>
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='create.c' language='LANG_C11'>
+    <type-decl name='bool' size-in-bits='8' id='c894953d'/>
     <enum-decl name='sa2a_bootstrap' id='7af42824'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='SA2A_BOOTSTRAP_LAUNCHER' value='0'/>
@@ -382,7 +303,7 @@
       <enumerator name='SA2A_TRANSPORT_TCP' value='3'/>
       <enumerator name='SA2A_TRANSPORT_AUTO' value='4'/>
     </enum-decl>
-    <class-decl name='sa2a_comm_params' size-in-bits='1024' is-struct='yes' visibility='default' id='be577fc0'>
+    <class-decl name='sa2a_comm_params' size-in-bits='1152' is-struct='yes' visibility='default' id='be577fc0'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -446,6 +367,12 @@
       <data-member access='public' layout-offset-in-bits='960'>
         <var-decl name='cuda' type-id='a3fa5d2e' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='idle' type-id='c6155411' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='idle_arg' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='sa2a_cuda_params' size-in-bits='192' is-struct='yes' visibility='default' id='1830a4a1'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -469,18 +396,17 @@
         <var-decl name='value' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c'/>
     <typedef-decl name='sa2a_allgather_fn' type-id='24966f97' id='5d116c4b'/>
     <typedef-decl name='sa2a_bootstrap_t' type-id='7af42824' id='39b20153'/>
     <typedef-decl name='sa2a_comm_params_t' type-id='be577fc0' id='eac9ddde'/>
+    <typedef-decl name='sa2a_idle_fn' type-id='0bec2760' id='c6155411'/>
     <typedef-decl name='sa2a_log_fn' type-id='b42e4d85' id='278eea15'/>
     <typedef-decl name='sa2a_log_level_t' type-id='b143d8d1' id='7dec8ad6'/>
     <typedef-decl name='sa2a_progress_t' type-id='938b1179' id='60f83186'/>
     <typedef-decl name='sa2a_setting_t' type-id='fd2a58eb' id='e43ed245'/>
     <typedef-decl name='sa2a_switch_t' type-id='d056385e' id='977eb7d1'/>
     <typedef-decl name='sa2a_transport_t' type-id='58d9b6b3' id='95735164'/>
-    <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
-    <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
+    <pointer-type-def type-id='9b3b543e' size-in-bits='64' id='0bec2760'/>
     <qualified-type-def type-id='95e97e5e' const='yes' id='2448a865'/>
     <pointer-type-def type-id='2448a865' size-in-bits='64' id='6d60f45d'/>
     <qualified-type-def type-id='eac9ddde' const='yes' id='184a938e'/>
@@ -503,6 +429,10 @@
       <parameter type-id='f5139b2e'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-type size-in-bits='64' id='9b3b543e'>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='c894953d'/>
+    </function-type>
     <function-type size-in-bits='64' id='ce1aacf3'>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='eaa32e2f'/>
@@ -518,7 +448,6 @@
     </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='cuda.c' language='LANG_C11'>
-    <type-decl name='bool' size-in-bits='8' id='c894953d'/>
     <class-decl name='sa2a_cuda_chunk' size-in-bits='256' is-struct='yes' visibility='default' id='b8911e18'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='meta' type-id='eaa32e2f' visibility='default'/>
@@ -534,14 +463,14 @@
       </data-member>
     </class-decl>
     <typedef-decl name='sa2a_cuda_chunk_t' type-id='b8911e18' id='aa44bd54'/>
-    <typedef-decl name='sa2a_exchange_t' type-id='b470a9a0' id='4f1bde50'/>
     <typedef-decl name='sa2a_stream_t' type-id='075513f9' id='5adf4461'/>
     <pointer-type-def type-id='20f43441' size-in-bits='64' id='075513f9'/>
     <pointer-type-def type-id='c894953d' size-in-bits='64' id='d8e6b335'/>
     <qualified-type-def type-id='aa44bd54' const='yes' id='e024dfc4'/>
     <pointer-type-def type-id='e024dfc4' size-in-bits='64' id='c80c83aa'/>
-    <pointer-type-def type-id='4f1bde50' size-in-bits='64' id='5f28cb1b'/>
     <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43441'/>
+    <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543c'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a1'/>
     <function-decl name='sa2a_cuda_buffer_alloc' mangled-name='sa2a_cuda_buffer_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_buffer_alloc@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='06087213'/>
@@ -584,40 +513,23 @@
       <parameter type-id='5adf4461'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a0'/>
-  </abi-instr>
-  <abi-instr address-size='64' path='events.c' language='LANG_C11'>
-    <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
-    <pointer-type-def type-id='5f28cb1b' size-in-bits='64' id='fe37de23'/>
-    <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
-    <function-decl name='sa2a_exchange_poll' mangled-name='sa2a_exchange_poll' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_poll@@SA2A_0'>
-      <parameter type-id='5f28cb1b'/>
-      <parameter type-id='8f92235e'/>
-      <parameter type-id='95e97e5e'/>
-      <parameter type-id='95e97e5e'/>
-      <parameter type-id='95e97e5e'/>
-      <parameter type-id='90421557'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_comm_next_ready' mangled-name='sa2a_comm_next_ready' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5e'/>
-      <parameter type-id='fe37de23'/>
-      <parameter type-id='90421557'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_comm_fd' mangled-name='sa2a_comm_fd' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_fd@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='7292109c'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_comm_progress' mangled-name='sa2a_comm_progress' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_progress@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <return type-id='cf973277'/>
-    </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='exchange.c' language='LANG_C11'>
-    <class-decl name='sa2a_exchange_params' size-in-bits='768' is-struct='yes' visibility='default' id='8d46b36b'>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='1984' id='a0c478a3'>
+      <subrange length='248' type-id='f0981eeb' id='c670fc1b'/>
+    </array-type-def>
+    <class-decl name='sa2a_error' size-in-bits='2048' is-struct='yes' visibility='default' id='2a3b8e91'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='status' type-id='cf973277' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='peer' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='text' type-id='a0c478a3' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_exchange_params' size-in-bits='832' is-struct='yes' visibility='default' id='8d46b36b'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -657,18 +569,46 @@
       <data-member access='public' layout-offset-in-bits='704'>
         <var-decl name='alloc_arg' type-id='eaa32e2f' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='group' type-id='008da4dc' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_poll_entry' size-in-bits='192' is-struct='yes' visibility='default' id='6e2e5db3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='events' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='src' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='dst' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='found' type-id='8f92235e' visibility='default'/>
+      </data-member>
     </class-decl>
     <typedef-decl name='sa2a_alloc_fn' type-id='71b26e6e' id='4fa15f08'/>
     <typedef-decl name='sa2a_done_fn' type-id='35c60363' id='1ab120ef'/>
+    <typedef-decl name='sa2a_error_t' type-id='2a3b8e91' id='1e7c96ff'/>
     <typedef-decl name='sa2a_exchange_params_t' type-id='8d46b36b' id='83180309'/>
     <typedef-decl name='sa2a_free_fn' type-id='1f6ac5aa' id='5bf0a5a5'/>
+    <typedef-decl name='sa2a_group_t' type-id='556f36cc' id='cb9f60ce'/>
+    <typedef-decl name='sa2a_poll_entry_t' type-id='6e2e5db3' id='035d2aab'/>
     <qualified-type-def type-id='83180309' const='yes' id='0b6ab2d9'/>
     <pointer-type-def type-id='0b6ab2d9' size-in-bits='64' id='ebf7b489'/>
     <qualified-type-def type-id='4f1bde50' const='yes' id='b393e580'/>
     <pointer-type-def type-id='b393e580' size-in-bits='64' id='5bd28a9e'/>
+    <qualified-type-def type-id='cb9f60ce' const='yes' id='f79d411e'/>
+    <pointer-type-def type-id='f79d411e' size-in-bits='64' id='008da4dc'/>
+    <pointer-type-def type-id='1e7c96ff' size-in-bits='64' id='b1ce6dd8'/>
+    <pointer-type-def type-id='035d2aab' size-in-bits='64' id='bf8a2d56'/>
     <pointer-type-def type-id='c02e0df7' size-in-bits='64' id='35c60363'/>
     <pointer-type-def type-id='65c9a2a8' size-in-bits='64' id='1f6ac5aa'/>
     <pointer-type-def type-id='372c10fc' size-in-bits='64' id='71b26e6e'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a2'/>
     <function-decl name='sa2a_exchange_create' mangled-name='sa2a_exchange_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_create@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='ebf7b489'/>
@@ -704,6 +644,22 @@
       <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_poll' mangled-name='sa2a_poll' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_poll@@SA2A_0'>
+      <parameter type-id='bf8a2d56'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_exchange_poll' mangled-name='sa2a_exchange_poll' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_poll@@SA2A_0'>
+      <parameter type-id='5f28cb1b'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='90421557'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cc'/>
     <function-type size-in-bits='64' id='c02e0df7'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='cf973277'/>
@@ -728,6 +684,8 @@
     <pointer-type-def type-id='997b6315' size-in-bits='64' id='dc3d3c2d'/>
     <pointer-type-def type-id='24d0b54e' size-in-bits='64' id='588d8c6c'/>
     <pointer-type-def type-id='7e55c3a4' size-in-bits='64' id='a8a81041'/>
+    <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543d'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a3'/>
     <function-decl name='sa2a_extract' mangled-name='sa2a_extract' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_extract@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='95e97e5e'/>
@@ -775,8 +733,12 @@
       </data-member>
     </class-decl>
     <typedef-decl name='sa2a_segment_t' type-id='c7b07c26' id='b45cee00'/>
+    <typedef-decl name='sa2a_writer_t' type-id='fba33faa' id='6566a796'/>
     <qualified-type-def type-id='b45cee00' const='yes' id='0f8a5f30'/>
     <pointer-type-def type-id='0f8a5f30' size-in-bits='64' id='90d3b5ee'/>
+    <pointer-type-def type-id='6566a796' size-in-bits='64' id='8e7de7e9'/>
+    <pointer-type-def type-id='8e7de7e9' size-in-bits='64' id='1333d7f9'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a4'/>
     <function-decl name='sa2a_insert' mangled-name='sa2a_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='95e97e5e'/>
@@ -828,9 +790,135 @@
       <parameter type-id='5f28cb1b'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_writer_open' mangled-name='sa2a_writer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_open@@SA2A_0'>
+      <parameter type-id='5f28cb1b'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='1333d7f9'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_writer_reserve' mangled-name='sa2a_writer_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='63e171df'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_writer_commit' mangled-name='sa2a_writer_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_commit@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_writer_flush' mangled-name='sa2a_writer_flush' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_flush@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_writer_close' mangled-name='sa2a_writer_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_close@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <class-decl name='sa2a_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='fba33faa'/>
   </abi-instr>
   <abi-instr address-size='64' path='inspect.c' language='LANG_C11'>
+    <class-decl name='sa2a_comm_counter_set' size-in-bits='960' is-struct='yes' visibility='default' id='89686e3d'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='pool_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='pool_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='used_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='used_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='lent_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='lent_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='held_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='held_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='stalls' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='stall_ns' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='device_pool_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='device_pool_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='device_used_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='device_used_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_peer_counters' size-in-bits='896' is-struct='yes' visibility='default' id='7d3e3ca3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='chunks_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='chunks_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='bytes_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='messages_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='messages_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='bytes_inline' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='bytes_shared' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='bytes_transport' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='mappings_refused' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='bytes_staged' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='bytes_copied' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='chunks_routed' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_comm_counters_t' type-id='89686e3d' id='5a0dc2a5'/>
+    <typedef-decl name='sa2a_peer_counters_t' type-id='7d3e3ca3' id='1b0776a5'/>
+    <pointer-type-def type-id='a84c031d' size-in-bits='64' id='26a90f95'/>
+    <pointer-type-def type-id='26a90f95' size-in-bits='64' id='9b23c9ad'/>
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
+    <pointer-type-def type-id='5a0dc2a5' size-in-bits='64' id='b7582236'/>
+    <pointer-type-def type-id='1b0776a5' size-in-bits='64' id='93bf08c6'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a5'/>
     <function-decl name='sa2a_exchange_describe' mangled-name='sa2a_exchange_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_describe@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='9b23c9ad'/>
@@ -866,43 +954,389 @@
       <parameter type-id='7d3cd834'/>
       <return type-id='cf973277'/>
     </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='writer.c' language='LANG_C11'>
-    <typedef-decl name='sa2a_writer_t' type-id='fba33faa' id='6566a796'/>
-    <pointer-type-def type-id='6566a796' size-in-bits='64' id='8e7de7e9'/>
-    <pointer-type-def type-id='8e7de7e9' size-in-bits='64' id='1333d7f9'/>
-    <class-decl name='sa2a_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='fba33faa'/>
-    <function-decl name='sa2a_writer_open' mangled-name='sa2a_writer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_open@@SA2A_0'>
-      <parameter type-id='5f28cb1b'/>
+    <function-decl name='sa2a_comm_peer_status' mangled-name='sa2a_comm_peer_status' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_status@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
       <parameter type-id='95e97e5e'/>
-      <parameter type-id='1333d7f9'/>
+      <parameter type-id='b1ce6dd8'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_reserve' mangled-name='sa2a_writer_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve@@SA2A_0'>
-      <parameter type-id='8e7de7e9'/>
+    <function-decl name='sa2a_comm_peer_counters' mangled-name='sa2a_comm_peer_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_counters@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='93bf08c6'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_comm_counters' mangled-name='sa2a_comm_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_counters@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='b7582236'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_comm_counters_json' mangled-name='sa2a_comm_counters_json' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_counters_json@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='9b23c9ad'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='items.c' language='LANG_C11'>
+    <class-decl name='sa2a_push_slot' size-in-bits='256' is-struct='yes' visibility='default' id='a56ac3c2'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='key' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='next' type-id='26a90f95' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='end' type-id='26a90f95' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='owner' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_pusher' size-in-bits='128' is-struct='yes' visibility='default' id='d1e6816e'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='slots' type-id='eb376e91' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='mask' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_push_slot_t' type-id='a56ac3c2' id='79eeb858'/>
+    <typedef-decl name='sa2a_pusher_t' type-id='d1e6816e' id='e8a666ce'/>
+    <pointer-type-def type-id='79eeb858' size-in-bits='64' id='eb376e91'/>
+    <pointer-type-def type-id='e8a666ce' size-in-bits='64' id='96d8d005'/>
+    <pointer-type-def type-id='96d8d005' size-in-bits='64' id='a64fb9fd'/>
+    <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543e'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a6'/>
+    <function-decl name='sa2a_pusher_open' mangled-name='sa2a_pusher_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_open@@SA2A_0'>
+      <parameter type-id='5f28cb1b'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='a64fb9fd'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_pusher_push' mangled-name='sa2a_pusher_push' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_push@@SA2A_0'>
+      <parameter type-id='96d8d005'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_pusher_flush' mangled-name='sa2a_pusher_flush' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_flush@@SA2A_0'>
+      <parameter type-id='96d8d005'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_pusher_close' mangled-name='sa2a_pusher_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_close@@SA2A_0'>
+      <parameter type-id='96d8d005'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_batch_next_items' mangled-name='sa2a_batch_next_items' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_batch_next_items@@SA2A_0'>
+      <parameter type-id='24d0b54e'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='63e171df'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='plan.c' language='LANG_C11'>
+    <array-type-def dimensions='1' type-id='b59d7dce' size-in-bits='256' id='314f9837'>
+      <subrange length='4' type-id='f0981eeb' id='16fe7105'/>
+    </array-type-def>
+    <class-decl name='sa2a_plan' size-in-bits='4288' is-struct='yes' visibility='default' id='c930c152'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='plans' type-id='b49ca706' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='round' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='awaited' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='n_awaited' type-id='314f9837' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='n_arrived' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='unread' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='next_output' type-id='38fd7cc8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='connected' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='840'>
+        <var-decl name='armed' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='error' type-id='b1ce6dd8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='live_node' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='active_node' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='ready_node' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='graph' type-id='699bc2e1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='4160'>
+        <var-decl name='writable' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='4224'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_plan_message' size-in-bits='192' is-struct='yes' visibility='default' id='42b8d2b6'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='data' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='len' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='src' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_plan_params' size-in-bits='640' is-struct='yes' visibility='default' id='db03de95'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='op_id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='group' type-id='008da4dc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='dsts' type-id='6d60f45d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='lens' type-id='ee21e71c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='n_dsts' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='srcs' type-id='6d60f45d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='n_srcs' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_plans' size-in-bits='832' is-struct='yes' visibility='default' id='d8c006f3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='coll' type-id='6fc8b832' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='poller' type-id='84aa7973' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='live' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='active' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='ready' type-id='2d8669d5' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_coll_t' type-id='03ab76e7' id='15345c37'/>
+    <typedef-decl name='sa2a_graph_t' type-id='b1a88787' id='699bc2e1'/>
+    <typedef-decl name='sa2a_list_t' type-id='3a2903c1' id='2d8669d5'/>
+    <typedef-decl name='sa2a_plan_message_t' type-id='42b8d2b6' id='79190632'/>
+    <typedef-decl name='sa2a_plan_params_t' type-id='db03de95' id='e5ed9c8b'/>
+    <typedef-decl name='sa2a_plan_t' type-id='c930c152' id='7d76f5d2'/>
+    <typedef-decl name='sa2a_plans_t' type-id='d8c006f3' id='41cd4345'/>
+    <typedef-decl name='sa2a_poller_t' type-id='dda4784f' id='84aa7973'/>
+    <qualified-type-def type-id='e5ed9c8b' const='yes' id='2ab9db9b'/>
+    <pointer-type-def type-id='2ab9db9b' size-in-bits='64' id='f394d7a3'/>
+    <qualified-type-def type-id='7d76f5d2' const='yes' id='f4870d42'/>
+    <pointer-type-def type-id='f4870d42' size-in-bits='64' id='589a1ab8'/>
+    <qualified-type-def type-id='b59d7dce' const='yes' id='d0fa5dde'/>
+    <pointer-type-def type-id='d0fa5dde' size-in-bits='64' id='ee21e71c'/>
+    <pointer-type-def type-id='15345c37' size-in-bits='64' id='6fc8b832'/>
+    <pointer-type-def type-id='2d8669d5' size-in-bits='64' id='38fd7cc8'/>
+    <pointer-type-def type-id='79190632' size-in-bits='64' id='37c2aecd'/>
+    <pointer-type-def type-id='7d76f5d2' size-in-bits='64' id='d5132391'/>
+    <pointer-type-def type-id='d5132391' size-in-bits='64' id='28213f61'/>
+    <pointer-type-def type-id='41cd4345' size-in-bits='64' id='b49ca706'/>
+    <function-decl name='sa2a_plan_create' mangled-name='sa2a_plan_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_create@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='f394d7a3'/>
+      <parameter type-id='28213f61'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_cancel' mangled-name='sa2a_plan_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_cancel@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='80f4b756'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_destroy' mangled-name='sa2a_plan_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_destroy@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_user' mangled-name='sa2a_plan_user' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_user@@SA2A_0'>
+      <parameter type-id='589a1ab8'/>
+      <return type-id='eaa32e2f'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_sources' mangled-name='sa2a_plan_sources' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_sources@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='7292109c'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='b59d7dce'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_reserve' mangled-name='sa2a_plan_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_reserve@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='63e171df'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_commit' mangled-name='sa2a_writer_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_commit@@SA2A_0'>
-      <parameter type-id='8e7de7e9'/>
+    <function-decl name='sa2a_plan_write' mangled-name='sa2a_plan_write' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_write@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_flush' mangled-name='sa2a_writer_flush' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_flush@@SA2A_0'>
-      <parameter type-id='8e7de7e9'/>
+    <function-decl name='sa2a_plan_start' mangled-name='sa2a_plan_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_start@@SA2A_0'>
+      <parameter type-id='d5132391'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_close' mangled-name='sa2a_writer_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_close@@SA2A_0'>
-      <parameter type-id='8e7de7e9'/>
+    <function-decl name='sa2a_plan_read' mangled-name='sa2a_plan_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_read@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='37c2aecd'/>
       <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_read_into' mangled-name='sa2a_plan_read_into' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_read_into@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_wait' mangled-name='sa2a_plan_wait' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_wait@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_comm_next_ready_plan' mangled-name='sa2a_comm_next_ready_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready_plan@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='28213f61'/>
+      <parameter type-id='90421557'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_plan_describe' mangled-name='sa2a_plan_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_describe@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='9b23c9ad'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <class-decl name='sa2a_coll' is-struct='yes' visibility='default' is-declaration-only='yes' id='03ab76e7'/>
+    <class-decl name='sa2a_graph' is-struct='yes' visibility='default' is-declaration-only='yes' id='b1a88787'/>
+    <class-decl name='sa2a_poller' is-struct='yes' visibility='default' is-declaration-only='yes' id='dda4784f'/>
+    <class-decl name='sa2a_list' is-struct='yes' visibility='default' is-declaration-only='yes' id='3a2903c1'/>
+  </abi-instr>
+  <abi-instr address-size='64' path='group.c' language='LANG_C11'>
+    <pointer-type-def type-id='cb9f60ce' size-in-bits='64' id='6398243f'/>
+    <pointer-type-def type-id='6398243f' size-in-bits='64' id='dd80cd0f'/>
+    <function-decl name='sa2a_group_create' mangled-name='sa2a_group_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_create@@SA2A_0'>
+      <parameter type-id='6d60f45d'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='dd80cd0f'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_group_destroy' mangled-name='sa2a_group_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_destroy@@SA2A_0'>
+      <parameter type-id='6398243f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_group_size' mangled-name='sa2a_group_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_size@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='sa2a_group_rank' mangled-name='sa2a_group_rank' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_rank@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='sa2a_group_index' mangled-name='sa2a_group_index' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_index@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='base.c' language='LANG_C11'>
-    <function-decl name='sa2a_version' mangled-name='sa2a_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_version@@SA2A_0'>
-      <return type-id='80f4b756'/>
+  <abi-instr address-size='64' path='team.c' language='LANG_C11'>
+    <enum-decl name='sa2a_datatype' id='b9c8d0e6'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SA2A_TYPE_INT32' value='1'/>
+      <enumerator name='SA2A_TYPE_UINT32' value='2'/>
+      <enumerator name='SA2A_TYPE_INT64' value='3'/>
+      <enumerator name='SA2A_TYPE_UINT64' value='4'/>
+      <enumerator name='SA2A_TYPE_FLOAT' value='5'/>
+      <enumerator name='SA2A_TYPE_DOUBLE' value='6'/>
+    </enum-decl>
+    <enum-decl name='sa2a_reduction' id='2e5773cb'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SA2A_REDUCE_SUM' value='1'/>
+      <enumerator name='SA2A_REDUCE_MIN' value='2'/>
+      <enumerator name='SA2A_REDUCE_MAX' value='3'/>
+      <enumerator name='SA2A_REDUCE_AND' value='4'/>
+      <enumerator name='SA2A_REDUCE_OR' value='5'/>
+    </enum-decl>
+    <typedef-decl name='sa2a_datatype_t' type-id='b9c8d0e6' id='82543a39'/>
+    <typedef-decl name='sa2a_reduction_t' type-id='2e5773cb' id='db9e514c'/>
+    <typedef-decl name='sa2a_team_t' type-id='cdaf2c4c' id='92cbfe80'/>
+    <pointer-type-def type-id='b45cee00' size-in-bits='64' id='c8d7532d'/>
+    <pointer-type-def type-id='c8d7532d' size-in-bits='64' id='31f7b405'/>
+    <pointer-type-def type-id='92cbfe80' size-in-bits='64' id='3fd5084f'/>
+    <pointer-type-def type-id='3fd5084f' size-in-bits='64' id='e15c36ff'/>
+    <class-decl name='sa2a_team' is-struct='yes' visibility='default' is-declaration-only='yes' id='cdaf2c4c'/>
+    <function-decl name='sa2a_team_create' mangled-name='sa2a_team_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_team_create@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='008da4dc'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='e15c36ff'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_team_destroy' mangled-name='sa2a_team_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_team_destroy@@SA2A_0'>
+      <parameter type-id='3fd5084f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_barrier' mangled-name='sa2a_barrier' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_barrier@@SA2A_0'>
+      <parameter type-id='3fd5084f'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_allgather' mangled-name='sa2a_allgather' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_allgather@@SA2A_0'>
+      <parameter type-id='3fd5084f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='31f7b405'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_allreduce' mangled-name='sa2a_allreduce' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_allreduce@@SA2A_0'>
+      <parameter type-id='3fd5084f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='82543a39'/>
+      <parameter type-id='db9e514c'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='cf973277'/>
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='error.c' language='LANG_C11'>
@@ -916,7 +1350,12 @@
       <return type-id='f6c2c17f'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='size.c' language='LANG_C11'>
+  <abi-instr address-size='64' path='system.c' language='LANG_C11'>
+    <function-decl name='sa2a_version' mangled-name='sa2a_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_version@@SA2A_0'>
+      <return type-id='80f4b756'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='text.c' language='LANG_C11'>
     <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
     <function-decl name='sa2a_parse_size' mangled-name='sa2a_parse_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_parse_size@@SA2A_0'>
       <parameter type-id='80f4b756'/>

@@ -81,7 +81,7 @@ void node_discard(node_t *node, int first_lane, int last_lane)
 }
 
 /* What it holds outlives the communicator, and is dealt with afterwards. */
-static void drop(node_t *node)
+void node_drop(node_t *node)
 {
     sa2a_engine_t *engine = node->comm->engine;
     sa2a_engine_enter(engine);
@@ -102,7 +102,7 @@ void node_die(node_t *node)
     oracle_excuse_node(node, SA2A_ERR_PEER, RANK_BIT(node->rank));
     oracle_excuse_node(node, SA2A_ERR_CANCELLED, RANK_BIT(node->rank));
     node->state = NODE_GONE;
-    drop(node);
+    node_drop(node);
 }
 
 /* sa2a_comm_close() blocks between these steps and the drop, while here other nodes must run. */
@@ -135,7 +135,7 @@ static void linger(node_t *node)
     sa2a_comm_progress(node->comm);
     if (sa2a_context_lingering_endpoint(node->comm->ctx) == NULL) {
         TRACE("has closed");
-        drop(node);
+        node_drop(node);
     }
 }
 

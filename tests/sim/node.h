@@ -15,4 +15,7 @@ void node_close(node_t *node);
 
 void node_die(node_t *node);
 
+/* Ends the node with no goodbye, and excuses no error for it. */
+void node_drop(node_t *node);
+
 #endif

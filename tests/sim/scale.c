@@ -119,6 +119,6 @@ void members_run_at_scale(int n_hosts)
 
     share_addresses(false);
     for (node_t *node = world.nodes; node < world.nodes + world.n_nodes; node++)
-        node_die(node);
+        node_drop(node);
     heap_end_run();
 }
