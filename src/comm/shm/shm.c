@@ -516,8 +516,11 @@ static sa2a_status_t shm_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
     if (!sa2a_list_empty(&tx->refused_node))
         return SA2A_AGAIN;
     sa2a_shm_message_t message = {.kind = SA2A_SHM_SLAB, .number = slab->id};
-    sa2a_status_t status =
-        sa2a_retry_judge(&shm->retry, sa2a_socket_send(tx->watch.fd, &message, slab->fd));
+    int fd;
+    sa2a_status_t status = sa2a_slab_export(slab, sa2a_endpoint_reader(conn->ep), &fd);
+    if (status == SA2A_OK)
+        status = sa2a_retry_judge(&shm->retry, sa2a_socket_send(tx->watch.fd, &message, fd));
+    sa2a_close(&fd);
     if (status == SA2A_AGAIN)
         sa2a_list_append(&shm->refused, &tx->refused_node);
     return status;
