@@ -221,7 +221,7 @@ sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, vo
 {
     if (src == SA2A_ANY_SOURCE || (data == NULL && max_len > 0))
         return SA2A_FAIL(SA2A_ERR_INVALID, "%s needs one source, and a buffer", __func__);
-    sa2a_plan_message_t message;
+    sa2a_plan_message_t message = {.data = ""};
     sa2a_status_t status = sa2a_plan_read(plan, src, timeout_ms, &message);
     if (status != SA2A_OK)
         return status;
@@ -229,7 +229,7 @@ sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, vo
         return SA2A_FAIL_PEER(SA2A_ERR_INVALID, src,
                               "the message of rank %d has %zu bytes, and the buffer only %zu", src,
                               message.len, max_len);
-    if (message.len > 0)
+    if (data != NULL)
         memcpy(data, message.data, message.len);
     if (len_p != NULL)
         *len_p = message.len;

@@ -360,7 +360,12 @@ void sa2a_pipe_release(sa2a_pipe_t *pipe)
     if (pipe->slots != NULL) {
         /* Release: this rank has finished reading the slot. */
         atomic_store_explicit(&pipe->own_flags->released, pipe->round, memory_order_release);
-    } else if (pipe->round - pipe->credit >= pipe->depth / 2) {
+    }
+}
+
+void sa2a_pipe_grant(sa2a_pipe_t *pipe)
+{
+    if (pipe->slots == NULL && pipe->round - pipe->credit >= pipe->depth / 2) {
         if (sa2a_completion_is_done(&pipe->replies))
             pipe->credit_sent = pipe->credit;
         pipe->credit = pipe->round;

@@ -150,6 +150,9 @@ bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message);
 /* Gives that message back, and moves on to the next round. */
 void sa2a_pipe_release(sa2a_pipe_t *pipe);
 
+/* Sends the writer a credit, if one is due. This is called once between two releases. */
+void sa2a_pipe_grant(sa2a_pipe_t *pipe);
+
 /* ---- Sleeping. One end sets its flag and then polls; the other publishes or releases and then
  * calls sa2a_pipe_wake_peer(). With a fence between the two steps, one sees the other. ---- */
 

@@ -89,6 +89,15 @@ static void wake_peers(sa2a_list_t *pipes)
         sa2a_pipe_wake_peer(pipe);
 }
 
+/* This waits until a carrier has gathered its bundles, so that a credit shares a write with one. */
+static void grant_credits(sa2a_plan_t *plan)
+{
+    if (plan->n_awaited[SA2A_LEG_GATHER] > 0)
+        return;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
+        sa2a_pipe_grant(pipe);
+}
+
 void sa2a_plan_publish(sa2a_plan_t *plan)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
@@ -136,6 +145,7 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
         sa2a_list_append(&plan->awaited, &pipe->awaited_node);
         plan->n_awaited[pipe->leg]++;
     }
+    grant_credits(plan);
     if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
         send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
         return fail(plan);
@@ -185,6 +195,8 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     if (status != SA2A_OK || last || plan->n_awaited[pipe->leg] > 0 ||
         (status = send_leg(plan, pipe->leg + 1)) != SA2A_OK)
         return status;
+    if (pipe->leg == SA2A_LEG_GATHER)
+        grant_credits(plan);
     sa2a_fence();
     wake_peers(&plan->graph.outputs);
     return SA2A_OK;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A carrier moves about this many bytes in the time that one message between hosts costs. */
-#define MESSAGE_COST_BYTES (18 * SA2A_KIB)
+#define MESSAGE_COST_BYTES (10 * SA2A_KIB)
 
 static_assert(sizeof(sa2a_bundle_header_t) == SA2A_PLAN_ALIGNMENT, "a header keeps the alignment");
 
