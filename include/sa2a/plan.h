@@ -79,7 +79,7 @@ SA2A_API size_t sa2a_plan_sources(sa2a_plan_t *plan, int *srcs, size_t max);
  * otherwise return SA2A_ERR_STATE. A destination that is given nothing gets an empty message. */
 
 /* Gives the memory of the next message to `dst`, which will have `len` bytes. Its contents are
- * undefined, except that reserving again with a `len` no longer keeps what was written. */
+ * undefined, except that reserving again with the same or a smaller `len` keeps them. */
 SA2A_API sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **data_p);
 
 /* Reserves the message and copies `data` into it. */

@@ -657,8 +657,7 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
             sa2a_exchange_apply(ex, sa2a_sender_lose_endpoint(sender));
     }
     sa2a_receivers_lose_endpoint(&coll->receivers, ep);
-    if (coll->pipes.by_id.count > 0)
-        sa2a_engine_wake(coll->engine); /* Plans learn of it by polling. */
+    sa2a_engine_wake(coll->engine); /* Plans learn of it by polling. */
 }
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
@@ -672,6 +671,7 @@ static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
             fail(ex, sa2a_endpoint_error(ep));
     }
     sa2a_discoveries_forget_endpoint(&coll->discoveries, ep);
+    sa2a_engine_wake(coll->engine); /* One of those may be a plan's set-up. */
 }
 
 static void on_blocks_written(void *arg)

@@ -119,6 +119,7 @@ sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uin
                       .id = ++all->last_id,
                       .peer_id = peer_id,
                       .rank = rank};
+    sa2a_endpoint_hold(ep);
     pipe->depth = depth_within(pipe, RECORDS_BYTES);
     sa2a_list_init(&pipe->awaited_node);
     sa2a_completion_open(&pipe->replies, on_reply_sent);
@@ -224,6 +225,7 @@ void sa2a_pipe_free(sa2a_pipes_t *all, sa2a_pipe_t *pipe)
     sa2a_block_unref(pipe->own_block);
     sa2a_block_unref(pipe->peer_block);
     sa2a_cause_free(pipe->rank, pipe->cause);
+    sa2a_endpoint_release(pipe->ep);
     free(pipe);
 }
 

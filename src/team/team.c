@@ -318,7 +318,7 @@ static sa2a_status_t begin(sa2a_team_t *team, const call_t *call, const void *da
                                      .n_dsts = team->n_steps,
                                      .srcs = team->srcs,
                                      .n_srcs = team->n_steps,
-                                     .flags = SA2A_STREAMING | SA2A_INTO_HOST};
+                                     .flags = SA2A_STREAMING | SA2A_INTO_HOST | SA2A_UNREPORTED};
     sa2a_status_t status = sa2a_exchange_create(team->comm, &params, &team->ex);
     return status == SA2A_OK && team->n_steps == 0 ? sa2a_insert_finished(team->ex) : status;
 }

@@ -1,6 +1,6 @@
 /* Plans within one host. The simulator and the benchmark's tests cover routing between hosts. */
 #include "support/counters.h"
-#include "support/world.h"
+#include "support/stand_in.h"
 
 #include <poll.h>
 #include <sa2a/plan.h>
@@ -216,6 +216,29 @@ WORLD_TEST(plans, a_death_is_an_error_that_names_the_rank, .n_ranks = 2, .needs_
     sa2a_plan_destroy(plan);
 }
 
+/* The second replacement frees the first process's endpoint, unless something holds it. */
+WORLD_TEST(plans, a_failure_is_kept_while_its_rank_is_replaced, .n_ranks = 2, .manual = true)
+{
+    rank_meet(self, 1 - self->rank);
+    sa2a_plan_t *plan = create_one_way(self, 1);
+    CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    rank_barrier(self);
+    for (int i = 0; self->rank == 0 && i < 3; i++) {
+        posted_address_t *posted = self->shared;
+        sa2a_comm_t *stand_in = create_stand_in(&(rank_t){.rank = 1}, 2);
+        post_address(stand_in, posted);
+        CHECK_OK(sa2a_comm_close(stand_in, 0));
+        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, i == 0 ? "the member" : "a stand-in"));
+        CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
+    }
+    if (self->rank == 0) {
+        CHECK_STATUS(sa2a_plan_start(plan), SA2A_ERR_PEER);
+        CHECK_HAS(sa2a_last_error()->text, "the member");
+    }
+    rank_barrier(self);
+    sa2a_plan_destroy(plan);
+}
+
 WORLD_TEST(plans, wrong_sources_fail_every_member, .n_ranks = 3)
 {
     sa2a_plan_t *plan = create_one_way(self, 0);
@@ -253,6 +276,28 @@ WORLD_TEST(plans, an_event_loop_drives_the_set_up_and_the_rounds, .n_ranks = 2)
         check_message(self, message, round);
     }
     sa2a_plan_destroy(plan);
+}
+
+/* Rank 0 has no edges, so the plan has no pipe to rank 1, which never creates it. */
+WORLD_TEST(plans, declaring_a_member_failed_ends_a_sleep_in_the_set_up, .n_ranks = 2,
+           .needs_processes = true)
+{
+    struct pollfd watch = {.events = POLLIN};
+    sa2a_plan_t *plan;
+    if (self->rank == 0) {
+        sa2a_plan_params_t params = {.struct_size = sizeof(params)};
+        CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+        CHECK_OK(sa2a_comm_fd(self->comm, &watch.fd));
+        while (poll(&watch, 1, 20) == 1) {
+            sa2a_exchange_t *ex;
+            CHECK_STATUS(sa2a_comm_next_ready(self->comm, 0, &ex, &(uint32_t){0}), SA2A_TIMEOUT);
+        }
+        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
+        CHECK_EQ(poll(&watch, 1, PATIENCE_MS), 1);
+        CHECK_STATUS(sa2a_plan_wait(plan, PATIENCE_MS), SA2A_ERR_PEER);
+        sa2a_plan_destroy(plan);
+    }
+    rank_barrier(self);
 }
 
 WORLD_TEST(plans, misuse_is_refused_and_a_plan_outlives_its_communicator, .n_ranks = 1)

@@ -133,6 +133,22 @@ WORLD_TEST(teams, a_call_that_timed_out_names_a_rank_and_goes_on, .n_ranks = 3)
     sa2a_team_destroy(team);
 }
 
+WORLD_TEST(teams, an_event_loop_is_never_given_the_exchange_of_a_call, .n_ranks = 2)
+{
+    sa2a_team_t *team = team_of_all(self);
+    if (self->rank == 0)
+        CHECK_STATUS(sa2a_barrier(team, 0), SA2A_TIMEOUT);
+    rank_barrier(self);
+    if (self->rank == 1)
+        CHECK_OK(sa2a_barrier(team, PATIENCE));
+    rank_barrier(self);
+    sa2a_exchange_t *ex;
+    CHECK_STATUS(sa2a_comm_next_ready(self->comm, 5, &ex, &(uint32_t){0}), SA2A_TIMEOUT);
+    if (self->rank == 0)
+        CHECK_OK(sa2a_barrier(team, PATIENCE));
+    sa2a_team_destroy(team);
+}
+
 WORLD_TEST(teams, a_mismatch_fails_every_member_and_spares_the_next_call, .n_ranks = 5)
 {
     enum { LONG = 3000 };
