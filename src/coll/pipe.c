@@ -123,6 +123,7 @@ sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uin
     pipe->depth = depth_within(pipe, RECORDS_BYTES);
     sa2a_list_init(&pipe->awaited_node);
     sa2a_completion_open(&pipe->replies, on_reply_sent);
+    sa2a_endpoint_hold(ep);
     sa2a_flow_open(&pipe->flow, ep, on_sent);
     sa2a_table_insert(&all->by_id, &pipe->entry, pipe->id, 0);
 
