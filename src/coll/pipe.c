@@ -119,7 +119,6 @@ sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uin
                       .id = ++all->last_id,
                       .peer_id = peer_id,
                       .rank = rank};
-    sa2a_endpoint_hold(ep);
     pipe->depth = depth_within(pipe, RECORDS_BYTES);
     sa2a_list_init(&pipe->awaited_node);
     sa2a_completion_open(&pipe->replies, on_reply_sent);

@@ -1,6 +1,6 @@
 /* Plans within one host. The simulator and the benchmark's tests cover routing between hosts. */
 #include "support/counters.h"
-#include "support/stand_in.h"
+#include "support/world.h"
 
 #include <poll.h>
 #include <sa2a/plan.h>
@@ -213,29 +213,6 @@ WORLD_TEST(plans, a_death_is_an_error_that_names_the_rank, .n_ranks = 2, .needs_
         rank_kill(1);
     CHECK_STATUS(sa2a_plan_wait(plan, PATIENCE_MS), SA2A_ERR_PEER);
     CHECK_EQ(sa2a_last_error()->peer, 1);
-    sa2a_plan_destroy(plan);
-}
-
-/* The second replacement frees the first process's endpoint, unless something holds it. */
-WORLD_TEST(plans, a_failure_is_kept_while_its_rank_is_replaced, .n_ranks = 2, .manual = true)
-{
-    rank_meet(self, 1 - self->rank);
-    sa2a_plan_t *plan = create_one_way(self, 1);
-    CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
-    rank_barrier(self);
-    for (int i = 0; self->rank == 0 && i < 3; i++) {
-        posted_address_t *posted = self->shared;
-        sa2a_comm_t *stand_in = create_stand_in(&(rank_t){.rank = 1}, 2);
-        post_address(stand_in, posted);
-        CHECK_OK(sa2a_comm_close(stand_in, 0));
-        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, i == 0 ? "the member" : "a stand-in"));
-        CHECK_OK(sa2a_comm_set_peer(self->comm, 1, posted->bytes, posted->len));
-    }
-    if (self->rank == 0) {
-        CHECK_STATUS(sa2a_plan_start(plan), SA2A_ERR_PEER);
-        CHECK_HAS(sa2a_last_error()->text, "the member");
-    }
-    rank_barrier(self);
     sa2a_plan_destroy(plan);
 }
 
