@@ -255,6 +255,28 @@ WORLD_TEST(plans, an_event_loop_drives_the_set_up_and_the_rounds, .n_ranks = 2)
     sa2a_plan_destroy(plan);
 }
 
+/* Rank 0 has no edges, so the plan has no pipe to rank 1, which never creates it. */
+WORLD_TEST(plans, declaring_a_member_failed_ends_a_sleep_in_the_set_up, .n_ranks = 2,
+           .needs_processes = true)
+{
+    struct pollfd watch = {.events = POLLIN};
+    sa2a_plan_t *plan;
+    if (self->rank == 0) {
+        sa2a_plan_params_t params = {.struct_size = sizeof(params)};
+        CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+        CHECK_OK(sa2a_comm_fd(self->comm, &watch.fd));
+        while (poll(&watch, 1, 20) == 1) {
+            sa2a_exchange_t *ex;
+            CHECK_STATUS(sa2a_comm_next_ready(self->comm, 0, &ex, &(uint32_t){0}), SA2A_TIMEOUT);
+        }
+        CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, NULL));
+        CHECK_EQ(poll(&watch, 1, PATIENCE_MS), 1);
+        CHECK_STATUS(sa2a_plan_wait(plan, PATIENCE_MS), SA2A_ERR_PEER);
+        sa2a_plan_destroy(plan);
+    }
+    rank_barrier(self);
+}
+
 WORLD_TEST(plans, misuse_is_refused_and_a_plan_outlives_its_communicator, .n_ranks = 1)
 {
     const int zeros[] = {0, 0};
