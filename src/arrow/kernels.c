@@ -1,5 +1,5 @@
 /* Each loop is written once, for any width. The compiler makes a copy of it for each common width
- * and each set of instructions, and vectorises those. Only AVX-512's masked copy is by hand. */
+ * and each set of instructions, and vectorises what it can. Only the masked copy is by hand. */
 #include "arrow/kernels.h"
 
 #define LOOP static SA2A_ALWAYS_INLINE

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { N_BATCHES = 3, WAIT_MS = 60000 };
 
@@ -155,6 +156,34 @@ WORLD_TEST(tables, go_by_ids_and_a_column_outlives_everything, .n_ranks = 1)
     CHECK_EQ(((const uint8_t *)column.buffers[1])[1], 200);
     field.release(&field);
     column.release(&column);
+}
+
+/* The buffer serves as offsets that descend, as an index, a type id and a view. */
+WORLD_TEST(tables, with_bad_offsets_or_indices_are_refused, .n_ranks = 1)
+{
+    static const int32_t bad[8] = {100, 50, 9};
+    static const char *const formats[] = {"z", "vz", "+l", "+vl", "S", "+us:3,7", "+ud:3,7"};
+    sa2a_shuffle_t *shuffle = create(self, 0, 1, 0);
+    for (size_t f = 0; f < COUNT_OF(formats); f++) {
+        sample_t sample = {0};
+        struct ArrowSchema *schema;
+        do
+            schema = sample_schema(&sample, 2);
+        while (strcmp(schema->children[1]->format, formats[f]) != 0);
+        struct ArrowArray *batch = sample_batch(&sample, schema, 1), *column = batch->children[1];
+        batch->offset = column->offset = column->null_count = 0;
+        column->buffers[strncmp(formats[f], "+u", 2) != 0] = bad;
+        if (strcmp(formats[f], "+vl") == 0)
+            column->buffers[2] = bad;
+
+        sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
+        CHECK_INVALID(sa2a_arrow_insert(writer, batch, WAIT_MS));
+        CHECK_HAS(sa2a_last_error()->text, "column 'c1' has an offset or an index");
+        sa2a_arrow_writer_close(writer);
+        sample_free(&sample);
+    }
+    finish(shuffle, NULL);
+    sa2a_shuffle_destroy(shuffle);
 }
 
 /* Reads partition 0 up to an error, which must last. */
