@@ -51,7 +51,8 @@ uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *bat
     double piece = 2.0 * SA2A_PIECE_ALIGNMENT * table->schema->n_fields;
     double few = (double)bytes / (row + piece);
     double many = ((double)bytes - piece * table->n_partitions) / row;
-    double rows = many > few ? many : few;
+    /* Every block makes its own pieces, so a batch that is a little too large stays whole. */
+    double rows = (many > few ? many : few) * 1.25;
     int64_t limit = rows < 1 ? 1 : rows < MAX_ROWS ? (int64_t)rows : MAX_ROWS;
 
     /* Blocks of one size leave no short one at the end. */
@@ -64,8 +65,8 @@ uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *bat
 /* Builds the selection of one column. After the first error, it does nothing. */
 typedef struct selector {
     sa2a_column_t *column;
-    uint32_t count;
     size_t capacity;
+    uint32_t count;
     sa2a_status_t status;
 } selector_t;
 
@@ -105,7 +106,7 @@ static selector_t begin_selection(const sa2a_block_plan_t *plan, sa2a_column_t *
                                     .bounds = calloc(plan->n_pieces + 1, sizeof(uint32_t)),
                                     .low = UINT32_MAX};
     column->owns_selection = true;
-    return (selector_t){column, 0, CAPACITY,
+    return (selector_t){column, CAPACITY, 0,
                         allocated(selection->rows != NULL ? selection->bounds : NULL)};
 }
 
@@ -158,6 +159,7 @@ static sa2a_status_t plan_strings(const sa2a_block_plan_t *plan, sa2a_column_t *
 {
     const sa2a_selection_t *selection = &column->selection;
     const struct ArrowArray *array = column->array;
+    assert(plan->n_pieces > 0);
     if ((column->data_lens = calloc(plan->n_pieces, sizeof(uint64_t))) == NULL)
         return allocated(NULL);
     if (selection->low >= selection->high)

@@ -115,49 +115,54 @@ LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
     return descents == 0;
 }
 
-#define DEFINE_KERNELS(set, target, copy)                                                          \
-    target static void set##_residues(const void *values, size_t width, size_t n, uint64_t *words) \
-    {                                                                                              \
-        residues(values, width, n, words);                                                         \
-    }                                                                                              \
-    target static void set##_mix(const uint64_t *words, size_t n, uint64_t *hashes)                \
-    {                                                                                              \
-        mix(words, n, hashes);                                                                     \
-    }                                                                                              \
-    target static void set##_gather(const void *values, size_t width, const uint32_t *rows,        \
-                                    size_t n, void *to)                                            \
-    {                                                                                              \
-        gather(values, width, rows, n, to);                                                        \
-    }                                                                                              \
-    target static uint64_t set##_measure(sa2a_strings_t *strings, const uint32_t *rows, size_t n)  \
-    {                                                                                              \
-        return measure(strings, rows, n);                                                          \
-    }                                                                                              \
-    target static void set##_strings(const sa2a_strings_t *from, const uint32_t *rows, size_t n)   \
-    {                                                                                              \
-        if (from->width == 8)                                                                      \
-            strings_by_step(from, 8, copy, rows, n);                                               \
-        else                                                                                       \
-            strings_by_step(from, 4, copy, rows, n);                                               \
-    }                                                                                              \
-    target static bool set##_ascending(const void *offsets, size_t width, size_t n)                \
-    {                                                                                              \
-        return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);             \
-    }                                                                                              \
-    static const sa2a_kernels_t set = {                                                            \
-        #set,          set##_residues, set##_mix,      set##_gather,                               \
+#define DEFINE_KERNELS(set, copy)                                                                 \
+    TARGET_##set static void set##_residues(const void *values, size_t width, size_t n,           \
+                                            uint64_t *words)                                      \
+    {                                                                                             \
+        residues(values, width, n, words);                                                        \
+    }                                                                                             \
+    TARGET_##set static void set##_mix(const uint64_t *words, size_t n, uint64_t *hashes)         \
+    {                                                                                             \
+        mix(words, n, hashes);                                                                    \
+    }                                                                                             \
+    TARGET_##set static void set##_gather(const void *values, size_t width, const uint32_t *rows, \
+                                          size_t n, void *to)                                     \
+    {                                                                                             \
+        gather(values, width, rows, n, to);                                                       \
+    }                                                                                             \
+    TARGET_##set static uint64_t set##_measure(sa2a_strings_t *strings, const uint32_t *rows,     \
+                                               size_t n)                                          \
+    {                                                                                             \
+        return measure(strings, rows, n);                                                         \
+    }                                                                                             \
+    TARGET_##set static void set##_strings(const sa2a_strings_t *from, const uint32_t *rows,      \
+                                           size_t n)                                              \
+    {                                                                                             \
+        if (from->width == 8)                                                                     \
+            strings_by_step(from, 8, copy, rows, n);                                              \
+        else                                                                                      \
+            strings_by_step(from, 4, copy, rows, n);                                              \
+    }                                                                                             \
+    TARGET_##set static bool set##_ascending(const void *offsets, size_t width, size_t n)         \
+    {                                                                                             \
+        return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);            \
+    }                                                                                             \
+    static const sa2a_kernels_t set = {                                                           \
+        #set,          set##_residues, set##_mix,      set##_gather,                              \
         set##_measure, set##_strings,  set##_ascending}
 
-DEFINE_KERNELS(baseline, , copy_wide);
+#define TARGET_baseline
+DEFINE_KERNELS(baseline, copy_wide);
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,bmi2")))
-#define AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,bmi2")))
+#define TARGET_avx2 __attribute__((target("avx2,bmi2")))
+#define TARGET_avx512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,bmi2")))
 
 /* A masked load or store touches only the string's own bytes, so it needs no room. */
-AVX512 LOOP void copy_masked(uint8_t *to, const uint8_t *from, size_t len, size_t step, bool room)
+TARGET_avx512 LOOP void copy_masked(uint8_t *to, const uint8_t *from, size_t len, size_t step,
+                                    bool room)
 {
     (void)room;
     __mmask64 mask = _bzhi_u64(UINT64_MAX, (unsigned)len);
@@ -172,8 +177,8 @@ AVX512 LOOP void copy_masked(uint8_t *to, const uint8_t *from, size_t len, size_
         _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
 }
 
-DEFINE_KERNELS(avx2, AVX2, copy_wide);
-DEFINE_KERNELS(avx512, AVX512, copy_masked);
+DEFINE_KERNELS(avx2, copy_wide);
+DEFINE_KERNELS(avx512, copy_masked);
 #endif
 
 const sa2a_kernels_t *sa2a_kernels(size_t index)

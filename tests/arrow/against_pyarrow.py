@@ -207,7 +207,10 @@ def documented_hash(*values: float | Decimal | Fraction | None) -> int:
 
 def test_numbers_hash_as_documented() -> None:
     rng = random.Random(0)
-    keys = [pa.array([None, -(2**63), 2**63 - 1, -1, PRIME, -PRIME, 2**61]), pa.array([True, False])]
+    keys = [
+        pa.array([None, -(2**63), 2**63 - 1, -1, PRIME, -PRIME, 2**61]),
+        pa.array([True, False]),
+    ]
     keys += [pa.array([2**64 - 1, 2**63], pa.uint64()), pa.array([-0.0, math.inf, -math.inf])]
     plain = [pa.type_for_alias(f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)]
     plain += [pa.float16(), pa.float32(), pa.float64()]
@@ -221,8 +224,9 @@ def test_numbers_hash_as_documented() -> None:
 
 
 def test_times_hash_as_seconds() -> None:
-    units = {"s": 1, "ms": Fraction(1, 10**3), "us": Fraction(1, 10**6), "ns": Fraction(1, 10**9)}
-    cases = [(pa.date32(), 86400), (pa.date64(), units["ms"]), (pa.timestamp("s", "UTC"), 1)]
+    units = {name: Fraction(1, 1000**i) for i, name in enumerate(("s", "ms", "us", "ns"))}
+    cases = [(pa.date32(), Fraction(86400)), (pa.date64(), units["ms"])]
+    cases += [(pa.timestamp("s", "UTC"), units["s"])]
     for name, unit in units.items():
         time = pa.time32 if name in ("s", "ms") else pa.time64
         cases += [(f(name), unit) for f in (pa.timestamp, pa.duration, time)]

@@ -80,7 +80,7 @@ static void note_refusal(sa2a_endpoint_t *ep, const char *reason)
 
 static void send_kind(int fd, sa2a_shm_kind_t kind)
 {
-    sa2a_socket_send(fd, &(sa2a_shm_message_t){.kind = kind}, -1);
+    sa2a_socket_send(fd, &(sa2a_shm_message_t){.kind = (uint16_t)kind}, -1);
 }
 
 /* Wakes the ring's other side through its socket, if that is asleep. The caller has fenced. */
