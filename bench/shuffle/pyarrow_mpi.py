@@ -97,8 +97,8 @@ class Shuffler:
         sink = pa.FixedSizeBufferWriter(self.send)
         for rank in range(comm.size):
             with pa.ipc.new_stream(sink, schema) as writer:
-                for b, batch in enumerate(ordered):
-                    writer.write_batch(batch.slice(starts[rank, b], lengths[rank, b]))
+                for b in lengths[rank].nonzero()[0]:
+                    writer.write_batch(ordered[b].slice(starts[rank, b], lengths[rank, b]))
             ends.append(sink.tell())
 
         send_sizes = np.diff(ends)
@@ -111,9 +111,10 @@ class Shuffler:
 
         pieces: list[list[pa.RecordBatch]] = [[] for _ in range(n_owned)]
         for rank, at in enumerate(sizes.cumsum() - sizes):
-            for b, batch in enumerate(pa.ipc.open_stream(self.receive.slice(at, sizes[rank]))):
+            stream = pa.ipc.open_stream(self.receive.slice(at, sizes[rank]))
+            for row, batch in zip(filter(np.any, arrived[rank]), stream, strict=True):
                 start = 0
-                for piece, length in zip(pieces, arrived[rank, b].tolist(), strict=True):
+                for piece, length in zip(pieces, row.tolist(), strict=True):
                     piece.append(batch.slice(start, length))
                     start += length
         first = comm.rank * n_owned

@@ -70,6 +70,7 @@ static SA2A_ALWAYS_INLINE void run_sweep(sweep_t *sweep, run_fn run, bool writes
 {
     const sa2a_selection_t *selection = &sweep->column->selection;
     uint32_t n_pieces = sweep->plan->n_pieces, n_rows = selection->bounds[n_pieces];
+    assert(n_pieces > 0);
     /* A few values of a long dictionary do not pay for fetching all that lie between them. */
     if ((selection->high - selection->low) / 2 > n_rows)
         sweep->sources[0].len = sweep->sources[1].len = 0;

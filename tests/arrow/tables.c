@@ -110,11 +110,12 @@ WORLD_TEST(tables, of_any_type_arrive_whole_and_in_order, .n_ranks = 3)
 WORLD_TEST(tables, that_are_long_go_in_blocks_and_spill, .n_ranks = 2)
 {
     sample_t sample = {0};
-    struct ArrowSchema *schema = sample_schema(&sample, 2);
+    struct ArrowSchema *schema = sample_schema(&sample, 3);
     schema->children[1] = sample_key_schema(&sample, "z")->children[0];
-    schema->children[1]->name = "text";
-    sa2a_shuffle_t *shuffle = create(self, 0, 3, 1 << 20);
-    CHECK(round_trip(self, shuffle, &sample, schema, (int64_t[]){60000, 1, 30000}) > 0);
+    schema->children[2] = sample_key_schema(&sample, "d:76,2,256")->children[0];
+    schema->children[1]->name = schema->children[2]->name = "payload";
+    sa2a_shuffle_t *shuffle = create(self, 0, 4, 1 << 20);
+    CHECK(round_trip(self, shuffle, &sample, schema, (int64_t[]){50000, 1, 9000}) > 0);
 
     sa2a_shuffle_counters_t counters = {sizeof(counters)};
     CHECK_OK(sa2a_shuffle_counters(shuffle, &counters));
