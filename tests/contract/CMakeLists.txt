@@ -1,6 +1,6 @@
 sa2a_add_suite(sa2a-test-contract
   bootstrap.c callbacks.c cancel.c completion.c discovery.c errors.c event_loop.c graphs.c
-  inserting.c lifetime.c misuse.c op_ids.c paths.c reading.c sizes.c streaming.c threads.c)
+  inserting.c lifetime.c misuse.c op_ids.c paths.c plans.c reading.c sizes.c streaming.c threads.c)
 
 # These add nothing that depends on the path, so they run on fewer.
 sa2a_add_suite(sa2a-test-collectives groups.c items.c teams.c)
