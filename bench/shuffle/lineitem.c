@@ -88,9 +88,9 @@ static size_t fill_strings(const struct column *column, size_t n_rows, uint64_t 
         const char *choice = column->choices[0] != NULL ? column->choices[value] : NULL;
         for (size_t k = 0; choice == NULL && k < MAX_STRING / 8; k++)
             letters[k] = (random_next(seed) & 0x0f0f0f0f0f0f0f0f) + 0x6161616161616161;
-        size_t len = choice != NULL ? strlen(choice) : value;
-        memcpy(data + offsets[i], choice != NULL ? (const void *)choice : letters, len);
-        offsets[i + 1] = offsets[i] + len;
+        char *to = data + offsets[i];
+        char *end = choice != NULL ? stpcpy(to, choice) : mempcpy(to, letters, value);
+        offsets[i + 1] = (uint64_t)(end - data);
     }
     return offsets[n_rows];
 }

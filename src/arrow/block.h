@@ -26,6 +26,7 @@ typedef struct sa2a_column {
     uint32_t *computed;   /* for each row, the dictionary index or run end that replaces its own */
     uint64_t *data_lens;  /* for each piece, the bytes of its strings */
     uint64_t length_bits; /* the bitwise or of their lengths */
+    size_t common_len;    /* of all its strings, or 0 if they differ */
 } sa2a_column_t;
 
 /* What is the same for all the blocks of a writer. */
@@ -59,7 +60,7 @@ void sa2a_block_plan_free(sa2a_block_plan_t *plan);
 
 /* ---- Between block.c, which plans, and scatter.c, which has the loops over long columns ---- */
 
-/* Fills the `data_lens` and `length_bits` of a column of strings with offsets. */
+/* Fills the `data_lens`, `length_bits` and `common_len` of a column of strings with offsets. */
 void sa2a_block_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column);
 
 /* The position in the buffers of a column's row 0. */

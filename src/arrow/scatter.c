@@ -117,11 +117,34 @@ static void measure_run(sweep_t *sweep, uint32_t piece, const uint32_t *rows, si
         sweep->plan->table->kernels->measure(&sweep->strings, rows, n);
 }
 
+/* Flags, codes and ids are often strings of one length, whose offsets need no looking up. */
+static size_t find_common_len(const sweep_t *sweep)
+{
+    const sa2a_selection_t *selection = &sweep->column->selection;
+    if (selection->low > 0 || selection->high > selection->bounds[sweep->plan->n_pieces])
+        return 0;
+    size_t width = sweep->strings.width;
+    uint64_t end = (uint64_t)sa2a_load(sweep->values, width, 0);
+    uint64_t len = (uint64_t)sa2a_load(sweep->values, width, 1) - end;
+    for (int64_t i = 1; i <= selection->high; i++) {
+        if ((uint64_t)sa2a_load(sweep->values, width, i) != (end += len))
+            return 0;
+    }
+    return len;
+}
+
 void sa2a_block_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column)
 {
     sweep_t sweep = begin_sweep(plan, column);
-    run_sweep(&sweep, measure_run, false);
-    column->length_bits = sweep.strings.length_bits;
+    column->length_bits = column->common_len = find_common_len(&sweep);
+    if (column->common_len == 0) {
+        run_sweep(&sweep, measure_run, false);
+        column->length_bits = sweep.strings.length_bits;
+        return;
+    }
+    const uint32_t *bounds = column->selection.bounds;
+    for (uint32_t piece = 0; piece < plan->n_pieces; piece++)
+        column->data_lens[piece] = (bounds[piece + 1] - bounds[piece]) * column->common_len;
 }
 
 static void copy_values(sweep_t *sweep, uint32_t piece, const uint32_t *rows, size_t done, size_t n)
@@ -145,9 +168,18 @@ static void copy_strings(sweep_t *sweep, uint32_t piece, const uint32_t *rows, s
         zero_padding(sweep->plan->buffers[piece], DATA);
         sa2a_store(strings->to_offsets, strings->width, 0, 0);
     }
+    size_t len = sweep->column->common_len, width = strings->width;
+    if (len > 0) {
+        void *offsets = strings->to_offsets;
+        for (size_t i = 1; i <= n; i++)
+            sa2a_store(offsets, width, i, (int64_t)((done + i) * len));
+        sweep->plan->table->kernels->gather(sweep->sources[1].start, len, rows, n,
+                                            strings->to_data + done * len);
+        return;
+    }
     /* The copy would wait for each offset and then for its string. This has many on their way. */
     for (size_t i = 0; sweep->misses_cache && i < n; i++)
-        __builtin_prefetch(strings->data + sa2a_load(strings->offsets, strings->width, rows[i]));
+        __builtin_prefetch(strings->data + sa2a_load(strings->offsets, width, rows[i]));
     sweep->plan->table->kernels->gather_strings(strings, rows, n);
 }
 
@@ -176,6 +208,8 @@ static void sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *col
         sweep.sources[1].start = strings->data + start;
         sweep.sources[1].len = (size_t)(strings->data_len - start);
     }
+    if (column->common_len > 0)
+        sweep.sources[0].len = 0;
     run_sweep(&sweep, copy_strings, true);
 }
 

@@ -109,7 +109,7 @@ def assert_round_trip(batches: Sequence[Any]) -> None:
 
 
 def columns(seed: int) -> dict[str, Any]:
-    """Return a column of each type, all with nulls."""
+    """Return a column of each type, nearly all with nulls."""
     rng = random.Random(seed)
     ints = [None if rng.random() < 0.2 else rng.randrange(100) for _ in range(N)]
     words = [None if i is None else f"{seed}é" * (i % 30) for i in ints]
@@ -137,6 +137,7 @@ def columns(seed: int) -> dict[str, Any]:
         *(pa.array(lists, f(t)) for f in listy for t in (pa.string_view(), stringy[-2])),
         pa.nulls(N),
         pa.array(ints, pa.float32()).cast(pa.float16()),
+        pa.array([f"{i:03}" for i in range(N)]),
         derived(lambda i: i % 3 == 0, pa.bool_()),
         derived(lambda i: i * 86_400_000, pa.date64()),
         derived(lambda i: (i, -i, i * 7), pa.month_day_nano_interval()),

@@ -217,11 +217,12 @@ static void fill_views(sample_t *sample, struct ArrowArray *array, int64_t n)
 static int64_t fill_values(sample_t *sample, const struct ArrowSchema *schema,
                            struct ArrowArray *array, int64_t n)
 {
-    static const int64_t longest[] = {2, 17, 33, 90};
+    static const int64_t longest[] = {1, 2, 17, 33, 90};
     size_t width = type_of(schema)->width;
     int64_t sum = 0;
     if (is(schema, "z") || is(schema, "Z")) {
-        array->buffers[1] = numbers(sample, width, n + 1, longest[draw(sample, 4)], &sum, false);
+        int64_t bound = longest[draw(sample, 5)];
+        array->buffers[1] = numbers(sample, width, n + 1, bound, &sum, bound == 1);
         array->buffers[2] = random_bytes(sample, (size_t)sum);
     } else if (is(schema, "vz")) {
         fill_views(sample, array, n);
