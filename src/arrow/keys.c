@@ -13,6 +13,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+_Static_assert(XXH_VERSION_NUMBER >= 800, "XXH3 gave other hashes before xxHash 0.8");
+
 #define PRIME ((uint64_t)SA2A_HASH_PRIME)
 #define WORD_NULL (PRIME + 1)
 #define WORD_NAN (PRIME + 2)
@@ -178,7 +180,7 @@ static uint64_t word_at(hasher_t *hasher, const sa2a_field_t *field, const struc
     if (field->layout == SA2A_LAYOUT_BYTES) {
         int64_t start = sa2a_load(values, field->width, at);
         int64_t end = sa2a_load(values, field->width, at + 1);
-        hasher->malformed |= start < 0 || end < start;
+        hasher->malformed |= start < 0 || end < start || (end > start && array->buffers[2] == NULL);
         return hasher->malformed ? 0 : bytes_word(array->buffers[2], start, end - start);
     }
     if (field->layout == SA2A_LAYOUT_VIEW) {
@@ -325,7 +327,7 @@ sa2a_status_t sa2a_keys_create(const sa2a_schema_t *schema, const char *const *n
 
 uint32_t sa2a_keys_fingerprint(const sa2a_keys_t *keys)
 {
-    uint64_t hash = keys->are_ids;
+    uint64_t hash = sa2a_mix(0, keys->are_ids);
     for (size_t i = 0; i < keys->n; i++)
         hash = sa2a_mix(hash, keys->keys[i].column);
     return (uint32_t)hash;

@@ -24,14 +24,23 @@ sa2a_piece_memory_t *sa2a_piece_memory_create(size_t len)
     return memory;
 }
 
+/* A release can run the user's callbacks, whose errors must not replace the one that caused it. */
+static void release_batch(sa2a_piece_memory_t *memory)
+{
+    sa2a_error_t error = *sa2a_last_error();
+    if (memory->evict)
+        sa2a_batch_evict(memory->batch);
+    sa2a_batch_release(memory->batch);
+    sa2a_set_last_error(error.status, error.peer, "%s", error.text);
+}
+
 void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory)
 {
     /* The thread that frees it must see that all others have finished reading. */
     if (memory == NULL || atomic_fetch_sub_explicit(&memory->refs, 1, memory_order_acq_rel) > 1)
         return;
-    if (memory->evict)
-        sa2a_batch_evict(memory->batch);
-    sa2a_batch_release(memory->batch);
+    if (memory->batch != NULL)
+        release_batch(memory);
     free(memory->allocation);
     free(memory->chunks);
     free(memory);

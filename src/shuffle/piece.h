@@ -51,7 +51,7 @@ static inline sa2a_piece_memory_t *sa2a_piece_memory_ref(sa2a_piece_memory_t *me
     return memory;
 }
 
-/* NULL is ignored. */
+/* Keeps sa2a_last_error(). NULL is ignored. */
 void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory);
 
 /* Replaces a batch on the device with a copy on the host. No piece may have been given yet.

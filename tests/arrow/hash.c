@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const key = "key";
 
@@ -79,6 +80,40 @@ Test(hash, is_pinned_for_every_encoding)
     CHECK_EQ(sa2a_arrow_partition_of(vectors[1].hash, 1000), 566);
 }
 
+/* XXH3 has a different algorithm for each range of lengths. */
+Test(hash, is_pinned_for_strings_in_every_layout)
+{
+    static const struct {
+        int32_t len;
+        uint64_t hash;
+    } strings[] = {{3, 0x76d0303315c77ef8},   {12, 0x9f361bb6befa8360},
+                   {13, 0x973ef97a412d5ec4},  {100, 0x2dfeaa5d3ea1ebe9},
+                   {200, 0xa9ddae96afda1095}, {2000, 0x1c69a33631b19f43}};
+    static const char *const formats[] = {"u", "Z", "vu"};
+    char text[2000];
+    for (size_t i = 0; i < sizeof(text); i++)
+        text[i] = (char)('a' + i % 26);
+
+    sample_t sample = {0};
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        int32_t len = strings[i].len, view[4] = {len};
+        memcpy(view + 1, text, len <= 12 ? (size_t)len : 4);
+        const void *buffers[][4] = {
+            {NULL, I32(0, len), text}, {NULL, I64(0, len), text}, {NULL, view, text, I64(len)}};
+        for (size_t f = 0; f < COUNT_OF(formats); f++) {
+            uint64_t hash;
+            struct ArrowArray *batch = sample_key_batch(&sample, NULL, 1);
+            batch->children[0]->buffers = buffers[f];
+            batch->children[0]->n_buffers = formats[f][0] == 'v' ? 4 : 3;
+            CHECK_OK(
+                sa2a_arrow_hash(sample_key_schema(&sample, formats[f]), batch, &key, 1, &hash));
+            CHECK_THAT(hash == strings[i].hash, "%d bytes as '%s' are %#" PRIx64, len, formats[f],
+                       hash);
+        }
+    }
+    sample_free(&sample);
+}
+
 Test(hash, is_pinned_for_two_keys)
 {
     sample_t sample = {0};
@@ -134,6 +169,11 @@ Test(hash, errors_name_the_column)
                        "column 'key' has the malformed format");
     expect_refusal(sample_key_schema(&sample, "u"), batch, key, SA2A_ERR_INVALID,
                    "column 'key' does not have the buffers");
+    struct ArrowArray *no_data = sample_key_batch(&sample, NULL, 1);
+    no_data->children[0]->buffers = (const void *[]){NULL, I32(0, 1), NULL};
+    no_data->children[0]->n_buffers = 3;
+    expect_refusal(sample_key_schema(&sample, "u"), no_data, key, SA2A_ERR_INVALID,
+                   "column 'key' has an offset");
     expect_refusal(schema->children[0], batch, key, SA2A_ERR_INVALID, "must be a struct");
 
     struct ArrowSchema *twins = sample_schema(&sample, 2);

@@ -1,5 +1,6 @@
 /* Tables through real shuffles. */
 #include "arrow/sample.h"
+#include "support/crew.h"
 #include "support/world.h"
 
 #include <errno.h>
@@ -221,6 +222,8 @@ WORLD_TEST(tables, that_differ_between_ranks_name_the_column, .n_ranks = 2)
         struct ArrowSchema *schema = sample_schema(&sample, 3);
         schema->n_children = own == FEWER ? 1 : own == MORE ? 3 : 2;
         schema->children[0]->format = own == TYPE ? "i" : "l";
+        if (fault == KEYS)
+            schema->children[1] = sample_key_schema(&sample, "l")->children[0];
         schema->children[1]->name = own == NAME ? "other" : "c1";
         schema->children[1]->flags ^= own == FLAGS ? ARROW_FLAG_NULLABLE : 0;
         struct ArrowArray *batch = sample_batch(&sample, schema, 1);
@@ -229,6 +232,11 @@ WORLD_TEST(tables, that_differ_between_ranks_name_the_column, .n_ranks = 2)
 
         sa2a_shuffle_t *shuffle = create(self, (uint64_t)fault, 1, 0);
         sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, own == KEYS);
+        if (fault == KEYS && self->rank == 0) {
+            sa2a_arrow_params_t params = {sizeof(params), schema, &schema->children[1]->name, 1};
+            sa2a_arrow_writer_close(writer);
+            CHECK_OK(sa2a_arrow_writer_open(shuffle, &params, &writer));
+        }
         CHECK_OK(own == NO_TABLE ? sa2a_shuffle_insert(shuffle, 0, NULL, 0, "text", 4, WAIT_MS)
                                  : sa2a_arrow_insert(writer, batch, WAIT_MS));
         finish(shuffle, writer);
@@ -237,6 +245,64 @@ WORLD_TEST(tables, that_differ_between_ranks_name_the_column, .n_ranks = 2)
         sa2a_shuffle_destroy(shuffle);
         sample_free(&sample);
     }
+}
+
+typedef struct interruption {
+    rank_t *self;
+    sa2a_exchange_t *other;
+    struct ArrowArrayStream stream;
+} interruption_t;
+
+static void time_out(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
+{
+    (void)ex;
+    (void)user;
+    sa2a_set_last_error(SA2A_TIMEOUT, -1, "a callback's own call, after status %d", status);
+}
+
+static void expect_mismatch(void *arg, int thread)
+{
+    (void)thread;
+    struct ArrowArrayStream *stream = arg;
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQ(stream->get_next(stream, &(struct ArrowArray){0}), EINVAL);
+        CHECK_HAS(stream->get_last_error(stream), "column 'key'");
+    }
+}
+
+/* Callbacks do not nest, so the other's is left for the thread that releases the bad piece. */
+static void read_with_a_callback_due(sa2a_exchange_t *ex, sa2a_status_t status, void *user)
+{
+    (void)ex;
+    (void)status;
+    interruption_t *test = user;
+    sa2a_exchange_cancel(test->other, NULL);
+    crew_join(crew_start(test->self, 1, expect_mismatch, &test->stream));
+}
+
+WORLD_TEST(tables, keep_their_error_when_a_callback_has_another, .n_ranks = 1)
+{
+    sample_t sample = {0};
+    interruption_t test = {self};
+    sa2a_shuffle_t *shuffle = create(self, 0, 1, 0);
+    sa2a_arrow_writer_t *writer = open_writer(shuffle, sample_key_schema(&sample, "l"), false);
+    CHECK_OK(sa2a_arrow_insert(writer, sample_key_batch(&sample, &(int64_t){1}, 1), WAIT_MS));
+    finish(shuffle, writer);
+    CHECK_OK(sa2a_arrow_read(shuffle, 0, sample_key_schema(&sample, "i"), &test.stream));
+    sa2a_shuffle_destroy(shuffle);
+
+    sa2a_exchange_t *ex;
+    sa2a_exchange_params_t params = {sizeof(params), 1, .done = time_out, .user = &test};
+    CHECK_OK(sa2a_exchange_create(self->comm, &params, &test.other));
+    params.op_id++;
+    params.done = read_with_a_callback_due;
+    CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+    CHECK_OK(sa2a_insert_finished(ex));
+    CHECK_OK(sa2a_wait(ex, WAIT_MS));
+    sa2a_exchange_destroy(ex);
+    sa2a_exchange_destroy(test.other);
+    test.stream.release(&test.stream);
+    sample_free(&sample);
 }
 
 static int fail_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
