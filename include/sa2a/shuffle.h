@@ -4,8 +4,9 @@
  * moves from the device to the host, and from there to a file. Once it is complete, a partition
  * gives its chunks in order of their source's rank, and then of insertion.
  *
- * The conventions are those of sa2a.h. A call that has a timeout may block. Before closing a
- * communicator, destroy its shuffles or see them end. */
+ * The conventions are those of sa2a.h. A call that has a timeout may block. A callback may be on
+ * a shuffle's own thread, so none may destroy a shuffle, or wait for one except with a timeout of
+ * 0. Before closing a communicator, destroy its shuffles or see them end. */
 #ifndef SA2A_SHUFFLE_H
 #define SA2A_SHUFFLE_H
 
@@ -38,7 +39,7 @@ typedef void (*sa2a_shuffle_done_fn)(void *user, sa2a_status_t status);
 typedef struct sa2a_shuffle_params {
     size_t struct_size;
 
-    /* The ranks must agree on these, or the shuffle fails with SA2A_ERR_MISMATCH. */
+    /* The ranks must agree on these. Two that meet and differ fail with SA2A_ERR_MISMATCH. */
     uint64_t op_id;            /* one of the communicator's, as for an exchange */
     const sa2a_group_t *group; /* the ranks that take part; NULL for all */
     uint32_t n_partitions;     /* from 1 */
@@ -56,7 +57,8 @@ typedef struct sa2a_shuffle_params {
 
 /* Starts a shuffle. Local: it waits for nobody. Every member of the group creates it, and finishes
  * inserting. With SA2A_LATE_SOURCES other ranks may do so too, in order to send.
- * SA2A_ERR_SYSTEM: no file can be made in `spill_dir`. SA2A_ERR_STATE: as for an exchange. */
+ * SA2A_ERR_SYSTEM: no file can be made in `spill_dir`, which cancels the shuffle at the peers.
+ * SA2A_ERR_STATE: as for an exchange. */
 SA2A_API sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t *params,
                                            sa2a_shuffle_t **shuffle_p);
 

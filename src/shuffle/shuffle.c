@@ -333,14 +333,16 @@ sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .ended = PTHREAD_COND_INITIALIZER};
 
+    /* The exchange comes before the store, so that the peers can be told of a bad disk. */
     sa2a_status_t status;
     if ((status = read_params(params, &shuffle->params)) != SA2A_OK ||
         (status = list_members(shuffle)) != SA2A_OK ||
         (shuffle->params.owners != NULL && (status = list_owners(shuffle)) != SA2A_OK) ||
+        (status = create_exchange(shuffle)) != SA2A_OK ||
         (status = sa2a_store_create(comm, &shuffle->params, &shuffle->store)) != SA2A_OK ||
-        (status = create_exchange(shuffle)) != SA2A_OK || (status = greet(shuffle)) != SA2A_OK ||
-        (status = start_thread(shuffle)) != SA2A_OK) {
+        (status = greet(shuffle)) != SA2A_OK || (status = start_thread(shuffle)) != SA2A_OK) {
         sa2a_error_t error = *sa2a_last_error();
+        sa2a_exchange_cancel(shuffle->ex, error.text);
         free_shuffle(shuffle);
         repeat_error(&error);
         return status;

@@ -43,15 +43,23 @@ WORLD_TEST(failures, a_full_disk, .n_ranks = 3)
     sa2a_shuffle_destroy(shuffle);
 }
 
-WORLD_TEST(failures, a_missing_directory_is_refused_at_once, .n_ranks = 1)
+WORLD_TEST(failures, a_missing_directory_is_refused_at_once_and_peers_hear_of_it, .n_ranks = 2)
 {
+    sa2a_shuffle_t *shuffle;
+    if (self->rank == 0) {
+        shuffle = deal_create(self, (sa2a_shuffle_params_t){.n_partitions = 1});
+        expect_failure(self, shuffle, SA2A_ERR_CANCELLED, "cannot make a spill file");
+        sa2a_shuffle_destroy(shuffle);
+        rank_barrier(self);
+        return;
+    }
     scratch_t scratch = scratch_create();
     scratch_remove(&scratch);
-    sa2a_shuffle_t *shuffle;
     sa2a_shuffle_params_t params = {
         .struct_size = sizeof(params), .n_partitions = 1, .spill_dir = scratch.path};
     CHECK_STATUS(sa2a_shuffle_create(self->comm, &params, &shuffle), SA2A_ERR_SYSTEM);
     CHECK_HAS(sa2a_last_error()->text, scratch.path);
+    rank_barrier(self);
 }
 
 WORLD_TEST(failures, passing_the_budget_with_nowhere_to_spill, .n_ranks = 2)
