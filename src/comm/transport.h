@@ -90,6 +90,9 @@ typedef struct sa2a_transport_ops {
     bool (*has_room)(sa2a_conn_t *conn);
     void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
 
+    /* Has the next pass read the peer's ring, however long that has been quiet. */
+    void (*expect)(sa2a_conn_t *conn);
+
     /* The first makes a slab available to the peer, and the second maps one of the peer's. If
      * the first returns SA2A_AGAIN, it calls sa2a_tx_resume_flows() when it is time to try again.
      */

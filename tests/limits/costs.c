@@ -4,6 +4,8 @@
 #include "limits/steps.h"
 #include "support/counters.h"
 
+#include <poll.h>
+
 enum { FEW = 16, MANY = 512, FEW_NEIGHBOURS = 6, MANY_NEIGHBOURS = 48 };
 
 static sa2a_comm_t *comms[MANY];
@@ -160,5 +162,47 @@ Test(costs, a_quiet_neighbour_is_heard_again)
     sa2a_engine_leave(comms[0]->engine);
     CHECK_OK(round_take(rounds[0], 2, 0, NULL));
     neighbours_finish(rounds);
+    neighbours_close(N_RANKS, comms);
+}
+
+/* Records are handled in order, and the one from the network rings no doorbell either. */
+Test(costs, a_release_in_a_parked_ring_does_not_hold_up_a_copied_chunk)
+{
+    enum { N_RANKS = 8, LIMIT = 64 * KIB };
+    static const char too_large_to_lend[LIMIT * 5 / 8];
+    const sa2a_setting_t never_idle = {"SA2A_IDLE_TRIM_MS", "3600000"}; /* fading polls all rings */
+    neighbours_open(
+        (sa2a_comm_params_t){.memory_limit = LIMIT, .settings = &never_idle, .n_settings = 1},
+        N_RANKS, comms);
+    neighbours_exchange(comms, 1, sizeof(too_large_to_lend));
+    neighbours_exchange(comms, 1, 4 * KIB);
+
+    round_t *rounds[2];
+    sa2a_batch_t *batch;
+    neighbours_begin(comms, 1, 4 * KIB, rounds);
+    round_send(rounds[0]);
+    AWAIT(!neighbours_step(rounds[0]) && round_take(rounds[1], 0, 0, &batch) == SA2A_OK);
+    neighbours_finish(rounds);
+    fall_quiet();
+    CHECK_LE(4 * KIB, sa2a_context_lent(comms[0]->ctx).now);
+
+    sa2a_exchange_t *in, *out;
+    sa2a_exchange_params_t params = {sizeof(params), 9, .srcs = &(int){1}, .n_srcs = 1};
+    CHECK_OK(sa2a_exchange_create(comms[0], &params, &in));
+    params = (sa2a_exchange_params_t){sizeof(params), 9, .dsts = &(int){0}, .n_dsts = 1};
+    CHECK_OK(sa2a_exchange_create(comms[1], &params, &out));
+    sa2a_batch_release(batch);
+    CHECK_OK(sa2a_insert(out, 0, NULL, 0, too_large_to_lend, sizeof(too_large_to_lend)));
+    CHECK_OK(sa2a_flush(out));
+
+    /* Rank 0 makes a pass only when it is woken, as an event loop or a progress thread does. */
+    struct pollfd loop = {.events = POLLIN};
+    sa2a_exchange_t *ready = NULL;
+    CHECK_OK(sa2a_comm_fd(comms[0], &loop.fd));
+    while (sa2a_comm_next_ready(comms[0], 0, &ready, &(uint32_t){0}) != SA2A_OK)
+        CHECK_EQ(poll(&loop, 1, PATIENCE), 1);
+    CHECK(ready == in);
+    sa2a_exchange_destroy(in);
+    sa2a_exchange_destroy(out);
     neighbours_close(N_RANKS, comms);
 }

@@ -551,6 +551,13 @@ static void shm_catch_up(sa2a_poller_t *poller)
     sa2a_readers_catch_up(&SA2A_CONTAINER_OF(poller, shm_t, poller)->readers);
 }
 
+static void shm_expect(sa2a_conn_t *conn)
+{
+    rx_t *rx = tx_of(conn)->rx;
+    if (rx != NULL)
+        sa2a_readers_unpark(&rx->shm->readers, &rx->reader);
+}
+
 static bool shm_poll(sa2a_poller_t *poller)
 {
     shm_t *shm = SA2A_CONTAINER_OF(poller, shm_t, poller);
@@ -621,6 +628,7 @@ static const sa2a_transport_ops_t shm_ops = {.name = "shm",
                                              .flush = shm_flush,
                                              .has_room = shm_has_room,
                                              .post = shm_post,
+                                             .expect = shm_expect,
                                              .export_slab = shm_export_slab,
                                              .import_slab = shm_import_slab,
                                              .readmit = shm_readmit};
