@@ -408,7 +408,9 @@ bool sa2a_pool_owns(const sa2a_block_t *block)
 void sa2a_pool_withhold(sa2a_block_t *block, uint64_t reader)
 {
     extent_t *extent = make_special(block);
-    extent->reader = extent->reader == 0 || extent->reader == reader ? reader : SA2A_READER_UNKNOWN;
+    bool alone = extent->reader == 0 || extent->reader == reader ||
+                 !sa2a_slab_is_mapped_by(block->slab, extent->reader);
+    extent->reader = alone ? reader : SA2A_READER_UNKNOWN;
 }
 
 /* Divides a piece at `offset` in its slab, if that is inside it. */

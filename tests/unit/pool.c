@@ -219,9 +219,9 @@ Test(pool, cuts_in_any_order_free_their_ranges_and_nothing_else)
     close_pool();
 }
 
-Test(pool, a_withheld_block_is_left_alone_until_its_reader_unmaps_it)
+static void withhold_until_unmapped(bool after_another)
 {
-    enum { READER = 7 };
+    enum { READER_THAT_HAS_GONE = 6, READER = 7 };
     open_pool(0);
     sa2a_block_t *lent = take_filled(100 * SA2A_KIB, 1), *other = take(1000);
     const sa2a_block_t seen = *lent;
@@ -231,6 +231,8 @@ Test(pool, a_withheld_block_is_left_alone_until_its_reader_unmaps_it)
     cr_assert_eq(sa2a_slab_import(fd, lent->slab->size, &import), SA2A_OK);
     close(fd);
 
+    if (after_another)
+        sa2a_pool_withhold(lent, READER_THAT_HAS_GONE);
     sa2a_pool_withhold(lent, READER);
     sa2a_pool_cut(lent, lent->data, lent->size / 2);
     sa2a_block_unref(lent);
@@ -244,4 +246,14 @@ Test(pool, a_withheld_block_is_left_alone_until_its_reader_unmaps_it)
     cr_assert_leq(sa2a_pool_resident(&pool), sa2a_page_up(1));
     sa2a_block_unref(other);
     close_pool();
+}
+
+Test(pool, a_withheld_block_is_left_alone_until_its_reader_unmaps_it)
+{
+    withhold_until_unmapped(false);
+}
+
+Test(pool, a_block_that_was_lent_to_two_lost_peers_in_turn_is_freed)
+{
+    withhold_until_unmapped(true);
 }
