@@ -118,6 +118,7 @@
     <elf-symbol name='sa2a_shuffle_reserve' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_reserve_hint' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_wait' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_skip_idle' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_status_string' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_team_create' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_team_destroy' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -129,762 +130,6 @@
     <elf-symbol name='sa2a_writer_open' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_reserve' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
-  <abi-instr address-size='64' path='keys.c' language='LANG_C11'>
-    <type-decl name='long int' size-in-bits='64' id='95e97e5e'/>
-    <class-decl name='ArrowArray' size-in-bits='640' is-struct='yes' visibility='default' id='70f30c37'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='length' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='null_count' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='offset' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='n_buffers' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='n_children' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='buffers' type-id='63e171df' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='children' type-id='4d254e8f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='dictionary' type-id='18988cbf' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='release' type-id='25c39576' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='ArrowSchema' size-in-bits='576' is-struct='yes' visibility='default' id='d2141ee9'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='format' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='name' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='metadata' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='flags' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='n_children' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='children' type-id='af7ca5a1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='dictionary' type-id='9f930c51' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='release' type-id='7a5936e0' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='__int64_t' type-id='95e97e5e' id='0c9942d2'/>
-    <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
-    <pointer-type-def type-id='70f30c37' size-in-bits='64' id='18988cbf'/>
-    <pointer-type-def type-id='18988cbf' size-in-bits='64' id='4d254e8f'/>
-    <pointer-type-def type-id='d2141ee9' size-in-bits='64' id='9f930c51'/>
-    <pointer-type-def type-id='9f930c51' size-in-bits='64' id='af7ca5a1'/>
-    <qualified-type-def type-id='70f30c37' const='yes' id='155cd8de'/>
-    <pointer-type-def type-id='155cd8de' size-in-bits='64' id='9529881c'/>
-    <qualified-type-def type-id='d2141ee9' const='yes' id='298f624e'/>
-    <pointer-type-def type-id='298f624e' size-in-bits='64' id='d0b7e36c'/>
-    <qualified-type-def type-id='80f4b756' const='yes' id='b99c00c9'/>
-    <pointer-type-def type-id='b99c00c9' size-in-bits='64' id='13956559'/>
-    <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
-    <pointer-type-def type-id='a42e62b4' size-in-bits='64' id='25c39576'/>
-    <pointer-type-def type-id='7b92833e' size-in-bits='64' id='7a5936e0'/>
-    <function-decl name='sa2a_arrow_hash' mangled-name='sa2a_arrow_hash' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_hash@@SA2A_0'>
-      <parameter type-id='d0b7e36c'/>
-      <parameter type-id='9529881c'/>
-      <parameter type-id='13956559'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='5d6479ae'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-type size-in-bits='64' id='a42e62b4'>
-      <parameter type-id='18988cbf'/>
-      <return type-id='48b5725f'/>
-    </function-type>
-    <function-type size-in-bits='64' id='7b92833e'>
-      <parameter type-id='9f930c51'/>
-      <return type-id='48b5725f'/>
-    </function-type>
-  </abi-instr>
-  <abi-instr address-size='64' path='reader.c' language='LANG_C11'>
-    <class-decl name='ArrowArrayStream' size-in-bits='320' is-struct='yes' visibility='default' id='07025727'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='get_schema' type-id='1243294d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='get_next' type-id='5d1cc2e1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='get_last_error' type-id='cb2463f5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='release' type-id='f42bb16e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_shuffle_t' type-id='c803a78e' id='b07fd268'/>
-    <pointer-type-def type-id='07025727' size-in-bits='64' id='a2c1fcbf'/>
-    <pointer-type-def type-id='c3391309' size-in-bits='64' id='cb2463f5'/>
-    <pointer-type-def type-id='f1320f05' size-in-bits='64' id='5d1cc2e1'/>
-    <pointer-type-def type-id='db56b3c1' size-in-bits='64' id='1243294d'/>
-    <pointer-type-def type-id='b07fd268' size-in-bits='64' id='4d2f5405'/>
-    <pointer-type-def type-id='f9c31da4' size-in-bits='64' id='f42bb16e'/>
-    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1024'>
-        <var-decl name='members' type-id='7292109c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1120'>
-        <var-decl name='index' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='owners' type-id='90421557' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='process' type-id='587f89d2' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1280'>
-        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1472'>
-        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1792'>
-        <var-decl name='ended' type-id='62fab762' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2176'>
-        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2208'>
-        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <function-decl name='sa2a_arrow_read' mangled-name='sa2a_arrow_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_read@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='8f92235e'/>
-      <parameter type-id='d0b7e36c'/>
-      <parameter type-id='a2c1fcbf'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-type size-in-bits='64' id='c3391309'>
-      <parameter type-id='a2c1fcbf'/>
-      <return type-id='80f4b756'/>
-    </function-type>
-    <function-type size-in-bits='64' id='f1320f05'>
-      <parameter type-id='a2c1fcbf'/>
-      <parameter type-id='18988cbf'/>
-      <return type-id='95e97e5f'/>
-    </function-type>
-    <function-type size-in-bits='64' id='db56b3c1'>
-      <parameter type-id='a2c1fcbf'/>
-      <parameter type-id='9f930c51'/>
-      <return type-id='95e97e5f'/>
-    </function-type>
-    <function-type size-in-bits='64' id='f9c31da4'>
-      <parameter type-id='a2c1fcbf'/>
-      <return type-id='48b5725f'/>
-    </function-type>
-  </abi-instr>
-  <abi-instr address-size='64' path='writer.c' language='LANG_C11'>
-    <class-decl name='sa2a_arrow_params' size-in-bits='384' is-struct='yes' visibility='default' id='4809b1d1'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='schema' type-id='d0b7e36c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='keys' type-id='13956559' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='n_keys' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='partition_column' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_arrow_params_t' type-id='4809b1d1' id='4aeaaf5d'/>
-    <typedef-decl name='sa2a_arrow_writer_t' type-id='b3fcff74' id='d604fcb4'/>
-    <qualified-type-def type-id='4aeaaf5d' const='yes' id='717e9a4d'/>
-    <pointer-type-def type-id='717e9a4d' size-in-bits='64' id='114d1025'/>
-    <pointer-type-def type-id='d604fcb4' size-in-bits='64' id='b9ca6447'/>
-    <pointer-type-def type-id='b9ca6447' size-in-bits='64' id='e69c1797'/>
-    <class-decl name='sa2a_arrow_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='b3fcff74'/>
-    <function-decl name='sa2a_arrow_insert' mangled-name='sa2a_arrow_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_insert@@SA2A_0'>
-      <parameter type-id='b9ca6447'/>
-      <parameter type-id='9529881c'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_arrow_insert_stream' mangled-name='sa2a_arrow_insert_stream' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_insert_stream@@SA2A_0'>
-      <parameter type-id='b9ca6447'/>
-      <parameter type-id='a2c1fcbf'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_arrow_writer_open' mangled-name='sa2a_arrow_writer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_writer_open@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='114d1025'/>
-      <parameter type-id='e69c1797'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_arrow_writer_close' mangled-name='sa2a_arrow_writer_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_writer_close@@SA2A_0'>
-      <parameter type-id='b9ca6447'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='group.c' language='LANG_C11'>
-    <pointer-type-def type-id='cb9f60ce' size-in-bits='64' id='6398243f'/>
-    <pointer-type-def type-id='6398243f' size-in-bits='64' id='dd80cd0f'/>
-    <function-decl name='sa2a_group_create' mangled-name='sa2a_group_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_create@@SA2A_0'>
-      <parameter type-id='6d60f45d'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='dd80cd0f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_group_destroy' mangled-name='sa2a_group_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_destroy@@SA2A_0'>
-      <parameter type-id='6398243f'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-decl name='sa2a_group_size' mangled-name='sa2a_group_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_size@@SA2A_0'>
-      <parameter type-id='008da4dc'/>
-      <return type-id='95e97e5f'/>
-    </function-decl>
-    <function-decl name='sa2a_group_rank' mangled-name='sa2a_group_rank' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_rank@@SA2A_0'>
-      <parameter type-id='008da4dc'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='95e97e5f'/>
-    </function-decl>
-    <function-decl name='sa2a_group_index' mangled-name='sa2a_group_index' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_index@@SA2A_0'>
-      <parameter type-id='008da4dc'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='95e97e5f'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='insert.c' language='LANG_C11'>
-    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='320' id='36c46961'>
-      <subrange length='40' type-id='f0981eeb' id='8f80b239'/>
-    </array-type-def>
-    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='384' id='36d7f119'>
-      <subrange length='48' type-id='f0981eeb' id='8f6d2a81'/>
-    </array-type-def>
-    <enum-decl name='sa2a_ownership' id='d5eafb63'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='SA2A_OWNERS_ROUND_ROBIN' value='0'/>
-      <enumerator name='SA2A_OWNERS_CONTIGUOUS' value='1'/>
-      <enumerator name='SA2A_OWNERS_TABLE' value='2'/>
-    </enum-decl>
-    <type-decl name='long long int' size-in-bits='64' id='95e97e60'/>
-    <type-decl name='short int' size-in-bits='16' id='95e97e61'/>
-    <class-decl name='__pthread_cond_s' size-in-bits='384' is-struct='yes' visibility='default' id='c987b47c'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__wseq' type-id='f3b40860' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__g1_start' type-id='f3b40860' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='__g_refs' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='__g_size' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='__g1_orig_size' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='288'>
-        <var-decl name='__wrefs' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='__g_signals' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__pthread_internal_list' size-in-bits='128' is-struct='yes' visibility='default' id='0e01899c'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__prev' type-id='4d98cd5a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__next' type-id='4d98cd5a' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__pthread_mutex_s' size-in-bits='320' is-struct='yes' visibility='default' id='4c734837'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__lock' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='__count' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__owner' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='__nusers' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='__kind' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='160'>
-        <var-decl name='__spins' type-id='95e97e61' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='176'>
-        <var-decl name='__elision' type-id='95e97e61' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='__list' type-id='518fb49c' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_greeting' size-in-bits='128' is-struct='yes' visibility='default' id='072097f6'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='owners_hash' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1024'>
-        <var-decl name='members' type-id='7292109c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1120'>
-        <var-decl name='index' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='owners' type-id='90421557' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='process' type-id='587f89d2' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1280'>
-        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1472'>
-        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1792'>
-        <var-decl name='ended' type-id='62fab762' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2176'>
-        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2208'>
-        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_shuffle_chunk' size-in-bits='320' is-struct='yes' visibility='default' id='c88278f0'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='partition' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='len' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='meta' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='meta_len' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='data' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_shuffle_params' size-in-bits='704' is-struct='yes' visibility='default' id='8609ace9'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='op_id' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='group' type-id='008da4dc' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='224'>
-        <var-decl name='ownership' type-id='1b143bb4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='owners' type-id='6d60f45d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='352'>
-        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='host_budget' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='cuda_budget' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='spill_dir' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='done' type-id='689f5e69' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__anonymous_struct__' size-in-bits='64' is-struct='yes' is-anonymous='yes' visibility='default' id='e7f43f72'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__low' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='__high' type-id='f0981eec' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='__atomic_wide_counter' type-id='613ce450' id='f3b40860'/>
-    <typedef-decl name='__pid_t' type-id='95e97e5f' id='3629bad8'/>
-    <typedef-decl name='__pthread_list_t' type-id='0e01899c' id='518fb49c'/>
-    <typedef-decl name='pid_t' type-id='3629bad8' id='587f89d2'/>
-    <typedef-decl name='pthread_cond_t' type-id='cbb12c12' id='62fab762'/>
-    <typedef-decl name='pthread_mutex_t' type-id='70681f9b' id='7a6844eb'/>
-    <typedef-decl name='pthread_t' type-id='f0981eeb' id='4051f5e7'/>
-    <typedef-decl name='sa2a_greeting_t' type-id='072097f6' id='da3b5a8a'/>
-    <typedef-decl name='sa2a_ownership_t' type-id='d5eafb63' id='1b143bb4'/>
-    <typedef-decl name='sa2a_reservation_t' type-id='2117eff9' id='2d92872f'/>
-    <typedef-decl name='sa2a_shuffle_chunk_t' type-id='c88278f0' id='7901e6da'/>
-    <typedef-decl name='sa2a_shuffle_done_fn' type-id='4c444b4b' id='689f5e69'/>
-    <typedef-decl name='sa2a_shuffle_params_t' type-id='8609ace9' id='5016b5d1'/>
-    <typedef-decl name='sa2a_store_t' type-id='a6cb886e' id='b0e3fb90'/>
-    <union-decl name='__atomic_wide_counter' size-in-bits='64' naming-typedef-id='f3b40860' visibility='default' id='613ce450'>
-      <data-member access='public'>
-        <var-decl name='__value64' type-id='f0981eed' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__value32' type-id='e7f43f72' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <union-decl name='pthread_cond_t' size-in-bits='384' naming-typedef-id='62fab762' visibility='default' id='cbb12c12'>
-      <data-member access='public'>
-        <var-decl name='__data' type-id='c987b47c' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__size' type-id='36d7f119' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__align' type-id='95e97e60' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <union-decl name='pthread_mutex_t' size-in-bits='320' naming-typedef-id='7a6844eb' visibility='default' id='70681f9b'>
-      <data-member access='public'>
-        <var-decl name='__data' type-id='4c734837' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__size' type-id='36c46961' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__align' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <array-type-def dimensions='1' type-id='f0981eec' size-in-bits='64' id='0d532ec1'>
-      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
-    </array-type-def>
-    <type-decl name='unsigned long long int' size-in-bits='64' id='f0981eed'/>
-    <pointer-type-def type-id='0e01899c' size-in-bits='64' id='4d98cd5a'/>
-    <qualified-type-def type-id='b07fd268' const='yes' id='e9c3bd98'/>
-    <pointer-type-def type-id='e9c3bd98' size-in-bits='64' id='b1239f36'/>
-    <pointer-type-def type-id='2d92872f' size-in-bits='64' id='76163010'/>
-    <pointer-type-def type-id='76163010' size-in-bits='64' id='1eedeb4e'/>
-    <pointer-type-def type-id='7901e6da' size-in-bits='64' id='fc1221ab'/>
-    <pointer-type-def type-id='b0e3fb90' size-in-bits='64' id='9e5abc95'/>
-    <pointer-type-def type-id='44e840ef' size-in-bits='64' id='4c444b4b'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43441'/>
-    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d09'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a0'/>
-    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cc'/>
-    <class-decl name='sa2a_store' is-struct='yes' visibility='default' is-declaration-only='yes' id='a6cb886e'/>
-    <class-decl name='sa2a_reservation' is-struct='yes' visibility='default' is-declaration-only='yes' id='2117eff9'/>
-    <function-decl name='sa2a_shuffle_insert' mangled-name='sa2a_shuffle_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_insert@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='8f92235e'/>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_cuda_insert' mangled-name='sa2a_shuffle_cuda_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_cuda_insert@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='8f92235e'/>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='5adf4461'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_reserve_hint' mangled-name='sa2a_shuffle_reserve_hint' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_reserve_hint@@SA2A_0'>
-      <parameter type-id='b1239f36'/>
-      <return type-id='b59d7dce'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_reserve' mangled-name='sa2a_shuffle_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_reserve@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='06087213'/>
-      <parameter type-id='fc1221ab'/>
-      <parameter type-id='b59d7dce'/>
-      <parameter type-id='1eedeb4e'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_reservation_commit' mangled-name='sa2a_reservation_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_commit@@SA2A_0'>
-      <parameter type-id='76163010'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_reservation_cuda_commit' mangled-name='sa2a_reservation_cuda_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_cuda_commit@@SA2A_0'>
-      <parameter type-id='76163010'/>
-      <parameter type-id='5adf4461'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_reservation_release' mangled-name='sa2a_reservation_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_release@@SA2A_0'>
-      <parameter type-id='76163010'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-type size-in-bits='64' id='44e840ef'>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='cf973277'/>
-      <return type-id='48b5725f'/>
-    </function-type>
-  </abi-instr>
-  <abi-instr address-size='64' path='piece.c' language='LANG_C11'>
-    <class-decl name='sa2a_piece' size-in-bits='448' is-struct='yes' visibility='default' id='fd6ff9c5'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='chunk' type-id='7e55c3a4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='source' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='memory' type-id='81cb4db1' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_piece_t' type-id='fd6ff9c5' id='91b60a97'/>
-    <pointer-type-def type-id='58988f49' size-in-bits='64' id='81cb4db1'/>
-    <pointer-type-def type-id='91b60a97' size-in-bits='64' id='790dceb4'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43442'/>
-    <function-decl name='sa2a_piece_release' mangled-name='sa2a_piece_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_piece_release@@SA2A_0'>
-      <parameter type-id='790dceb4'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-decl name='sa2a_piece_cuda_release' mangled-name='sa2a_piece_cuda_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_piece_cuda_release@@SA2A_0'>
-      <parameter type-id='790dceb4'/>
-      <parameter type-id='5adf4461'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <class-decl name='sa2a_piece_memory' is-struct='yes' visibility='default' is-declaration-only='yes' id='58988f49'/>
-  </abi-instr>
-  <abi-instr address-size='64' path='shuffle.c' language='LANG_C11'>
-    <class-decl name='sa2a_shuffle_counter_set' size-in-bits='640' is-struct='yes' visibility='default' id='3d5f12c6'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='chunks_received' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='host_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='host_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='device_bytes' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='device_bytes_peak' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='bytes_to_host' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='bytes_to_file' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='writes_to_file' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_partition_t' type-id='e7256349' id='ded2096b'/>
-    <typedef-decl name='sa2a_shuffle_counters_t' type-id='3d5f12c6' id='ce11b0d2'/>
-    <qualified-type-def type-id='5016b5d1' const='yes' id='e1a8e521'/>
-    <pointer-type-def type-id='e1a8e521' size-in-bits='64' id='47e09051'/>
-    <pointer-type-def type-id='ded2096b' size-in-bits='64' id='c1200970'/>
-    <pointer-type-def type-id='c1200970' size-in-bits='64' id='5f6eb8ae'/>
-    <pointer-type-def type-id='ce11b0d2' size-in-bits='64' id='eefe1e21'/>
-    <pointer-type-def type-id='4d2f5405' size-in-bits='64' id='b08185fd'/>
-    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0a'/>
-    <class-decl name='sa2a_partition' is-struct='yes' visibility='default' is-declaration-only='yes' id='e7256349'/>
-    <function-decl name='sa2a_shuffle_create' mangled-name='sa2a_shuffle_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_create@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='47e09051'/>
-      <parameter type-id='b08185fd'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_name_senders' mangled-name='sa2a_shuffle_name_senders' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_name_senders@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='6d60f45d'/>
-      <parameter type-id='b59d7dce'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_insert_finished' mangled-name='sa2a_shuffle_insert_finished' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_insert_finished@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_wait' mangled-name='sa2a_shuffle_wait' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_wait@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='95e97e5f'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_cancel' mangled-name='sa2a_shuffle_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_cancel@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='80f4b756'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_destroy' mangled-name='sa2a_shuffle_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_destroy@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_n_partitions' mangled-name='sa2a_shuffle_n_partitions' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_n_partitions@@SA2A_0'>
-      <parameter type-id='b1239f36'/>
-      <return type-id='8f92235e'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_alignment' mangled-name='sa2a_shuffle_alignment' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_alignment@@SA2A_0'>
-      <parameter type-id='b1239f36'/>
-      <return type-id='b59d7dce'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_owner' mangled-name='sa2a_shuffle_owner' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_owner@@SA2A_0'>
-      <parameter type-id='b1239f36'/>
-      <parameter type-id='8f92235e'/>
-      <return type-id='95e97e5f'/>
-    </function-decl>
-    <function-decl name='sa2a_partition_open' mangled-name='sa2a_partition_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_open@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='8f92235e'/>
-      <parameter type-id='5f6eb8ae'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_partition_drop' mangled-name='sa2a_partition_drop' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_drop@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='8f92235e'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_shuffle_counters' mangled-name='sa2a_shuffle_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_counters@@SA2A_0'>
-      <parameter type-id='4d2f5405'/>
-      <parameter type-id='eefe1e21'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='store.c' language='LANG_C11'>
-    <function-decl name='sa2a_partition_next' mangled-name='sa2a_partition_next' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_next@@SA2A_0'>
-      <parameter type-id='c1200970'/>
-      <parameter type-id='790dceb4'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-    <function-decl name='sa2a_partition_close' mangled-name='sa2a_partition_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_close@@SA2A_0'>
-      <parameter type-id='c1200970'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='error.c' language='LANG_C11'>
-    <qualified-type-def type-id='1e7c96ff' const='yes' id='57b4e3cf'/>
-    <pointer-type-def type-id='57b4e3cf' size-in-bits='64' id='f6c2c17f'/>
-    <type-decl name='variadic parameter type' id='2c1145c5'/>
-    <function-decl name='sa2a_status_string' mangled-name='sa2a_status_string' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_status_string@@SA2A_0'>
-      <parameter type-id='cf973277'/>
-      <return type-id='80f4b756'/>
-    </function-decl>
-    <function-decl name='sa2a_last_error' mangled-name='sa2a_last_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_last_error@@SA2A_0'>
-      <return type-id='f6c2c17f'/>
-    </function-decl>
-    <function-decl name='sa2a_set_last_error' mangled-name='sa2a_set_last_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_set_last_error@@SA2A_0'>
-      <parameter type-id='cf973277'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='80f4b756'/>
-      <parameter is-variadic='yes'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='system.c' language='LANG_C11'>
-    <function-decl name='sa2a_version' mangled-name='sa2a_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_version@@SA2A_0'>
-      <return type-id='80f4b756'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='text.c' language='LANG_C11'>
-    <function-decl name='sa2a_parse_size' mangled-name='sa2a_parse_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_parse_size@@SA2A_0'>
-      <parameter type-id='80f4b756'/>
-      <parameter type-id='5d6479ae'/>
-      <return type-id='cf973277'/>
-    </function-decl>
-  </abi-instr>
   <abi-instr address-size='64' path='buffer.c' language='LANG_C11'>
     <enum-decl name='sa2a_memory_kind' id='1f7663ac'>
       <underlying-type type-id='9cac1fee'/>
@@ -909,7 +154,7 @@
       <enumerator name='SA2A_ERR_UNSUPPORTED' value='-9'/>
       <enumerator name='SA2A_ERR_SYSTEM' value='-10'/>
     </enum-decl>
-    <type-decl name='int' size-in-bits='32' id='95e97e5f'/>
+    <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <class-decl name='sa2a_chunk' size-in-bits='320' is-struct='yes' visibility='default' id='8be21b02'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='meta' type-id='eaa32e2f' visibility='default'/>
@@ -927,13 +172,13 @@
         <var-decl name='memory' type-id='06087213' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='288'>
-        <var-decl name='device' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='device' type-id='95e97e5e' visibility='default'/>
       </data-member>
     </class-decl>
     <typedef-decl name='sa2a_batch_t' type-id='22ac543b' id='d6afa545'/>
     <typedef-decl name='sa2a_buffer_t' type-id='9f7bf6bb' id='b1b9f2b7'/>
     <typedef-decl name='sa2a_chunk_t' type-id='8be21b02' id='7e55c3a4'/>
-    <typedef-decl name='sa2a_comm_t' type-id='06a93d0b' id='1cfe3419'/>
+    <typedef-decl name='sa2a_comm_t' type-id='06a93d09' id='1cfe3419'/>
     <typedef-decl name='sa2a_memory_kind_t' type-id='1f7663ac' id='06087213'/>
     <typedef-decl name='sa2a_status_t' type-id='c70c5e18' id='cf973277'/>
     <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
@@ -974,14 +219,14 @@
       <parameter type-id='5829186e'/>
       <return type-id='48b5725f'/>
     </function-decl>
-    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0b'/>
+    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d09'/>
     <class-decl name='sa2a_buffer' is-struct='yes' visibility='default' is-declaration-only='yes' id='9f7bf6bb'/>
   </abi-instr>
   <abi-instr address-size='64' path='comm.c' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
     <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
-    <typedef-decl name='sa2a_exchange_t' type-id='b470a9a1' id='4f1bde50'/>
+    <typedef-decl name='sa2a_exchange_t' type-id='b470a9a0' id='4f1bde50'/>
     <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
     <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
@@ -989,25 +234,25 @@
     <pointer-type-def type-id='9b45d938' size-in-bits='64' id='80f4b756'/>
     <qualified-type-def type-id='1cfe3419' const='yes' id='6724d7a9'/>
     <pointer-type-def type-id='6724d7a9' size-in-bits='64' id='e1ff4339'/>
-    <pointer-type-def type-id='95e97e5f' size-in-bits='64' id='7292109c'/>
+    <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='4f1bde50' size-in-bits='64' id='5f28cb1b'/>
     <pointer-type-def type-id='5f28cb1b' size-in-bits='64' id='fe37de23'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a1'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a0'/>
     <function-decl name='sa2a_comm_close' mangled-name='sa2a_comm_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_close@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_comm_rank' mangled-name='sa2a_comm_rank' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_rank@@SA2A_0'>
       <parameter type-id='e1ff4339'/>
-      <return type-id='95e97e5f'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='sa2a_comm_size' mangled-name='sa2a_comm_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_size@@SA2A_0'>
       <parameter type-id='e1ff4339'/>
-      <return type-id='95e97e5f'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='sa2a_comm_address' mangled-name='sa2a_comm_address' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_address@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
@@ -1017,14 +262,14 @@
     </function-decl>
     <function-decl name='sa2a_comm_set_peer' mangled-name='sa2a_comm_set_peer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_set_peer@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_comm_fail_peer' mangled-name='sa2a_comm_fail_peer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_fail_peer@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='80f4b756'/>
       <return type-id='cf973277'/>
     </function-decl>
@@ -1040,7 +285,7 @@
     </function-decl>
     <function-decl name='sa2a_comm_next_ready' mangled-name='sa2a_comm_next_ready' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='fe37de23'/>
       <parameter type-id='90421557'/>
       <return type-id='cf973277'/>
@@ -1100,10 +345,10 @@
         <var-decl name='bootstrap' type-id='39b20153' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='rank' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='rank' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='n_ranks' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='n_ranks' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='160'>
         <var-decl name='transport' type-id='95735164' visibility='default'/>
@@ -1168,10 +413,10 @@
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='device' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='device' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='n_peer_devices' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='n_peer_devices' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
         <var-decl name='peer_devices' type-id='6d60f45d' visibility='default'/>
@@ -1196,7 +441,7 @@
     <typedef-decl name='sa2a_switch_t' type-id='d056385e' id='977eb7d1'/>
     <typedef-decl name='sa2a_transport_t' type-id='58d9b6b3' id='95735164'/>
     <pointer-type-def type-id='9b3b543e' size-in-bits='64' id='0bec2760'/>
-    <qualified-type-def type-id='95e97e5f' const='yes' id='2448a865'/>
+    <qualified-type-def type-id='95e97e5e' const='yes' id='2448a865'/>
     <pointer-type-def type-id='2448a865' size-in-bits='64' id='6d60f45d'/>
     <qualified-type-def type-id='eac9ddde' const='yes' id='184a938e'/>
     <pointer-type-def type-id='184a938e' size-in-bits='64' id='e1666b2c'/>
@@ -1209,7 +454,7 @@
     <pointer-type-def type-id='65ecc569' size-in-bits='64' id='b42e4d85'/>
     <function-decl name='sa2a_comm_create_loopback' mangled-name='sa2a_comm_create_loopback' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_create_loopback@@SA2A_0'>
       <parameter type-id='e1666b2c'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='f5139b2e'/>
       <return type-id='cf973277'/>
     </function-decl>
@@ -1227,7 +472,7 @@
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
-      <return type-id='95e97e5f'/>
+      <return type-id='95e97e5e'/>
     </function-type>
     <function-type size-in-bits='64' id='65ecc569'>
       <parameter type-id='eaa32e2f'/>
@@ -1253,13 +498,13 @@
     </class-decl>
     <typedef-decl name='sa2a_cuda_chunk_t' type-id='b8911e18' id='aa44bd54'/>
     <typedef-decl name='sa2a_stream_t' type-id='075513f9' id='5adf4461'/>
-    <pointer-type-def type-id='20f43443' size-in-bits='64' id='075513f9'/>
+    <pointer-type-def type-id='20f43441' size-in-bits='64' id='075513f9'/>
     <pointer-type-def type-id='c894953d' size-in-bits='64' id='d8e6b335'/>
     <qualified-type-def type-id='aa44bd54' const='yes' id='e024dfc4'/>
     <pointer-type-def type-id='e024dfc4' size-in-bits='64' id='c80c83aa'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43443'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43441'/>
     <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543c'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a2'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a1'/>
     <function-decl name='sa2a_cuda_buffer_alloc' mangled-name='sa2a_cuda_buffer_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_buffer_alloc@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='06087213'/>
@@ -1269,7 +514,7 @@
     </function-decl>
     <function-decl name='sa2a_cuda_buffer_access' mangled-name='sa2a_cuda_buffer_access' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_buffer_access@@SA2A_0'>
       <parameter type-id='06f33097'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='d8e6b335'/>
       <parameter type-id='d8e6b335'/>
       <return type-id='cf973277'/>
@@ -1286,7 +531,7 @@
     </function-decl>
     <function-decl name='sa2a_cuda_insert' mangled-name='sa2a_cuda_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_insert@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='c80c83aa'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='5adf4461'/>
@@ -1294,7 +539,7 @@
     </function-decl>
     <function-decl name='sa2a_cuda_insert_buffer' mangled-name='sa2a_cuda_insert_buffer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_insert_buffer@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='5829186e'/>
@@ -1319,7 +564,7 @@
         <var-decl name='status' type-id='cf973277' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='peer' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='peer' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
         <var-decl name='text' type-id='a0c478a3' visibility='default'/>
@@ -1377,10 +622,10 @@
         <var-decl name='events' type-id='8f92235e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='src' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='src' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='dst' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='dst' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='160'>
         <var-decl name='found' type-id='8f92235e' visibility='default'/>
@@ -1391,7 +636,7 @@
     <typedef-decl name='sa2a_error_t' type-id='2a3b8e91' id='1e7c96ff'/>
     <typedef-decl name='sa2a_exchange_params_t' type-id='8d46b36b' id='83180309'/>
     <typedef-decl name='sa2a_free_fn' type-id='1f6ac5aa' id='5bf0a5a5'/>
-    <typedef-decl name='sa2a_group_t' type-id='556f36cd' id='cb9f60ce'/>
+    <typedef-decl name='sa2a_group_t' type-id='556f36cc' id='cb9f60ce'/>
     <typedef-decl name='sa2a_poll_entry_t' type-id='6e2e5db3' id='035d2aab'/>
     <qualified-type-def type-id='83180309' const='yes' id='0b6ab2d9'/>
     <pointer-type-def type-id='0b6ab2d9' size-in-bits='64' id='ebf7b489'/>
@@ -1404,7 +649,7 @@
     <pointer-type-def type-id='c02e0df7' size-in-bits='64' id='35c60363'/>
     <pointer-type-def type-id='65c9a2a8' size-in-bits='64' id='1f6ac5aa'/>
     <pointer-type-def type-id='372c10fc' size-in-bits='64' id='71b26e6e'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a3'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a2'/>
     <function-decl name='sa2a_exchange_create' mangled-name='sa2a_exchange_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_create@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='ebf7b489'/>
@@ -1443,25 +688,25 @@
     </function-decl>
     <function-decl name='sa2a_wait' mangled-name='sa2a_wait' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_wait@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_poll' mangled-name='sa2a_poll' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_poll@@SA2A_0'>
       <parameter type-id='bf8a2d56'/>
       <parameter type-id='b59d7dce'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_exchange_poll' mangled-name='sa2a_exchange_poll' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_poll@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='8f92235e'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='90421557'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cd'/>
+    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cc'/>
     <function-type size-in-bits='64' id='c02e0df7'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='cf973277'/>
@@ -1487,17 +732,17 @@
     <pointer-type-def type-id='24d0b54e' size-in-bits='64' id='588d8c6c'/>
     <pointer-type-def type-id='7e55c3a4' size-in-bits='64' id='a8a81041'/>
     <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543d'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a4'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a3'/>
     <function-decl name='sa2a_extract' mangled-name='sa2a_extract' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_extract@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='588d8c6c'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_batch_source' mangled-name='sa2a_batch_source' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_batch_source@@SA2A_0'>
       <parameter type-id='dc3d3c2d'/>
-      <return type-id='95e97e5f'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='sa2a_batch_count' mangled-name='sa2a_batch_count' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_batch_count@@SA2A_0'>
       <parameter type-id='dc3d3c2d'/>
@@ -1544,10 +789,10 @@
     <pointer-type-def type-id='0f8a5f30' size-in-bits='64' id='90d3b5ee'/>
     <pointer-type-def type-id='6566a796' size-in-bits='64' id='8e7de7e9'/>
     <pointer-type-def type-id='8e7de7e9' size-in-bits='64' id='1333d7f9'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a5'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a4'/>
     <function-decl name='sa2a_insert' mangled-name='sa2a_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='eaa32e2f'/>
@@ -1556,7 +801,7 @@
     </function-decl>
     <function-decl name='sa2a_insert_gather' mangled-name='sa2a_insert_gather' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_gather@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='90d3b5ee'/>
@@ -1565,7 +810,7 @@
     </function-decl>
     <function-decl name='sa2a_insert_wrapped' mangled-name='sa2a_insert_wrapped' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_wrapped@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='eaa32e2f'/>
@@ -1576,7 +821,7 @@
     </function-decl>
     <function-decl name='sa2a_insert_buffer' mangled-name='sa2a_insert_buffer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_buffer@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='5829186e'/>
@@ -1589,7 +834,7 @@
     </function-decl>
     <function-decl name='sa2a_insert_finished_for' mangled-name='sa2a_insert_finished_for' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_finished_for@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_insert_finished' mangled-name='sa2a_insert_finished' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_finished@@SA2A_0'>
@@ -1598,7 +843,7 @@
     </function-decl>
     <function-decl name='sa2a_writer_open' mangled-name='sa2a_writer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_open@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='1333d7f9'/>
       <return type-id='cf973277'/>
     </function-decl>
@@ -1733,7 +978,7 @@
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
     <pointer-type-def type-id='5a0dc2a5' size-in-bits='64' id='b7582236'/>
     <pointer-type-def type-id='1b0776a5' size-in-bits='64' id='93bf08c6'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a6'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a5'/>
     <function-decl name='sa2a_exchange_describe' mangled-name='sa2a_exchange_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_exchange_describe@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='9b23c9ad'/>
@@ -1758,7 +1003,7 @@
     </function-decl>
     <function-decl name='sa2a_comm_path' mangled-name='sa2a_comm_path' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_path@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='80f4b756'/>
     </function-decl>
     <function-decl name='sa2a_comm_setting' mangled-name='sa2a_comm_setting' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_setting@@SA2A_0'>
@@ -1771,13 +1016,13 @@
     </function-decl>
     <function-decl name='sa2a_comm_peer_status' mangled-name='sa2a_comm_peer_status' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_status@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='b1ce6dd8'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_comm_peer_counters' mangled-name='sa2a_comm_peer_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_peer_counters@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='93bf08c6'/>
       <return type-id='cf973277'/>
     </function-decl>
@@ -1821,7 +1066,7 @@
     <pointer-type-def type-id='e8a666ce' size-in-bits='64' id='96d8d005'/>
     <pointer-type-def type-id='96d8d005' size-in-bits='64' id='a64fb9fd'/>
     <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543e'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a7'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a6'/>
     <function-decl name='sa2a_pusher_open' mangled-name='sa2a_pusher_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_open@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='b59d7dce'/>
@@ -1830,7 +1075,7 @@
     </function-decl>
     <function-decl name='sa2a_pusher_push' mangled-name='sa2a_pusher_push' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_pusher_push@@SA2A_0'>
       <parameter type-id='96d8d005'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
@@ -1913,7 +1158,7 @@
         <var-decl name='len' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='src' type-id='95e97e5f' visibility='default'/>
+        <var-decl name='src' type-id='95e97e5e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='sa2a_plan_params' size-in-bits='640' is-struct='yes' visibility='default' id='db03de95'>
@@ -2012,14 +1257,14 @@
     </function-decl>
     <function-decl name='sa2a_plan_reserve' mangled-name='sa2a_plan_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_reserve@@SA2A_0'>
       <parameter type-id='d5132391'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='63e171df'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_plan_write' mangled-name='sa2a_plan_write' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_write@@SA2A_0'>
       <parameter type-id='d5132391'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
@@ -2030,15 +1275,15 @@
     </function-decl>
     <function-decl name='sa2a_plan_read' mangled-name='sa2a_plan_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_read@@SA2A_0'>
       <parameter type-id='d5132391'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='37c2aecd'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_plan_read_into' mangled-name='sa2a_plan_read_into' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_read_into@@SA2A_0'>
       <parameter type-id='d5132391'/>
-      <parameter type-id='95e97e5f'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='78c01427'/>
@@ -2046,7 +1291,7 @@
     </function-decl>
     <function-decl name='sa2a_plan_wait' mangled-name='sa2a_plan_wait' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_wait@@SA2A_0'>
       <parameter type-id='d5132391'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_comm_next_ready_plan' mangled-name='sa2a_comm_next_ready_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready_plan@@SA2A_0'>
@@ -2064,6 +1309,736 @@
     <class-decl name='sa2a_graph' is-struct='yes' visibility='default' is-declaration-only='yes' id='b1a88787'/>
     <class-decl name='sa2a_poller' is-struct='yes' visibility='default' is-declaration-only='yes' id='dda4784f'/>
     <class-decl name='sa2a_list' is-struct='yes' visibility='default' is-declaration-only='yes' id='3a2903c1'/>
+  </abi-instr>
+  <abi-instr address-size='64' path='keys.c' language='LANG_C11'>
+    <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
+    <class-decl name='ArrowArray' size-in-bits='640' is-struct='yes' visibility='default' id='70f30c37'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='length' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='null_count' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='offset' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='n_buffers' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='n_children' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='buffers' type-id='63e171df' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='children' type-id='4d254e8f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='dictionary' type-id='18988cbf' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='release' type-id='25c39576' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='ArrowSchema' size-in-bits='576' is-struct='yes' visibility='default' id='d2141ee9'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='format' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='name' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='metadata' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='flags' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='n_children' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='children' type-id='af7ca5a1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='dictionary' type-id='9f930c51' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='release' type-id='7a5936e0' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
+    <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
+    <pointer-type-def type-id='70f30c37' size-in-bits='64' id='18988cbf'/>
+    <pointer-type-def type-id='18988cbf' size-in-bits='64' id='4d254e8f'/>
+    <pointer-type-def type-id='d2141ee9' size-in-bits='64' id='9f930c51'/>
+    <pointer-type-def type-id='9f930c51' size-in-bits='64' id='af7ca5a1'/>
+    <qualified-type-def type-id='70f30c37' const='yes' id='155cd8de'/>
+    <pointer-type-def type-id='155cd8de' size-in-bits='64' id='9529881c'/>
+    <qualified-type-def type-id='d2141ee9' const='yes' id='298f624e'/>
+    <pointer-type-def type-id='298f624e' size-in-bits='64' id='d0b7e36c'/>
+    <qualified-type-def type-id='80f4b756' const='yes' id='b99c00c9'/>
+    <pointer-type-def type-id='b99c00c9' size-in-bits='64' id='13956559'/>
+    <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
+    <pointer-type-def type-id='a42e62b4' size-in-bits='64' id='25c39576'/>
+    <pointer-type-def type-id='7b92833e' size-in-bits='64' id='7a5936e0'/>
+    <function-decl name='sa2a_arrow_hash' mangled-name='sa2a_arrow_hash' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_hash@@SA2A_0'>
+      <parameter type-id='d0b7e36c'/>
+      <parameter type-id='9529881c'/>
+      <parameter type-id='13956559'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='5d6479ae'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-type size-in-bits='64' id='a42e62b4'>
+      <parameter type-id='18988cbf'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type size-in-bits='64' id='7b92833e'>
+      <parameter type-id='9f930c51'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+  </abi-instr>
+  <abi-instr address-size='64' path='reader.c' language='LANG_C11'>
+    <class-decl name='ArrowArrayStream' size-in-bits='320' is-struct='yes' visibility='default' id='07025727'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='get_schema' type-id='1243294d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='get_next' type-id='5d1cc2e1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='get_last_error' type-id='cb2463f5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='release' type-id='f42bb16e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='private_data' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_shuffle_t' type-id='c803a78e' id='b07fd268'/>
+    <pointer-type-def type-id='07025727' size-in-bits='64' id='a2c1fcbf'/>
+    <pointer-type-def type-id='c3391309' size-in-bits='64' id='cb2463f5'/>
+    <pointer-type-def type-id='f1320f05' size-in-bits='64' id='5d1cc2e1'/>
+    <pointer-type-def type-id='db56b3c1' size-in-bits='64' id='1243294d'/>
+    <pointer-type-def type-id='b07fd268' size-in-bits='64' id='4d2f5405'/>
+    <pointer-type-def type-id='f9c31da4' size-in-bits='64' id='f42bb16e'/>
+    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='members' type-id='7292109c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1120'>
+        <var-decl name='index' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='owners' type-id='90421557' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='process' type-id='587f89d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='ended' type-id='62fab762' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2208'>
+        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <function-decl name='sa2a_arrow_read' mangled-name='sa2a_arrow_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_read@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='d0b7e36c'/>
+      <parameter type-id='a2c1fcbf'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-type size-in-bits='64' id='c3391309'>
+      <parameter type-id='a2c1fcbf'/>
+      <return type-id='80f4b756'/>
+    </function-type>
+    <function-type size-in-bits='64' id='f1320f05'>
+      <parameter type-id='a2c1fcbf'/>
+      <parameter type-id='18988cbf'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='db56b3c1'>
+      <parameter type-id='a2c1fcbf'/>
+      <parameter type-id='9f930c51'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='f9c31da4'>
+      <parameter type-id='a2c1fcbf'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+  </abi-instr>
+  <abi-instr address-size='64' path='writer.c' language='LANG_C11'>
+    <class-decl name='sa2a_arrow_params' size-in-bits='384' is-struct='yes' visibility='default' id='4809b1d1'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='schema' type-id='d0b7e36c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='keys' type-id='13956559' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='n_keys' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='partition_column' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_arrow_params_t' type-id='4809b1d1' id='4aeaaf5d'/>
+    <typedef-decl name='sa2a_arrow_writer_t' type-id='b3fcff74' id='d604fcb4'/>
+    <qualified-type-def type-id='4aeaaf5d' const='yes' id='717e9a4d'/>
+    <pointer-type-def type-id='717e9a4d' size-in-bits='64' id='114d1025'/>
+    <pointer-type-def type-id='d604fcb4' size-in-bits='64' id='b9ca6447'/>
+    <pointer-type-def type-id='b9ca6447' size-in-bits='64' id='e69c1797'/>
+    <class-decl name='sa2a_arrow_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='b3fcff74'/>
+    <function-decl name='sa2a_arrow_insert' mangled-name='sa2a_arrow_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_insert@@SA2A_0'>
+      <parameter type-id='b9ca6447'/>
+      <parameter type-id='9529881c'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_arrow_insert_stream' mangled-name='sa2a_arrow_insert_stream' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_insert_stream@@SA2A_0'>
+      <parameter type-id='b9ca6447'/>
+      <parameter type-id='a2c1fcbf'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_arrow_writer_open' mangled-name='sa2a_arrow_writer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_writer_open@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='114d1025'/>
+      <parameter type-id='e69c1797'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_arrow_writer_close' mangled-name='sa2a_arrow_writer_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_writer_close@@SA2A_0'>
+      <parameter type-id='b9ca6447'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='group.c' language='LANG_C11'>
+    <pointer-type-def type-id='cb9f60ce' size-in-bits='64' id='6398243f'/>
+    <pointer-type-def type-id='6398243f' size-in-bits='64' id='dd80cd0f'/>
+    <function-decl name='sa2a_group_create' mangled-name='sa2a_group_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_create@@SA2A_0'>
+      <parameter type-id='6d60f45d'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='dd80cd0f'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_group_destroy' mangled-name='sa2a_group_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_destroy@@SA2A_0'>
+      <parameter type-id='6398243f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_group_size' mangled-name='sa2a_group_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_size@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='sa2a_group_rank' mangled-name='sa2a_group_rank' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_rank@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='sa2a_group_index' mangled-name='sa2a_group_index' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_group_index@@SA2A_0'>
+      <parameter type-id='008da4dc'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='wait.c' language='LANG_C11'>
+    <function-decl name='sa2a_skip_idle' mangled-name='sa2a_skip_idle' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_skip_idle@@SA2A_0'>
+      <return type-id='48b5725f'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='insert.c' language='LANG_C11'>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='320' id='36c46961'>
+      <subrange length='40' type-id='f0981eeb' id='8f80b239'/>
+    </array-type-def>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='384' id='36d7f119'>
+      <subrange length='48' type-id='f0981eeb' id='8f6d2a81'/>
+    </array-type-def>
+    <enum-decl name='sa2a_ownership' id='d5eafb63'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SA2A_OWNERS_ROUND_ROBIN' value='0'/>
+      <enumerator name='SA2A_OWNERS_CONTIGUOUS' value='1'/>
+      <enumerator name='SA2A_OWNERS_TABLE' value='2'/>
+    </enum-decl>
+    <type-decl name='long long int' size-in-bits='64' id='95e97e60'/>
+    <type-decl name='short int' size-in-bits='16' id='95e97e61'/>
+    <class-decl name='__pthread_cond_s' size-in-bits='384' is-struct='yes' visibility='default' id='c987b47c'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='__wseq' type-id='f3b40860' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='__g1_start' type-id='f3b40860' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='__g_refs' type-id='0d532ec1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='__g_size' type-id='0d532ec1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='__g1_orig_size' type-id='f0981eec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='288'>
+        <var-decl name='__wrefs' type-id='f0981eec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='__g_signals' type-id='0d532ec1' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='__pthread_internal_list' size-in-bits='128' is-struct='yes' visibility='default' id='0e01899c'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='__prev' type-id='4d98cd5a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='__next' type-id='4d98cd5a' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='__pthread_mutex_s' size-in-bits='320' is-struct='yes' visibility='default' id='4c734837'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='__lock' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='__count' type-id='f0981eec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='__owner' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='__nusers' type-id='f0981eec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='__kind' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='__spins' type-id='95e97e61' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='176'>
+        <var-decl name='__elision' type-id='95e97e61' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='__list' type-id='518fb49c' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_greeting' size-in-bits='128' is-struct='yes' visibility='default' id='072097f6'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='owners_hash' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='members' type-id='7292109c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1120'>
+        <var-decl name='index' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='owners' type-id='90421557' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='process' type-id='587f89d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='ended' type-id='62fab762' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2208'>
+        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_shuffle_chunk' size-in-bits='320' is-struct='yes' visibility='default' id='c88278f0'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='partition' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='len' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='meta' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='meta_len' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='data' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='sa2a_shuffle_params' size-in-bits='704' is-struct='yes' visibility='default' id='8609ace9'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='op_id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='group' type-id='008da4dc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='ownership' type-id='1b143bb4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='owners' type-id='6d60f45d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='352'>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='host_budget' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='cuda_budget' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='spill_dir' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='done' type-id='689f5e69' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='__anonymous_struct__' size-in-bits='64' is-struct='yes' is-anonymous='yes' visibility='default' id='e7f43f72'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='__low' type-id='f0981eec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='__high' type-id='f0981eec' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='__atomic_wide_counter' type-id='613ce450' id='f3b40860'/>
+    <typedef-decl name='__pid_t' type-id='95e97e5e' id='3629bad8'/>
+    <typedef-decl name='__pthread_list_t' type-id='0e01899c' id='518fb49c'/>
+    <typedef-decl name='pid_t' type-id='3629bad8' id='587f89d2'/>
+    <typedef-decl name='pthread_cond_t' type-id='cbb12c12' id='62fab762'/>
+    <typedef-decl name='pthread_mutex_t' type-id='70681f9b' id='7a6844eb'/>
+    <typedef-decl name='pthread_t' type-id='f0981eeb' id='4051f5e7'/>
+    <typedef-decl name='sa2a_greeting_t' type-id='072097f6' id='da3b5a8a'/>
+    <typedef-decl name='sa2a_ownership_t' type-id='d5eafb63' id='1b143bb4'/>
+    <typedef-decl name='sa2a_reservation_t' type-id='2117eff9' id='2d92872f'/>
+    <typedef-decl name='sa2a_shuffle_chunk_t' type-id='c88278f0' id='7901e6da'/>
+    <typedef-decl name='sa2a_shuffle_done_fn' type-id='4c444b4b' id='689f5e69'/>
+    <typedef-decl name='sa2a_shuffle_params_t' type-id='8609ace9' id='5016b5d1'/>
+    <typedef-decl name='sa2a_store_t' type-id='a6cb886e' id='b0e3fb90'/>
+    <union-decl name='__atomic_wide_counter' size-in-bits='64' naming-typedef-id='f3b40860' visibility='default' id='613ce450'>
+      <data-member access='public'>
+        <var-decl name='__value64' type-id='f0981eed' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='__value32' type-id='e7f43f72' visibility='default'/>
+      </data-member>
+    </union-decl>
+    <union-decl name='pthread_cond_t' size-in-bits='384' naming-typedef-id='62fab762' visibility='default' id='cbb12c12'>
+      <data-member access='public'>
+        <var-decl name='__data' type-id='c987b47c' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='__size' type-id='36d7f119' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='__align' type-id='95e97e60' visibility='default'/>
+      </data-member>
+    </union-decl>
+    <union-decl name='pthread_mutex_t' size-in-bits='320' naming-typedef-id='7a6844eb' visibility='default' id='70681f9b'>
+      <data-member access='public'>
+        <var-decl name='__data' type-id='4c734837' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='__size' type-id='36c46961' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='__align' type-id='95e97e5f' visibility='default'/>
+      </data-member>
+    </union-decl>
+    <array-type-def dimensions='1' type-id='f0981eec' size-in-bits='64' id='0d532ec1'>
+      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
+    </array-type-def>
+    <type-decl name='unsigned long long int' size-in-bits='64' id='f0981eed'/>
+    <pointer-type-def type-id='0e01899c' size-in-bits='64' id='4d98cd5a'/>
+    <qualified-type-def type-id='b07fd268' const='yes' id='e9c3bd98'/>
+    <pointer-type-def type-id='e9c3bd98' size-in-bits='64' id='b1239f36'/>
+    <pointer-type-def type-id='2d92872f' size-in-bits='64' id='76163010'/>
+    <pointer-type-def type-id='76163010' size-in-bits='64' id='1eedeb4e'/>
+    <pointer-type-def type-id='7901e6da' size-in-bits='64' id='fc1221ab'/>
+    <pointer-type-def type-id='b0e3fb90' size-in-bits='64' id='9e5abc95'/>
+    <pointer-type-def type-id='44e840ef' size-in-bits='64' id='4c444b4b'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43442'/>
+    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0a'/>
+    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a7'/>
+    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cd'/>
+    <class-decl name='sa2a_store' is-struct='yes' visibility='default' is-declaration-only='yes' id='a6cb886e'/>
+    <class-decl name='sa2a_reservation' is-struct='yes' visibility='default' is-declaration-only='yes' id='2117eff9'/>
+    <function-decl name='sa2a_shuffle_insert' mangled-name='sa2a_shuffle_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_insert@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_cuda_insert' mangled-name='sa2a_shuffle_cuda_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_cuda_insert@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='5adf4461'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_reserve_hint' mangled-name='sa2a_shuffle_reserve_hint' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_reserve_hint@@SA2A_0'>
+      <parameter type-id='b1239f36'/>
+      <return type-id='b59d7dce'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_reserve' mangled-name='sa2a_shuffle_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_reserve@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='06087213'/>
+      <parameter type-id='fc1221ab'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='1eedeb4e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_reservation_commit' mangled-name='sa2a_reservation_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_commit@@SA2A_0'>
+      <parameter type-id='76163010'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_reservation_cuda_commit' mangled-name='sa2a_reservation_cuda_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_cuda_commit@@SA2A_0'>
+      <parameter type-id='76163010'/>
+      <parameter type-id='5adf4461'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_reservation_release' mangled-name='sa2a_reservation_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_reservation_release@@SA2A_0'>
+      <parameter type-id='76163010'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-type size-in-bits='64' id='44e840ef'>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='cf973277'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+  </abi-instr>
+  <abi-instr address-size='64' path='piece.c' language='LANG_C11'>
+    <class-decl name='sa2a_piece' size-in-bits='448' is-struct='yes' visibility='default' id='fd6ff9c5'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='chunk' type-id='7e55c3a4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='source' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='handle' type-id='81cb4db1' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_piece_t' type-id='fd6ff9c5' id='91b60a97'/>
+    <pointer-type-def type-id='58988f49' size-in-bits='64' id='81cb4db1'/>
+    <pointer-type-def type-id='91b60a97' size-in-bits='64' id='790dceb4'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43443'/>
+    <function-decl name='sa2a_piece_release' mangled-name='sa2a_piece_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_piece_release@@SA2A_0'>
+      <parameter type-id='790dceb4'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_piece_cuda_release' mangled-name='sa2a_piece_cuda_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_piece_cuda_release@@SA2A_0'>
+      <parameter type-id='790dceb4'/>
+      <parameter type-id='5adf4461'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <class-decl name='sa2a_piece_memory' is-struct='yes' visibility='default' is-declaration-only='yes' id='58988f49'/>
+  </abi-instr>
+  <abi-instr address-size='64' path='shuffle.c' language='LANG_C11'>
+    <class-decl name='sa2a_shuffle_counter_set' size-in-bits='640' is-struct='yes' visibility='default' id='3d5f12c6'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='chunks_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='host_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='host_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='device_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='device_bytes_peak' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='bytes_to_host' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='bytes_to_file' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='writes_to_file' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_partition_t' type-id='e7256349' id='ded2096b'/>
+    <typedef-decl name='sa2a_shuffle_counters_t' type-id='3d5f12c6' id='ce11b0d2'/>
+    <qualified-type-def type-id='5016b5d1' const='yes' id='e1a8e521'/>
+    <pointer-type-def type-id='e1a8e521' size-in-bits='64' id='47e09051'/>
+    <pointer-type-def type-id='ded2096b' size-in-bits='64' id='c1200970'/>
+    <pointer-type-def type-id='c1200970' size-in-bits='64' id='5f6eb8ae'/>
+    <pointer-type-def type-id='ce11b0d2' size-in-bits='64' id='eefe1e21'/>
+    <pointer-type-def type-id='4d2f5405' size-in-bits='64' id='b08185fd'/>
+    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0b'/>
+    <class-decl name='sa2a_partition' is-struct='yes' visibility='default' is-declaration-only='yes' id='e7256349'/>
+    <function-decl name='sa2a_shuffle_create' mangled-name='sa2a_shuffle_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_create@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='47e09051'/>
+      <parameter type-id='b08185fd'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_name_senders' mangled-name='sa2a_shuffle_name_senders' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_name_senders@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='6d60f45d'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_insert_finished' mangled-name='sa2a_shuffle_insert_finished' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_insert_finished@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_wait' mangled-name='sa2a_shuffle_wait' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_wait@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_cancel' mangled-name='sa2a_shuffle_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_cancel@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='80f4b756'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_destroy' mangled-name='sa2a_shuffle_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_destroy@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_n_partitions' mangled-name='sa2a_shuffle_n_partitions' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_n_partitions@@SA2A_0'>
+      <parameter type-id='b1239f36'/>
+      <return type-id='8f92235e'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_alignment' mangled-name='sa2a_shuffle_alignment' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_alignment@@SA2A_0'>
+      <parameter type-id='b1239f36'/>
+      <return type-id='b59d7dce'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_owner' mangled-name='sa2a_shuffle_owner' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_owner@@SA2A_0'>
+      <parameter type-id='b1239f36'/>
+      <parameter type-id='8f92235e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='sa2a_partition_open' mangled-name='sa2a_partition_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_open@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='5f6eb8ae'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_partition_drop' mangled-name='sa2a_partition_drop' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_drop@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='8f92235e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_counters' mangled-name='sa2a_shuffle_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_counters@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='eefe1e21'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='store.c' language='LANG_C11'>
+    <function-decl name='sa2a_partition_next' mangled-name='sa2a_partition_next' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_next@@SA2A_0'>
+      <parameter type-id='c1200970'/>
+      <parameter type-id='790dceb4'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_partition_close' mangled-name='sa2a_partition_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_close@@SA2A_0'>
+      <parameter type-id='c1200970'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='team.c' language='LANG_C11'>
     <enum-decl name='sa2a_datatype' id='b9c8d0e6'>
@@ -2104,14 +2079,14 @@
     </function-decl>
     <function-decl name='sa2a_barrier' mangled-name='sa2a_barrier' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_barrier@@SA2A_0'>
       <parameter type-id='3fd5084f'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_allgather' mangled-name='sa2a_allgather' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_allgather@@SA2A_0'>
       <parameter type-id='3fd5084f'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='31f7b405'/>
       <return type-id='cf973277'/>
     </function-decl>
@@ -2121,8 +2096,39 @@
       <parameter type-id='b59d7dce'/>
       <parameter type-id='82543a39'/>
       <parameter type-id='db9e514c'/>
-      <parameter type-id='95e97e5f'/>
+      <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='error.c' language='LANG_C11'>
+    <qualified-type-def type-id='1e7c96ff' const='yes' id='57b4e3cf'/>
+    <pointer-type-def type-id='57b4e3cf' size-in-bits='64' id='f6c2c17f'/>
+    <type-decl name='variadic parameter type' id='2c1145c5'/>
+    <function-decl name='sa2a_status_string' mangled-name='sa2a_status_string' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_status_string@@SA2A_0'>
+      <parameter type-id='cf973277'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='sa2a_last_error' mangled-name='sa2a_last_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_last_error@@SA2A_0'>
+      <return type-id='f6c2c17f'/>
+    </function-decl>
+    <function-decl name='sa2a_set_last_error' mangled-name='sa2a_set_last_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_set_last_error@@SA2A_0'>
+      <parameter type-id='cf973277'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='80f4b756'/>
+      <parameter is-variadic='yes'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='system.c' language='LANG_C11'>
+    <function-decl name='sa2a_version' mangled-name='sa2a_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_version@@SA2A_0'>
+      <return type-id='80f4b756'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='text.c' language='LANG_C11'>
+    <function-decl name='sa2a_parse_size' mangled-name='sa2a_parse_size' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_parse_size@@SA2A_0'>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='5d6479ae'/>
       <return type-id='cf973277'/>
     </function-decl>
   </abi-instr>
