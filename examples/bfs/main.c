@@ -1,6 +1,6 @@
 /* A distributed breadth-first search. Each rank owns a block of the vertices. In each level it
- * pushes the neighbours of its frontier to their owners, and an allreduce says whether any was new.
- */
+ * pushes the neighbours of its frontier to their owners, and an allreduce says whether any was
+ * new. */
 #include "cli.h"
 #include "fail.h"
 #include "job.h"

@@ -15,8 +15,8 @@
 extern "C" {
 #endif
 
-/* Arrow's specification fixes these structs and their guards, so that any header may define them.
- */
+/* Arrow's specification fixes these structs and their guards, so that any header may define
+ * them. */
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
 

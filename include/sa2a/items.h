@@ -61,8 +61,8 @@ SA2A_API sa2a_status_t sa2a_pusher_flush(sa2a_pusher_t *pusher);
 SA2A_API sa2a_status_t sa2a_pusher_close(sa2a_pusher_t *pusher);
 
 /* Like sa2a_batch_next(), but gives the chunk as an array of `*n_p` items, which starts at the
- * exchange's alignment. SA2A_ERR_MISMATCH: the chunk, which is skipped, is not items of this size.
- */
+ * exchange's alignment. SA2A_ERR_MISMATCH: the chunk, which is skipped, is not items of this
+ * size. */
 SA2A_API sa2a_status_t sa2a_batch_next_items(sa2a_batch_t *batch, size_t item_size,
                                              const void **items_p, size_t *n_p);
 

@@ -529,8 +529,8 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_shared;                     /* sent with no copy */
     uint64_t bytes_transport;                  /* sent through the transport */
     uint64_t mappings_refused;                 /* slabs and rings that could not be shared */
-    uint64_t bytes_staged; /* device bytes that were sent by way of host memory */
-    uint64_t bytes_copied; /* sent from the user's GPU memory, or received into another kind */
+    uint64_t bytes_staged;  /* device bytes that were sent by way of host memory */
+    uint64_t bytes_copied;  /* sent from the user's GPU memory, or received into another kind */
     uint64_t chunks_routed; /* messages of plans, from any rank, that were sent in bundles */
 } sa2a_peer_counters_t;
 

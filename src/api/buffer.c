@@ -76,6 +76,17 @@ static sa2a_status_t buffer_create(const sa2a_buffer_t *model, sa2a_buffer_t **b
     return SA2A_OK;
 }
 
+/* An ordinary pass skips quiet peers, whose releases may be what would make room. */
+static sa2a_status_t allocate(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
+                              sa2a_block_t **block_p)
+{
+    sa2a_pool_t *pool = sa2a_context_pool(comm->ctx);
+    if (sa2a_pool_alloc_in(pool, memory, len, block_p) == SA2A_OK)
+        return SA2A_OK;
+    sa2a_engine_poll(comm->engine);
+    return sa2a_pool_alloc_in(pool, memory, len, block_p);
+}
+
 sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
                                    sa2a_buffer_t **buffer_p)
 {
@@ -88,8 +99,7 @@ sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory,
     if (sa2a_context_lent(comm->ctx).now > 0 || sa2a_context_gpu(comm->ctx) != NULL)
         sa2a_engine_assist(comm->engine); /* what peers have released is the warmest memory */
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
-        (status = sa2a_pool_alloc_in(sa2a_context_pool(comm->ctx), memory, len, &block)) ==
-            SA2A_OK) {
+        (status = allocate(comm, memory, len, &block)) == SA2A_OK) {
         status =
             buffer_create(&(sa2a_buffer_t){comm, block, NULL, block->data, len, true}, buffer_p);
         sa2a_block_unref(block);

@@ -662,8 +662,8 @@ static void on_endpoint_down(void *arg, sa2a_endpoint_t *ep)
 
 static void on_endpoint_replaced(void *arg, sa2a_endpoint_t *ep)
 {
-    /* Every member has a part in a discovery, and the old rank's must not pass for the new one's.
-     */
+    /* Every member has a part in a discovery, and the old rank's must not pass for the new
+     * one's. */
     sa2a_coll_t *coll = arg;
     sa2a_receivers_forget_endpoint(&coll->receivers, ep);
     SA2A_LIST_FOREACH (sa2a_exchange_t, ex, &coll->match.live, round.node) {

@@ -137,7 +137,8 @@ sa2a_status_t sa2a_pipe_open(sa2a_pipes_t *all, sa2a_rank_t *rank, int peer, uin
 
 static bool is_lent(const sa2a_record_t *record, const sa2a_body_t *body, size_t len)
 {
-    return (record->flags & SA2A_FLAG_SHARED) && body->block != NULL && body->len >= len &&
+    return (record->flags & SA2A_FLAG_SHARED) && body->block != NULL &&
+           body->block->memory != SA2A_MEMORY_DEVICE && body->len >= len &&
            (uintptr_t)body->data % _Alignof(sa2a_pipe_flags_t) == 0;
 }
 
@@ -239,8 +240,8 @@ static bool has_room(sa2a_pipe_t *pipe)
     if (pipe->round - pipe->credit >= pipe->depth)
         return false;
 
-    /* The reader still caches the slot, and the time until the next round can hide taking it back.
-     */
+    /* The reader still caches the slot, and the time until the next round can hide taking it
+     * back. */
     size_t len = pipe->slots != NULL ? sizeof(sa2a_slot_t) + pipe->usual_len : 0;
     for (size_t i = 0; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
         sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
@@ -254,8 +255,8 @@ bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe)
     if (sa2a_pipe_cause(pipe) == NULL)
         return false;
 
-    /* The reader's user may still be reading the slots, so the next message is written elsewhere.
-     */
+    /* The reader's user may still be reading the slots, so the next message is written
+     * elsewhere. */
     assert(pipe->message.block == NULL);
     pipe->slots = NULL;
     begin_message(pipe);

@@ -5,8 +5,8 @@
  * reader's block says how many rounds it has released. A round then needs no record at all.
  * Otherwise, and for a message that is too long for its slot, messages and credits are records.
  *
- * A pipe calls nobody: its plan polls it. The caller holds the engine's lock, except where noted.
- */
+ * A pipe calls nobody: its plan polls it. The caller holds the engine's lock, except where
+ * noted. */
 #ifndef SA2A_COLL_PIPE_H
 #define SA2A_COLL_PIPE_H
 
@@ -23,8 +23,8 @@ typedef struct sa2a_pipes {
 } sa2a_pipes_t;
 
 /* An edge of a plan has a direct pipe, or else its message travels in a bundle with others, on
- * three legs: to a carrier on its host, to a carrier on the destination's, and to the destination.
- */
+ * three legs: to a carrier on its host, to a carrier on the destination's, and to the
+ * destination. */
 typedef enum sa2a_leg {
     SA2A_LEG_DIRECT,
     SA2A_LEG_GATHER,

@@ -353,8 +353,8 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
     if (is_inline) {
         room = SA2A_INLINE_MAX;
     } else if (packed) {
-        /* A frame settles for half its size, or each hole that a small one left would stay empty.
-         */
+        /* A frame settles for half its size, or each hole that a small one left would stay
+         * empty. */
         size_t start = sa2a_align_up(frame->used, sender->topology->alignment);
         room = start + packed_room(sender, room);
         least = sa2a_max(start + least, room / 2);

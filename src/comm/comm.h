@@ -119,8 +119,8 @@ void sa2a_block_evict(sa2a_block_t *block);
  * cut, or if there is no memory. */
 sa2a_parts_t *sa2a_context_parts_of(sa2a_context_t *ctx, sa2a_block_t *block);
 
-/* Adds to the counters of the other ranks' host slabs that this one has mapped. It asks the kernel.
- */
+/* Adds to the counters of the other ranks' host slabs that this one has mapped. It asks the
+ * kernel. */
 void sa2a_context_count_imports(sa2a_context_t *ctx, sa2a_comm_counters_t *counters);
 
 /* Returns the bytes of the pool that peers are reading in place. */

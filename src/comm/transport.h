@@ -94,8 +94,8 @@ typedef struct sa2a_transport_ops {
     void (*expect)(sa2a_conn_t *conn);
 
     /* The first makes a slab available to the peer, and the second maps one of the peer's. If
-     * the first returns SA2A_AGAIN, it calls sa2a_tx_resume_flows() when it is time to try again.
-     */
+     * the first returns SA2A_AGAIN, it calls sa2a_tx_resume_flows() when it is time to try
+     * again. */
     sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
     sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);
 

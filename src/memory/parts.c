@@ -89,8 +89,8 @@ sa2a_block_t *sa2a_parts_add(sa2a_parts_t *parts, uint8_t *data, size_t len)
     while (before != &parts->end && before->block.data > data)
         before = part_at(before->node.prev);
 
-    /* A chunk that is retained twice has one part. Other overlaps are not worth keeping track of.
-     */
+    /* A chunk that is retained twice has one part. Other overlaps are not worth keeping track
+     * of. */
     const uint8_t *gap = before != &parts->end ? end_of(before) : parts->start;
     if (gap > data && gap >= data + len)
         return sa2a_block_ref(&before->block);

@@ -126,8 +126,8 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p)
 
 /* ---- Readers ----
  * Each reader's descriptor holds a lock on a byte of its own. Such a lock belongs to the open file,
- * which a mapping keeps open. So the kernel drops it just when the reader unmaps the slab or dies.
- */
+ * which a mapping keeps open. So the kernel drops it just when the reader unmaps the slab or
+ * dies. */
 
 static struct flock lock_of(uint64_t reader, short type)
 {

@@ -35,8 +35,8 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p);
 #define SA2A_READER_IN_PROCESS (UINT64_MAX - 1)
 #define SA2A_READER_UNKNOWN UINT64_MAX
 
-/* Gives a read-only descriptor of a shareable slab, which the caller passes to `reader` and closes.
- */
+/* Gives a read-only descriptor of a shareable slab, which the caller passes to `reader` and
+ * closes. */
 sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd_p);
 
 /* Returns false only if it is certain that `reader` no longer has the slab. */

@@ -184,8 +184,8 @@ static inline void sa2a_engine_notify(sa2a_engine_t *engine, const void *object)
 /* Ends any sleep, because there is work that the pollers were not armed for. */
 void sa2a_engine_wake(sa2a_engine_t *engine);
 
-/* Polls every source once, even the quiet ones, and returns whether any had work. It runs no task.
- */
+/* Polls every source once, even the quiet ones, and returns whether any had work. It runs no
+ * task. */
 bool sa2a_engine_poll(sa2a_engine_t *engine);
 
 /* Makes one pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */

@@ -83,8 +83,8 @@ Test(allocations, all_refused_from_some_point_over_a_transport)
     job_run_alone(refuse_each, &(plan_t){pair_open, ALL_THAT_FOLLOW});
 }
 
-/* One thread plays both ranks, so it makes each call with a timeout of 0 until both have succeeded.
- */
+/* One thread plays both ranks, so it makes each call with a timeout of 0 until both have
+ * succeeded. */
 static sa2a_status_t gather_on_both(sa2a_team_t *const *teams)
 {
     sa2a_segment_t *chunks[2] = {NULL, NULL};

@@ -99,8 +99,8 @@ Test(costs, closing_does_not_visit_ranks_that_were_never_met)
 
 /* ---- A pass ---- */
 
-/* Rank 0 exchanges with every other rank, and then with none for long enough to park their rings.
- */
+/* Rank 0 exchanges with every other rank, and then with none for long enough to park their
+ * rings. */
 static void fall_quiet(void)
 {
     for (int peer = 1; peer < sa2a_comm_size(comms[0]); peer++)

@@ -88,8 +88,8 @@ static void check_promise(soak_t *soak, bool trimmed)
     size_t live = held + service->own.holding.round_bytes + service->worker.round_bytes;
     soak->most_live = live > soak->most_live ? live : soak->most_live;
 
-    /* Each bound is for one pool. The service also maps the worker's, and what the dead have left.
-     */
+    /* Each bound is for one pool. The service also maps the worker's, and what the dead have
+     * left. */
     size_t pool = limit != 0 ? limit + limit / 4 + MIB + held : 2 * soak->most_live + 16 * MIB;
     size_t left_behind = 2 * cost_of(service->own.holding);
     pool = trimmed ? held : pool;

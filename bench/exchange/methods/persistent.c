@@ -1,5 +1,5 @@
-/* persistent: what a solver does. Both ends know each edge's size, and restart the same requests.
- */
+/* persistent: what a solver does. Both ends know each edge's size, and restart the same
+ * requests. */
 #include "exchange/method.h"
 #include "exchange/packed.h"
 

@@ -29,8 +29,8 @@ static inline bool sa2a_reader_has_record(const sa2a_reader_t *reader)
 
 void sa2a_readers_init(sa2a_readers_t *readers, sa2a_engine_t *engine);
 
-/* The first has a ring polled again, if it is parked. The second does so for all that have records.
- */
+/* The first has a ring polled again, if it is parked. The second does so for all that have
+ * records. */
 void sa2a_readers_unpark(sa2a_readers_t *readers, sa2a_reader_t *reader);
 void sa2a_readers_catch_up(sa2a_readers_t *readers);
 
