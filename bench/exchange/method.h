@@ -47,7 +47,8 @@ typedef struct method {
     const char *name;
     const method_ops_t *ops;
     family_t family;
-    bool copies; /* chunks are written in the user's memory first */
+    bool copies;  /* chunks are written in the user's memory first */
+    bool planned; /* it is told the sizes beforehand */
 } method_t;
 
 enum { METHOD_COUNT = 18 };

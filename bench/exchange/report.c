@@ -7,25 +7,27 @@
 #define MIB 0x1p20
 
 /* A method that delivered wrong data is no yardstick. */
-static const trial_t *fastest(const report_t *report, family_t family, bool copies)
+static const trial_t *fastest(const report_t *report, family_t family, bool copies, bool planned)
 {
     const trial_t *best = NULL;
 
     for (size_t i = 0; i < report->n_trials; i++) {
         const trial_t *trial = &report->trials[i];
         if (trial->valid && trial->method->family == family && trial->method->copies == copies &&
+            (planned || !trial->method->planned) &&
             (best == NULL || trial->median_us < best->median_us))
             best = trial;
     }
     return best;
 }
 
-/* A copying method is held against MPI that copies too, if any ran. Nothing else ever is. */
+/* A copying method is held against MPI that copies too, if any ran. Nothing else ever is. Only a
+ * method that is told the sizes is held against MPI that is told them. */
 static const trial_t *best_mpi(const report_t *report, const trial_t *trial)
 {
-    const trial_t *best = trial->method->copies ? fastest(report, FAMILY_MPI, true) : NULL;
+    const trial_t *best = trial->method->copies ? fastest(report, FAMILY_MPI, true, false) : NULL;
 
-    return best != NULL ? best : fastest(report, FAMILY_MPI, false);
+    return best != NULL ? best : fastest(report, FAMILY_MPI, false, trial->method->planned);
 }
 
 static double ratio(const trial_t *trial, const trial_t *yardstick)
@@ -46,7 +48,7 @@ static void add_result(row_t *row, const report_t *report, const trial_t *trial)
     row_count(row, "rounds", trial->n_rounds);
     row_text(row, "best_mpi", mpi != NULL ? mpi->method->name : NULL);
     row_real(row, "ratio_to_best_mpi", ratio(trial, mpi), 4);
-    row_real(row, "ratio_to_floor", ratio(trial, fastest(report, FAMILY_FLOOR, false)), 4);
+    row_real(row, "ratio_to_floor", ratio(trial, fastest(report, FAMILY_FLOOR, false, false)), 4);
     traffic_add_fields(row, &trial->traffic);
 }
 
@@ -106,7 +108,7 @@ static void print_line(const report_t *report, const trial_t *trial)
     printf("%-14s %11.2f %11.2f %8" PRIu64, trial->method->name, trial->median_us,
            trial->first_round_us, trial->n_rounds);
     row_print_ratio(ratio(trial, best_mpi(report, trial)));
-    row_print_ratio(ratio(trial, fastest(report, FAMILY_FLOOR, false)));
+    row_print_ratio(ratio(trial, fastest(report, FAMILY_FLOOR, false, false)));
     printf(" %5s", trial->valid ? "ok" : "WRONG");
     if (traffic->transport != NULL)
         printf("  %s", traffic->transport);
@@ -117,8 +119,9 @@ static void print_line(const report_t *report, const trial_t *trial)
 
 static void print_table(const report_t *report)
 {
-    const trial_t *in_place = fastest(report, FAMILY_MPI, false);
-    const trial_t *copying = fastest(report, FAMILY_MPI, true);
+    const trial_t *in_place = fastest(report, FAMILY_MPI, false, false);
+    const trial_t *planned = fastest(report, FAMILY_MPI, false, true);
+    const trial_t *copying = fastest(report, FAMILY_MPI, true, false);
 
     print_heading(report);
     printf("%-14s %11s %11s %8s %8s %8s %5s  %s\n", "method", "median us", "first us", "rounds",
@@ -129,6 +132,8 @@ static void print_table(const report_t *report)
     puts("\nRatios are of median times: below 1 is faster.");
     if (in_place != NULL)
         printf("The best MPI method is %s.\n", in_place->method->name);
+    if (planned != in_place)
+        printf("Methods that are told the sizes are held against %s.\n", planned->method->name);
     if (copying != NULL)
         printf("The -copy methods are held against %s.\n", copying->method->name);
 }

@@ -92,6 +92,9 @@ test_ratios() {
 
     exchange 2 --chunks 4 --method sa2a
     expect ratio_to_best_mpi null
+
+    exchange 2 --chunks 4 --method sa2a,sa2a-plan,persistent
+    expect best_mpi 'null persistent persistent'
 }
 
 test_paths() {
