@@ -1097,59 +1097,6 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='plan.c' language='LANG_C11'>
-    <array-type-def dimensions='1' type-id='b59d7dce' size-in-bits='256' id='314f9837'>
-      <subrange length='4' type-id='f0981eeb' id='16fe7105'/>
-    </array-type-def>
-    <class-decl name='sa2a_plan' size-in-bits='4288' is-struct='yes' visibility='default' id='c930c152'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='plans' type-id='b49ca706' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='round' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='awaited' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='n_awaited' type-id='314f9837' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='n_arrived' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='unread' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='768'>
-        <var-decl name='next_output' type-id='38fd7cc8' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='832'>
-        <var-decl name='connected' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='840'>
-        <var-decl name='armed' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='error' type-id='b1ce6dd8' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='960'>
-        <var-decl name='live_node' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='active_node' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='ready_node' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1344'>
-        <var-decl name='graph' type-id='699bc2e1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='4160'>
-        <var-decl name='writable' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='4224'>
-        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
     <class-decl name='sa2a_plan_message' size-in-bits='192' is-struct='yes' visibility='default' id='42b8d2b6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='data' type-id='eaa32e2f' visibility='default'/>
@@ -1193,43 +1140,18 @@
         <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_plans' size-in-bits='832' is-struct='yes' visibility='default' id='d8c006f3'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='coll' type-id='6fc8b832' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='poller' type-id='84aa7973' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='live' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='active' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='704'>
-        <var-decl name='ready' type-id='2d8669d5' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_coll_t' type-id='03ab76e7' id='15345c37'/>
-    <typedef-decl name='sa2a_graph_t' type-id='b1a88787' id='699bc2e1'/>
-    <typedef-decl name='sa2a_list_t' type-id='3a2903c1' id='2d8669d5'/>
     <typedef-decl name='sa2a_plan_message_t' type-id='42b8d2b6' id='79190632'/>
     <typedef-decl name='sa2a_plan_params_t' type-id='db03de95' id='e5ed9c8b'/>
     <typedef-decl name='sa2a_plan_t' type-id='c930c152' id='7d76f5d2'/>
-    <typedef-decl name='sa2a_plans_t' type-id='d8c006f3' id='41cd4345'/>
-    <typedef-decl name='sa2a_poller_t' type-id='dda4784f' id='84aa7973'/>
     <qualified-type-def type-id='e5ed9c8b' const='yes' id='2ab9db9b'/>
     <pointer-type-def type-id='2ab9db9b' size-in-bits='64' id='f394d7a3'/>
     <qualified-type-def type-id='7d76f5d2' const='yes' id='f4870d42'/>
     <pointer-type-def type-id='f4870d42' size-in-bits='64' id='589a1ab8'/>
     <qualified-type-def type-id='b59d7dce' const='yes' id='d0fa5dde'/>
     <pointer-type-def type-id='d0fa5dde' size-in-bits='64' id='ee21e71c'/>
-    <pointer-type-def type-id='15345c37' size-in-bits='64' id='6fc8b832'/>
-    <pointer-type-def type-id='2d8669d5' size-in-bits='64' id='38fd7cc8'/>
     <pointer-type-def type-id='79190632' size-in-bits='64' id='37c2aecd'/>
     <pointer-type-def type-id='7d76f5d2' size-in-bits='64' id='d5132391'/>
     <pointer-type-def type-id='d5132391' size-in-bits='64' id='28213f61'/>
-    <pointer-type-def type-id='41cd4345' size-in-bits='64' id='b49ca706'/>
     <function-decl name='sa2a_plan_create' mangled-name='sa2a_plan_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_create@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='f394d7a3'/>
@@ -1305,10 +1227,7 @@
       <parameter type-id='9b23c9ad'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <class-decl name='sa2a_coll' is-struct='yes' visibility='default' is-declaration-only='yes' id='03ab76e7'/>
-    <class-decl name='sa2a_graph' is-struct='yes' visibility='default' is-declaration-only='yes' id='b1a88787'/>
-    <class-decl name='sa2a_poller' is-struct='yes' visibility='default' is-declaration-only='yes' id='dda4784f'/>
-    <class-decl name='sa2a_list' is-struct='yes' visibility='default' is-declaration-only='yes' id='3a2903c1'/>
+    <class-decl name='sa2a_plan' is-struct='yes' visibility='default' is-declaration-only='yes' id='c930c152'/>
   </abi-instr>
   <abi-instr address-size='64' path='keys.c' language='LANG_C11'>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
@@ -1430,53 +1349,7 @@
     <pointer-type-def type-id='db56b3c1' size-in-bits='64' id='1243294d'/>
     <pointer-type-def type-id='b07fd268' size-in-bits='64' id='4d2f5405'/>
     <pointer-type-def type-id='f9c31da4' size-in-bits='64' id='f42bb16e'/>
-    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1024'>
-        <var-decl name='members' type-id='7292109c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1120'>
-        <var-decl name='index' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='owners' type-id='90421557' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='process' type-id='587f89d2' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1280'>
-        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1472'>
-        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1792'>
-        <var-decl name='ended' type-id='62fab762' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2176'>
-        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2208'>
-        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
-      </data-member>
-    </class-decl>
+    <class-decl name='sa2a_shuffle' is-struct='yes' visibility='default' is-declaration-only='yes' id='c803a78e'/>
     <function-decl name='sa2a_arrow_read' mangled-name='sa2a_arrow_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_read@@SA2A_0'>
       <parameter type-id='4d2f5405'/>
       <parameter type-id='8f92235e'/>
@@ -1530,6 +1403,7 @@
     <pointer-type-def type-id='717e9a4d' size-in-bits='64' id='114d1025'/>
     <pointer-type-def type-id='d604fcb4' size-in-bits='64' id='b9ca6447'/>
     <pointer-type-def type-id='b9ca6447' size-in-bits='64' id='e69c1797'/>
+    <class-decl name='sa2a_shuffle' is-struct='yes' visibility='default' is-declaration-only='yes' id='c803a78f'/>
     <class-decl name='sa2a_arrow_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='b3fcff74'/>
     <function-decl name='sa2a_arrow_insert' mangled-name='sa2a_arrow_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_arrow_insert@@SA2A_0'>
       <parameter type-id='b9ca6447'/>
@@ -1588,135 +1462,6 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='insert.c' language='LANG_C11'>
-    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='320' id='36c46961'>
-      <subrange length='40' type-id='f0981eeb' id='8f80b239'/>
-    </array-type-def>
-    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='384' id='36d7f119'>
-      <subrange length='48' type-id='f0981eeb' id='8f6d2a81'/>
-    </array-type-def>
-    <enum-decl name='sa2a_ownership' id='d5eafb63'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='SA2A_OWNERS_ROUND_ROBIN' value='0'/>
-      <enumerator name='SA2A_OWNERS_CONTIGUOUS' value='1'/>
-      <enumerator name='SA2A_OWNERS_TABLE' value='2'/>
-    </enum-decl>
-    <type-decl name='long long int' size-in-bits='64' id='95e97e60'/>
-    <type-decl name='short int' size-in-bits='16' id='95e97e61'/>
-    <class-decl name='__pthread_cond_s' size-in-bits='384' is-struct='yes' visibility='default' id='c987b47c'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__wseq' type-id='f3b40860' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__g1_start' type-id='f3b40860' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='__g_refs' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='__g_size' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='__g1_orig_size' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='288'>
-        <var-decl name='__wrefs' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='__g_signals' type-id='0d532ec1' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__pthread_internal_list' size-in-bits='128' is-struct='yes' visibility='default' id='0e01899c'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__prev' type-id='4d98cd5a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__next' type-id='4d98cd5a' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__pthread_mutex_s' size-in-bits='320' is-struct='yes' visibility='default' id='4c734837'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__lock' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='__count' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='__owner' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='__nusers' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='__kind' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='160'>
-        <var-decl name='__spins' type-id='95e97e61' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='176'>
-        <var-decl name='__elision' type-id='95e97e61' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='__list' type-id='518fb49c' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_greeting' size-in-bits='128' is-struct='yes' visibility='default' id='072097f6'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='owners_hash' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='sa2a_shuffle' size-in-bits='4288' is-struct='yes' visibility='default' id='c803a78e'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='comm' type-id='ae1f2cf0' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='store' type-id='9e5abc95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='params' type-id='5016b5d1' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='greeting' type-id='da3b5a8a' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1024'>
-        <var-decl name='members' type-id='7292109c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='n_members' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1120'>
-        <var-decl name='index' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='owners' type-id='90421557' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='process' type-id='587f89d2' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1280'>
-        <var-decl name='thread' type-id='4051f5e7' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1472'>
-        <var-decl name='lock' type-id='7a6844eb' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1792'>
-        <var-decl name='ended' type-id='62fab762' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2176'>
-        <var-decl name='has_ended' type-id='c894953d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2208'>
-        <var-decl name='error' type-id='1e7c96ff' visibility='default'/>
-      </data-member>
-    </class-decl>
     <class-decl name='sa2a_shuffle_chunk' size-in-bits='320' is-struct='yes' visibility='default' id='c88278f0'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='partition' type-id='8f92235e' visibility='default'/>
@@ -1734,116 +1479,14 @@
         <var-decl name='data' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_shuffle_params' size-in-bits='704' is-struct='yes' visibility='default' id='8609ace9'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='op_id' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='group' type-id='008da4dc' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='224'>
-        <var-decl name='ownership' type-id='1b143bb4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='owners' type-id='6d60f45d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='352'>
-        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='host_budget' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='cuda_budget' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='spill_dir' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='done' type-id='689f5e69' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='__anonymous_struct__' size-in-bits='64' is-struct='yes' is-anonymous='yes' visibility='default' id='e7f43f72'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='__low' type-id='f0981eec' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='__high' type-id='f0981eec' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='__atomic_wide_counter' type-id='613ce450' id='f3b40860'/>
-    <typedef-decl name='__pid_t' type-id='95e97e5e' id='3629bad8'/>
-    <typedef-decl name='__pthread_list_t' type-id='0e01899c' id='518fb49c'/>
-    <typedef-decl name='pid_t' type-id='3629bad8' id='587f89d2'/>
-    <typedef-decl name='pthread_cond_t' type-id='cbb12c12' id='62fab762'/>
-    <typedef-decl name='pthread_mutex_t' type-id='70681f9b' id='7a6844eb'/>
-    <typedef-decl name='pthread_t' type-id='f0981eeb' id='4051f5e7'/>
-    <typedef-decl name='sa2a_greeting_t' type-id='072097f6' id='da3b5a8a'/>
-    <typedef-decl name='sa2a_ownership_t' type-id='d5eafb63' id='1b143bb4'/>
     <typedef-decl name='sa2a_reservation_t' type-id='2117eff9' id='2d92872f'/>
     <typedef-decl name='sa2a_shuffle_chunk_t' type-id='c88278f0' id='7901e6da'/>
-    <typedef-decl name='sa2a_shuffle_done_fn' type-id='4c444b4b' id='689f5e69'/>
-    <typedef-decl name='sa2a_shuffle_params_t' type-id='8609ace9' id='5016b5d1'/>
-    <typedef-decl name='sa2a_store_t' type-id='a6cb886e' id='b0e3fb90'/>
-    <union-decl name='__atomic_wide_counter' size-in-bits='64' naming-typedef-id='f3b40860' visibility='default' id='613ce450'>
-      <data-member access='public'>
-        <var-decl name='__value64' type-id='f0981eed' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__value32' type-id='e7f43f72' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <union-decl name='pthread_cond_t' size-in-bits='384' naming-typedef-id='62fab762' visibility='default' id='cbb12c12'>
-      <data-member access='public'>
-        <var-decl name='__data' type-id='c987b47c' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__size' type-id='36d7f119' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__align' type-id='95e97e60' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <union-decl name='pthread_mutex_t' size-in-bits='320' naming-typedef-id='7a6844eb' visibility='default' id='70681f9b'>
-      <data-member access='public'>
-        <var-decl name='__data' type-id='4c734837' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__size' type-id='36c46961' visibility='default'/>
-      </data-member>
-      <data-member access='public'>
-        <var-decl name='__align' type-id='95e97e5f' visibility='default'/>
-      </data-member>
-    </union-decl>
-    <array-type-def dimensions='1' type-id='f0981eec' size-in-bits='64' id='0d532ec1'>
-      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
-    </array-type-def>
-    <type-decl name='unsigned long long int' size-in-bits='64' id='f0981eed'/>
-    <pointer-type-def type-id='0e01899c' size-in-bits='64' id='4d98cd5a'/>
     <qualified-type-def type-id='b07fd268' const='yes' id='e9c3bd98'/>
     <pointer-type-def type-id='e9c3bd98' size-in-bits='64' id='b1239f36'/>
     <pointer-type-def type-id='2d92872f' size-in-bits='64' id='76163010'/>
     <pointer-type-def type-id='76163010' size-in-bits='64' id='1eedeb4e'/>
     <pointer-type-def type-id='7901e6da' size-in-bits='64' id='fc1221ab'/>
-    <pointer-type-def type-id='b0e3fb90' size-in-bits='64' id='9e5abc95'/>
-    <pointer-type-def type-id='44e840ef' size-in-bits='64' id='4c444b4b'/>
     <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43442'/>
-    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0a'/>
-    <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a7'/>
-    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cd'/>
-    <class-decl name='sa2a_store' is-struct='yes' visibility='default' is-declaration-only='yes' id='a6cb886e'/>
     <class-decl name='sa2a_reservation' is-struct='yes' visibility='default' is-declaration-only='yes' id='2117eff9'/>
     <function-decl name='sa2a_shuffle_insert' mangled-name='sa2a_shuffle_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_insert@@SA2A_0'>
       <parameter type-id='4d2f5405'/>
@@ -1893,11 +1536,6 @@
       <parameter type-id='76163010'/>
       <return type-id='48b5725f'/>
     </function-decl>
-    <function-type size-in-bits='64' id='44e840ef'>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='cf973277'/>
-      <return type-id='48b5725f'/>
-    </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='piece.c' language='LANG_C11'>
     <class-decl name='sa2a_piece' size-in-bits='448' is-struct='yes' visibility='default' id='fd6ff9c5'>
@@ -1927,6 +1565,12 @@
     <class-decl name='sa2a_piece_memory' is-struct='yes' visibility='default' is-declaration-only='yes' id='58988f49'/>
   </abi-instr>
   <abi-instr address-size='64' path='shuffle.c' language='LANG_C11'>
+    <enum-decl name='sa2a_ownership' id='d5eafb63'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SA2A_OWNERS_ROUND_ROBIN' value='0'/>
+      <enumerator name='SA2A_OWNERS_CONTIGUOUS' value='1'/>
+      <enumerator name='SA2A_OWNERS_TABLE' value='2'/>
+    </enum-decl>
     <class-decl name='sa2a_shuffle_counter_set' size-in-bits='640' is-struct='yes' visibility='default' id='3d5f12c6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
@@ -1959,15 +1603,61 @@
         <var-decl name='writes_to_file' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
+    <class-decl name='sa2a_shuffle_params' size-in-bits='704' is-struct='yes' visibility='default' id='8609ace9'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='op_id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='group' type-id='008da4dc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='n_partitions' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='ownership' type-id='1b143bb4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='owners' type-id='6d60f45d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='alignment' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='352'>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='host_budget' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='cuda_budget' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='spill_dir' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='done' type-id='689f5e69' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='sa2a_ownership_t' type-id='d5eafb63' id='1b143bb4'/>
     <typedef-decl name='sa2a_partition_t' type-id='e7256349' id='ded2096b'/>
     <typedef-decl name='sa2a_shuffle_counters_t' type-id='3d5f12c6' id='ce11b0d2'/>
+    <typedef-decl name='sa2a_shuffle_done_fn' type-id='4c444b4b' id='689f5e69'/>
+    <typedef-decl name='sa2a_shuffle_params_t' type-id='8609ace9' id='5016b5d1'/>
     <qualified-type-def type-id='5016b5d1' const='yes' id='e1a8e521'/>
     <pointer-type-def type-id='e1a8e521' size-in-bits='64' id='47e09051'/>
     <pointer-type-def type-id='ded2096b' size-in-bits='64' id='c1200970'/>
     <pointer-type-def type-id='c1200970' size-in-bits='64' id='5f6eb8ae'/>
     <pointer-type-def type-id='ce11b0d2' size-in-bits='64' id='eefe1e21'/>
     <pointer-type-def type-id='4d2f5405' size-in-bits='64' id='b08185fd'/>
-    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0b'/>
+    <pointer-type-def type-id='44e840ef' size-in-bits='64' id='4c444b4b'/>
+    <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0a'/>
+    <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cd'/>
     <class-decl name='sa2a_partition' is-struct='yes' visibility='default' is-declaration-only='yes' id='e7256349'/>
     <function-decl name='sa2a_shuffle_create' mangled-name='sa2a_shuffle_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_create@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
@@ -2028,6 +1718,11 @@
       <parameter type-id='eefe1e21'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-type size-in-bits='64' id='44e840ef'>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='cf973277'/>
+      <return type-id='48b5725f'/>
+    </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='store.c' language='LANG_C11'>
     <function-decl name='sa2a_partition_next' mangled-name='sa2a_partition_next' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_partition_next@@SA2A_0'>

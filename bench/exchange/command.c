@@ -20,15 +20,14 @@ static void drop_impossible(method_list_t *methods, const setting_t *setting)
         const method_ops_t *ops = choice.method->ops;
         const char *obstacle = ops->obstacle != NULL ? ops->obstacle(setting) : NULL;
 
-        if (setting->memory->kind == SA2A_MEMORY_DEVICE &&
-            (choice.method->family != FAMILY_SA2A || obstacle != NULL)) {
+        if (setting->memory->kind == SA2A_MEMORY_DEVICE && choice.method->family != FAMILY_SA2A) {
             if (choice.by_name)
                 job_refuse("%s cannot run: it does not take --buffers cuda", choice.method->name);
         } else if (obstacle == NULL) {
             methods->choices[n_kept++] = choice;
         } else if (choice.by_name) {
             job_refuse("%s cannot run: %s", choice.method->name, obstacle);
-        } else if (job_rank() == 0) {
+        } else if (job_rank() == 0 && choice.method->family != FAMILY_SA2A) {
             job_say("%s is left out: %s", choice.method->name, obstacle);
         }
     }

@@ -102,7 +102,7 @@ SA2A_API const sa2a_error_t *sa2a_last_error(void);
 
 /* Sets this thread's last error, as printf() would, and returns `status`. It lets a layer that is
  * built on this interface explain itself in the same way. */
-SA2A_API __attribute__((format(printf, 3, 4))) sa2a_status_t
+__attribute__((format(printf, 3, 4))) SA2A_API sa2a_status_t
 sa2a_set_last_error(sa2a_status_t status, int peer, const char *format, ...);
 
 /* Parses a size as the settings do: "4096", "16M", "16MiB", "1g". Units are powers of 1024. */

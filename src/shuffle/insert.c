@@ -1,5 +1,5 @@
 /* Makes bundles of the user's chunks, and sends each when its owner has room. */
-#include "shuffle/shuffle.h"
+#include "shuffle/internal.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "shuffle/shuffle.h"
+#include "shuffle/internal.h"
 
 #include <signal.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "coll/plan.h"
+#include "coll/plans.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
  *
  * Nothing calls back into a plan. One poller looks at the plans that are being set up or are in a
  * round, so the others cost nothing. The caller holds the engine's lock, except where noted. */
-#ifndef SA2A_COLL_PLAN_H
-#define SA2A_COLL_PLAN_H
+#ifndef SA2A_COLL_PLANS_H
+#define SA2A_COLL_PLANS_H
 
 #include "coll/setup.h"
 

@@ -4,8 +4,8 @@
  * One chunk of the exchange is a bundle of the user's chunks. Its metadata is the index: an entry
  * for each chunk, followed by that chunk's metadata, padded to 8. Its payload is theirs, in the
  * same order, each at the shuffle's alignment. */
-#ifndef SA2A_SHUFFLE_SHUFFLE_H
-#define SA2A_SHUFFLE_SHUFFLE_H
+#ifndef SA2A_SHUFFLE_INTERNAL_H
+#define SA2A_SHUFFLE_INTERNAL_H
 
 #include "shuffle/store.h"
 
