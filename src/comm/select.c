@@ -118,6 +118,7 @@ static sa2a_status_t choose(sa2a_context_t *ctx)
 /* Writes the transports into the address, which keeps the identity that it has. */
 static sa2a_status_t describe_transports(sa2a_context_t *ctx)
 {
+    assert(ctx->network != NULL);
     const sa2a_transport_base_t *other =
         ctx->network_kind != SA2A_TRANSPORT_TCP ? ctx->network : NULL;
     const sa2a_transport_base_t *tcp = other != NULL ? ctx->fallback : ctx->network;

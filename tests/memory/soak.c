@@ -23,7 +23,8 @@ enum { N_STEPS = 150 };
 
 static uint64_t number_from(const char *variable, uint64_t usual)
 {
-    return getenv(variable) != NULL ? strtoull(getenv(variable), NULL, 10) : usual;
+    const char *text = getenv(variable);
+    return text != NULL ? strtoull(text, NULL, 10) : usual;
 }
 
 /* What the kernel has for this process. A slab's pages count whoever has touched them. */
