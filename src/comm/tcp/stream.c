@@ -62,6 +62,12 @@ void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
     sa2a_list_append(&stream->queue, &packet->node);
 }
 
+bool sa2a_stream_has_bulk(sa2a_tcp_stream_t *stream)
+{
+    const sa2a_packet_t *last = SA2A_LIST_LAST(&stream->queue, sa2a_packet_t, node);
+    return last != NULL && last->payload_len >= TURN_BYTES / 4;
+}
+
 /* The parts of one write. */
 typedef struct gather {
     size_t skip; /* bytes that were written before */

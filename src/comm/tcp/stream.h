@@ -34,6 +34,9 @@ typedef enum sa2a_io {
 void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_endpoint_t *ep);
 void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 
+/* Says whether the last packet in the queue takes long to copy. */
+bool sa2a_stream_has_bulk(sa2a_tcp_stream_t *stream);
+
 /* Each makes one turn's system calls, and reports the packets that this completes to the
  * endpoint. */
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream);

@@ -286,10 +286,13 @@ static size_t tcp_undelivered(sa2a_conn_t *conn)
 }
 
 /* Gives each connection that can write one turn. Returns whether there was any. */
-static bool write_all(tcp_t *tcp)
+static bool write_all(tcp_t *tcp, bool skip_bulk)
 {
     bool worked = !sa2a_list_empty(&tcp->writable);
     SA2A_LIST_FOREACH (connection_t, connection, &tcp->writable, writable_node) {
+        if (skip_bulk && sa2a_stream_has_bulk(&connection->stream))
+            continue;
+
         /* After a failed write, what the peer sent before it went can still be read. */
         sa2a_io_t result = sa2a_stream_write(&connection->stream);
         if (result == SA2A_IO_BLOCKED)
@@ -302,8 +305,10 @@ static bool write_all(tcp_t *tcp)
 
 static void tcp_flush(sa2a_transport_base_t *transport)
 {
+    /* This can run inside an insert. Long copies are left to the next pass if the progress thread
+     * has a CPU on which to make it while the user computes. */
     tcp_t *tcp = tcp_of(transport);
-    write_all(tcp);
+    write_all(tcp, transport->engine->thread_has_spare_cpu);
     if (!sa2a_list_empty(&tcp->writable))
         sa2a_engine_wake(transport->engine);
 }
@@ -363,7 +368,7 @@ static bool tcp_poll(sa2a_poller_t *poller)
     tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
     if (tcp->n_open == 0)
         return false;
-    bool wrote = write_all(tcp);
+    bool wrote = write_all(tcp, false);
     return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
 
