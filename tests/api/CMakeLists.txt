@@ -27,7 +27,10 @@ sa2a_add_suite(sa2a-test-guest environment.c guest.c)
 if(SA2A_PMIX_FOUND)
   add_dependencies(sa2a-test-guest sa2a_stuck_pmix)
 endif()
-sa2a_add_run(api.guest sa2a-test-guest LABELS api ARGS --filter "guest/*")
+# Neither of these tests has a meaning under a sanitizer.
+if(NOT SA2A_SANITIZE)
+  sa2a_add_run(api.guest sa2a-test-guest LABELS api ARGS --filter "guest/*")
+endif()
 sa2a_add_run(api.stuck sa2a-test-guest LABELS api ENV LD_LIBRARY_PATH=${stand_ins}
   NEEDS SA2A_PMIX_FOUND ARGS --filter "stuck/*")
 foreach(name PMIX HWLOC VERBS)
