@@ -209,8 +209,11 @@ static const char *shake_hands(sa2a_pipe_t *pipe, const sa2a_record_t *record,
 void sa2a_pipe_end(sa2a_pipe_t *pipe, const sa2a_error_t *cause)
 {
     sa2a_flow_close(&pipe->flow);
+    bool has_slots = !pipe->writes && pipe->slots != NULL;
+    uint64_t seen =
+        has_slots ? atomic_load_explicit(&sa2a_pipe_slot(pipe)->round, memory_order_relaxed) : 0;
     if (pipe->peer_id != 0)
-        sa2a_cause_post(pipe->ep, record_of(pipe, END, 0), cause);
+        sa2a_cause_post(pipe->ep, record_of(pipe, END, seen), cause);
     if (pipe->cause == NULL)
         pipe->cause = sa2a_cause_keep(pipe->rank, cause);
 }
@@ -419,6 +422,7 @@ const char *sa2a_pipes_handle(sa2a_pipes_t *all, sa2a_endpoint_t *ep, const sa2a
             body->block == NULL && body->data != NULL ? sa2a_cause_decode(pipe->rank, body) : NULL;
         if (cause == NULL)
             return "a malformed cause";
+        pipe->seen_at_end = record->round;
         pipe->cause = sa2a_cause_keep(pipe->rank, cause);
         return NULL;
     }

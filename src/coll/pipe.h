@@ -65,7 +65,8 @@ typedef struct sa2a_pipe {
     uint64_t sleep_ended;   /* the peer's sleep from which it was last woken */
     sa2a_payload_t message; /* the one that the writer is filling */
     sa2a_endpoint_t *ep;
-    sa2a_error_t *cause; /* why the peer has ended the pipe, or NULL */
+    sa2a_error_t *cause;  /* why the peer has ended the pipe, or NULL */
+    uint64_t seen_at_end; /* the round that the reader had found in its slot by then, or 0 */
     sa2a_flow_t flow;
 
     bool writes, connected;
@@ -127,6 +128,14 @@ static inline void sa2a_pipe_publish(sa2a_pipe_t *pipe)
     atomic_store_explicit(&slot->len, pipe->message.len, memory_order_relaxed);
     /* Release: the message is written before its round shows. */
     atomic_store_explicit(&slot->round, pipe->round + 1, memory_order_release);
+}
+
+/* Says whether the reader had the next message before it ended the pipe. It can, since a message is
+ * published before the lock is taken to send it. */
+static inline bool sa2a_pipe_was_seen(const sa2a_pipe_t *pipe)
+{
+    return pipe->slots != NULL && pipe->message.block == NULL &&
+           pipe->seen_at_end == pipe->round + 1;
 }
 
 /* Follows publishing. It sends the message unless that was enough, and begins an empty one. */

@@ -72,7 +72,7 @@ static sa2a_status_t send_leg(sa2a_plan_t *plan, sa2a_leg_t leg)
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
         if (pipe->leg != leg)
             continue;
-        if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL))
+        if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL) && !sa2a_pipe_was_seen(pipe))
             return sa2a_error_repeat(sa2a_pipe_cause(pipe));
         if (leg != SA2A_LEG_DIRECT)
             sa2a_pipe_publish(pipe);

@@ -308,3 +308,14 @@ WORLD_TEST(plans, misuse_is_refused_and_a_plan_outlives_its_communicator, .n_ran
     CHECK_STATUS(sa2a_plan_wait(plan, 0), SA2A_ERR_CANCELLED);
     sa2a_plan_destroy(plan);
 }
+
+/* A message shows in its slot before its sender has left sa2a_plan_start(). */
+WORLD_TEST(plans, a_reader_that_has_all_its_messages_may_go_at_once, .n_ranks = 6)
+{
+    for (int i = 0; i < 100; i++) {
+        sa2a_plan_t *plan = open_dense(self);
+        CHECK_OK(sa2a_plan_start(plan));
+        CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+        sa2a_plan_destroy(plan);
+    }
+}
