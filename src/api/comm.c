@@ -238,7 +238,7 @@ static bool find_ready(void *arg)
         sa2a_engine_notify(engine, &search->comm->coll); /* to be asked again after them */
         return false;
     }
-    search->ex = sa2a_coll_first_ready(&search->comm->coll, &search->events);
+    search->ex = sa2a_exchange_first_ready(&search->comm->coll, &search->events);
     return search->ex != NULL;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SA2A_API_HANDLES_H
 #define SA2A_API_HANDLES_H
 
+#include "coll/coll.h"
 #include "coll/plans.h"
 
 /* Everything that the user holds keeps a reference, so it all outlives sa2a_comm_close(). */

@@ -94,6 +94,23 @@ const sa2a_error_t *sa2a_cause(sa2a_rank_t *rank, sa2a_status_t status, int peer
     return &rank->cause;
 }
 
+const sa2a_error_t *sa2a_cause_mismatch(const sa2a_edge_t *edge, uint16_t flags)
+{
+    static const char *const modes[] = {"holding", "streaming"};
+    const sa2a_topology_t *topology = edge->round->topology;
+    sa2a_rank_t *rank = edge->rank;
+    bool streams = flags & SA2A_FLAG_STREAMING;
+    if (streams != sa2a_topology_streams(topology))
+        return sa2a_cause(rank, SA2A_ERR_MISMATCH, edge->peer,
+                          "the modes of exchange %" PRIu64
+                          " differ: rank %d is %s and rank %d is %s",
+                          topology->op_id, edge->peer, modes[streams], rank->id, modes[!streams]);
+    return sa2a_cause(rank, SA2A_ERR_MISMATCH, edge->peer,
+                      "in exchange %" PRIu64 ", rank %d needs alignment %u and rank %d gives %u",
+                      topology->op_id, rank->id, topology->alignment, edge->peer,
+                      sa2a_flags_alignment(flags));
+}
+
 const sa2a_error_t *sa2a_cause_limit(sa2a_rank_t *rank, uint64_t op_id)
 {
     return sa2a_cause(rank, SA2A_ERR_LIMIT, rank->id,

@@ -142,6 +142,9 @@ SA2A_PRINTF(4, 5)
 const sa2a_error_t *sa2a_cause(sa2a_rank_t *rank, sa2a_status_t status, int peer,
                                const char *format, ...);
 SA2A_COLD const sa2a_error_t *sa2a_cause_limit(sa2a_rank_t *rank, uint64_t op_id);
+
+/* Says how the mode or the alignment in an incoming edge's `flags` fails to suit its exchange. */
+SA2A_COLD const sa2a_error_t *sa2a_cause_mismatch(const sa2a_edge_t *edge, uint16_t flags);
 SA2A_COLD const sa2a_error_t *sa2a_cause_no_memory(sa2a_rank_t *rank, uint64_t op_id);
 
 /* Returns NULL if `body` is not a cause. */

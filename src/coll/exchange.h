@@ -9,8 +9,7 @@
 #include "coll/pipe.h"
 #include "coll/sender.h"
 
-/* ---- The exchanges of one rank ---- */
-
+/* What the exchanges of a rank share. coll.h makes it, and feeds it with records. */
 typedef struct sa2a_coll {
     sa2a_engine_t *engine;
     sa2a_rank_t rank;
@@ -28,23 +27,9 @@ typedef struct sa2a_coll {
     void (*on_ready)(struct sa2a_coll *coll); /* if set, it is called when one is added */
 } sa2a_coll_t;
 
-/* Makes the context too, with no transport yet. Each exchange has `handle_size` bytes that belong
- * to the layer above. Returns the context, or NULL if there is no memory. */
-sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
-                               const sa2a_config_t *config, bool in_process, size_t handle_size);
-
-/* Fails the live exchanges, and drops what was kept for future ones. */
-void sa2a_coll_close(sa2a_coll_t *coll);
-
-/* Frees the rest, once every exchange is freed and every batch released. */
-void sa2a_coll_cleanup(sa2a_coll_t *coll);
-
-void sa2a_coll_trim(sa2a_coll_t *coll);
-sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last);
-
 /* Returns the first exchange on the ready list that still has events, or NULL. It stays on the list
  * until it is marked as reported. */
-sa2a_exchange_t *sa2a_coll_first_ready(sa2a_coll_t *coll, uint32_t *events_p);
+sa2a_exchange_t *sa2a_exchange_first_ready(sa2a_coll_t *coll, uint32_t *events_p);
 void sa2a_exchange_mark_reported(sa2a_exchange_t *ex);
 
 /* ---- One exchange ---- */
@@ -84,6 +69,7 @@ sa2a_status_t sa2a_exchange_peek(sa2a_exchange_t *ex, int src, sa2a_batch_t **ba
 /* Gives the sender for `dst` if it takes inserts. A discovery adds one on first use. */
 sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t **sender_p);
 sa2a_exchange_t *sa2a_exchange_of(const sa2a_edge_t *edge);
+sa2a_exchange_t *sa2a_exchange_of_round(sa2a_round_t *round);
 
 /* Acts on the verdict of one of its edges: wakes waiters, and completes or fails if that is due. */
 void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict);
@@ -100,6 +86,22 @@ SA2A_COLD sa2a_status_t sa2a_exchange_time_out(sa2a_exchange_t *ex, int src);
 
 /* Writes a line on the exchange's state, and one for each piece of pending work. */
 void sa2a_exchange_list_pending(sa2a_exchange_t *ex, sa2a_text_t *text);
+
+/* ---- News from the context ---- */
+
+/* Lists the sender of an edge whose `first` record has come, if sources may still be named. */
+void sa2a_exchange_admit(sa2a_exchange_t *ex, const sa2a_endpoint_t *ep,
+                         const sa2a_record_t *first);
+
+/* Adds a discovered receiver. If it cannot, the exchange fails and the receiver is disowned. */
+void sa2a_exchange_adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver);
+
+/* Starts or ends the copy that brings a batch to the kind of memory that the exchange wants. */
+void sa2a_exchange_place(sa2a_exchange_t *ex, sa2a_batch_t *batch);
+
+/* These fail a live exchange that needs a peer which is down, or has been replaced. */
+void sa2a_exchange_lose_endpoint(sa2a_exchange_t *ex, const sa2a_endpoint_t *ep);
+void sa2a_exchange_forget_endpoint(sa2a_exchange_t *ex, const sa2a_endpoint_t *ep);
 
 /* ---- Packing chunks into an exchange's frames (pack.c). These functions make progress on the way,
  * and some drop the engine's lock while they copy. ---- */

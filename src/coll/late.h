@@ -3,7 +3,7 @@
 #ifndef SA2A_COLL_LATE_H
 #define SA2A_COLL_LATE_H
 
-#include "coll/receiver.h"
+#include "coll/receivers.h"
 
 /* Zeroed, it is closed. */
 typedef struct sa2a_late {

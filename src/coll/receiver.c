@@ -28,14 +28,11 @@ struct sa2a_receiver {
     sa2a_receivers_t *receivers;
     state_t state;
     claim_t claim;
-    uint16_t flags;  /* those of the edge's first record */
-    bool has_window; /* it counts in the budget's `n_streaming_in` */
-    bool seen;       /* by a discard, which has indexed it if it was queued */
-    uint64_t op_id;
+    uint16_t flags;        /* those of the edge's first record */
+    bool has_window;       /* it counts in the budget's `n_streaming_in` */
     uint64_t round_number; /* the sender's */
     sa2a_error_t *refusal; /* once this is set, whatever arrives is dropped */
-    sa2a_match_node_t match;
-    sa2a_list_t node;
+    sa2a_receiver_listing_t listing;
 
     uint64_t next_ordinal;
     sa2a_list_t queue;
@@ -66,8 +63,8 @@ bool sa2a_receiver_is_whole(const sa2a_receiver_t *receiver)
 
 bool sa2a_receiver_is_unexpected(const sa2a_receiver_t *receiver, uint64_t op_id)
 {
-    return receiver->op_id == op_id && receiver->claim == UNCLAIMED &&
-           sa2a_match_is_queued(&receiver->match);
+    return receiver->listing.op_id == op_id && receiver->claim == UNCLAIMED &&
+           sa2a_match_is_queued(&receiver->listing.match);
 }
 
 static bool sender_streams(const sa2a_receiver_t *receiver)
@@ -79,7 +76,7 @@ static sa2a_record_t make_reply(const sa2a_receiver_t *receiver, sa2a_record_typ
 {
     return (sa2a_record_t){.type = (uint8_t)type,
                            .flags = receiver->flags & SA2A_FLAG_DISCOVER,
-                           .op_id = receiver->op_id,
+                           .op_id = receiver->listing.op_id,
                            .round = receiver->round_number};
 }
 
@@ -222,21 +219,21 @@ static sa2a_receiver_t *create(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
     receiver->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, receivers->rank};
     sa2a_endpoint_hold(ep);
     receiver->receivers = receivers;
-    receiver->op_id = op_id;
+    receiver->listing.op_id = op_id;
     receiver->next_ordinal = receiver->extracted = receiver->reported = sa2a_counter_origin;
     sa2a_list_init(&receiver->edge.node);
-    sa2a_list_init(&receiver->match.queue);
+    sa2a_list_init(&receiver->listing.match.queue);
     sa2a_list_init(&receiver->queue);
-    sa2a_list_append(&receivers->all, &receiver->node);
+    sa2a_list_append(&receivers->all, &receiver->listing.node);
     return receiver;
 }
 
 static void destroy(sa2a_receiver_t *receiver)
 {
     discharge_edge(receiver);
-    if (SA2A_UNLIKELY(receiver->seen))
-        sa2a_op_index_remove(&receiver->receivers->index, &receiver->op_id);
-    sa2a_list_remove(&receiver->node);
+    if (SA2A_UNLIKELY(receiver->listing.seen))
+        sa2a_op_index_remove(&receiver->receivers->index, &receiver->listing.op_id);
+    sa2a_list_remove(&receiver->listing.node);
     sa2a_cause_free(receiver->edge.rank, receiver->refusal);
     sa2a_endpoint_release(receiver->edge.ep);
     sa2a_cache_put(&receiver->receivers->cache, receiver);
@@ -245,23 +242,23 @@ static void destroy(sa2a_receiver_t *receiver)
 /* Has the next discard look at the receiver again. */
 static SA2A_COLD void unsee(sa2a_receiver_t *receiver)
 {
-    receiver->seen = false;
-    sa2a_op_index_remove(&receiver->receivers->index, &receiver->op_id);
-    sa2a_list_remove(&receiver->node);
-    sa2a_list_append(&receiver->receivers->all, &receiver->node);
+    receiver->listing.seen = false;
+    sa2a_op_index_remove(&receiver->receivers->index, &receiver->listing.op_id);
+    sa2a_list_remove(&receiver->listing.node);
+    sa2a_list_append(&receiver->receivers->all, &receiver->listing.node);
 }
 
 static sa2a_receiver_t *of_node(sa2a_match_node_t *node)
 {
-    return node != NULL ? SA2A_CONTAINER_OF(node, sa2a_receiver_t, match) : NULL;
+    return node != NULL ? SA2A_CONTAINER_OF(node, sa2a_receiver_t, listing.match) : NULL;
 }
 
 /* Notes that no more records will come, and frees the receiver if its exchange has gone. */
 static void end_edge(sa2a_receiver_t *receiver, state_t state)
 {
     if (receiver->state == EXPECTED)
-        sa2a_match_dequeue(receiver->receivers->match, &receiver->match);
-    sa2a_match_end(receiver->receivers->match, &receiver->match);
+        sa2a_match_dequeue(receiver->receivers->match, &receiver->listing.match);
+    sa2a_match_end(receiver->receivers->match, &receiver->listing.match);
     set_state(receiver, state);
     close_window(receiver);
     if (receiver->claim == ABANDONED)
@@ -296,11 +293,12 @@ void sa2a_receiver_bind(sa2a_receiver_t *receiver, sa2a_round_t *round)
     receiver->claim = BOUND;
     receiver->edge.round = round;
     if (receiver->state != EXPECTED) {
-        sa2a_match_dequeue(match, &receiver->match);
+        sa2a_match_dequeue(match, &receiver->listing.match);
         discharge_edge(receiver);
         sa2a_batches_join_round(&receiver->queue, round);
     } else if (!sa2a_endpoint_is_down(receiver->edge.ep)) {
-        sa2a_match_enqueue(match, &receiver->match, receiver->op_id, receiver->edge.peer);
+        sa2a_match_enqueue(match, &receiver->listing.match, receiver->listing.op_id,
+                           receiver->edge.peer);
     } else {
         sa2a_receiver_refuse(receiver, sa2a_endpoint_error(receiver->edge.ep));
         set_state(receiver, ENDED);
@@ -345,28 +343,15 @@ void sa2a_receiver_abandon(sa2a_receiver_t *receiver)
 void sa2a_receiver_disown(sa2a_receiver_t *receiver, const sa2a_error_t *cause)
 {
     assert(receiver->claim == UNCLAIMED);
-    sa2a_match_dequeue(receiver->receivers->match, &receiver->match);
+    sa2a_match_dequeue(receiver->receivers->match, &receiver->listing.match);
     sa2a_receiver_refuse(receiver, cause);
     sa2a_receiver_abandon(receiver);
 }
 
 static SA2A_COLD sa2a_verdict_t fail_for_mismatch(sa2a_receiver_t *receiver)
 {
-    static const char *const modes[] = {"holding", "streaming"};
-    const sa2a_topology_t *topology = receiver->edge.round->topology;
     sa2a_rank_t *rank = receiver->edge.rank;
-    int peer = receiver->edge.peer;
-    bool streams = sender_streams(receiver);
-    const sa2a_error_t *cause =
-        streams != sa2a_topology_streams(topology)
-            ? sa2a_cause(rank, SA2A_ERR_MISMATCH, peer,
-                         "the modes of exchange %" PRIu64
-                         " differ: rank %d is %s and rank %d is %s",
-                         topology->op_id, peer, modes[streams], rank->id, modes[!streams])
-            : sa2a_cause(rank, SA2A_ERR_MISMATCH, peer,
-                         "in exchange %" PRIu64 ", rank %d needs alignment %u and rank %d gives %u",
-                         topology->op_id, rank->id, topology->alignment, peer,
-                         sa2a_flags_alignment(receiver->flags));
+    const sa2a_error_t *cause = sa2a_cause_mismatch(&receiver->edge, receiver->flags);
 
     /* Each end is told that the other is at fault. Even an edge that has ended is dropped. */
     sa2a_error_t told = *cause;
@@ -413,13 +398,6 @@ sa2a_verdict_t sa2a_receiver_review(sa2a_receiver_t *receiver)
 
 /* ---- Records ---- */
 
-sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep,
-                                    const sa2a_record_t *record)
-{
-    return of_node(
-        sa2a_match_find_arriving(receivers->match, record->op_id, sa2a_endpoint_peer(ep)));
-}
-
 sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
                                      const sa2a_record_t *record)
 {
@@ -430,7 +408,7 @@ sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_
     sa2a_receiver_t *receiver =
         discovered ? NULL : of_node(sa2a_match_first_queued(match, op_id, peer));
     if (receiver != NULL && receiver->state == EXPECTED)
-        sa2a_match_dequeue(match, &receiver->match);
+        sa2a_match_dequeue(match, &receiver->listing.match);
     else if ((receiver = create(receivers, ep, op_id)) == NULL)
         return NULL;
 
@@ -439,7 +417,7 @@ sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_
     receiver->flags = record->flags;
     /* Most small edges end with their first record, and nothing will look for them again. */
     if ((record->flags & SA2A_FLAG_END) == 0)
-        sa2a_match_begin(match, &receiver->match, op_id, peer);
+        sa2a_match_begin(match, &receiver->listing.match, op_id, peer);
 
     if (receiver->refusal != NULL)
         sa2a_cause_post(ep, make_reply(receiver, SA2A_RECORD_REFUSE), receiver->refusal);
@@ -448,7 +426,7 @@ sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_
     if (sa2a_match_is_discarded(match, op_id))
         sa2a_receiver_disown(receiver, sa2a_cause_discarded(receivers->rank, op_id));
     else
-        sa2a_match_enqueue(match, &receiver->match, op_id, peer);
+        sa2a_match_enqueue(match, &receiver->listing.match, op_id, peer);
     return receiver;
 }
 
@@ -519,9 +497,9 @@ static sa2a_verdict_t keep_body(sa2a_receiver_t *receiver, const sa2a_record_t *
 {
     sa2a_rank_t *rank = receiver->edge.rank;
     if (body->data == NULL && !body->unwanted)
-        return fail(receiver, sa2a_cause_no_memory(rank, receiver->op_id));
+        return fail(receiver, sa2a_cause_no_memory(rank, receiver->listing.op_id));
     if (body->unwanted || passes_limit(receiver, body->len)) {
-        sa2a_verdict_t verdict = fail(receiver, sa2a_cause_limit(rank, receiver->op_id));
+        sa2a_verdict_t verdict = fail(receiver, sa2a_cause_limit(rank, receiver->listing.op_id));
         if (receiver->claim != BOUND)
             drop_batches(receiver);
         return verdict;
@@ -537,7 +515,7 @@ static sa2a_verdict_t keep_body(sa2a_receiver_t *receiver, const sa2a_record_t *
     else
         return SA2A_NO_VERDICT;
     if (batch == NULL)
-        return fail(receiver, sa2a_cause_no_memory(rank, receiver->op_id));
+        return fail(receiver, sa2a_cause_no_memory(rank, receiver->listing.op_id));
     receiver->unattached = receiver->state == ATTACHING ? batch : NULL;
     return receiver->state == ATTACHING ? SA2A_NO_VERDICT : enqueue(receiver, batch);
 }
@@ -619,85 +597,48 @@ const char *sa2a_receiver_handle(sa2a_receiver_t *receiver, const sa2a_record_t 
     return fault;
 }
 
-/* ---- All the receivers of a rank ---- */
+/* ---- What befalls many receivers at once ---- */
 
-void sa2a_receivers_init(sa2a_receivers_t *receivers, sa2a_rank_t *rank, sa2a_match_t *match)
+sa2a_receiver_listing_t *sa2a_receiver_listing(sa2a_receiver_t *receiver)
 {
-    *receivers = (sa2a_receivers_t){rank, match};
-    sa2a_list_init(&receivers->all);
-    sa2a_list_init(&receivers->batches.copying);
+    return &receiver->listing;
 }
 
-void sa2a_receivers_lose_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep)
+sa2a_receiver_t *sa2a_receiver_of_listing(sa2a_receiver_listing_t *listing)
 {
-    SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        if (receiver->edge.ep == ep && !sa2a_receiver_has_ended(receiver)) {
-            sa2a_receiver_refuse(receiver, sa2a_endpoint_error(ep));
-            end_edge(receiver, ENDED);
-        }
-    }
+    return SA2A_CONTAINER_OF(listing, sa2a_receiver_t, listing);
 }
 
-void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep)
+void sa2a_receiver_lose_endpoint(sa2a_receiver_t *receiver)
 {
-    /* A replacement counts its rounds from the start, so its predecessor's edges must go. */
-    SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        if (receiver->edge.ep == ep && sa2a_match_is_queued(&receiver->match))
-            sa2a_receiver_disown(receiver, sa2a_endpoint_error(ep));
-    }
+    if (sa2a_receiver_has_ended(receiver))
+        return;
+    sa2a_receiver_refuse(receiver, sa2a_endpoint_error(receiver->edge.ep));
+    end_edge(receiver, ENDED);
 }
 
-static void apply_discard(sa2a_receiver_t *receiver)
+void sa2a_receiver_discard(sa2a_receiver_t *receiver)
 {
     const sa2a_receivers_t *receivers = receiver->receivers;
-    if (!sa2a_match_is_queued(&receiver->match))
+    if (!sa2a_match_is_queued(&receiver->listing.match))
         return;
     if (receiver->claim == UNCLAIMED)
-        sa2a_receiver_disown(receiver, sa2a_cause_discarded(receivers->rank, receiver->op_id));
-    else if (sa2a_match_find_round(receivers->match, receiver->op_id) == NULL)
+        sa2a_receiver_disown(receiver,
+                             sa2a_cause_discarded(receivers->rank, receiver->listing.op_id));
+    else if (sa2a_match_find_round(receivers->match, receiver->listing.op_id) == NULL)
         end_edge(receiver, ENDED); /* it only waited to refuse an edge, as the discard will */
     else if (receiver->claim == ABANDONED)
         unsee(receiver);
 }
 
-sa2a_status_t sa2a_receivers_discard(sa2a_receivers_t *receivers, uint64_t first, uint64_t last)
+void sa2a_receiver_close(sa2a_receiver_t *receiver)
 {
-    sa2a_list_t *node = receivers->all.prev;
-    while (node != &receivers->all && !SA2A_CONTAINER_OF(node, sa2a_receiver_t, node)->seen)
-        node = node->prev;
-
-    /* The discard is applied once all have been seen, because that changes the list. */
-    sa2a_op_index_t overdue = {NULL};
-    sa2a_status_t status = SA2A_OK;
-    while (status == SA2A_OK && (node = node->next) != &receivers->all) {
-        sa2a_receiver_t *receiver = SA2A_CONTAINER_OF(node, sa2a_receiver_t, node);
-        bool discarded = sa2a_match_is_discarded(receivers->match, receiver->op_id);
-        if (sa2a_match_is_queued(&receiver->match))
-            status = sa2a_op_index_add(discarded ? &overdue : &receivers->index, &receiver->op_id);
-        receiver->seen = status == SA2A_OK;
-    }
-    for (uint64_t *op_id; (op_id = sa2a_op_index_take(&overdue, 0, UINT64_MAX)) != NULL ||
-                          (op_id = sa2a_op_index_take(&receivers->index, first, last)) != NULL;)
-        apply_discard(SA2A_CONTAINER_OF(op_id, sa2a_receiver_t, op_id));
-    return status;
-}
-
-void sa2a_receivers_close(sa2a_receivers_t *receivers)
-{
-    SA2A_LIST_FOREACH (sa2a_receiver_t, receiver, &receivers->all, node) {
-        bool unclaimed = receiver->claim == UNCLAIMED;
-        sa2a_match_dequeue(receivers->match, &receiver->match);
-        if (!sa2a_receiver_has_ended(receiver))
-            end_edge(receiver, ENDED);
-        if (unclaimed)
-            sa2a_receiver_abandon(receiver);
-    }
-}
-
-sa2a_receiver_t *sa2a_receivers_next(sa2a_receivers_t *receivers, sa2a_receiver_t *previous)
-{
-    const sa2a_list_t *node = previous != NULL ? &previous->node : &receivers->all;
-    return sa2a_list_item(&receivers->all, node->next, offsetof(sa2a_receiver_t, node));
+    bool unclaimed = receiver->claim == UNCLAIMED;
+    sa2a_match_dequeue(receiver->receivers->match, &receiver->listing.match);
+    if (!sa2a_receiver_has_ended(receiver))
+        end_edge(receiver, ENDED);
+    if (unclaimed)
+        sa2a_receiver_abandon(receiver);
 }
 
 uint64_t sa2a_receiver_held(const sa2a_receiver_t *receiver, bool *streams_p)
@@ -737,43 +678,16 @@ void sa2a_receiver_list_pending(const sa2a_receiver_t *receiver, sa2a_text_t *te
     sa2a_pending_end_line(text, receiver->edge.ep, remark_on_delay(receiver));
 }
 
-/* An unclaimed edge is a later round's, or else a mistake, which this names. A silent source that
- * has sent to another op id is a weaker sign, and is named only with `guess`. */
-static const char *remark_on_stray(const sa2a_receiver_t *stray, const sa2a_topology_t *topology,
-                                   bool guess)
+const char *sa2a_receiver_remark_on_stray(const sa2a_receiver_t *stray,
+                                          const sa2a_topology_t *topology, bool guess)
 {
     const sa2a_receiver_t *listed = sa2a_edges_find(&topology->receivers, stray->edge.peer);
     bool silent = listed != NULL && listed->state == EXPECTED;
     if (stray->claim != UNCLAIMED)
         return NULL;
-    if (stray->op_id != topology->op_id)
+    if (stray->listing.op_id != topology->op_id)
         return guess && silent ? "do the ranks agree on the op id?" : NULL;
     if ((stray->flags ^ topology->wire_flags) & SA2A_FLAG_DISCOVER)
         return "it differs in SA2A_DISCOVER";
     return listed == NULL && !sa2a_topology_discovers(topology) ? "not listed as a source" : NULL;
-}
-
-void sa2a_receivers_name_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
-                                sa2a_error_t *error)
-{
-    enum { MOST_SEARCHED = 256 };
-    sa2a_clause_t clause = {error, "unclaimed data from"};
-    sa2a_receiver_t *stray = NULL;
-    for (int i = 0; i < MOST_SEARCHED && (stray = sa2a_receivers_next(receivers, stray)); i++) {
-        const char *remark = remark_on_stray(stray, topology, false);
-        if (remark != NULL)
-            sa2a_clause_add(&clause, stray->edge.peer, remark);
-    }
-    sa2a_clause_end(&clause);
-}
-
-void sa2a_receivers_list_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
-                                sa2a_text_t *text)
-{
-    SA2A_LIST_FOREACH (sa2a_receiver_t, stray, &receivers->all, node) {
-        const char *remark = remark_on_stray(stray, topology, true);
-        if (remark != NULL)
-            sa2a_text_add(text, "rank %d has sent unclaimed data for op id %" PRIu64 " (%s)\n",
-                          stray->edge.peer, stray->op_id, remark);
-    }
 }

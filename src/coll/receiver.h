@@ -12,7 +12,7 @@
 
 typedef struct sa2a_receiver sa2a_receiver_t;
 
-/* What the receivers of a rank share. */
+/* What the receivers of a rank share. receivers.h has the functions that go through them all. */
 typedef struct sa2a_receivers {
     sa2a_rank_t *rank;
     sa2a_match_t *match;
@@ -22,7 +22,16 @@ typedef struct sa2a_receivers {
     sa2a_batches_t batches;
 } sa2a_receivers_t;
 
-void sa2a_receivers_init(sa2a_receivers_t *receivers, sa2a_rank_t *rank, sa2a_match_t *match);
+/* A receiver's place among them. */
+typedef struct sa2a_receiver_listing {
+    uint64_t op_id;
+    bool seen; /* by a discard, which has indexed it if it was queued */
+    sa2a_match_node_t match;
+    sa2a_list_t node;
+} sa2a_receiver_listing_t;
+
+sa2a_receiver_listing_t *sa2a_receiver_listing(sa2a_receiver_t *receiver);
+sa2a_receiver_t *sa2a_receiver_of_listing(sa2a_receiver_listing_t *listing);
 
 static inline sa2a_receiver_t *sa2a_receiver_of(sa2a_edge_t *edge)
 {
@@ -56,11 +65,8 @@ SA2A_COLD void sa2a_receiver_disown(sa2a_receiver_t *receiver, const sa2a_error_
 
 /* ---- FRAME, ATTACHMENT and ABORT records ---- */
 
-/* Returns the receiver that `record` is for. If the record begins an edge, there is none yet, and
- * the second function gives one, or NULL if there is no memory. That receiver is matched with its
- * exchange, unless it belongs to a discovery. */
-sa2a_receiver_t *sa2a_receiver_find(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep,
-                                    const sa2a_record_t *record);
+/* Gives the receiver for a `record` that begins an edge, or NULL if there is no memory. It is
+ * matched with its exchange, unless it belongs to a discovery. */
 sa2a_receiver_t *sa2a_receiver_begin(sa2a_receivers_t *receivers, sa2a_endpoint_t *ep,
                                      const sa2a_record_t *record);
 
@@ -79,20 +85,13 @@ bool sa2a_receiver_is_unexpected(const sa2a_receiver_t *receiver, uint64_t op_id
 sa2a_batch_t *sa2a_receiver_peek(sa2a_receiver_t *receiver);
 void sa2a_receiver_extract(sa2a_batch_t *batch);
 
-/* ---- All the receivers of a rank ---- */
+/* ---- What befalls many receivers at once. Each of these may free the receiver. ---- */
 
-/* Ends the edges on an endpoint that is down. Their exchanges must have failed already. */
-void sa2a_receivers_lose_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep);
+void sa2a_receiver_lose_endpoint(sa2a_receiver_t *receiver);
+void sa2a_receiver_discard(sa2a_receiver_t *receiver);
+void sa2a_receiver_close(sa2a_receiver_t *receiver);
 
-/* These drop the queued edges of a rank that was replaced, and of op ids that were discarded. */
-void sa2a_receivers_forget_endpoint(sa2a_receivers_t *receivers, const sa2a_endpoint_t *ep);
-sa2a_status_t sa2a_receivers_discard(sa2a_receivers_t *receivers, uint64_t first, uint64_t last);
-
-/* Ends every edge, and drops those that no exchange has claimed. */
-void sa2a_receivers_close(sa2a_receivers_t *receivers);
-
-/* Iterates from NULL to NULL. */
-sa2a_receiver_t *sa2a_receivers_next(sa2a_receivers_t *receivers, sa2a_receiver_t *previous);
+/* ---- Reports ---- */
 
 /* Returns what the receiver's batches count for, and says whether its sender streams. */
 uint64_t sa2a_receiver_held(const sa2a_receiver_t *receiver, bool *streams_p);
@@ -101,10 +100,9 @@ uint64_t sa2a_receiver_held(const sa2a_receiver_t *receiver, bool *streams_p);
 void sa2a_receiver_name_pending(const sa2a_receiver_t *receiver, sa2a_clause_t *clause);
 void sa2a_receiver_list_pending(const sa2a_receiver_t *receiver, sa2a_text_t *text);
 
-/* These describe the unclaimed edges that may have been meant for an exchange. */
-void sa2a_receivers_name_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
-                                sa2a_error_t *error);
-void sa2a_receivers_list_strays(sa2a_receivers_t *receivers, const sa2a_topology_t *topology,
-                                sa2a_text_t *text);
+/* An unclaimed edge is a later round's, or else a mistake, which this names. A silent source that
+ * has sent to another op id is a weaker sign, and is named only with `guess`. */
+const char *sa2a_receiver_remark_on_stray(const sa2a_receiver_t *stray,
+                                          const sa2a_topology_t *topology, bool guess);
 
 #endif
