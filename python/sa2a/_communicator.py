@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, Self, TypeAlias
 
-from sa2a import _core
+from sa2a import _core, _logging
 from sa2a._errors import InvalidError
-from sa2a._logging import level_setting, log_pipe
 from sa2a._types import BytesLike, Resource
 from sa2a._waiting import SLICE_MS, Deadline
 
@@ -151,7 +150,7 @@ class Communicator(Resource):
             try:
                 self._handle.close_within(Deadline(timeout).left_ms(_LONGEST_MS))
             finally:
-                log_pipe(os.getpid()).drain()
+                _logging.flush()
 
     @property
     def rank(self) -> int:
@@ -195,7 +194,7 @@ class Communicator(Resource):
         return counters
 
     def discard(self, first: int, last: int | None = None) -> None:
-        """Promise never to use an op id, or those up to and including `last`, and drop their data."""
+        """Promise never to use the op ids from `first` to `last` inclusive, and drop their data."""
         self._handle.discard(first, first if last is None else last)
 
     def trim(self) -> None:
@@ -235,11 +234,11 @@ def _arguments(
     device: int | None, settings: dict[str, Setting]
 ) -> tuple[dict[str, str], int | None, int]:
     """Return the settings as the library names them, the device, and the log's descriptor."""
-    named = {} if os.environ.get("SA2A_LOG_LEVEL") else {"SA2A_LOG_LEVEL": level_setting()}
+    named = {} if os.environ.get("SA2A_LOG_LEVEL") else {"SA2A_LOG_LEVEL": _logging.level_setting()}
     for name, value in settings.items():
         if value is not None:
             named[f"SA2A_{name.upper()}"] = str(int(value) if isinstance(value, bool) else value)
-    return named, device, log_pipe(os.getpid()).writer
+    return named, device, _logging.descriptor()
 
 
 _abandoned: list[object] = []
@@ -259,6 +258,5 @@ def _poll(is_complete: Callable[[], bool], keep: object) -> None:
 def _close_all() -> None:
     """Leave each job in good order, which Python's own clean-up does not promise."""
     for comm in list(_open):
-        if not comm.closed:
-            comm._handle.close()
-            log_pipe(os.getpid()).drain()
+        comm._handle.close()
+    _logging.flush(stop=True)

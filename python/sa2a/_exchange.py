@@ -166,7 +166,7 @@ class Exchange(Resource):
             yield chunk
 
     def wait(self, *, timeout: float | None = None) -> None:
-        """Wait until no peer needs more from this rank. Closing before then cancels the exchange."""
+        """Wait until no peer needs more from this rank. Closing before then cancels."""
         block(self._handle.wait, Deadline(timeout))
 
     async def wait_async(self, *, timeout: float | None = None) -> None:

@@ -4,7 +4,6 @@ The library logs while it holds its own lock, so it must not wait for the GIL. I
 to a pipe instead, and a thread passes them on. Lines are dropped while the pipe is full.
 """
 
-import functools
 import logging
 import os
 import select
@@ -12,49 +11,70 @@ import threading
 
 logger = logging.getLogger("sa2a")
 
-# In the order of sa2a_log_level_t, which counts from 1.
-_LEVELS = {
-    "error": logging.ERROR,
-    "warn": logging.WARNING,
-    "info": logging.INFO,
-    "debug": logging.DEBUG,
-}
+# A line starts with the number of its sa2a_log_level_t, which counts these from 1.
+_SETTINGS = ("error", "warn", "info", "debug")
+_LEVELS = {"1": logging.ERROR, "2": logging.WARNING, "3": logging.INFO, "4": logging.DEBUG}
+
 _PIPE_CAPACITY = 1 << 16
+_PATIENCE_S = 1.0
 
 
 def level_setting() -> str:
     """Return the value of SA2A_LOG_LEVEL that gives all that the logger wants."""
-    wanted = [name for name, level in _LEVELS.items() if logger.isEnabledFor(level)]
-    return wanted[-1] if wanted else "error"
+    n_wanted = sum(map(logger.isEnabledFor, _LEVELS.values()))
+    return _SETTINGS[max(n_wanted - 1, 0)]
 
 
-class LogPipe:
-    """The pipe and its thread, which last as long as the process."""
+class _Pipe:
+    """A pipe and its thread. It is never closed, since the library may write at any time."""
 
     def __init__(self) -> None:
         self._reader, self.writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._lock = threading.RLock()
+        self._stopped = False
         threading.Thread(target=self._run, name="sa2a-log", daemon=True).start()
 
     def _run(self) -> None:
         poller = select.poll()
         poller.register(self._reader, select.POLLIN)
         while poller.poll():
-            self.drain()
+            with self._lock:
+                if self._stopped:
+                    return
+                self._forward()
 
-    def drain(self) -> None:
-        """Log all that has been written. Lines are written whole, so one read splits none."""
-        with self._lock:
+    def flush(self, stop: bool) -> None:
+        # A finaliser that runs inside a handler has a lock that the thread may be waiting for.
+        if self._lock.acquire(timeout=_PATIENCE_S):
             try:
-                lines = os.read(self._reader, _PIPE_CAPACITY).decode(errors="replace")
-            except BlockingIOError:
-                return
-            levels = dict(zip("1234", _LEVELS.values(), strict=True))
-            for line in lines.split("\n")[:-1]:
-                logger.log(levels.get(line[:1], logging.WARNING), "%s", line[1:])
+                self._stopped |= stop
+                self._forward()
+            finally:
+                self._lock.release()
+
+    def _forward(self) -> None:
+        """Log what the pipe holds. Lines are written whole, so one read of it all splits none."""
+        try:
+            lines = os.read(self._reader, _PIPE_CAPACITY).decode(errors="replace")
+        except BlockingIOError:
+            return
+        for line in lines.split("\n")[:-1]:
+            logger.log(_LEVELS.get(line[:1], logging.WARNING), "%s", line[1:])
 
 
-@functools.cache
-def log_pipe(process: int) -> LogPipe:
-    """Return a process's pipe. A forked child lacks its parent's thread."""
-    return LogPipe()
+# Threads that race to make the first pipe each make one.
+_pipes: list[_Pipe] = []
+os.register_at_fork(after_in_child=_pipes.clear)
+
+
+def descriptor() -> int:
+    """Return the descriptor to which the library is to write."""
+    if not _pipes:
+        _pipes.append(_Pipe())
+    return _pipes[0].writer
+
+
+def flush(*, stop: bool = False) -> None:
+    """Log all that the library has written. A thread must not write to stderr during the exit."""
+    for pipe in _pipes:
+        pipe.flush(stop)

@@ -109,6 +109,8 @@ class Team(Resource):
     def _reducing(self, values: Any, op: str) -> Callable[[int], Any]:
         if op not in _core.REDUCTIONS:
             raise InvalidError(f"op is one of {', '.join(_core.REDUCTIONS)}, not {op!r}")
+        if isinstance(values, bool) and op == "sum":
+            values = int(values)
         result, is_number = _writable_copy(values)
         view = memoryview(result)
         datatype = _core.DATATYPES.get((_KINDS.get(view.format.lstrip("@="), ""), view.itemsize))

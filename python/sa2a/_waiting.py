@@ -57,13 +57,15 @@ async def suspend(attempt: Callable[[int], T], deadline: Deadline) -> T:
     loop = asyncio.get_running_loop()
     while True:
         try:
-            return await loop.run_in_executor(_threads(os.getpid()), attempt, deadline.left_ms())
+            return await loop.run_in_executor(_threads(), attempt, deadline.left_ms())
         except Timeout:
             if deadline.left_ms() == 0:
                 raise
 
 
 @functools.cache
-def _threads(process: int) -> Executor:
-    """Return a process's threads for waiting. A forked child lacks its parent's."""
+def _threads() -> Executor:
     return ThreadPoolExecutor(_MAX_THREADS, "sa2a-wait")
+
+
+os.register_at_fork(after_in_child=_threads.cache_clear)
