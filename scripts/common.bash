@@ -12,6 +12,7 @@ test_packages=(
     clang lld qemu-user                                             # the DPA's code
     qemu-system-x86 busybox-static cpio rdma-core ibverbs-providers # a guest with an RDMA device
     g++ make git dpkg-dev file mandoc mpich libmpich-dev            # the package and its users
+    python3-dev python3-venv                                        # the Python package
 )
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -74,6 +75,12 @@ quietly() {
         echo "$output" >&2
         die "failed: $*"
     }
+}
+
+# install_python_tools: puts the pinned tools in build-python/.
+install_python_tools() {
+    [[ -x $root/build-python/bin/pip ]] || quietly python3 -m venv "$root/build-python"
+    quietly "$root/build-python/bin/pip" install --requirement "$root/.ci/requirements.txt"
 }
 
 # configure PRESET [CMAKE-ARGUMENT...]: one of CMakePresets.json.

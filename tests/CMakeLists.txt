@@ -31,6 +31,6 @@ set(SA2A_PATH_ucx-copy ENV ${on_ucx} SA2A_SHARE=0 NEEDS SA2A_UCX_FOUND)
 set(SA2A_PATH_ucx-sm ENV ${on_ucx} SA2A_SHARE=0 UCX_TLS=all NEEDS SA2A_UCX_FOUND)
 
 foreach(folder support harness contract api unit limits programs bench sim fuzz fault memory
-               conformance verbs dpa cuda shuffle arrow package)
+               conformance verbs dpa cuda shuffle arrow python package)
   add_subdirectory(${folder})
 endforeach()

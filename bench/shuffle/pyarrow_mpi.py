@@ -7,7 +7,6 @@ IPC stream, written straight into the send buffer, and its partitions are slices
 Both of MPI's buffers are reused from round to round.
 """
 
-import argparse
 import json
 import statistics
 import time
@@ -16,49 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 from mpi4py import MPI
-
-KEY = "l_partkey"
-N_WARMUPS = 2
-
-
-def lineitem(n_rows: int, rng: np.random.Generator) -> pa.RecordBatch:
-    """Return a batch with the types, ranges and lengths of lineitem.c's."""
-
-    def numbers(low: int, high: int, dtype: str, unit: int = 1) -> pa.Array:
-        return pa.array((rng.integers(low, high + 1, n_rows) * unit).astype(dtype))
-
-    def dates() -> pa.Array:
-        return numbers(8036, 10561, "datetime64[s]", unit=86400)
-
-    def one_of(*choices: str) -> pa.Array:
-        return pa.array(choices, pa.large_string()).take(numbers(0, len(choices) - 1, "int8"))
-
-    offsets = np.concatenate([[0], rng.integers(10, 44, n_rows).cumsum()])
-    letters = rng.integers(ord("a"), ord("q"), offsets[-1], dtype=np.uint8)
-    return pa.record_batch(
-        {
-            "l_orderkey": numbers(1, 6_000_000, "int64"),
-            "l_partkey": numbers(1, 200_000, "int64"),
-            "l_suppkey": numbers(1, 10_000, "int64"),
-            "l_linenumber": numbers(1, 7, "int32"),
-            "l_quantity": numbers(1, 50, "float64"),
-            "l_extendedprice": numbers(900, 105_000, "float64"),
-            "l_discount": numbers(0, 10, "float64"),
-            "l_tax": numbers(0, 8, "float64"),
-            "l_returnflag": one_of("A", "N", "R"),
-            "l_linestatus": one_of("F", "O"),
-            "l_shipdate": dates(),
-            "l_commitdate": dates(),
-            "l_receiptdate": dates(),
-            "l_shipinstruct": one_of(
-                "DELIVER IN PERSON", "COLLECT COD", "NONE", "TAKE BACK RETURN"
-            ),
-            "l_shipmode": one_of("REG AIR", "AIR", "RAIL", "SHIP", "TRUCK", "MAIL", "FOB"),
-            "l_comment": pa.LargeStringArray.from_buffers(
-                n_rows, pa.py_buffer(offsets), pa.py_buffer(letters)
-            ),
-        }
-    )
+from workload import KEY, N_WARMUPS, make_batches, parse_arguments
 
 
 def place(keys: npt.NDArray[np.int64], n_partitions: int) -> npt.NDArray[np.uint16]:
@@ -153,25 +110,10 @@ def measure(shuffler: Shuffler, n_partitions: int, n_rounds: int) -> dict[str, f
 
 def main() -> int:
     """Print a line of JSON for each number of partitions, and return the exit status."""
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--rows", type=int, default=1_500_000, help="on each rank")
-    parser.add_argument("--batches", type=int, default=4, help="that hold those rows")
-    parser.add_argument("--partitions", type=int, nargs="+", default=[64, 4096])
-    parser.add_argument("--rounds", type=int, default=5, help="to take the median of")
-    args = parser.parse_args()
-    if min(args.rows, args.batches, args.rounds, *args.partitions) < 1:
-        parser.error("every number must be at least 1")
-    if max(args.partitions) > 1 << 16:
-        parser.error("there can be at most 65536 partitions")
-
+    args = parse_arguments(__doc__)
     comm = MPI.COMM_WORLD
     pa.set_cpu_count(1)
-    rng = np.random.default_rng(comm.rank)
-    shuffler = Shuffler(
-        comm, [lineitem((args.rows + b) // args.batches, rng) for b in range(args.batches)]
-    )
+    shuffler = Shuffler(comm, make_batches(args, comm.rank))
     results = [measure(shuffler, n, args.rounds) for n in args.partitions]
     if comm.rank == 0:
         for result in results:

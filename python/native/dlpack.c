@@ -61,7 +61,8 @@ sa2a_status_t dlpack_bytes(const dl_tensor_t *tensor, const void **data_p, size_
     int64_t count = 1;
     bool contiguous = true;
     for (int32_t i = tensor->ndim - 1; i >= 0; i--) {
-        contiguous &= tensor->strides == NULL || tensor->shape[i] == 1 || tensor->strides[i] == count;
+        contiguous &=
+            tensor->strides == NULL || tensor->shape[i] == 1 || tensor->strides[i] == count;
         count *= tensor->shape[i];
     }
     if (!contiguous && count > 0)

@@ -39,8 +39,8 @@ void hold_init(hold_t *hold, size_t refs, void (*release)(hold_t *hold))
 static void release_or_postpone(hold_t *hold)
 {
     pthread_mutex_lock(&lock);
-    bool inherited =
-        hold->first_fork < n_held_always || (children != NULL && hold->first_fork <= children->fork);
+    bool inherited = hold->first_fork < n_held_always ||
+                     (children != NULL && hold->first_fork <= children->fork);
     if (inherited) {
         hold->next = postponed;
         postponed = hold;

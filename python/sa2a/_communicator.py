@@ -11,10 +11,11 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
 from sa2a import _core, _logging
-from sa2a._errors import InvalidError
+from sa2a._errors import InvalidError, Timeout
 from sa2a._types import BytesLike, Resource
 from sa2a._waiting import SLICE_MS, Deadline
 
@@ -152,6 +153,10 @@ class Communicator(Resource):
             finally:
                 _logging.flush()
 
+    def _abandon(self, error: BaseException) -> None:
+        with suppress(Timeout):  # A peer that is silent now must not hide the first error.
+            self.close()
+
     @property
     def rank(self) -> int:
         """This rank's number, from 0."""
@@ -257,6 +262,9 @@ def _poll(is_complete: Callable[[], bool], keep: object) -> None:
 @atexit.register
 def _close_all() -> None:
     """Leave each job in good order, which Python's own clean-up does not promise."""
-    for comm in list(_open):
-        comm._handle.close()
-    _logging.flush(stop=True)
+    try:
+        for comm in list(_open):
+            with suppress(Timeout):
+                comm.close()
+    finally:
+        _logging.flush(stop=True)

@@ -18,9 +18,7 @@ Values = TypeVar("Values", bound="float | BytesLike")
 Reduction: TypeAlias = Literal["sum", "min", "max", "and", "or"]
 
 # By the letters of the struct module.
-_KINDS = (
-    dict.fromkeys("ilq", "int") | dict.fromkeys("ILQ", "uint") | dict.fromkeys("fd", "float")
-)
+_KINDS = dict.fromkeys("ilq", "int") | dict.fromkeys("ILQ", "uint") | dict.fromkeys("fd", "float")
 
 
 class _Call(Generic[T]):

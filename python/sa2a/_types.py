@@ -67,6 +67,6 @@ class Resource:
         self.close()
 
     def _abandon(self, error: BaseException) -> None:
-        """Tell the peers of the exception that ends this rank's part."""
+        """Act on an exception that ends this rank's part, by telling the peers of it."""
         if isinstance(self._handle, _core.Exchange | _core.Plan | _core.Shuffle):
             self._handle.cancel(f"{type(error).__name__}: {error}".replace("\0", ""))

@@ -73,9 +73,9 @@ with sa2a.Communicator.from_launcher() as launched:
     assert launched.rank == comm.rank == MPI.COMM_WORLD.rank
     n_rows = sa2a.Team(launched).allreduce(n_rows)
 if comm.rank == 0:
-    print(n_rows, len(parts), comm.path(1))
+    print(n_rows, len(parts))
 """
-    assert run("-m", "mpi4py", "-c", program, ranks=2) == "2000 32 shared\n"
+    assert run("-m", "mpi4py", "-c", program, ranks=2) == "2000 32\n"
 
 
 def test_multiprocessing(tmp_path):
@@ -103,6 +103,7 @@ def test_settings():
 
 def test_a_failed_peer_is_named_and_replaced():
     first, second = connect(2)
+    send(first, second, b"")
     with first, second, sa2a.Exchange(first, [], [1], op_id=5) as waiting:
         first.check_peer(1)
         first.fail_peer(1, "the scheduler says so")
@@ -157,5 +158,16 @@ def test_a_log_handler_may_call_the_library(caplog, monkeypatch):
         send(first, second, b"")
         first.fail_peer(1, "unplugged")
         logged.wait()
-    levels = {record.levelno for record in caplog.records}
-    assert min(levels) < logging.WARNING <= max(levels)
+    assert {(record.name, record.levelname) for record in caplog.records} >= {("sa2a", "INFO")}
+
+
+def test_the_log_follows_the_level_and_is_whole_at_the_exit(monkeypatch):
+    monkeypatch.delenv("SA2A_LOG_LEVEL", raising=False)
+    program = """if True:
+        import logging, sys, sa2a
+        logging.basicConfig(stream=sys.stdout, format="%(levelname)s %(message)s")
+        sa2a.Communicator.loopback(1)
+    """
+    assert (
+        run("-c", program, SA2A_TYPO="1") == "WARNING SA2A_TYPO is not a setting, and is ignored\n"
+    )

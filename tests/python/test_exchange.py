@@ -137,7 +137,7 @@ def test_errors_name_the_peer(comms):
         assert "2" in into.describe()
         with pytest.raises(KeyError), sa2a.Exchange(comms[2], [0], []):
             raise KeyError("my own fault")
-        with pytest.raises(sa2a.CancelledError, match="KeyError.*my own fault") as caught:
+        with pytest.raises(sa2a.CancelledError, match=r"KeyError.*my own fault") as caught:
             into.extract()
         assert caught.value.peer == 2
     with pytest.raises(sa2a.StateError, match="exchange is closed"):

@@ -73,7 +73,7 @@ def test_polars_and_duckdb_write_and_read(pair):
     frames = [polars.DataFrame(results[rank][rank]) for rank in range(2)]
     assert sorted(polars.concat(frames)["key"]) == list(range(30))
     part = results[0][0]  # noqa: F841  DuckDB finds it by its name.
-    assert duckdb.sql("select sum(key) from part").fetchone() == (frames[0]["key"].sum(),)
+    assert duckdb.sql("select sum(key) from part").fetchall() == [(frames[0]["key"].sum(),)]
 
     parts = sa2a.shuffle(pair[0], duckdb.sql("select * from range(5)"), "range", group=[0])
     assert pa.table(parts[0])["range"].to_pylist() == list(range(5))
