@@ -30,13 +30,13 @@ def on_each(comms, work):
         return list(threads.map(work, comms))
 
 
-def send(sender, receiver, data, meta=b"", **receiving):
+def send(sender, receiver, data, meta=b"", stream=None, **receiving):
     """Return the chunk that arrives, once its exchange is closed."""
     with (
         sa2a.Exchange(sender, [receiver.rank], [], op_id=0) as out,
         sa2a.Exchange(receiver, [], [sender.rank], op_id=0, **receiving) as into,
     ):
-        out.insert(receiver.rank, data, meta)
+        out.insert(receiver.rank, data, meta, stream=stream)
         out.finish_inserting()
         into.finish_inserting()
         (chunk,) = into

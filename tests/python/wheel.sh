@@ -69,7 +69,10 @@ END
 
 test_package() { run_pytest "$here"; }
 
-test_cuda_mock() { LD_LIBRARY_PATH=$mock_cuda${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} run_pytest "$here/device.py"; }
+# The mock takes a context on GPU 0 for an accident.
+test_cuda_mock() {
+    TEST_GPU=1 LD_LIBRARY_PATH=$mock_cuda${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} run_pytest "$here/device.py"
+}
 
 test_cuda() {
     nvidia-smi -L >/dev/null 2>&1 || skip gpu "there is no NVIDIA GPU"
