@@ -43,13 +43,14 @@ cdef class Team(Handle):
 
     def allreduce(self, values, size_t count, sa2a_datatype_t datatype, sa2a_reduction_t reduction,
                   int timeout_ms):
-        """Reduce `count` values in place."""
+        """Reduce `count` values in place, and return them."""
         cdef Bytes mine = Bytes(values, True)
         team = <sa2a_team_t *>self.enter()
         with nogil:
             status = self.leave(sa2a_allreduce(team, mine.view.buf, count, datatype, reduction,
                                                timeout_ms, mine.view.buf))
         check(status)
+        return values
 
 
 @cython.final

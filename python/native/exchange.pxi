@@ -58,6 +58,11 @@ cdef class Chunk:
         raise TypeError("chunks come from an Exchange")
 
     @property
+    def data(self):
+        """A memoryview of the payload."""
+        return memoryview(self)
+
+    @property
     def meta(self):
         """A copy of its metadata."""
         return (<const char *>self.chunk.meta)[:self.chunk.meta_len]
@@ -176,22 +181,24 @@ cdef class Exchange(Handle):
             status = self.leave(sa2a_insert_finished_for(ex, dst))
         check(status)
 
-    def extract(self, int timeout_ms):
-        """Return the chunks of the next batch, or None after the last."""
+    def extract(self, chunks, int timeout_ms):
+        """Append the chunks of the next batch, or return False after the last.
+
+        Chunks that were returned instead would be lost to a KeyboardInterrupt.
+        """
         cdef Batch batch = Batch()
         ex = <sa2a_exchange_t *>self.enter()
         with nogil:
             status = self.leave(sa2a_extract(ex, -1, timeout_ms, &batch.held.batch))
         if check(status) == SA2A_END:
-            return None
+            return False
         cdef Chunk chunk
         cdef sa2a_chunk_t view
-        chunks = []
         while check(sa2a_batch_next(batch.held.batch, &view)) == SA2A_OK:
             chunk = Chunk.__new__(Chunk)
             chunk.batch, chunk.chunk, chunk.source = batch, view, sa2a_batch_source(batch.held.batch)
             chunks.append(chunk)
-        return chunks
+        return True
 
     def poll(self, uint32_t events, int dst, int timeout_ms):
         cdef uint32_t found = 0

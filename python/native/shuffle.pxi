@@ -80,6 +80,8 @@ cdef void delete_stream(object capsule) noexcept:
 @cython.final
 @cython.no_gc
 cdef class Shuffle(Handle):
+    cdef readonly bint finished_inserting
+
     def __cinit__(self, Comm comm not None, uint64_t op_id, members, uint32_t n_partitions, owners,
                   bint contiguous, bint late_senders, uint64_t budget, bytes spill_dir):
         cdef Group group = Group(members)
@@ -108,7 +110,10 @@ cdef class Shuffle(Handle):
         check(sa2a_shuffle_name_senders(<sa2a_shuffle_t *>self.get(), ranks.values, ranks.count))
 
     def finish_inserting(self):
+        if self.finished_inserting:
+            return
         shuffle = <sa2a_shuffle_t *>self.enter()
+        self.finished_inserting = True
         with nogil:
             status = self.leave(sa2a_shuffle_insert_finished(shuffle))
         check(status)

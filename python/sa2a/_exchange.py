@@ -151,9 +151,7 @@ class Exchange(Resource):
         if not self._extracting.acquire(timeout=timeout_ms / 1000):
             raise Timeout("no chunk has arrived, and another thread is waiting for one")
         try:
-            chunks = [] if self._arrived else self._handle.extract(timeout_ms)
-            self._arrived.extend(chunks or ())
-            return chunks is not None
+            return bool(self._arrived) or self._handle.extract(self._arrived, timeout_ms)
         finally:
             self._extracting.release()
 

@@ -74,7 +74,6 @@ class Shuffle(Resource):
         self._partition_column = partition_column
         self._whole_dictionaries = whole_dictionaries
         self._schema = None if schema is None else _core.Schema(schema.__arrow_c_schema__())
-        self._inserting = True
         self._dropped: set[int] = set()
         self._handle = _core.Shuffle(
             comm._handle,
@@ -108,7 +107,7 @@ class Shuffle(Resource):
     def _insertion(self, table: ArrowTable) -> Iterator["_Insertion"]:
         if not hasattr(table, "__arrow_c_stream__"):
             raise TypeError(f"a table must have __arrow_c_stream__, unlike {type(table).__name__}")
-        if not self._inserting:
+        if self._handle.finished_inserting:
             raise StateError("this rank has finished inserting into the shuffle")
         stream = _core.Stream(table.__arrow_c_stream__())
         schema = stream.schema()
@@ -135,9 +134,7 @@ class Shuffle(Resource):
 
     def finish_inserting(self) -> None:
         """Say that this rank inserts no more, without waiting. Saying it twice does no harm."""
-        if self._inserting:
-            self._handle.finish_inserting()
-            self._inserting = False
+        self._handle.finish_inserting()
 
     def finish(self, *, timeout: float | None = None) -> "Partitions":
         """Finish inserting, wait for all rows, and return this rank's partitions.

@@ -35,7 +35,8 @@ class _Call(Generic[T]):
         with self._turn:
             try:
                 if not self._results and self._failure is None:
-                    self._results.append(self._step(timeout_ms))
+                    # With append(), a KeyboardInterrupt could come first and lose the result.
+                    self._results.extend(map(self._step, [timeout_ms]))
             except Timeout:
                 raise
             except Exception as failure:
@@ -91,36 +92,32 @@ class Team(Resource):
         An array is NumPy's or the array module's, of integers or floats of 32 or 64 bits. An int
         counts as 64 bits. Every member gets the same bits.
         """
-        result: Values = self._block("allreduce", self._reducing(values, op), timeout)
-        return result
+        step, unwrap = self._reducing(values, op)
+        return unwrap(self._block("allreduce", step, timeout))
 
     async def allreduce_async(
         self, values: Values, op: Reduction = "sum", *, timeout: float | None = None
     ) -> Values:
         """Like allreduce()."""
-        result: Values = await self._suspend("allreduce", self._reducing(values, op), timeout)
-        return result
+        step, unwrap = self._reducing(values, op)
+        return unwrap(await self._suspend("allreduce", step, timeout))
 
     def _gathering(self, data: Any) -> Callable[[int], list[bytes]]:
         return partial(self._handle.allgather, memoryview(data).tobytes())
 
-    def _reducing(self, values: Any, op: str) -> Callable[[int], Any]:
+    def _reducing(self, values: T, op: str) -> tuple[Callable[[int], Any], Callable[[Any], T]]:
+        """Return the call's step, and what gives its result the type of `values`."""
         if op not in _core.REDUCTIONS:
             raise InvalidError(f"op is one of {', '.join(_core.REDUCTIONS)}, not {op!r}")
-        if isinstance(values, bool) and op == "sum":
-            values = int(values)
-        result, is_number = _writable_copy(values)
-        view = memoryview(result)
+        mine, is_number = _writable_copy(values)
+        view = memoryview(mine)
         datatype = _core.DATATYPES.get((_KINDS.get(view.format.lstrip("@="), ""), view.itemsize))
         if datatype is None:
             raise InvalidError(f"values of the format {view.format!r} cannot be reduced")
-        count, handle = view.nbytes // view.itemsize, self._handle
-
-        def step(timeout_ms: int) -> Any:
-            handle.allreduce(result, count, datatype, _core.REDUCTIONS[op], timeout_ms)
-            return type(values)(result[0]) if is_number else result
-
-        return step
+        count = view.nbytes // view.itemsize
+        kind: Any = int if isinstance(values, bool) and op == "sum" else type(values)
+        step = partial(self._handle.allreduce, mine, count, datatype, _core.REDUCTIONS[op])
+        return step, lambda result: kind(result[0]) if is_number else result
 
     def _block(self, name: str, step: Callable[[int], T], timeout: float | None) -> T:
         deadline = Deadline(timeout)

@@ -39,7 +39,7 @@ def test_numpy_reads_in_place_and_cannot_write(comms):
     chunk = send(*comms[:2], values)
     by_buffer, by_dlpack = np.frombuffer(chunk), np.from_dlpack(chunk)
     assert by_buffer.ctypes.data == by_dlpack.ctypes.data
-    assert memoryview(chunk).readonly
+    assert chunk.data.readonly
     with pytest.raises(BufferError, match="read-only"):
         chunk.__dlpack__()
     del chunk

@@ -58,6 +58,28 @@ def test_ctrl_c_ends_a_wait(alone, ctrl_c, name):
         wait()
 
 
+def test_ctrl_c_loses_nothing_that_arrives_with_it(pair, ctrl_c):
+    def interrupt_and(act):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
+        act()
+
+    def interrupted(wait, act):
+        later = threading.Timer(0.01, interrupt_and, [act])
+        with pytest.raises(KeyboardInterrupt):
+            later.start()
+            wait()
+        result = wait()
+        later.join()
+        return result
+
+    into, out = sa2a.Exchange(pair[0], [], [1]), sa2a.Exchange(pair[1], [0], [])
+    assert (
+        bytes(interrupted(into.extract, lambda: out.insert(0, b"kept") or out.flush())) == b"kept"
+    )
+    first, second = map(sa2a.Team, pair)
+    assert interrupted(lambda: first.allreduce(1), lambda: second.allreduce(2)) == 3
+
+
 def test_ctrl_c_and_a_timeout_end_a_close(ctrl_c):
     for interrupted in False, True:
         comm, stuck = connect(2, progress="caller", share=False)
