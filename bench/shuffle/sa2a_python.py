@@ -36,14 +36,13 @@ def time_rounds(
 ) -> list[float]:
     """Return the time of the slowest rank in each round."""
     times = []
-    with sa2a.Team(comm) as team:
-        for _ in range(N_WARMUPS + n_rounds):
-            team.barrier()
-            start = time.perf_counter()
-            with sa2a.shuffle(comm, table, KEY, partitions=n_partitions) as parts:
-                for part in parts.values():
-                    read(part)
-                times.append(team.allreduce(time.perf_counter() - start, "max"))
+    for _ in range(N_WARMUPS + n_rounds):
+        MPI.COMM_WORLD.Barrier()
+        start = time.perf_counter()
+        with sa2a.shuffle(comm, table, KEY, partitions=n_partitions) as parts:
+            for part in parts.values():
+                read(part)
+            times.append(MPI.COMM_WORLD.allreduce(time.perf_counter() - start, MPI.MAX))
     return times
 
 
