@@ -1,3 +1,8 @@
+# pip builds these. This is only for the linter to find their flags.
+file(GLOB sources ${PROJECT_SOURCE_DIR}/python/native/*.c)
+add_library(sa2a_python_native OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(sa2a_python_native PRIVATE sa2a::sa2a)
+
 # The wheel has its own build of the library, which no sanitizer watches.
 if(SA2A_SANITIZE)
   return()

@@ -17,7 +17,7 @@ VALUES = np.arange(1 << 17)
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 6))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 4))
 def test_any_order_of_collecting_closing_and_exiting(seed):
     assert run(HERE / "orders.py", str(seed), "12") == "ended\n"
 

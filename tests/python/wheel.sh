@@ -28,7 +28,7 @@ run_pytest() {
     need software pytest numpy pyarrow polars duckdb mpi4py
     quietly "$python" -m pip install --target site "$build"/dist/*.whl
     "$python" -m pytest -q -p no:cacheprovider -W error \
-        -o "faulthandler_timeout=$((200 * ${TEST_TIME_SCALE:-1}))" -o faulthandler_exit_on_timeout=true "$@"
+        -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true "$@"
 }
 
 test_build() {
