@@ -600,15 +600,21 @@ static bool ring_is_clear(sa2a_endpoint_t *ep)
            ep->shm->transport->ops->has_room(ep->shm);
 }
 
-static void write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
+/* Returns false if the ring declines a long body. */
+static bool write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
                           size_t rest_len)
 {
     sa2a_record_t numbered = number(ep, *record);
-    ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len);
+    if (!ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len)) {
+        ep->tx.next_seq--;
+        ep->counters.messages_sent--;
+        return false;
+    }
 
     /* The service task flushes, which wakes a reader that sleeps. */
     if (sa2a_record_is_urgent(record))
         sa2a_engine_schedule(ep->ctx->engine, &ep->ctx->service);
+    return true;
 }
 
 SA2A_NOINLINE void sa2a_endpoint_post(sa2a_endpoint_t *ep, const sa2a_record_t *record,
@@ -629,16 +635,20 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
     sa2a_span_t span;
     if (flow->pending > 0 || !sa2a_list_empty(&ep->tx.flows) || !ring_is_clear(ep))
         return false;
-    bool lent = message->len > SA2A_INLINE_MAX;
-    if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
-        return false;
 
-    conclude(flow, &message->record, 0);
+    sa2a_record_t record = message->record;
+    bool must_ask = (record.flags & SA2A_FLAG_END) && needs_confirming(ep, 0);
+    record.flags |= must_ask ? SA2A_FLAG_WANT_ACK : 0;
+    bool lent = message->len > SA2A_RING_INLINE_MAX ||
+                !write_to_ring(ep, &record, message->data, message->len);
+    if (lent) {
+        if (sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
+            return false;
+        record.flags |= SA2A_FLAG_SHARED;
+        write_to_ring(ep, &record, &span, sizeof(span));
+    }
+    conclude(flow, &record, 0);
     count_whole(ep, message, lent);
-    if (lent)
-        write_to_ring(ep, &message->record, &span, sizeof(span));
-    else
-        write_to_ring(ep, &message->record, message->data, message->len);
     sa2a_message_discard(ep->ctx, message);
     return true;
 }
