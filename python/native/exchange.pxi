@@ -114,7 +114,7 @@ cdef const dl_tensor_t *tensor_of(capsule) except NULL:
 
 @cython.final
 cdef class Outgoing:
-    """A chunk to insert. Its payload has the buffer protocol, or with a stream is a DLPack capsule."""
+    """A chunk to insert. The payload is a buffer, or a DLPack capsule if a stream is given."""
 
     cdef sa2a_cuda_chunk_t chunk
     cdef sa2a_stream_t stream
@@ -196,7 +196,8 @@ cdef class Exchange(Handle):
         cdef sa2a_chunk_t view
         while check(sa2a_batch_next(batch.held.batch, &view)) == SA2A_OK:
             chunk = Chunk.__new__(Chunk)
-            chunk.batch, chunk.chunk, chunk.source = batch, view, sa2a_batch_source(batch.held.batch)
+            chunk.batch, chunk.chunk = batch, view
+            chunk.source = sa2a_batch_source(batch.held.batch)
             chunks.append(chunk)
         return True
 

@@ -137,7 +137,8 @@ cdef class Shuffle(Handle):
 
     def owned_by(self, int rank):
         cdef uint32_t p, count = sa2a_shuffle_n_partitions(<sa2a_shuffle_t *>self.get())
-        return [p for p in range(count) if sa2a_shuffle_owner(<sa2a_shuffle_t *>self.get(), p) == rank]
+        return [p for p in range(count)
+                if sa2a_shuffle_owner(<sa2a_shuffle_t *>self.get(), p) == rank]
 
     def read(self, uint32_t partition, Schema schema not None):
         """Return a capsule with a partition's stream."""

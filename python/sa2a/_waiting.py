@@ -17,7 +17,8 @@ from sa2a._errors import InvalidError, Timeout
 
 T = TypeVar("T")
 
-SLICE_MS = 50
+# An insert looks at the time only between blocks of rows, which can take twice as long as this.
+SLICE_MS = 25
 
 # Threads start only as they are needed. Waits beyond this many take turns, a slice at a time.
 _MAX_THREADS = 256
