@@ -13,5 +13,7 @@ foreach(name build from_git package cuda_mock cuda)
     ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_FILE_DIR:sa2a_mock_cuda>)
   set_tests_properties(python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
+# It compiles the library once more.
+set_tests_properties(python.from_git PROPERTIES LABELS slow)
 set_tests_properties(python.build PROPERTIES FIXTURES_SETUP wheel)
 set_tests_properties(python.package python.cuda_mock python.cuda PROPERTIES FIXTURES_REQUIRED wheel)
