@@ -129,6 +129,9 @@ sa2a_gauge_t sa2a_context_lent(const sa2a_context_t *ctx);
 /* Returns the bytes lent to other ranks, plus those of holding edges' bodies still arriving. */
 uint64_t sa2a_context_in_transit(const sa2a_context_t *ctx);
 
+/* Says whether any host memory is lent, to this rank or another. */
+bool sa2a_context_has_loans(const sa2a_context_t *ctx);
+
 /* ---- Endpoints ---- */
 
 /* Gives the endpoint for `peer`, and starts connecting if it is new. Once its rank has been

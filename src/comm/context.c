@@ -208,6 +208,11 @@ uint64_t sa2a_context_in_transit(const sa2a_context_t *ctx)
     return ctx->lent.now - ctx->lent_to_self + ctx->reassembling;
 }
 
+bool sa2a_context_has_loans(const sa2a_context_t *ctx)
+{
+    return ctx->lent.now > 0;
+}
+
 uint64_t sa2a_context_peer_timeout_ns(const sa2a_context_t *ctx)
 {
     return ctx->config.params.peer_timeout_ms * SA2A_NS_PER_MS;

@@ -27,7 +27,7 @@ static const char *check_span(const sa2a_head_t *head, size_t payload_len)
 
 const char *sa2a_head_decode(const void *bytes, size_t len, size_t payload_len, sa2a_head_t *head)
 {
-    if (len < sizeof(head->record) || len > SA2A_HEAD_MAX)
+    if (len < sizeof(head->record) || len > sizeof(head->record) + SA2A_RING_INLINE_MAX)
         return "a record of an impossible length";
     memcpy(&head->record, bytes, sizeof(head->record));
     const uint8_t *rest = (const uint8_t *)bytes + sizeof(head->record);
@@ -41,6 +41,8 @@ const char *sa2a_head_decode(const void *bytes, size_t len, size_t payload_len, 
     if ((head->record.flags & (SA2A_FLAG_SHARED | SA2A_FLAG_CARRIED)) == 0) {
         head->span = (sa2a_span_t){.len = rest_len};
         head->body = rest;
+        if (rest_len > SA2A_INLINE_MAX && head->record.type != SA2A_RECORD_FRAME)
+            return "a record of an impossible length";
         bool fragment = head->record.type == SA2A_RECORD_FRAGMENT;
         return payload_len != 0 || fragment ? "a payload with no span" : NULL;
     }

@@ -86,6 +86,10 @@ static_assert(sizeof(sa2a_record_t) == 40 && sizeof(sa2a_span_t) == 24, "no padd
 
 #define SA2A_HEAD_MAX ((size_t)504)
 #define SA2A_INLINE_MAX (SA2A_HEAD_MAX - sizeof(sa2a_record_t))
+
+/* Up to this length, copying a frame through a ring is faster than lending it and having it
+ * back. */
+#define SA2A_RING_INLINE_MAX (4 * SA2A_KIB)
 #define SA2A_BODY_MAX (UINT64_C(1) << (SA2A_MAX_CHUNK_BITS + 1))
 
 /* A head, decoded. */

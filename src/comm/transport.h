@@ -86,9 +86,10 @@ typedef struct sa2a_transport_ops {
     /* ---- These are for ranks that share memory ---- */
 
     /* A ring has these two in place of `send`, and takes a head inside the call. After `has_room`
-     * has returned false, it calls sa2a_endpoint_wake() when there is room again. */
+     * has returned false, it calls sa2a_endpoint_wake() when there is room again. `post` may
+     * decline a head that is longer than SA2A_HEAD_MAX, and no other. */
     bool (*has_room)(sa2a_conn_t *conn);
-    void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
+    bool (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
 
     /* Has the next pass read the peer's ring, however long that has been quiet. */
     void (*expect)(sa2a_conn_t *conn);

@@ -203,13 +203,15 @@ static bool shm_has_room(sa2a_conn_t *conn)
     return false;
 }
 
-static void shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
+static bool shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
                      size_t rest_len)
 {
     line_t *line = line_of(conn);
     CHECK(!line->closed && line->reach == SA2A_REACH_RECORDS &&
-              line->n_records < world.ring_slots && rest_len <= SA2A_INLINE_MAX,
+              line->n_records < world.ring_slots && rest_len <= SA2A_RING_INLINE_MAX,
           "the library writes what a ring cannot take");
+    if (rest_len > SA2A_INLINE_MAX && one_in(3))
+        return false;
     slot_t *slot = heap_scratch(sizeof(*slot) + sizeof(*record) + rest_len);
     *slot = (slot_t){line, sizeof(*record) + rest_len};
     memcpy(slot->head, record, sizeof(*record));
@@ -219,6 +221,7 @@ static void shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void 
     line->n_records++;
     (sa2a_record_is_urgent(record) ? station_post : station_post_quietly)(line->to, world.now_ns,
                                                                           read_slot, slot);
+    return true;
 }
 
 static sa2a_status_t refuse_mapping(void)

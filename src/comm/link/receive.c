@@ -22,7 +22,7 @@ typedef struct arrival {
     sa2a_endpoint_t *ep;
     sa2a_head_t head;
     size_t payload_len;
-    sa2a_block_t *block; /* keeps the receive descriptor's place alive */
+    sa2a_block_t *block; /* holds the receive descriptor's place, or a long inline body */
     bool received;
     uint8_t body[SA2A_INLINE_MAX];
 } arrival_t;
@@ -134,11 +134,21 @@ static SA2A_NOINLINE const char *add_fragment(sa2a_endpoint_t *ep, const sa2a_sp
     return NULL;
 }
 
-/* Acts on the next record in sequence. */
-static void handle(sa2a_endpoint_t *ep, const sa2a_head_t *head, size_t payload_len)
+/* Copies a body that is too long to stay with its record. Returns NULL if there is no memory. */
+static SA2A_NOINLINE sa2a_block_t *copy_to_pool(sa2a_context_t *ctx, sa2a_head_t *head)
+{
+    sa2a_block_t *block = NULL;
+    sa2a_pool_alloc(&ctx->pool, head->span.len, &block);
+    head->body = block != NULL ? memcpy(block->data, head->body, head->span.len) : NULL;
+    return block;
+}
+
+/* Acts on the next record in sequence. It takes `copy`, which is NULL or holds an inline body. */
+static void handle(sa2a_endpoint_t *ep, const sa2a_head_t *head, size_t payload_len,
+                   sa2a_block_t *copy)
 {
     const sa2a_record_t *record = &head->record;
-    sa2a_body_t body = {.data = head->body, .len = head->span.len};
+    sa2a_body_t body = {.block = copy, .data = head->body, .len = head->span.len};
     const char *fault = NULL;
     ep->rx.next_seq++;
 
@@ -165,7 +175,8 @@ static void handle_in_order(sa2a_endpoint_t *ep)
             arrival->head.record.seq != ep->rx.next_seq)
             return;
         sa2a_list_remove(&arrival->node);
-        handle(ep, &arrival->head, arrival->payload_len);
+        handle(ep, &arrival->head, arrival->payload_len,
+               arrival->head.body != NULL ? sa2a_block_ref(arrival->block) : NULL);
         arrival_free(arrival);
     }
 }
@@ -230,7 +241,9 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
     arrival->payload_len = payload_len;
     arrival->block = NULL;
     arrival->received = payload_len == 0;
-    if (head->body != NULL)
+    if (head->body != NULL && head->span.len > SA2A_INLINE_MAX)
+        arrival->block = copy_to_pool(ep->ctx, &arrival->head);
+    else if (head->body != NULL)
         arrival->head.body = memcpy(arrival->body, head->body, head->span.len);
     if (!arrival->received && !prepare_receive(ep, arrival)) {
         arrival_free(arrival);
@@ -259,7 +272,8 @@ sa2a_recv_t *sa2a_endpoint_arrive(sa2a_endpoint_t *ep, const void *bytes, size_t
     if (payload_len > 0 || head.record.seq != ep->rx.next_seq ||
         (first != NULL && first->head.record.seq == head.record.seq))
         return add_arrival(ep, &head, payload_len);
-    handle(ep, &head, 0);
+    bool is_long = head.body != NULL && head.span.len > SA2A_INLINE_MAX;
+    handle(ep, &head, 0, is_long ? copy_to_pool(ep->ctx, &head) : NULL);
     handle_in_order(ep);
     return NULL;
 }

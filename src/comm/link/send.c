@@ -386,15 +386,19 @@ static bool needs_confirming(sa2a_endpoint_t *ep, size_t len)
     return unconfirmed + len > most;
 }
 
-/* Notes that a message is leaving. If it ends its edge, this decides whether to ask for an ACK. */
-static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_len)
+/* Has a record that ends its edge ask for an ACK, if that is needed. */
+static void ask_for_ack(sa2a_endpoint_t *ep, sa2a_record_t *record, size_t payload_len)
 {
-    sa2a_endpoint_t *ep = flow->ep;
+    if ((record->flags & SA2A_FLAG_END) && needs_confirming(ep, payload_len))
+        record->flags |= SA2A_FLAG_WANT_ACK;
+}
+
+/* Notes that a message is leaving, which may end its edge. */
+static void conclude(sa2a_flow_t *flow, const sa2a_record_t *record, size_t payload_len)
+{
     if ((record->flags & SA2A_FLAG_END) == 0)
         return;
-    flow->network_bytes_at_end = ep->tx.network_bytes + payload_len;
-    if (needs_confirming(ep, payload_len))
-        record->flags |= SA2A_FLAG_WANT_ACK;
+    flow->network_bytes_at_end = flow->ep->tx.network_bytes + payload_len;
     flow->ended = true;
     flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
 }
@@ -403,6 +407,7 @@ static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_le
 static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
 {
     sa2a_record_t *record = &pop_message(flow)->record;
+    ask_for_ack(flow->ep, record, payload_len);
     conclude(flow, record, payload_len);
     return record;
 }
@@ -600,15 +605,21 @@ static bool ring_is_clear(sa2a_endpoint_t *ep)
            ep->shm->transport->ops->has_room(ep->shm);
 }
 
-static void write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
+/* Returns false if the ring declines a long body. */
+static bool write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
                           size_t rest_len)
 {
     sa2a_record_t numbered = number(ep, *record);
-    ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len);
+    if (!ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len)) {
+        ep->tx.next_seq--;
+        ep->counters.messages_sent--;
+        return false;
+    }
 
     /* The service task flushes, which wakes a reader that sleeps. */
     if (sa2a_record_is_urgent(record))
         sa2a_engine_schedule(ep->ctx->engine, &ep->ctx->service);
+    return true;
 }
 
 SA2A_NOINLINE void sa2a_endpoint_post(sa2a_endpoint_t *ep, const sa2a_record_t *record,
@@ -629,16 +640,17 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
     sa2a_span_t span;
     if (flow->pending > 0 || !sa2a_list_empty(&ep->tx.flows) || !ring_is_clear(ep))
         return false;
-    bool lent = message->len > SA2A_INLINE_MAX;
+
+    sa2a_record_t *record = &message->record;
+    ask_for_ack(ep, record, 0);
+    size_t most = record->type == SA2A_RECORD_FRAME ? SA2A_RING_INLINE_MAX : SA2A_INLINE_MAX;
+    bool lent = message->len > most || !write_to_ring(ep, record, message->data, message->len);
     if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
         return false;
-
-    conclude(flow, &message->record, 0);
+    conclude(flow, record, 0);
     count_whole(ep, message, lent);
     if (lent)
-        write_to_ring(ep, &message->record, &span, sizeof(span));
-    else
-        write_to_ring(ep, &message->record, message->data, message->len);
+        write_to_ring(ep, record, &span, sizeof(span));
     sa2a_message_discard(ep->ctx, message);
     return true;
 }

@@ -1,5 +1,6 @@
 /* A ring of heads in shared memory, with one writer and one reader in different processes. Neither
- * trusts what the other stores. Slots are of one size, so an old body cannot pass for a stamp. */
+ * trusts what the other stores. A head starts in a slot, after a stamp that says it is there. A
+ * long one runs on over the next slots, stamps included. */
 #ifndef SA2A_COMM_SHM_RING_H
 #define SA2A_COMM_SHM_RING_H
 
@@ -27,6 +28,7 @@ typedef struct sa2a_ring_memory {
     sa2a_ring_word_t sleeping[2]; /* for each side, a count that is odd while it sleeps */
     sa2a_ring_word_t consumed;
     sa2a_ring_slot_t slots[SA2A_RING_SLOTS];
+    uint8_t overrun[SA2A_RING_INLINE_MAX]; /* for a long head that starts in the last slots */
 } sa2a_ring_memory_t;
 
 /* This is one side's view of the ring. */
@@ -74,18 +76,53 @@ static inline void sa2a_ring_unmap(sa2a_ring_t *ring)
     ring->memory = NULL;
 }
 
-static inline uint64_t sa2a_ring_stamp(const sa2a_ring_t *ring)
+static inline uint64_t sa2a_ring_stamp(uint64_t position)
 {
-    return UINT64_C(1) << 63 | ring->position << 16;
+    return UINT64_C(1) << 63 | position << 16;
+}
+
+static inline bool sa2a_ring_is_stamp(uint64_t word, uint64_t position)
+{
+    return (word & ~(uint64_t)UINT16_MAX) == sa2a_ring_stamp(position);
+}
+
+/* Returns how many slots the next head takes. It never wraps round, so each lap writes every
+ * stamp. */
+static inline size_t sa2a_ring_slots_for(const sa2a_ring_t *ring, size_t len)
+{
+    if (SA2A_LIKELY(len <= SA2A_HEAD_MAX))
+        return 1;
+    return sa2a_min((sizeof(uint64_t) + len - 1) / sizeof(sa2a_ring_slot_t) + 1,
+                    SA2A_RING_SLOTS - ring->position % SA2A_RING_SLOTS);
+}
+
+static inline bool sa2a_ring_is_below(sa2a_ring_t *ring, uint64_t n_slots)
+{
+    if (ring->position - ring->consumed < n_slots)
+        return true;
+    /* Acquire: the reader has finished with the slots that this frees. */
+    ring->consumed = atomic_load_explicit(&ring->memory->consumed.value, memory_order_acquire);
+    return ring->position - ring->consumed < n_slots;
 }
 
 static inline bool sa2a_ring_has_room(sa2a_ring_t *ring)
 {
-    if (ring->position - ring->consumed < SA2A_RING_SLOTS)
-        return true;
-    /* Acquire: the reader has finished with the slots that this frees. */
-    ring->consumed = atomic_load_explicit(&ring->memory->consumed.value, memory_order_acquire);
-    return ring->position - ring->consumed < SA2A_RING_SLOTS;
+    return sa2a_ring_is_below(ring, SA2A_RING_SLOTS);
+}
+
+/* Long heads leave part of the ring to short ones, which have no other way to go. Nor may a body
+ * leave a word that the reader would take for a stamp of the next lap. */
+static inline bool sa2a_ring_takes_long(sa2a_ring_t *ring, const uint8_t *rest, size_t rest_len)
+{
+    const size_t before = offsetof(sa2a_ring_slot_t, head) + sizeof(sa2a_record_t);
+    assert(rest_len <= SA2A_RING_INLINE_MAX && rest_len % sizeof(uint64_t) == 0);
+    for (size_t i = 1; i * sizeof(sa2a_ring_slot_t) < before + rest_len; i++) {
+        uint64_t word;
+        memcpy(&word, rest + i * sizeof(sa2a_ring_slot_t) - before, sizeof(word));
+        if (sa2a_ring_is_stamp(word, ring->position + i + SA2A_RING_SLOTS))
+            return false;
+    }
+    return sa2a_ring_is_below(ring, SA2A_RING_SLOTS / 2);
 }
 
 static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *record,
@@ -96,7 +133,7 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *recor
     /* The reader polls the first line, so that one is written last and all at once. */
     const size_t in_first = SA2A_CACHE_LINE - offsetof(sa2a_ring_slot_t, head) - sizeof(*record);
     sa2a_ring_slot_t *slot = &ring->memory->slots[ring->position % SA2A_RING_SLOTS];
-    uint8_t *place = slot->head + sizeof(*record);
+    uint8_t *place = (uint8_t *)slot + offsetof(sa2a_ring_slot_t, head) + sizeof(*record);
     if (rest_len > in_first) {
         memcpy(place + in_first, rest + in_first, rest_len - in_first);
         memcpy(place, rest, in_first);
@@ -107,8 +144,9 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *recor
 
     /* Release: the head, and the slab bytes that it names, are written before the stamp. */
     size_t len = sizeof(*record) + rest_len;
-    atomic_store_explicit(&slot->stamp, sa2a_ring_stamp(ring) | len, memory_order_release);
-    ring->position++;
+    atomic_store_explicit(&slot->stamp, sa2a_ring_stamp(ring->position) | len,
+                          memory_order_release);
+    ring->position += sa2a_ring_slots_for(ring, len);
 }
 
 /* Returns the next head, whose length is unchecked, or NULL. */
@@ -119,7 +157,9 @@ static inline const uint8_t *sa2a_ring_peek(const sa2a_ring_t *ring, size_t *len
     __builtin_prefetch((const char *)slot + SA2A_CACHE_LINE);
     uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
     *len_p = stamp & UINT16_MAX;
-    return (stamp & ~(uint64_t)UINT16_MAX) == sa2a_ring_stamp(ring) ? slot->head : NULL;
+    return sa2a_ring_is_stamp(stamp, ring->position)
+               ? (uint8_t *)slot + offsetof(sa2a_ring_slot_t, head)
+               : NULL;
 }
 
 /* Starts fetching what a small record in the next slot would take up. */
@@ -131,15 +171,17 @@ static inline void sa2a_ring_prefetch(const sa2a_ring_t *ring)
 }
 
 /* Records often come in pairs, and the second can be on its way while the first is handled. */
-static inline void sa2a_ring_prefetch_following(const sa2a_ring_t *ring)
+static inline void sa2a_ring_prefetch_following(const sa2a_ring_t *ring, size_t len)
 {
-    __builtin_prefetch(&ring->memory->slots[(ring->position + 1) % SA2A_RING_SLOTS]);
+    uint64_t following = ring->position + sa2a_ring_slots_for(ring, len);
+    __builtin_prefetch(&ring->memory->slots[following % SA2A_RING_SLOTS]);
 }
 
-/* Frees the next slot. True if room was reported, which a sleeping writer needs to hear of. */
-static inline bool sa2a_ring_advance(sa2a_ring_t *ring)
+/* Frees the next head. True if room was reported, which a sleeping writer needs to hear of. */
+static inline bool sa2a_ring_advance(sa2a_ring_t *ring, size_t len)
 {
-    if (++ring->position - ring->consumed < SA2A_RING_REPORT_EVERY)
+    ring->position += sa2a_ring_slots_for(ring, len);
+    if (ring->position - ring->consumed < SA2A_RING_REPORT_EVERY)
         return false;
     ring->consumed = ring->position;
     atomic_store_explicit(&ring->memory->consumed.value, ring->position, memory_order_release);

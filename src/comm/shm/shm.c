@@ -150,9 +150,9 @@ static bool rx_read_ring(rx_t *rx)
         return false;
     bool made_room = false;
     for (int i = 0; i < SA2A_RING_SLOTS && head != NULL; i++) {
-        sa2a_ring_prefetch_following(&rx->reader.ring);
+        sa2a_ring_prefetch_following(&rx->reader.ring, len);
         sa2a_endpoint_arrive(rx->ep, head, len, 0);
-        made_room |= sa2a_ring_advance(&rx->reader.ring);
+        made_room |= sa2a_ring_advance(&rx->reader.ring, len);
         head = sa2a_ring_peek(&rx->reader.ring, &len);
     }
     if (made_room) {
@@ -476,13 +476,16 @@ static bool shm_has_room(sa2a_conn_t *conn)
     return false;
 }
 
-static void shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
+static bool shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest,
                      size_t rest_len)
 {
     tx_t *tx = tx_of(conn);
+    if (rest_len > SA2A_INLINE_MAX && !sa2a_ring_takes_long(&tx->ring, rest, rest_len))
+        return false;
     sa2a_ring_write(&tx->ring, record, rest, rest_len);
     if (sa2a_record_is_urgent(record))
         sa2a_list_enlist(&shm_of(conn->transport)->written, &tx->written_node);
+    return true;
 }
 
 static void shm_flush(sa2a_transport_base_t *transport)
