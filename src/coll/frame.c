@@ -1,14 +1,15 @@
 #include "coll/frame.h"
 
-static inline uint64_t header_at(const sa2a_frame_reader_t *frame)
+/* Each header's place depends on the last, so the processor cannot fetch ahead alone. */
+static inline void fetch_ahead(const uint8_t *at)
 {
-    /* Each header's place depends on the last, so the processor cannot fetch ahead alone. */
-    const uint8_t *at = frame->base + frame->offset;
-    if (frame->len - frame->offset > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE) {
-        __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
-        __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
-    }
-    /* The read is volatile, so that the value checked is the value used. */
+    __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE);
+    __builtin_prefetch(at + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
+}
+
+/* The read is volatile, so that the value checked is the value used. */
+static inline uint64_t read_header(const uint8_t *at)
+{
     return *(const volatile uint64_t *)(const void *)at;
 }
 
@@ -23,13 +24,21 @@ static SA2A_ALWAYS_INLINE size_t read_equals(sa2a_frame_reader_t *frame, uint64_
                                              size_t step, sa2a_chunk_t view, char *views,
                                              size_t max, size_t stride)
 {
-    size_t n = 0;
-    for (; n < max && frame->len - frame->offset >= step && header_at(frame) == header; n++) {
+    const uint8_t *at = frame->base + frame->offset;
+    size_t left = frame->len - frame->offset;
+    size_t n = 0, n_fetching = 0;
+    if (left < step || read_header(at) != header)
+        return 0;
+    if (left > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE)
+        n_fetching = (left - SA2A_PREFETCH_DISTANCE - SA2A_CACHE_LINE) / step;
+    for (max = sa2a_min(max, left / step); n < max && read_header(at) == header; n++, at += step) {
+        if (n < n_fetching)
+            fetch_ahead(at);
         view.meta = (const uint8_t *)view.meta + step;
         view.data = (const uint8_t *)view.data + step;
         *view_at(views, n, stride) = view;
-        frame->offset += step;
     }
+    frame->offset += n * step;
     return n;
 }
 
@@ -45,7 +54,9 @@ static SA2A_ALWAYS_INLINE bool read_chunks(sa2a_frame_reader_t *reader, bool att
         size_t start = frame.offset;
         if (frame.len - start < SA2A_CHUNK_HEADER)
             return false;
-        uint64_t header = header_at(&frame);
+        if (frame.len - start > SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE)
+            fetch_ahead(frame.base + start);
+        uint64_t header = read_header(frame.base + start);
         size_t len = header & SA2A_CHUNK_LEN_MAX;
         size_t meta_len = (header >> SA2A_MAX_CHUNK_BITS) & SA2A_MAX_META_LEN;
         size_t payload_at = sa2a_frame_payload_at(start, meta_len, frame.alignment);
