@@ -586,4 +586,6 @@ SA2A_API sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, 
 }
 #endif
 
+#include <sa2a/inline.h>
+
 #endif

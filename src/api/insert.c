@@ -1,4 +1,7 @@
 /* Inserting by copy, by reference and through writers, and finishing. */
+#define SA2A_INLINE                                                              \
+    SA2A_API /* The exported copies of the calls in sa2a/inline.h are made here. \
+              */
 #include "api/handles.h"
 
 static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,
@@ -160,58 +163,31 @@ sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **wri
     return sa2a_leave(engine, sa2a_pack_open_writer(ex, dst, writer_p));
 }
 
-static SA2A_ALWAYS_INLINE bool fits(const sa2a_writer_t *writer, size_t meta_len, size_t max_len)
-{
-    return max_len <= SA2A_CHUNK_LEN_MAX &&
-           sa2a_frame_fits(&writer->frame, meta_len, max_len, writer->alignment);
-}
-
-static SA2A_NOINLINE sa2a_status_t reserve_slowly(sa2a_writer_t *writer, const void *meta,
-                                                  size_t meta_len, size_t max_len, void **data_p)
+SA2A_NOINLINE sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const void *meta,
+                                                       size_t meta_len, size_t max_len,
+                                                       void **data_p)
 {
     if (writer == NULL || data_p == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the writer and the output must not be NULL");
     sa2a_status_t status = sa2a_check_chunk(meta, meta_len, max_len);
-    if (status == SA2A_OK && !fits(writer, meta_len, max_len)) {
-        sa2a_engine_t *engine = sa2a_engine_of(exchange_of(writer));
-        sa2a_engine_enter(engine);
-        status = sa2a_leave(engine, sa2a_pack_make_room(writer, meta_len, max_len));
-    }
-    if (status == SA2A_OK)
-        *data_p = sa2a_writer_begin(writer, meta, meta_len, max_len);
-    return status;
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_t *engine = sa2a_engine_of(exchange_of(writer));
+    sa2a_engine_enter(engine);
+    status = sa2a_leave(engine, sa2a_pack_make_room(writer, meta_len, max_len));
+    return status == SA2A_OK ? sa2a_writer_reserve(writer, meta, meta_len, max_len, data_p)
+                             : status;
 }
 
-sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta, size_t meta_len,
-                                  size_t max_len, void **data_p)
-{
-    /* With a word of metadata or none, this path makes no call, and so needs no stack frame. */
-    if (SA2A_UNLIKELY(writer == NULL || data_p == NULL))
-        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
-    if (meta_len == sizeof(uint64_t) && meta != NULL && fits(writer, sizeof(uint64_t), max_len))
-        *data_p = sa2a_writer_begin(writer, meta, sizeof(uint64_t), max_len);
-    else if (meta_len == 0 && fits(writer, 0, max_len))
-        *data_p = sa2a_writer_begin(writer, NULL, 0, max_len);
-    else
-        return reserve_slowly(writer, meta, meta_len, max_len, data_p);
-    return SA2A_OK;
-}
-
-static SA2A_NOINLINE sa2a_status_t refuse_commit(const sa2a_writer_t *writer, size_t len)
+SA2A_NOINLINE sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len)
 {
     if (writer == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the writer must not be NULL");
-    if (writer->reserved_len == SA2A_NO_RESERVATION)
+    if (writer->cursor.bound == 0)
         return SA2A_FAIL(SA2A_ERR_STATE, "the writer has no reservation to commit");
-    return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu", writer->reserved_len,
-                     len);
-}
-
-sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
-{
-    if (SA2A_UNLIKELY(writer == NULL || writer->reserved_len == SA2A_NO_RESERVATION ||
-                      len > writer->reserved_len))
-        return refuse_commit(writer, len);
+    if (len >= writer->cursor.bound)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu",
+                         writer->cursor.bound - 1, len);
     return sa2a_writer_end(writer, len) ? sa2a_writer_flush(writer) : SA2A_OK;
 }
 

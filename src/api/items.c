@@ -171,7 +171,7 @@ sa2a_status_t sa2a_pusher_flush(sa2a_pusher_t *table)
     for (const lane_t *lane = pusher->lanes; lane != NULL; lane = lane->next) {
         /* Each of these can only fail with the exchange's failure, which the last call returns. */
         commit(slot_of(table, lane->dst));
-        if (lane->writer->frame.count > 0)
+        if (lane->writer->cursor.n_chunks > 0)
             sa2a_writer_flush(lane->writer);
     }
     return sa2a_flush(pusher->ex);

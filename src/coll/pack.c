@@ -331,23 +331,24 @@ sa2a_status_t sa2a_pack_open_writer(sa2a_exchange_t *ex, int dst, sa2a_writer_t 
 
 sa2a_status_t sa2a_pack_make_room(sa2a_writer_t *writer, size_t meta_len, size_t len)
 {
-    writer->reserved_len = SA2A_NO_RESERVATION;
-    return replace_frame(writer->sender, sa2a_frame_room_for(meta_len, len, writer->alignment),
-                         &writer->frame);
+    size_t room = sa2a_frame_room_for(meta_len, len, alignment_of(writer->sender));
+    sa2a_status_t status = replace_frame(writer->sender, room, sa2a_writer_frame(writer));
+    sa2a_writer_resume(writer);
+    return status;
 }
 
 void sa2a_pack_flush_writer(sa2a_writer_t *writer)
 {
-    writer->reserved_len = SA2A_NO_RESERVATION;
-    publish(writer->sender, &writer->frame);
+    publish(writer->sender, sa2a_writer_frame(writer));
     sa2a_sender_refill_writer(writer);
+    sa2a_writer_resume(writer);
 }
 
 void sa2a_pack_close_writer(sa2a_writer_t *writer)
 {
     /* The last frame waits in the postbox, where the end mark can join it. */
     sa2a_sender_t *sender = writer->sender;
-    if (writer->frame.count > 0) {
+    if (sa2a_writer_frame(writer)->count > 0) {
         flush_postbox(sender);
         sa2a_exchange_apply(exchange_of(sender), sa2a_sender_put(sender, &writer->frame, false));
     }

@@ -366,13 +366,13 @@ static SA2A_COLD sa2a_verdict_t fail_for_mismatch(sa2a_receiver_t *receiver)
 }
 
 /* Compares the two ends of the edge, as soon as there are both an exchange and a first record. */
-static sa2a_verdict_t meet(sa2a_receiver_t *receiver)
+static sa2a_verdict_t meet(sa2a_receiver_t *receiver, bool is_ending)
 {
     const sa2a_topology_t *topology = receiver->edge.round->topology;
     if (((receiver->flags ^ topology->wire_flags) & SA2A_FLAG_STREAMING) ||
         sa2a_flags_alignment(receiver->flags) < topology->alignment)
         return fail_for_mismatch(receiver);
-    if (receiver->has_window)
+    if (receiver->has_window && !is_ending)
         grant(receiver, true);
     return SA2A_NO_VERDICT;
 }
@@ -384,7 +384,7 @@ sa2a_verdict_t sa2a_receiver_review(sa2a_receiver_t *receiver)
     if (receiver->state == EXPECTED)
         return verdict;
     if (receiver->refusal == NULL)
-        verdict = meet(receiver);
+        verdict = meet(receiver, false);
 
     /* If the acknowledgement has not left yet, the round must wait until it has. */
     if (receiver->state == ACKNOWLEDGED) {
@@ -543,7 +543,7 @@ static sa2a_verdict_t take_data(sa2a_receiver_t *receiver, const sa2a_record_t *
     if (first)
         charge_edge(receiver, record, body->len);
     if (first && receiver->claim == BOUND && receiver->refusal == NULL)
-        verdict = meet(receiver);
+        verdict = meet(receiver, record->flags & SA2A_FLAG_END);
 
     set_state(receiver, record->flags & SA2A_FLAG_ATTACHED ? ATTACHING : RECEIVING);
     receiver->next_ordinal += record->count;

@@ -103,6 +103,12 @@ static sa2a_verdict_t set_pressure(sa2a_sender_t *sender, pressure_t pressure)
     return (sa2a_verdict_t){.events = was_blocked ? SA2A_WRITABLE : 0};
 }
 
+/* Says whether all that a streaming sender has published is known to be extracted. */
+static bool is_empty(const sa2a_sender_t *sender)
+{
+    return sender->credit.published == sender->credit.extracted && sender->pressure == FLOWING;
+}
+
 static bool has_room(const sa2a_sender_t *sender, uint64_t charge)
 {
     const sa2a_budget_t *budget = &sender->edge.rank->budget;
@@ -136,6 +142,8 @@ static sa2a_verdict_t announce(sa2a_sender_t *sender, const sa2a_message_t *firs
     return SA2A_NO_VERDICT;
 }
 
+static sa2a_verdict_t retire_if_delivered(sa2a_sender_t *sender);
+
 /* This is the second gate. It sends as much of the backlog as there is credit for. */
 static SA2A_NOINLINE sa2a_verdict_t send_backlog(sa2a_sender_t *sender)
 {
@@ -166,10 +174,12 @@ static SA2A_NOINLINE sa2a_verdict_t send_backlog(sa2a_sender_t *sender)
         while (n_messages-- > 0) {
             sa2a_message_t *message = SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node);
             message->record.flags |= eager ? SA2A_FLAG_EAGER : 0;
-            sa2a_flow_send(&sender->flow, message);
+            if (message->record.type != SA2A_RECORD_FRAME ||
+                !sa2a_flow_try_send(&sender->flow, message))
+                sa2a_flow_send(&sender->flow, message);
         }
     }
-    return SA2A_NO_VERDICT;
+    return retire_if_delivered(sender);
 }
 
 static const char *take_credit(sa2a_sender_t *sender, uint64_t extracted, const sa2a_body_t *body,
@@ -186,7 +196,8 @@ static const char *take_credit(sa2a_sender_t *sender, uint64_t extracted, const 
     credit->state = GRANTED;
     if (sender->pressure == BLOCKED && has_room(sender, credit->refused_charge))
         *verdict_p = set_pressure(sender, UNBLOCKED);
-    verdict_p->failure = send_backlog(sender).failure;
+    sa2a_verdict_t sent = send_backlog(sender);
+    *verdict_p = (sa2a_verdict_t){sent.failure, verdict_p->events | sent.events};
     return NULL;
 }
 
@@ -304,8 +315,12 @@ bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t
     }
 
     /* Otherwise a pass can send earlier frames, or bring the releases and credit that make room. */
-    return frame->message != NULL || !starts_inline(sender, room + attachment_len) ||
-           sender->pressure != FLOWING || sender->flow.pending > 0;
+    if (sender->pressure != FLOWING || sender->flow.pending > 0)
+        return true;
+    if (frame->message == NULL && starts_inline(sender, room + attachment_len))
+        return false;
+    return !sa2a_endpoint_lends(ep) || sa2a_context_has_loans(rank->ctx) || attachment_len > 0 ||
+           (streams(sender) && !is_empty(sender));
 }
 
 /* Returns the size of a frame for chunks of `room` bytes. Large chunks fill it exactly. */
@@ -506,12 +521,12 @@ sa2a_verdict_t sa2a_sender_flush(sa2a_sender_t *sender)
 
 /* ---- Writers ---- */
 
-/* Opens a frame before it is needed, which is possible only where there is no budget to ask. */
+/* Opens a frame before it is needed, which is possible only where the budget cannot refuse. */
 static void open_ahead(sa2a_sender_t *sender, sa2a_frame_t *frame)
 {
     const sa2a_rank_t *rank = sender->edge.rank;
-    if (sender->state == RETIRED || !starts_inline(sender, 0) || streams(sender) ||
-        rank->budget.limit != 0)
+    if (sender->state == RETIRED || !starts_inline(sender, 0) ||
+        (streams(sender) ? !is_empty(sender) || sender->n_writers > 1 : rank->budget.limit != 0))
         return;
     sa2a_message_t *message = sa2a_message_create_roomy(rank->ctx);
     if (message != NULL)
@@ -525,12 +540,12 @@ sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
     if (writer == NULL)
         return NULL;
     writer->frame = SA2A_NO_FRAME;
-    writer->alignment = sender->topology->alignment;
-    writer->reserved_len = SA2A_NO_RESERVATION;
+    writer->cursor.alignment_mask = sender->topology->alignment - 1;
     writer->sender = sender;
     sa2a_list_append(&sender->edge.round->writers, &writer->node);
     sender->n_writers++;
     open_ahead(sender, &writer->frame);
+    sa2a_writer_resume(writer);
     return writer;
 }
 

@@ -103,46 +103,49 @@ sa2a_verdict_t sa2a_sender_flush(sa2a_sender_t *sender);
 
 /* ---- Writers. A writer's frame is its own, so it reserves and commits with no lock. ---- */
 
-#define SA2A_NO_RESERVATION SIZE_MAX
-
+/* Between calls, the cursor says how much of the frame is used. sa2a/inline.h moves it. */
 struct sa2a_writer {
+    sa2a_writer_cursor_t cursor;
     sa2a_frame_t frame;
-    size_t alignment;
-    size_t reserved_meta_len;
-    size_t reserved_len; /* or SA2A_NO_RESERVATION */
     sa2a_sender_t *sender;
     sa2a_list_t node;
     char padding[2 * SA2A_CACHE_LINE]; /* keeps other threads' writers off these cache lines */
 };
 
-/* Reserves a chunk that fits in the frame, and returns the place of its payload. */
-static inline void *sa2a_writer_begin(sa2a_writer_t *writer, const void *meta, size_t meta_len,
-                                      size_t max_len)
+/* Returns the frame, brought up to date. Its user then calls sa2a_writer_resume(). */
+static inline sa2a_frame_t *sa2a_writer_frame(sa2a_writer_t *writer)
 {
-    writer->reserved_meta_len = meta_len;
-    writer->reserved_len = max_len;
-    return sa2a_frame_begin(&writer->frame, meta, meta_len, writer->alignment);
+    writer->frame.used = (uintptr_t)writer->cursor.next - (uintptr_t)writer->frame.base;
+    writer->frame.count = (uint32_t)writer->cursor.n_chunks;
+    return &writer->frame;
+}
+
+/* Puts the cursor at the end of the frame's chunks, with no reservation. */
+static inline void sa2a_writer_resume(sa2a_writer_t *writer)
+{
+    const sa2a_frame_t *frame = &writer->frame;
+    writer->cursor.next = frame->base != NULL ? frame->base + frame->used : NULL;
+    writer->cursor.end = frame->base != NULL ? frame->base + frame->room : NULL;
+    writer->cursor.n_chunks = frame->count;
+    writer->cursor.bound = 0;
 }
 
 /* Makes the reservation take the rest of the frame, and returns its new length. */
 static inline size_t sa2a_writer_extend(sa2a_writer_t *writer)
 {
-    const sa2a_frame_t *frame = &writer->frame;
-    writer->reserved_len =
-        frame->room -
-        sa2a_frame_payload_at(frame->used, writer->reserved_meta_len, writer->alignment);
-    return writer->reserved_len;
+    writer->cursor.bound = (size_t)(writer->cursor.end - writer->cursor.payload) + 1;
+    return writer->cursor.bound - 1;
 }
 
 /* Commits it. Returns true if the frame has no room for another such chunk, and cannot grow. */
 static inline bool sa2a_writer_end(sa2a_writer_t *writer, size_t len)
 {
-    sa2a_frame_t *frame = &writer->frame;
+    sa2a_frame_t *frame = sa2a_writer_frame(writer);
     size_t before = frame->used;
-    writer->reserved_len = SA2A_NO_RESERVATION;
-    sa2a_frame_commit(frame, writer->reserved_meta_len, len, writer->alignment, 0);
-    return SA2A_UNLIKELY(frame->room - frame->used < frame->used - before) &&
-           !sa2a_frame_is_inline(frame);
+    sa2a_frame_commit(frame, writer->cursor.header >> SA2A_MAX_CHUNK_BITS, len,
+                      writer->cursor.alignment_mask + 1, 0);
+    sa2a_writer_resume(writer);
+    return frame->room - frame->used < frame->used - before && !sa2a_frame_is_inline(frame);
 }
 
 /* Returns NULL if there is no memory. */

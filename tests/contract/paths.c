@@ -86,6 +86,32 @@ WORLD_TEST(paths, a_tiny_exchange_is_one_message_an_edge, .n_ranks = 2)
     CHECK_EQ(edge.bytes_inline, edge.bytes_sent);
 }
 
+WORLD_TEST(paths, a_tiny_streaming_exchange_gets_no_credit, .n_ranks = 2)
+{
+    enum { N_ROUNDS = 10 }; /* too few to use half of the eager credits */
+    round_spec_t spec = round_fan_in(self->comm, 1, (load_t){.n_chunks = 1, .len = 16});
+    spec.params.flags = SA2A_STREAMING;
+    run_in_turns(self, spec);
+    uint64_t before = counters_with(self->comm, 0).messages_sent;
+    for (int i = 0; i < N_ROUNDS; i++)
+        run_in_turns(self, spec);
+    /* A round that the progress thread splits has a grant. */
+    if (self->rank == 1)
+        CHECK_LE(counters_with(self->comm, 0).messages_sent - before, N_ROUNDS / 2);
+}
+
+WORLD_TEST(paths, a_frame_of_a_few_kib_goes_through_the_ring, .n_ranks = 2, .needs_processes = true)
+{
+    load_t load = {.n_chunks = 1, .len = 4 * KIB - 8, .way = WAY_WRITER};
+    run_in_turns(self, round_fan_in(self->comm, 1, load));
+    uint64_t before = counters_with(self->comm, 1).bytes_inline;
+    for (; load.round < 40; load.round++)
+        run_in_turns(self, round_fan_in(self->comm, 1, load));
+    if (self->rank == 0)
+        CHECK_EQ(counters_with(self->comm, 1).bytes_inline - before,
+                 self->shares ? load.round * 4 * KIB : 0);
+}
+
 WORLD_TEST(paths, the_end_rides_on_a_writers_last_frame, .n_ranks = 2)
 {
     load_t load = {.n_chunks = 1, .len = 8 * KIB, .way = WAY_WRITER};

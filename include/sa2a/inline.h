@@ -1,0 +1,102 @@
+/* The two calls that a writer makes for each chunk, for the compiler to inline. sa2a.h declares
+ * them and includes this. Programs use nothing that is only here.
+ *
+ * The library exports both calls as well. Define SA2A_NO_INLINE to use those. */
+#ifndef SA2A_INLINE_H
+#define SA2A_INLINE_H
+
+#include <sa2a/sa2a.h>
+
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A writer starts with this. Where `next` is `end` and `bound` is 0, every call goes to the
+ * library, which is how a later version can change its frames. */
+typedef struct sa2a_writer_cursor {
+    unsigned char *next, *end; /* the free part of the frame */
+    size_t alignment_mask;
+    size_t n_chunks;
+    unsigned char *payload; /* of the reservation */
+    size_t bound;           /* 1 more than the reservation's length, or 0 if there is none */
+    uint64_t header;        /* the reservation's, without its length */
+} sa2a_writer_cursor_t;
+
+SA2A_API sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const void *meta,
+                                                  size_t meta_len, size_t max_len, void **data_p);
+SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len);
+
+#if !defined(SA2A_INLINE) && !defined(SA2A_NO_INLINE) && defined(__OPTIMIZE__) && !defined(__CUDACC__)
+#define SA2A_INLINE extern inline __attribute__((gnu_inline, always_inline))
+#endif
+
+#ifdef __cplusplus
+#define SA2A_CAST(type, value) reinterpret_cast<type>(value)
+#else
+#define SA2A_CAST(type, value) ((type)(value))
+#endif
+
+#ifdef SA2A_INLINE
+
+SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta,
+                                              size_t meta_len, size_t max_len, void **data_p)
+{
+    sa2a_writer_cursor_t *cursor = SA2A_CAST(sa2a_writer_cursor_t *, writer);
+    unsigned char *next;
+    uintptr_t at, offset = sizeof(uint64_t) + meta_len;
+    if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0) ||
+                             meta_len > SA2A_MAX_META_LEN || max_len >> SA2A_MAX_CHUNK_BITS,
+                         0))
+        return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
+    next = cursor->next;
+    at = SA2A_CAST(uintptr_t, next);
+    offset += (0 - at - offset) & cursor->alignment_mask;
+    if (__builtin_expect(at + offset + max_len > SA2A_CAST(uintptr_t, cursor->end), 0))
+        return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
+
+    /* The last reader still caches the lines ahead, and taking each back is a trip to its core. */
+#ifdef __x86_64__
+    __asm__("prefetchw 2048(%0); prefetchw 2112(%0)" : : "r"(next));
+#else
+    __builtin_prefetch(next + 2048, 1);
+#endif
+    cursor->bound = max_len + 1;
+    cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
+    *data_p = cursor->payload = next + offset;
+    if (meta_len == sizeof(uint64_t))
+        memcpy(next + sizeof(uint64_t), meta, sizeof(uint64_t));
+    else if (meta_len > 0)
+        memcpy(next + sizeof(uint64_t), meta, meta_len);
+    return SA2A_OK;
+}
+
+SA2A_INLINE sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
+{
+    sa2a_writer_cursor_t *cursor = SA2A_CAST(sa2a_writer_cursor_t *, writer);
+    unsigned char *next, *after;
+    uint64_t header;
+    if (__builtin_expect(!writer || len >= cursor->bound, 0))
+        return sa2a_writer_commit_slowly(writer, len);
+
+    /* The library sends a frame that has no room for another such chunk. */
+    next = cursor->next;
+    after = cursor->payload + (len + 7) / 8 * 8;
+    if (__builtin_expect(cursor->end - after < after - next, 0))
+        return sa2a_writer_commit_slowly(writer, len);
+    header = cursor->header | len;
+    cursor->next = after;
+    cursor->n_chunks++;
+    cursor->bound = 0;
+    memcpy(next, &header, sizeof(header));
+    return SA2A_OK;
+}
+
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
