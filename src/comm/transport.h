@@ -32,6 +32,7 @@ typedef struct sa2a_packet {
     const uint8_t *payload;
     size_t payload_len;
     sa2a_slab_t *slab; /* the pool slab that holds the payload, or NULL */
+    sa2a_block_t *copy; /* the block of sa2a_packet_copy_to_pool(), or NULL */
     size_t head_len;
     uint8_t envelope[16]; /* for the transport to use; the head follows it directly */
     uint8_t head[SA2A_HEAD_MAX];
@@ -152,6 +153,10 @@ struct sa2a_device *sa2a_context_device(const sa2a_context_t *ctx);
  * no incarnation, so any will do. */
 sa2a_status_t sa2a_context_admit(sa2a_context_t *ctx, uint32_t rank, uint64_t incarnation,
                                  sa2a_endpoint_t **ep_p);
+
+/* Replaces a payload that is outside the pool by a copy in it, which lasts as long as the packet.
+ * An RDMA transport needs this: such memory may be read-only, and then cannot always be pinned. */
+sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet);
 
 /* Makes sure that this rank answers heartbeats even while its caller computes. */
 void sa2a_context_keep_alive(sa2a_context_t *ctx);

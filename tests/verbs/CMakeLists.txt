@@ -9,7 +9,7 @@ if(NOT SA2A_VERBS_FOUND)
 endif()
 
 sa2a_add_suite(sa2a-test-verbs
-  chains.c host.c memlock.c real.c settings.c transport.c ../conformance/probe.c)
+  chains.c host.c memlock.c real.c settings.c transport.c ucx.c ../conformance/probe.c)
 target_link_libraries(sa2a-test-verbs PRIVATE sa2a_objects)
 target_compile_definitions(sa2a-test-verbs PRIVATE $<$<BOOL:${SA2A_HWLOC_FOUND}>:TEST_HAVE_HWLOC>)
 sa2a_add_run(verbs.settings sa2a-test-verbs LABELS verbs ARGS --filter "settings/*")

@@ -39,6 +39,11 @@ step() {
     echo "== $1: $((SECONDS - started)) s"
 }
 
+conclude() {
+    ((${#failed[@]} == 0)) || { printf 'FAILED: %s\n' "${failed[@]}" && exit 1; }
+    exit 0
+}
+
 # step_with NEED NAME COMMAND...: a step, unless NEED is empty.
 step_with() {
     if [[ -n $1 ]]; then step "${@:2}"; else echo "== $2: skipped in this build"; fi
@@ -61,10 +66,13 @@ count_words() {
 }
 
 # The low threshold has UCX send by rendezvous even on so slow a device. 1.22 then registers the
-# payloads, which fails for read-only ones from outside the pool unless sa2a has copied them.
+# payloads, which fails for read-only ones from outside the pool unless sa2a has copied them. It
+# starts with a required registration cache only if its memory hooks are on.
 ucx_over_rc_verbs() {
-    UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_RNDV_THRESH=16k \
-        SA2A_TRANSPORT=ucx suite "$CONFORMANCE" 'endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*)'
+    export SA2A_TRANSPORT=ucx UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n
+    UCX_RNDV_THRESH=16k UCX_RCACHE_ENABLE=y step "conformance" \
+        suite "$CONFORMANCE" '@(hosts/*|endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*))'
+    step "zero copy" "$VERBS" --color=never --filter 'ucx/*'
 }
 
 # In the guest, opening a file of the host's is slow, and every test starts several processes. So
@@ -120,10 +128,10 @@ echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 
 if [[ ${1:-} == ucx ]]; then
     ucx_over_rc_verbs
-    exit
+    conclude
 fi
 
-step "chains, settings and the transport" suite "$VERBS" '!(staged/*)'
+step "chains, settings and the transport" suite "$VERBS" '!(staged/*|ucx/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
 step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
@@ -140,4 +148,4 @@ if [[ -n ${RXE_VM_GUEST:-} ]]; then
     step "choosing rxe1" choose_device rxe1 rxe0
 fi
 
-((${#failed[@]} == 0)) || { printf 'FAILED: %s\n' "${failed[@]}" && exit 1; }
+conclude

@@ -248,6 +248,7 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     sa2a_list_remove(&packet->ep_node);
     ep->tx.packets_in_flight--;
     ep->tx.bytes_in_flight -= packet->payload_len;
+    sa2a_block_unref(packet->copy);
     sa2a_cache_put(&ep->ctx->packets, packet);
     if (message != NULL)
         unref_message(ep->ctx, message, lost);
@@ -325,7 +326,21 @@ static sa2a_packet_t *packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message
     packet->payload = NULL;
     packet->payload_len = 0;
     packet->slab = NULL;
+    packet->copy = NULL;
     return packet;
+}
+
+sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet)
+{
+    if (packet->slab != NULL || packet->payload_len == 0)
+        return SA2A_OK;
+    sa2a_status_t status =
+        sa2a_pool_alloc(&packet->ep->ctx->pool, packet->payload_len, &packet->copy);
+    if (status == SA2A_OK) {
+        packet->payload = memcpy(packet->copy->data, packet->payload, packet->payload_len);
+        packet->slab = packet->copy->slab;
+    }
+    return status;
 }
 
 /* Returns `record` with the endpoint's next sequence number. */

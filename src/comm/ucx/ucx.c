@@ -67,7 +67,6 @@ typedef struct send {
     sa2a_list_t node;
     ucx_t *ucx;
     sa2a_packet_t *packet;
-    sa2a_block_t *copy; /* of the payload, or NULL */
 } send_t;
 
 static ucx_t *ucx_of(sa2a_transport_base_t *transport)
@@ -146,7 +145,6 @@ static void ucx_forget_slab(sa2a_transport_base_t *transport, sa2a_slab_t *slab)
 static void free_send(send_t *send)
 {
     sa2a_list_remove(&send->node);
-    sa2a_block_unref(send->copy);
     sa2a_cache_put(&send->ucx->send_cache, send);
 }
 
@@ -160,30 +158,22 @@ static void on_sent(void *request, ucs_status_t status, void *user_data)
     sa2a_endpoint_sent(packet, failure_of(status));
 }
 
-/* Hands a packet to UCX. After UCS_INPROGRESS, on_sent() follows. Memory outside the pool may be
- * read-only, and UCX registers memory for writing, so with RDMA it is given a copy in the pool. */
+/* Hands a packet to UCX. After UCS_INPROGRESS, on_sent() follows. */
 static ucs_status_t post(connection_t *connection, sa2a_packet_t *packet)
 {
     ucx_t *ucx = ucx_of(connection->conn.transport);
-    sa2a_context_t *ctx = ucx->transport.ctx;
-    bool needs_copy = ucx->worker.has_rdma && packet->slab == NULL && packet->payload_len > 0;
-    sa2a_block_t *copy = NULL;
     send_t *send = NULL;
-    if ((needs_copy &&
-         sa2a_pool_alloc(sa2a_context_pool(ctx), packet->payload_len, &copy) != SA2A_OK) ||
+    if ((ucx->worker.has_rdma && sa2a_packet_copy_to_pool(packet) != SA2A_OK) ||
         (send = sa2a_cache_get(&ucx->send_cache, sizeof(*send))) == NULL) {
-        sa2a_block_unref(copy);
         sa2a_endpoint_fail(packet->ep, SA2A_ERR_NO_MEMORY,
-                           "rank %d has no memory to send to rank %d", sa2a_context_rank(ctx),
-                           connection->peer);
+                           "rank %d has no memory to send to rank %d",
+                           sa2a_context_rank(ucx->transport.ctx), connection->peer);
         return UCS_ERR_NO_MEMORY;
     }
-    *send = (send_t){.ucx = ucx, .packet = packet, .copy = copy};
+    *send = (send_t){.ucx = ucx, .packet = packet};
     sa2a_list_append(&ucx->sends, &send->node);
-    const void *payload =
-        needs_copy ? memcpy(copy->data, packet->payload, packet->payload_len) : packet->payload;
 
-    ucp_request_param_t param = request_in(ucx, needs_copy ? copy->slab : packet->slab, send);
+    ucp_request_param_t param = request_in(ucx, packet->slab, send);
     param.cb.send = on_sent;
     if (is_on_device(packet->slab)) {
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -192,7 +182,7 @@ static ucs_status_t post(connection_t *connection, sa2a_packet_t *packet)
     memcpy(packet->envelope, &connection->envelope, sizeof(envelope_t));
     ucs_status_ptr_t request = sa2a_ucx.ucp_am_send_nbx(
         connection->handle, SA2A_UCX_AM_ID, packet->envelope, sizeof(envelope_t) + packet->head_len,
-        payload, packet->payload_len, &param);
+        packet->payload, packet->payload_len, &param);
     if (!UCS_PTR_IS_PTR(request))
         free_send(send);
     return UCS_PTR_STATUS(request);

@@ -41,14 +41,14 @@ const sa2a_region_t *sa2a_region_expose(sa2a_backend_t *backend, sa2a_slab_t *sl
                                         sa2a_region_t **temporary_p)
 {
     sa2a_region_t *region;
-    if (slab != NULL && slab->registration == NULL &&
+    if (slab->registration == NULL &&
         sa2a_region_register(backend, slab->base, slab->size, SA2A_REGION_REMOTE_WRITE, &region) ==
             SA2A_OK)
         slab->registration = region;
-    if (slab != NULL && slab->registration != NULL)
+    if (slab->registration != NULL)
         return slab->registration;
 
-    /* This also serves a slab that is too large for the locked-memory limit. */
+    /* The slab is too large for the locked-memory limit. */
     return sa2a_region_register(backend, bytes, len, access, temporary_p) == SA2A_OK ? *temporary_p
                                                                                      : NULL;
 }

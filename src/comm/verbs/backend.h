@@ -91,8 +91,9 @@ sa2a_status_t sa2a_region_import(sa2a_backend_t *backend, const void *blob, size
 /* Frees a region of either kind. It may be NULL. */
 void sa2a_region_release(sa2a_region_t *region);
 
-/* Returns a region that covers a payload, or NULL with the thread's last error set. A slab stays
- * registered. Other memory gets a region that is also stored, for the caller to release. */
+/* Returns a region that covers a payload in `slab`, or NULL with the thread's last error set. The
+ * slab stays registered. If it cannot be, the payload gets a region of its own, which is also
+ * stored for the caller to release. */
 const sa2a_region_t *sa2a_region_expose(sa2a_backend_t *backend, sa2a_slab_t *slab,
                                         const void *bytes, size_t len, sa2a_region_access_t access,
                                         sa2a_region_t **temporary_p);

@@ -122,7 +122,7 @@ static void submit_head(sa2a_channel_t *channel, sa2a_packet_t *packet)
                    (sa2a_transfer_t){.packet = packet->payload_len > 0 ? NULL : packet});
 }
 
-/* This and the next return false, with the thread's last error set, if registration fails. */
+/* This and the next return false, with the thread's last error set, if memory is refused. */
 static bool submit_place(sa2a_channel_t *channel, sa2a_offer_t *offer)
 {
     place_t place;
@@ -150,6 +150,8 @@ static bool submit_payload(sa2a_channel_t *channel, sa2a_packet_t *packet)
     sa2a_core_command_t write = {.op = SA2A_CORE_WRITE, .len = (uint32_t)packet->payload_len};
     memcpy(&write.remote, packet->envelope, sizeof(write.remote));
     if (write.remote.address != 0) {
+        if (sa2a_packet_copy_to_pool(packet) != SA2A_OK)
+            return false;
         sa2a_transfer_t transfer = {0};
         const sa2a_region_t *region =
             sa2a_region_expose(channel->backend, packet->slab, packet->payload, write.len,
