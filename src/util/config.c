@@ -56,6 +56,8 @@ static const setting_t settings[] = {
     {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", VERBS(port), TEXT},
     {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID; by default the most routable",
      VERBS(gid_index), TEXT},
+    {"SA2A_VERBS_TRAFFIC_CLASS", "auto", "The traffic class of its packets; by default 0",
+     VERBS(traffic_class), TEXT},
     {"SA2A_TCP_INTERFACES", "auto", "The interfaces or subnets that TCP uses; by default all",
      TCP(interfaces), TEXT},
     {"SA2A_TCP_PORTS", "auto", "The range of ports that TCP listens in; by default any", TCP(ports),

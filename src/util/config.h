@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-enum { SA2A_N_SETTINGS = 16 };
+enum { SA2A_N_SETTINGS = 17 };
 
 /* It also holds for a rank whose settings are refused, which waits to tell the others. */
 #define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
@@ -15,7 +15,7 @@ typedef char sa2a_setting_text_t[64];
 typedef struct sa2a_config {
     sa2a_comm_params_t params; /* with every setting filled in; pointers last only for creation */
     struct {
-        const char *device, *port, *gid_index; /* likewise */
+        const char *device, *port, *gid_index, *traffic_class; /* likewise */
     } verbs;
     struct {
         const char *interfaces, *ports; /* likewise */

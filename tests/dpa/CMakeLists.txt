@@ -69,7 +69,7 @@ set(on_dpa LABELS dpa ENV TEST_WORLD=processes SA2A_TRANSPORT=verbs SA2A_PROGRES
   SA2A_SPIN_US=20)
 
 add_suite_on_double(sa2a-test-dpa
-  backend.c blobs.c failures.c offload.c pingpong.c strictness.c
+  backend.c blobs.c failures.c hca.c offload.c pingpong.c strictness.c
   ${races} ${device_objects} ${core_objects})
 sa2a_add_run(dpa.backend sa2a-test-dpa ${on_dpa})
 

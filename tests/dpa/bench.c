@@ -8,7 +8,7 @@ static sa2a_hca_t hca;
 
 void bench_open_device(sa2a_hca_t *device)
 {
-    CHECK_OK(sa2a_hca_open(device, &(sa2a_config_t){.verbs = {"auto", "auto", "auto"}}));
+    CHECK_OK(sa2a_hca_open(device, &(sa2a_config_t){.verbs = {"auto", "auto", "auto", "auto"}}));
 }
 
 void bench_open(void)

@@ -5,6 +5,7 @@
 #include "dpa/double/state.h"
 #include "support/round.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const load_t SOME = {.n_chunks = 4, .len = 300 * KIB};
@@ -47,6 +48,31 @@ Test(failures, a_card_with_no_dpa_is_an_error)
     the_double.lacks_dpa = true;
     CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_UNSUPPORTED);
     CHECK_HAS(sa2a_last_error()->text, "double0 has no DPA");
+}
+
+Test(failures, the_physical_function_is_refused_on_the_cards_own_cores)
+{
+    the_double.place = ON_ARM_PF;
+    CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "scalable function");
+}
+
+Test(failures, each_call_that_extends_the_context_is_named_and_unwound)
+{
+    static const char *const calls[] = {"doca_dev_open", "doca_dpa_device_extend",
+                                        "doca_dpa_get_dpa_handle", "doca_dpa_rpc"};
+    the_double.place = ON_ARM_SF;
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        the_double.fail_name = calls[i];
+        CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_SYSTEM);
+        CHECK_HAS(sa2a_last_error()->text, calls[i]);
+    }
+}
+
+Test(failures, a_traffic_class_is_refused)
+{
+    CHECK_EQ(setenv("SA2A_VERBS_TRAFFIC_CLASS", "106", 1), 0);
+    CHECK_STATUS(try_to_create(SA2A_TRANSPORT_VERBS), SA2A_ERR_UNSUPPORTED);
 }
 
 Test(failures, a_blob_that_cannot_be_in_an_address_is_an_error)

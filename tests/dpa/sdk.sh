@@ -64,3 +64,11 @@ for wanted in ' T sa2a_dpa_turn' ' T sa2a_dpa_wake' ' T sa2a_core_step' --app-na
     -mcpu=nv-dpa-bf3 "-device-libs=-L$sdk/lib -ldoca_dpa_dev "; do
     grep -qF -- "$wanted" log || fail "neither dpacc's arguments nor its archive have '$wanted'"
 done
+
+# From 3.2, every sample of NVIDIA's that notifies a thread declares this feature.
+install_version 3.2.0
+ln -s "$(command -v cp)" "$sdk/tools/dpa-app-attributes2blob"
+configure || fail "configuring with DOCA 3.2"
+"$cmake" --build build --target sa2a_dpa_image >log 2>&1 || fail "building the image for DOCA 3.2"
+blob=$(sed -n 's/^--dpa-proc-attr=//p' "$sdk/tools/arguments")
+grep -qx '  Generating_Empty_CQE: true' "$blob" || fail "the thread cannot be notified on DOCA 3.2"

@@ -97,6 +97,26 @@ Test(ucx, follows_its_configuration_file)
     run_choice((choice_t){"UCX_CONFIG_DIR", TEST_UCX_CONFIG_DIR, false});
 }
 
+/* UCX chooses between its RC and DC transports by this number. */
+static void log_number_of_endpoints(const void *arg)
+{
+    (void)arg;
+    sa2a_comm_t *comm;
+    choice = &(choice_t){"UCX_LOG_LEVEL", "debug"};
+    choose(0, NULL);
+    CHECK_OK(create_lone_rank(&comm));
+    CHECK_OK(sa2a_comm_close(comm, 0));
+
+    static char text[MIB];
+    CHECK(fflush(NULL) == 0 && pread(output, text, sizeof(text) - 1, 0) > 0);
+    CHECK(strstr(text, "number of endpoints is 2\n") != NULL);
+}
+
+Test(ucx, is_told_the_size_of_the_job)
+{
+    job_run_alone(log_number_of_endpoints, NULL);
+}
+
 /* ---- Ports and devices ---- */
 
 static void fill_port_range(const void *arg)

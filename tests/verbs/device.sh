@@ -131,7 +131,7 @@ if [[ ${1:-} == ucx ]]; then
     conclude
 fi
 
-step "chains, settings and the transport" suite "$VERBS" '!(staged/*|ucx/*)'
+step "chains, settings and the transport" suite "$VERBS" '!(staged/*|outage/*|ucx/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
 step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
@@ -146,6 +146,8 @@ if [[ -n ${RXE_VM_GUEST:-} ]]; then
     stage_devices
     step "choosing rxe0" choose_device rxe0 rxe1
     step "choosing rxe1" choose_device rxe1 rxe0
+    SA2A_VERBS_DEVICE=rxe1 TEST_LINK_DOWN="ip link set dummy1 down" \
+        step "a port that goes down" suite "$VERBS" 'outage/*'
 fi
 
 conclude

@@ -100,6 +100,7 @@ static void stop_receiving(int end, int conn)
 Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
 {
     rig_open(0);
+    hca.peer_timeout_ms = 100; /* so that it is sent again soon */
     host_connect(0, 1);
     rig_memory_t counter = rig_alloc(sizeof(uint64_t)), fetched = rig_alloc(sizeof(uint64_t));
     const uint64_t operand = 5;
@@ -116,6 +117,54 @@ Test(real, a_fetch_and_add_that_is_lost_is_sent_again)
 
     HOST_AWAIT(hosts[0].conns[1].n_done == 1);
     CHECK_EQ(memcmp(counter.bytes, &operand, sizeof(operand)), 0);
+    rig_close();
+}
+
+static struct ibv_qp_attr last_attr;
+static __typeof__(ibv_modify_qp) *real_modify_qp;
+
+static int record_attr(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+    last_attr = *attr;
+    return real_modify_qp(qp, attr, mask);
+}
+
+Test(real, a_connection_follows_the_peer_timeout_and_the_traffic_class)
+{
+    static const uint32_t timeouts[][2] = {{100, 16}, {10000, 18}, {30000, 20}, {UINT32_MAX, 22}};
+    CHECK_EQ(setenv("SA2A_VERBS_TRAFFIC_CLASS", "106", 1), 0);
+    rig_open(0);
+    CHECK_EQ(hca.peer_timeout_ms, 30000);
+    real_modify_qp = sa2a_ibv.ibv_modify_qp;
+    sa2a_ibv.ibv_modify_qp = record_attr;
+    for (size_t i = 0; i < COUNT_OF(timeouts); i++) {
+        hca.peer_timeout_ms = timeouts[i][0];
+        rig_connect(0, 1);
+        CHECK_EQ(last_attr.timeout, timeouts[i][1]);
+        CHECK_EQ(last_attr.ah_attr.grh.traffic_class, 106);
+        backends[0]->ops->destroy_qp(backends[0], 1);
+        backends[1]->ops->destroy_qp(backends[1], 0);
+    }
+    rig_close();
+}
+
+static __typeof__(ibv_create_qp) *real_create_qp;
+
+/* This plays a device that rounds a request up to its limit, which is no power of two. */
+static struct ibv_qp *grant_60_inline_bytes(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    struct ibv_qp *qp = init->cap.max_inline_data <= 60 ? real_create_qp(pd, init) : NULL;
+    init->cap.max_inline_data = 60;
+    return qp;
+}
+
+Test(real, all_the_inline_bytes_that_were_granted_are_used)
+{
+    rig_open(0);
+    real_create_qp = sa2a_ibv.ibv_create_qp;
+    sa2a_ibv.ibv_create_qp = grant_60_inline_bytes;
+    rig_connect(0, 1);
+    CHECK_EQ(cpu_of(0)->qps[1].max_inline, 60);
     rig_close();
 }
 

@@ -10,14 +10,15 @@
 #include <stdio.h>
 
 typedef struct wish {
-    const char *device, *port, *gid_index;
+    const char *device, *port, *gid_index, *traffic_class;
 } wish_t;
 
 static sa2a_status_t create(wish_t wish, sa2a_comm_t **comm_p)
 {
     const sa2a_setting_t settings[] = {{"SA2A_VERBS_DEVICE", wish.device},
                                        {"SA2A_VERBS_PORT", wish.port},
-                                       {"SA2A_VERBS_GID_INDEX", wish.gid_index}};
+                                       {"SA2A_VERBS_GID_INDEX", wish.gid_index},
+                                       {"SA2A_VERBS_TRAFFIC_CLASS", wish.traffic_class}};
     sa2a_comm_params_t params = {.struct_size = sizeof(params),
                                  .bootstrap = SA2A_BOOTSTRAP_MANUAL,
                                  .n_ranks = 2,
@@ -66,7 +67,7 @@ static const char *staged(const char *variable)
     return name;
 }
 
-Test(settings, a_port_or_gid_index_that_is_no_number_is_refused)
+Test(settings, a_port_gid_index_or_class_that_is_no_number_is_refused)
 {
     static const char *const texts[] = {"one", "-1", "1x", " 1", "256", "99999999999999999999"};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -75,6 +76,8 @@ Test(settings, a_port_or_gid_index_that_is_no_number_is_refused)
         expect_refusal((wish_t){.gid_index = texts[i]}, SA2A_ERR_INVALID,
                        "SA2A_VERBS_GID_INDEX is '");
         CHECK_HAS(sa2a_last_error()->text, "accepts auto, or 0 to 255");
+        expect_refusal((wish_t){.traffic_class = texts[i]}, SA2A_ERR_INVALID,
+                       "SA2A_VERBS_TRAFFIC_CLASS is '");
     }
     expect_refusal((wish_t){.port = "0"}, SA2A_ERR_INVALID, "SA2A_VERBS_PORT");
 }

@@ -3,6 +3,7 @@
 #include "conformance/probe.h"
 #include "verbs/memlock.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* With this deadline, only the transport can report a failure in time. */
@@ -13,6 +14,7 @@
 static probe_t *open_apart(rank_t *self)
 {
     probe_t *probe = probe_open(self);
+    sa2a_verbs_of(probe->ctx->network)->hca.peer_timeout_ms = 100; /* the device gives up soonest */
     probe_meet_from_afar(probe, self);
     rank_barrier(self);
     return probe;
@@ -77,6 +79,31 @@ WORLD_TEST(transport, a_dropped_peer_is_told_and_its_slots_serve_the_next, .n_ra
         AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && count_channels(probe, true) == 0);
     }
     CHECK_EQ(count_channels(probe, false), 1);
+}
+
+static void use_staged_device(int rank, sa2a_comm_params_t *params)
+{
+    (void)rank, (void)params;
+    if (getenv("TEST_LINK_DOWN") == NULL)
+        skip_test(SKIP_INAPPLICABLE, "needs the devices that device.sh stages");
+}
+
+WORLD_TEST(outage, a_rank_whose_port_is_down_does_not_blame_its_peer, .n_ranks = 2, VERBS,
+           .configure = use_staged_device)
+{
+    probe_t *probe = open_apart(self);
+    probe_swap(probe, 1 - self->rank, 1, 100);
+    rank_barrier(self);
+    if (self->rank != 0)
+        return;
+
+    /* Soft-RoCE delivers between the ranks of one device whatever the link's state. */
+    rank_kill(1);
+    CHECK_EQ(system("eval \"$TEST_LINK_DOWN\""), 0); /* NOLINT(cert-env33-c): device.sh sets it */
+    probe_send(probe, 1, 100, PROBE_POOL);
+    sa2a_error_t error = probe_await_down(probe, 1);
+    CHECK_EQ(error.status, SA2A_ERR_SYSTEM);
+    CHECK_HAS(error.text, "is not active (down)");
 }
 
 /* Sends a message of the channel's own level, made of two words. */

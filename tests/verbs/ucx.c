@@ -23,9 +23,9 @@ static void send_large_chunks(rank_t *self)
     enum { N_CHUNKS = 2 };
     if (strverscmp(sa2a_comm_transport_detail(self->comm), "UCX 1.22") < 0)
         skip_test(SKIP_INAPPLICABLE, "this UCX does not count the uses of its protocols");
-    round_run(self->comm, round_ring(self->comm, (load_t){.n_chunks = N_CHUNKS,
-                                                          .len = 512 * KIB,
-                                                          .way = WAY_BUFFER}));
+    round_run(self->comm,
+              round_ring(self->comm,
+                         (load_t){.n_chunks = N_CHUNKS, .len = 512 * KIB, .way = WAY_BUFFER}));
     rank_barrier(self);
     rank_close(self);
 

@@ -30,7 +30,7 @@ static_assert(sizeof(sa2a_ref_t) == sizeof(((sa2a_packet_t *)NULL)->envelope),
 
 sa2a_status_t sa2a_channel_create(sa2a_backend_t *backend, uint16_t id, sa2a_channel_t **channel_p)
 {
-    sa2a_channel_t *channel = calloc(1, sizeof(*channel));
+    sa2a_channel_t *channel = sa2a_hca_alloc(sizeof(*channel));
     if (channel == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
     channel->backend = backend;
@@ -80,6 +80,8 @@ void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32
         reject(channel, "a message out of sequence, too long or beyond its credit");
     } else if (fault == SA2A_CORE_FAULT_POST) {
         sa2a_hca_fail(channel->backend->hca, "posting", (int)code);
+        sa2a_channel_fail(channel);
+    } else if (sa2a_hca_check(channel->backend->hca) != SA2A_OK) {
         sa2a_channel_fail(channel);
     } else {
         channel->state = SA2A_CHANNEL_FAILED;

@@ -1,12 +1,15 @@
 #include "comm/verbs/cpu.h"
 
+#include "util/system.h"
+
 #include <arpa/inet.h>
 #include <sys/mman.h>
 
 enum {
-    /* Each try waits 4.096 us * 2^16, so a dead peer is reported in under 2 s. A count of 7 would
+    /* Each try waits 4.096 us * 2^timeout, which here is from 0.27 s to 17 s. A count of 7 would
      * mean "for ever" on Soft-RoCE. */
-    ACK_TIMEOUT = 16,
+    LEAST_ACK_TIMEOUT = 16,
+    MOST_ACK_TIMEOUT = 22,
     ACK_RETRIES = 6,
 
     /* Credits keep a receive posted for every message. If a faulty peer takes another's slot, the
@@ -134,13 +137,24 @@ static sa2a_status_t create_qp(sa2a_backend_t *backend, uint32_t conn, sa2a_qp_i
                                                 .max_inline_data = max_inline},
                                         .qp_type = IBV_QPT_RC};
         own->qp = sa2a_ibv.ibv_create_qp(cpu->backend.hca->pd, &init);
-        own->max_inline = max_inline;
+        own->max_inline = init.cap.max_inline_data; /* what was granted, which may be more */
         if (own->qp == NULL && max_inline == 0)
             return sa2a_hca_fail(cpu->backend.hca, "ibv_create_qp", errno);
     }
     sa2a_table_insert(&cpu->qps_by_number, &own->entry, own->qp->qp_num, 0);
     info->number = own->qp->qp_num;
     return SA2A_OK;
+}
+
+/* The last retry must come after half of the peer timeout, so that a shorter outage is survived. A
+ * longer wait would only delay the resending of a lost packet. */
+static uint8_t ack_timeout(uint32_t peer_timeout_ms)
+{
+    uint8_t timeout = LEAST_ACK_TIMEOUT;
+    while (timeout < MOST_ACK_TIMEOUT &&
+           ACK_RETRIES * (UINT64_C(4096) << timeout) < peer_timeout_ms * SA2A_NS_PER_MS / 2)
+        timeout++;
+    return timeout;
 }
 
 static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn,
@@ -169,7 +183,7 @@ static sa2a_status_t connect_qp(sa2a_backend_t *backend, uint32_t conn,
                                .max_dest_rd_atomic = READS_AND_ATOMICS_IN_FLIGHT,
                                .min_rnr_timer = RNR_DELAY,
                                .rnr_retry = RNR_RETRIES,
-                               .timeout = ACK_TIMEOUT,
+                               .timeout = ack_timeout(hca->peer_timeout_ms),
                                .retry_cnt = ACK_RETRIES};
 
     /* Soft-RoCE pauses a queue pair whose window is full, and in Linux 6.1 can miss the

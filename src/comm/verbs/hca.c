@@ -1,11 +1,13 @@
 #include "comm/verbs/hca.h"
 
+#include "memory/slab.h"
 #include "progress/placement.h"
 #include "util/text.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/resource.h>
@@ -14,7 +16,7 @@ enum { AUTO = -1, HOP_LIMIT = 64, GID_PREFIX_BYTES = 8 };
 
 typedef struct settings {
     const char *device; /* NULL for any */
-    int port, gid_index;
+    int port, gid_index, traffic_class;
 } settings_t;
 
 sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number)
@@ -86,22 +88,31 @@ static sa2a_status_t choose_gid(sa2a_hca_t *hca, int table_len, int wanted)
                      wanted, hca->port, hca->name);
 }
 
+static sa2a_status_t query_active_port(const sa2a_hca_t *hca, struct ibv_port_attr *attr)
+{
+    int number =
+        sa2a_ibv.ibv_query_port(hca->context, hca->port, (struct _compat_ibv_port_attr *)attr);
+    if (number != 0)
+        return sa2a_hca_fail(hca, "ibv_query_port", number);
+    if (attr->state != IBV_PORT_ACTIVE)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM,
+                         "port %u of %s is not active (%s): bring its link up, or choose another "
+                         "with SA2A_VERBS_DEVICE and SA2A_VERBS_PORT",
+                         hca->port, hca->name, sa2a_ibv.ibv_port_state_str(attr->state));
+    return SA2A_OK;
+}
+
 static sa2a_status_t try_port(sa2a_hca_t *hca, int port, int gid_index)
 {
     struct ibv_port_attr attr = {0};
     hca->port = (uint8_t)port;
-    int number =
-        sa2a_ibv.ibv_query_port(hca->context, hca->port, (struct _compat_ibv_port_attr *)&attr);
-    if (number != 0)
-        return sa2a_hca_fail(hca, "ibv_query_port", number);
-    if (attr.state != IBV_PORT_ACTIVE)
-        return SA2A_FAIL(SA2A_ERR_SYSTEM,
-                         "port %d of %s is not active (%s): bring its link up, or choose another "
-                         "with SA2A_VERBS_DEVICE and SA2A_VERBS_PORT",
-                         port, hca->name, sa2a_ibv.ibv_port_state_str(attr.state));
+    sa2a_status_t status = query_active_port(hca, &attr);
+    if (status != SA2A_OK)
+        return status;
     hca->max_message = attr.max_msg_sz;
     hca->route.lid = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : attr.lid;
-    hca->route.mtu = (uint16_t)attr.active_mtu;
+    hca->route.mtu = (uint8_t)attr.active_mtu;
+    hca->route.needs_grh = (attr.flags & IBV_QPF_GRH_REQUIRED) != 0;
     return choose_gid(hca, attr.gid_tbl_len, gid_index);
 }
 
@@ -161,6 +172,16 @@ static sa2a_status_t choose_device(sa2a_hca_t *hca, struct ibv_device **list,
     return status != SA2A_OK ? status : sa2a_error_repeat(&error);
 }
 
+/* On an older kernel, the parent's first write after a fork would move a page away from the device.
+ * So libibverbs keeps registered pages out of a child. On a newer one, the call does nothing. */
+static void prepare_for_fork(const sa2a_config_t *config)
+{
+    if (sa2a_ibv.ibv_fork_init() != 0)
+        sa2a_log(&config->log, SA2A_LOG_WARN,
+                 "ibv_fork_init failed, so a fork can corrupt what verbs sends and receives; set "
+                 "RDMAV_FORK_SAFE=1 if another library registers memory before sa2a starts");
+}
+
 sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
 {
     const char *device = config->verbs.device;
@@ -168,21 +189,32 @@ sa2a_status_t sa2a_hca_open(sa2a_hca_t *hca, const sa2a_config_t *config)
     sa2a_status_t status = parse_index("SA2A_VERBS_PORT", config->verbs.port, 1, &wanted.port);
     if (status == SA2A_OK)
         status = parse_index("SA2A_VERBS_GID_INDEX", config->verbs.gid_index, 0, &wanted.gid_index);
+    if (status == SA2A_OK)
+        status = parse_index("SA2A_VERBS_TRAFFIC_CLASS", config->verbs.traffic_class, 0,
+                             &wanted.traffic_class);
     if (status != SA2A_OK || (status = sa2a_ibv_load()) != SA2A_OK)
         return status;
 
     struct ibv_device **list = sa2a_ibv.ibv_get_device_list(NULL);
-    if (list != NULL && list[0] != NULL)
+    if (list != NULL && list[0] != NULL) {
+        prepare_for_fork(config);
         status = choose_device(hca, list, &wanted);
-    else
+    } else {
         status = SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
                            "SA2A_TRANSPORT is verbs, but there is no RDMA device: load its driver "
                            "and install ibverbs-providers, or set SA2A_TRANSPORT=ucx");
+    }
     if (list != NULL)
         sa2a_ibv.ibv_free_device_list(list);
-    if (status == SA2A_OK && (hca->pd = sa2a_ibv.ibv_alloc_pd(hca->context)) == NULL)
-        return sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
-    return status;
+    if (status != SA2A_OK)
+        return status;
+
+    hca->traffic_class = wanted.traffic_class == AUTO ? 0 : (uint8_t)wanted.traffic_class;
+    hca->peer_timeout_ms = config->params.peer_timeout_ms;
+    if (fcntl(hca->context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+        return sa2a_hca_fail(hca, "fcntl", errno);
+    hca->pd = sa2a_ibv.ibv_alloc_pd(hca->context);
+    return hca->pd != NULL ? SA2A_OK : sa2a_hca_fail(hca, "ibv_alloc_pd", errno);
 }
 
 void sa2a_hca_close(sa2a_hca_t *hca)
@@ -193,13 +225,52 @@ void sa2a_hca_close(sa2a_hca_t *hca)
         sa2a_ibv.ibv_close_device(hca->context);
 }
 
+/* ---- The device's health ---- */
+
+void sa2a_hca_read_events(sa2a_hca_t *hca, const sa2a_log_t *log)
+{
+    struct ibv_async_event event;
+    while (sa2a_ibv.ibv_get_async_event(hca->context, &event) == 0) {
+        enum ibv_event_type type = event.event_type;
+        bool fatal =
+            type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR;
+        bool of_connection = type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+                             type == IBV_EVENT_QP_ACCESS_ERR;
+        bool of_port = type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE ||
+                       type == IBV_EVENT_LID_CHANGE;
+        if (fatal)
+            hca->fault = sa2a_ibv.ibv_event_type_str(type);
+        if (fatal || of_connection || (of_port && event.element.port_num == hca->port))
+            sa2a_log(log, SA2A_LOG_WARN, "%s:%u reports: %s", hca->name, hca->port,
+                     sa2a_ibv.ibv_event_type_str(type));
+        sa2a_ibv.ibv_ack_async_event(&event);
+    }
+}
+
+sa2a_status_t sa2a_hca_check(const sa2a_hca_t *hca)
+{
+    if (hca->fault != NULL)
+        return SA2A_FAIL(SA2A_ERR_SYSTEM, "%s has failed: %s", hca->name, hca->fault);
+    return query_active_port(hca, &(struct ibv_port_attr){0});
+}
+
 /* ---- Queues and memory ---- */
+
+void *sa2a_hca_alloc(size_t size)
+{
+    void *bytes = aligned_alloc(sa2a_page_up(1), sa2a_page_up(size));
+    return bytes != NULL ? memset(bytes, 0, size) : NULL;
+}
 
 struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_hca_route_t *route)
 {
-    /* Within an InfiniBand subnet the LID is enough, and saves a header on every packet. */
-    bool global = route->lid == 0 || memcmp(route->gid, hca->route.gid, GID_PREFIX_BYTES) != 0;
-    struct ibv_ah_attr path = {.grh = {.sgid_index = hca->gid_index, .hop_limit = HOP_LIMIT},
+    /* Within an InfiniBand subnet the LID is usually enough, and saves a header on every packet.
+     * Virtual ports share a LID, so they need the header both ways. */
+    bool global = route->lid == 0 || route->needs_grh || hca->route.needs_grh ||
+                  memcmp(route->gid, hca->route.gid, GID_PREFIX_BYTES) != 0;
+    struct ibv_ah_attr path = {.grh = {.sgid_index = hca->gid_index,
+                                       .hop_limit = HOP_LIMIT,
+                                       .traffic_class = hca->traffic_class},
                                .dlid = route->lid,
                                .is_global = global,
                                .port_num = hca->port};

@@ -9,8 +9,9 @@
 /* A route tells other ranks how to reach a port. It is part of a rank's address. */
 typedef struct sa2a_hca_route {
     uint8_t gid[16];
-    uint16_t lid; /* 0 on RoCE */
-    uint16_t mtu; /* an ibv_mtu */
+    uint16_t lid;      /* 0 on RoCE */
+    uint8_t mtu;       /* an ibv_mtu */
+    uint8_t needs_grh; /* packets to and from it need a global routing header, even in its subnet */
 } sa2a_hca_route_t;
 
 typedef struct sa2a_hca {
@@ -21,7 +22,10 @@ typedef struct sa2a_hca {
     uint32_t max_message;
     uint8_t port;
     uint8_t gid_index;
+    uint8_t traffic_class;
+    uint32_t peer_timeout_ms;
     sa2a_hca_route_t route;
+    const char *fault; /* describes the event that has ended all use of the device, or is NULL */
 } sa2a_hca_t;
 
 /* Opens the device that the settings name. Zero `hca` first, and close it even after a failure. */
@@ -30,6 +34,16 @@ void sa2a_hca_close(sa2a_hca_t *hca);
 
 /* Describes the failure of the verb `call`, whose cause is the errno value `number`. */
 sa2a_status_t sa2a_hca_fail(const sa2a_hca_t *hca, const char *call, int number);
+
+/* Takes the events that have made `context->async_fd` readable, and logs those that matter. */
+void sa2a_hca_read_events(sa2a_hca_t *hca, const sa2a_log_t *log);
+
+/* Fails if the device has a fault, or if its port is not active now. */
+sa2a_status_t sa2a_hca_check(const sa2a_hca_t *hca);
+
+/* Allocates zeroed memory that may be registered, for free() to release. It shares no page with the
+ * rest of the heap, because a forked child may lack every page that is registered. */
+void *sa2a_hca_alloc(size_t size);
 
 struct ibv_ah_attr sa2a_hca_path(const sa2a_hca_t *hca, const sa2a_hca_route_t *route);
 

@@ -26,7 +26,8 @@
     X(ibv_create_srq, "1.1") X(ibv_destroy_srq, "1.1") \
     X(ibv_create_qp, "1.1") X(ibv_modify_qp, "1.1") X(ibv_destroy_qp, "1.1") \
     X(ibv_create_ah, "1.1") X(ibv_destroy_ah, "1.1") \
-    X(ibv_port_state_str, "1.1") X(ibv_wc_status_str, "1.1")
+    X(ibv_get_async_event, "1.1") X(ibv_ack_async_event, "1.1") X(ibv_fork_init, "1.1") \
+    X(ibv_port_state_str, "1.1") X(ibv_wc_status_str, "1.1") X(ibv_event_type_str, "1.1")
 /* clang-format on */
 
 typedef struct sa2a_ibv {

@@ -39,7 +39,8 @@ static sa2a_status_t parse_address(const sa2a_verbs_t *verbs, const sa2a_address
     bool has_all_info = peer.on_dpa && address->transport_len == address_len(address->n_ranks);
     for (uint32_t rank = 0; has_all_info && rank < address->n_ranks; rank++)
         has_all_info = rank == address->rank || read_qp_info(address, rank, &qp_info);
-    if (address->transport_len != sizeof(peer) && !has_all_info)
+    if ((address->transport_len != sizeof(peer) && !has_all_info) ||
+        peer.ud.route.mtu < IBV_MTU_256 || peer.ud.route.mtu > IBV_MTU_4096)
         return SA2A_FAIL(SA2A_ERR_INVALID, "its address is not one of verbs");
     if (peer.on_dpa != verbs->address.on_dpa)
         return SA2A_FAIL(SA2A_ERR_MISMATCH, "only one of them uses the DPA (SA2A_PROGRESS=dpa)");
@@ -246,15 +247,33 @@ static bool verbs_arm(sa2a_poller_t *poller)
     return verbs->backend->ops->arm(verbs->backend) && !verbs_poll(poller);
 }
 
+/* Fails every connection with the thread's last error. */
+static void fail_all(sa2a_verbs_t *verbs)
+{
+    for (uint32_t id = 0; id < verbs->n_channels; id++) {
+        if (sa2a_channel_live(verbs->channels[id]))
+            sa2a_channel_fail(verbs->channels[id]);
+    }
+}
+
+/* A port that goes down fails nothing yet, since it may come back while the device still retries.
+ * After a fault, the descriptor of a device that has been removed would signal for ever. */
+static void read_device_events(sa2a_watch_t *watch)
+{
+    sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(watch, sa2a_verbs_t, device_watch);
+    sa2a_hca_read_events(&verbs->hca, &sa2a_context_config(verbs->transport.ctx)->log);
+    if (verbs->hca.fault != NULL && sa2a_hca_check(&verbs->hca) != SA2A_OK) {
+        sa2a_engine_unwatch(verbs->transport.engine, watch);
+        fail_all(verbs);
+    }
+}
+
 /* A core that has crashed signals nothing, so it is checked on a timer. */
 static void check_health(sa2a_task_t *task)
 {
     sa2a_verbs_t *verbs = SA2A_CONTAINER_OF(task, sa2a_verbs_t, health_check.task);
-    bool crashed = verbs->backend->ops->check(verbs->backend) != SA2A_OK;
-    for (uint32_t id = 0; crashed && id < verbs->n_channels; id++) {
-        if (sa2a_channel_live(verbs->channels[id]))
-            sa2a_channel_fail(verbs->channels[id]);
-    }
+    if (verbs->backend->ops->check(verbs->backend) != SA2A_OK)
+        fail_all(verbs);
     sa2a_engine_start_timer(verbs->transport.engine, &verbs->health_check, HEALTH_CHECK_NS);
 }
 
@@ -284,7 +303,9 @@ static sa2a_status_t verbs_connect(sa2a_transport_base_t *transport, sa2a_endpoi
     sa2a_backend_t *backend = verbs->backend;
     sa2a_handshake_t handshake = {.incarnation = address->incarnation};
     sa2a_channel_t *channel;
-    sa2a_status_t status = parse_address(verbs, address, &handshake.peer);
+    sa2a_status_t status = verbs->hca.fault != NULL
+                               ? sa2a_hca_check(&verbs->hca)
+                               : parse_address(verbs, address, &handshake.peer);
     if (status != SA2A_OK || (status = find_free_channel(verbs, &channel)) != SA2A_OK)
         return status;
     uint32_t peer = (uint32_t)sa2a_endpoint_peer(ep);
@@ -347,6 +368,15 @@ static void verbs_catch_up(sa2a_transport_base_t *transport)
         backend->ops->catch_up(backend);
 }
 
+/* A peer is not to blame for its silence while this rank's own port is down. */
+static void verbs_explain(sa2a_conn_t *conn, sa2a_error_t *error)
+{
+    if (sa2a_hca_check(&sa2a_verbs_of(conn->transport)->hca) != SA2A_OK) {
+        error->status = SA2A_ERR_SYSTEM;
+        sa2a_error_append(error, ", because %s", sa2a_last_error()->text);
+    }
+}
+
 static void verbs_forget_slab(sa2a_transport_base_t *transport, sa2a_slab_t *slab)
 {
     (void)transport;
@@ -366,6 +396,7 @@ static void verbs_destroy(sa2a_transport_base_t *transport)
     if (verbs->backend != NULL) {
         sa2a_engine_unwatch(transport->engine, &verbs->ud_watch);
         sa2a_engine_unwatch(transport->engine, &verbs->backend_watch);
+        sa2a_engine_unwatch(transport->engine, &verbs->device_watch);
         SA2A_LIST_FOREACH (sa2a_slab_t, slab, &sa2a_context_pool(transport->ctx)->slabs, node)
             verbs_forget_slab(transport, slab);
         verbs->backend->ops->destroy(verbs->backend);
@@ -381,6 +412,7 @@ static const sa2a_transport_ops_t verbs_ops = {.name = "verbs",
                                                .send = verbs_send,
                                                .flush = verbs_flush,
                                                .catch_up = verbs_catch_up,
+                                               .explain = verbs_explain,
                                                .forget_slab = verbs_forget_slab,
                                                .destroy = verbs_destroy};
 
@@ -396,6 +428,7 @@ static sa2a_status_t open_device(sa2a_verbs_t *verbs, sa2a_context_t *ctx,
     sa2a_backend_t *backend = verbs->backend;
     verbs->ud_watch = (sa2a_watch_t){verbs->ud.recv_cq.channel->fd, read_ud};
     verbs->backend_watch = (sa2a_watch_t){backend->fd, NULL};
+    verbs->device_watch = (sa2a_watch_t){verbs->hca.context->async_fd, read_device_events};
 
     /* Spares are made only if they leave room for the connections of replacements. */
     if (2 * (uint32_t)(sa2a_context_size(ctx) - 1) > backend->max_conns)
@@ -404,10 +437,10 @@ static sa2a_status_t open_device(sa2a_verbs_t *verbs, sa2a_context_t *ctx,
         if (peer != (uint32_t)sa2a_context_rank(ctx))
             status = backend->ops->create_spare(backend, peer, &verbs->qp_infos[peer]);
     }
-    if (status == SA2A_OK)
-        status = sa2a_engine_watch(sa2a_context_engine(ctx), &verbs->ud_watch);
-    return status == SA2A_OK ? sa2a_engine_watch(sa2a_context_engine(ctx), &verbs->backend_watch)
-                             : status;
+    sa2a_watch_t *watches[] = {&verbs->ud_watch, &verbs->backend_watch, &verbs->device_watch};
+    for (size_t i = 0; i < SA2A_COUNT_OF(watches) && status == SA2A_OK; i++)
+        status = sa2a_engine_watch(sa2a_context_engine(ctx), watches[i]);
+    return status;
 }
 
 sa2a_status_t sa2a_verbs_open(sa2a_context_t *ctx, sa2a_backend_create_fn *create_backend,
@@ -416,7 +449,7 @@ sa2a_status_t sa2a_verbs_open(sa2a_context_t *ctx, sa2a_backend_create_fn *creat
     bool on_dpa = sa2a_context_config(ctx)->params.progress == SA2A_PROGRESS_DPA;
     uint32_t n_qp_infos =
         on_dpa && sa2a_context_size(ctx) <= SA2A_MAX_SPARES ? (uint32_t)sa2a_context_size(ctx) : 0;
-    sa2a_verbs_t *verbs = calloc(1, sizeof(*verbs) + n_qp_infos * sizeof(sa2a_qp_info_t));
+    sa2a_verbs_t *verbs = sa2a_hca_alloc(sizeof(*verbs) + n_qp_infos * sizeof(sa2a_qp_info_t));
     if (verbs == NULL)
         return SA2A_FAIL_NO_MEMORY("the verbs transport");
     verbs->transport = sa2a_transport_base(&verbs_ops, ctx);

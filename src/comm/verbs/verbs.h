@@ -17,7 +17,7 @@ typedef struct sa2a_verbs {
     sa2a_ud_t ud;
     sa2a_backend_t *backend;
     sa2a_poller_t poller;
-    sa2a_watch_t ud_watch, backend_watch;
+    sa2a_watch_t ud_watch, backend_watch, device_watch;
     sa2a_timer_t retry, health_check;
     sa2a_list_t connecting; /* channels, by `handshake.node` */
     sa2a_list_t active;     /* channels that may have commands for the core */

@@ -13,6 +13,7 @@ void double_enter_device(struct doca_dpa *dpa)
 {
     running = dpa;
     dpa->n_calls = 0;
+    dpa->selected = dpa;
     dpa->ended = dpa->refreshed = false;
 }
 
@@ -91,11 +92,12 @@ void *double_card_main(void *context)
 
 void double_kick(struct doca_dpa *dpa)
 {
-    eventfd_write(dpa->kick, 1);
+    eventfd_write(dpa->root->kick, 1);
 }
 
 void double_settle(struct doca_dpa *dpa)
 {
+    dpa = dpa->root;
     double_lock();
     unsigned before = dpa->n_rests;
     double_kick(dpa);

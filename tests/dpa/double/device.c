@@ -7,13 +7,22 @@ static void *part_named(uint64_t handle, part_t part)
     for (size_t i = 0; i < MAX_PARTS; i++) {
         object_t *object = dpa->parts[i];
         if (object != NULL && (uintptr_t)object == handle && object->part == part &&
-            object->started)
+            object->started) {
+            double_require(object->context == dpa || object->context == dpa->selected,
+                           "a part of an extended context that was not selected");
             return object;
+        }
     }
     FAIL("the double objects to a handle of nothing that is running");
 }
 
 /* ---- The thread ---- */
+
+void doca_dpa_dev_device_set(uint64_t handle)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is the object's address */
+    double_device_call()->selected = (const struct doca_dpa *)(uintptr_t)handle;
+}
 
 void doca_dpa_dev_thread_reschedule(void)
 {
@@ -86,6 +95,7 @@ uint32_t doca_dpa_dev_rdma_completion_get_wr_index(doca_dpa_dev_completion_eleme
 void doca_dpa_dev_completion_ack(uint64_t handle, uint64_t count)
 {
     struct doca_dpa_completion *queue = part_named(handle, COMPLETIONS);
+    double_require(count == 1, "acknowledging several completions, which may free none");
     if (double_require(count <= queue->n_fetched - queue->n_acked, "acknowledging too much"))
         queue->n_acked += (unsigned)count;
 }
@@ -124,21 +134,14 @@ void doca_dpa_dev_rdma_post_write(uint64_t handle, uint32_t id, uint32_t to_key,
     post(handle, id, (request_t){true, flags, 0, key, to_key, address, to, len});
 }
 
-/* An entry is free only once it has been acknowledged, the stricter of DOCA's two accounts. */
+/* An entry is free once it has been filled, as NVIDIA's samples assume. */
 void doca_dpa_dev_rdma_post_receive(uint64_t handle, uint32_t key, uint64_t address, size_t len)
 {
     struct doca_rdma *rdma = part_named(handle, RDMA);
-    if (double_require(rdma->n_stocked - rdma->n_acked < rdma->receive_depth,
+    if (double_require(rdma->n_stocked - rdma->n_filled < rdma->receive_depth,
                        "a full receive queue"))
         rdma->receives[rdma->n_stocked++ % MAX_RECEIVE_DEPTH] =
             (request_t){.key = key, .address = address, .len = len};
-}
-
-void doca_dpa_dev_rdma_receive_ack(uint64_t handle, uint32_t count)
-{
-    struct doca_rdma *rdma = part_named(handle, RDMA);
-    if (double_require(count <= rdma->n_filled - rdma->n_acked, "acknowledging too many receives"))
-        rdma->n_acked += count;
 }
 
 /* ---- Sync events ---- */

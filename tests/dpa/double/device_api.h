@@ -28,6 +28,7 @@ void __dpa_thread_window_read_inv(void);
 void __dpa_thread_window_writeback(void);
 uintptr_t doca_dpa_dev_mmap_get_external_ptr(uint32_t key, uint64_t address);
 
+void doca_dpa_dev_device_set(uint64_t handle);
 void doca_dpa_dev_thread_reschedule(void);
 void doca_dpa_dev_thread_finish(void);
 void doca_dpa_dev_thread_notify(uint64_t handle);
@@ -45,7 +46,6 @@ void doca_dpa_dev_rdma_post_send_imm(uint64_t handle, uint32_t id, uint32_t key,
 void doca_dpa_dev_rdma_post_write(uint64_t handle, uint32_t id, uint32_t to_key, uint64_t to,
                                   uint32_t key, uint64_t address, size_t len, uint32_t flags);
 void doca_dpa_dev_rdma_post_receive(uint64_t handle, uint32_t key, uint64_t address, size_t len);
-void doca_dpa_dev_rdma_receive_ack(uint64_t handle, uint32_t count);
 
 void doca_dpa_dev_sync_event_get(uint64_t handle, uint64_t *value_p);
 void doca_dpa_dev_sync_event_update_set(uint64_t handle, uint64_t value);

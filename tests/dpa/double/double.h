@@ -7,12 +7,21 @@
 
 #include "dpa/double/host_api.h"
 
+#include <infiniband/verbs.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
 typedef struct double_controls {
     bool tolerant; /* keeps a complaint for double_take_complaint() */
     bool lacks_dpa;
+    enum {
+        ON_HOST,   /* the device is a physical function */
+        ON_ARM_SF, /* it is a scalable function, seen from the card's own cores */
+        ON_ARM_PF  /* it is the physical function there */
+    } place;
+    bool needs_grh;        /* its port is a virtual one */
+    bool too_late_to_fork; /* another library has registered memory */
+    atomic_bool port_is_down;
     unsigned max_receives; /* lowers the card's limit, unless it is 0 */
     atomic_bool crashed;
     atomic_bool fails_waits;       /* those that the DPA posts on an event */
@@ -27,17 +36,21 @@ typedef struct double_controls {
 
     atomic_uint n_objects; /* alive, heap blocks included */
     atomic_uint n_turns, n_transmitted;
-    atomic_uint n_exported;   /* connections */
-    atomic_uint n_joined;     /* of those */
-    atomic_uint n_blobs_sent; /* datagrams sent with a blob in them */
-    atomic_uint n_datagrams;  /* sent from the UD queue pair, or read from it */
-    atomic_uint n_host_polls; /* of a completion queue of the network's */
+    atomic_uint n_global_paths; /* address handles with a routing header */
+    atomic_uint n_exported;     /* connections */
+    atomic_uint n_joined;       /* of those */
+    atomic_uint n_blobs_sent;   /* datagrams sent with a blob in them */
+    atomic_uint n_datagrams;    /* sent from the UD queue pair, or read from it */
+    atomic_uint n_host_polls;   /* of a completion queue of the network's */
 } double_controls_t;
 
 extern double_controls_t the_double;
 
 /* "", or the first rule that was broken since the last call. */
 const char *double_take_complaint(void);
+
+/* Has the RDMA device report an asynchronous event. */
+void double_raise_event(struct ibv_context *context, enum ibv_event_type type);
 
 /* Returns once the card has nothing left to do. */
 void double_settle(struct doca_dpa *dpa);

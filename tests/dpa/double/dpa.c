@@ -15,10 +15,32 @@ struct doca_dpa_app *sa2a_dpa_app = &app;
 
 doca_error_t doca_dpa_create(struct doca_dev *device, struct doca_dpa **dpa_p)
 {
+    double_require(device->is_pf, "a DPA context on no physical function");
     doca_error_t result = double_create(__func__, &device->base, sizeof(**dpa_p), dpa_p);
-    if (result == DOCA_SUCCESS)
+    if (result == DOCA_SUCCESS) {
         (*dpa_p)->base.required = HAS_APP;
+        (*dpa_p)->device = device;
+        (*dpa_p)->root = *dpa_p;
+    }
     return result;
+}
+
+doca_error_t doca_dpa_device_extend(struct doca_dpa *dpa, struct doca_dev *device,
+                                    struct doca_dpa **extended_p)
+{
+    double_require(dpa->root == dpa && !device->is_pf, __func__);
+    doca_error_t result = double_create(__func__, &dpa->base, sizeof(**extended_p), extended_p);
+    if (result == DOCA_SUCCESS) {
+        (*extended_p)->base.started = true;
+        (*extended_p)->device = device;
+        (*extended_p)->root = dpa;
+    }
+    return result;
+}
+
+doca_error_t doca_dpa_get_dpa_handle(struct doca_dpa *dpa, uint64_t *handle_p)
+{
+    return double_get_handle(__func__, &dpa->base, handle_p);
 }
 
 doca_error_t doca_dpa_set_app(struct doca_dpa *dpa, struct doca_dpa_app *given)
@@ -38,7 +60,7 @@ doca_error_t doca_dpa_start(struct doca_dpa *dpa)
 
 doca_error_t doca_dpa_destroy(struct doca_dpa *dpa)
 {
-    if (dpa->base.started && dpa->base.n_users == 0) {
+    if (dpa->root == dpa && dpa->base.started && dpa->base.n_users == 0) {
         double_lock();
         dpa->stopping = true;
         double_kick(dpa);
@@ -66,7 +88,7 @@ doca_error_t doca_dpa_rpc(struct doca_dpa *dpa, doca_dpa_func_t *function, uint6
     if (result != DOCA_SUCCESS)
         return result;
     double_lock();
-    double_enter_device(dpa);
+    double_enter_device(dpa->root);
     *value_p = ((uint64_t(*)(uint64_t))function)(argument);
     double_leave_device();
     double_kick(dpa);
@@ -91,7 +113,7 @@ doca_error_t doca_dpa_mem_alloc(struct doca_dpa *dpa, size_t len, doca_dpa_dev_u
 
 doca_error_t doca_dpa_mem_free(struct doca_dpa *dpa, doca_dpa_dev_uintptr_t address)
 {
-    if (!double_require(address == (uintptr_t)dpa->heap && double_part(dpa, THREAD) == NULL,
+    if (!double_require(address == (uintptr_t)dpa->heap && double_part(dpa->root, THREAD) == NULL,
                         __func__))
         return DOCA_ERROR_BAD_STATE;
     free(dpa->heap);

@@ -52,7 +52,8 @@ void double_event_set(struct doca_sync_event *event, uint64_t value)
 
 static bool is_awaited(object_t *object)
 {
-    return object->n_users > 0;
+    return !double_require(object->n_users == 0,
+                           "stopping an event with a wait that may never end");
 }
 
 doca_error_t doca_sync_event_create(struct doca_sync_event **event_p)
@@ -65,12 +66,23 @@ doca_error_t doca_sync_event_create(struct doca_sync_event **event_p)
     return result;
 }
 
+/* An event has one publisher and one subscriber. */
+static doca_error_t add_location(const char *call, struct doca_sync_event *event, unsigned role,
+                                 object_t *place)
+{
+    const unsigned publishers = CPU_PUBLISHES | DPA_PUBLISHES;
+    unsigned rivals = role & publishers ? publishers : CPU_SUBSCRIBES | DPA_SUBSCRIBES;
+    double_require(!(event->base.settings & rivals), call);
+    return double_configure(call, &event->base, role, place);
+}
+
 static doca_error_t add_dpa(const char *call, struct doca_sync_event *event, struct doca_dpa *dpa,
                             unsigned role)
 {
+    double_require(dpa->root == dpa, "an event on an extended context");
     event->dpa = dpa;
     double_seat(dpa, EVENT, &event->base);
-    return double_configure(call, &event->base, role | HAS_DATAPATH, &dpa->base);
+    return add_location(call, event, role | HAS_DATAPATH, &dpa->base);
 }
 
 doca_error_t doca_sync_event_add_publisher_location_dpa(struct doca_sync_event *event,
@@ -88,13 +100,13 @@ doca_error_t doca_sync_event_add_subscriber_location_dpa(struct doca_sync_event 
 doca_error_t doca_sync_event_add_publisher_location_cpu(struct doca_sync_event *event,
                                                         struct doca_dev *device)
 {
-    return double_configure(__func__, &event->base, CPU_PUBLISHES, &device->base);
+    return add_location(__func__, event, CPU_PUBLISHES, &device->base);
 }
 
 doca_error_t doca_sync_event_add_subscriber_location_cpu(struct doca_sync_event *event,
                                                          struct doca_dev *device)
 {
-    return double_configure(__func__, &event->base, CPU_SUBSCRIBES, &device->base);
+    return add_location(__func__, event, CPU_SUBSCRIBES, &device->base);
 }
 
 doca_error_t doca_sync_event_start(struct doca_sync_event *event)
@@ -119,8 +131,10 @@ doca_error_t doca_sync_event_get(struct doca_sync_event *event, uint64_t *value_
 
 doca_error_t doca_sync_event_update_set(struct doca_sync_event *event, uint64_t value)
 {
-    doca_error_t result =
-        double_admit(__func__, event->base.started && (event->base.settings & CPU_PUBLISHES));
+    /* DOCA's guide lets only the publisher do this, but a subscriber is reported to succeed. */
+    bool last_resort = the_double.crashed || the_double.fails_waits;
+    doca_error_t result = double_admit(
+        __func__, event->base.started && ((event->base.settings & CPU_PUBLISHES) || last_resort));
     if (result != DOCA_SUCCESS)
         return result;
     double_lock();
@@ -248,12 +262,11 @@ uint8_t doca_pe_progress(struct doca_pe *engine)
     struct doca_sync_event_task_wait_neq *wait = &engine->wait;
     struct doca_sync_event *event = engine->event;
     double_lock();
-    bool ended = wait->task.submitted && (event->base.stopping || event->value != wait->value);
+    bool ended = wait->task.submitted && event->value != wait->value;
     wait->task.submitted &= !ended;
     double_unlock();
     if (ended) {
-        wait->task.status = event->base.stopping ? DOCA_ERROR_BAD_STATE
-                                                 : double_admit("a wait for the host event", true);
+        wait->task.status = double_admit("a wait for the host event", true);
         (wait->task.status == DOCA_SUCCESS ? event->on_success : event->on_error)(
             wait, wait->user_data, (union doca_data){NULL});
         return true;

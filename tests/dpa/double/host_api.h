@@ -23,6 +23,7 @@ enum {
 };
 enum { DOCA_DEVINFO_IBDEV_NAME_SIZE = 64 };
 enum doca_ctx_states { DOCA_CTX_STATE_IDLE, DOCA_CTX_STATE_RUNNING, DOCA_CTX_STATE_STOPPING };
+enum doca_pci_func_type { DOCA_PCI_FUNC_TYPE_PF, DOCA_PCI_FUNC_TYPE_SF };
 enum doca_pe_event_mode { DOCA_PE_EVENT_MODE_PROGRESS_SELECTIVE, DOCA_PE_EVENT_MODE_PROGRESS_ALL };
 
 union doca_data {
@@ -58,6 +59,8 @@ const char *doca_error_get_descr(doca_error_t);
 doca_error_t doca_devinfo_create_list(struct doca_devinfo ***, uint32_t *);
 doca_error_t doca_devinfo_destroy_list(struct doca_devinfo **);
 doca_error_t doca_devinfo_get_ibdev_name(const struct doca_devinfo *, char *, uint32_t);
+doca_error_t doca_devinfo_get_pci_func_type(const struct doca_devinfo *, enum doca_pci_func_type *);
+doca_error_t doca_devinfo_rep_cap_is_filter_net_supported(const struct doca_devinfo *, uint8_t *);
 doca_error_t doca_dev_open(struct doca_devinfo *, struct doca_dev **);
 doca_error_t doca_dev_close(struct doca_dev *);
 struct doca_devinfo *doca_dev_as_devinfo(const struct doca_dev *);
@@ -71,6 +74,8 @@ doca_error_t doca_dpa_cap_is_supported(const struct doca_devinfo *);
 doca_error_t doca_dpa_create(struct doca_dev *, struct doca_dpa **);
 doca_error_t doca_dpa_set_app(struct doca_dpa *, struct doca_dpa_app *);
 doca_error_t doca_dpa_start(struct doca_dpa *);
+doca_error_t doca_dpa_device_extend(struct doca_dpa *, struct doca_dev *, struct doca_dpa **);
+doca_error_t doca_dpa_get_dpa_handle(struct doca_dpa *, uint64_t *);
 doca_error_t doca_dpa_destroy(struct doca_dpa *);
 doca_error_t doca_dpa_peek_at_last_error(const struct doca_dpa *);
 doca_error_t doca_dpa_rpc(struct doca_dpa *, doca_dpa_func_t *, uint64_t *, ...);

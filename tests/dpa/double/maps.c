@@ -25,6 +25,8 @@ uint8_t *double_map_range(uint32_t key, size_t *len_p)
 {
     const struct doca_mmap *map = find(key);
     CHECK_THAT(map != NULL && map->bytes != NULL, "the double objects to a window on no map");
+    double_require(((const struct doca_dev *)map->base.used[0])->is_pf,
+                   "a window on a map of no physical function");
     *len_p = map->len;
     return map->bytes;
 }

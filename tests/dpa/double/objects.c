@@ -114,6 +114,8 @@ doca_error_t double_destroy(const char *call, object_t *object)
 void double_seat(struct doca_dpa *dpa, part_t part, object_t *object)
 {
     double_lock();
+    object->context = dpa;
+    dpa = dpa->root;
     size_t i = 0;
     while (i < MAX_PARTS && dpa->parts[i] != NULL)
         i++;
@@ -181,18 +183,18 @@ doca_error_t doca_ctx_get_state(const struct doca_ctx *context, enum doca_ctx_st
 
 /* ---- Devices ---- */
 
-/* The one that the UD queue pair is on is not the first. */
+/* The one that the UD queue pair is on is not the first. It may be a function of the last. */
 static struct doca_devinfo {
     const char *name;
-} infos[] = {{"other0"}, {DOUBLE_DEVICE_NAME}};
+} infos[] = {{"other0"}, {DOUBLE_DEVICE_NAME}, {"parent0"}};
 
 doca_error_t doca_devinfo_create_list(struct doca_devinfo ***list_p, uint32_t *count_p)
 {
-    static struct doca_devinfo *list[] = {&infos[0], &infos[1]};
+    static struct doca_devinfo *list[] = {&infos[0], &infos[1], &infos[2]};
     doca_error_t result = double_admit(__func__, true);
     the_double.n_objects += result == DOCA_SUCCESS;
     *list_p = list;
-    *count_p = COUNT_OF(infos);
+    *count_p = the_double.place == ON_ARM_SF ? 3 : 2;
     return result;
 }
 
@@ -214,12 +216,31 @@ doca_error_t doca_dpa_cap_is_supported(const struct doca_devinfo *info)
                                                      : double_admit(__func__, true);
 }
 
+static bool is_pf(const struct doca_devinfo *info)
+{
+    return info != &infos[1] || the_double.place != ON_ARM_SF;
+}
+
+doca_error_t doca_devinfo_get_pci_func_type(const struct doca_devinfo *info,
+                                            enum doca_pci_func_type *type_p)
+{
+    *type_p = is_pf(info) ? DOCA_PCI_FUNC_TYPE_PF : DOCA_PCI_FUNC_TYPE_SF;
+    return DOCA_SUCCESS;
+}
+
+doca_error_t doca_devinfo_rep_cap_is_filter_net_supported(const struct doca_devinfo *info,
+                                                          uint8_t *supported_p)
+{
+    *supported_p = is_pf(info) && the_double.place != ON_HOST;
+    return DOCA_SUCCESS;
+}
+
 doca_error_t doca_dev_open(struct doca_devinfo *info, struct doca_dev **device_p)
 {
-    double_require(info == &infos[1], "the wrong device");
+    double_require(info != &infos[0], "the wrong device");
     doca_error_t result = double_create(__func__, NULL, sizeof(**device_p), device_p);
     if (result == DOCA_SUCCESS)
-        (*device_p)->base.started = true;
+        **device_p = (struct doca_dev){.base.started = true, .info = info, .is_pf = is_pf(info)};
     return result;
 }
 
@@ -230,5 +251,5 @@ doca_error_t doca_dev_close(struct doca_dev *device)
 
 struct doca_devinfo *doca_dev_as_devinfo(const struct doca_dev *device)
 {
-    return device != NULL ? &infos[1] : NULL;
+    return device != NULL ? device->info : NULL;
 }

@@ -22,6 +22,8 @@ static bool is_connected(object_t *object)
 
 doca_error_t doca_rdma_create(struct doca_dev *device, struct doca_rdma **rdma_p)
 {
+    double_require(!device->is_pf || the_double.place == ON_HOST,
+                   "RDMA on a physical function that has representors");
     doca_error_t result = double_create(__func__, &device->base, sizeof(**rdma_p), rdma_p);
     if (result == DOCA_SUCCESS) {
         (*rdma_p)->base.required = HAS_DATAPATH | HAS_OWNER;
@@ -37,6 +39,7 @@ struct doca_ctx *doca_rdma_as_ctx(struct doca_rdma *rdma)
 
 doca_error_t doca_ctx_set_datapath_on_dpa(struct doca_ctx *context, struct doca_dpa *dpa)
 {
+    double_require(context->used[0] == &dpa->device->base, "a DPA context of another device");
     doca_error_t result = double_configure(__func__, context, HAS_DATAPATH, &dpa->base);
     if (result == DOCA_SUCCESS) {
         ((struct doca_rdma *)context)->dpa = dpa;
@@ -92,7 +95,7 @@ doca_error_t doca_rdma_set_max_num_connections(struct doca_rdma *rdma, uint16_t 
 doca_error_t doca_rdma_dpa_completion_attach(struct doca_rdma *rdma,
                                              struct doca_dpa_completion *queue)
 {
-    double_require(rdma->dpa != NULL, __func__);
+    double_require(rdma->dpa != NULL && rdma->dpa == queue->base.context, __func__);
     rdma->completions = queue;
     return double_configure(__func__, &rdma->base, HAS_OWNER, &queue->base);
 }

@@ -44,7 +44,8 @@ typedef struct doca_ctx {
     unsigned n_users, n_used;
     struct doca_ctx *used[4];
     part_t part;
-    struct doca_ctx **seat; /* where its DPA context knows it */
+    const struct doca_dpa *context; /* the one that it is a part of */
+    struct doca_ctx **seat;         /* where its DPA context knows it */
     bool (*winding_down)(struct doca_ctx *object);
 } object_t;
 
@@ -60,10 +61,14 @@ typedef struct window {
 
 struct doca_dev {
     object_t base;
+    struct doca_devinfo *info;
+    bool is_pf;
 };
 
 struct doca_dpa {
     object_t base;
+    struct doca_dev *device;
+    struct doca_dpa *root; /* itself, or the context that it extends, which has the card's thread */
     object_t *parts[MAX_PARTS];
     uint8_t *heap;
     size_t heap_len;
@@ -76,6 +81,7 @@ struct doca_dpa {
     /* Of the device code that is running. */
     unsigned n_calls;
     bool ended, refreshed;
+    const struct doca_dpa *selected;
 };
 
 struct doca_dpa_thread {
@@ -145,7 +151,7 @@ struct doca_rdma {
     struct doca_dpa *dpa;
     struct doca_dpa_completion *completions;
     uint32_t permissions, send_depth, receive_depth, max_connections;
-    unsigned n_stocked, n_filled, n_acked;
+    unsigned n_stocked, n_filled;
     request_t receives[MAX_RECEIVE_DEPTH];
     struct doca_rdma_connection connections[MAX_CONNECTIONS];
 };

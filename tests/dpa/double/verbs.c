@@ -1,13 +1,14 @@
 /* Stands in for what the transport asks of libibverbs even on the DPA: a device, and the UD
- * queue pair. A datagram goes to a Unix socket, whose name is kept in the GID.
+ * queue pair. A datagram goes to a Unix socket, whose name is kept in the GID. The ports of all
+ * processes are in one InfiniBand subnet.
  *
  * The host may look at a completion queue only when the card has given it cause to. */
 #include "comm/verbs/backend.h"
 #include "dpa/double/state.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -17,7 +18,11 @@ typedef struct device {
     struct ibv_context context;
     uint64_t name;
     int socket;
+    int event_writer; /* the other end of `context.async_fd` */
 } device_t;
+
+static bool is_fork_safe;
+static atomic_uint n_unacked_events;
 
 /* A channel is an epoll descriptor, in which arming places its queue's `signal` for one shot. */
 typedef struct queue {
@@ -183,6 +188,10 @@ static struct ibv_context *open_device(struct ibv_device *identity)
                                                    .req_notify_cq = req_notify_cq,
                                                    .post_send = post_send,
                                                    .post_recv = post_recv}};
+    int events[2];
+    CHECK_EQ(pipe2(events, O_CLOEXEC), 0);
+    device->context.async_fd = events[0];
+    device->event_writer = events[1];
     device->name = double_socket_name();
     device->socket = double_socket_open(SOCK_DGRAM);
     double_socket_bind(device->socket, device->name);
@@ -200,9 +209,50 @@ static int query_device(struct ibv_context *context, struct ibv_device_attr *att
 static int query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
 {
     (void)context, (void)port;
-    *(struct ibv_port_attr *)attr = (struct ibv_port_attr){
-        .state = IBV_PORT_ACTIVE, .gid_tbl_len = 1, .max_msg_sz = 256 * SA2A_KIB};
+    *(struct ibv_port_attr *)attr =
+        (struct ibv_port_attr){.state = the_double.port_is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+                               .active_mtu = IBV_MTU_4096,
+                               .gid_tbl_len = 1,
+                               .max_msg_sz = 256 * SA2A_KIB,
+                               .lid = 1,
+                               .flags = the_double.needs_grh ? IBV_QPF_GRH_REQUIRED : 0};
     return 0;
+}
+
+static const char *port_state_str(enum ibv_port_state state)
+{
+    return state == IBV_PORT_DOWN ? "down" : "active";
+}
+
+void double_raise_event(struct ibv_context *context, enum ibv_event_type type)
+{
+    struct ibv_async_event event = {.element.port_num = 1, .event_type = type};
+    CHECK(write(((device_t *)context)->event_writer, &event, sizeof(event)) > 0);
+}
+
+static int get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    if (read(context->async_fd, event, sizeof(*event)) < 0)
+        return -1;
+    n_unacked_events++;
+    return 0;
+}
+
+static void ack_async_event(struct ibv_async_event *event)
+{
+    (void)event;
+    n_unacked_events--;
+}
+
+static const char *event_type_str(enum ibv_event_type type)
+{
+    return type == IBV_EVENT_PORT_ERR ? "port error" : "another event";
+}
+
+static int fork_init(void)
+{
+    is_fork_safe = !the_double.too_late_to_fork;
+    return is_fork_safe ? 0 : EINVAL;
 }
 
 static int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
@@ -210,12 +260,15 @@ static int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 {
     CHECK(flags == 0 && entry_size == sizeof(*entry));
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port};
-    memcpy(entry->gid.raw, &((device_t *)context)->name, sizeof(uint64_t));
+    entry->gid.global.interface_id = ((device_t *)context)->name;
     return 0;
 }
 
 static int close_device(struct ibv_context *context)
 {
+    double_require(n_unacked_events == 0, "an event that was not acknowledged");
+    close(context->async_fd);
+    close(((device_t *)context)->event_writer);
     close(((device_t *)context)->socket);
     return unmake(context);
 }
@@ -245,10 +298,12 @@ static int dealloc_pd(struct ibv_pd *pd)
     return unmake(pd);
 }
 
+/* The kernel is one that does not copy pinned pages at a fork. */
 static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                    unsigned int access)
 {
     CHECK(iova == (uintptr_t)addr && access == IBV_ACCESS_LOCAL_WRITE);
+    double_require(is_fork_safe || the_double.too_late_to_fork, "memory that a fork can move");
     if (fails("ibv_reg_mr"))
         return NULL;
     struct ibv_mr *mr = make(sizeof(*mr));
@@ -323,9 +378,14 @@ static int destroy_qp(struct ibv_qp *qp)
 
 static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+    if (the_double.needs_grh && !attr->is_global) {
+        errno = EINVAL;
+        return NULL;
+    }
+    the_double.n_global_paths += attr->is_global;
     path_t *path = make(sizeof(*path));
     path->ah.pd = pd;
-    memcpy(&path->name, attr->grh.dgid.raw, sizeof(path->name));
+    path->name = attr->grh.dgid.global.interface_id;
     return &path->ah;
 }
 
@@ -357,6 +417,11 @@ sa2a_ibv_t sa2a_ibv = {.ibv_ack_cq_events = ack_cq_events,
                        .ibv_destroy_qp = destroy_qp,
                        .ibv_create_ah = create_ah,
                        .ibv_destroy_ah = destroy_ah,
+                       .ibv_get_async_event = get_async_event,
+                       .ibv_ack_async_event = ack_async_event,
+                       .ibv_event_type_str = event_type_str,
+                       .ibv_port_state_str = port_state_str,
+                       .ibv_fork_init = fork_init,
                        ._ibv_query_gid_ex = query_gid};
 
 sa2a_status_t sa2a_ibv_load(void)

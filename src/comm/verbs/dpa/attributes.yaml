@@ -1,2 +1,3 @@
-# For dpa-app-attributes2blob. The device code needs no optional feature of the DPA.
+# For dpa-app-attributes2blob. doca_dpa_dev_thread_notify() wakes a thread with an empty completion.
 Feature_list:
+  Generating_Empty_CQE: true

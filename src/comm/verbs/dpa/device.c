@@ -23,6 +23,15 @@ static void *pointer_to(uint64_t address)
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): as DOCA gives it */
 }
 
+/* Every entry point starts with this, since an extended context must be selected anew each time. */
+static sa2a_dpa_state_t *enter(uint64_t address)
+{
+    sa2a_dpa_state_t *state = pointer_to(address);
+    if (state->handles.context != 0)
+        doca_dpa_dev_device_set(state->handles.context);
+    return state;
+}
+
 static sa2a_dpa_state_t *state_of(sa2a_core_t *core)
 {
     return (sa2a_dpa_state_t *)(void *)((char *)core - offsetof(sa2a_dpa_state_t, core));
@@ -85,7 +94,6 @@ bool sa2a_platform_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
     doca_dpa_dev_completion_element_t element;
     if (!doca_dpa_dev_get_completion(state->handles.completions, &element))
         return false;
-    state->n_unacked++;
 
     uint32_t id = doca_dpa_dev_get_completion_user_data(element);
     doca_dpa_dev_completion_type_t type = doca_dpa_dev_get_completion_type(element);
@@ -94,13 +102,16 @@ bool sa2a_platform_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
     completion->code = completion->is_receive ? SA2A_DPA_RECEIVE_FAILED : SA2A_DPA_SEND_FAILED;
     completion->conn =
         id < SA2A_DPA_NO_ID ? sa2a_load_acquire(&window_of(state)->conn_of[id]) : SA2A_CORE_NO_CONN;
-    if (!completion->is_receive)
-        return true;
+    if (completion->is_receive) {
+        uint32_t position = doca_dpa_dev_rdma_completion_get_wr_index(element);
+        completion->slot = state->slot_at[position % state->handles.receive_depth];
+        completion->immediate =
+            completion->failed ? 0 : doca_dpa_dev_get_completion_immediate(element);
+    }
 
-    uint32_t position = doca_dpa_dev_rdma_completion_get_wr_index(element);
-    completion->slot = state->slot_at[position % state->handles.receive_depth];
-    completion->immediate = completion->failed ? 0 : doca_dpa_dev_get_completion_immediate(element);
-    doca_dpa_dev_rdma_receive_ack(state->handles.rdma, 1);
+    /* As in NVIDIA's RDMA samples, completions are acknowledged singly and receives not at all.
+     * Doing otherwise has been reported to stall a card. */
+    doca_dpa_dev_completion_ack(state->handles.completions, 1);
     return true;
 }
 
@@ -110,10 +121,6 @@ bool sa2a_platform_poll(sa2a_core_t *core, sa2a_core_completion_t *completion)
 static bool step(sa2a_dpa_state_t *state)
 {
     bool worked = sa2a_core_step(&state->core, &window_of(state)->rings, STEP_BUDGET);
-    if (state->n_unacked > 0)
-        doca_dpa_dev_completion_ack(state->handles.completions, state->n_unacked);
-    state->n_unacked = 0;
-
     uint64_t progress = sa2a_dpa_progress(&window_of(state)->rings.core);
     if (progress != state->announced)
         doca_dpa_dev_sync_event_update_set(state->handles.host_event, progress);
@@ -170,12 +177,15 @@ static void answer(sa2a_dpa_state_t *state, uint32_t heard, bool finished)
 __dpa_global__ void sa2a_dpa_turn(uint64_t address)
 {
     /* The doorbell is read before the window, so work that this turn misses causes another turn. */
-    sa2a_dpa_state_t *state = pointer_to(address);
+    sa2a_dpa_state_t *state = enter(address);
     uint64_t heard;
     doca_dpa_dev_sync_event_get(state->handles.doorbell, &heard);
 
     bool busy = work(state);
-    bool finished = sa2a_load_acquire(&window_of(state)->stop) || !await_doorbell(state, heard);
+    bool stopping = sa2a_load_acquire(&window_of(state)->stop);
+    if (stopping) /* This ends the host's wait, which would keep it from stopping the event. */
+        doca_dpa_dev_sync_event_update_set(state->handles.host_event, state->announced + 1);
+    bool finished = stopping || !await_doorbell(state, heard);
     answer(state, (uint32_t)heard, finished);
     if (finished) {
         doca_dpa_dev_thread_finish();
@@ -189,7 +199,6 @@ __dpa_global__ void sa2a_dpa_turn(uint64_t address)
 /* Gives the thread its first turn, and its last, which must not depend on the doorbell. */
 __dpa_rpc__ uint64_t sa2a_dpa_wake(uint64_t address)
 {
-    const sa2a_dpa_state_t *state = pointer_to(address);
-    doca_dpa_dev_thread_notify(state->handles.waker);
+    doca_dpa_dev_thread_notify(enter(address)->handles.waker);
     return 0;
 }

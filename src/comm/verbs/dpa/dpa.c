@@ -50,7 +50,7 @@ static void record_failure(sa2a_dpa_backend_t *doca)
 static bool is_running(const sa2a_dpa_backend_t *doca)
 {
     return !doca->unresponsive && !sa2a_load_acquire(&doca->window.finished) &&
-           doca_dpa_peek_at_last_error(doca->dpa) == DOCA_SUCCESS;
+           doca_dpa_peek_at_last_error(doca->pf_dpa) == DOCA_SUCCESS;
 }
 
 static void await_value(sa2a_dpa_backend_t *doca, const _Atomic uint32_t *word, uint32_t value)
@@ -113,7 +113,7 @@ static void wait_ended(struct doca_sync_event_task_wait_neq *wait, union doca_da
     sa2a_dpa_backend_t *doca = task_data.ptr;
     struct doca_task *task = doca_sync_event_task_wait_neq_as_doca_task(wait);
 
-    /* Destroying the back end cancels the wait, which must not change the last error. */
+    /* Destroying the back end ends the wait, which must not change the last error. */
     if (doca->host_event_started &&
         !sa2a_doca_succeeded("a wait for the host event", doca_task_get_status(task)))
         record_failure(doca);
@@ -156,12 +156,19 @@ static bool arm(sa2a_backend_t *backend)
     return doca->awaits_host_event || doca->failure.status != SA2A_OK;
 }
 
-/* The progress engine needs several calls to cancel the wait and let the context become idle. */
+/* Stopping the context need not cancel a wait, so the thread's last turn has satisfied it. If there
+ * was no such turn, the host tries to, although it is not the event's publisher. The progress
+ * engine then needs several calls to let the context become idle. */
 static void stop_host_event(sa2a_dpa_backend_t *doca)
 {
     struct doca_ctx *context = doca_sync_event_as_ctx(doca->host_event);
     enum doca_ctx_states state;
     doca->host_event_started = false;
+    progress_all(doca);
+    if (doca->awaits_host_event)
+        doca_sync_event_update_set(doca->host_event,
+                                   sa2a_dpa_progress(&doca->window.rings.core) + 1);
+    progress_all(doca);
     doca_ctx_stop(context);
     for (int n_sleeps = 0; n_sleeps < MAX_SLEEPS; n_sleeps++) {
         progress_all(doca);
@@ -174,9 +181,9 @@ static void stop_host_event(sa2a_dpa_backend_t *doca)
 /* ---- Regions ---- */
 
 /* A map's handle is valid only in its own process, so a peer imports the map and gets another. */
-static sa2a_status_t fill_region(sa2a_region_t *region, struct doca_mmap *map, bool made)
+static sa2a_status_t fill_region(sa2a_region_t *region, struct doca_dev *device,
+                                 struct doca_mmap *map, bool made)
 {
-    struct doca_dev *device = sa2a_dpa_backend_of(region->backend)->device;
     if (made && SA2A_DOCA(doca_mmap_dev_get_dpa_handle, map, device, &region->lkey)) {
         region->handle = map;
         region->rkey = region->lkey;
@@ -186,15 +193,14 @@ static sa2a_status_t fill_region(sa2a_region_t *region, struct doca_mmap *map, b
     return status_of(false);
 }
 
-static sa2a_status_t register_region(sa2a_region_t *region, void *bytes, size_t len,
-                                     sa2a_region_access_t access)
+static sa2a_status_t register_on(struct doca_dev *device, sa2a_region_t *region, void *bytes,
+                                 size_t len, sa2a_region_access_t access)
 {
     static const uint32_t permissions[] = {
         [SA2A_REGION_SEND] = DOCA_ACCESS_FLAG_LOCAL_READ_ONLY,
         [SA2A_REGION_RECEIVE] = DOCA_ACCESS_FLAG_LOCAL_READ_WRITE,
         [SA2A_REGION_REMOTE_WRITE] =
             DOCA_ACCESS_FLAG_LOCAL_READ_WRITE | DOCA_ACCESS_FLAG_RDMA_WRITE};
-    struct doca_dev *device = sa2a_dpa_backend_of(region->backend)->device;
     struct doca_mmap *map = NULL;
     bool made = SA2A_DOCA(doca_mmap_create, &map) &&
                 SA2A_DOCA(doca_mmap_set_permissions, map, permissions[access]) &&
@@ -203,7 +209,13 @@ static sa2a_status_t register_region(sa2a_region_t *region, void *bytes, size_t 
     if (made && access == SA2A_REGION_REMOTE_WRITE)
         made = SA2A_DOCA(doca_mmap_export_rdma, map, device, &region->blob, &region->blob_len) &&
                blob_fits("doca_mmap_export_rdma", region->blob_len);
-    return fill_region(region, map, made);
+    return fill_region(region, device, map, made);
+}
+
+static sa2a_status_t register_region(sa2a_region_t *region, void *bytes, size_t len,
+                                     sa2a_region_access_t access)
+{
+    return register_on(sa2a_dpa_backend_of(region->backend)->device, region, bytes, len, access);
 }
 
 static sa2a_status_t import_region(sa2a_region_t *region, const void *blob, size_t len)
@@ -211,7 +223,7 @@ static sa2a_status_t import_region(sa2a_region_t *region, const void *blob, size
     struct doca_dev *device = sa2a_dpa_backend_of(region->backend)->device;
     struct doca_mmap *map = NULL;
     bool made = SA2A_DOCA(doca_mmap_create_from_export, NULL, blob, len, device, &map);
-    return fill_region(region, map, made);
+    return fill_region(region, device, map, made);
 }
 
 static void release_region(sa2a_region_t *region)
@@ -331,24 +343,49 @@ static const char *explain(uint32_t code)
 
 /* ---- Making DOCA's objects in the order that it demands, and destroying them in reverse ---- */
 
-/* It must be the device of the UD queue pair, whose address the peers have. */
+static bool is_pf(const struct doca_devinfo *info)
+{
+    enum doca_pci_func_type type;
+    return doca_devinfo_get_pci_func_type(info, &type) == DOCA_SUCCESS &&
+           type == DOCA_PCI_FUNC_TYPE_PF;
+}
+
+/* A physical function that has representors, as on a BlueField's own cores, carries no RDMA. */
+static bool has_representors(const struct doca_devinfo *info)
+{
+    uint8_t supported;
+    return doca_devinfo_rep_cap_is_filter_net_supported(info, &supported) == DOCA_SUCCESS &&
+           supported;
+}
+
+/* RDMA must use the device of the UD queue pair, whose address the peers have. If that is no
+ * physical function, the DPA's context is made on the first that is, as in NVIDIA's samples. */
 static bool open_device(sa2a_dpa_backend_t *doca)
 {
-    struct doca_devinfo **infos;
-    uint32_t n_infos, i = 0;
+    const char *wanted = doca->backend.hca->name;
+    struct doca_devinfo **infos, *own = NULL, *pf = NULL;
+    uint32_t n_infos;
     if (!SA2A_DOCA(doca_devinfo_create_list, &infos, &n_infos))
         return false;
-    char name[DOCA_DEVINFO_IBDEV_NAME_SIZE];
-    while (i < n_infos &&
-           (doca_devinfo_get_ibdev_name(infos[i], name, sizeof(name)) != DOCA_SUCCESS ||
-            strcmp(name, doca->backend.hca->name) != 0))
-        i++;
-    bool capable = i < n_infos && doca_dpa_cap_is_supported(infos[i]) == DOCA_SUCCESS;
-    if (!capable)
+    for (uint32_t i = 0; i < n_infos; i++) {
+        char name[DOCA_DEVINFO_IBDEV_NAME_SIZE];
+        if (doca_dpa_cap_is_supported(infos[i]) != DOCA_SUCCESS ||
+            doca_devinfo_get_ibdev_name(infos[i], name, sizeof(name)) != DOCA_SUCCESS)
+            continue;
+        own = strcmp(name, wanted) == 0 ? infos[i] : own;
+        if ((pf == NULL || own == infos[i]) && is_pf(infos[i]))
+            pf = infos[i];
+    }
+    bool usable = own != NULL && pf != NULL && !(own == pf && has_representors(pf));
+    if (!usable)
         sa2a_error_raise(SA2A_ERR_UNSUPPORTED, -1,
-                         "%s has no DPA; set SA2A_VERBS_DEVICE to a BlueField's physical function",
-                         doca->backend.hca->name);
-    bool opened = capable && SA2A_DOCA(doca_dev_open, infos[i], &doca->device);
+                         "%s has no DPA that can use it; set SA2A_VERBS_DEVICE to a BlueField's "
+                         "physical function, or on its own cores to a scalable function",
+                         wanted);
+    bool opened = usable && SA2A_DOCA(doca_dev_open, pf, &doca->pf) &&
+                  (own == pf || SA2A_DOCA(doca_dev_open, own, &doca->device));
+    if (own == pf)
+        doca->device = doca->pf;
     doca_devinfo_destroy_list(infos);
     return opened;
 }
@@ -370,12 +407,22 @@ static bool size_queues(sa2a_dpa_backend_t *doca, uint32_t max_conns)
     return true;
 }
 
+static bool create_context(sa2a_dpa_backend_t *doca)
+{
+    if (!SA2A_DOCA(doca_dpa_create, doca->pf, &doca->pf_dpa) ||
+        !SA2A_DOCA(doca_dpa_set_app, doca->pf_dpa, sa2a_dpa_app) ||
+        !SA2A_DOCA(doca_dpa_start, doca->pf_dpa))
+        return false;
+    if (doca->device != doca->pf)
+        return SA2A_DOCA(doca_dpa_device_extend, doca->pf_dpa, doca->device, &doca->dpa) &&
+               SA2A_DOCA(doca_dpa_get_dpa_handle, doca->dpa, &doca->handles.context);
+    doca->dpa = doca->pf_dpa;
+    return true;
+}
+
 static bool create_thread(sa2a_dpa_backend_t *doca)
 {
-    return SA2A_DOCA(doca_dpa_create, doca->device, &doca->dpa) &&
-           SA2A_DOCA(doca_dpa_set_app, doca->dpa, sa2a_dpa_app) &&
-           SA2A_DOCA(doca_dpa_start, doca->dpa) &&
-           SA2A_DOCA(doca_dpa_mem_alloc, doca->dpa, sizeof(sa2a_dpa_state_t), &doca->state) &&
+    return SA2A_DOCA(doca_dpa_mem_alloc, doca->dpa, sizeof(sa2a_dpa_state_t), &doca->state) &&
            SA2A_DOCA(doca_dpa_memset, doca->dpa, doca->state, 0, sizeof(sa2a_dpa_state_t)) &&
            SA2A_DOCA(doca_dpa_thread_create, doca->dpa, &doca->thread) &&
            SA2A_DOCA(doca_dpa_thread_set_func_arg, doca->thread, sa2a_dpa_turn, doca->state) &&
@@ -400,10 +447,10 @@ static bool create_completions(sa2a_dpa_backend_t *doca, unsigned depth,
 static bool create_doorbell(sa2a_dpa_backend_t *doca)
 {
     return SA2A_DOCA(doca_sync_event_create, &doca->doorbell) &&
-           SA2A_DOCA(doca_sync_event_add_publisher_location_cpu, doca->doorbell, doca->device) &&
-           SA2A_DOCA(doca_sync_event_add_subscriber_location_dpa, doca->doorbell, doca->dpa) &&
+           SA2A_DOCA(doca_sync_event_add_publisher_location_cpu, doca->doorbell, doca->pf) &&
+           SA2A_DOCA(doca_sync_event_add_subscriber_location_dpa, doca->doorbell, doca->pf_dpa) &&
            SA2A_DOCA(doca_sync_event_start, doca->doorbell) &&
-           SA2A_DOCA(doca_sync_event_get_dpa_handle, doca->doorbell, doca->dpa,
+           SA2A_DOCA(doca_sync_event_get_dpa_handle, doca->doorbell, doca->pf_dpa,
                      &doca->handles.doorbell) &&
            create_completions(doca, 1, &doca->doorbell_completions,
                               &doca->handles.doorbell_completions) &&
@@ -448,13 +495,13 @@ static bool create_host_event(sa2a_dpa_backend_t *doca)
         return false;
     struct doca_sync_event *event = doca->host_event;
     doca->host_event_started =
-        SA2A_DOCA(doca_sync_event_add_publisher_location_dpa, event, doca->dpa) &&
-        SA2A_DOCA(doca_sync_event_add_subscriber_location_cpu, event, doca->device) &&
+        SA2A_DOCA(doca_sync_event_add_publisher_location_dpa, event, doca->pf_dpa) &&
+        SA2A_DOCA(doca_sync_event_add_subscriber_location_cpu, event, doca->pf) &&
         SA2A_DOCA(doca_sync_event_task_wait_neq_set_conf, event, wait_ended, wait_ended, 1) &&
         SA2A_DOCA(doca_pe_connect_ctx, doca->pe, doca_sync_event_as_ctx(event)) &&
         SA2A_DOCA(doca_ctx_start, doca_sync_event_as_ctx(event));
-    return doca->host_event_started &&
-           SA2A_DOCA(doca_sync_event_get_dpa_handle, event, doca->dpa, &doca->handles.host_event);
+    return doca->host_event_started && SA2A_DOCA(doca_sync_event_get_dpa_handle, event,
+                                                 doca->pf_dpa, &doca->handles.host_event);
 }
 
 static bool open_window(sa2a_dpa_backend_t *doca)
@@ -462,8 +509,8 @@ static bool open_window(sa2a_dpa_backend_t *doca)
     for (size_t i = 0; i < SA2A_CORE_MAX_CONNS; i++)
         doca->window.id_of[i] = doca->window.conn_of[i] = SA2A_DPA_NO_ID;
     doca->window_region.backend = &doca->backend;
-    if (register_region(&doca->window_region, &doca->window, sizeof(doca->window),
-                        SA2A_REGION_RECEIVE) != SA2A_OK)
+    if (register_on(doca->pf, &doca->window_region, &doca->window, sizeof(doca->window),
+                    SA2A_REGION_RECEIVE) != SA2A_OK)
         return false;
     doca->handles.window_mmap = doca->window_region.lkey;
     doca->handles.window_address = (uintptr_t)&doca->window;
@@ -507,8 +554,12 @@ static void destroy(sa2a_backend_t *backend)
     DESTROY(doca_dpa_thread_destroy, doca->thread);
     if (doca->state != 0)
         doca_dpa_mem_free(doca->dpa, doca->state);
-    DESTROY(doca_dpa_destroy, doca->dpa);
-    DESTROY(doca_dev_close, doca->device);
+    if (doca->device != doca->pf) {
+        DESTROY(doca_dpa_destroy, doca->dpa);
+        DESTROY(doca_dev_close, doca->device);
+    }
+    DESTROY(doca_dpa_destroy, doca->pf_dpa);
+    DESTROY(doca_dev_close, doca->pf);
     free(doca);
 }
 
@@ -530,14 +581,15 @@ sa2a_status_t sa2a_dpa_backend_create(const sa2a_hca_t *hca, uint32_t max_conns,
                                            .check = check,
                                            .explain = explain,
                                            .destroy = destroy};
-    sa2a_dpa_backend_t *doca = aligned_alloc(_Alignof(sa2a_dpa_backend_t), sizeof(*doca));
+    if (hca->traffic_class != 0)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the DPA cannot use SA2A_VERBS_TRAFFIC_CLASS");
+    sa2a_dpa_backend_t *doca = sa2a_hca_alloc(sizeof(*doca));
     if (doca == NULL)
         return SA2A_FAIL_NO_MEMORY("the DPA's rings");
-    memset(doca, 0, sizeof(*doca));
     doca->backend = (sa2a_backend_t){.ops = &ops, .hca = hca, .rings = &doca->window.rings};
-    if (!(open_device(doca) && size_queues(doca, max_conns) && create_thread(doca) &&
-          create_doorbell(doca) && create_rdma(doca) && create_host_event(doca) &&
-          open_window(doca) && start_thread(doca))) {
+    if (!(open_device(doca) && size_queues(doca, max_conns) && create_context(doca) &&
+          create_thread(doca) && create_doorbell(doca) && create_rdma(doca) &&
+          create_host_event(doca) && open_window(doca) && start_thread(doca))) {
         destroy(&doca->backend);
         return status_of(false);
     }

@@ -30,8 +30,10 @@ typedef struct sa2a_dpa_backend {
     sa2a_backend_t backend;
     sa2a_dpa_handles_t handles;
 
-    struct doca_dev *device;
-    struct doca_dpa *dpa;
+    /* The window and the sync events belong to the physical function. The rest belongs to `device`,
+     * which may be another function. `dpa` is then an extension of `pf_dpa`, and else the same. */
+    struct doca_dev *pf, *device;
+    struct doca_dpa *pf_dpa, *dpa;
     doca_dpa_dev_uintptr_t state;
     struct doca_dpa_thread *thread;
     struct doca_dpa_notification_completion *waker;

@@ -30,6 +30,7 @@ typedef struct sa2a_dpa_window {
 
 /* These are the DPA's handles for the objects that the host has made. */
 typedef struct sa2a_dpa_handles {
+    uint64_t context; /* the extended DPA context, or 0 if there is none */
     uint64_t rdma, completions;
     uint64_t doorbell; /* the event that the host raises */
     uint64_t doorbell_ops,
@@ -46,7 +47,6 @@ typedef struct sa2a_dpa_handles {
 typedef struct sa2a_dpa_state {
     sa2a_dpa_handles_t handles;
     uint64_t announced;  /* the value last given to the host event */
-    uint32_t n_unacked;  /* completions */
     uint32_t n_receives; /* ever posted */
     bool awaits_doorbell;
     uint16_t slot_at[SA2A_DPA_MAX_RECEIVES]; /* by position in the receive queue */
