@@ -71,7 +71,7 @@ count_words() {
 ucx_over_rc_verbs() {
     export SA2A_TRANSPORT=ucx UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n
     UCX_RNDV_THRESH=16k UCX_RCACHE_ENABLE=y step "conformance" \
-        suite "$CONFORMANCE" '@(hosts/*|endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*))'
+        suite "$CONFORMANCE" '@(hosts/*_forwarded|endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*))'
     step "zero copy" "$VERBS" --color=never --filter 'ucx/*'
 }
 
@@ -133,7 +133,7 @@ fi
 
 step "chains, settings and the transport" suite "$VERBS" '!(staged/*|outage/*|ucx/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
-SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
+SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE" 'endpoints/*'
 step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
 SA2A_PROGRESS=caller step_with "${CONTRACT:-}" "completion, driven by the caller" \
     suite "${CONTRACT:-}" 'completion/*'

@@ -1,6 +1,7 @@
 /* What UCX says that it has done over an RDMA device. device.sh chooses its transports. */
 #include "support/round.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,12 @@ static int output = -1;
 static void record_protocols(int rank, sa2a_comm_params_t *params)
 {
     (void)rank, (void)params;
+    const char *(*version)(void) = NULL;
+    void *ucx = dlopen("libucp.so.0", RTLD_NOW);
+    CHECK(ucx != NULL && (*(void **)&version = dlsym(ucx, "ucp_get_version_string")) != NULL);
+    if (strverscmp(version(), "1.22") < 0)
+        skip_test(SKIP_INAPPLICABLE, "this UCX does not count the uses of its protocols");
+
     output = memfd_create("output", MFD_CLOEXEC);
     CHECK_EQ(dup2(output, STDOUT_FILENO), STDOUT_FILENO);
     CHECK_EQ(setenv("UCX_PROTO_INFO", "used", 1), 0);
@@ -21,8 +28,6 @@ static void record_protocols(int rank, sa2a_comm_params_t *params)
 static void send_large_chunks(rank_t *self)
 {
     enum { N_CHUNKS = 2 };
-    if (strverscmp(sa2a_comm_transport_detail(self->comm), "UCX 1.22") < 0)
-        skip_test(SKIP_INAPPLICABLE, "this UCX does not count the uses of its protocols");
     round_run(self->comm,
               round_ring(self->comm,
                          (load_t){.n_chunks = N_CHUNKS, .len = 512 * KIB, .way = WAY_BUFFER}));
