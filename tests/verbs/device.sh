@@ -41,7 +41,6 @@ step() {
 
 conclude() {
     ((${#failed[@]} == 0)) || { printf 'FAILED: %s\n' "${failed[@]}" && exit 1; }
-    exit 0
 }
 
 # step_with NEED NAME COMMAND...: a step, unless NEED is empty.
@@ -129,6 +128,7 @@ echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 if [[ ${1:-} == ucx ]]; then
     ucx_over_rc_verbs
     conclude
+    exit
 fi
 
 step "chains, settings and the transport" suite "$VERBS" '!(staged/*|outage/*|ucx/*)'
