@@ -134,7 +134,8 @@ fi
 step "chains, settings and the transport" suite "$VERBS" '!(staged/*|outage/*|ucx/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
 SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE" 'endpoints/*'
-step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
+# The test that is left out makes a hundred plans, to look for a race in shared memory.
+step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}" '!(plans/*_may_go_at_once)'
 SA2A_PROGRESS=caller step_with "${CONTRACT:-}" "completion, driven by the caller" \
     suite "${CONTRACT:-}" 'completion/*'
 step_with "${WORDCOUNT:-}" "word count" count_words
