@@ -563,7 +563,7 @@ SA2A_API sa2a_status_t sa2a_comm_counters_json(sa2a_comm_t *comm, char **text_p)
 SA2A_API sa2a_status_t sa2a_comm_placement(sa2a_comm_t *comm, char **text_p);
 
 /* Names the transport that this rank prefers, "tcp", "ucx", "verbs" or "loopback", in a static
- * string. With SA2A_TRANSPORT=auto it reaches a peer that lacks that one by TCP. */
+ * string. It may reach a peer that lacks that one by TCP: see sa2a_comm_path(). */
 SA2A_API const char *sa2a_comm_transport(const sa2a_comm_t *comm);
 
 /* Says what the transport runs on, such as "UCX 1.13.1". Valid until the communicator closes. */

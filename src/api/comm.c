@@ -105,13 +105,6 @@ int sa2a_comm_size(const sa2a_comm_t *comm)
     return comm != NULL ? sa2a_context_size(comm->ctx) : 0;
 }
 
-void sa2a_leave_with_error(sa2a_engine_t *engine)
-{
-    sa2a_error_t error = *sa2a_last_error();
-    sa2a_engine_leave(engine);
-    sa2a_error_repeat(&error);
-}
-
 sa2a_status_t sa2a_check_rank(const sa2a_comm_t *comm, int rank, const char *role)
 {
     if (rank < 0 || rank >= sa2a_context_size(comm->ctx))

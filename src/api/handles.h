@@ -60,16 +60,12 @@ static inline sa2a_engine_t *sa2a_engine_of(const sa2a_exchange_t *ex)
     return sa2a_comm_of(ex)->engine;
 }
 
-/* Leaves the engine, whose work and callbacks can set the thread's last error, and restores
- * that. */
-SA2A_COLD void sa2a_leave_with_error(sa2a_engine_t *engine);
-
 static inline sa2a_status_t sa2a_leave(sa2a_engine_t *engine, sa2a_status_t status)
 {
     if (status >= SA2A_OK && status != SA2A_TIMEOUT)
         sa2a_engine_leave(engine);
     else
-        sa2a_leave_with_error(engine);
+        sa2a_engine_leave_with_error(engine);
     return status;
 }
 

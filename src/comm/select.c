@@ -56,6 +56,52 @@ static sa2a_status_t prefer(sa2a_context_t *ctx, sa2a_transport_t kind)
     return status;
 }
 
+/* ---- TCP beside UCX ---- */
+
+/* An empty variable counts as unset. */
+static const char *variable_value(const char *name)
+{
+    const char *value = getenv(name);
+    return value != NULL && *value != '\0' ? value : NULL;
+}
+
+/* Writes a value of UCX_NET_DEVICES as one of SA2A_TCP_INTERFACES. In UCX's list, a leading ^
+ * applies to every name. Returns false if there is no room. */
+static bool translate_devices(const char *devices, char *text, size_t size)
+{
+    const char *mark = devices[0] == '^' ? "^" : "";
+    size_t len = 0;
+    for (const char *name = devices + strlen(mark); *name != '\0' && len < size;) {
+        int name_len = (int)strcspn(name, ",");
+        len += (size_t)snprintf(text + len, size - len, "%s%.*s,", mark, name_len, name);
+        name += name_len + (name[name_len] == ',');
+    }
+    return len > 0 && len < size;
+}
+
+/* Opens TCP for the peers that have no UCX, but only where UCX's variables let UCX listen, unless
+ * the settings of TCP say otherwise. UCX may need every port of its range, so TCP takes none of
+ * those. A rank can do without TCP, so only a bad setting is an error. */
+static sa2a_status_t add_fallback(sa2a_context_t *ctx)
+{
+    const char *interfaces = ctx->config.tcp.interfaces;
+    const char *devices = variable_value("UCX_NET_DEVICES");
+    bool has_interfaces = strcasecmp(interfaces, "auto") != 0;
+    bool has_ports = strcasecmp(ctx->config.tcp.ports, "auto") != 0;
+    if ((!has_interfaces && !ctx->network->uses_tcp) ||
+        (!has_ports && variable_value("UCX_TCP_PORT_RANGE") != NULL))
+        return SA2A_OK;
+
+    char translated[512];
+    bool follows_ucx = !has_interfaces && devices != NULL && strcmp(devices, "all") != 0;
+    if (follows_ucx && !translate_devices(devices, translated, sizeof(translated)))
+        return SA2A_OK;
+    ctx->config.tcp.interfaces = follows_ucx ? translated : interfaces;
+    sa2a_status_t status = sa2a_tcp_attach(ctx, &ctx->fallback);
+    ctx->config.tcp.interfaces = interfaces;
+    return status == SA2A_ERR_INVALID && !follows_ucx ? status : SA2A_OK;
+}
+
 /* ---- SA2A_TRANSPORT=auto ---- */
 
 /* The variable with which the user has configured UCX, or NULL. */
@@ -63,8 +109,7 @@ static const char *ucx_variable(void)
 {
     static const char *const names[] = {"UCX_TLS", "UCX_NET_DEVICES", "UCX_TCP_PORT_RANGE"};
     for (size_t i = 0; i < SA2A_COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-        if (value != NULL && *value != '\0')
+        if (variable_value(names[i]) != NULL)
             return names[i];
     }
     return NULL;
@@ -92,25 +137,37 @@ static bool has_active_rdma_port(void)
 static sa2a_status_t choose(sa2a_context_t *ctx)
 {
     const char *variable = ucx_variable();
-    sa2a_status_t tcp_status = prefer(ctx, SA2A_TRANSPORT_TCP);
-    if (tcp_status == SA2A_ERR_INVALID || (variable == NULL && !has_active_rdma_port())) {
+    if (variable == NULL && !has_active_rdma_port()) {
         snprintf(ctx->reason, sizeof(ctx->reason),
                  "there is no active RDMA port, and no UCX variable chooses a network");
-        return tcp_status;
+        return prefer(ctx, SA2A_TRANSPORT_TCP);
     }
     int len = variable != NULL
                   ? snprintf(ctx->reason, sizeof(ctx->reason), "%s is set", variable)
                   : snprintf(ctx->reason, sizeof(ctx->reason), "there is an active RDMA port");
+    sa2a_status_t status = prefer(ctx, SA2A_TRANSPORT_UCX);
+    if (status == SA2A_OK)
+        return add_fallback(ctx);
 
     /* A UCX that refuses the user's configuration is an error: TCP might take another network. */
-    sa2a_status_t status = prefer(ctx, SA2A_TRANSPORT_UCX);
-    if (status == SA2A_OK || tcp_status != SA2A_OK ||
-        (variable != NULL && status != SA2A_ERR_UNSUPPORTED))
+    if (variable != NULL && status != SA2A_ERR_UNSUPPORTED)
         return status;
     snprintf(ctx->reason + len, sizeof(ctx->reason) - (size_t)len, ", but UCX cannot be used: %s",
              sa2a_last_error()->text);
-    sa2a_log(&ctx->config.log, SA2A_LOG_WARN, "rank %d uses TCP: %s", ctx->rank, ctx->reason);
-    return SA2A_OK;
+    if ((status = prefer(ctx, SA2A_TRANSPORT_TCP)) == SA2A_OK)
+        sa2a_log(&ctx->config.log, SA2A_LOG_WARN, "rank %d uses TCP: %s", ctx->rank, ctx->reason);
+    return status;
+}
+
+/* A peer that took TCP by default opens UCX for this rank if they meet in an allgather. With a manual
+ * bootstrap it has given out its address before it hears of this rank, so this one offers TCP. */
+static sa2a_status_t obey(sa2a_context_t *ctx, sa2a_transport_t asked)
+{
+    snprintf(ctx->reason, sizeof(ctx->reason), "SA2A_TRANSPORT asks for it");
+    sa2a_status_t status = prefer(ctx, asked);
+    bool is_manual = ctx->config.params.bootstrap == SA2A_BOOTSTRAP_MANUAL;
+    return status == SA2A_OK && asked == SA2A_TRANSPORT_UCX && is_manual ? add_fallback(ctx)
+                                                                         : status;
 }
 
 /* ---- The rank's address ---- */
@@ -162,8 +219,7 @@ sa2a_status_t sa2a_context_open(sa2a_context_t *ctx, sa2a_loopback_group_t **gro
         return sa2a_loopback_attach(ctx, group_p, &ctx->network);
 
     sa2a_transport_t asked = ctx->config.params.transport;
-    snprintf(ctx->reason, sizeof(ctx->reason), "SA2A_TRANSPORT asks for it");
-    sa2a_status_t status = asked == SA2A_TRANSPORT_AUTO ? choose(ctx) : prefer(ctx, asked);
+    sa2a_status_t status = asked == SA2A_TRANSPORT_AUTO ? choose(ctx) : obey(ctx, asked);
     if (status == SA2A_OK)
         status = sa2a_context_make_address(ctx);
     if (status == SA2A_OK && sa2a_shm_attach(ctx, &ctx->shm, &ctx->address->host) != SA2A_OK) {

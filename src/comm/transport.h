@@ -113,6 +113,7 @@ struct sa2a_transport_base {
     char detail[64];     /* what it runs on, if its name does not say all */
     bool carries_device; /* payloads may be in device slabs */
     bool buffers_sends;  /* a packet that is reported sent may need more polls in order to leave */
+    bool uses_tcp;       /* a transport other than TCP's own that listens on IP interfaces */
 };
 
 static inline sa2a_transport_base_t sa2a_transport_base(const sa2a_transport_ops_t *ops,

@@ -137,6 +137,13 @@ SA2A_NOINLINE void sa2a_engine_leave_slowly(sa2a_engine_t *engine)
         destroy(engine);
 }
 
+void sa2a_engine_leave_with_error(sa2a_engine_t *engine)
+{
+    sa2a_error_t error = *sa2a_last_error();
+    sa2a_engine_leave(engine);
+    sa2a_error_repeat(&error);
+}
+
 const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine)
 {
     const sa2a_engine_t *outer = calling_back;

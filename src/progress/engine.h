@@ -122,6 +122,9 @@ static inline void sa2a_engine_leave(sa2a_engine_t *engine)
         sa2a_engine_leave_slowly(engine);
 }
 
+/* Also keeps the thread's last error, which the tasks and callbacks could replace. */
+SA2A_COLD void sa2a_engine_leave_with_error(sa2a_engine_t *engine);
+
 /* Drops the lock in the middle of a call, running no callback. The call enters again later. */
 void sa2a_engine_pause(sa2a_engine_t *engine);
 

@@ -176,12 +176,21 @@ static const sa2a_address_t *find_demand(const sa2a_roster_t *roster, int n_rank
     return demand;
 }
 
-/* Leaves the engine and returns `status`, with the last error that goes with it. */
-static sa2a_status_t leave(sa2a_context_t *ctx, sa2a_status_t status)
+static sa2a_status_t set_peers(sa2a_context_t *ctx, const sa2a_roster_t *roster)
 {
-    sa2a_error_t error = *sa2a_last_error();
-    sa2a_engine_leave(ctx->engine);
-    sa2a_error_repeat(&error);
+    const sa2a_address_t *demand = find_demand(roster, ctx->n_ranks, &(bool){false});
+    sa2a_status_t status = SA2A_OK;
+    sa2a_engine_enter(ctx->engine);
+    for (int peer = 0; peer < ctx->n_ranks && status == SA2A_OK; peer++) {
+        size_t len;
+        const void *address = sa2a_roster_address(roster, peer, &len);
+        status = sa2a_context_set_peer(ctx, peer, address, len);
+
+        /* If two other ranks have no transport in common they fail, and so must this one. */
+        if (status == SA2A_OK && demand != NULL)
+            status = sa2a_address_check(demand, peer, address, len);
+    }
+    sa2a_engine_leave_with_error(ctx->engine);
     return status;
 }
 
@@ -198,21 +207,13 @@ sa2a_status_t sa2a_bootstrap_meet(const sa2a_comm_params_t *params, sa2a_context
         status == SA2A_OK ? find_demand(&roster, params->n_ranks, &can_adapt) : NULL;
     if (demand != NULL && can_adapt) {
         sa2a_engine_enter(ctx->engine);
-        status = leave(ctx, sa2a_context_adapt_to(ctx, demand));
+        status = sa2a_context_adapt_to(ctx, demand);
+        sa2a_engine_leave_with_error(ctx->engine);
         free(roster.addresses);
         status = sa2a_roster_gather(params, status == SA2A_OK ? ctx->address : NULL, &roster);
-        demand = status == SA2A_OK ? find_demand(&roster, params->n_ranks, &can_adapt) : NULL;
     }
-    for (int peer = 0; peer < params->n_ranks && status == SA2A_OK; peer++) {
-        size_t len;
-        const void *address = sa2a_roster_address(&roster, peer, &len);
-        sa2a_engine_enter(ctx->engine);
-        status = leave(ctx, sa2a_context_set_peer(ctx, peer, address, len));
-
-        /* If two other ranks have no transport in common they fail, and so must this one. */
-        if (status == SA2A_OK && demand != NULL)
-            status = sa2a_address_check(demand, peer, address, len);
-    }
+    if (status == SA2A_OK)
+        status = set_peers(ctx, &roster);
     free(roster.addresses);
     return status;
 }

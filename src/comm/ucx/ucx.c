@@ -576,6 +576,7 @@ static void *open_worker(void *arg)
                                         on_message, ucx) == SA2A_OK;
     ucx->open_error = *sa2a_last_error();
     ucx->transport.carries_device = entered && ucx->worker.has_cuda;
+    ucx->transport.uses_tcp = ucx->worker.has_tcp;
     leave_gpu(entered);
     return NULL;
 }

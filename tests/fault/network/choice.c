@@ -101,6 +101,17 @@ Test(choice, follows_a_rank_that_has_only_ucx, .init = need_ucx)
                       .expected = {"ucx", "ucx"}});
 }
 
+/* Before there was a TCP transport, both of these ranks took UCX. */
+Test(choice, a_manual_rank_on_ucx_reaches_one_with_no_setting, .init = need_ucx)
+{
+    site_run((site_t){.n_hosts = 3,
+                      .hosts = IPV4,
+                      .variables = {"SA2A_TRANSPORT=ucx", "SA2A_TRANSPORT=ucx"},
+                      .manual = true,
+                      .body = check_paths,
+                      .expected = {"ucx", "tcp"}});
+}
+
 static void refuse_the_address(rank_t *self)
 {
     size_t len = 0;
@@ -112,9 +123,55 @@ static void refuse_the_address(rank_t *self)
 Test(choice, cannot_follow_once_its_address_is_given_out, .init = need_ucx)
 {
     site_run((site_t){.hosts = IPV4,
-                      .variables[1] = "SA2A_TRANSPORT=ucx",
+                      .variables[1] = "UCX_TLS=sm,self",
                       .manual = true,
                       .body = refuse_the_address});
+}
+
+static bool is_listening(const char *ip)
+{
+    int fd = site_connect(ip, SITE_PORT);
+    return fd >= 0 && close(fd) == 0;
+}
+
+/* Rank 0 is confined to the wire, and rank 1 is not. */
+static void check_listeners(rank_t *self)
+{
+    check_paths(self);
+    CHECK_EQ(is_listening(self->rank == 0 ? "192.0.2.1" : "192.0.2.2"), true);
+    CHECK_EQ(is_listening("198.51.100.1"), self->rank == 1);
+    CHECK_EQ(is_listening("127.0.0.1"), self->rank == 1);
+    rank_barrier(self);
+}
+
+Test(choice, tcp_keeps_to_the_devices_of_ucx, .init = need_ucx)
+{
+    site_t site = {.hosts = IPV4 DEAD_END "ip address add 198.51.100.1/24 dev dead;",
+                   .variables[0] = "UCX_NET_DEVICES=wire",
+                   .body = check_listeners,
+                   .expected = {"tcp"}};
+    site_run(site);
+    site.manual = true;
+    site_run(site);
+}
+
+/* Every listener of rank 0's host is UCX's, at the one port that it was given. */
+static void check_port(rank_t *self)
+{
+    check_paths(self);
+    if (self->rank == 0)
+        hosts_script("test $(ss -Hltn | awk '{ sub(/.*:/, \"\", $4); print $4 }' | sort -u | "
+                     "tr -d '\\n') = 21000");
+    rank_barrier(self);
+}
+
+Test(choice, no_port_is_opened_beside_the_range_of_ucx, .init = need_ucx)
+{
+    site_run((site_t){.hosts = IPV4,
+                      .variables[0] = "UCX_TCP_PORT_RANGE=21000",
+                      .any_port = true,
+                      .body = check_port,
+                      .expected = {"ucx"}});
 }
 
 static void fail_to_join(rank_t *self)

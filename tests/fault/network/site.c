@@ -28,7 +28,7 @@ static void lay_out(int rank, sa2a_comm_params_t *params)
 
     char port[8];
     snprintf(port, sizeof(port), "%d", SITE_PORT);
-    setenv("SA2A_TCP_PORTS", port, 1);
+    setenv("SA2A_TCP_PORTS", current.any_port ? "" : port, 1);
     unsetenv("UCX_TLS");
     unsetenv("UCX_NET_DEVICES");
     unsetenv("UCX_TCP_PORT_RANGE");

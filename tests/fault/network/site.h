@@ -36,6 +36,7 @@ typedef struct site {
     const char *at_switch;                 /* runs once */
     const char *variables[SITE_MAX_HOSTS]; /* NAME=VALUE, for that rank */
     bool manual;
+    bool any_port; /* SA2A_TCP_PORTS is not set */
     int deadline_ms;
     void (*body)(rank_t *self); /* site_exchange() by default; `self->arg` is the site */
     const char *expected[3];    /* for the body to look for */
