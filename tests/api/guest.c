@@ -140,6 +140,22 @@ Test(stuck, a_forked_child_is_refused_the_launcher_while_its_parent_holds_the_lo
     CHECK_EQ(run_in_child(fork_while_joining), 0);
 }
 
+static void time_out_in_the_fence(void)
+{
+    sa2a_comm_params_t params = {.struct_size = sizeof(params), .launch_timeout_ms = 20};
+    sa2a_comm_t *comm;
+    environment_set("PMIX_NAMESPACE", "fence");
+    CHECK_STATUS(sa2a_comm_create(&params, &comm), SA2A_ERR_SYSTEM);
+    CHECK_HAS(sa2a_last_error()->text, "within 20 ms (SA2A_LAUNCH_TIMEOUT_MS)");
+    CHECK_STATUS(sa2a_comm_create(&params, &comm), SA2A_ERR_SYSTEM);
+    CHECK_HAS(sa2a_last_error()->text, "an earlier communicator");
+}
+
+Test(stuck, the_launch_timeout_holds_where_the_launcher_ignores_it)
+{
+    CHECK_EQ(run_in_child(time_out_in_the_fence), 0);
+}
+
 /* ---- With libraries that cannot be loaded ---- */
 
 TestSuite(missing, .init = environment_clear);
