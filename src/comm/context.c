@@ -335,7 +335,7 @@ static void adopt_address(sa2a_context_t *ctx, int peer, sa2a_address_t *address
 {
     free(ctx->addresses[peer]);
     ctx->addresses[peer] = address;
-    if (ctx->shm == NULL || address->host != ctx->address->host)
+    if (ctx->shm == NULL || !sa2a_address_is_surely_local(ctx->address, address))
         sa2a_context_keep_alive(ctx);
 
     sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);

@@ -159,8 +159,9 @@ static sa2a_status_t choose(sa2a_context_t *ctx)
     return status;
 }
 
-/* A peer that took TCP by default opens UCX for this rank if they meet in an allgather. With a manual
- * bootstrap it has given out its address before it hears of this rank, so this one offers TCP. */
+/* A peer that took TCP by default opens UCX for this rank if they meet in an allgather. With a
+ * manual bootstrap it has given out its address before it hears of this rank, so this one offers
+ * TCP. */
 static sa2a_status_t obey(sa2a_context_t *ctx, sa2a_transport_t asked)
 {
     snprintf(ctx->reason, sizeof(ctx->reason), "SA2A_TRANSPORT asks for it");
@@ -188,7 +189,7 @@ static sa2a_status_t describe_transports(sa2a_context_t *ctx)
     ctx->address = address;
     address->transport = (uint8_t)ctx->network_kind;
     address->takes_device = ctx->network->carries_device;
-    address->transport_len = other_len;
+    address->transport_len = (uint32_t)other_len;
     address->tcp_len = (uint32_t)tcp_len;
     if (other_len > 0)
         memcpy(address->transport_address, other->address, other_len);
@@ -220,15 +221,16 @@ sa2a_status_t sa2a_context_open(sa2a_context_t *ctx, sa2a_loopback_group_t **gro
 
     sa2a_transport_t asked = ctx->config.params.transport;
     sa2a_status_t status = asked == SA2A_TRANSPORT_AUTO ? choose(ctx) : obey(ctx, asked);
-    if (status == SA2A_OK)
-        status = sa2a_context_make_address(ctx);
-    if (status == SA2A_OK && sa2a_shm_attach(ctx, &ctx->shm, &ctx->address->host) != SA2A_OK) {
+    if (status != SA2A_OK || (status = sa2a_context_make_address(ctx)) != SA2A_OK)
+        return status;
+    ctx->address->ip_hash = sa2a_address_hash_ips();
+    if (sa2a_shm_attach(ctx, &ctx->shm, &ctx->address->host) != SA2A_OK) {
         sa2a_log(&ctx->config.log, SA2A_LOG_WARN,
                  "rank %d treats the ranks on its host as remote: %s", ctx->rank,
                  sa2a_last_error()->text);
         ctx->pool.shareable = false;
     }
-    return status;
+    return SA2A_OK;
 }
 
 sa2a_status_t sa2a_context_adapt_to(sa2a_context_t *ctx, const sa2a_address_t *peer)

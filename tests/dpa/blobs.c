@@ -133,7 +133,7 @@ static address_t address_of_rank_1(void)
 static sa2a_error_t expect_failure(sa2a_comm_t *comm, address_t *address, size_t len,
                                    sa2a_status_t status)
 {
-    uint64_t transport_len = len - sizeof(address->header);
+    uint32_t transport_len = (uint32_t)(len - sizeof(address->header));
     memcpy(address->header + offsetof(sa2a_address_t, transport_len), &transport_len,
            sizeof(transport_len));
     CHECK_OK(sa2a_comm_set_peer(comm, 1, address, len));

@@ -15,7 +15,7 @@ static sa2a_status_t gather_refused(rank_t *self, int64_t n_granted, sa2a_roster
 {
     _Alignas(sa2a_address_t) char bytes[SLOT_BYTES] = {0};
     sa2a_address_t *own = (void *)bytes;
-    own->transport_len = address_len(self->rank) - sizeof(*own);
+    own->transport_len = (uint32_t)(address_len(self->rank) - sizeof(*own));
     sa2a_comm_params_t params = {
         .rank = self->rank, .n_ranks = N_RANKS, .allgather = rank_allgather, .allgather_arg = self};
     heap_refuse(n_granted, self->rank == STARVED ? INT32_MAX : 0);

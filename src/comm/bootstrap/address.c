@@ -5,6 +5,8 @@
 #include "util/error.h"
 #include "util/system.h"
 
+#include <ifaddrs.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,6 +32,34 @@ sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_
     return SA2A_OK;
 }
 
+static uint32_t hash_bytes(const void *bytes, size_t len)
+{
+    uint32_t hash = UINT32_C(0x811c9dc5); /* FNV-1a */
+    for (size_t i = 0; i < len; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT32_C(0x01000193);
+    return hash;
+}
+
+/* Link-local IPv6 addresses are left out, since they come and go with every container. */
+uint32_t sa2a_address_hash_ips(void)
+{
+    struct ifaddrs *interfaces;
+    uint32_t sum = 0;
+    if (getifaddrs(&interfaces) != 0)
+        return 0;
+    for (const struct ifaddrs *one = interfaces; one != NULL; one = one->ifa_next) {
+        const struct sockaddr_in *ipv4 = (const void *)one->ifa_addr;
+        const struct sockaddr_in6 *ipv6 = (const void *)one->ifa_addr;
+        int family = one->ifa_addr != NULL ? one->ifa_addr->sa_family : AF_UNSPEC;
+        if (family == AF_INET)
+            sum += hash_bytes(&ipv4->sin_addr, sizeof(ipv4->sin_addr));
+        else if (family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr))
+            sum += hash_bytes(&ipv6->sin6_addr, sizeof(ipv6->sin6_addr));
+    }
+    freeifaddrs(interfaces);
+    return sum;
+}
+
 sa2a_status_t sa2a_address_check(const sa2a_address_t *own, int peer, const void *bytes, size_t len)
 {
     sa2a_address_t address = {0};
@@ -40,8 +70,7 @@ sa2a_status_t sa2a_address_check(const sa2a_address_t *own, int peer, const void
         return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, peer,
                               "rank %d speaks wire version %u, and rank %u version %u", peer,
                               address.version, own->rank, own->version);
-    if (len < sizeof(address) || len > SA2A_ADDRESS_MAX || address.transport_len > len ||
-        sa2a_address_len(&address) != len)
+    if (len < sizeof(address) || len > SA2A_ADDRESS_MAX || sa2a_address_len(&address) != len)
         return SA2A_FAIL_PEER(SA2A_ERR_INVALID, peer, "rank %d's address has the wrong length",
                               peer);
     if (address.rank != (uint32_t)peer || address.n_ranks != own->n_ranks)

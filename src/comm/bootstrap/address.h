@@ -26,12 +26,16 @@ typedef struct sa2a_address {
     uint16_t is_auto;            /* it was free to choose its transport */
     uint16_t heartbeat_ms;       /* how often it wants a sign of life */
     uint32_t tcp_len;            /* 0 if it does not offer TCP */
-    uint64_t transport_len;      /* 0 if it prefers TCP */
+    uint32_t transport_len;      /* 0 if it prefers TCP */
+    uint32_t ip_hash;            /* of its host's IP addresses */
     uint8_t transport_address[]; /* the preferred transport's part, and then TCP's */
 } sa2a_address_t;
 
-/* Fills all but `host` and the transports' parts. */
+/* Fills all but `host`, `ip_hash` and the transports' parts. */
 sa2a_status_t sa2a_address_init(sa2a_address_t *address, const sa2a_comm_params_t *params);
+
+/* The value of `ip_hash` for this host, as it is now. */
+uint32_t sa2a_address_hash_ips(void);
 
 /* Both check bytes that claim to be `peer`'s address against `own`. The second gives a copy to
  * free. */
@@ -48,6 +52,15 @@ static inline size_t sa2a_address_len(const sa2a_address_t *address)
 static inline const uint8_t *sa2a_address_tcp(const sa2a_address_t *address)
 {
     return address->transport_address + address->transport_len;
+}
+
+/* Virtual machines that were restored from one snapshot have the same `host`, but they need IP
+ * addresses of their own to talk. Ranks of one host fail this too, if its addresses changed between
+ * their starts. */
+static inline bool sa2a_address_is_surely_local(const sa2a_address_t *own,
+                                                const sa2a_address_t *peer)
+{
+    return own->host != 0 && peer->host == own->host && peer->ip_hash == own->ip_hash;
 }
 
 /* Whether the rank would open a second transport for a peer that has no TCP. */

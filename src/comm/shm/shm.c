@@ -368,6 +368,9 @@ static sa2a_status_t send_request(tx_t *tx, const sa2a_address_t *address)
     const sa2a_context_t *ctx = tx->conn.transport->ctx;
     sa2a_engine_t *engine = tx->conn.transport->engine;
     sa2a_status_t status = sa2a_socket_connect(address->socket_name, &tx->watch.fd);
+    if (status == SA2A_ERR_PEER &&
+        !sa2a_address_is_surely_local(sa2a_context_identity(ctx), address))
+        status = SA2A_FAIL(SA2A_ERR_SYSTEM, "it may be on a clone of this machine");
     if (status == SA2A_ERR_PEER)
         sa2a_endpoint_fail(tx->conn.ep, status, "rank %u is gone: it has died or closed",
                            address->rank);

@@ -262,3 +262,11 @@ Test(unreached, at_more_addresses_than_an_error_holds)
     run_unreached((site_t){.hosts = FORTY_DEAD_ENDS, .variables = {"SA2A_LOG_LEVEL=error"}},
                   "more in the log");
 }
+
+/* Virtual machines that were restored from one snapshot have the same boot id, and the same inode
+ * for their network namespace. The hosts here share the first anyway, and this fakes the second. */
+Test(layouts, hosts_that_are_clones_of_one_machine)
+{
+    site_run((site_t){.hosts = IPV4 "folder=/proc/$PPID/task/$PPID/ns;"
+                                    "mount -t tmpfs none $folder || exit 77; ln -s / $folder/net"});
+}
