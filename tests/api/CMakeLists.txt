@@ -40,9 +40,14 @@ foreach(name PMIX HWLOC VERBS)
 endforeach()
 
 if(TARGET sa2a-info)
+  add_executable(sa2a-info-damaged damage.c)
+  target_link_libraries(sa2a-info-damaged PRIVATE sa2a_info)
+  target_link_options(sa2a-info-damaged PRIVATE LINKER:--wrap=sample_insert_buffer)
+  set_target_properties(sa2a-info-damaged PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   include(../programs/harness.cmake)
   sa2a_add_script(info.sh info api PROGRAM=$<TARGET_FILE:sa2a-info> MOCK_DRIVER=${mock_driver}
-    HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
+    DAMAGED=$<TARGET_FILE:sa2a-info-damaged> HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
 endif()
 
 # sa2a_add_launched(<name> <source> <variable>...): a plain program, run on three ranks by mpirun

@@ -2,6 +2,7 @@
 # Usage: info.sh TEST
 #
 #   MOCK_DRIVER  the folder of the mock CUDA driver
+#   DAMAGED      the program with damage.c
 #   HAVE_UCX     1 if the library was built with UCX
 set -euo pipefail
 # shellcheck source=tests/programs/harness.sh
@@ -86,6 +87,75 @@ Paths
   from 3 to 0-2: tcp, 3: self
 END
     ) || die "the paths differ"
+}
+
+# expect_rows PATH SENT FORWARDED PAIR MEMORY...: each has passed, with a latency and a bandwidth.
+expect_rows() {
+    local memory number='0*[0-9.]*[1-9][0-9.]*'
+    for memory in "${@:5}"; do
+        expect_line "\| $memory +\| $1 +\| passed \| +$2/$2 \| +$3/$3 \| +$4 \| +$number \| +$number \|"
+    done
+}
+
+readonly ON_HOST=(copied pool wrapped read-only) ON_GPU=(pinned device)
+
+# Each rank sends 5 chunks by each of its paths, and forwards all that it gets by each. Ranks 0 and 1
+# share memory and have a GPU, and rank 2 does neither.
+test_self_test() {
+    export SA2A_TRANSPORT=tcp
+    mpirun -n 2 env LD_LIBRARY_PATH="$MOCK_DRIVER" "$PROGRAM" --self-test --gpu 1 : \
+        -n 1 env SA2A_SHARE=0 "$PROGRAM" --self-test "${NO_GPU[@]}"
+    expect_status 0
+    expect_rows self 15 40 '0 to 0' "${ON_HOST[@]}"
+    expect_rows shared 10 25 '0 to 1' "${ON_HOST[@]}"
+    expect_rows tcp 15 40 '0 to 2' "${ON_HOST[@]}"
+    expect_rows self 10 30 '0 to 0' "${ON_GPU[@]}"
+    expect_rows shared 10 20 '0 to 1' "${ON_GPU[@]}"
+    expect_rows tcp 10 30 '0 to 2' "${ON_GPU[@]}"
+    expect_line 'Not tested: pinned and device memory from 1 of 3 ranks\. On rank 2, there is no .+'
+    expect_line 'The self-test passed\.'
+}
+
+test_self_test_notices_damage() {
+    PROGRAM=$DAMAGED LD_LIBRARY_PATH=$MOCK_DRIVER run --self-test --gpu 1 --ranks 2
+    expect_status 1
+    expect_line '\| wrapped +\| shared +\| FAILED \| +10/10 \| +18/20 \|.*'
+    expect_line '\| device +\| self +\| FAILED \| +10/10 \| +18/20 \|.*'
+    expect_rows shared 10 20 '0 to 1' copied pool read-only pinned
+    expect_line 'The self-test FAILED\.'
+    expect_text err "lost or damaged in 4 rows"
+}
+
+test_meeting_under_mpich() {
+    command -v mpiexec.hydra >/dev/null || skip software "needs MPICH"
+    mkdir folder
+    capture timeout "$TIMEOUT_S" mpiexec.hydra -launcher fork -localhost 127.0.0.1 \
+        -hosts 127.0.0.1 -iface lo -n 2 "$PROGRAM" --meet folder "${NO_GPU[@]}"
+    expect_status 0
+    expect_line '  from 1 to 0: shared, 1: self'
+}
+
+# As under torchrun.
+test_meeting() {
+    local transport=tcp
+    ((!HAVE_UCX)) || transport=ucx
+    export WORLD_SIZE=2 SA2A_SHARE=0 SA2A_TRANSPORT=$transport UCX_NET_DEVICES=lo
+    mkdir folder
+    RANK=1 timeout "$TIMEOUT_S" "$PROGRAM" --self-test --meet folder "${NO_GPU[@]}" >other &
+    RANK=0 run --self-test --meet folder "${NO_GPU[@]}"
+    wait "$!" || die "rank 1 failed"
+    expect_status 0
+    expect_rows "$transport" 10 20 '0 to 1' "${ON_HOST[@]}"
+    [[ ! -s other ]] || die "rank 1 printed too"
+    rmdir folder || die "files are left"
+
+    RANK=2 run --meet folder
+    expect_failure 1 "rank 2 of 2"
+    RANK=0 run --meet folder --ranks 2
+    expect_failure 2 "cannot be combined"
+    RANK=0 run --meet folder "${NO_GPU[@]}"
+    expect_status 1
+    expect_text err "cannot write folder/sa2a-0-0: No such file or directory"
 }
 
 test_usage() {

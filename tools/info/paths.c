@@ -82,14 +82,17 @@ static void print_row(int src, path_t *row, int size)
     putchar('\n');
 }
 
-void paths_report(sa2a_comm_t *comm)
+const char **paths_report(sa2a_comm_t *comm)
 {
     greet_everyone(comm);
     int size = sa2a_comm_size(comm);
     size_t row_len = (size_t)size * sizeof(path_t);
     path_t *row = must_allocate(row_len, 1);
-    for (int dst = 0; dst < size; dst++)
-        snprintf(row[dst], sizeof(path_t), "%s", path_taken(comm, dst));
+    const char **paths = must_allocate((size_t)size, sizeof(*paths));
+    for (int dst = 0; dst < size; dst++) {
+        paths[dst] = path_taken(comm, dst);
+        snprintf(row[dst], sizeof(path_t), "%s", paths[dst]);
+    }
 
     report_places(comm);
     path_t *rows = gather(comm, OP_PATHS, row, row_len, (size_t)size * row_len);
@@ -104,4 +107,5 @@ void paths_report(sa2a_comm_t *comm)
     /* A rank that has closed has no path, so none may leave before all have looked. */
     char nothing = 0;
     broadcast(comm, OP_FAREWELL, &nothing, sizeof(nothing));
+    return paths;
 }

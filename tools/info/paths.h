@@ -4,7 +4,8 @@
 
 #include <sa2a/sa2a.h>
 
-/* Every rank calls this, and rank 0 prints. */
-void paths_report(sa2a_comm_t *comm);
+/* Every rank calls this, and rank 0 prints. It returns this rank's path to each rank, in an array
+ * to free. */
+const char **paths_report(sa2a_comm_t *comm);
 
 #endif
