@@ -328,10 +328,13 @@ sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t
     sa2a_shuffle_t *shuffle = malloc(sizeof(*shuffle));
     if (shuffle == NULL)
         return FAIL_NO_MEMORY("a shuffle");
-    *shuffle = (sa2a_shuffle_t){.comm = comm,
-                                .process = getpid(),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .ended = PTHREAD_COND_INITIALIZER};
+    *shuffle =
+        (sa2a_shuffle_t){.comm = comm, .process = getpid(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&shuffle->ended, &monotonic);
+    pthread_condattr_destroy(&monotonic);
 
     /* The exchange comes before the store, so that the peers can be told of a bad disk. */
     sa2a_status_t status;
@@ -406,9 +409,9 @@ sa2a_status_t sa2a_shuffle_wait(sa2a_shuffle_t *shuffle, int timeout_ms)
         return status;
     pthread_mutex_lock(&shuffle->lock);
     for (int expired = 0; !shuffle->has_ended && expired == 0;)
-        expired = timeout_ms < 0 ? pthread_cond_wait(&shuffle->ended, &shuffle->lock)
-                                 : pthread_cond_clockwait(&shuffle->ended, &shuffle->lock,
-                                                          CLOCK_MONOTONIC, &deadline);
+        expired = timeout_ms < 0
+                      ? pthread_cond_wait(&shuffle->ended, &shuffle->lock)
+                      : pthread_cond_timedwait(&shuffle->ended, &shuffle->lock, &deadline);
     pthread_mutex_unlock(&shuffle->lock);
     if ((status = outcome(shuffle)) != SA2A_AGAIN)
         return status;

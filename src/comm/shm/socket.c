@@ -10,6 +10,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+/* Headers before those of Linux 5.3 lack it. It is the same on x86-64, Arm, POWER and RISC-V. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 typedef union descriptor_space {
     size_t alignment;
     char bytes[CMSG_SPACE(sizeof(int))];
