@@ -16,4 +16,5 @@ foreach(program wordcount spmv bfs)
     PROGRAM=$<TARGET_FILE:sa2a-${program}> ${environment})
 endforeach()
 sa2a_add_script(launchers.sh launchers programs)
-sa2a_add_script(slurm.sh slurm slow PROGRAM=$<TARGET_FILE:sa2a-wordcount>)
+sa2a_add_script(slurm.sh slurm slow
+  PROGRAM=$<TARGET_FILE:sa2a-wordcount> INFO=$<TARGET_FILE:sa2a-info>)

@@ -3,6 +3,8 @@
 #
 # Runs the word count on a Slurm cluster of two nodes. The cluster has namespaces of its own, with
 # only a loopback interface, and ends with the test.
+#
+#   INFO  sa2a-info
 # shellcheck disable=SC2016  # each task's own shell expands the commands in single quotes
 set -euo pipefail
 # shellcheck source=tests/programs/harness.sh
@@ -77,6 +79,17 @@ test_wordcount() {
     on_both_nodes --ntasks 2 --mpi=none "$PROGRAM" text
     expect_status 1
     expect_text err "srun --mpi=pmix"
+}
+
+test_self_test() {
+    start_cluster
+    on_both_nodes --ntasks 2 --mpi=pmix "$INFO" --self-test --gpu 99999
+    expect_status 0
+    expect_text out "on 2 ranks"
+    mkdir folder
+    on_both_nodes --ntasks 2 --mpi=none "$INFO" --self-test --gpu 99999 --meet folder
+    expect_status 0
+    expect_text out "on 2 ranks"
 }
 
 # The second node's task neither joins nor ends, until Slurm kills it for the first one's failure.
