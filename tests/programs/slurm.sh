@@ -93,12 +93,13 @@ test_self_test() {
 }
 
 # The second node's task neither joins nor ends, until Slurm kills it for the first one's failure.
+# Slurm may then drop what the first has printed, so that goes to a file.
 test_launch_timeout() {
     start_cluster
     SA2A_LAUNCH_TIMEOUT_MS=500 on_both_nodes --ntasks 2 --mpi=pmix --kill-on-bad-exit \
-        sh -c '[ "$SLURM_PROCID" = 0 ] || exec sleep 1000; exec "$0" /dev/null' "$PROGRAM"
+        sh -c '[ "$SLURM_PROCID" = 0 ] || exec sleep 1000; exec "$0" /dev/null 2>said' "$PROGRAM"
     ((status != 0 && status != 124)) || die "exit status $status"
-    expect_text err "within 500 ms (SA2A_LAUNCH_TIMEOUT_MS)"
+    expect_text said "within 500 ms (SA2A_LAUNCH_TIMEOUT_MS)"
 }
 
 run_test "$1"
