@@ -17,7 +17,11 @@ if (($$ != 1)); then
         skip software "needs Debian's slurmctld, slurmd and slurm-client"
     isolate=(unshare --net --uts --ipc --pid --mount-proc --kill-child)
     "${isolate[@]}" true || skip root "cannot make namespaces"
-    exec "${isolate[@]}" "$0" "$@"
+    # The daemons write to the folder until their namespace ends, so it is removed from outside.
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    "${isolate[@]}" --wd "$scratch" "$(realpath "$0")" "$@"
+    exit
 fi
 
 start_cluster() {
@@ -102,4 +106,4 @@ test_launch_timeout() {
     expect_text said "within 500 ms (SA2A_LAUNCH_TIMEOUT_MS)"
 }
 
-run_test "$1"
+"test_$1"
