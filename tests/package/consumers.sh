@@ -107,6 +107,13 @@ test_example_unit_test() {
     expect_text out "keys from each of 4 ranks reached their owners"
 }
 
+test_old_hwloc_is_left_out() {
+    printf 'Name: hwloc\nDescription: too old\nVersion: 2.0.4\n' >hwloc.pc
+    PKG_CONFIG_PATH=$PWD succeed cmake -S "$root" -B build -DSA2A_BUILD_{PROGRAMS,TESTS}=OFF \
+        -DCMAKE_BUILD_TYPE=Debug
+    expect_text out "hwloc left out"
+}
+
 test_example_join() {
     build_example join
     succeed timeout "$TIMEOUT_S" build/join
