@@ -401,15 +401,19 @@ static bool needs_confirming(sa2a_endpoint_t *ep, size_t len)
     return unconfirmed + len > most;
 }
 
-/* Notes that a message is leaving. If it ends its edge, this decides whether to ask for an ACK. */
-static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_len)
+/* Has a record that ends its edge ask for an ACK, if that is needed. */
+static void ask_for_ack(sa2a_endpoint_t *ep, sa2a_record_t *record, size_t payload_len)
 {
-    sa2a_endpoint_t *ep = flow->ep;
+    if ((record->flags & SA2A_FLAG_END) && needs_confirming(ep, payload_len))
+        record->flags |= SA2A_FLAG_WANT_ACK;
+}
+
+/* Notes that a message is leaving, which may end its edge. */
+static void conclude(sa2a_flow_t *flow, const sa2a_record_t *record, size_t payload_len)
+{
     if ((record->flags & SA2A_FLAG_END) == 0)
         return;
-    flow->network_bytes_at_end = ep->tx.network_bytes + payload_len;
-    if (needs_confirming(ep, payload_len))
-        record->flags |= SA2A_FLAG_WANT_ACK;
+    flow->network_bytes_at_end = flow->ep->tx.network_bytes + payload_len;
     flow->ended = true;
     flow->wants_ack = record->flags & SA2A_FLAG_WANT_ACK;
 }
@@ -418,6 +422,7 @@ static void conclude(sa2a_flow_t *flow, sa2a_record_t *record, size_t payload_le
 static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
 {
     sa2a_record_t *record = &pop_message(flow)->record;
+    ask_for_ack(flow->ep, record, payload_len);
     conclude(flow, record, payload_len);
     return record;
 }
@@ -651,19 +656,16 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
     if (flow->pending > 0 || !sa2a_list_empty(&ep->tx.flows) || !ring_is_clear(ep))
         return false;
 
-    sa2a_record_t record = message->record;
-    bool must_ask = (record.flags & SA2A_FLAG_END) && needs_confirming(ep, 0);
-    record.flags |= must_ask ? SA2A_FLAG_WANT_ACK : 0;
-    bool lent = message->len > SA2A_RING_INLINE_MAX ||
-                !write_to_ring(ep, &record, message->data, message->len);
-    if (lent) {
-        if (sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
-            return false;
-        record.flags |= SA2A_FLAG_SHARED;
-        write_to_ring(ep, &record, &span, sizeof(span));
-    }
-    conclude(flow, &record, 0);
+    sa2a_record_t *record = &message->record;
+    ask_for_ack(ep, record, 0);
+    size_t most = record->type == SA2A_RECORD_FRAME ? SA2A_RING_INLINE_MAX : SA2A_INLINE_MAX;
+    bool lent = message->len > most || !write_to_ring(ep, record, message->data, message->len);
+    if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
+        return false;
+    conclude(flow, record, 0);
     count_whole(ep, message, lent);
+    if (lent)
+        write_to_ring(ep, record, &span, sizeof(span));
     sa2a_message_discard(ep->ctx, message);
     return true;
 }
