@@ -4,8 +4,15 @@
 
 #include <stdlib.h>
 
-/* Planning takes 8 bytes a row, and more rows than this make the pieces no cheaper. */
+/* Planning takes about 8 bytes a row, and more rows than this make the pieces no cheaper. */
 enum { PLAN_BYTES_PER_ROW = 8, MAX_ROWS = 1 << 20 };
+
+/* Groups pay for themselves only from this many pieces and rows on. */
+enum { GROUPED_PIECES = 1024, GROUPED_ROWS = 1 << 16 };
+
+/* A sort writes to more places than the processor follows, so it prefetches each one's next line.
+ */
+enum { AHEAD_ROWS = SA2A_CACHE_LINE_BYTES / sizeof(uint32_t) };
 
 /* ---- The size of a block ---- */
 
@@ -42,7 +49,29 @@ static double estimate(const sa2a_field_t *field, const struct ArrowArray *array
     return bytes;
 }
 
-uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *batch, size_t bytes)
+static bool stays_whole(const sa2a_table_t *table, const sa2a_field_t *field)
+{
+    return field->layout == SA2A_LAYOUT_DICTIONARY &&
+           (table->whole_dictionaries || (field->flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0);
+}
+
+/* Estimates the bytes of the dictionaries that every piece gets a copy of. */
+static double estimate_whole(const sa2a_table_t *table, const sa2a_field_t *field,
+                             const struct ArrowArray *array)
+{
+    double bytes = 0;
+    for (uint32_t i = 0; i < field->n_children; i++) {
+        const struct ArrowArray *child = sa2a_array_child(array, i);
+        bytes += estimate_whole(table, &field->children[i], child);
+        if (stays_whole(table, field))
+            bytes += estimate(&field->children[i], child, child->offset, child->length) +
+                     (double)child->length * PLAN_BYTES_PER_ROW;
+    }
+    return bytes;
+}
+
+sa2a_block_t sa2a_block_first(const sa2a_table_t *table, const struct ArrowArray *batch,
+                              size_t bytes)
 {
     double row =
         PLAN_BYTES_PER_ROW +
@@ -57,7 +86,9 @@ uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *bat
 
     /* Blocks of one size leave no short one at the end. */
     int64_t n_blocks = (batch->length - 1) / limit + 1;
-    return (uint32_t)((batch->length - 1) / n_blocks + 1);
+    double pieces = (double)bytes / (estimate_whole(table, &table->schema->root, batch) + 1);
+    return (sa2a_block_t){.n_rows = (uint32_t)((batch->length - 1) / n_blocks + 1),
+                          .max_pieces = pieces < MAX_ROWS ? (uint32_t)pieces + 1 : MAX_ROWS};
 }
 
 /* ---- Selecting the elements of a child ---- */
@@ -167,7 +198,7 @@ static sa2a_status_t plan_strings(const sa2a_block_plan_t *plan, sa2a_column_t *
 
     int64_t origin = sa2a_column_origin(column);
     if (column->field->layout == SA2A_LAYOUT_BYTES) {
-        sa2a_block_measure(plan, column);
+        sa2a_sweep_measure(plan, column);
         if (sa2a_load(array->buffers[1], column->field->width, origin + selection->low) < 0 ||
             column->length_bits >> SA2A_MAX_CHUNK_BITS != 0 ||
             (column->length_bits != 0 && array->buffers[2] == NULL))
@@ -341,8 +372,7 @@ static sa2a_status_t plan_dictionary(const sa2a_block_plan_t *plan, sa2a_column_
         column->computed[i] = (uint32_t)index;
     }
 
-    bool whole = plan->table->whole_dictionaries ||
-                 (column->field->flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0;
+    bool whole = stays_whole(plan->table, column->field);
     selector_t values = begin_selection(plan, child_of(plan, column, 0), 0);
     for (uint32_t piece = 0; piece < plan->n_pieces; piece++) {
         uint32_t from = selection->bounds[piece], to = selection->bounds[piece + 1];
@@ -385,74 +415,148 @@ static sa2a_status_t plan_column(const sa2a_block_plan_t *plan, sa2a_column_t *c
 
 /* ---- The whole block ---- */
 
-/* A counting sort, which keeps the order of a partition's rows. `next` is zeroed scratch. */
-static void sort_rows(sa2a_block_plan_t *plan, const uint32_t *restrict partitions, uint32_t n,
-                      uint32_t *restrict next)
+/* Makes a piece for each of the block's partitions that has rows. `piece_of` starts zeroed, and
+ * ends with the piece of each of them. */
+static void count_rows(sa2a_block_plan_t *plan, sa2a_block_t block, uint32_t *restrict piece_of)
 {
-    sa2a_selection_t *selection = &plan->columns[0].selection;
-    for (uint32_t row = 0; row < n; row++)
-        next[partitions[row]]++;
-    for (uint32_t partition = 0, at = 0; at < n; partition++) {
-        uint32_t count = next[partition];
+    const uint32_t *partitions = plan->pieces;
+    for (uint32_t row = 0; row < block.n_rows; row++)
+        piece_of[partitions[row]]++;
+
+    uint32_t *bounds = plan->columns[0].selection.bounds;
+    for (uint32_t partition = 0, seen = 0; seen < block.n_rows; partition++) {
+        uint32_t count = piece_of[partition], piece = plan->n_pieces;
         if (count == 0)
             continue;
-        next[partition] = at;
-        plan->chunks[plan->n_pieces++].partition = partition;
-        selection->bounds[plan->n_pieces] = at += count;
+        seen += count;
+        piece_of[partition] = UINT32_MAX;
+        if (piece == block.max_pieces) {
+            plan->next_partition = plan->chunks[piece - 1].partition + 1;
+        } else if (partition >= block.first_partition) {
+            piece_of[partition] = plan->n_pieces++;
+            plan->chunks[piece].partition = partition;
+            bounds[piece + 1] = bounds[piece] + count;
+        }
     }
-    uint32_t *restrict rows = selection->rows;
-    for (uint32_t row = 0; row < n; row++)
-        rows[next[partitions[row]]++] = row;
+}
+
+/* A counting sort, which keeps the order of a piece's rows. `next` starts as the pieces' bounds. */
+static void sort_rows(sa2a_block_plan_t *plan, uint32_t n, const uint32_t *restrict piece_of,
+                      uint32_t *restrict next)
+{
+    uint32_t *restrict pieces = plan->pieces, *restrict rows = plan->columns[0].selection.rows;
+    for (uint32_t row = 0; row < n; row++) {
+        uint32_t piece = pieces[row] = piece_of[pieces[row]];
+        if (piece == UINT32_MAX)
+            continue;
+        __builtin_prefetch(rows + next[piece] + AHEAD_ROWS, 1);
+        rows[next[piece]++] = row;
+    }
+}
+
+/* Sorts the rows by group, and then each group by piece. */
+static sa2a_status_t sort_in_groups(sa2a_block_plan_t *plan, uint32_t n,
+                                    const uint32_t *restrict piece_of, uint32_t *restrict next)
+{
+    const sa2a_selection_t *selection = &plan->columns[0].selection;
+    sa2a_groups_t *groups = &plan->groups;
+    if ((groups->rows = malloc(2 * sizeof(uint32_t) * n)) == NULL)
+        return allocated(NULL);
+    groups->positions = groups->rows + n;
+    while ((plan->n_pieces - 1) >> groups->shift >= SA2A_MAX_GROUPS)
+        groups->shift++;
+    uint32_t group_next[SA2A_MAX_GROUPS], shift = groups->shift;
+    for (uint32_t piece = 0; piece < plan->n_pieces; piece += 1U << shift, groups->count++)
+        groups->bounds[groups->count] = group_next[groups->count] = selection->bounds[piece];
+    groups->bounds[groups->count] = n;
+
+    /* Until the last step, the selection's rows hold the piece of each position. */
+    uint32_t *pieces = plan->pieces, *by_group = groups->rows, *by_piece = selection->rows;
+    for (uint32_t row = 0; row < n; row++) {
+        uint32_t piece = pieces[row] = piece_of[pieces[row]], at = group_next[piece >> shift]++;
+        __builtin_prefetch(by_group + at + AHEAD_ROWS, 1);
+        __builtin_prefetch(by_piece + at + AHEAD_ROWS, 1);
+        by_group[at] = row;
+        by_piece[at] = piece;
+    }
+    uint32_t *positions = groups->positions, group_rows = n / groups->count;
+    for (uint32_t at = 0; at < n; at++) {
+        if (at % AHEAD_ROWS == 0)
+            __builtin_prefetch(positions + at + group_rows, 1);
+        positions[next[by_piece[at]]++] = at;
+    }
+    plan->table->kernels->gather(by_group, sizeof(uint32_t), groups->positions, n, by_piece);
+    return SA2A_OK;
+}
+
+static sa2a_status_t sort_block(sa2a_block_plan_t *plan, sa2a_block_t block, uint32_t *scratch)
+{
+    const uint32_t *bounds = plan->columns[0].selection.bounds;
+    uint32_t *next = scratch + plan->table->n_partitions;
+    count_rows(plan, block, scratch);
+    memcpy(next, bounds, plan->n_pieces * sizeof(*next));
+    bool has_all = bounds[plan->n_pieces] == block.n_rows;
+    if (has_all && plan->n_pieces >= GROUPED_PIECES && block.n_rows >= GROUPED_ROWS)
+        return sort_in_groups(plan, block.n_rows, scratch, next);
+    sort_rows(plan, block.n_rows, scratch, next);
+    if (!has_all) {
+        free(plan->pieces);
+        plan->pieces = NULL;
+    }
+    return SA2A_OK;
 }
 
 static sa2a_status_t plan_rows(sa2a_block_plan_t *plan, const struct ArrowArray *batch,
-                               int64_t first, uint32_t n)
+                               sa2a_block_t block)
 {
     const sa2a_table_t *table = plan->table;
+    uint32_t n = block.n_rows;
     size_t max_pieces = n < table->n_partitions ? n : table->n_partitions;
     sa2a_column_t *root = plan->columns;
     *root = (sa2a_column_t){.field = &table->schema->root,
                             .array = batch,
-                            .selection = {.base = first,
+                            .selection = {.base = block.first_row,
                                           .rows = malloc(n * sizeof(uint32_t)),
                                           .bounds = calloc(max_pieces + 1, sizeof(uint32_t)),
                                           .high = n},
                             .owns_selection = true};
     plan->chunks = calloc(max_pieces, sizeof(*plan->chunks));
-    plan->buffers = malloc(max_pieces * sizeof(*plan->buffers));
-    uint32_t *partitions = malloc(n * sizeof(*partitions));
-    uint32_t *next = calloc(table->n_partitions, sizeof(*next));
+    plan->targets = malloc(max_pieces * sizeof(*plan->targets));
+    plan->pieces = malloc(n * sizeof(*plan->pieces));
+    uint32_t *scratch = calloc(table->n_partitions + max_pieces, sizeof(*scratch));
 
-    sa2a_status_t status =
-        root->selection.rows && root->selection.bounds && plan->chunks && plan->buffers &&
-                partitions && next
-            ? sa2a_keys_place(table->keys, batch, first, n, table->n_partitions, partitions)
-            : allocated(NULL);
+    sa2a_status_t status = root->selection.rows && root->selection.bounds && plan->chunks &&
+                                   plan->targets && plan->pieces && scratch
+                               ? sa2a_keys_place(table->keys, batch, block.first_row, n,
+                                                 table->n_partitions, plan->pieces)
+                               : allocated(NULL);
     if (status == SA2A_OK)
-        sort_rows(plan, partitions, n, next);
-    free(next);
-    free(partitions);
+        status = sort_block(plan, block, scratch);
+    free(scratch);
     return status;
 }
 
 sa2a_status_t sa2a_block_plan(const sa2a_table_t *table, const struct ArrowArray *batch,
-                              int64_t first, uint32_t n, sa2a_block_plan_t *plan)
+                              sa2a_block_t block, sa2a_block_plan_t *plan)
 {
     uint32_t n_fields = table->schema->n_fields;
-    assert(n > 0 && n <= MAX_ROWS && first + n <= batch->length);
+    assert(block.n_rows > 0 && block.n_rows <= MAX_ROWS && block.max_pieces > 0);
+    assert(block.first_row + block.n_rows <= batch->length);
     *plan = (sa2a_block_plan_t){.table = table, .columns = calloc(n_fields, sizeof(sa2a_column_t))};
-    sa2a_status_t status = plan->columns ? plan_rows(plan, batch, first, n) : allocated(NULL);
+    sa2a_status_t status = plan->columns ? plan_rows(plan, batch, block) : allocated(NULL);
 
     /* A parent comes before its children, and gives them their selections. */
     for (uint32_t i = 0; i < n_fields && status == SA2A_OK; i++)
         status = plan_column(plan, &plan->columns[i]);
+    if (status == SA2A_OK)
+        status = sa2a_sweep_prepare(plan);
 
     for (uint32_t piece = 0; piece < plan->n_pieces && status == SA2A_OK; piece++) {
-        uint64_t len = sizeof(sa2a_piece_head_t), sizes[SA2A_PIECE_BUFFERS];
+        uint64_t len = sa2a_piece_prefix(n_fields, plan->alignment), sizes[SA2A_PIECE_BUFFERS];
         for (const sa2a_column_t *column = plan->columns; column < plan->columns + n_fields;
              column++)
-            len += sizeof(sa2a_piece_node_t) +
-                   sa2a_piece_sizes(column->field, sa2a_column_node(column, piece), sizes);
+            len += sa2a_piece_sizes(column->field, sa2a_column_node(column, piece), plan->alignment,
+                                    sizes);
         plan->chunks[piece].len = len;
     }
     return status;
@@ -471,5 +575,9 @@ void sa2a_block_plan_free(sa2a_block_plan_t *plan)
     }
     free(plan->columns);
     free(plan->chunks);
-    free(plan->buffers);
+    free(plan->pieces);
+    free(plan->groups.rows);
+    free(plan->groups.scratch);
+    free(plan->targets);
+    free(plan->tails);
 }

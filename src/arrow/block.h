@@ -36,32 +36,89 @@ typedef struct sa2a_table {
     const sa2a_kernels_t *kernels;
     uint32_t n_partitions;
     bool whole_dictionaries;
+    bool aligns_lines; /* every chunk of the shuffle begins a cache line */
 } sa2a_table_t;
+
+/* The rows that go to at most `max_pieces` partitions, from `first_partition` on. */
+typedef struct sa2a_block {
+    int64_t first_row;
+    uint32_t n_rows;
+    uint32_t first_partition, max_pieces;
+} sa2a_block_t;
+
+/* Where one column goes in one piece. */
+typedef struct sa2a_target {
+    uint8_t *buffers[SA2A_PIECE_BUFFERS + 1]; /* the last is where the next column begins */
+    int64_t filled, data_len;                 /* the bytes of its strings: so far, and in all */
+} sa2a_target_t;
+
+enum { SA2A_VALIDITY, SA2A_VALUES, SA2A_DATA, SA2A_BUFFERS_END };
+
+/* With many pieces, a column is first sorted into this many groups of neighbouring pieces. */
+enum { SA2A_MAX_GROUPS = 64 };
+
+typedef struct sa2a_groups {
+    uint32_t count; /* 0 if the block has none */
+    uint32_t shift; /* from a piece's number to its group's */
+    uint32_t bounds[SA2A_MAX_GROUPS + 1];
+    uint32_t *rows;      /* the block's, by group */
+    uint32_t *positions; /* in `rows`, by piece */
+    uint8_t *scratch;    /* for one column, by group */
+} sa2a_groups_t;
 
 typedef struct sa2a_block_plan {
     const sa2a_table_t *table;
-    uint32_t n_pieces;                           /* one for each partition that gets rows */
-    sa2a_shuffle_chunk_t *chunks;                /* of each, with its partition and length */
-    sa2a_column_t *columns;                      /* by the index of their fields */
-    uint8_t *(*buffers)[SA2A_PIECE_BUFFERS + 1]; /* for scattering: where each piece's lie */
+    uint32_t n_pieces;            /* one for each partition that gets rows */
+    uint32_t next_partition;      /* the first that was left for another block, or 0 */
+    uint32_t alignment;           /* of the pieces' buffers */
+    sa2a_shuffle_chunk_t *chunks; /* of each piece, with its partition and length */
+    sa2a_column_t *columns;       /* by the index of their fields */
+    uint32_t *pieces;             /* of each row; NULL if some rows are left for another block */
+    sa2a_groups_t groups;
+    sa2a_target_t *targets;                  /* for each piece, while scattering */
+    uint8_t (*tails)[SA2A_CACHE_LINE_BYTES]; /* two for each, if its lines bypass the cache */
 } sa2a_block_plan_t;
 
-/* Returns how many rows of `batch`, which has some, make a block of about `bytes`. */
-uint32_t sa2a_block_rows(const sa2a_table_t *table, const struct ArrowArray *batch, size_t bytes);
+/* Returns the first block of `batch`, which has rows. It comes to about `bytes`. */
+sa2a_block_t sa2a_block_first(const sa2a_table_t *table, const struct ArrowArray *batch,
+                              size_t bytes);
 
-/* Plans `n` rows from `first` on. Free the plan whatever this returns. */
+/* Free the plan whatever this returns. */
 sa2a_status_t sa2a_block_plan(const sa2a_table_t *table, const struct ArrowArray *batch,
-                              int64_t first, uint32_t n, sa2a_block_plan_t *plan);
+                              sa2a_block_t block, sa2a_block_plan_t *plan);
 
 /* Writes every byte of the chunks, whose `data` the caller has set. */
 void sa2a_block_scatter(const sa2a_block_plan_t *plan);
 
 void sa2a_block_plan_free(sa2a_block_plan_t *plan);
 
-/* ---- Between block.c, which plans, and scatter.c, which has the loops over long columns ---- */
+/* ---- Between block.c, which plans, scatter.c, and sweep.c, which copies long columns ---- */
 
 /* Fills the `data_lens`, `length_bits` and `common_len` of a column of strings with offsets. */
-void sa2a_block_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column);
+void sa2a_sweep_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column);
+
+/* Gives a plan whose columns are planned the `alignment` and the memory that its sweeps need. */
+sa2a_status_t sa2a_sweep_prepare(sa2a_block_plan_t *plan);
+
+/* Fills all but the bitmaps of a column that is swept, in the plan's `targets`. */
+void sa2a_sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *column);
+
+static inline bool sa2a_column_is_swept(const sa2a_column_t *column)
+{
+    const sa2a_field_t *field = column->field;
+    return (field->layout == SA2A_LAYOUT_FIXED || field->layout == SA2A_LAYOUT_BYTES) &&
+           field->width > 0 && column->computed == NULL &&
+           column->selection.low < column->selection.high;
+}
+
+/* Padding would otherwise show the receiver what the pool held before. This clears the end of a
+ * buffer, so it comes before filling it. */
+static inline void sa2a_zero_padding(uint8_t *const *buffers, int which, size_t alignment)
+{
+    for (size_t back = SA2A_PIECE_ALIGNMENT;
+         buffers[which + 1] > buffers[which] && back <= alignment; back += SA2A_PIECE_ALIGNMENT)
+        memset(buffers[which + 1] - back, 0, SA2A_PIECE_ALIGNMENT);
+}
 
 /* The position in the buffers of a column's row 0. */
 static inline int64_t sa2a_column_origin(const sa2a_column_t *column)

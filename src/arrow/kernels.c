@@ -1,5 +1,6 @@
 /* Each loop is written once, for any width. The compiler makes a copy of it for each common width
- * and each set of instructions, and vectorises what it can. Only the masked copy is by hand. */
+ * and each set of instructions, and vectorises what it can. The masked copy and the streaming
+ * stores are by hand. Gather instructions were no faster than plain loads. */
 #include "arrow/kernels.h"
 
 #define LOOP static SA2A_ALWAYS_INLINE
@@ -50,24 +51,6 @@ LOOP void gather(const void *values, size_t width, const uint32_t *rows, size_t 
         gather_of(values, width, rows, n, to);
 }
 
-LOOP uint64_t measure_of(sa2a_strings_t *strings, size_t width, const uint32_t *rows, size_t n)
-{
-    uint64_t total = 0, bits = 0;
-    for (size_t i = 0; i < n; i++) {
-        uint64_t len = (uint64_t)sa2a_load(strings->offsets, width, (int64_t)rows[i] + 1) -
-                       (uint64_t)sa2a_load(strings->offsets, width, rows[i]);
-        total += len;
-        bits |= len;
-    }
-    strings->length_bits |= bits;
-    return total;
-}
-
-LOOP uint64_t measure(sa2a_strings_t *strings, const uint32_t *rows, size_t n)
-{
-    return strings->width == 8 ? measure_of(strings, 8, rows, n) : measure_of(strings, 4, rows, n);
-}
-
 /* Copies `len` bytes. It may copy as many as `step`, of which both buffers have `room`. */
 typedef void (*copy_fn)(uint8_t *to, const uint8_t *from, size_t len, size_t step, bool room);
 
@@ -81,41 +64,73 @@ LOOP void copy_wide(uint8_t *to, const uint8_t *from, size_t len, size_t step, b
         memcpy(to, from, len);
 }
 
-LOOP void strings_of(const sa2a_strings_t *strings, size_t width, size_t step, copy_fn copy,
-                     const uint32_t *rows, size_t n)
+LOOP int64_t strings_of(const sa2a_strings_t *strings, size_t width, size_t step, copy_fn copy,
+                        const uint32_t *rows, size_t n, const sa2a_string_sink_t *sink)
 {
-    const sa2a_strings_t s = *strings;
-    int64_t at = sa2a_load(s.to_offsets, width, 0);
+    const sa2a_strings_t from = *strings;
+    const sa2a_string_sink_t to = *sink;
+    int64_t at = 0;
     for (size_t i = 0; i < n; i++) {
-        int64_t start = sa2a_load(s.offsets, width, rows[i]);
-        int64_t len = sa2a_load(s.offsets, width, (int64_t)rows[i] + 1) - start;
-        bool room = start <= s.data_len - (int64_t)step && at <= s.to_len - (int64_t)step;
-        copy(s.to_data + at, s.data + start, (size_t)len, step, room);
+        int64_t start = sa2a_load(from.offsets, width, rows[i]);
+        int64_t len = sa2a_load(from.offsets, width, (int64_t)rows[i] + 1) - start;
+        bool room = start <= from.data_len - (int64_t)step && at <= to.room - (int64_t)step;
+        copy(to.data + at, from.data + start, (size_t)len, step, room);
         at += len;
-        sa2a_store(s.to_offsets, width, i + 1, at);
+        sa2a_store(to.ends, width, i, to.offset + at);
     }
+    return at;
 }
 
-LOOP void strings_by_step(const sa2a_strings_t *strings, size_t width, copy_fn copy,
-                          const uint32_t *rows, size_t n)
+LOOP int64_t strings_by_step(const sa2a_strings_t *strings, size_t width, copy_fn copy,
+                             const uint32_t *rows, size_t n, const sa2a_string_sink_t *sink)
 {
     if (strings->length_bits <= 16)
-        strings_of(strings, width, 16, copy, rows, n);
-    else if (strings->length_bits <= 32)
-        strings_of(strings, width, 32, copy, rows, n);
-    else
-        strings_of(strings, width, 64, copy, rows, n);
+        return strings_of(strings, width, 16, copy, rows, n, sink);
+    if (strings->length_bits <= 32)
+        return strings_of(strings, width, 32, copy, rows, n, sink);
+    return strings_of(strings, width, 64, copy, rows, n, sink);
+}
+
+LOOP void count_of(uint64_t first, uint64_t len, size_t width, size_t n, void *to)
+{
+    for (size_t i = 0; i < n; i++, first += len)
+        sa2a_store(to, width, i, (int64_t)first);
+}
+
+/* Prefetches for a loop that has come to element `first`. Returns where its next stretch ends. */
+LOOP size_t begin_stretch(const void *values, size_t width, size_t first, size_t n)
+{
+    enum { STRETCH = 128 };
+    size_t end = n - first < STRETCH ? n : first + STRETCH;
+    for (size_t at = first * width + SA2A_PREFETCH_BYTES;
+         at < end * width + SA2A_PREFETCH_BYTES && at < n * width; at += SA2A_CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)values + at, 0, 2);
+    return end;
+}
+
+LOOP bool evenly_spaced_of(const void *offsets, size_t width, size_t n, uint64_t len)
+{
+    uint64_t differences = 0;
+    for (size_t i = 0; i < n && differences == 0;) {
+        for (size_t end = begin_stretch(offsets, width, i, n); i < end; i++)
+            differences |= (uint64_t)sa2a_load(offsets, width, (int64_t)i + 1) -
+                           (uint64_t)sa2a_load(offsets, width, (int64_t)i) - len;
+    }
+    return differences == 0;
 }
 
 LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
 {
     uint64_t descents = 0;
-    for (int64_t i = 0; i < (int64_t)n; i++)
-        descents += sa2a_load(offsets, width, i + 1) < sa2a_load(offsets, width, i);
+    for (size_t i = 0; i < n;) {
+        for (size_t end = begin_stretch(offsets, width, i, n); i < end; i++)
+            descents +=
+                sa2a_load(offsets, width, (int64_t)i + 1) < sa2a_load(offsets, width, (int64_t)i);
+    }
     return descents == 0;
 }
 
-#define DEFINE_KERNELS(set, copy)                                                                 \
+#define DEFINE_KERNELS(set, copy, stream)                                                         \
     TARGET_##set static void set##_residues(const void *values, size_t width, size_t n,           \
                                             uint64_t *words)                                      \
     {                                                                                             \
@@ -130,31 +145,45 @@ LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
     {                                                                                             \
         gather(values, width, rows, n, to);                                                       \
     }                                                                                             \
-    TARGET_##set static uint64_t set##_measure(sa2a_strings_t *strings, const uint32_t *rows,     \
-                                               size_t n)                                          \
+    TARGET_##set static int64_t set##_strings(const sa2a_strings_t *from, const uint32_t *rows,   \
+                                              size_t n, const sa2a_string_sink_t *sink)           \
     {                                                                                             \
-        return measure(strings, rows, n);                                                         \
+        return from->width == 8 ? strings_by_step(from, 8, copy, rows, n, sink)                   \
+                                : strings_by_step(from, 4, copy, rows, n, sink);                  \
     }                                                                                             \
-    TARGET_##set static void set##_strings(const sa2a_strings_t *from, const uint32_t *rows,      \
-                                           size_t n)                                              \
+    TARGET_##set static void set##_count(uint64_t first, uint64_t len, size_t width, size_t n,    \
+                                         void *to)                                                \
     {                                                                                             \
-        if (from->width == 8)                                                                     \
-            strings_by_step(from, 8, copy, rows, n);                                              \
-        else                                                                                      \
-            strings_by_step(from, 4, copy, rows, n);                                              \
+        width == 8 ? count_of(first, len, 8, n, to) : count_of(first, len, 4, n, to);             \
+    }                                                                                             \
+    TARGET_##set static bool set##_evenly_spaced(const void *offsets, size_t width, size_t n,     \
+                                                 uint64_t len)                                    \
+    {                                                                                             \
+        return width == 8 ? evenly_spaced_of(offsets, 8, n, len)                                  \
+                          : evenly_spaced_of(offsets, 4, n, len);                                 \
     }                                                                                             \
     TARGET_##set static bool set##_ascending(const void *offsets, size_t width, size_t n)         \
     {                                                                                             \
         return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);            \
     }                                                                                             \
-    static const sa2a_kernels_t set = {                                                           \
-        #set,          set##_residues, set##_mix,      set##_gather,                              \
-        set##_measure, set##_strings,  set##_ascending}
+    static const sa2a_kernels_t set = {#set,         set##_residues,      set##_mix,              \
+                                       set##_gather, set##_strings,       stream,                 \
+                                       set##_count,  set##_evenly_spaced, set##_ascending}
 
 #define TARGET_baseline
-DEFINE_KERNELS(baseline, copy_wide);
 
-#ifdef __x86_64__
+#ifndef __x86_64__
+static void copy_lines(uint8_t *to, const uint8_t *from, size_t n_lines)
+{
+    memcpy(to, from, n_lines * SA2A_CACHE_LINE_BYTES);
+}
+
+void sa2a_stream_fence(void)
+{
+}
+
+DEFINE_KERNELS(baseline, copy_wide, copy_lines);
+#else
 #include <immintrin.h>
 
 #define TARGET_avx2 __attribute__((target("avx2,bmi2")))
@@ -177,8 +206,27 @@ TARGET_avx512 LOOP void copy_masked(uint8_t *to, const uint8_t *from, size_t len
         _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
 }
 
-DEFINE_KERNELS(avx2, copy_wide);
-DEFINE_KERNELS(avx512, copy_masked);
+static void stream_sse2(uint8_t *to, const uint8_t *from, size_t n_lines)
+{
+#pragma GCC unroll 4
+    for (size_t at = 0; at < n_lines * SA2A_CACHE_LINE_BYTES; at += sizeof(__m128i))
+        _mm_stream_si128((void *)(to + at), _mm_load_si128((const void *)(from + at)));
+}
+
+TARGET_avx512 static void stream_avx512(uint8_t *to, const uint8_t *from, size_t n_lines)
+{
+    for (size_t at = 0; at < n_lines * SA2A_CACHE_LINE_BYTES; at += sizeof(__m512i))
+        _mm512_stream_si512((void *)(to + at), _mm512_load_si512(from + at));
+}
+
+void sa2a_stream_fence(void)
+{
+    _mm_sfence();
+}
+
+DEFINE_KERNELS(baseline, copy_wide, stream_sse2);
+DEFINE_KERNELS(avx2, copy_wide, stream_sse2);
+DEFINE_KERNELS(avx512, copy_masked, stream_avx512);
 #endif
 
 const sa2a_kernels_t *sa2a_kernels(size_t index)

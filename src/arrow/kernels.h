@@ -8,19 +8,25 @@
 /* A number is hashed as its residue modulo this prime. */
 #define SA2A_HASH_PRIME ((INT64_C(1) << 61) - 1)
 
-enum { SA2A_CACHE_LINE_BYTES = 64 };
+/* A loop over a long buffer prefetches this far ahead, since the processor stops at each page. */
+enum { SA2A_CACHE_LINE_BYTES = 64, SA2A_PREFETCH_BYTES = 4096 };
 
-/* The strings of one column, and where those of one partition go. */
+/* The strings of one column. */
 typedef struct sa2a_strings {
     const void *offsets;
     size_t width; /* of an offset, here and at the destination */
     const uint8_t *data;
     int64_t data_len;
     uint64_t length_bits; /* the bitwise or of the lengths, and so a bound on the longest */
-    void *to_offsets;     /* the first is set already, to where the next string goes */
-    uint8_t *to_data;
-    int64_t to_len;
 } sa2a_strings_t;
+
+/* Where the next strings go. */
+typedef struct sa2a_string_sink {
+    void *ends; /* for the offset after each */
+    uint8_t *data;
+    int64_t offset; /* that `data` has in its buffer */
+    int64_t room;   /* the bytes from `data` on that may be written */
+} sa2a_string_sink_t;
 
 typedef struct sa2a_kernels {
     const char *name;
@@ -34,10 +40,19 @@ typedef struct sa2a_kernels {
     /* Copies the values at `rows` to consecutive places. */
     void (*gather)(const void *values, size_t width, const uint32_t *rows, size_t n, void *to);
 
-    /* Returns the total length of the strings at `rows`, and adds each to `length_bits`. */
-    uint64_t (*measure)(sa2a_strings_t *strings, const uint32_t *rows, size_t n);
+    /* Does so for strings, and returns their total length. */
+    int64_t (*gather_strings)(const sa2a_strings_t *strings, const uint32_t *rows, size_t n,
+                              const sa2a_string_sink_t *sink);
 
-    void (*gather_strings)(const sa2a_strings_t *strings, const uint32_t *rows, size_t n);
+    /* Copies whole cache lines without reading the destination into the cache, where the processor
+     * can. sa2a_stream_fence() must come before another thread is told of them. */
+    void (*stream)(uint8_t *to, const uint8_t *from, size_t n_lines);
+
+    /* Writes `n` offsets that begin at `first` and are `len` apart. */
+    void (*count)(uint64_t first, uint64_t len, size_t width, size_t n, void *to);
+
+    /* Says whether the `n + 1` offsets are `len` apart. */
+    bool (*evenly_spaced)(const void *offsets, size_t width, size_t n, uint64_t len);
 
     /* Says whether none of the `n + 1` offsets is less than the one before it. */
     bool (*ascending)(const void *offsets, size_t width, size_t n);
@@ -45,6 +60,8 @@ typedef struct sa2a_kernels {
 
 /* Returns the sets that this processor can run: the best for 0, and NULL after the last. */
 const sa2a_kernels_t *sa2a_kernels(size_t index);
+
+void sa2a_stream_fence(void);
 
 static SA2A_ALWAYS_INLINE uint64_t sa2a_residue(int64_t value)
 {

@@ -216,6 +216,8 @@ static void fill_words(hasher_t *hasher, const sa2a_kernels_t *kernels, int64_t 
         return;
     }
     const uint8_t *values = hasher->array->buffers[1];
+    for (size_t i = 0; i < n * field->width; i += SA2A_CACHE_LINE_BYTES)
+        __builtin_prefetch(values + at * field->width + i + SA2A_PREFETCH_BYTES, 0, 2);
     kernels->residues(values + at * field->width, field->width, n, words);
     for (size_t i = 0; hasher->unit != 1 && i < n; i++)
         words[i] = multiply(words[i], hasher->unit);

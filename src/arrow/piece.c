@@ -26,22 +26,35 @@ typedef struct parser {
     wrapping_t *wrapping;
     const sa2a_kernels_t *kernels;
     const uint8_t *nodes, *next;
-    uint32_t n_nodes;
+    uint32_t n_nodes, alignment;
     uint64_t left; /* bytes from `next` on */
     struct ArrowArray **next_child;
     int source;
 } parser_t;
 
-static void release_array(struct ArrowArray *array)
+static void release_array(struct ArrowArray *array);
+
+/* Marks an array and the children that it still has as released, and returns how many those are. */
+static size_t mark_released(struct ArrowArray *array)
 {
-    wrapping_t *wrapping = array->private_data;
+    size_t count = 1;
     for (int64_t i = 0; i < array->n_children + (array->dictionary != NULL); i++) {
         struct ArrowArray *child = sa2a_array_child(array, (uint32_t)i);
-        if (child->release != NULL)
+        /* A consumer may have wrapped a child's callback in its own. */
+        if (child->release == release_array && child->private_data == array->private_data)
+            count += mark_released(child);
+        else if (child->release != NULL)
             child->release(child);
     }
     array->release = NULL;
-    if (atomic_fetch_sub(&wrapping->refs, 1) == 1) {
+    return count;
+}
+
+static void release_array(struct ArrowArray *array)
+{
+    wrapping_t *wrapping = array->private_data;
+    size_t count = mark_released(array);
+    if (atomic_fetch_sub(&wrapping->refs, count) == count) {
         sa2a_piece_release(&wrapping->piece);
         free(wrapping);
     }
@@ -194,7 +207,8 @@ static bool place_buffers(parser_t *parser, const sa2a_field_t *field, slot_t *s
     bool may_have_validity = field->layout >= SA2A_LAYOUT_BITS;
     if (node.data / 2 > parser->left || (has_validity && !may_have_validity))
         return false;
-    uint64_t sizes[SA2A_PIECE_BUFFERS], total = sa2a_piece_sizes(field, node, sizes);
+    uint64_t sizes[SA2A_PIECE_BUFFERS],
+        total = sa2a_piece_sizes(field, node, parser->alignment, sizes);
     if (total > parser->left)
         return false;
 
@@ -266,8 +280,9 @@ static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, ui
     sa2a_piece_head_t head = {0};
     if (chunk->memory != SA2A_MEMORY_DEVICE && chunk->len >= sizeof(head))
         memcpy(&head, chunk->data, sizeof(head));
-    uint64_t prefix = sizeof(head) + (uint64_t)head.n_nodes * sizeof(sa2a_piece_node_t);
-    if (head.magic != SA2A_PIECE_MAGIC || prefix > chunk->len)
+    uint64_t prefix = sa2a_piece_prefix(head.n_nodes, head.alignment);
+    if (head.magic != SA2A_PIECE_MAGIC || prefix > chunk->len ||
+        (head.alignment != SA2A_PIECE_ALIGNMENT && head.alignment != SA2A_CACHE_LINE_BYTES))
         return SA2A_FAIL_PEER(SA2A_ERR_PROTOCOL, source,
                               "rank %d sent a chunk that is no record batch on the host", source);
     *keys_p = head.keys;
@@ -276,6 +291,7 @@ static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, ui
                        .kernels = sa2a_kernels(0),
                        .nodes = (const uint8_t *)chunk->data + sizeof(head),
                        .n_nodes = head.n_nodes,
+                       .alignment = head.alignment,
                        .next = (const uint8_t *)chunk->data + prefix,
                        .left = chunk->len - prefix,
                        .next_child = (struct ArrowArray **)(wrapping->slots + schema->n_fields),

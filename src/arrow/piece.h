@@ -6,13 +6,13 @@
 
 #include "arrow/schema.h"
 
-enum { SA2A_PIECE_MAGIC = 0x31544153, SA2A_PIECE_ALIGNMENT = 16, SA2A_PIECE_BUFFERS = 3 };
+enum { SA2A_PIECE_MAGIC = 0x32544153, SA2A_PIECE_ALIGNMENT = 16, SA2A_PIECE_BUFFERS = 3 };
 
 typedef struct sa2a_piece_head {
     uint32_t magic; /* changes with this format */
     uint32_t n_nodes;
-    uint32_t keys; /* their fingerprint */
-    uint32_t unused;
+    uint32_t keys;      /* their fingerprint */
+    uint32_t alignment; /* of its buffers: SA2A_PIECE_ALIGNMENT, or a cache line */
 } sa2a_piece_head_t;
 
 typedef struct sa2a_piece_node {
@@ -21,9 +21,21 @@ typedef struct sa2a_piece_node {
     uint64_t data; /* twice the bytes of its strings, plus 1 if it has a validity bitmap */
 } sa2a_piece_node_t;
 
+static inline uint64_t sa2a_piece_pad(uint64_t len, uint64_t alignment)
+{
+    return (len + alignment - 1) & -alignment;
+}
+
+/* Returns where the first buffer begins. */
+static inline uint64_t sa2a_piece_prefix(uint64_t n_nodes, uint64_t alignment)
+{
+    return sa2a_piece_pad(sizeof(sa2a_piece_head_t) + n_nodes * sizeof(sa2a_piece_node_t),
+                          alignment);
+}
+
 /* Gives the padded sizes of a node's bitmap and two further buffers, and returns their sum. */
 static inline uint64_t sa2a_piece_sizes(const sa2a_field_t *field, sa2a_piece_node_t node,
-                                        uint64_t sizes[SA2A_PIECE_BUFFERS])
+                                        uint64_t alignment, uint64_t sizes[SA2A_PIECE_BUFFERS])
 {
     uint64_t n = node.length, bitmap = (n + 7) / 8, values = n * field->width, sum = 0;
     sizes[0] = node.data % 2 == 1 ? bitmap : 0;
@@ -54,7 +66,7 @@ static inline uint64_t sa2a_piece_sizes(const sa2a_field_t *field, sa2a_piece_no
         break;
     }
     for (int i = 0; i < SA2A_PIECE_BUFFERS; i++) {
-        sizes[i] = (sizes[i] + SA2A_PIECE_ALIGNMENT - 1) & -(uint64_t)SA2A_PIECE_ALIGNMENT;
+        sizes[i] = sa2a_piece_pad(sizes[i], alignment);
         sum += sizes[i];
     }
     return sum;

@@ -11,8 +11,7 @@ struct sa2a_arrow_writer {
     /* The insert in progress. These outlast a call only when it times out. */
     const void *source;              /* the caller's batch or stream, or NULL */
     struct ArrowArray pulled;        /* the stream's batch, if it has a `release` */
-    int64_t n_scattered;             /* rows of the batch */
-    uint32_t block_rows;             /* for this batch */
+    sa2a_block_t block;              /* the next of the batch; zeroed before its first */
     sa2a_reservation_t *reservation; /* scattered, and not yet wholly sent */
     bool irreversible;               /* an error now would leave rows out of the table */
 };
@@ -47,20 +46,22 @@ static sa2a_status_t check_time(int64_t deadline)
 
 static sa2a_status_t scatter_block(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch)
 {
-    if (writer->n_scattered == 0)
-        writer->block_rows =
-            sa2a_block_rows(&writer->table, batch, sa2a_shuffle_reserve_hint(writer->shuffle));
-    int64_t left = batch->length - writer->n_scattered;
-    uint32_t n = left < writer->block_rows ? (uint32_t)left : writer->block_rows;
+    sa2a_block_t *block = &writer->block;
+    if (block->n_rows == 0)
+        *block =
+            sa2a_block_first(&writer->table, batch, sa2a_shuffle_reserve_hint(writer->shuffle));
+    if (block->n_rows > batch->length - block->first_row)
+        block->n_rows = (uint32_t)(batch->length - block->first_row);
 
     sa2a_block_plan_t plan;
-    sa2a_status_t status = sa2a_block_plan(&writer->table, batch, writer->n_scattered, n, &plan);
+    sa2a_status_t status = sa2a_block_plan(&writer->table, batch, *block, &plan);
     if (status == SA2A_OK)
         status = sa2a_shuffle_reserve(writer->shuffle, SA2A_MEMORY_HOST, plan.chunks, plan.n_pieces,
                                       &writer->reservation);
     if (status == SA2A_OK) {
         sa2a_block_scatter(&plan);
-        writer->n_scattered += n;
+        block->first_partition = plan.next_partition;
+        block->first_row += plan.next_partition == 0 ? block->n_rows : 0;
     }
     sa2a_block_plan_free(&plan);
     return status;
@@ -71,7 +72,7 @@ static sa2a_status_t insert_batch(sa2a_arrow_writer_t *writer, const struct Arro
 {
     sa2a_status_t status = sa2a_schema_check(writer->table.schema, batch);
     while (status == SA2A_OK &&
-           (writer->reservation != NULL || writer->n_scattered < batch->length)) {
+           (writer->reservation != NULL || writer->block.first_row < batch->length)) {
         if (writer->reservation == NULL && (status = scatter_block(writer, batch)) != SA2A_OK)
             break;
         status = sa2a_reservation_commit(writer->reservation, time_left(deadline));
@@ -79,7 +80,7 @@ static sa2a_status_t insert_batch(sa2a_arrow_writer_t *writer, const struct Arro
         writer->irreversible |= status != SA2A_ERR_STATE;
         if (status == SA2A_OK)
             writer->reservation = NULL;
-        if (status == SA2A_OK && writer->n_scattered < batch->length)
+        if (status == SA2A_OK && writer->block.first_row < batch->length)
             status = check_time(deadline);
     }
     return status;
@@ -89,7 +90,7 @@ static void drop_batch(sa2a_arrow_writer_t *writer)
 {
     sa2a_reservation_release(writer->reservation);
     writer->reservation = NULL;
-    writer->n_scattered = 0;
+    writer->block = (sa2a_block_t){0};
     if (writer->pulled.release != NULL)
         writer->pulled.release(&writer->pulled);
     writer->pulled = (struct ArrowArray){0};
@@ -215,6 +216,7 @@ sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle, const sa2a_arrow_p
     writer->shuffle = shuffle;
     writer->table.kernels = sa2a_kernels(0);
     writer->table.n_partitions = sa2a_shuffle_n_partitions(shuffle);
+    writer->table.aligns_lines = sa2a_shuffle_alignment(shuffle) >= SA2A_CACHE_LINE_BYTES;
 
     sa2a_status_t status = describe_table(params, &writer->table);
     if (status != SA2A_OK) {

@@ -50,7 +50,8 @@ static void scatter(const sa2a_table_t *table, const struct ArrowSchema *schema,
                     const struct ArrowArray *batch, input_t input)
 {
     sa2a_block_plan_t plan;
-    REQUIRE(sa2a_block_plan(table, batch, 0, (uint32_t)batch->length, &plan) == SA2A_OK);
+    sa2a_block_t block = {.n_rows = (uint32_t)batch->length, .max_pieces = table->n_partitions};
+    REQUIRE(sa2a_block_plan(table, batch, block, &plan) == SA2A_OK);
     for (uint32_t p = 0; p < plan.n_pieces; p++)
         plan.chunks[p].data = input_isolate(&(input_t){input.data, 0}, plan.chunks[p].len);
     sa2a_block_scatter(&plan);
