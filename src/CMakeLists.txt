@@ -22,9 +22,13 @@ target_sources(sa2a_objects PRIVATE
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/parts.c memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
-  shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
+  shuffle/checksum.c shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(sa2a_objects PRIVATE shuffle/checksum_avx2.c)
+  set_source_files_properties(shuffle/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 if(SA2A_UCX_FOUND)
   target_sources(sa2a_objects PRIVATE comm/ucx/ucx.c comm/ucx/worker.c)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})

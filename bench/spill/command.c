@@ -6,11 +6,14 @@
 #include "machine.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <sa2a/shuffle.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
@@ -23,9 +26,12 @@ static const char help[] =
     "Times a shuffle of many times its budget, from writing the chunks to reading them all back.\n"
     "Beside it, each rank writes as many bytes as it received to a file, 1 MiB at a time, and "
     "reads\n"
-    "them. Both go through the page cache, so the disk itself counts only once that is full.\n"
+    "them. Both go through the page cache, so without --cold the disk counts only once that is "
+    "full.\n"
     "\n"
     "  --dir PATH       where the files are made (default /tmp)\n"
+    "  --cold           between writing and reading, both flush their file and drop it from the "
+    "cache\n"
     "  --budget SIZE    each rank's host_budget (default 64M)\n"
     "  --times N        each rank sends N times the budget (default 16)\n"
     "  --partitions N   (default 64)\n"
@@ -34,10 +40,15 @@ static const char help[] =
     "  --rounds N       a time is the median of N (default 3)\n";
 
 static const struct option long_options[] = {
-    {"dir", required_argument, NULL, 'd'},    {"budget", required_argument, NULL, 'b'},
-    {"times", required_argument, NULL, 't'},  {"partitions", required_argument, NULL, 'p'},
-    {"chunk", required_argument, NULL, 'c'},  {"skew", no_argument, NULL, 's'},
-    {"rounds", required_argument, NULL, 'r'}, ARGS_COMMON_OPTIONS,
+    {"dir", required_argument, NULL, 'd'},
+    {"budget", required_argument, NULL, 'b'},
+    {"times", required_argument, NULL, 't'},
+    {"partitions", required_argument, NULL, 'p'},
+    {"chunk", required_argument, NULL, 'c'},
+    {"skew", no_argument, NULL, 's'},
+    {"rounds", required_argument, NULL, 'r'},
+    {"cold", no_argument, NULL, 'o'},
+    ARGS_COMMON_OPTIONS,
 };
 
 static const args_syntax_t syntax = {help, "", long_options};
@@ -45,7 +56,7 @@ static const args_syntax_t syntax = {help, "", long_options};
 typedef struct run {
     sa2a_shuffle_params_t params;
     uint64_t times, chunk, n_rounds;
-    bool skew;
+    bool skew, cold;
     format_t format;
 
     sa2a_comm_t *comm;
@@ -74,6 +85,8 @@ static void parse(run_t *run, int argc, char **argv)
             run->chunk = args_size("--chunk", optarg, 16, MIB);
         else if (option == 's')
             run->skew = true;
+        else if (option == 'o')
+            run->cold = true;
         else if (option == 'r')
             run->n_rounds = args_count("--rounds", optarg, 1, MOST_ROUNDS);
     }
@@ -141,6 +154,32 @@ static uint64_t read_partition(run_t *run, sa2a_shuffle_t *shuffle, uint32_t par
     return count;
 }
 
+/* Sends this rank's one spill file to the disk, and out of the page cache. The file has no name, so
+ * it is found among the open descriptors. */
+static void evict_file(const run_t *run)
+{
+    struct stat directory, file;
+    glob_t links;
+    int n_found = 0;
+
+    if (stat(run->params.spill_dir, &directory) != 0 ||
+        glob("/proc/self/fd/*", 0, NULL, &links) != 0)
+        job_fail("cannot look for the file in %s: %s", run->params.spill_dir, strerror(errno));
+    for (size_t i = 0; i < links.gl_pathc; i++) {
+        int fd = (int)strtol(strrchr(links.gl_pathv[i], '/') + 1, NULL, 10);
+
+        if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink > 0 ||
+            file.st_dev != directory.st_dev)
+            continue;
+        if (fdatasync(fd) != 0 || (errno = posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED)) != 0)
+            job_fail("cannot flush a file in %s: %s", run->params.spill_dir, strerror(errno));
+        n_found++;
+    }
+    globfree(&links);
+    if (n_found == 0)
+        job_fail("--cold finds no open file in %s", run->params.spill_dir);
+}
+
 static double job_sum(uint64_t value)
 {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
@@ -158,6 +197,8 @@ static double time_shuffle(run_t *run)
     insert_all(run, shuffle);
     library_require(sa2a_shuffle_insert_finished(shuffle));
     library_require(sa2a_shuffle_wait(shuffle, SA2A_FOREVER));
+    if (run->cold)
+        evict_file(run);
     for (uint32_t partition = 0; partition < run->params.n_partitions; partition++) {
         if (sa2a_shuffle_owner(shuffle, partition) == job_rank())
             count += read_partition(run, shuffle, partition);
@@ -187,6 +228,8 @@ static double time_disk(const run_t *run)
     library_barrier(run->comm);
     double start_us = clock_now_us();
     for (int pass = 0; pass < 2; pass++) {
+        if (pass == 1 && run->cold)
+            evict_file(run);
         for (off_t at = 0, n; at < size; at += n) {
             n = pass == 0 ? pwrite(fd, block, MIB, at) : pread(fd, block, MIB, at);
             if (n <= 0)
@@ -228,6 +271,7 @@ static void add_fields(row_t *row, const void *results, size_t index)
     row_count(row, "partitions", run->params.n_partitions);
     row_count(row, "chunk", run->chunk);
     row_flag(row, "skew", run->skew);
+    row_flag(row, "cold", run->cold);
     row_real(row, "shuffle_us", run->shuffle_us, 3);
     row_real(row, "disk_us", run->disk_us, 3);
     row_real(row, "of_disk_rate", run->disk_us / run->shuffle_us, 4);

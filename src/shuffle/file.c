@@ -1,13 +1,12 @@
 #include "shuffle/file.h"
 
+#include "shuffle/checksum.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 /* Reading a partition can cost a whole block of each run, and each block costs an index entry. A
  * payload of this size has a block to itself, and is written from where it is. */
@@ -65,6 +64,8 @@ struct sa2a_spill_file {
     block_t open;
     struct iovec segments[MOST_SEGMENTS]; /* the closed blocks that have yet to be written */
     size_t n_segments, unwritten;
+    const uint8_t *payloads[MOST_SEGMENTS]; /* of those blocks, where they are not staged */
+    size_t n_payloads, n_blocks;
 };
 
 static sa2a_status_t fail_errno(const char *verb, const char *directory)
@@ -135,12 +136,30 @@ static size_t next_position(const sa2a_spill_file_t *file, size_t position, cons
 
 static uint64_t checksum(const block_t *block, const uint8_t *staged, const uint8_t *rest)
 {
-    uint64_t sum = XXH3_64bits(staged, block->staged_len);
+    uint64_t (*hash)(const void *, size_t, uint64_t) = sa2a_checksum;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        hash = sa2a_checksum_avx2;
+#endif
+    uint64_t sum = hash(staged, block->staged_len, 0);
     size_t rest_len = block->len - block->staged_len;
-    return rest_len > 0 ? XXH3_64bits_withSeed(rest, rest_len, sum) : sum;
+    return rest_len > 0 ? hash(rest, rest_len, sum) : sum;
 }
 
 /* ---- Writing ---- */
+
+/* This comes after the write, which has brought the bytes into the cache. */
+static void sum_written(sa2a_spill_file_t *file)
+{
+    const run_t *run = &file->runs[file->n_runs - 1];
+    const uint8_t *staged = file->staging, *const *payload = file->payloads;
+    for (size_t i = run->n_blocks - file->n_blocks; i < run->n_blocks; i++) {
+        block_t *block = &run->blocks[i];
+        block->checksum =
+            checksum(block, staged, block->len > block->staged_len ? *payload++ : NULL);
+        staged += block->staged_len;
+    }
+}
 
 static sa2a_status_t flush(sa2a_spill_file_t *file)
 {
@@ -158,7 +177,8 @@ static sa2a_status_t flush(sa2a_spill_file_t *file)
         if (file->unwritten > 0)
             *next = (struct iovec){(uint8_t *)next->iov_base + done, next->iov_len - done};
     }
-    file->staged = file->n_segments = 0;
+    sum_written(file);
+    file->staged = file->n_segments = file->n_payloads = file->n_blocks = 0;
     return SA2A_OK;
 }
 
@@ -191,12 +211,22 @@ static sa2a_status_t close_block(sa2a_spill_file_t *file, const uint8_t *data, s
     *block = file->open;
     block->offset = file->usage.bytes + file->unwritten;
     block->len = block->staged_len + len;
-    block->checksum = checksum(block, file->staging + start, data);
+    file->n_blocks++;
     file->open.staged_len = 0;
     gather(file, file->staging + start, block->staged_len);
     if (len > 0)
-        gather(file, data, len);
+        gather(file, file->payloads[file->n_payloads++] = data, len);
     return file->unwritten >= WRITE_BYTES ? flush(file) : SA2A_OK;
+}
+
+/* Small chunks lie all over their batches, so the next is fetched while one is staged. */
+static void prefetch_chunk(const sa2a_held_chunk_t *chunk)
+{
+    if (chunk == NULL)
+        return;
+    __builtin_prefetch(chunk->next);
+    for (size_t at = 0; at < smaller(chunk->len, 2 * KIB); at += 64)
+        __builtin_prefetch(chunk->data + at);
 }
 
 /* Adds bytes to the open block, and then zeros until it is `end` bytes long. */
@@ -230,6 +260,7 @@ sa2a_status_t sa2a_spill_file_append(sa2a_spill_file_t *file, const sa2a_held_ch
         (status = close_block(file, NULL, 0)) != SA2A_OK)
         return status;
 
+    prefetch_chunk(chunk->next);
     size_t position = open->staged_len;
     if (position == 0)
         *open = (block_t){.first_order = record.order, .first_partition = record.partition};
