@@ -83,7 +83,8 @@ typedef struct sa2a_arrow_params {
     uint32_t flags;               /* of sa2a_arrow_flags_t */
 } sa2a_arrow_params_t;
 
-/* Every rank that writes must give the same columns and keys. An error names the column.
+/* All writers that insert rows must give the same columns and keys, or the shuffle fails with
+ * SA2A_ERR_MISMATCH. Every error names the column.
  * SA2A_ERR_INVALID: the schema is malformed, or has no column of a name, or several.
  * SA2A_ERR_UNSUPPORTED: a format is unknown, or a key is of a nested type. */
 SA2A_API sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle,
@@ -101,9 +102,9 @@ SA2A_API sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle,
 SA2A_API sa2a_status_t sa2a_arrow_insert(sa2a_arrow_writer_t *writer,
                                          const struct ArrowArray *batch, int timeout_ms);
 
-/* Like sa2a_arrow_insert(), for all that is left of `stream`. An error cancels the shuffle once a
- * batch has been asked for. SA2A_ERR_MISMATCH: the stream has another schema. SA2A_ERR_SYSTEM: the
- * stream failed, and the error has its text. */
+/* Like sa2a_arrow_insert(), for all that is left of `stream`, whose small batches it merges. An
+ * error cancels the shuffle once a batch has been asked for. SA2A_ERR_MISMATCH: the stream has
+ * another schema. SA2A_ERR_SYSTEM: the stream failed, and the error has its text. */
 SA2A_API sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer,
                                                 struct ArrowArrayStream *stream, int timeout_ms);
 
@@ -119,7 +120,7 @@ SA2A_API void sa2a_arrow_writer_close(sa2a_arrow_writer_t *writer);
  * thread, even after the shuffle and the communicator are gone.
  *
  * `get_next` checks each batch. If it fails, it sets sa2a_last_error() too, and gives no more:
- *   EINVAL  SA2A_ERR_MISMATCH: a source has other columns than `schema`, or other keys than another
+ *   EINVAL  SA2A_ERR_MISMATCH: a source has other columns than `schema`
  *   EIO     SA2A_ERR_PROTOCOL: a source sent something malformed. SA2A_ERR_SYSTEM: a bad spill file
  *   ENOMEM  SA2A_ERR_NO_MEMORY */
 SA2A_API sa2a_status_t sa2a_arrow_read(sa2a_shuffle_t *shuffle, uint32_t partition,

@@ -92,6 +92,12 @@ SA2A_API int sa2a_shuffle_owner(const sa2a_shuffle_t *shuffle, uint32_t partitio
  * These wait while the owner has no room. They can return SA2A_ERR_STATE after finishing, or the
  * shuffle's failure. After SA2A_TIMEOUT, repeat the call. */
 
+/* Tells every member what this rank's chunks hold, in lines of text of at most
+ * SA2A_SHUFFLE_MAX_META_LEN bytes in all. If two declarations differ, the shuffle fails with
+ * SA2A_ERR_MISMATCH, which quotes the first line that does. A rank need not declare anything. */
+SA2A_API sa2a_status_t sa2a_shuffle_declare(sa2a_shuffle_t *shuffle, const char *text,
+                                            int timeout_ms);
+
 /* Copies a chunk for `partition`. Small chunks are packed, as by sa2a_insert(). */
 SA2A_API sa2a_status_t sa2a_shuffle_insert(sa2a_shuffle_t *shuffle, uint32_t partition,
                                            const void *meta, size_t meta_len, const void *data,

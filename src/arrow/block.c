@@ -70,12 +70,15 @@ static double estimate_whole(const sa2a_table_t *table, const sa2a_field_t *fiel
     return bytes;
 }
 
+double sa2a_block_bytes(const sa2a_table_t *table, const struct ArrowArray *batch)
+{
+    return estimate(&table->schema->root, batch, batch->offset, batch->length);
+}
+
 sa2a_block_t sa2a_block_first(const sa2a_table_t *table, const struct ArrowArray *batch,
                               size_t bytes)
 {
-    double row =
-        PLAN_BYTES_PER_ROW +
-        estimate(&table->schema->root, batch, batch->offset, batch->length) / (double)batch->length;
+    double row = PLAN_BYTES_PER_ROW + sa2a_block_bytes(table, batch) / (double)batch->length;
     /* A piece has a node and some padding for each field. There is one for each row at most. */
     double piece = 2.0 * SA2A_PIECE_ALIGNMENT * table->schema->n_fields;
     double few = (double)bytes / (row + piece);
@@ -100,18 +103,6 @@ typedef struct selector {
     uint32_t count;
     sa2a_status_t status;
 } selector_t;
-
-static sa2a_status_t out_of_bounds(const sa2a_field_t *field)
-{
-    return SA2A_FAIL_FIELD(SA2A_ERR_INVALID, -1, field,
-                           "has an offset or an index that is out of bounds");
-}
-
-static sa2a_status_t too_much(const sa2a_field_t *field)
-{
-    return SA2A_FAIL_FIELD(SA2A_ERR_LIMIT, -1, field,
-                           "has too many elements or bytes for one batch; insert fewer rows");
-}
 
 static sa2a_status_t allocated(const void *memory)
 {
@@ -145,9 +136,9 @@ static sa2a_status_t make_room(selector_t *selector, int64_t start, int64_t n)
 {
     sa2a_column_t *column = selector->column;
     if (start < 0 || start < column->selection.base || n < 0 || n > column->array->length - start)
-        return out_of_bounds(column->field->parent);
+        return SA2A_FAIL_OUT_OF_BOUNDS(column->field->parent);
     if (start + n - column->selection.base > UINT32_MAX || n > UINT32_MAX - selector->count)
-        return too_much(column->field->parent);
+        return SA2A_FAIL_TOO_MUCH(column->field->parent);
     if (selector->count + (size_t)n <= selector->capacity)
         return SA2A_OK;
 
@@ -181,7 +172,7 @@ static void end_piece(selector_t *selector, uint32_t piece, size_t width)
     uint32_t *bounds = selector->column->selection.bounds;
     bounds[piece + 1] = selector->count;
     if (width == 4 && bounds[piece + 1] - bounds[piece] > INT32_MAX)
-        selector->status = too_much(selector->column->field->parent);
+        selector->status = SA2A_FAIL_TOO_MUCH(selector->column->field->parent);
 }
 
 /* ---- Each layout ---- */
@@ -202,7 +193,7 @@ static sa2a_status_t plan_strings(const sa2a_block_plan_t *plan, sa2a_column_t *
         if (sa2a_load(array->buffers[1], column->field->width, origin + selection->low) < 0 ||
             column->length_bits >> SA2A_MAX_CHUNK_BITS != 0 ||
             (column->length_bits != 0 && array->buffers[2] == NULL))
-            return out_of_bounds(column->field);
+            return SA2A_FAIL_OUT_OF_BOUNDS(column->field);
     }
     for (uint32_t piece = 0; piece < plan->n_pieces; piece++) {
         for (uint32_t i = selection->bounds[piece];
@@ -210,11 +201,11 @@ static sa2a_status_t plan_strings(const sa2a_block_plan_t *plan, sa2a_column_t *
             int64_t at = origin + selection->rows[i];
             if (sa2a_is_valid(column->validity, at) &&
                 !sa2a_view_is_sound(array, sa2a_view_load(array->buffers[1], at)))
-                return out_of_bounds(column->field);
+                return SA2A_FAIL_OUT_OF_BOUNDS(column->field);
             column->data_lens[piece] += sa2a_view_data_len(column->validity, array->buffers[1], at);
         }
         if (column->field->width != 8 && column->data_lens[piece] > INT32_MAX)
-            return too_much(column->field);
+            return SA2A_FAIL_TOO_MUCH(column->field);
     }
     return SA2A_OK;
 }
@@ -229,7 +220,7 @@ static sa2a_status_t plan_lists(const sa2a_block_plan_t *plan, sa2a_column_t *co
         base = fixed ? (origin + selection->low) * field->width
                      : sa2a_load(column->array->buffers[1], field->width, origin + selection->low);
     if (base < 0 || base > column->array->children[0]->length)
-        return out_of_bounds(field);
+        return SA2A_FAIL_OUT_OF_BOUNDS(field);
 
     selector_t items = begin_selection(plan, child_of(plan, column, 0), base);
     for (uint32_t piece = 0; piece < plan->n_pieces; piece++) {
@@ -257,7 +248,7 @@ static sa2a_status_t plan_dense_union(const sa2a_block_plan_t *plan, sa2a_column
             int64_t at = sa2a_column_origin(column) + selection->rows[i];
             uint8_t k = field->child_of_type[((const uint8_t *)buffers[0])[at]];
             if (k >= field->n_children)
-                return out_of_bounds(field);
+                return SA2A_FAIL_OUT_OF_BOUNDS(field);
             select_range(&members[k], sa2a_load(buffers[1], field->width, at), 1);
         }
         for (uint32_t k = 0; k < field->n_children; k++) {
@@ -279,7 +270,7 @@ static sa2a_status_t plan_aligned(const sa2a_block_plan_t *plan, sa2a_column_t *
          i++) {
         const uint8_t *types = column->array->buffers[0];
         if (field->child_of_type[types[origin + selection->rows[i]]] == UINT8_MAX)
-            return out_of_bounds(field);
+            return SA2A_FAIL_OUT_OF_BOUNDS(field);
     }
     for (uint32_t k = 0; k < field->n_children; k++) {
         sa2a_column_t *child = child_of(plan, column, k);
@@ -303,12 +294,12 @@ static sa2a_status_t plan_runs(const sa2a_block_plan_t *plan, sa2a_column_t *col
         const uint32_t *rows = selection->rows + selection->bounds[piece];
         uint32_t n = selection->bounds[piece + 1] - selection->bounds[piece];
         if ((uint64_t)n >> (8 * ends->field->width - 1) != 0)
-            return too_much(column->field);
+            return SA2A_FAIL_TOO_MUCH(column->field);
         for (int64_t i = 0, previous = -1; i < n; i++) {
             int64_t run = sa2a_array_find_run(column->field, column->array,
                                               sa2a_column_origin(column) + rows[i]);
             if (run == ends->array->length)
-                return out_of_bounds(column->field);
+                return SA2A_FAIL_OUT_OF_BOUNDS(column->field);
             select_range(&values, run, run != previous);
             if (values.status != SA2A_OK)
                 return values.status;
@@ -359,7 +350,7 @@ static sa2a_status_t plan_dictionary(const sa2a_block_plan_t *plan, sa2a_column_
     int64_t n_values = column->array->dictionary->length;
     uint32_t n = selection->bounds[plan->n_pieces];
     if (n_values > UINT32_MAX)
-        return too_much(column->field);
+        return SA2A_FAIL_TOO_MUCH(column->field);
     if ((column->computed = calloc((size_t)n + 1, sizeof(uint32_t))) == NULL)
         return allocated(NULL);
     for (uint32_t i = 0; i < n; i++) {
@@ -368,7 +359,7 @@ static sa2a_status_t plan_dictionary(const sa2a_block_plan_t *plan, sa2a_column_
             continue;
         int64_t index = sa2a_field_load(column->field, column->array->buffers[1], at);
         if (index < 0 || index >= n_values)
-            return out_of_bounds(column->field);
+            return SA2A_FAIL_OUT_OF_BOUNDS(column->field);
         column->computed[i] = (uint32_t)index;
     }
 

@@ -79,6 +79,9 @@ typedef struct sa2a_block_plan {
     uint8_t (*tails)[SA2A_CACHE_LINE_BYTES]; /* two for each, if its lines bypass the cache */
 } sa2a_block_plan_t;
 
+/* Estimates the bytes of a whole batch. */
+double sa2a_block_bytes(const sa2a_table_t *table, const struct ArrowArray *batch);
+
 /* Returns the first block of `batch`, which has rows. It comes to about `bytes`. */
 sa2a_block_t sa2a_block_first(const sa2a_table_t *table, const struct ArrowArray *batch,
                               size_t bytes);

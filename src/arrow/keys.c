@@ -243,8 +243,7 @@ sa2a_status_t sa2a_keys_hash(const sa2a_keys_t *keys, const struct ArrowArray *b
             keys->kernels->mix(words, count, hashes + done);
         }
         if (hasher.malformed)
-            return SA2A_FAIL_FIELD(SA2A_ERR_INVALID, -1, hasher.field,
-                                   "has an offset or an index that is out of bounds");
+            return SA2A_FAIL_OUT_OF_BOUNDS(hasher.field);
     }
     return SA2A_OK;
 }
@@ -325,14 +324,6 @@ sa2a_status_t sa2a_keys_create(const sa2a_schema_t *schema, const char *const *n
     }
     *keys_p = keys;
     return SA2A_OK;
-}
-
-uint32_t sa2a_keys_fingerprint(const sa2a_keys_t *keys)
-{
-    uint64_t hash = sa2a_mix(0, keys->are_ids);
-    for (size_t i = 0; i < keys->n; i++)
-        hash = sa2a_mix(hash, keys->keys[i].column);
-    return (uint32_t)hash;
 }
 
 sa2a_status_t sa2a_arrow_hash(const struct ArrowSchema *schema, const struct ArrowArray *batch,

@@ -11,9 +11,6 @@ typedef struct sa2a_keys sa2a_keys_t;
 sa2a_status_t sa2a_keys_create(const sa2a_schema_t *schema, const char *const *names, size_t n,
                                bool are_ids, sa2a_keys_t **keys_p);
 
-/* Two ranks that place rows alike have the same fingerprint. */
-uint32_t sa2a_keys_fingerprint(const sa2a_keys_t *keys);
-
 /* These take the `n` rows from `first` on, of a batch that has passed sa2a_schema_check(). */
 sa2a_status_t sa2a_keys_hash(const sa2a_keys_t *keys, const struct ArrowArray *batch, int64_t first,
                              size_t n, uint64_t *hashes);

@@ -273,7 +273,7 @@ static sa2a_status_t check_contents(const parser_t *parser, const sa2a_field_t *
     return contents_fit(parser, field, slot) ? SA2A_OK : malformed(parser, field);
 }
 
-static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, uint32_t *keys_p)
+static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping)
 {
     const sa2a_chunk_t *chunk = &wrapping->piece.chunk;
     int source = wrapping->piece.source;
@@ -285,7 +285,6 @@ static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, ui
         (head.alignment != SA2A_PIECE_ALIGNMENT && head.alignment != SA2A_CACHE_LINE_BYTES))
         return SA2A_FAIL_PEER(SA2A_ERR_PROTOCOL, source,
                               "rank %d sent a chunk that is no record batch on the host", source);
-    *keys_p = head.keys;
 
     parser_t parser = {.wrapping = wrapping,
                        .kernels = sa2a_kernels(0),
@@ -303,7 +302,7 @@ static sa2a_status_t parse(const sa2a_schema_t *schema, wrapping_t *wrapping, ui
 }
 
 sa2a_status_t sa2a_piece_wrap(const sa2a_schema_t *schema, sa2a_piece_t piece,
-                              struct ArrowArray *batch, uint32_t *keys_p)
+                              struct ArrowArray *batch)
 {
     wrapping_t *wrapping =
         malloc(sizeof(*wrapping) + schema->n_fields * (sizeof(slot_t) + sizeof(void *)));
@@ -314,7 +313,7 @@ sa2a_status_t sa2a_piece_wrap(const sa2a_schema_t *schema, sa2a_piece_t piece,
     atomic_init(&wrapping->refs, schema->n_fields);
     wrapping->piece = piece;
 
-    sa2a_status_t status = parse(schema, wrapping, keys_p);
+    sa2a_status_t status = parse(schema, wrapping);
     if (status != SA2A_OK) {
         sa2a_piece_release(&piece);
         free(wrapping);

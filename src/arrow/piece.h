@@ -11,8 +11,8 @@ enum { SA2A_PIECE_MAGIC = 0x32544153, SA2A_PIECE_ALIGNMENT = 16, SA2A_PIECE_BUFF
 typedef struct sa2a_piece_head {
     uint32_t magic; /* changes with this format */
     uint32_t n_nodes;
-    uint32_t keys;      /* their fingerprint */
     uint32_t alignment; /* of its buffers: SA2A_PIECE_ALIGNMENT, or a cache line */
+    uint32_t unused;
 } sa2a_piece_head_t;
 
 typedef struct sa2a_piece_node {
@@ -73,8 +73,8 @@ static inline uint64_t sa2a_piece_sizes(const sa2a_field_t *field, sa2a_piece_no
 }
 
 /* Checks a piece against `schema`, and wraps it as a batch that releases it. If it refuses, it
- * releases the piece at once. `keys_p` receives the fingerprint of the sender's keys. */
+ * releases the piece at once. */
 sa2a_status_t sa2a_piece_wrap(const sa2a_schema_t *schema, sa2a_piece_t piece,
-                              struct ArrowArray *batch, uint32_t *keys_p);
+                              struct ArrowArray *batch);
 
 #endif

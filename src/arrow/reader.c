@@ -7,8 +7,6 @@
 typedef struct reader {
     sa2a_schema_t *schema;
     sa2a_partition_t *partition;
-    int first_source; /* -1 until there has been a piece */
-    uint32_t keys;    /* the fingerprint of that source's keys */
     sa2a_error_t error;
 } reader_t;
 
@@ -33,23 +31,8 @@ static sa2a_status_t read_batch(reader_t *reader, struct ArrowArray *batch)
     if (error->status != SA2A_OK)
         return SA2A_FAIL_PEER(error->status, error->peer, "%s", error->text);
     sa2a_piece_t piece;
-    uint32_t keys;
     sa2a_status_t status = sa2a_partition_next(reader->partition, &piece);
-    if (status == SA2A_OK)
-        status = sa2a_piece_wrap(reader->schema, piece, batch, &keys);
-    if (status != SA2A_OK)
-        return status;
-
-    if (reader->first_source < 0) {
-        reader->first_source = piece.source;
-        reader->keys = keys;
-    }
-    if (keys == reader->keys)
-        return SA2A_OK;
-    batch->release(batch);
-    return SA2A_FAIL_PEER(SA2A_ERR_MISMATCH, piece.source,
-                          "rows from rank %d and from rank %d were placed by different keys",
-                          reader->first_source, piece.source);
+    return status == SA2A_OK ? sa2a_piece_wrap(reader->schema, piece, batch) : status;
 }
 
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
@@ -85,7 +68,6 @@ sa2a_status_t sa2a_arrow_read(sa2a_shuffle_t *shuffle, uint32_t partition,
     reader_t *reader = calloc(1, sizeof(*reader));
     if (reader == NULL)
         return SA2A_FAIL_NO_MEMORY("a stream");
-    reader->first_source = -1;
 
     sa2a_status_t status = sa2a_schema_import(schema, &reader->schema);
     if (status == SA2A_OK)

@@ -116,8 +116,7 @@ static void write_heads(const sa2a_block_plan_t *plan)
 {
     uint32_t n_fields = plan->table->schema->n_fields;
     uint64_t prefix = sa2a_piece_prefix(n_fields, plan->alignment);
-    sa2a_piece_head_t head = {SA2A_PIECE_MAGIC, n_fields, sa2a_keys_fingerprint(plan->table->keys),
-                              plan->alignment};
+    sa2a_piece_head_t head = {SA2A_PIECE_MAGIC, n_fields, plan->alignment};
     for (uint32_t piece = 0; piece < plan->n_pieces; piece++) {
         for (size_t at = 0; piece + AHEAD_PIECES < plan->n_pieces && at < prefix;
              at += SA2A_CACHE_LINE_BYTES)

@@ -423,6 +423,14 @@ sa2a_status_t sa2a_schema_compare(const sa2a_schema_t *own, const sa2a_schema_t 
     return compare_fields(&own->root, &other->root);
 }
 
+uint32_t sa2a_field_fingerprint(const sa2a_field_t *field)
+{
+    uint32_t hash = field->fingerprint;
+    for (uint32_t i = 0; i < field->n_children; i++)
+        hash = XXH32(&hash, sizeof(hash), sa2a_field_fingerprint(&field->children[i]));
+    return hash;
+}
+
 /* ---- Arrays ---- */
 
 int64_t sa2a_field_n_buffers(const sa2a_field_t *field)

@@ -84,6 +84,9 @@ sa2a_status_t sa2a_schema_find(const sa2a_schema_t *schema, const char *name, ui
 /* SA2A_ERR_MISMATCH names the first column in which the two differ. */
 sa2a_status_t sa2a_schema_compare(const sa2a_schema_t *own, const sa2a_schema_t *other);
 
+/* Returns a fingerprint of a field and of all those within it. */
+uint32_t sa2a_field_fingerprint(const sa2a_field_t *field);
+
 /* Checks that a record batch has the buffers, the children and the lengths that `schema` needs. */
 sa2a_status_t sa2a_schema_check(const sa2a_schema_t *schema, const struct ArrowArray *batch);
 
@@ -93,6 +96,12 @@ sa2a_status_t sa2a_schema_check(const sa2a_schema_t *schema, const struct ArrowA
 __attribute__((cold, format(printf, 4, 5))) void sa2a_field_raise(sa2a_status_t status, int peer,
                                                                   const sa2a_field_t *field,
                                                                   const char *format, ...);
+
+#define SA2A_FAIL_OUT_OF_BOUNDS(field) \
+    SA2A_FAIL_FIELD(SA2A_ERR_INVALID, -1, field, "has an offset or an index that is out of bounds")
+#define SA2A_FAIL_TOO_MUCH(field)              \
+    SA2A_FAIL_FIELD(SA2A_ERR_LIMIT, -1, field, \
+                    "has too many elements or bytes for one batch; insert fewer rows")
 
 /* The number of buffers that its arrays have. A view's have one more for each block of data. */
 int64_t sa2a_field_n_buffers(const sa2a_field_t *field);

@@ -1,16 +1,24 @@
 /* A writer cuts batches into blocks, and scatters each into a reservation of the shuffle. */
 #include "arrow/block.h"
+#include "arrow/merger.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+
+/* A stream's batches are merged if they have fewer rows than this for each partition. */
+enum { SMALL_PIECE_ROWS = 64, MAX_MERGED_BYTES = 16 << 20 };
 
 struct sa2a_arrow_writer {
     sa2a_shuffle_t *shuffle;
     sa2a_table_t table;
+    char *declaration; /* of the keys and the columns; NULL once it has been sent */
 
     /* The insert in progress. These outlast a call only when it times out. */
-    const void *source;              /* the caller's batch or stream, or NULL */
-    struct ArrowArray pulled;        /* the stream's batch, if it has a `release` */
+    const void *source;       /* the caller's batch or stream, or NULL */
+    struct ArrowArray pulled; /* the stream's batch, if it has a `release` */
+    bool stream_ended;
+    sa2a_merger_t merger;            /* the batches that came before `pulled` */
     sa2a_block_t block;              /* the next of the batch; zeroed before its first */
     sa2a_reservation_t *reservation; /* scattered, and not yet wholly sent */
     bool irreversible;               /* an error now would leave rows out of the table */
@@ -71,6 +79,12 @@ static sa2a_status_t insert_batch(sa2a_arrow_writer_t *writer, const struct Arro
                                   int64_t deadline)
 {
     sa2a_status_t status = sa2a_schema_check(writer->table.schema, batch);
+    if (status == SA2A_OK && batch->length > 0 && writer->declaration != NULL &&
+        (status = sa2a_shuffle_declare(writer->shuffle, writer->declaration,
+                                       time_left(deadline))) == SA2A_OK) {
+        free(writer->declaration);
+        writer->declaration = NULL;
+    }
     while (status == SA2A_OK &&
            (writer->reservation != NULL || writer->block.first_row < batch->length)) {
         if (writer->reservation == NULL && (status = scatter_block(writer, batch)) != SA2A_OK)
@@ -86,14 +100,21 @@ static sa2a_status_t insert_batch(sa2a_arrow_writer_t *writer, const struct Arro
     return status;
 }
 
-static void drop_batch(sa2a_arrow_writer_t *writer)
+static void drop_pulled(sa2a_arrow_writer_t *writer)
+{
+    if (writer->pulled.release != NULL)
+        writer->pulled.release(&writer->pulled);
+    writer->pulled = (struct ArrowArray){0};
+}
+
+static void drop_insert(sa2a_arrow_writer_t *writer)
 {
     sa2a_reservation_release(writer->reservation);
     writer->reservation = NULL;
     writer->block = (sa2a_block_t){0};
-    if (writer->pulled.release != NULL)
-        writer->pulled.release(&writer->pulled);
-    writer->pulled = (struct ArrowArray){0};
+    writer->stream_ended = false;
+    sa2a_merger_clear(&writer->merger);
+    drop_pulled(writer);
 }
 
 static sa2a_status_t check_source(const sa2a_arrow_writer_t *writer, const void *source)
@@ -114,7 +135,7 @@ static sa2a_status_t end_call(sa2a_arrow_writer_t *writer, const void *source, s
     if (status != SA2A_OK && writer->irreversible)
         sa2a_shuffle_cancel(writer->shuffle, error.text);
     writer->irreversible = false;
-    drop_batch(writer);
+    drop_insert(writer);
     return status == SA2A_OK ? status : SA2A_FAIL_PEER(status, error.peer, "%s", error.text);
 }
 
@@ -153,6 +174,46 @@ static sa2a_status_t check_stream(const sa2a_arrow_writer_t *writer,
     return status;
 }
 
+static sa2a_status_t pull(sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream)
+{
+    struct ArrowArray next = {0};
+    writer->irreversible = true;
+    sa2a_status_t status = stream_status(stream, stream->get_next(stream, &next));
+    if (status != SA2A_OK || (writer->stream_ended = next.release == NULL))
+        return status;
+    writer->pulled = next;
+    return sa2a_schema_check(writer->table.schema, &next);
+}
+
+static bool should_merge(const sa2a_arrow_writer_t *writer, const struct ArrowArray *batch)
+{
+    const sa2a_table_t *table = &writer->table;
+    size_t limit = sa2a_shuffle_reserve_hint(writer->shuffle) / 2;
+    limit = limit < MAX_MERGED_BYTES ? limit : MAX_MERGED_BYTES;
+    return batch->release != NULL && batch->length / table->n_partitions < SMALL_PIECE_ROWS &&
+           writer->merger.bytes < limit && sa2a_merger_accepts(&table->schema->root) &&
+           sa2a_block_bytes(table, batch) < (double)limit / 4;
+}
+
+/* Merges the batch that was pulled, or else inserts the oldest rows. After a timeout it makes the
+ * same choice again. */
+static sa2a_status_t take_pulled(sa2a_arrow_writer_t *writer, int64_t deadline)
+{
+    const struct ArrowArray *merged = sa2a_merger_batch(&writer->merger);
+    bool merges = should_merge(writer, &writer->pulled);
+    sa2a_status_t status =
+        merges ? sa2a_merger_append(&writer->merger, writer->table.schema, &writer->pulled)
+               : insert_batch(writer, merged != NULL ? merged : &writer->pulled, deadline);
+    if (status != SA2A_OK)
+        return status;
+    writer->block = (sa2a_block_t){0};
+    if (merges || merged == NULL)
+        drop_pulled(writer);
+    else
+        sa2a_merger_clear(&writer->merger);
+    return check_time(deadline);
+}
+
 sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream,
                                        int timeout_ms)
 {
@@ -165,18 +226,12 @@ sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct Arrow
         status = check_stream(writer, stream);
 
     for (int64_t deadline = deadline_after(timeout_ms); status == SA2A_OK;) {
-        if (writer->pulled.release == NULL) {
-            struct ArrowArray next = {0};
-            writer->irreversible = true;
-            status = stream_status(stream, stream->get_next(stream, &next));
-            if (status != SA2A_OK || next.release == NULL)
-                break;
-            writer->pulled = next;
-        }
-        if ((status = insert_batch(writer, &writer->pulled, deadline)) == SA2A_OK) {
-            drop_batch(writer);
-            status = check_time(deadline);
-        }
+        if (writer->pulled.release == NULL && !writer->stream_ended)
+            status = pull(writer, stream);
+        else if (writer->stream_ended && sa2a_merger_batch(&writer->merger) == NULL)
+            break;
+        else
+            status = take_pulled(writer, deadline);
     }
     return end_call(writer, stream, status);
 }
@@ -195,6 +250,33 @@ static sa2a_status_t describe_table(const sa2a_arrow_params_t *params, sa2a_tabl
         return status;
     return sa2a_keys_create(table->schema, by_ids ? &params->partition_column : params->keys,
                             by_ids ? 1 : params->n_keys, by_ids, &table->keys);
+}
+
+/* Writes a line for each key and each column. The columns of a very wide table that do not fit are
+ * compared only by its readers. */
+static sa2a_status_t write_declaration(const sa2a_arrow_params_t *params, const sa2a_field_t *root,
+                                       char **text_p)
+{
+    size_t len;
+    FILE *text = open_memstream(text_p, &len);
+    if (text == NULL)
+        return SA2A_FAIL_NO_MEMORY("a writer");
+    if (params->partition_column != NULL)
+        fprintf(text, "partition column '%s'\n", params->partition_column);
+    for (size_t i = 0; i < params->n_keys; i++)
+        fprintf(text, "key '%s'\n", params->keys[i]);
+    /* One type can have its parameters spelled in several ways, so only the hash has them. */
+    for (uint32_t i = 0; i < root->n_children; i++) {
+        const sa2a_field_t *column = &root->children[i];
+        fprintf(text, "column '%s' of format '%.*s' and type hash %08x\n", column->name,
+                (int)strcspn(column->format, ":"), column->format, sa2a_field_fingerprint(column));
+    }
+    bool failed = ferror(text) != 0;
+    if (fclose(text) != 0 || failed || *text_p == NULL)
+        return SA2A_FAIL_NO_MEMORY("a writer");
+    if (len > SA2A_SHUFFLE_MAX_META_LEN)
+        (*text_p)[SA2A_SHUFFLE_MAX_META_LEN] = '\0';
+    return SA2A_OK;
 }
 
 sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle, const sa2a_arrow_params_t *params,
@@ -219,6 +301,8 @@ sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle, const sa2a_arrow_p
     writer->table.aligns_lines = sa2a_shuffle_alignment(shuffle) >= SA2A_CACHE_LINE_BYTES;
 
     sa2a_status_t status = describe_table(params, &writer->table);
+    if (status == SA2A_OK)
+        status = write_declaration(params, &writer->table.schema->root, &writer->declaration);
     if (status != SA2A_OK) {
         sa2a_arrow_writer_close(writer);
         return status;
@@ -231,7 +315,8 @@ void sa2a_arrow_writer_close(sa2a_arrow_writer_t *writer)
 {
     if (writer == NULL)
         return;
-    drop_batch(writer);
+    drop_insert(writer);
+    free(writer->declaration);
     free(writer->table.keys);
     sa2a_schema_unref(writer->table.schema);
     free(writer);

@@ -1,4 +1,5 @@
 /* Makes bundles of the user's chunks, and sends each when its owner has room. */
+#include "shuffle/checksum.h"
 #include "shuffle/internal.h"
 
 #include <time.h>
@@ -174,6 +175,35 @@ sa2a_status_t sa2a_shuffle_cuda_insert(sa2a_shuffle_t *shuffle, uint32_t partiti
 {
     return insert(shuffle, &(sa2a_shuffle_chunk_t){partition, len, meta, meta_len}, data,
                   (sending_t){timeout_ms, &stream});
+}
+
+sa2a_status_t sa2a_shuffle_declare(sa2a_shuffle_t *shuffle, const char *text, int timeout_ms)
+{
+    if (shuffle == NULL || text == NULL)
+        return FAIL_NULL("the shuffle and the text");
+    sa2a_shuffle_chunk_t chunk = {.meta = text, .meta_len = strlen(text)};
+    if (chunk.meta_len > SA2A_SHUFFLE_MAX_META_LEN)
+        return FAIL(SA2A_ERR_INVALID, "a declaration of %zu bytes is too long", chunk.meta_len);
+    /* A rank may have a writer for each of many tasks, and only the first needs to send. */
+    uint64_t sum = sa2a_checksum(text, chunk.meta_len, 0);
+    if (atomic_load(&shuffle->declared) == sum)
+        return SA2A_OK;
+    bundle_t bundle = {.index = malloc(entry_size(&chunk)), .index_len = entry_size(&chunk)};
+    if (bundle.index == NULL)
+        return FAIL_NO_MEMORY("a declaration");
+    write_entry(bundle.index, &chunk);
+    ((sa2a_index_entry_t *)bundle.index)->is_declaration = true;
+
+    sending_t sending = {timeout_ms};
+    sa2a_status_t status = SA2A_OK;
+    for (uint32_t i = 0; i < shuffle->n_members && status == SA2A_OK; i++) {
+        bundle.owner = shuffle->members[i];
+        status = send_bundle(shuffle, &bundle, &sending);
+    }
+    free(bundle.index);
+    if (status == SA2A_OK)
+        atomic_store(&shuffle->declared, sum);
+    return status;
 }
 
 /* ---- Inserting in place ---- */

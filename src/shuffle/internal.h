@@ -13,9 +13,10 @@
 
 typedef struct sa2a_index_entry {
     uint32_t partition : 24;
-    uint32_t is_greeting : 1; /* the edge's first entry, whose metadata sums up the params */
-    uint32_t crowded : 1;     /* the sender has lent more than its budget allows */
-    uint32_t unused : 6;
+    uint32_t is_greeting : 1;    /* the edge's first entry, whose metadata sums up the params */
+    uint32_t crowded : 1;        /* the sender has lent more than its budget allows */
+    uint32_t is_declaration : 1; /* its metadata is the text */
+    uint32_t unused : 5;
     uint32_t meta_len;
     uint64_t len;
 } sa2a_index_entry_t;
@@ -39,6 +40,11 @@ struct sa2a_shuffle {
     pid_t process;
     pthread_t thread;
 
+    /* The first declaration that arrived, which only the thread uses. */
+    char *declaration;
+    int declarer;
+
+    _Atomic uint64_t declared; /* the checksum of the last that this rank sent */
     atomic_size_t inserted_bytes;
     atomic_bool crowded;
 

@@ -45,6 +45,36 @@ static sa2a_status_t check_greeting(const sa2a_shuffle_t *shuffle, int source, c
                      sa2a_comm_rank(shuffle->comm), difference, shuffle->params.op_id);
 }
 
+static int line_len(const char *line)
+{
+    enum { LONGEST_QUOTE = 80 };
+    return (int)smaller(strcspn(line, "\n"), LONGEST_QUOTE);
+}
+
+static sa2a_status_t check_declaration(sa2a_shuffle_t *shuffle, int source, const uint8_t *meta,
+                                       size_t meta_len)
+{
+    char *text = strndup((const char *)meta, meta_len), *first = shuffle->declaration;
+    if (text == NULL)
+        return FAIL_NO_MEMORY("a declaration");
+    if (first == NULL) {
+        shuffle->declaration = text;
+        shuffle->declarer = source;
+        return SA2A_OK;
+    }
+    size_t line = 0, at = 0;
+    for (; text[at] == first[at] && text[at] != '\0'; at++)
+        line = text[at] == '\n' ? at + 1 : line;
+    sa2a_status_t status = SA2A_OK;
+    if (text[at] != first[at])
+        status = FAIL_PEER(SA2A_ERR_MISMATCH, source,
+                           "rank %d has \"%.*s\" where rank %d has \"%.*s\", in shuffle %" PRIu64,
+                           source, line_len(text + line), text + line, shuffle->declarer,
+                           line_len(first + line), first + line, shuffle->params.op_id);
+    free(text);
+    return status;
+}
+
 static sa2a_status_t hold_chunk(sa2a_piece_memory_t *memory, sa2a_held_chunk_t chunk)
 {
     sa2a_held_chunk_t *chunks = grow_array(memory->chunks, memory->n_chunks, sizeof(chunk));
@@ -58,7 +88,7 @@ static sa2a_status_t hold_chunk(sa2a_piece_memory_t *memory, sa2a_held_chunk_t c
 
 /* Adds the chunks of a bundle to `memory`. The sender can still write the index, so each entry is
  * copied out once and then checked. */
-static sa2a_status_t unbundle(const sa2a_shuffle_t *shuffle, const sa2a_chunk_t *bundle,
+static sa2a_status_t unbundle(sa2a_shuffle_t *shuffle, const sa2a_chunk_t *bundle,
                               sa2a_piece_memory_t *memory, bool *crowded_p)
 {
     int source = sa2a_batch_source(memory->batch);
@@ -81,6 +111,8 @@ static sa2a_status_t unbundle(const sa2a_shuffle_t *shuffle, const sa2a_chunk_t 
 
         if (entry.is_greeting)
             status = check_greeting(shuffle, source, index + at, entry.meta_len);
+        else if (entry.is_declaration)
+            status = check_declaration(shuffle, source, index + at, entry.meta_len);
         else if (sa2a_shuffle_owner(shuffle, entry.partition) != shuffle->members[shuffle->index])
             status = fail_malformed(shuffle, source);
         else
@@ -315,6 +347,7 @@ static void free_shuffle(sa2a_shuffle_t *shuffle)
     sa2a_exchange_destroy(shuffle->ex);
     sa2a_store_destroy(shuffle->store);
     pthread_cond_destroy(&shuffle->ended);
+    free(shuffle->declaration);
     free(shuffle->members);
     free(shuffle->owners);
     free(shuffle);

@@ -1,6 +1,10 @@
-sa2a_add_suite(sa2a-test-arrow hash.c sample.c tables.c)
+sa2a_add_suite(sa2a-test-arrow bounds.c hash.c sample.c tables.c)
+sa2a_add_suite(sa2a-test-arrow-sweeps sample.c sweeps.c)
+target_link_libraries(sa2a-test-arrow-sweeps PRIVATE sa2a_objects)
 
-sa2a_add_run(arrow sa2a-test-arrow LABELS arrow ${SA2A_PATH_loopback})
+sa2a_add_run(arrow sa2a-test-arrow LABELS arrow ARGS --filter "@(hash|tables)/*" ${SA2A_PATH_loopback})
+sa2a_add_run(arrow-bounds sa2a-test-arrow LABELS arrow limits ARGS --filter "bounds/*" ${SA2A_PATH_tcp})
+sa2a_add_run(arrow-sweeps sa2a-test-arrow-sweeps LABELS arrow)
 foreach(path tcp tcp-copy)
   sa2a_add_run(arrow-${path} sa2a-test-arrow LABELS arrow ARGS --filter "tables/*"
     ${SA2A_PATH_${path}})

@@ -115,11 +115,14 @@ WORLD_TEST(tables, that_are_long_go_in_blocks_and_spill, .n_ranks = 2)
     schema->children[1] = sample_key_schema(&sample, "z")->children[0];
     schema->children[2] = sample_key_schema(&sample, "d:76,2,256")->children[0];
     schema->children[1]->name = schema->children[2]->name = "payload";
-    sa2a_shuffle_t *shuffle = create(self, 0, 4, 1 << 20);
+    uint64_t budget = 1 << 20;
+    sa2a_shuffle_t *shuffle = create(self, 0, 4, budget);
     CHECK(round_trip(self, shuffle, &sample, schema, (int64_t[]){50000, 1, 9000}) > 0);
 
     sa2a_shuffle_counters_t counters = {sizeof(counters)};
     CHECK_OK(sa2a_shuffle_counters(shuffle, &counters));
+    /* Close to the budget, how the chunks were packed would decide whether it spills. */
+    CHECK_LE(budget + budget / 4, counters.bytes_received);
     CHECK(counters.bytes_to_file > 0);
     sa2a_shuffle_destroy(shuffle);
     sample_free(&sample);
@@ -160,12 +163,98 @@ WORLD_TEST(tables, go_by_ids_and_a_column_outlives_everything, .n_ranks = 1)
     column.release(&column);
 }
 
+/* A stream of batches that someone else owns. */
+typedef struct listing {
+    const struct ArrowSchema *schema;
+    struct ArrowArray **next, **end;
+} listing_t;
+
+static void forget_schema(struct ArrowSchema *schema)
+{
+    schema->release = NULL;
+}
+
+static void forget_array(struct ArrowArray *array)
+{
+    array->release = NULL;
+}
+
+static void forget_stream(struct ArrowArrayStream *stream)
+{
+    stream->release = NULL;
+}
+
+static int list_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+{
+    *out = *((listing_t *)stream->private_data)->schema;
+    out->release = forget_schema;
+    return 0;
+}
+
+static int list_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    listing_t *listing = stream->private_data;
+    out->release = NULL;
+    if (listing->next < listing->end) {
+        *out = **listing->next++;
+        out->release = forget_array;
+    }
+    return 0;
+}
+
+/* Every step times out, and is repeated. */
+static sa2a_status_t insert_listed(sa2a_arrow_writer_t *writer, listing_t listing)
+{
+    struct ArrowArrayStream stream = {list_schema, list_next, NULL, forget_stream, &listing};
+    sa2a_status_t status;
+    while ((status = sa2a_arrow_insert_stream(writer, &stream, 0)) == SA2A_TIMEOUT)
+        continue;
+    return status;
+}
+
+static bool can_merge(const struct ArrowSchema *schema)
+{
+    bool result = schema->dictionary == NULL &&
+                  (schema->format[0] != '+' || strchr("ruv", schema->format[1]) == NULL);
+    for (int64_t i = 0; i < schema->n_children; i++)
+        result = result && can_merge(schema->children[i]);
+    return result;
+}
+
+/* The long batch comes between two sets of short ones. */
+WORLD_TEST(tables, from_a_stream_have_their_small_batches_merged, .n_ranks = 1)
+{
+    static const int64_t lengths[] = {5, 0, 30, 1, 13, 64, 9, 2, 17};
+    for (uint64_t round = 0; round < 80; round++) {
+        sample_t sample = {.seed = round << 32};
+        struct ArrowSchema *schema = sample_schema(&sample, 3);
+        struct ArrowArray *batches[COUNT_OF(lengths)], got;
+        for (size_t b = 0; b < COUNT_OF(lengths); b++)
+            batches[b] = sample_batch(&sample, schema, lengths[b]);
+        sa2a_shuffle_t *shuffle = create(self, round, 1, 0);
+        sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
+        CHECK_OK(insert_listed(writer, (listing_t){schema, batches, batches + COUNT_OF(lengths)}));
+        finish(shuffle, writer);
+
+        struct ArrowArrayStream stream;
+        int n_batches = 0;
+        CHECK_OK(sa2a_arrow_read(shuffle, 0, schema, &stream));
+        expect_rows(&stream, schema, batches, COUNT_OF(lengths), 0, 1);
+        CHECK_OK(sa2a_arrow_read(shuffle, 0, schema, &stream));
+        for (; stream.get_next(&stream, &got) == 0 && got.release != NULL; n_batches++)
+            got.release(&got);
+        stream.release(&stream);
+        CHECK_EQ(n_batches, can_merge(schema) ? 3 : 8);
+        sa2a_shuffle_destroy(shuffle);
+        sample_free(&sample);
+    }
+}
+
 /* The buffer serves as offsets that descend, as an index, a type id and a view. */
 WORLD_TEST(tables, with_bad_offsets_or_indices_are_refused, .n_ranks = 1)
 {
     static const int32_t bad[8] = {100, 50, 9};
     static const char *const formats[] = {"z", "vz", "+l", "+vl", "S", "+us:3,7", "+ud:3,7"};
-    sa2a_shuffle_t *shuffle = create(self, 0, 1, 0);
     for (size_t f = 0; f < COUNT_OF(formats); f++) {
         sample_t sample = {0};
         struct ArrowSchema *schema;
@@ -178,14 +267,16 @@ WORLD_TEST(tables, with_bad_offsets_or_indices_are_refused, .n_ranks = 1)
         if (strcmp(formats[f], "+vl") == 0)
             column->buffers[2] = bad;
 
+        sa2a_shuffle_t *shuffle = create(self, f, 1, 0);
         sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
         CHECK_INVALID(sa2a_arrow_insert(writer, batch, WAIT_MS));
         CHECK_HAS(sa2a_last_error()->text, "column 'c1' has an offset or an index");
+        CHECK_INVALID(insert_listed(writer, (listing_t){schema, &batch, &batch + 1}));
+        CHECK_HAS(sa2a_last_error()->text, "column 'c1' has an offset or an index");
         sa2a_arrow_writer_close(writer);
+        sa2a_shuffle_destroy(shuffle);
         sample_free(&sample);
     }
-    finish(shuffle, NULL);
-    sa2a_shuffle_destroy(shuffle);
 }
 
 /* Reads partition 0 up to an error, which must last. */
@@ -205,43 +296,76 @@ static void expect_error(sa2a_shuffle_t *shuffle, const struct ArrowSchema *sche
     stream.release(&stream);
 }
 
-WORLD_TEST(tables, that_differ_between_ranks_name_the_column, .n_ranks = 2)
+typedef enum fault { TYPE, NAME, FLAGS, FEWER, MORE, NO_TABLE, KEYS, NO_FAULT } fault_t;
+
+static struct ArrowSchema *faulty_schema(sample_t *sample, fault_t fault)
 {
-    enum { TYPE, NAME, FLAGS, FEWER, MORE, KEYS, NO_TABLE, N_CASES };
+    struct ArrowSchema *schema = sample_schema(sample, 3);
+    schema->n_children = fault == FEWER ? 1 : fault == MORE ? 3 : 2;
+    schema->children[0]->format = fault == TYPE ? "i" : "l";
+    schema->children[1] = sample_key_schema(sample, "l")->children[0];
+    schema->children[1]->name = fault == NAME ? "other" : "c1";
+    schema->children[1]->flags ^= fault == FLAGS ? ARROW_FLAG_NULLABLE : 0;
+    return schema;
+}
+
+static sa2a_status_t insert_faulty(sa2a_shuffle_t *shuffle, fault_t fault)
+{
+    if (fault == NO_TABLE)
+        return sa2a_shuffle_insert(shuffle, 0, NULL, 0, "text", 4, WAIT_MS);
+    sample_t sample = {0};
+    struct ArrowSchema *schema = faulty_schema(&sample, fault);
+    sa2a_arrow_params_t params = {sizeof(params), schema, &schema->children[fault == KEYS]->name,
+                                  1};
+    sa2a_arrow_writer_t *writer;
+    CHECK_OK(sa2a_arrow_writer_open(shuffle, &params, &writer));
+    sa2a_status_t status = sa2a_arrow_insert(writer, sample_batch(&sample, schema, 1), WAIT_MS);
+    sa2a_arrow_writer_close(writer);
+    sample_free(&sample);
+    return status;
+}
+
+/* Rank 2 sends nothing and owns nothing, and still hears of it. */
+WORLD_TEST(tables, that_differ_between_writers_fail_the_shuffle, .n_ranks = 3)
+{
+    static const char *const texts[] = {[TYPE] = "column 'key' of format 'i'",
+                                        [NAME] = "column 'other'",
+                                        [FLAGS] = "column 'c1'",
+                                        [FEWER] = "column 'c1'",
+                                        [MORE] = "column 'c2'",
+                                        [KEYS] = "key 'c1'"};
+    for (fault_t fault = 0; fault < NO_FAULT; fault++) {
+        if (fault == NO_TABLE)
+            continue;
+        sa2a_shuffle_t *shuffle = create(self, fault, 1, 0);
+        sa2a_status_t status =
+            self->rank < 2 ? insert_faulty(shuffle, self->rank == 1 ? fault : NO_FAULT) : SA2A_OK;
+        if (status == SA2A_OK && (status = sa2a_shuffle_insert_finished(shuffle)) == SA2A_OK)
+            status = sa2a_shuffle_wait(shuffle, WAIT_MS);
+        CHECK(status == SA2A_ERR_MISMATCH || status == SA2A_ERR_CANCELLED);
+        CHECK_HAS(sa2a_last_error()->text, texts[fault]);
+        sa2a_shuffle_destroy(shuffle);
+    }
+}
+
+WORLD_TEST(tables, that_differ_from_their_reader_name_the_column, .n_ranks = 2)
+{
     static const char *const texts[] = {
         [TYPE] = "column 'key' has another name, type or nullability at rank 1",
         [NAME] = "column 'c1' has another name",
         [FLAGS] = "column 'c1' has another name",
         [FEWER] = "column 'c1' is missing at rank 1",
         [MORE] = "column 'c1' is the last here, but rank 1 has more",
-        [KEYS] = "placed by different keys",
         [NO_TABLE] = "no record batch"};
-    for (int fault = 0; fault < N_CASES; fault++) {
-        int own = self->rank == 1 ? fault : -1;
+    for (fault_t fault = 0; fault <= NO_TABLE; fault++) {
         sample_t sample = {0};
-        struct ArrowSchema *schema = sample_schema(&sample, 3);
-        schema->n_children = own == FEWER ? 1 : own == MORE ? 3 : 2;
-        schema->children[0]->format = own == TYPE ? "i" : "l";
-        if (fault == KEYS)
-            schema->children[1] = sample_key_schema(&sample, "l")->children[0];
-        schema->children[1]->name = own == NAME ? "other" : "c1";
-        schema->children[1]->flags ^= own == FLAGS ? ARROW_FLAG_NULLABLE : 0;
-        struct ArrowArray *batch = sample_batch(&sample, schema, 1);
-        batch->children[0]->buffers[1] = (int64_t[32]){0};
-        batch->children[0]->null_count = 0;
-
-        sa2a_shuffle_t *shuffle = create(self, (uint64_t)fault, 1, 0);
-        sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, own == KEYS);
-        if (fault == KEYS && self->rank == 0) {
-            sa2a_arrow_params_t params = {sizeof(params), schema, &schema->children[1]->name, 1};
-            sa2a_arrow_writer_close(writer);
-            CHECK_OK(sa2a_arrow_writer_open(shuffle, &params, &writer));
-        }
-        CHECK_OK(own == NO_TABLE ? sa2a_shuffle_insert(shuffle, 0, NULL, 0, "text", 4, WAIT_MS)
-                                 : sa2a_arrow_insert(writer, batch, WAIT_MS));
-        finish(shuffle, writer);
+        sa2a_shuffle_t *shuffle = create(self, fault, 1, 0);
+        if (self->rank == 1)
+            CHECK_OK(insert_faulty(shuffle, fault));
+        finish(shuffle, NULL);
         if (self->rank == 0)
-            expect_error(shuffle, schema, fault == NO_TABLE ? EIO : EINVAL, texts[fault]);
+            expect_error(shuffle, faulty_schema(&sample, NO_FAULT),
+                         fault == NO_TABLE ? EIO : EINVAL, texts[fault]);
         sa2a_shuffle_destroy(shuffle);
         sample_free(&sample);
     }

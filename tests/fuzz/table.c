@@ -10,9 +10,8 @@ enum { N_CHOICES = 12, MAX_READS = 4096 };
 static sa2a_status_t wrap(const sa2a_table_t *table, const void *data, size_t len,
                           struct ArrowArray *batch)
 {
-    uint32_t keys;
     sa2a_piece_t piece = {.chunk = {.data = data, .len = len}, .source = 1};
-    return sa2a_piece_wrap(table->schema, piece, batch, &keys);
+    return sa2a_piece_wrap(table->schema, piece, batch);
 }
 
 /* An array that has no buffers can be of any length, and would take for ever to read. */

@@ -2,6 +2,8 @@
 #include "shuffle/deal.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -168,6 +170,24 @@ WORLD_TEST(failures, ranks_that_disagree, .n_ranks = 2)
 }
 
 /* Rank 1 uses a plain exchange, and sends 8 bytes with an index that does not describe them. */
+/* One line is only the start of the other. */
+WORLD_TEST(failures, declarations_that_differ, .n_ranks = 1)
+{
+    sa2a_shuffle_t *shuffle = deal_create(self, (sa2a_shuffle_params_t){.n_partitions = 1});
+    char *too_long =
+        memset(check_calloc(SA2A_SHUFFLE_MAX_META_LEN + 2, 1), 'a', SA2A_SHUFFLE_MAX_META_LEN + 1);
+    CHECK_INVALID(sa2a_shuffle_declare(shuffle, too_long, SA2A_FOREVER));
+    CHECK_INVALID(sa2a_shuffle_declare(shuffle, NULL, SA2A_FOREVER));
+    free(too_long);
+    CHECK_OK(sa2a_shuffle_declare(shuffle, "rows\nversion 1", SA2A_FOREVER));
+    CHECK_OK(sa2a_shuffle_declare(shuffle, "rows\nversion 12", SA2A_FOREVER));
+    sa2a_status_t status = sa2a_shuffle_insert_finished(shuffle);
+    CHECK_STATUS(status == SA2A_OK ? sa2a_shuffle_wait(shuffle, SA2A_FOREVER) : status,
+                 SA2A_ERR_MISMATCH);
+    CHECK_HAS(sa2a_last_error()->text, "has \"version 12\" where rank 0 has \"version 1\"");
+    sa2a_shuffle_destroy(shuffle);
+}
+
 WORLD_TEST(failures, a_malformed_index, .n_ranks = 2)
 {
     static const struct {
