@@ -342,7 +342,7 @@ static void adopt_address(sa2a_context_t *ctx, int peer, sa2a_address_t *address
     if (ep != NULL && ep->state == SA2A_EP_OPEN)
         sa2a_endpoint_start(ep);
     if (ctx->shm != NULL)
-        ctx->shm->ops->readmit(ctx->shm);
+        ctx->shm->ring->readmit(ctx->shm);
 }
 
 sa2a_status_t sa2a_context_set_peer(sa2a_context_t *ctx, int peer, const void *bytes, size_t len)

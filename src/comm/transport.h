@@ -72,9 +72,6 @@ typedef struct sa2a_transport_ops {
     /* Undoes and clears `slab->registration`. `destroy` does so for the slabs that are left. */
     void (*forget_slab)(sa2a_transport_base_t *transport, sa2a_slab_t *slab);
 
-    /* Returns once all that has arrived is where the next poll will find it. */
-    void (*catch_up)(sa2a_transport_base_t *transport);
-
     /* Returns the most bytes, of those sent, that can have yet to reach the peer's host. */
     size_t (*undelivered)(sa2a_conn_t *conn);
 
@@ -83,29 +80,31 @@ typedef struct sa2a_transport_ops {
     void (*probe)(sa2a_conn_t *conn);
     void (*explain)(sa2a_conn_t *conn, sa2a_error_t *error);
 
-    /* ---- These are for ranks that share memory ---- */
-
-    /* A ring has these two in place of `send`, and takes a head inside the call. After `has_room`
-     * has returned false, it calls sa2a_endpoint_wake() when there is room again. */
-    bool (*has_room)(sa2a_conn_t *conn);
-    void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
-
-    /* Has the next pass read the peer's ring, however long that has been quiet. */
-    void (*expect)(sa2a_conn_t *conn);
-
     /* The first makes a slab available to the peer, and the second maps one of the peer's. If
      * the first returns SA2A_AGAIN, it calls sa2a_tx_resume_flows() when it is time to try
      * again. */
     sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
     sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);
+} sa2a_transport_ops_t;
+
+/* The transport between the processes of a host has rings, and these in place of `send`. */
+typedef struct sa2a_ring_ops {
+    /* A ring takes a head inside the call. After `has_room` has returned false, it calls
+     * sa2a_endpoint_wake() when there is room again. */
+    bool (*has_room)(sa2a_conn_t *conn);
+    void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
+
+    /* Has the next pass read the peer's ring, however long that has been quiet. It may be NULL. */
+    void (*expect)(sa2a_conn_t *conn);
 
     /* Says that a peer's address has been set, so that its connect request may now be admitted. */
     void (*readmit)(sa2a_transport_base_t *transport);
-} sa2a_transport_ops_t;
+} sa2a_ring_ops_t;
 
 /* A transport's state for one communicator starts with this struct. */
 struct sa2a_transport_base {
     const sa2a_transport_ops_t *ops;
+    const sa2a_ring_ops_t *ring; /* NULL for a network transport */
     sa2a_context_t *ctx;
     sa2a_engine_t *engine;
     const void *address; /* this transport's part of the rank's address */

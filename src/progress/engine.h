@@ -28,8 +28,8 @@ typedef struct sa2a_poller {
     bool (*arm)(struct sa2a_poller *poller);    /* true if new work will now wake a descriptor */
     void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
 
-    /* If it is not NULL, `poll` may pass over sources that have long been quiet, and this has the
-     * next one look at those that have work. */
+    /* If it is not NULL, `poll` may miss work, as in a source that has long been quiet. This
+     * returns once all that has arrived is where the next poll will find it. */
     void (*catch_up)(struct sa2a_poller *poller);
 } sa2a_poller_t;
 

@@ -277,9 +277,8 @@ static void shm_destroy(sa2a_transport_base_t *transport)
 const sa2a_transport_ops_t shm_ops = {.name = "simulated shm",
                                       .connect = shm_connect,
                                       .disconnect = shm_disconnect,
-                                      .has_room = shm_has_room,
-                                      .post = shm_post,
                                       .export_slab = shm_export_slab,
                                       .import_slab = shm_import_slab,
-                                      .readmit = shm_readmit,
                                       .destroy = shm_destroy};
+const sa2a_ring_ops_t ring_ops = {
+    .has_room = shm_has_room, .post = shm_post, .readmit = shm_readmit};

@@ -42,6 +42,7 @@ void station_open(node_t *node, sa2a_context_t *ctx)
                            .shm = sa2a_transport_base(&shm_ops, ctx)};
     station->network.address = &node->index;
     station->network.address_len = sizeof(node->index);
+    station->shm.ring = &ring_ops;
     sa2a_list_init(&station->events);
     sa2a_list_init(&station->routes);
     sa2a_list_init(&station->sending);

@@ -53,5 +53,6 @@ void station_trace(const char *verb, const node_t *peer, const uint8_t *head);
 
 /* network.c and shm.c */
 extern const sa2a_transport_ops_t network_ops, shm_ops;
+extern const sa2a_ring_ops_t ring_ops;
 
 #endif

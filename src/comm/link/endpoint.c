@@ -492,8 +492,6 @@ static void report_down(sa2a_endpoint_t *ep)
 static void drain(sa2a_endpoint_t *ep)
 {
     for (int i = 0; i < DRAIN_POLLS && ep->state == SA2A_EP_DRAINING; i++) {
-        if (ep->network != NULL && ep->network->transport->ops->catch_up != NULL)
-            ep->network->transport->ops->catch_up(ep->network->transport);
         if (!sa2a_engine_poll(ep->ctx->engine))
             return;
     }

@@ -215,8 +215,8 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
 
     /* The record that is missing may be a release, which is in the ring but woke nobody. */
     if (head->record.seq != ep->rx.next_seq && ep->shm != NULL &&
-        ep->shm->transport->ops->expect != NULL)
-        ep->shm->transport->ops->expect(ep->shm);
+        ep->shm->transport->ring->expect != NULL)
+        ep->shm->transport->ring->expect(ep->shm);
     arrival_t *arrival = sa2a_cache_get(&ep->ctx->arrivals, sizeof(*arrival));
     if (arrival == NULL) {
         fail_for_memory(ep);

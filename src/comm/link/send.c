@@ -308,8 +308,7 @@ static sa2a_conn_t *record_conn(sa2a_endpoint_t *ep)
     sa2a_conn_t *conn = may_use_ring(ep) ? ep->shm : sa2a_endpoint_connect(ep);
     if (conn == NULL || ep->tx.packets_in_flight >= CONTROL_PACKETS)
         return NULL;
-    return conn->transport->ops->has_room == NULL || conn->transport->ops->has_room(conn) ? conn
-                                                                                          : NULL;
+    return conn->transport->ring == NULL || conn->transport->ring->has_room(conn) ? conn : NULL;
 }
 
 static sa2a_packet_t *packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message)
@@ -341,15 +340,14 @@ static inline sa2a_record_t number(sa2a_endpoint_t *ep, sa2a_record_t record)
 static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t record,
                                     const void *rest, size_t rest_len)
 {
-    const sa2a_transport_ops_t *ops = conn->transport->ops;
-    if (ops->post != NULL) {
-        ops->post(conn, &record, rest, rest_len);
+    if (conn->transport->ring != NULL) {
+        conn->transport->ring->post(conn, &record, rest, rest_len);
         return SA2A_SEND_DONE;
     }
     memcpy(packet->head, &record, sizeof(record));
     if (rest_len > 0)
         memcpy(packet->head + sizeof(record), rest, rest_len);
-    return ops->send(conn, packet);
+    return conn->transport->ops->send(conn, packet);
 }
 
 static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
@@ -597,14 +595,14 @@ void sa2a_tx_send_queued(sa2a_endpoint_t *ep)
 static bool ring_is_clear(sa2a_endpoint_t *ep)
 {
     return may_use_ring(ep) && ep->state == SA2A_EP_OPEN && sa2a_list_empty(&ep->tx.control) &&
-           ep->shm->transport->ops->has_room(ep->shm);
+           ep->shm->transport->ring->has_room(ep->shm);
 }
 
 static void write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
                           size_t rest_len)
 {
     sa2a_record_t numbered = number(ep, *record);
-    ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len);
+    ep->shm->transport->ring->post(ep->shm, &numbered, rest, rest_len);
 
     /* The service task flushes, which wakes a reader that sleeps. */
     if (sa2a_record_is_urgent(record))

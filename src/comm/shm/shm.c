@@ -626,12 +626,9 @@ static const sa2a_transport_ops_t shm_ops = {.name = "shm",
                                              .disconnect = shm_disconnect,
                                              .destroy = shm_destroy,
                                              .flush = shm_flush,
-                                             .has_room = shm_has_room,
-                                             .post = shm_post,
-                                             .expect = shm_expect,
                                              .export_slab = shm_export_slab,
-                                             .import_slab = shm_import_slab,
-                                             .readmit = shm_readmit};
+                                             .import_slab = shm_import_slab};
+static const sa2a_ring_ops_t ring_ops = {shm_has_room, shm_post, shm_expect, shm_readmit};
 
 sa2a_status_t sa2a_shm_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p,
                               uint64_t *host_p)
@@ -645,6 +642,7 @@ sa2a_status_t sa2a_shm_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
                               .disarm = shm_disarm,
                               .catch_up = shm_catch_up},
                    .listener = {-1, listener_ready}};
+    shm->transport.ring = &ring_ops;
     sa2a_list_init(&shm->pending);
     sa2a_readers_init(&shm->readers, shm->transport.engine);
     sa2a_list_init(&shm->written);

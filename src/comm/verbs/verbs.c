@@ -340,9 +340,9 @@ static void verbs_flush(sa2a_transport_base_t *transport)
         sa2a_engine_wake(transport->engine);
 }
 
-static void verbs_catch_up(sa2a_transport_base_t *transport)
+static void verbs_catch_up(sa2a_poller_t *poller)
 {
-    sa2a_backend_t *backend = sa2a_verbs_of(transport)->backend;
+    sa2a_backend_t *backend = SA2A_CONTAINER_OF(poller, sa2a_verbs_t, poller)->backend;
     if (backend->ops->catch_up != NULL)
         backend->ops->catch_up(backend);
 }
@@ -380,7 +380,6 @@ static const sa2a_transport_ops_t verbs_ops = {.name = "verbs",
                                                .disconnect = verbs_disconnect,
                                                .send = verbs_send,
                                                .flush = verbs_flush,
-                                               .catch_up = verbs_catch_up,
                                                .forget_slab = verbs_forget_slab,
                                                .destroy = verbs_destroy};
 
@@ -422,7 +421,8 @@ sa2a_status_t sa2a_verbs_open(sa2a_context_t *ctx, sa2a_backend_create_fn *creat
     verbs->transport = sa2a_transport_base(&verbs_ops, ctx);
     verbs->transport.address = &verbs->address;
     verbs->n_qp_infos = n_qp_infos;
-    verbs->poller = (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm};
+    verbs->poller =
+        (sa2a_poller_t){.poll = verbs_poll, .arm = verbs_arm, .catch_up = verbs_catch_up};
     sa2a_list_init(&verbs->poller.node);
     sa2a_list_init(&verbs->connecting);
     sa2a_list_init(&verbs->active);
