@@ -81,8 +81,8 @@ typedef struct sa2a_transport_ops {
     void (*explain)(sa2a_conn_t *conn, sa2a_error_t *error);
 
     /* The first makes a slab available to the peer, and the second maps one of the peer's. If
-     * the first returns SA2A_AGAIN, it calls sa2a_tx_resume_flows() when it is time to try
-     * again. */
+     * either returns SA2A_AGAIN, the transport calls sa2a_endpoint_retry_slabs() when it is time to
+     * try again. */
     sa2a_status_t (*export_slab)(sa2a_conn_t *conn, const sa2a_slab_t *slab);
     sa2a_status_t (*import_slab)(sa2a_conn_t *conn, uint32_t id, size_t size, sa2a_slab_t **slab_p);
 } sa2a_transport_ops_t;
@@ -192,8 +192,8 @@ void sa2a_endpoint_heard(sa2a_endpoint_t *ep);
 /* Has the endpoint look again at what it can send. */
 void sa2a_endpoint_wake(sa2a_endpoint_t *ep);
 
-/* Has the flows that wait for a slab or a GPU stream try again. */
-void sa2a_tx_resume_flows(sa2a_endpoint_t *ep);
+/* Has the slabs that could not be passed, in either direction, offered again. */
+void sa2a_endpoint_retry_slabs(sa2a_endpoint_t *ep);
 
 /* What a connection to a process of this host has turned out to offer. */
 typedef enum sa2a_reach {

@@ -305,6 +305,9 @@ bool sa2a_pool_fade(sa2a_pool_t *pool)
                 extent->idle = extent->block.size;
             }
         }
+
+        /* The system refused this one a descriptor, and may give its successor one. */
+        unused |= slab->n_used == 0 && pool->shareable && slab->fd < 0;
         if (unused)
             drop_slab(pool, slab);
         slabs_remain |= !unused;

@@ -45,7 +45,7 @@ sa2a_status_t sa2a_memfd_create(const char *name, size_t size, sa2a_access_t acc
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "the file size limit is under %zu bytes", size);
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
-        return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "memfd_create");
+        return SA2A_FAIL_OR_AGAIN("memfd_create");
 
     void *base;
     sa2a_status_t status = ftruncate(fd, (off_t)size) == 0
@@ -139,7 +139,7 @@ sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd
     assert(slab->fd >= 0);
     if (slab->memory == SA2A_MEMORY_DEVICE) {
         *fd_p = fcntl(slab->fd, F_DUPFD_CLOEXEC, 0);
-        return *fd_p >= 0 ? SA2A_OK : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "copying a descriptor");
+        return *fd_p >= 0 ? SA2A_OK : SA2A_FAIL_OR_AGAIN("copying a descriptor");
     }
 
     char path[48];
@@ -148,7 +148,7 @@ sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd
     *fd_p = open(path, O_RDONLY | O_CLOEXEC);
     if (*fd_p >= 0 && fcntl(*fd_p, F_OFD_SETLK, &lock) == 0)
         return SA2A_OK;
-    sa2a_status_t status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "opening and locking %s", path);
+    sa2a_status_t status = SA2A_FAIL_OR_AGAIN("opening and locking %s", path);
     sa2a_close(fd_p);
     return status;
 }

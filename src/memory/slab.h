@@ -36,7 +36,7 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p);
 #define SA2A_READER_UNKNOWN UINT64_MAX
 
 /* Gives a read-only descriptor of a shareable slab, which the caller passes to `reader` and
- * closes. */
+ * closes. SA2A_AGAIN: the system has none to give for now. */
 sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd_p);
 
 /* Returns false only if it is certain that `reader` no longer has the slab. */
@@ -114,7 +114,8 @@ static inline void sa2a_block_unref(sa2a_block_t *block)
 typedef enum sa2a_access { SA2A_OTHERS_READ, SA2A_OTHERS_WRITE } sa2a_access_t;
 
 /* Makes a zeroed anonymous file and maps it for writing. It has no name, so nothing outlives a
- * crash, and it is sealed, so that truncating it cannot make another process fault. */
+ * crash, and it is sealed, so that truncating it cannot make another process fault. SA2A_AGAIN: the
+ * system has no descriptor to give for now. */
 sa2a_status_t sa2a_memfd_create(const char *name, size_t size, sa2a_access_t access, int *fd_p,
                                 void **base_p);
 

@@ -43,4 +43,16 @@ void sa2a_log_to_stderr(void *arg, sa2a_log_level_t level, const char *line);
 SA2A_PRINTF(3, 4)
 void sa2a_log(const sa2a_log_t *log, sa2a_log_level_t level, const char *format, ...);
 
+/* Raises SA2A_ERR_SYSTEM for errno. It evaluates to that, or to SA2A_AGAIN if the system is only
+ * short of something, such as descriptors, that may soon be free. */
+#define SA2A_FAIL_OR_AGAIN(...)                                                                  \
+    (sa2a_is_shortage(errno) ? ((void)SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, __VA_ARGS__), SA2A_AGAIN) \
+                             : SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, __VA_ARGS__))
+
+static inline bool sa2a_is_shortage(int failure)
+{
+    return failure == EAGAIN || failure == ETOOMANYREFS || failure == ENOBUFS ||
+           failure == ENOMEM || failure == EMFILE || failure == ENFILE || failure == ENOLCK;
+}
+
 #endif

@@ -99,6 +99,10 @@ static void try_restricted(const void *arg)
     nlink_t n_threads = count_threads();
     pair_t pair;
     dprintf(STDOUT_FILENO, "%s%s\n", restriction->name, restriction->late ? ", late" : "");
+
+    /* A lack of descriptors is taken for a passing one until a quarter of this has gone. */
+    if (restriction->resource == RLIMIT_NOFILE && restriction->outcome == MAY_FAIL)
+        setenv("SA2A_PEER_TIMEOUT_MS", "400", true);
     if (!restriction->late)
         impose(restriction);
     sa2a_status_t opened = pair_open(&pair);

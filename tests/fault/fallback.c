@@ -48,7 +48,8 @@ JOB_TEST(fallback, with_files_smaller_than_a_slab, .n_ranks = 2)
 }
 
 /* A slab's descriptor cannot be received now, and the transport may need one in its turn. */
-JOB_TEST(fallback, or_an_error_when_descriptors_run_out_in_mid_job, .n_ranks = 2)
+JOB_TEST(fallback, or_an_error_when_descriptors_run_out_in_mid_job, .n_ranks = 2,
+         .params.peer_timeout_ms = 2000)
 {
     round_run(self->comm, round_ring(self->comm, (load_t){.n_chunks = 1, .len = 8}));
     if (self->rank == RESTRICTED)

@@ -1,4 +1,4 @@
-/* The kernel refuses a local socket something, for a moment or for good. */
+/* The kernel refuses something that sharing memory needs, for a moment or for good. */
 #include "api/handles.h"
 #include "comm/shm/socket.h"
 #include "fault/rig/job.h"
@@ -99,6 +99,59 @@ static void refuse_for_good(const void *arg)
     for (int i = 0; i < 2 && refused == CONNECTION; i++)
         round_destroy(rounds[i]);
     neighbours_close(2, comms);
+}
+
+/* Runs one rank for a while in a process that can open only `room` more descriptors. */
+static void step_short_of_descriptors(round_t *round, unsigned room)
+{
+    int fillers[LIMIT];
+    unsigned n = 0;
+    set_limit(LIMIT);
+    while ((fillers[n] = dup(STDERR_FILENO)) >= 0)
+        n++;
+    CHECK_LE(room, n);
+    while (room-- > 0)
+        close(fillers[--n]);
+    for (int i = 0; i < 3; i++, timing_sleep_ms(1))
+        neighbours_step(round);
+    while (n > 0)
+        close(fillers[--n]);
+}
+
+/* The ranks take turns, so that each step of connecting and of passing a slab meets the shortage.
+ */
+static void run_short_of_descriptors(const void *arg)
+{
+    unsigned variant = *(const unsigned *)arg, short_rank = variant % 2, room = variant / 4;
+    bool connected = variant / 2 % 2;
+    neighbours_open((sa2a_comm_params_t){.log = note_warning}, 2, comms);
+    for (int rank = 0; rank < 2; rank++) {
+        sa2a_buffer_t *slab_maker;
+        CHECK_OK(sa2a_buffer_alloc(comms[rank], 8 * MIB, &slab_maker));
+        sa2a_buffer_release(slab_maker);
+    }
+    if (connected)
+        neighbours_exchange(comms, 1, 8);
+    round_t *rounds[2];
+    neighbours_begin(comms, 1, MIB, rounds);
+    for (int turn = 0; turn < 6; turn++) {
+        step_short_of_descriptors(rounds[short_rank], room);
+        for (int i = 0; i < 2; i++, timing_sleep_ms(1))
+            neighbours_step(rounds[!short_rank]);
+    }
+    neighbours_finish(rounds);
+    for (int rank = 0; rank < 2; rank++) {
+        sa2a_peer_counters_t counters = counters_with(comms[rank], !rank);
+        CHECK(counters.bytes_shared >= MIB && counters.mappings_refused == 0);
+    }
+    CHECK_THAT(warning[0] == '\0', "%s", warning);
+    neighbours_close(2, comms);
+}
+
+Test(refusals, a_process_that_is_short_of_descriptors_for_a_while_still_shares)
+{
+    for (unsigned variant = 0; variant < 8; variant++)
+        job_run_alone(run_short_of_descriptors, &variant);
 }
 
 Test(refusals, a_passing_one_is_retried)

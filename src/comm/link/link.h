@@ -95,6 +95,7 @@ typedef struct sa2a_rx {
 typedef struct sa2a_loans {
     sa2a_list_t exports; /* this rank's slabs as the peer knows them, most recently used first */
     sa2a_list_t imports; /* the peer's slabs as they are mapped here, likewise */
+    sa2a_list_t missed;  /* the peer's offers that it will be asked to repeat */
     struct sa2a_loan *table;
     uint32_t n_entries;
     uint32_t first_free;
@@ -179,6 +180,9 @@ void sa2a_tx_init(sa2a_tx_t *tx);
 void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
                            size_t len, sa2a_completion_t *completion);
 void sa2a_tx_send_queued(sa2a_endpoint_t *ep);
+
+/* Has the flows that wait for a slab or a GPU stream try again. */
+void sa2a_tx_resume_flows(sa2a_endpoint_t *ep);
 
 /* Says whether anything is queued or in flight. */
 bool sa2a_tx_is_busy(const sa2a_tx_t *tx);

@@ -7,6 +7,9 @@
 
 #define NO_LOAN UINT32_MAX
 
+/* The ordinal of an ANSWER that says that the refusal may pass. */
+enum { OFFER_AGAIN = 1 };
+
 /* How much of a body is fetched as its record arrives, which hides the trip to the owner's core. */
 #define PREFETCHED_BYTES SA2A_KIB
 
@@ -47,6 +50,7 @@ void sa2a_loans_init(sa2a_loans_t *loans)
     *loans = (sa2a_loans_t){.first_free = NO_LOAN};
     sa2a_list_init(&loans->exports);
     sa2a_list_init(&loans->imports);
+    sa2a_list_init(&loans->missed);
 }
 
 static mapping_t *mapping_find(sa2a_list_t *mappings, uint32_t id)
@@ -211,7 +215,9 @@ static void receive_answer(sa2a_endpoint_t *ep, const sa2a_record_t *record)
 {
     /* The slab may have been dropped since it was offered. */
     mapping_t *export = mapping_find(&ep->loans.exports, record->count);
-    if (export != NULL && (record->flags & SA2A_FLAG_FAILED))
+    if (export != NULL && export->state == OFFERED && record->ordinal == OFFER_AGAIN)
+        mapping_free(export);
+    else if (export != NULL && (record->flags & SA2A_FLAG_FAILED))
         note_refusal(ep, export, "that rank could not map it");
     else if (export != NULL)
         export->state = MAPPED;
@@ -239,9 +245,16 @@ static const char *receive_offer(sa2a_endpoint_t *ep, const sa2a_record_t *recor
     sa2a_record_t answer = {.type = SA2A_RECORD_ANSWER, .count = record->count};
     sa2a_conn_t *conn = sa2a_endpoint_slab_conn(ep);
     mapping_t *import = mapping_add(&ep->loans.imports, record->count);
-    if (import == NULL || conn == NULL ||
-        conn->transport->ops->import_slab(conn, record->count, record->ordinal, &import->slab) !=
-            SA2A_OK) {
+    sa2a_status_t status =
+        import != NULL && conn != NULL
+            ? conn->transport->ops->import_slab(conn, record->count, record->ordinal, &import->slab)
+            : SA2A_ERR_NO_MEMORY;
+    if (status == SA2A_AGAIN) {
+        sa2a_list_remove(&import->node);
+        sa2a_list_append(&ep->loans.missed, &import->node);
+        return NULL;
+    }
+    if (status != SA2A_OK) {
         answer.flags = SA2A_FLAG_FAILED;
         if (import != NULL)
             mapping_free(import);
@@ -256,6 +269,19 @@ static const char *receive_offer(sa2a_endpoint_t *ep, const sa2a_record_t *recor
     }
     sa2a_endpoint_post(ep, &answer, NULL, 0, NULL);
     return NULL;
+}
+
+void sa2a_endpoint_retry_slabs(sa2a_endpoint_t *ep)
+{
+    SA2A_LIST_FOREACH (mapping_t, missed, &ep->loans.missed, node) {
+        sa2a_record_t answer = {.type = SA2A_RECORD_ANSWER,
+                                .flags = SA2A_FLAG_FAILED,
+                                .count = missed->id,
+                                .ordinal = OFFER_AGAIN};
+        mapping_free(missed);
+        sa2a_endpoint_post(ep, &answer, NULL, 0, NULL);
+    }
+    sa2a_tx_resume_flows(ep);
 }
 
 static void post_release(sa2a_endpoint_t *ep, uint32_t token)
@@ -455,6 +481,8 @@ void sa2a_loans_end(sa2a_endpoint_t *ep)
     sa2a_loans_t *loans = &ep->loans;
     SA2A_LIST_FOREACH (mapping_t, export, &loans->exports, node)
         mapping_free(export);
+    SA2A_LIST_FOREACH (mapping_t, missed, &loans->missed, node)
+        mapping_free(missed);
     SA2A_LIST_FOREACH (mapping_t, import, &loans->imports, node)
         end_import(import);
 

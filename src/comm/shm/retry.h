@@ -2,8 +2,9 @@
  *
  * An ordinary user may have only RLIMIT_NOFILE descriptors on their way through sockets, over all
  * processes, and a socket's buffer and a listener's backlog are bounded too. A crowd that starts
- * together passes these bounds for a moment. A refusal counts as lasting once nothing has got
- * through for a quarter of the peer timeout. */
+ * together passes these bounds for a moment, and a busy process can run out of descriptors of its
+ * own. A refusal counts as lasting once nothing has got through for a quarter of the peer timeout.
+ */
 #ifndef SA2A_COMM_SHM_RETRY_H
 #define SA2A_COMM_SHM_RETRY_H
 
@@ -27,7 +28,7 @@ static inline bool sa2a_retry_is_pending(const sa2a_retry_t *retry)
     return !sa2a_list_empty(&retry->timer.task.node);
 }
 
-/* Takes the result of a socket call, and returns it, except that a lasting SA2A_AGAIN becomes
+/* Takes the result of a system call, and returns it, except that a lasting SA2A_AGAIN becomes
  * SA2A_ERR_SYSTEM. After SA2A_AGAIN, `run` will be called. */
 static inline sa2a_status_t sa2a_retry_judge(sa2a_retry_t *retry, sa2a_status_t status)
 {

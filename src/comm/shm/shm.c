@@ -17,7 +17,7 @@ typedef struct shm {
     sa2a_transport_base_t transport;
     sa2a_poller_t poller;
     sa2a_watch_t listener;
-    int spare_fd;        /* is given up to decline a request when descriptors run out */
+    int spare_fd; /* is given up to answer a request, or take a ring, when there is no other */
     sa2a_list_t pending; /* rx that are not admitted yet */
     sa2a_readers_t readers;
     sa2a_list_t written; /* tx whose readers may need the doorbell */
@@ -50,6 +50,7 @@ typedef struct tx {
     sa2a_watch_t watch;
     sa2a_watch_t process; /* the peer's, since a child of it can keep the socket open */
     bool accepted;
+    bool request_due; /* at the next retry */
     sa2a_ring_t ring;
     sa2a_list_t written_node;
     sa2a_list_t full_node;
@@ -165,9 +166,9 @@ static bool rx_read_ring(rx_t *rx)
 /* ---- Listening ---- */
 
 /* Tells a peer that it will get no ring, but should not take this rank for dead. */
-static void decline(shm_t *shm, int fd)
+static void decline(shm_t *shm, int fd, sa2a_shm_kind_t kind)
 {
-    send_kind(fd, SA2A_SHM_DECLINE);
+    send_kind(fd, kind);
     if (!sa2a_context_is_closing(shm->transport.ctx))
         sa2a_context_keep_alive(shm->transport.ctx);
 }
@@ -180,7 +181,8 @@ static sa2a_status_t answer_with_ring(rx_t *rx, const sa2a_shm_message_t *answer
     int fd = -1;
     sa2a_status_t status = sa2a_ring_create(&rx->reader.ring, &fd);
     if (status == SA2A_OK)
-        status = sa2a_retry_judge(&rx->shm->retry, sa2a_socket_send(rx->watch.fd, answer, fd));
+        status = sa2a_socket_send(rx->watch.fd, answer, fd);
+    status = sa2a_retry_judge(&rx->shm->retry, status);
     sa2a_close(&fd);
     if (status != SA2A_OK)
         sa2a_ring_unmap(&rx->reader.ring);
@@ -231,7 +233,7 @@ static void consider_request(rx_t *rx)
 
     /* A rank that was declared failed gets no answer, and so fails its endpoint in turn. */
     if (status != SA2A_ERR_STATE)
-        decline(rx->shm, rx->watch.fd);
+        decline(rx->shm, rx->watch.fd, SA2A_SHM_DECLINE);
     else if (sa2a_context_is_closing(ctx))
         send_kind(rx->watch.fd, SA2A_SHM_CLOSED);
     rx_close(rx);
@@ -276,7 +278,7 @@ static void add_pending(shm_t *shm, int fd)
             return;
         }
     }
-    decline(shm, fd);
+    decline(shm, fd, sa2a_socket_same_user(fd) ? SA2A_SHM_BUSY : SA2A_SHM_DECLINE);
     sa2a_close(&fd);
     free(rx);
 }
@@ -319,6 +321,19 @@ static void process_ended(sa2a_watch_t *watch)
         shutdown(tx->watch.fd, SHUT_RDWR);
 }
 
+/* Ends a request that has met with `status`. Returns SA2A_OK if it will be tried again. */
+static sa2a_status_t put_off_request(tx_t *tx, sa2a_status_t status)
+{
+    shm_t *shm = shm_of(tx->conn.transport);
+    sa2a_engine_hang_up(shm->transport.engine, &tx->watch);
+    sa2a_engine_hang_up(shm->transport.engine, &tx->process);
+    if ((status = sa2a_retry_judge(&shm->retry, status)) != SA2A_AGAIN)
+        return status;
+    tx->request_due = true;
+    sa2a_list_enlist(&shm->refused, &tx->refused_node);
+    return SA2A_OK;
+}
+
 static void take_answer(tx_t *tx, const sa2a_shm_message_t *answer, int ring_fd)
 {
     sa2a_endpoint_t *ep = tx->conn.ep;
@@ -335,9 +350,12 @@ static void take_answer(tx_t *tx, const sa2a_shm_message_t *answer, int ring_fd)
     }
 
     sa2a_engine_hang_up(tx->conn.transport->engine, &tx->watch);
-    if (answer->kind == SA2A_SHM_DECLINE && shares(ctx))
+    if (answer->kind == SA2A_SHM_BUSY && put_off_request(tx, SA2A_AGAIN) == SA2A_OK)
+        return;
+    bool declined = answer->kind == SA2A_SHM_DECLINE || answer->kind == SA2A_SHM_BUSY;
+    if (declined && shares(ctx))
         note_refusal(ep, "it could not take the local connection");
-    if (answer->kind == SA2A_SHM_DECLINE)
+    if (declined)
         sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
     else if (answer->kind == SA2A_SHM_CLOSED)
         sa2a_endpoint_peer_closed(ep);
@@ -348,7 +366,12 @@ static void take_answer(tx_t *tx, const sa2a_shm_message_t *answer, int ring_fd)
 static void tx_ready(sa2a_watch_t *watch)
 {
     tx_t *tx = SA2A_CONTAINER_OF(watch, tx_t, watch);
+    shm_t *shm = shm_of(tx->conn.transport);
     sa2a_status_t status = SA2A_OK;
+
+    /* A ring's descriptor is sent only once, and is lost if there is no place for it. */
+    if (!tx->accepted)
+        sa2a_close(&shm->spare_fd);
     while (status == SA2A_OK && watch->fd >= 0) {
         sa2a_shm_message_t message;
         int fd;
@@ -357,6 +380,8 @@ static void tx_ready(sa2a_watch_t *watch)
             take_answer(tx, &message, fd);
         sa2a_close(&fd);
     }
+    if (shm->spare_fd < 0)
+        shm->spare_fd = sa2a_spare_fd();
     if (status == SA2A_END) {
         sa2a_engine_hang_up(tx->conn.transport->engine, watch);
         sa2a_endpoint_peer_gone(tx->conn.ep);
@@ -395,16 +420,9 @@ static sa2a_status_t send_request(tx_t *tx, const sa2a_address_t *address)
 /* Returns SA2A_OK if the request has gone, or will be tried again. */
 static sa2a_status_t try_request(tx_t *tx, const sa2a_address_t *address)
 {
-    shm_t *shm = shm_of(tx->conn.transport);
+    tx->request_due = false;
     sa2a_status_t status = send_request(tx, address);
-    if (status == SA2A_OK)
-        return SA2A_OK;
-    sa2a_engine_hang_up(shm->transport.engine, &tx->watch);
-    sa2a_engine_hang_up(shm->transport.engine, &tx->process);
-    if ((status = sa2a_retry_judge(&shm->retry, status)) != SA2A_AGAIN)
-        return status;
-    sa2a_list_append(&shm->refused, &tx->refused_node);
-    return SA2A_OK;
+    return status == SA2A_OK ? SA2A_OK : put_off_request(tx, status);
 }
 
 static void retry_refused(sa2a_task_t *task)
@@ -417,10 +435,9 @@ static void retry_refused(sa2a_task_t *task)
     sa2a_list_remove(&shm->refused);
     for (tx_t *tx; (tx = SA2A_LIST_POP(&due, tx_t, refused_node)) != NULL;) {
         sa2a_endpoint_t *ep = tx->conn.ep;
-        if (tx->accepted) {
-            sa2a_tx_resume_flows(ep);
-        } else if (try_request(tx, sa2a_endpoint_address(ep)) != SA2A_OK &&
-                   !sa2a_endpoint_has_failed(ep)) {
+        sa2a_endpoint_retry_slabs(ep);
+        if (tx->request_due && try_request(tx, sa2a_endpoint_address(ep)) != SA2A_OK &&
+            !sa2a_endpoint_has_failed(ep)) {
             note_refusal(ep, sa2a_last_error()->text);
             sa2a_endpoint_reached(ep, SA2A_REACH_NONE);
         }
@@ -507,23 +524,28 @@ static void shm_flush(sa2a_transport_base_t *transport)
     }
 }
 
+static sa2a_status_t judge_slab(tx_t *tx, sa2a_status_t status)
+{
+    shm_t *shm = shm_of(tx->conn.transport);
+    if ((status = sa2a_retry_judge(&shm->retry, status)) == SA2A_AGAIN)
+        sa2a_list_enlist(&shm->refused, &tx->refused_node);
+    return status;
+}
+
 static sa2a_status_t shm_export_slab(sa2a_conn_t *conn, const sa2a_slab_t *slab)
 {
     if (slab->fd < 0)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "the system refused a descriptor for it");
     tx_t *tx = tx_of(conn);
-    shm_t *shm = shm_of(conn->transport);
     if (!sa2a_list_empty(&tx->refused_node))
         return SA2A_AGAIN;
     sa2a_shm_message_t message = {.kind = SA2A_SHM_SLAB, .number = slab->id};
     int fd;
     sa2a_status_t status = sa2a_slab_export(slab, sa2a_endpoint_reader(conn->ep), &fd);
     if (status == SA2A_OK)
-        status = sa2a_retry_judge(&shm->retry, sa2a_socket_send(tx->watch.fd, &message, fd));
+        status = sa2a_socket_send(tx->watch.fd, &message, fd);
     sa2a_close(&fd);
-    if (status == SA2A_AGAIN)
-        sa2a_list_append(&shm->refused, &tx->refused_node);
-    return status;
+    return judge_slab(tx, status);
 }
 
 static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size,
@@ -533,7 +555,7 @@ static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size
     int fd = tx_of(conn)->rx != NULL ? rx_take_descriptor(tx_of(conn)->rx, id) : -1;
     sa2a_status_t status;
     if (fd < 0)
-        status = SA2A_FAIL(SA2A_ERR_SYSTEM, "its descriptor did not arrive");
+        status = SA2A_AGAIN; /* The kernel drops one that this process has no place for. */
     else if (sa2a_slab_id_memory(id) != SA2A_MEMORY_DEVICE)
         status = sa2a_slab_import(fd, size, slab_p);
     else if (device != NULL)
@@ -541,7 +563,7 @@ static sa2a_status_t shm_import_slab(sa2a_conn_t *conn, uint32_t id, size_t size
     else
         status = SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "this rank has no GPU");
     sa2a_close(&fd);
-    return status;
+    return judge_slab(tx_of(conn), status);
 }
 
 /* ---- Polling and sleeping ---- */

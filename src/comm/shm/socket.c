@@ -45,11 +45,6 @@ static int open_socket(void)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-static bool may_pass(int failure)
-{
-    return failure == EAGAIN || failure == ETOOMANYREFS || failure == ENOBUFS || failure == ENOMEM;
-}
-
 sa2a_status_t sa2a_socket_connect(uint64_t socket_name, int *fd_p)
 {
     struct sockaddr_un name;
@@ -63,7 +58,7 @@ sa2a_status_t sa2a_socket_connect(uint64_t socket_name, int *fd_p)
     sa2a_status_t status = failure == ECONNREFUSED ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM;
     sa2a_error_raise_errno(status, failure, "connecting a local socket");
     sa2a_close(&fd);
-    return may_pass(failure) ? SA2A_AGAIN : status;
+    return sa2a_is_shortage(failure) ? SA2A_AGAIN : status;
 }
 
 static bool identify(int fd, struct ucred *peer)
@@ -147,9 +142,7 @@ SA2A_NOINLINE sa2a_status_t sa2a_socket_send(int fd, const sa2a_shm_message_t *m
     }
     if (sendmsg(fd, &header, MSG_NOSIGNAL) >= 0)
         return SA2A_OK;
-    bool passing = may_pass(errno);
-    sa2a_status_t status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "sending on a local socket");
-    return passing ? SA2A_AGAIN : status;
+    return SA2A_FAIL_OR_AGAIN("sending on a local socket");
 }
 
 sa2a_status_t sa2a_socket_receive(int fd, sa2a_shm_message_t *message, int *passed_fd_p)

@@ -9,11 +9,12 @@
 
 typedef enum sa2a_shm_kind {
     SA2A_SHM_CONNECT = 1, /* a connect request; number: its rank; secret: the listener's */
-    SA2A_SHM_ACCEPT,  /* secret: the requester's; shares: whether both do, and then with a ring */
-    SA2A_SHM_DECLINE, /* the listener is alive, but cannot take the connection */
-    SA2A_SHM_CLOSED,  /* the listener is closing its communicator */
-    SA2A_SHM_SLAB,    /* number: the slab's id; with its descriptor */
-    SA2A_SHM_DOORBELL /* asks the peer to look at the ring */
+    SA2A_SHM_ACCEPT,   /* secret: the requester's; shares: whether both do, and then with a ring */
+    SA2A_SHM_DECLINE,  /* the listener is alive, but cannot take the connection */
+    SA2A_SHM_CLOSED,   /* the listener is closing its communicator */
+    SA2A_SHM_SLAB,     /* number: the slab's id; with its descriptor */
+    SA2A_SHM_DOORBELL, /* asks the peer to look at the ring */
+    SA2A_SHM_BUSY      /* the listener has no descriptor for the connection now */
 } sa2a_shm_kind_t;
 
 typedef struct sa2a_shm_message {
