@@ -235,11 +235,19 @@ static bool find_ready(void *arg)
     search_t *search = arg;
     sa2a_engine_t *engine = search->comm->engine;
     if (!sa2a_list_empty(&engine->callbacks) && !sa2a_in_callback()) {
-        sa2a_engine_notify(engine, &search->comm->coll); /* to be asked again after them */
+        /* This has it asked again after them. */
+        sa2a_engine_notify_topic(engine, &search->comm->coll,
+                                 sa2a_topic(SA2A_TOPIC_READY, SA2A_ANY_PEER));
         return false;
     }
     search->ex = sa2a_exchange_first_ready(&search->comm->coll, &search->events);
     return search->ex != NULL;
+}
+
+static void subscribe(void *arg, struct sa2a_waiter *waiter)
+{
+    const search_t *search = arg;
+    sa2a_waiter_subscribe(waiter, &search->comm->coll, sa2a_topic(SA2A_TOPIC_READY, SA2A_ANY_PEER));
 }
 
 sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
@@ -250,7 +258,8 @@ sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_excha
 
     search_t search = {.comm = comm};
     sa2a_engine_enter(comm->engine);
-    if (sa2a_engine_wait(comm->engine, &comm->coll, timeout_ms, find_ready, &search)) {
+    if (sa2a_engine_wait_for(comm->engine, &comm->coll, subscribe, timeout_ms, find_ready,
+                             &search)) {
         sa2a_exchange_mark_reported(search.ex);
         *ex_p = search.ex;
         *events_p = search.events;

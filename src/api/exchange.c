@@ -274,6 +274,21 @@ static bool answer(void *arg)
     return any != 0;
 }
 
+static void subscribe(void *arg, struct sa2a_waiter *waiter)
+{
+    const query_t *query = arg;
+    for (size_t i = 0; i < query->n_entries; i++) {
+        const sa2a_poll_entry_t *entry = &query->entries[i];
+        if (entry->ex == NULL)
+            continue;
+        sa2a_waiter_subscribe(waiter, entry->ex, SA2A_ALL_TOPICS);
+        if (entry->events & SA2A_READABLE)
+            sa2a_waiter_subscribe(waiter, entry->ex, sa2a_topic(SA2A_TOPIC_READABLE, entry->src));
+        if (entry->events & SA2A_WRITABLE)
+            sa2a_waiter_subscribe(waiter, entry->ex, sa2a_topic(SA2A_TOPIC_WRITABLE, entry->dst));
+    }
+}
+
 static sa2a_status_t check_entry(const sa2a_poll_entry_t *entry)
 {
     if (entry->events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
@@ -288,13 +303,11 @@ static sa2a_status_t check_entry(const sa2a_poll_entry_t *entry)
 sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms)
 {
     sa2a_exchange_t *first = NULL;
-    const void *awaited = NULL;
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; entries != NULL && i < n_entries; i++) {
         sa2a_exchange_t *ex = entries[i].ex;
         if (ex == NULL)
             continue;
-        awaited = first == NULL ? (void *)ex : sa2a_exchange_coll(ex);
         first = first == NULL ? ex : first;
         if (sa2a_comm_of(ex) != sa2a_comm_of(first))
             return SA2A_FAIL(SA2A_ERR_INVALID, "a poll's exchanges must share a communicator");
@@ -307,7 +320,8 @@ sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeou
     sa2a_engine_t *engine = sa2a_engine_of(first);
     sa2a_engine_enter(engine);
     /* This always makes a pass, or an event that holds all along would starve the others. */
-    if (!sa2a_engine_await(engine, awaited, timeout_ms, answer, &(query_t){entries, n_entries}))
+    if (!sa2a_engine_await(engine, first, subscribe, timeout_ms, answer,
+                           &(query_t){entries, n_entries}))
         status = sa2a_time_out(first, SA2A_ANY_SOURCE, timeout_ms);
     return sa2a_leave(engine, status);
 }

@@ -15,10 +15,17 @@ static bool is_settled(void *arg)
     return request->status != SA2A_AGAIN;
 }
 
+static void subscribe(void *arg, struct sa2a_waiter *waiter)
+{
+    const request_t *request = arg;
+    sa2a_waiter_subscribe(waiter, request->ex, sa2a_topic(SA2A_TOPIC_EXTRACT, request->src));
+}
+
 /* Waits until the request has a batch, and returns SA2A_OK; or returns why it will have none. */
 static sa2a_status_t await(request_t *request, int timeout_ms)
 {
-    if (sa2a_engine_wait(sa2a_engine_of(request->ex), request->ex, timeout_ms, is_settled, request))
+    if (sa2a_engine_wait_for(sa2a_engine_of(request->ex), request->ex, subscribe, timeout_ms,
+                             is_settled, request))
         return request->status;
     return sa2a_time_out(request->ex, request->src, timeout_ms);
 }

@@ -81,12 +81,14 @@ typedef struct sa2a_round {
 /* A verdict tells an exchange what has happened on one of its edges. A zeroed one says nothing. */
 typedef struct sa2a_verdict {
     const sa2a_error_t *failure; /* the exchange must fail with this cause */
-    unsigned events;             /* SA2A_READABLE, SA2A_WRITABLE and the two below */
+    unsigned events;             /* SA2A_READABLE, SA2A_WRITABLE and those below */
+    int peer;                    /* with SA2A_ONE_PEER */
 } sa2a_verdict_t;
 
 enum {
     SA2A_PROGRESSED = 1 << 8, /* some pending work is done, so the round may be complete */
-    SA2A_BUFFERED = 1 << 9    /* a postbox holds a frame, which must be flushed before long */
+    SA2A_BUFFERED = 1 << 9,   /* a postbox holds a frame, which must be flushed before long */
+    SA2A_ONE_PEER = 1 << 10   /* nothing has become readable or writable but the edge of `peer` */
 };
 
 #define SA2A_NO_VERDICT ((sa2a_verdict_t){NULL, 0})

@@ -77,12 +77,31 @@ sa2a_status_t sa2a_exchange_check(const sa2a_exchange_t *ex)
     return SA2A_UNLIKELY(ex->state == FAILED) ? sa2a_error_repeat(ex->error) : SA2A_OK;
 }
 
+static SA2A_NOINLINE void wake_waiters(sa2a_exchange_t *ex, sa2a_verdict_t verdict)
+{
+    sa2a_engine_t *engine = ex->coll->engine;
+    sa2a_engine_notify_topic(engine, ex->coll, sa2a_topic(SA2A_TOPIC_READY, SA2A_ANY_PEER));
+    if ((verdict.events & SA2A_ONE_PEER) == 0) {
+        sa2a_engine_notify(engine, ex);
+        return;
+    }
+    const int peers[] = {verdict.peer, SA2A_ANY_PEER};
+    for (size_t i = 0; i < SA2A_COUNT_OF(peers); i++) {
+        if (verdict.events & SA2A_READABLE) {
+            sa2a_engine_notify_topic(engine, ex, sa2a_topic(SA2A_TOPIC_EXTRACT, peers[i]));
+            sa2a_engine_notify_topic(engine, ex, sa2a_topic(SA2A_TOPIC_READABLE, peers[i]));
+        }
+        if (verdict.events & SA2A_WRITABLE)
+            sa2a_engine_notify_topic(engine, ex, sa2a_topic(SA2A_TOPIC_WRITABLE, peers[i]));
+    }
+}
+
 /* Wakes the threads that wait, and tells an event loop. */
-static void notify(sa2a_exchange_t *ex)
+static void notify(sa2a_exchange_t *ex, sa2a_verdict_t verdict)
 {
     sa2a_coll_t *coll = ex->coll;
-    sa2a_engine_notify(coll->engine, ex);
-    sa2a_engine_notify(coll->engine, coll);
+    if (sa2a_engine_has_sleepers(coll->engine))
+        wake_waiters(ex, verdict);
     if (ex->withdrawn)
         return;
     sa2a_list_enlist(&coll->ready, &ex->ready_node);
@@ -99,7 +118,7 @@ static void conclude(sa2a_exchange_t *ex, state_t state)
     ex->discovery = NULL;
     if (ex->on_done != NULL)
         sa2a_engine_schedule_callback(ex->coll->engine, ex->on_done);
-    notify(ex);
+    notify(ex, SA2A_NO_VERDICT);
 }
 
 static SA2A_NOINLINE void advance_past_sending(sa2a_exchange_t *ex)
@@ -138,7 +157,7 @@ void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict)
     if (verdict.events & SA2A_WRITABLE)
         ex->room_unreported = true;
     if (verdict.events & (SA2A_READABLE | SA2A_WRITABLE))
-        notify(ex);
+        notify(ex, verdict);
     if (verdict.events & SA2A_BUFFERED)
         sa2a_engine_schedule_idle(ex->coll->engine, &ex->coll->flush);
     if (verdict.failure != NULL)

@@ -34,6 +34,20 @@ void sa2a_exchange_mark_reported(sa2a_exchange_t *ex);
 
 /* ---- One exchange ---- */
 
+/* What a thread can wait for. The first is a topic of the sa2a_coll_t, and the others are an
+ * exchange's. */
+typedef enum sa2a_topic_kind {
+    SA2A_TOPIC_READY = 1, /* some exchange is on the ready list */
+    SA2A_TOPIC_EXTRACT,   /* the source has a batch, or has ended */
+    SA2A_TOPIC_READABLE,
+    SA2A_TOPIC_WRITABLE
+} sa2a_topic_kind_t;
+
+static inline uint64_t sa2a_topic(sa2a_topic_kind_t kind, int peer)
+{
+    return (uint64_t)kind << 32 | (uint32_t)peer;
+}
+
 /* The ranks and flags in `params` must be in range. The exchange does nothing until it is started.
  * When it completes or fails, it schedules `on_done` as a callback, unless that is NULL. */
 sa2a_status_t sa2a_exchange_prepare(sa2a_coll_t *coll, const sa2a_exchange_params_t *params,

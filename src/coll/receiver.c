@@ -156,7 +156,7 @@ static sa2a_verdict_t enqueue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
     sa2a_gauge_add(&budget->held, charge);
     budget->holding += sender_streams(receiver) ? 0 : charge;
     sa2a_batch_enqueue(batch, &receiver->queue);
-    return (sa2a_verdict_t){.events = SA2A_READABLE};
+    return (sa2a_verdict_t){NULL, SA2A_READABLE | SA2A_ONE_PEER, receiver->edge.peer};
 }
 
 static void dequeue(sa2a_receiver_t *receiver, sa2a_batch_t *batch)
@@ -531,8 +531,9 @@ static sa2a_verdict_t end_whole(sa2a_receiver_t *receiver, bool wants_ack)
     }
     if (round != NULL)
         round->n_arriving--;
+    int peer = receiver->edge.peer;
     end_edge(receiver, wants_ack ? ACKNOWLEDGED : ENDED);
-    return (sa2a_verdict_t){.events = SA2A_READABLE | SA2A_PROGRESSED};
+    return (sa2a_verdict_t){NULL, SA2A_READABLE | SA2A_PROGRESSED | SA2A_ONE_PEER, peer};
 }
 
 static sa2a_verdict_t take_data(sa2a_receiver_t *receiver, const sa2a_record_t *record,

@@ -100,7 +100,8 @@ static sa2a_verdict_t set_pressure(sa2a_sender_t *sender, pressure_t pressure)
     senders->stalls += blocked;
     senders->n_blocked = senders->n_blocked + blocked - was_blocked;
     round->n_blocked = round->n_blocked + blocked - was_blocked;
-    return (sa2a_verdict_t){.events = was_blocked ? SA2A_WRITABLE : 0};
+    return (sa2a_verdict_t){NULL, was_blocked ? SA2A_WRITABLE | SA2A_ONE_PEER : 0,
+                            sender->edge.peer};
 }
 
 static bool has_room(const sa2a_sender_t *sender, uint64_t charge)
@@ -235,7 +236,7 @@ static sa2a_verdict_t retire(sa2a_sender_t *sender)
     sender->edge.round->n_sending--;
     sender->edge.rank->budget.holding -= sender->unsent;
     unsigned events = streams(sender) ? withdraw_credit(sender).events : 0;
-    return (sa2a_verdict_t){.events = events | SA2A_PROGRESSED};
+    return (sa2a_verdict_t){NULL, events | SA2A_PROGRESSED, sender->edge.peer};
 }
 
 static sa2a_verdict_t retire_if_delivered(sa2a_sender_t *sender)

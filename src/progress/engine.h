@@ -88,7 +88,7 @@ typedef struct sa2a_engine {
 
     struct sa2a_waiter *leader; /* NULL unless it is asleep */
     sa2a_list_t followers;
-    sa2a_table_t awaited; /* the waiters that sleep, by object */
+    sa2a_table_t awaited; /* the subscriptions of the waiters that sleep, by topic and object */
 
     struct sa2a_thread *thread;
 } sa2a_engine_t;
@@ -171,15 +171,34 @@ void sa2a_engine_unwatch(sa2a_engine_t *engine, sa2a_watch_t *watch);
  * its peer sees the end even where a forked child still holds the descriptor. */
 void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch);
 
-void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object);
+void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object, uint64_t topic);
 
-/* Says that `object` has changed, so the goals of the threads that wait on it may be reached. */
+/* A waiter that is not asleep needs no notice: it checks its goal when it next has the lock. */
+static inline bool sa2a_engine_has_sleepers(const sa2a_engine_t *engine)
+{
+    return SA2A_UNLIKELY(engine->awaited.count != 0);
+}
+
+/* A topic is a number for one thing that can become true of an object, such as that a source has a
+ * batch. It must be true for all of its subscribers or for none, so only the first is asked. */
+#define SA2A_ALL_TOPICS 0
+
+static inline void sa2a_engine_notify_topic(sa2a_engine_t *engine, const void *object,
+                                            uint64_t topic)
+{
+    if (sa2a_engine_has_sleepers(engine))
+        sa2a_engine_notify_slowly(engine, object, topic);
+}
+
+/* Says that `object` has changed, so the goal of any thread that waits on it may be reached. */
 static inline void sa2a_engine_notify(sa2a_engine_t *engine, const void *object)
 {
-    /* A waiter that is not asleep checks its goal when it next has the lock. */
-    if (SA2A_UNLIKELY(engine->awaited.count != 0))
-        sa2a_engine_notify_slowly(engine, object);
+    sa2a_engine_notify_topic(engine, object, SA2A_ALL_TOPICS);
 }
+
+/* Calls sa2a_waiter_subscribe() for what can end a wait, as the waiter is about to sleep. */
+typedef void (*sa2a_subscribe_fn)(void *arg, struct sa2a_waiter *waiter);
+void sa2a_waiter_subscribe(struct sa2a_waiter *waiter, const void *object, uint64_t topic);
 
 /* Ends any sleep, because there is work that the pollers were not armed for. */
 void sa2a_engine_wake(sa2a_engine_t *engine);
@@ -206,24 +225,31 @@ void sa2a_engine_catch_up(sa2a_engine_t *engine);
 /* Calls sa2a_engine_catch_up() if a slow poll is due. */
 void sa2a_engine_keep_up(sa2a_engine_t *engine);
 
-/* Waits as sa2a_engine_wait() does, but makes a pass before it first calls `done`. */
-bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, int timeout_ms,
-                       bool (*done)(void *arg), void *arg);
+/* Waits as sa2a_engine_wait_for() does, but makes a pass before it first calls `done`. */
+bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, sa2a_subscribe_fn subscribe,
+                       int timeout_ms, bool (*done)(void *arg), void *arg);
 
 /* Makes progress until `done`, which it returns, or the timeout. Inside a callback every timeout
  * is 0. The lock is dropped and retaken on the way.
  *
- * `object` is any address, and whatever can make `done` true must call sa2a_engine_notify() with
- * it. An exchange notifies both itself and its sa2a_coll_t, so a wait for several uses the latter.
- * While this thread sleeps, the notifying thread calls `done` for it. So `done` must not take what
- * it finds, drop the lock or run the user's code. The last call is always this thread's own. */
-static inline bool sa2a_engine_wait(sa2a_engine_t *engine, const void *object, int timeout_ms,
-                                    bool (*done)(void *arg), void *arg)
+ * `object` is any address. Whatever can make `done` true must notify that, or what `subscribe` adds
+ * if it is not NULL. While this thread sleeps, the notifying thread calls `done` for it. So `done`
+ * must not take what it finds, drop the lock or run the user's code. The last call is always this
+ * thread's own. */
+static inline bool sa2a_engine_wait_for(sa2a_engine_t *engine, const void *object,
+                                        sa2a_subscribe_fn subscribe, int timeout_ms,
+                                        bool (*done)(void *arg), void *arg)
 {
     /* If the progress thread always finished first, no user would make the pass that stops it. */
     if (SA2A_UNLIKELY(engine->thread_on_user_cpu) && !sa2a_in_callback())
         sa2a_engine_assist(engine);
-    return done(arg) || sa2a_engine_await(engine, object, timeout_ms, done, arg);
+    return done(arg) || sa2a_engine_await(engine, object, subscribe, timeout_ms, done, arg);
+}
+
+static inline bool sa2a_engine_wait(sa2a_engine_t *engine, const void *object, int timeout_ms,
+                                    bool (*done)(void *arg), void *arg)
+{
+    return sa2a_engine_wait_for(engine, object, NULL, timeout_ms, done, arg);
 }
 
 /* Makes an epoll descriptor that is readable when `fd` is, or when the engine needs a pass.

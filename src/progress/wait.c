@@ -2,6 +2,7 @@
 #include "progress/drive.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 /* A waiter spins without a system call for this long. After that it yields its CPU on every turn,
  * so that ranks that share one do not wait out each other's time slices. */
@@ -18,10 +19,14 @@
 /* A waiter sleeps no longer than this if the user has given an idle function. */
 #define USER_IDLE_INTERVAL_NS SA2A_NS_PER_MS
 
+/* A waiter that had no memory to subscribe to something looks at its goal this often. */
+#define BLIND_SLEEP_NS SA2A_NS_PER_MS
+
 enum { PASSES_PER_CLOCK_READING = 16, WAITS_PER_CLOCK_READING = 8 };
 
 typedef struct goal {
     const void *object;
+    sa2a_subscribe_fn subscribe;
     bool (*done)(void *arg);
     void *arg;
     uint64_t deadline_ns;
@@ -31,28 +36,41 @@ typedef struct goal {
 
 /* ---- Waiters that sleep ----
  *
- * Those of one object form a circular list, whose first is in the engine's table. A notice wakes
- * only the first of them whose goal is reached. That one gives notice again, and so the next is
- * woken only if something is left for it. */
+ * The subscriptions to one topic of an object form a circular list, whose first is in the engine's
+ * table. A notice wakes only the first waiter whose goal is reached. That one gives notice again,
+ * and so the next is woken only if something is left for it. */
+
+typedef struct subscription {
+    struct sa2a_waiter *waiter;
+    struct subscription *earlier; /* of the same waiter */
+    const void *object;
+    uint64_t topic;
+    sa2a_list_t queue;
+    sa2a_entry_t entry;
+    sa2a_task_t notice;
+    bool has_taken_notice;
+} subscription_t;
 
 typedef struct sa2a_waiter {
     sa2a_engine_t *engine;
     const goal_t *goal;
-    sa2a_list_t queue;
-    sa2a_entry_t entry;
-    sa2a_task_t notice;
+    uint64_t wake_ns;
     sa2a_list_t follower_node;
     atomic_uint woken; /* a futex */
+    subscription_t *latest;
+    size_t n_subscriptions;
+    subscription_t built_in[8]; /* any more are allocated */
 } waiter_t;
 
-static waiter_t *first_waiter(const sa2a_engine_t *engine, const void *object)
+static subscription_t *first_subscription(const sa2a_engine_t *engine, const void *object,
+                                          uint64_t topic)
 {
-    return SA2A_TABLE_FIND(&engine->awaited, 0, (uintptr_t)object, waiter_t, entry);
+    return SA2A_TABLE_FIND(&engine->awaited, topic, (uintptr_t)object, subscription_t, entry);
 }
 
-static waiter_t *next_waiter(const waiter_t *waiter)
+static subscription_t *next_subscription(const subscription_t *subscription)
 {
-    return SA2A_CONTAINER_OF(waiter->queue.next, waiter_t, queue);
+    return SA2A_CONTAINER_OF(subscription->queue.next, subscription_t, queue);
 }
 
 void sa2a_waiter_wake(waiter_t *waiter)
@@ -67,53 +85,82 @@ void sa2a_waiter_wake(waiter_t *waiter)
 
 static void serve_notice(sa2a_task_t *task)
 {
-    waiter_t *first = SA2A_CONTAINER_OF(task, waiter_t, notice), *waiter = first;
-    while (!waiter->woken && !waiter->goal->done(waiter->goal->arg)) {
-        if ((waiter = next_waiter(waiter)) == first)
+    subscription_t *first = SA2A_CONTAINER_OF(task, subscription_t, notice), *asked = first;
+    while (!asked->waiter->woken && !asked->waiter->goal->done(asked->waiter->goal->arg)) {
+        if (first->topic != SA2A_ALL_TOPICS || (asked = next_subscription(asked)) == first)
             return;
     }
-    sa2a_waiter_wake(waiter);
+    asked->has_taken_notice = true;
+    sa2a_waiter_wake(asked->waiter);
 }
 
-SA2A_NOINLINE void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object)
+SA2A_NOINLINE void sa2a_engine_notify_slowly(sa2a_engine_t *engine, const void *object,
+                                             uint64_t topic)
 {
-    waiter_t *first = first_waiter(engine, object);
+    subscription_t *first = first_subscription(engine, object, topic);
     if (first != NULL)
         sa2a_list_enlist(&engine->notices, &first->notice.node);
 }
 
-static void enrol(waiter_t *waiter, sa2a_engine_t *engine, const goal_t *goal)
-{
-    *waiter = (waiter_t){engine, goal};
-    sa2a_list_init(&waiter->queue);
-    sa2a_task_init(&waiter->notice, serve_notice);
-    waiter_t *first = first_waiter(engine, goal->object);
-    if (first != NULL)
-        sa2a_list_append(&first->queue, &waiter->queue);
-    else
-        sa2a_table_insert(&engine->awaited, &waiter->entry, 0, (uintptr_t)goal->object);
-}
-
-static void withdraw(waiter_t *waiter)
+void sa2a_waiter_subscribe(waiter_t *waiter, const void *object, uint64_t topic)
 {
     sa2a_engine_t *engine = waiter->engine;
-    waiter_t *next = next_waiter(waiter);
-    bool owes_notice = waiter->woken || !sa2a_list_empty(&waiter->notice.node);
-    sa2a_task_cancel(&waiter->notice);
-    sa2a_list_remove(&waiter->queue);
-    if (sa2a_entry_is_listed(&waiter->entry)) {
-        sa2a_table_remove(&engine->awaited, &waiter->entry);
-        if (next != waiter)
-            sa2a_table_insert(&engine->awaited, &next->entry, 0, waiter->entry.tag);
+    subscription_t *added = waiter->n_subscriptions < SA2A_COUNT_OF(waiter->built_in)
+                                ? &waiter->built_in[waiter->n_subscriptions]
+                                : malloc(sizeof(*added));
+    if (added == NULL) {
+        waiter->wake_ns = sa2a_min(waiter->wake_ns, sa2a_engine_now(engine) + BLIND_SLEEP_NS);
+        return;
+    }
+    *added = (subscription_t){waiter, waiter->latest, object, topic};
+    waiter->latest = added;
+    waiter->n_subscriptions++;
+    sa2a_list_init(&added->queue);
+    sa2a_task_init(&added->notice, serve_notice);
+    subscription_t *first = first_subscription(engine, object, topic);
+    if (first != NULL)
+        sa2a_list_append(&first->queue, &added->queue);
+    else
+        sa2a_table_insert(&engine->awaited, &added->entry, topic, (uintptr_t)object);
+}
+
+static void unsubscribe(sa2a_engine_t *engine, subscription_t *leaving)
+{
+    subscription_t *next = next_subscription(leaving);
+    bool owes_notice = leaving->has_taken_notice || !sa2a_list_empty(&leaving->notice.node);
+    sa2a_task_cancel(&leaving->notice);
+    sa2a_list_remove(&leaving->queue);
+    if (sa2a_entry_is_listed(&leaving->entry)) {
+        sa2a_table_remove(&engine->awaited, &leaving->entry);
+        if (next != leaving)
+            sa2a_table_insert(&engine->awaited, &next->entry, next->topic, (uintptr_t)next->object);
     }
     if (owes_notice)
-        sa2a_engine_notify(engine, waiter->goal->object);
+        sa2a_engine_notify_topic(engine, leaving->object, leaving->topic);
+}
+
+static void begin_sleep(waiter_t *waiter, sa2a_engine_t *engine, const goal_t *goal)
+{
+    *waiter = (waiter_t){engine, goal, goal->wake_ns};
+    sa2a_waiter_subscribe(waiter, goal->object, SA2A_ALL_TOPICS);
+    if (goal->subscribe != NULL)
+        goal->subscribe(goal->arg, waiter);
+}
+
+static void end_sleep(waiter_t *waiter)
+{
+    for (subscription_t *leaving; (leaving = waiter->latest) != NULL;) {
+        waiter->latest = leaving->earlier;
+        unsubscribe(waiter->engine, leaving);
+        if (--waiter->n_subscriptions >= SA2A_COUNT_OF(waiter->built_in))
+            free(leaving);
+    }
 }
 
 static void sleep_until_woken(waiter_t *waiter)
 {
     sa2a_unlock(&waiter->engine->lock);
-    sa2a_futex_wait(&waiter->woken, 0, waiter->goal->wake_ns);
+    sa2a_futex_wait(&waiter->woken, 0, waiter->wake_ns);
     sa2a_engine_enter(waiter->engine);
 }
 
@@ -177,19 +224,19 @@ static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
     return false;
 }
 
-static void sleep_as_leader(sa2a_engine_t *engine, const goal_t *goal)
+static SA2A_NOINLINE void sleep_as_leader(sa2a_engine_t *engine, const goal_t *goal)
 {
     if (goal->done(goal->arg))
         return;
     waiter_t waiter;
-    enrol(&waiter, engine, goal);
+    begin_sleep(&waiter, engine, goal);
     engine->leader = &waiter;
     if (engine->sleeper == SA2A_NOBODY)
-        sa2a_engine_sleep(engine, SA2A_WAITER, goal->wake_ns);
+        sa2a_engine_sleep(engine, SA2A_WAITER, waiter.wake_ns);
     else
         sleep_until_woken(&waiter); /* The progress thread is still waking up. */
     engine->leader = NULL;
-    withdraw(&waiter);
+    end_sleep(&waiter);
 }
 
 static SA2A_NOINLINE void follow(sa2a_engine_t *engine, const goal_t *goal)
@@ -201,11 +248,11 @@ static SA2A_NOINLINE void follow(sa2a_engine_t *engine, const goal_t *goal)
         return;
     }
     waiter_t waiter;
-    enrol(&waiter, engine, goal);
+    begin_sleep(&waiter, engine, goal);
     sa2a_list_append(&engine->followers, &waiter.follower_node);
     sleep_until_woken(&waiter);
     sa2a_list_remove(&waiter.follower_node);
-    withdraw(&waiter);
+    end_sleep(&waiter);
 }
 
 /* Yields the CPU or sleeps. The last work was at `worked_ns`. */
@@ -281,7 +328,8 @@ static bool pursue(sa2a_engine_t *engine, goal_t *goal, uint64_t now_ns)
     }
 }
 
-SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, int timeout_ms,
+SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object,
+                                     sa2a_subscribe_fn subscribe, int timeout_ms,
                                      bool (*done)(void *arg), void *arg)
 {
     sa2a_engine_run_idle_tasks(engine);
@@ -294,7 +342,7 @@ SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object, 
     if (sa2a_in_callback())
         timeout_ms = 0;
 
-    goal_t goal = {object, done, arg, SA2A_NEVER};
+    goal_t goal = {object, subscribe, done, arg, SA2A_NEVER};
     if (timeout_ms >= 0)
         goal.deadline_ns = now_ns + (uint64_t)timeout_ms * SA2A_NS_PER_MS;
     goal.wake_ns = goal.deadline_ns;

@@ -1,5 +1,6 @@
 /* An event wakes only the threads that wait for it, however many others are blocked. */
 #include "api/handles.h"
+#include "limits/steps.h"
 #include "support/world.h"
 
 #include <semaphore.h>
@@ -113,6 +114,17 @@ static void await_any(sa2a_exchange_t *ex)
     CHECK_EQ(events, SA2A_READABLE);
 }
 
+/* Its own exchange comes last, after more than a waiter has room for without allocating. */
+static void poll_several(sa2a_exchange_t *ex)
+{
+    sa2a_poll_entry_t entries[8];
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        entries[i] = (sa2a_poll_entry_t){receiving[i], SA2A_DONE, SENDER, SA2A_ANY_PEER};
+    entries[7] = (sa2a_poll_entry_t){ex, SA2A_READABLE, SENDER, SA2A_ANY_PEER};
+    CHECK_OK(sa2a_poll(entries, COUNT_OF(entries), SA2A_FOREVER));
+    CHECK_EQ(entries[7].found, SA2A_READABLE);
+}
+
 Test(waiters, on_exchanges_of_their_own_are_woken_one_at_a_time)
 {
     serve_one_by_one(extract, N_THREADS);
@@ -126,4 +138,63 @@ Test(waiters, on_one_exchange_are_woken_one_for_each_batch)
 Test(waiters, for_any_exchange_are_woken_one_for_each_event)
 {
     serve_one_by_one(await_any, N_THREADS);
+}
+
+Test(waiters, that_poll_several_exchanges_are_woken_one_at_a_time)
+{
+    serve_one_by_one(poll_several, N_THREADS);
+}
+
+/* ---- What an event costs the thread that brings it ---- */
+
+/* Each waits on the event's exchange, or with the event's communicator, for something else. */
+static void *wait_for_something_else(void *arg)
+{
+    static atomic_int n_begun;
+    sa2a_exchange_t *ex = arg;
+    sa2a_poll_entry_t entries[] = {{ex, SA2A_READABLE, RECEIVER, SA2A_ANY_PEER},
+                                   {receiving[1], SA2A_READABLE, SENDER, SA2A_ANY_PEER}};
+    switch (n_begun++ % 4) {
+    case 0:
+        sa2a_wait(ex, SA2A_FOREVER);
+        break;
+    case 1:
+        sa2a_extract(ex, RECEIVER, SA2A_FOREVER, &(sa2a_batch_t *){NULL});
+        break;
+    case 2:
+        sa2a_poll(entries, COUNT_OF(entries), SA2A_FOREVER);
+        break;
+    default:
+        sa2a_comm_next_ready(comms[RECEIVER], SA2A_FOREVER, &ex, &(uint32_t){0});
+    }
+    abort();
+}
+
+static void send_past_blocked_threads(int n_threads)
+{
+    sa2a_comm_params_t comm_params = {sizeof(comm_params), .progress = SA2A_PROGRESS_CALLER};
+    CHECK_OK(sa2a_comm_create_loopback(&comm_params, 2, comms));
+    sa2a_exchange_params_t params = {sizeof(params), .srcs = ranks, .n_srcs = 2,
+                                     .flags = SA2A_UNREPORTED};
+    CHECK_OK(sa2a_exchange_create(comms[RECEIVER], &params, &receiving[0]));
+    receiving[1] = open_end(RECEIVER, 1);
+    sa2a_exchange_t *sending = open_end(SENDER, 0);
+
+    /* With no leader among them, the threads take the lock only if they are woken. */
+    comms[RECEIVER]->engine->waiter_drives = true;
+    for (int i = 0; i < n_threads; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, wait_for_something_else, receiving[0]), 0);
+    AWAIT(count_sleepers() == n_threads);
+    for (int i = 0; i < 3; i++) {
+        if (i > 0)
+            steps_mark();
+        CHECK_OK(sa2a_insert(sending, RECEIVER, NULL, 0, &i, sizeof(i)));
+        CHECK_OK(sa2a_flush(sending));
+    }
+}
+
+Test(waiters, a_thousand_cost_an_event_no_more_than_ten)
+{
+    int few_steps = steps_count(send_past_blocked_threads, 10);
+    CHECK_LE(steps_count(send_past_blocked_threads, N_THREADS), few_steps * 110 / 100);
 }
