@@ -20,7 +20,8 @@ target_sources(sa2a_objects PRIVATE
   comm/loopback/loopback.c comm/record.c comm/select.c
   comm/shm/readers.c comm/shm/shm.c comm/shm/socket.c
   comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
-  memory/cuda/device.c memory/cuda/driver.c memory/parts.c memory/pool.c memory/slab.c
+  memory/cuda/device.c memory/cuda/driver.c memory/cooling.c memory/parts.c
+  memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
   shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c

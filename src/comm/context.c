@@ -65,8 +65,17 @@ static void slab_dropping(void *arg, sa2a_slab_t *slab)
     sa2a_context_t *ctx = arg;
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
         sa2a_loans_forget_slab(ep, slab);
-    if (slab->registration != NULL)
-        ctx->network->ops->forget_slab(ctx->network, slab);
+}
+
+static void deregister_slab(void *arg, sa2a_slab_t *slab)
+{
+    sa2a_context_t *ctx = arg;
+    ctx->network->ops->forget_slab(ctx->network, slab);
+}
+
+static void defer(void *arg, sa2a_slow_work_t *work)
+{
+    sa2a_engine_defer(((sa2a_context_t *)arg)->engine, work);
 }
 
 static void service(sa2a_task_t *task)
@@ -105,7 +114,7 @@ sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *
     sa2a_task_init(&ctx->service, service);
     sa2a_task_init(&ctx->heartbeat.task, sa2a_endpoints_tick);
     sa2a_pool_init(&ctx->pool, params->memory_limit, !in_process && params->share == SA2A_ON,
-                   (sa2a_pool_hooks_t){slab_added, slab_dropping, ctx});
+                   (sa2a_pool_hooks_t){slab_added, slab_dropping, deregister_slab, defer, ctx});
     return ctx;
 }
 

@@ -4,18 +4,22 @@
  *
  * Free host memory is either warm, and may be resident, or cold, and is not. Cold memory is used
  * only when no warm range fits. Warm memory is cooled when there is too much of it, when it has
- * been idle, and on a trim. docs/memory.md has the bounds. */
+ * been idle, and on a trim. Its pages are punched out afterwards, without the lock. docs/memory.md
+ * has the bounds. */
 #ifndef SA2A_MEMORY_POOL_H
 #define SA2A_MEMORY_POOL_H
 
 #include "memory/slab.h"
 #include "util/cache.h"
+#include "util/lock.h"
 
 enum { SA2A_POOL_GRANULE = SA2A_MAX_ALIGNMENT, SA2A_POOL_BINS = 192 };
 
 typedef struct sa2a_pool_hooks {
-    void (*added)(void *arg, sa2a_slab_t *slab);    /* called before the slab's first use */
-    void (*dropping)(void *arg, sa2a_slab_t *slab); /* called after its last use */
+    void (*added)(void *arg, sa2a_slab_t *slab);      /* called before the slab's first use */
+    void (*dropping)(void *arg, sa2a_slab_t *slab);   /* called after its last use */
+    void (*deregister)(void *arg, sa2a_slab_t *slab); /* undoes and clears its `registration` */
+    void (*defer)(void *arg, sa2a_slow_work_t *work); /* takes the giving back of pages */
     void *arg;
 } sa2a_pool_hooks_t;
 

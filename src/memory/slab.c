@@ -164,7 +164,7 @@ bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader)
 
 /* ---- Pages ---- */
 
-void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len)
+void sa2a_slab_punch(const sa2a_slab_t *slab, uint8_t *data, size_t len)
 {
     assert(slab->origin == SA2A_SLAB_LOCAL && slab->memory == SA2A_MEMORY_HOST);
     size_t from = sa2a_page_up((size_t)(data - slab->base));
@@ -173,9 +173,7 @@ void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len)
         return;
 
     /* The kernel would otherwise fill the holes again, to make huge pages of what is left. */
-    if (!slab->punched)
-        madvise(slab->base, slab->size, MADV_NOHUGEPAGE);
-    slab->punched = true;
+    madvise(slab->base, slab->size, MADV_NOHUGEPAGE);
     madvise(slab->base + from, to - from, slab->fd >= 0 ? MADV_REMOVE : MADV_DONTNEED);
 }
 

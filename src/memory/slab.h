@@ -15,14 +15,16 @@ typedef struct sa2a_slab {
     enum { SA2A_SLAB_LOCAL, SA2A_SLAB_IMPORTED, SA2A_SLAB_COPIED } origin; /* of a host slab */
 
     /* Only the rank that owns the slab uses the remaining fields. */
-    uint32_t id;        /* never reused; see sa2a_slab_id_memory() */
-    void *registration; /* the transport's, or NULL */
-    struct sa2a_pool *pool;
-    sa2a_list_t node;    /* in the pool */
-    sa2a_list_t extents; /* by address */
+    uint32_t id;            /* never reused; see sa2a_slab_id_memory() */
+    void *registration;     /* the transport's, or NULL */
+    struct sa2a_pool *pool; /* NULL once that has dropped it */
+    sa2a_list_t node;       /* in the pool */
+    sa2a_list_t extents;    /* by address */
     struct sa2a_extent *withheld;
     size_t n_used;
     bool punched;
+    uint64_t n_transfers_begun, n_transfers_ended; /* by a network transport, to or from it */
+    uint64_t n_transfers_at_fade;
 } sa2a_slab_t;
 
 /* Maps `size` bytes. If the system refuses a `shareable` slab, the result is a private one. */
@@ -42,8 +44,9 @@ sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd
 /* Returns false only if it is certain that `reader` no longer has the slab. */
 bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader);
 
-/* Gives the whole pages in a range of an own slab back to the system, in every process. */
-void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len);
+/* Gives the whole pages in a range of an own slab back to the system, in every process. It needs no
+ * lock. */
+void sa2a_slab_punch(const sa2a_slab_t *slab, uint8_t *data, size_t len);
 
 /* Takes an imported slab out of this process's resident size. Reading it brings pages back. */
 void sa2a_slab_evict(const sa2a_slab_t *slab);

@@ -28,6 +28,21 @@ static void destroy(sa2a_engine_t *engine)
     free(engine);
 }
 
+static void do_slow_work(sa2a_task_t *task)
+{
+    sa2a_engine_t *engine = SA2A_CONTAINER_OF(task, sa2a_engine_t, slow_worker);
+    sa2a_task_cancel(task);
+    engine->refs++;
+    for (sa2a_slow_work_t *work;
+         (work = SA2A_LIST_POP(&engine->slow_work, sa2a_slow_work_t, node)) != NULL;) {
+        sa2a_unlock(&engine->lock);
+        work->run(work);
+        sa2a_engine_enter(engine);
+        work->finish(work);
+    }
+    engine->refs--;
+}
+
 sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
 {
     sa2a_watch_forks();
@@ -43,6 +58,8 @@ sa2a_status_t sa2a_engine_create(uint32_t spin_us, sa2a_engine_t **engine_p)
     sa2a_list_init(&engine->tasks);
     sa2a_list_init(&engine->idle_tasks);
     sa2a_list_init(&engine->callbacks);
+    sa2a_list_init(&engine->slow_work);
+    sa2a_task_init(&engine->slow_worker, do_slow_work);
     sa2a_list_init(&engine->pollers);
     sa2a_list_init(&engine->timers);
     sa2a_list_init(&engine->notices);
@@ -119,6 +136,10 @@ void sa2a_engine_settle(sa2a_engine_t *engine)
 SA2A_NOINLINE void sa2a_engine_pause(sa2a_engine_t *engine)
 {
     run_tasks_and_notify(engine);
+    while (SA2A_UNLIKELY(!sa2a_list_empty(&engine->slow_work))) {
+        do_slow_work(&engine->slow_worker);
+        run_tasks_and_notify(engine);
+    }
     if (!sa2a_list_empty(&engine->callbacks))
         sa2a_engine_wake(engine);
     sa2a_unlock(&engine->lock);
@@ -135,6 +156,12 @@ SA2A_NOINLINE void sa2a_engine_leave_slowly(sa2a_engine_t *engine)
     sa2a_unlock(&engine->lock);
     if (unused)
         destroy(engine);
+}
+
+void sa2a_engine_defer(sa2a_engine_t *engine, sa2a_slow_work_t *work)
+{
+    sa2a_list_append(&engine->slow_work, &work->node);
+    sa2a_engine_schedule_callback(engine, &engine->slow_worker);
 }
 
 const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine)

@@ -55,7 +55,9 @@ typedef struct sa2a_engine {
     sa2a_list_t tasks;
     sa2a_list_t idle_tasks;
     sa2a_list_t callbacks;
-    sa2a_list_t notices; /* tasks that wake the waiters of an object */
+    sa2a_list_t slow_work;
+    sa2a_task_t slow_worker; /* is among the callbacks while there is some */
+    sa2a_list_t notices;     /* tasks that wake the waiters of an object */
     sa2a_list_t pollers;
     sa2a_list_t timers; /* soonest first */
     uint64_t slow_poll_due_ns;
@@ -153,6 +155,9 @@ static inline void sa2a_engine_schedule_callback(sa2a_engine_t *engine, sa2a_tas
 {
     sa2a_list_enlist(&engine->callbacks, &task->node);
 }
+
+/* Has `work` done by the thread that next leaves or pauses the engine. */
+void sa2a_engine_defer(sa2a_engine_t *engine, sa2a_slow_work_t *work);
 
 /* Drops the lock, and returns what the matching end call needs. */
 const sa2a_engine_t *sa2a_engine_begin_callback(sa2a_engine_t *engine);

@@ -3,7 +3,7 @@
 #ifndef SA2A_UTIL_LOCK_H
 #define SA2A_UTIL_LOCK_H
 
-#include "util/base.h"
+#include "util/container.h"
 
 #include <stdatomic.h>
 
@@ -42,6 +42,14 @@ static inline bool sa2a_lock_is_wanted(sa2a_lock_t *lock)
 
 /* Drops the lock, lets a thread that is waiting for it have a turn, and takes it again. */
 void sa2a_lock_yield(sa2a_lock_t *lock);
+
+/* Work that is too slow to do under a lock. `run` is called without it, and then `finish` with it.
+ */
+typedef struct sa2a_slow_work {
+    sa2a_list_t node;
+    void (*run)(struct sa2a_slow_work *work);
+    void (*finish)(struct sa2a_slow_work *work);
+} sa2a_slow_work_t;
 
 /* Orders earlier stores before later loads. */
 static inline void sa2a_fence(void)

@@ -8,6 +8,7 @@
 
 static sa2a_pool_t pool;
 static size_t n_slabs;
+static sa2a_list_t slow_work = {&slow_work, &slow_work};
 
 static void added(void *arg, sa2a_slab_t *slab)
 {
@@ -23,15 +24,56 @@ static void dropping(void *arg, sa2a_slab_t *slab)
     n_slabs--;
 }
 
+static void deregister(void *arg, sa2a_slab_t *slab)
+{
+    (void)arg;
+    slab->registration = NULL;
+}
+
+static void defer(void *arg, sa2a_slow_work_t *work)
+{
+    (void)arg;
+    sa2a_list_append(&slow_work, &work->node);
+}
+
+/* Does what the engine would as its lock is left. */
+static void leave(void)
+{
+    for (sa2a_slow_work_t *work;
+         (work = SA2A_LIST_POP(&slow_work, sa2a_slow_work_t, node)) != NULL;) {
+        work->run(work);
+        work->finish(work);
+    }
+}
+
+static void trim(void)
+{
+    sa2a_pool_trim(&pool);
+    leave();
+}
+
+static bool fade(void)
+{
+    bool slabs_remain = sa2a_pool_fade(&pool);
+    leave();
+    return slabs_remain;
+}
+
+static void release(sa2a_block_t *block)
+{
+    sa2a_block_unref(block);
+    leave();
+}
+
 static void open_pool(uint64_t limit)
 {
-    sa2a_pool_init(&pool, limit, true, (sa2a_pool_hooks_t){added, dropping, NULL});
+    sa2a_pool_init(&pool, limit, true, (sa2a_pool_hooks_t){added, dropping, deregister, defer});
 }
 
 static void close_pool(void)
 {
     cr_assert_eq(pool.used.now, 0);
-    sa2a_pool_trim(&pool);
+    trim();
     cr_assert_eq(pool.mapped.now, 0);
     cr_assert_eq(n_slabs, 0);
 }
@@ -42,6 +84,7 @@ static sa2a_block_t *take(size_t size)
     sa2a_status_t status = sa2a_pool_alloc(&pool, size, &block);
     if (status != SA2A_OK || block->size < size || (uintptr_t)block->data % SA2A_POOL_GRANULE != 0)
         cr_assert_fail("no fit block of %zu bytes", size);
+    leave();
     return block;
 }
 
@@ -63,9 +106,9 @@ Test(pool, blocks_never_overlap)
     open_pool(0);
     for (int step = 0; step < 20000; step++) {
         if (step % 200 == 0)
-            sa2a_pool_fade(&pool);
+            fade();
         if (step % 3000 == 0)
-            sa2a_pool_trim(&pool);
+            trim();
         size_t i = draw() % SA2A_COUNT_OF(blocks);
         if (blocks[i] == NULL) {
             size_t bound = (size_t)2 << draw() % 18;
@@ -75,13 +118,13 @@ Test(pool, blocks_never_overlap)
             sa2a_pool_shrink(blocks[i], draw() % blocks[i]->size);
         } else {
             n_damaged += !is_filled_with(blocks[i], (uint8_t)i);
-            sa2a_block_unref(blocks[i]);
+            release(blocks[i]);
             blocks[i] = NULL;
         }
     }
     cr_assert_eq(n_damaged, 0);
     for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++)
-        sa2a_block_unref(blocks[i]);
+        release(blocks[i]);
     close_pool();
 }
 
@@ -91,14 +134,14 @@ Test(pool, freed_neighbours_merge_and_are_reused_from_the_front)
     sa2a_block_t *blocks[] = {take(1000), take(50000), take(3000)};
     const uint8_t *front = blocks[0]->data;
     uint64_t mapped = pool.mapped.now;
-    sa2a_block_unref(blocks[0]);
-    sa2a_block_unref(blocks[2]);
-    sa2a_block_unref(blocks[1]);
+    release(blocks[0]);
+    release(blocks[2]);
+    release(blocks[1]);
 
     sa2a_block_t *whole = take(mapped);
     cr_assert_eq(whole->data, front);
     cr_assert_eq(pool.mapped.now, mapped);
-    sa2a_block_unref(whole);
+    release(whole);
     close_pool();
 }
 
@@ -106,7 +149,7 @@ Test(pool, growing_sizes_do_not_pile_up_past_the_limit)
 {
     open_pool(8 * SA2A_MIB);
     for (size_t size = 100 * SA2A_KIB; size < 4 * SA2A_MIB; size += 100 * SA2A_KIB)
-        sa2a_block_unref(take(size));
+        release(take(size));
     cr_assert_leq(pool.mapped.peak, 8 * SA2A_MIB);
     close_pool();
 }
@@ -122,7 +165,7 @@ Test(pool, growing_sizes_do_not_pile_up_with_no_limit)
 {
     open_pool(0);
     for (size_t size = 8 * SA2A_MIB; size < 24 * SA2A_MIB; size += size / 6) {
-        sa2a_block_unref(take_filled(size, 1));
+        release(take_filled(size, 1));
         cr_assert_leq(sa2a_pool_resident(&pool), 2 * size + 17 * SA2A_MIB);
     }
     close_pool();
@@ -135,7 +178,7 @@ Test(pool, what_was_held_past_the_limit_goes_back_as_it_is_released)
     for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++)
         blocks[i] = take_filled(256 * SA2A_KIB, 1);
     for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++) {
-        sa2a_block_unref(blocks[i * 27 % SA2A_COUNT_OF(blocks)]);
+        release(blocks[i * 27 % SA2A_COUNT_OF(blocks)]);
         cr_assert_leq(sa2a_pool_resident(&pool),
                       sa2a_max(pool.limit, pool.used.now + 2 * SA2A_MIB + 256 * SA2A_KIB));
     }
@@ -145,19 +188,19 @@ Test(pool, what_was_held_past_the_limit_goes_back_as_it_is_released)
 Test(pool, a_steady_loop_stays_warm_while_the_rest_of_its_slab_fades)
 {
     open_pool(0);
-    sa2a_block_unref(take_filled(8 * SA2A_MIB, 1));
+    release(take_filled(8 * SA2A_MIB, 1));
     for (uint8_t round = 1; round < 8; round++) {
         /* A page that had been given back would read as zeros. */
         sa2a_block_t *blocks[] = {take(300 * SA2A_KIB), take(1000), take(700 * SA2A_KIB)};
         for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++) {
             cr_assert(is_filled_with(blocks[i], round));
             memset(blocks[i]->data, round + 1, blocks[i]->size);
-            sa2a_block_unref(blocks[i]);
+            release(blocks[i]);
         }
-        cr_assert(sa2a_pool_fade(&pool));
+        cr_assert(fade());
         cr_assert_eq(sa2a_pool_resident(&pool) < 2 * SA2A_MIB, round > 1);
     }
-    cr_assert_not(sa2a_pool_fade(&pool));
+    cr_assert_not(fade());
     cr_assert_eq(n_slabs, 0);
     cr_assert_geq(sa2a_pool_used(&pool).peak, 8 * SA2A_MIB);
     close_pool();
@@ -169,25 +212,79 @@ Test(pool, a_trim_leaves_nothing_of_a_huge_page_but_what_is_in_use)
     pool.shareable = false;
     sa2a_block_t *large = take_filled(32 * SA2A_MIB + 64 * SA2A_KIB, 1);
     sa2a_block_t *small = take_filled(sa2a_page_up(1), 1);
-    sa2a_block_unref(large);
-    sa2a_pool_trim(&pool);
+    release(large);
+    trim();
     cr_assert_eq(sa2a_pool_resident(&pool), small->size);
+    release(small);
+    close_pool();
+}
+
+/* Returns a small block whose slab has a mebibyte that is free and warm. */
+static sa2a_block_t *leave_a_warm_mebibyte(void)
+{
+    open_pool(0);
+    sa2a_block_t *large = take_filled(SA2A_MIB, 1), *small = take_filled(1000, 2);
+    cr_assert_eq(small->slab, large->slab);
+    release(large);
+    return small;
+}
+
+Test(pool, a_registered_slab_keeps_its_pages_only_while_transfers_use_it)
+{
+    sa2a_block_t *small = leave_a_warm_mebibyte();
+    sa2a_slab_t *slab = small->slab;
+    slab->registration = &pool;
+    memset(small->data + small->size, 0, SA2A_MIB / 16); /* as registering touches cold pages */
+    for (int i = 0; i < 4; i++, slab->n_transfers_ended++) {
+        slab->n_transfers_begun++;
+        trim();
+        cr_assert(fade() && slab->registration != NULL);
+    }
+    slab->n_transfers_ended = ++slab->n_transfers_begun;
+    cr_assert(fade() && slab->registration != NULL);
+    cr_assert_geq(sa2a_pool_resident(&pool), SA2A_MIB);
+
+    cr_assert(fade() && fade() && slab->registration == NULL);
+    cr_assert_leq(sa2a_pool_resident(&pool), sa2a_page_up(1));
+    cr_assert(is_filled_with(small, 2));
+    release(small);
+    close_pool();
+}
+
+Test(pool, pages_are_punched_out_later_and_are_not_used_meanwhile)
+{
+    sa2a_block_t *small = leave_a_warm_mebibyte(), *block;
+    sa2a_pool_trim(&pool);
+    cr_assert_geq(sa2a_pool_resident(&pool), SA2A_MIB);
+    cr_assert_eq(sa2a_pool_alloc(&pool, SA2A_MIB / 4, &block), SA2A_OK);
+    memset(block->data, 3, block->size);
+    leave();
+    cr_assert(is_filled_with(block, 3));
+    cr_assert_leq(sa2a_pool_resident(&pool), SA2A_MIB / 2);
+    release(block);
+
+    /* The slab is dropped before its punches are done. */
+    release(take_filled(SA2A_MIB, 4));
+    sa2a_pool_trim(&pool);
     sa2a_block_unref(small);
     close_pool();
 }
 
-Test(pool, a_registered_slab_keeps_its_pages_until_it_is_empty)
+Test(pool, pages_that_are_punched_out_under_a_new_registration_wait_for_its_end)
 {
-    open_pool(0);
-    sa2a_block_t *large = take_filled(SA2A_MIB, 1), *small = take(1000);
-    cr_assert_eq(small->slab, large->slab);
-    large->slab->registration = &pool;
-    sa2a_block_unref(large);
+    sa2a_block_t *small = leave_a_warm_mebibyte();
+    sa2a_slab_t *slab = small->slab;
     sa2a_pool_trim(&pool);
-    cr_assert_geq(sa2a_pool_resident(&pool), SA2A_MIB);
-    sa2a_block_unref(small);
-    sa2a_pool_fade(&pool);
-    cr_assert_not(sa2a_pool_fade(&pool));
+    slab->registration = &pool;
+    leave();
+    sa2a_block_t *block = take(SA2A_MIB / 2);
+    cr_assert_neq(block->slab, slab);
+    release(block);
+    trim();
+    block = take(SA2A_MIB / 2);
+    cr_assert(block->slab == slab && slab->registration == NULL);
+    release(block);
+    release(small);
     close_pool();
 }
 
@@ -207,14 +304,14 @@ Test(pool, cuts_in_any_order_free_their_ranges_and_nothing_else)
                 cut[i] |=
                     i * SA2A_POOL_GRANULE >= from && (i + 1) * SA2A_POOL_GRANULE <= from + len;
         }
-        sa2a_pool_trim(&pool);
+        trim();
         size_t left = 0, n_damaged = 0;
         for (size_t i = 0; i < N_GRANULES; i++) {
             left += cut[i] ? 0 : SA2A_POOL_GRANULE;
             n_damaged += !cut[i] && data[i * SA2A_POOL_GRANULE] != 1;
         }
         cr_assert(n_damaged == 0 && block->size == left && pool.used.now == left);
-        sa2a_block_unref(block);
+        release(block);
     }
     close_pool();
 }
@@ -235,16 +332,16 @@ static void withhold_until_unmapped(bool after_another)
         sa2a_pool_withhold(lent, READER_THAT_HAS_GONE);
     sa2a_pool_withhold(lent, READER);
     sa2a_pool_cut(lent, lent->data, lent->size / 2);
-    sa2a_block_unref(lent);
+    release(lent);
     cr_assert_eq(pool.used.now, other->size);
-    sa2a_block_unref(take_filled(seen.size, 2));
-    sa2a_pool_trim(&pool);
+    release(take_filled(seen.size, 2));
+    trim();
     cr_assert(is_filled_with(&seen, 1));
 
     sa2a_slab_unref(import);
-    sa2a_pool_trim(&pool);
+    trim();
     cr_assert_leq(sa2a_pool_resident(&pool), sa2a_page_up(1));
-    sa2a_block_unref(other);
+    release(other);
     close_pool();
 }
 

@@ -97,6 +97,8 @@ static void reassembly_free(sa2a_endpoint_t *ep, reassembly_t *reassembly)
 
 static void arrival_free(arrival_t *arrival)
 {
+    if (arrival->receive.slab != NULL)
+        arrival->receive.slab->n_transfers_ended++;
     sa2a_block_unref(arrival->block);
     sa2a_endpoint_release(arrival->ep);
     sa2a_cache_put(&arrival->ep->ctx->arrivals, arrival);
@@ -200,6 +202,7 @@ static bool prepare_receive(sa2a_endpoint_t *ep, arrival_t *arrival)
         arrival->block = sa2a_block_ref(reassembly->block);
         arrival->receive.place = reassembly->block->data + span->offset;
         arrival->receive.slab = reassembly->block->slab;
+        arrival->receive.slab->n_transfers_begun++;
     }
     return true;
 }

@@ -248,6 +248,8 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     sa2a_list_remove(&packet->ep_node);
     ep->tx.packets_in_flight--;
     ep->tx.bytes_in_flight -= packet->payload_len;
+    if (packet->slab != NULL)
+        packet->slab->n_transfers_ended++;
     sa2a_cache_put(&ep->ctx->packets, packet);
     if (message != NULL)
         unref_message(ep->ctx, message, lost);
@@ -427,7 +429,8 @@ static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
 
     packet->payload = message->data + message->offset;
     packet->payload_len = next_fragment_len(ep->network, message);
-    packet->slab = message->block->slab;
+    if ((packet->slab = message->block->slab) != NULL)
+        packet->slab->n_transfers_begun++;
     message->offset += packet->payload_len;
     ep->counters.bytes_transport += packet->payload_len;
     ep->counters.bytes_staged += message->staged ? packet->payload_len : 0;
