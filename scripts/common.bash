@@ -43,6 +43,19 @@ list_cores() {
         $1 in usable && !seen[$2, $3]++ { print $1 }'
 }
 
+# Unsets the inherited settings of Open MPI, PMIx and UCX, some of which make MPI a much weaker peer.
+# It names each, and lists them in `undone`.
+undo_mpi_settings() {
+    local name
+
+    undone=()
+    for name in "${!OMPI_@}" "${!PRTE_@}" "${!PMIX_@}" "${!UCX_@}"; do
+        undone+=("$name=${!name}")
+        unset "$name"
+    done
+    ((${#undone[@]} == 0)) || say "ignoring ${undone[*]}"
+}
+
 # install_packages NAME...: installs those of the Debian packages that are missing, and says so.
 install_packages() {
     if ! command -v dpkg-query >/dev/null; then

@@ -86,6 +86,8 @@ int exchange_command(int argc, char **argv)
     job_start();
     machine_survey(&machine);
     for (size_t i = 0; valid && i < options.chunks.count * options.bytes.count; i++) {
+        if (options.paired && i / options.bytes.count != i % options.bytes.count)
+            continue;
         options.shape.n_chunks = options.chunks.values[i / options.bytes.count];
         options.shape.bytes = options.bytes.values[i % options.bytes.count];
         if (i > 0 && options.format == FORMAT_TABLE && job_rank() == 0)

@@ -21,6 +21,7 @@ static const char help[] =
     "  --chunks N      chunks for each destination (default 64; 1 for a matrix)\n"
     "  --bytes B       size of a chunk, such as 64, 16K or 4MiB (default 16K; 8 for a matrix)\n"
     "                  N and B may be lists, as in 8,64,1K; every pair is then run in turn\n"
+    "  --paired        instead, run the first N with the first B, the second with the second ...\n"
     "  --buffers KIND  where sa2a's chunks are: host (the default), pinned, or cuda, where\n"
     "                  kernels write and check them. The other methods use host memory, and\n"
     "                  with cuda none of them runs\n"
@@ -66,12 +67,19 @@ static const char help[] =
     "  all             those seventeen\n";
 
 static const struct option long_options[] = {
-    {"degree", required_argument, NULL, 'd'},  {"chunks", required_argument, NULL, 'c'},
-    {"bytes", required_argument, NULL, 'b'},   {"skew", required_argument, NULL, 's'},
-    {"pattern", required_argument, NULL, 'p'}, {"method", required_argument, NULL, 'm'},
-    {"rounds", required_argument, NULL, 'r'},  {"warmup", required_argument, NULL, 'w'},
-    {"memory", required_argument, NULL, 'M'},  {"buffers", required_argument, NULL, 'B'},
-    {"seconds", required_argument, NULL, 'S'}, ARGS_COMMON_OPTIONS,
+    {"degree", required_argument, NULL, 'd'},
+    {"chunks", required_argument, NULL, 'c'},
+    {"bytes", required_argument, NULL, 'b'},
+    {"skew", required_argument, NULL, 's'},
+    {"pattern", required_argument, NULL, 'p'},
+    {"method", required_argument, NULL, 'm'},
+    {"rounds", required_argument, NULL, 'r'},
+    {"warmup", required_argument, NULL, 'w'},
+    {"memory", required_argument, NULL, 'M'},
+    {"buffers", required_argument, NULL, 'B'},
+    {"seconds", required_argument, NULL, 'S'},
+    {"paired", no_argument, NULL, 'P'},
+    ARGS_COMMON_OPTIONS,
 };
 
 static const args_syntax_t syntax = {help, "", long_options};
@@ -87,6 +95,9 @@ static void take_option(options_t *options, int option, const char *value)
         break;
     case 'b':
         options->bytes = args_list(args_size, "--bytes", value, 0, WORKLOAD_MAX_CHUNK_BYTES);
+        break;
+    case 'P':
+        options->paired = true;
         break;
     case 's':
         options->shape.skew = args_real("--skew", value, MAX_SKEW);
@@ -132,6 +143,8 @@ static void complete_work(options_t *options)
         options->chunks = (args_list_t){{shape->pattern->default_chunks}, 1};
     if (options->bytes.count == 0)
         options->bytes = (args_list_t){{shape->pattern->default_bytes}, 1};
+    if (options->paired && options->chunks.count != options->bytes.count)
+        job_refuse("--paired needs as many values of --chunks as of --bytes");
 }
 
 void options_parse(options_t *options, int argc, char **argv)

@@ -12,6 +12,7 @@ typedef struct options {
     shape_t shape; /* but for its chunks and bytes, which are each pair of these in turn */
     args_list_t chunks;
     args_list_t bytes;
+    bool paired; /* the two lists run side by side, and not each with each */
     schedule_t schedule;
     method_list_t methods;
     memory_t memory;

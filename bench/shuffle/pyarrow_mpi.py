@@ -152,7 +152,7 @@ def measure(shuffler: Shuffler, n_partitions: int, n_rounds: int) -> dict[str, f
 
 
 def main() -> int:
-    """Print a line of JSON for each number of partitions, and return the exit status."""
+    """Print a line for each number of partitions, and return the exit status."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -160,6 +160,7 @@ def main() -> int:
     parser.add_argument("--batches", type=int, default=4, help="that hold those rows")
     parser.add_argument("--partitions", type=int, nargs="+", default=[64, 4096])
     parser.add_argument("--rounds", type=int, default=5, help="to take the median of")
+    parser.add_argument("--format", choices=["json", "csv"], default="json")
     args = parser.parse_args()
     if min(args.rows, args.batches, args.rounds, *args.partitions) < 1:
         parser.error("every number must be at least 1")
@@ -173,7 +174,11 @@ def main() -> int:
         comm, [lineitem((args.rows + b) // args.batches, rng) for b in range(args.batches)]
     )
     results = [measure(shuffler, n, args.rounds) for n in args.partitions]
-    if comm.rank == 0:
+    if comm.rank == 0 and args.format == "csv":
+        print(*results[0], sep=",")
+        for result in results:
+            print(*map(json.dumps, result.values()), sep=",")
+    elif comm.rank == 0:
         for result in results:
             print(json.dumps(result, separators=(",", ":")))
     return 0 if all(result["valid"] for result in results) else 1

@@ -139,6 +139,9 @@ test_sizes() {
 test_lists() {
     passes 2 exchange --method sa2a --chunks 1,3 --bytes 8,1K --seconds 0.001
     expect round_bytes '16 2048 48 6144'
+    passes 2 exchange --method sa2a --chunks 1,3 --bytes 8,1K --paired --seconds 0.001
+    expect round_bytes '16 6144'
+    refused '--paired needs as many' 2 exchange --chunks 1,3 --paired
     refused "--bytes takes a size.*''" 2 exchange --bytes 8,
     refused '--bytes takes no value as long' 2 exchange --bytes "8,$(printf %070d 1)"
     refused '--seconds takes a time above 0' 2 exchange --seconds 0

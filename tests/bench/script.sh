@@ -4,22 +4,27 @@
 source "$(dirname "$0")/common.bash"
 
 results=$work/results
+export PYTHON=${TEST_PYTHON:-python3}
 
 # compare STATUS ARGUMENT...: the script must exit with STATUS. Its report is then in `out`.
 compare() {
     local status=0
 
     (($(nproc) >= 2)) || skip platform "needs two cores"
+    command -v "$PYTHON" >/dev/null || skip software "needs $PYTHON"
     "$scripts/bench" --build "${bench%/bin/*}" --output "$results" --quick --cores 2 "${@:2}" \
         >"$out" 2>"$err" || status=$?
     [[ $status == "$1" ]] || fail "exit status $status, not $1"
     [[ ! -f $results/report.md ]] || cp "$results/report.md" "$out"
 }
 
-# Puts the ratios of exchange.csv in `out`.
-judge() {
-    awk -f "$scripts/bench.d/csv.awk" -f "$scripts/bench.d/ratios.awk" "$work/exchange.csv" \
-        >"$out" 2>"$err"
+# report ROW...: reports on these rows of exchange.csv.
+report() {
+    mkdir -p "$results"
+    echo part,case,status,seconds,log >"$results/cases.csv"
+    printf '%s\n' part,case,mpi,ranks,chunks,bytes,method,median_us,valid "$@" |
+        sed '1s/$/,first_round_us/; 2,$s/$/,1/' >"$results/exchange.csv"
+    compare 0 --report-only
 }
 
 test_usage() {
@@ -28,6 +33,7 @@ test_usage() {
     compare 2 "$work/absent.mtx"
     compare 2 --output
     compare 2 --pml cm
+    compare 2 --report-only
     compare 2 --prefix "$work"
     compare 2 --cores $(($(nproc) + 1))
 }
@@ -37,7 +43,8 @@ test_no_more_ranks_than_cores() {
 
     for cores in 2:2 7:2 15:8 16:16; do
         "$scripts/bench" --list --cores "${cores%:*}" >"$out" 2>"$err"
-        most=$(sed -nE 's/.*(mpirun -n|\/hosts) ([0-9]+) .*/\2/p' "$out" | sort -n | tail -1)
+        most=$(sed -nE 's/.*mpirun -n ([0-9]+) .*/\1 1/p; s/.*\/hosts ([0-9]+ [0-9]+) .*/\1/p' "$out" |
+            awk '{ print $1 * $2 }' | sort -n | tail -1)
         [[ $most == "${cores#*:}" ]] || fail "the largest job on ${cores%:*} cores has $most ranks"
     done
 }
@@ -45,11 +52,8 @@ test_no_more_ranks_than_cores() {
 test_goes_on_after_a_failure() {
     echo 'not a matrix' >"$work/bad.mtx"
     compare 1 --parts patterns,pingpong "$work/bad.mtx"
-    expect_lines '^\| patterns \| 2 ranks: bad.mtx \| failed ' 'timed out: 1\.' \
-        '^\| 2 ranks: stencil \| .sa2a. \| [0-9.]+ µs \| best MPI' \
-        '^\| 8 B .* ≤ 1\.3 \| .*(met|missed)'
-    grep -q '</svg>' "$results/patterns.svg" || fail "there is no bar chart"
-    grep -q '<path' "$results/latency.svg" || fail "there is no line chart"
+    expect_lines '^\| patterns \| bad.mtx \| failed ' '^\| stencil \| [*0-9.]+ \([0-9.]+ .s\) \|$' \
+        '^\| 8 B \|.*\(.*\|.*\('
 }
 
 test_timeout() {
@@ -57,48 +61,55 @@ test_timeout() {
     expect_lines '^\| pingpong \| latency \| timed out ' '^\| pingpong \| bandwidth \| timed out '
 }
 
-# The fastest method is wrong here, and the second fastest is no peer for one small chunk.
-test_verdicts() {
-    printf '%s\n' part,case,method,median_us,valid,ranks,chunks,bytes \
-        shared,a,{sa2a,alltoallv}',10,true,2,1,64' shared,a,neighbor,1,false,2,1,64 \
-        shared,a,probe,2,true,2,1,64 \
-        shared,b,sa2a,7,true,2,64,9 shared,b,probe,10,true,2,64,9 \
-        shared,c,sa2a,7,true,8,64,9 shared,c,probe,10,true,8,64,9 \
-        shared,d,sa2a,7,true,8,64,9 shared,d,probe,10,true,8,64,9 shared,d,floor,6.5,true,8,64,9 \
-        shared,e,sa2a,12,true,8,64,9 shared,e,probe,10,true,8,64,9 shared,e,floor,11,true,8,64,9 \
-        >"$work/exchange.csv"
-    judge
-    expect_lines '^shared,a,.*,alltoallv,.*,1.0000,<=,0.9,missed$' \
-        '^shared,b,.*,0.7000,<=,0.75,met$' '^shared,c,.*,0.65,missed$' \
-        '^shared,d,.*,met by the floor$' '^shared,e,.*,missed$'
+# The fastest method has wrong data, and persistent requests are a peer only for a plan.
+test_peers() {
+    report {shared\,sizes,plans\,one\ host},ob1,2,1,64,{neighbor\,1\,false,persistent\,2\,true} \
+        {shared\,sizes,plans\,one\ host},ob1,2,1,64,{probe\,4,nbx\,8,probe-copy\,10},true \
+        shared,sizes,ob1,2,1,64,{sa2a\,5,sa2a-copy\,6,floor\,2},true \
+        plans,one\ host,ob1,2,1,64,sa2a-plan,1,true
+    expect_lines '^\| 1 × 64 B \| \*\*1.25\*\* \(5 µs\) \| 0.60 \(6 µs\) \|$' \
+        '^\| 1 × 64 B \| 2.50 \(5 µs\) \|$' '^\| 64 B \| 0.50 \(1 µs\) \|$'
 }
 
-# In the second run of each case sa2a is faster, but MPI gains more.
-test_the_worse_pml_counts() {
-    printf '%s\n' part,case,pml,method,median_us,valid,ranks,chunks,bytes \
-        hosts,{a\,ob1,b\,ucx},{sa2a\,10,probe\,10},true,2,1,64 \
-        hosts,{a\,ucx,b\,ob1},{sa2a\,8,probe\,4},true,2,1,64 >"$work/exchange.csv"
-    judge
-    expect_lines '^hosts,a,ucx,.*,2.0000,<=,1,missed$' '^hosts,b,ob1,.*,2.0000,<=,1,missed$' \
-        '^hosts,geometric mean of 2 cases,.*,2.0000,<=,,$'
-    [[ $(wc -l <"$out") == 4 ]] || fail "a case has more than one ratio"
+# The arithmetic mean of these ratios would be 1.
+test_the_fastest_mpi_counts() {
+    report hosts,a,{ob1\,2,ucx\,8},1,64,{sa2a\,10,probe\,20},true \
+        hosts,a,ucx,2,1,64,{sa2a\,4,probe\,10},true hosts,a,ob1,8,1,64,{sa2a\,8,probe\,5},true
+    expect_lines '^\| 1 × 64 B \| 0.40 \(4 µs\) \| \*\*1.60\*\* \(8 µs\) \|$' 'mean is 0\.80\.$'
+    grep -q '^Between hosts,.*,2 ranks,.*,probe,ucx$' "$results/ratios.csv" || fail "no peer is named"
 }
 
-# The arithmetic mean of these ratios, 1, would miss the target. UCC's are no part of the mean.
-test_mean_between_hosts() {
-    printf '%s\n' part,case,method,median_us,valid,ranks,chunks,bytes \
-        hosts,{a..e},{sa2a\,4,probe\,10,ucc\,1},true,2,1,64 \
-        hosts,{f..j},{sa2a\,16,probe\,10},true,8,1,64 >"$work/exchange.csv"
-    judge
-    expect_lines '^hosts,a,.*,0.4000,<=,1,met$' '^hosts,j,.*,1.6000,<=,1,missed$' \
-        '^hosts,geometric mean of 10 cases,.*,0.8000,<=,0.85,met$'
+test_charts() {
+    "$PYTHON" -c 'import matplotlib' 2>/dev/null || skip software "$PYTHON lacks matplotlib"
+    report shared,sizes,ob1,2,1,{64,512},{sa2a\,3,probe\,4},true
+    expect_lines '\(headline.svg\)$' '\(sizes.svg\)$'
+    grep -q '>0.75<' "$results/headline.svg" || fail "the headline lacks its ratio"
+    grep -q '>2 ranks<' "$results/sizes.svg" || fail "the line has no label"
 }
 
 test_hosts() {
     need_hosts
     compare 0 --parts hosts
-    expect_lines '^\| 2 hosts: 1 × 8 KiB \| .sa2a. \| [0-9.]+ µs \| best MPI .* ≤ 1 \|' \
-        '^\| geometric mean of 5 cases ' '^\| 2 hosts: 2 × 4 MiB \| .sa2a. .* exchange alone '
+    expect_lines '^## Between hosts' '^\| 1 × 8 KiB \| [*0-9.]+ \(' '^\| .sa2a. \| -?[0-9.]+ \('
+}
+
+test_measures_with_no_python_and_no_inherited_setting() {
+    (($(nproc) >= 2)) || skip platform "needs two cores"
+    OMPI_MCA_osc=absent PMIX_MCA_gds=absent UCX_TLS=absent PYTHON=false "$scripts/bench" --quick \
+        --build "${bench%/bin/*}" --output "$results" --no-report --parts items,tables,spill \
+        >"$out" 2>"$err" || fail "measuring failed"
+    [[ ! -e $results/report.md ]] || fail "there is a report"
+    compare 0 --report-only
+    expect_lines 'ignored: OMPI_MCA_osc=absent .*PMIX_MCA_gds=absent .*UCX_TLS=absent' \
+        '^\| histogram \| [*0-9.]+ \(' '^\| 4096 partitions \| [0-9.]+ \(' '^## Spilling' \
+        '^\| tables \| false has no pyarrow'
+}
+
+test_single_copy_is_timed_on_and_off() {
+    "$scripts/bench" --list --cores 16 --pml ob1 --parts shared,plans,items >"$out" 2>"$err"
+    (($(grep -c single_copy_mechanism=none "$out") * 2 == $(grep -c ^env "$out"))) ||
+        fail "the single copy is not off in half of the launches"
+    expect_lines '/hosts 4 4 -x [A-Za-z_]*single_copy_mechanism=none'
 }
 
 # A case that sets UCX's variables for MPI must name sa2a's transport, and no other may name it.
