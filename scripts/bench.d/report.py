@@ -307,7 +307,7 @@ def draw(folder: Path, tables: dict[str, Table]) -> dict[str, str]:
         figure, axes = new_axes(0.9 + 0.32 * len(bars))
         drawn = axes.barh(list(bars), list(bars.values()), height=0.6, color=COLOURS[0])
         axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white")
-        axes.axvline(1, color="black", linewidth=1)
+        axes.axvline(1, color="black", linewidth=1, zorder=0)
         axes.invert_yaxis()
         axes.tick_params(axis="y", length=0)
         axes.set_xlabel("sa2a's time over the best MPI's (shorter is faster)")

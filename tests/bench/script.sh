@@ -100,7 +100,7 @@ test_measures_with_no_python_and_no_inherited_setting() {
         >"$out" 2>"$err" || fail "measuring failed"
     [[ ! -e $results/report.md ]] || fail "there is a report"
     compare 0 --report-only
-    expect_lines 'ignored: OMPI_MCA_osc=absent .*PMIX_MCA_gds=absent .*UCX_TLS=absent' \
+    expect_lines 'ignored: .*OMPI_MCA_osc=absent .*PMIX_MCA_gds=absent .*UCX_TLS=absent' \
         '^\| histogram \| [*0-9.]+ \(' '^\| 4096 partitions \| [0-9.]+ \(' '^## Spilling' \
         '^\| tables \| false has no pyarrow'
 }
