@@ -16,7 +16,7 @@ sa2a_add_run(limits.scale sa2a-test-scale LABELS limits)
 # These count what a crowd costs, and simulate the clock, below the public interface.
 sa2a_add_suite(sa2a-test-crowd costs.c dense.c neighbours.c quota.c refusals.c steps.c waiters.c)
 target_link_libraries(sa2a-test-crowd PRIVATE sa2a_fault_rig sa2a_objects)
-foreach(name sched_yield ppoll)
+foreach(name sched_yield ppoll madvise)
   target_link_options(sa2a-test-crowd PRIVATE LINKER:--wrap=${name})
 endforeach()
 sa2a_add_run(limits.crowd sa2a-test-crowd LABELS limits ARGS --filter "!(dense)/*")

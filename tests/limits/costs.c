@@ -5,6 +5,7 @@
 #include "support/counters.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 
 enum { FEW = 16, MANY = 512, FEW_NEIGHBOURS = 6, MANY_NEIGHBOURS = 48 };
 
@@ -205,4 +206,36 @@ Test(costs, a_release_in_a_parked_ring_does_not_hold_up_a_copied_chunk)
     sa2a_exchange_destroy(in);
     sa2a_exchange_destroy(out);
     neighbours_close(N_RANKS, comms);
+}
+
+/* ---- Giving pages back ---- */
+
+static sa2a_lock_t *watched_lock;
+static size_t punched_bytes[2]; /* by whether the lock was held */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+__typeof__(madvise) __wrap_madvise, __real_madvise;
+
+int __wrap_madvise(void *data, size_t len, int advice)
+{
+    if (watched_lock != NULL && advice == MADV_DONTNEED)
+        punched_bytes[watched_lock->held] += len;
+    return __real_madvise(data, len, advice);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+Test(costs, pages_go_back_while_the_lock_is_free)
+{
+    sa2a_comm_params_t params = {sizeof(params), .progress = SA2A_PROGRESS_CALLER,
+                                 .memory_limit = 4 * MIB};
+    CHECK_OK(sa2a_comm_create_loopback(&params, 1, comms));
+    watched_lock = &comms[0]->engine->lock;
+    sa2a_buffer_t *buffer;
+    CHECK_OK(sa2a_buffer_alloc(comms[0], 16 * MIB, &buffer));
+    sa2a_buffer_release(buffer);
+    CHECK_LE(12 * MIB, punched_bytes[false]);
+    CHECK_OK(sa2a_comm_trim(comms[0]));
+    CHECK(punched_bytes[false] >= 16 * MIB && punched_bytes[true] == 0);
+    watched_lock = NULL;
+    CHECK_OK(sa2a_comm_close(comms[0], PATIENCE));
 }

@@ -7,3 +7,5 @@ sa2a_add_run(memory.tcp-copy.caller sa2a-test-memory ${SA2A_PATH_tcp-copy}
   ENV SA2A_PROGRESS=caller LABELS limits)
 sa2a_add_run(memory.loopback.caller sa2a-test-memory ${SA2A_PATH_loopback}
   ENV SA2A_PROGRESS=caller LABELS limits ARGS --filter "kinds/*")
+sa2a_add_run(memory.ucx-copy.thread sa2a-test-memory ${SA2A_PATH_ucx-copy}
+  ENV SA2A_PROGRESS=thread LABELS limits ARGS --filter "kinds/one_huge_round*")
