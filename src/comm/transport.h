@@ -31,7 +31,7 @@ typedef struct sa2a_packet {
     bool finished, lost;
     const uint8_t *payload;
     size_t payload_len;
-    sa2a_slab_t *slab; /* the pool slab that holds the payload, or NULL */
+    sa2a_slab_t *slab;  /* the pool slab that holds the payload, or NULL */
     sa2a_block_t *copy; /* the block of sa2a_packet_copy_to_pool(), or NULL */
     size_t head_len;
     uint8_t envelope[16]; /* for the transport to use; the head follows it directly */

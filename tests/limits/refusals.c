@@ -104,13 +104,13 @@ static void refuse_for_good(const void *arg)
 /* Runs one rank for a while in a process that can open only `room` more descriptors. */
 static void step_short_of_descriptors(round_t *round, unsigned room)
 {
-    int fillers[LIMIT];
+    int fillers[LIMIT] = {0};
     unsigned n = 0;
     set_limit(LIMIT);
     while ((fillers[n] = dup(STDERR_FILENO)) >= 0)
         n++;
     CHECK_LE(room, n);
-    while (room-- > 0)
+    while (room-- > 0 && n > 0)
         close(fillers[--n]);
     for (int i = 0; i < 3; i++, timing_sleep_ms(1))
         neighbours_step(round);
