@@ -66,6 +66,17 @@ static void begin_refused(refused_t refused, uint32_t peer_timeout_ms, round_t *
     neighbours_begin(comms, 1, MIB, rounds);
 }
 
+static void finish_with_all_shared(round_t *rounds[2])
+{
+    neighbours_finish(rounds);
+    for (int rank = 0; rank < 2; rank++) {
+        sa2a_peer_counters_t counters = counters_with(comms[rank], !rank);
+        CHECK(counters.bytes_shared >= MIB && counters.mappings_refused == 0);
+    }
+    CHECK_THAT(warning[0] == '\0', "%s", warning);
+    neighbours_close(2, comms);
+}
+
 static void refuse_for_a_moment(const void *arg)
 {
     refused_t refused = *(const refused_t *)arg;
@@ -75,13 +86,7 @@ static void refuse_for_a_moment(const void *arg)
         CHECK(!neighbours_step(rounds[0]) &&
               (refused == CONNECTION || !neighbours_step(rounds[1])));
     set_limit(0);
-    neighbours_finish(rounds);
-    for (int rank = 0; rank < 2; rank++) {
-        sa2a_peer_counters_t counters = counters_with(comms[rank], !rank);
-        CHECK(counters.bytes_shared >= MIB && counters.mappings_refused == 0);
-    }
-    CHECK_THAT(warning[0] == '\0', "%s", warning);
-    neighbours_close(2, comms);
+    finish_with_all_shared(rounds);
 }
 
 static void refuse_for_good(const void *arg)
@@ -139,13 +144,7 @@ static void run_short_of_descriptors(const void *arg)
         for (int i = 0; i < 2; i++, timing_sleep_ms(1))
             neighbours_step(rounds[!short_rank]);
     }
-    neighbours_finish(rounds);
-    for (int rank = 0; rank < 2; rank++) {
-        sa2a_peer_counters_t counters = counters_with(comms[rank], !rank);
-        CHECK(counters.bytes_shared >= MIB && counters.mappings_refused == 0);
-    }
-    CHECK_THAT(warning[0] == '\0', "%s", warning);
-    neighbours_close(2, comms);
+    finish_with_all_shared(rounds);
 }
 
 Test(refusals, a_process_that_is_short_of_descriptors_for_a_while_still_shares)
