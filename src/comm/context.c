@@ -217,6 +217,11 @@ uint64_t sa2a_context_in_transit(const sa2a_context_t *ctx)
     return ctx->lent.now - ctx->lent_to_self + ctx->reassembling;
 }
 
+bool sa2a_context_has_loans(const sa2a_context_t *ctx)
+{
+    return ctx->lent.now > 0;
+}
+
 uint64_t sa2a_context_peer_timeout_ns(const sa2a_context_t *ctx)
 {
     return ctx->config.params.peer_timeout_ms * SA2A_NS_PER_MS;
@@ -344,7 +349,7 @@ static void adopt_address(sa2a_context_t *ctx, int peer, sa2a_address_t *address
 {
     free(ctx->addresses[peer]);
     ctx->addresses[peer] = address;
-    if (ctx->shm == NULL || address->host != ctx->address->host)
+    if (ctx->shm == NULL || !sa2a_address_is_surely_local(ctx->address, address))
         sa2a_context_keep_alive(ctx);
 
     sa2a_endpoint_t *ep = sa2a_context_find(ctx, peer);

@@ -91,9 +91,10 @@ typedef struct sa2a_transport_ops {
 /* The transport between the processes of a host has rings, and these in place of `send`. */
 typedef struct sa2a_ring_ops {
     /* A ring takes a head inside the call. After `has_room` has returned false, it calls
-     * sa2a_endpoint_wake() when there is room again. */
+     * sa2a_endpoint_wake() when there is room again. `post` may decline a head that is longer
+     * than SA2A_HEAD_MAX, and no other. */
     bool (*has_room)(sa2a_conn_t *conn);
-    void (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
+    bool (*post)(sa2a_conn_t *conn, const sa2a_record_t *record, const void *rest, size_t rest_len);
 
     /* Has the next pass read the peer's ring, however long that has been quiet. It may be NULL. */
     void (*expect)(sa2a_conn_t *conn);
@@ -113,6 +114,7 @@ struct sa2a_transport_base {
     char detail[64];     /* what it runs on, if its name does not say all */
     bool carries_device; /* payloads may be in device slabs */
     bool buffers_sends;  /* a packet that is reported sent may need more polls in order to leave */
+    bool uses_tcp;       /* a transport other than TCP's own that listens on IP interfaces */
 };
 
 static inline sa2a_transport_base_t sa2a_transport_base(const sa2a_transport_ops_t *ops,
