@@ -10,8 +10,8 @@ target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a
 target_sources(sa2a_objects PRIVATE
   api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
   api/inspect.c api/items.c api/plan.c
-  arrow/block.c arrow/kernels.c arrow/keys.c arrow/piece.c arrow/reader.c arrow/scatter.c
-  arrow/schema.c arrow/writer.c
+  arrow/block.c arrow/kernels.c arrow/keys.c arrow/merger.c arrow/piece.c arrow/reader.c
+  arrow/scatter.c arrow/schema.c arrow/sweep.c arrow/writer.c
   coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/late.c
   coll/match.c coll/pack.c coll/pipe.c coll/plans.c coll/receiver.c coll/route.c coll/sender.c
   coll/coll.c coll/receivers.c coll/setup.c
@@ -23,9 +23,13 @@ target_sources(sa2a_objects PRIVATE
   memory/cuda/device.c memory/cuda/driver.c memory/cooling.c memory/parts.c
   memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
-  shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
+  shuffle/checksum.c shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(sa2a_objects PRIVATE shuffle/checksum_avx2.c)
+  set_source_files_properties(shuffle/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 if(SA2A_UCX_FOUND)
   target_sources(sa2a_objects PRIVATE comm/ucx/ucx.c comm/ucx/worker.c)
   target_include_directories(sa2a_objects SYSTEM PRIVATE ${SA2A_UCX_INCLUDE_DIR})

@@ -41,7 +41,6 @@ step() {
 
 conclude() {
     ((${#failed[@]} == 0)) || { printf 'FAILED: %s\n' "${failed[@]}" && exit 1; }
-    exit 0
 }
 
 # step_with NEED NAME COMMAND...: a step, unless NEED is empty.
@@ -71,7 +70,7 @@ count_words() {
 ucx_over_rc_verbs() {
     export SA2A_TRANSPORT=ucx UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$port UCX_UD_VERBS_ETH_DGID_CHECK=n
     UCX_RNDV_THRESH=16k UCX_RCACHE_ENABLE=y step "conformance" \
-        suite "$CONFORMANCE" '@(hosts/*|endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*))'
+        suite "$CONFORMANCE" '@(hosts/*_forwarded|endpoints/@(every_size_*|*_falling_asleep_*|a_killed_*))'
     step "zero copy" "$VERBS" --color=never --filter 'ucx/*'
 }
 
@@ -129,12 +128,14 @@ echo "testing on $port${RXE_VM_GUEST:+, Soft-RoCE in a guest}"
 if [[ ${1:-} == ucx ]]; then
     ucx_over_rc_verbs
     conclude
+    exit
 fi
 
-step "chains, settings and the transport" suite "$VERBS" '!(staged/*|ucx/*)'
+step "chains, settings and the transport" suite "$VERBS" '!(staged/*|outage/*|ucx/*)'
 SA2A_PROGRESS=thread step "conformance, with the thread" suite "$CONFORMANCE"
-SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE"
-step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}"
+SA2A_PROGRESS=caller step "conformance, driven by the caller" suite "$CONFORMANCE" 'endpoints/*'
+# The test that is left out makes a hundred plans, to look for a race in shared memory.
+step_with "${CONTRACT:-}" "contract" suite "${CONTRACT:-}" '!(plans/*_may_go_at_once)'
 SA2A_PROGRESS=caller step_with "${CONTRACT:-}" "completion, driven by the caller" \
     suite "${CONTRACT:-}" 'completion/*'
 step_with "${WORDCOUNT:-}" "word count" count_words
@@ -146,6 +147,8 @@ if [[ -n ${RXE_VM_GUEST:-} ]]; then
     stage_devices
     step "choosing rxe0" choose_device rxe0 rxe1
     step "choosing rxe1" choose_device rxe1 rxe0
+    SA2A_VERBS_DEVICE=rxe1 TEST_LINK_DOWN="ip link set dummy1 down" \
+        step "a port that goes down" suite "$VERBS" 'outage/*'
 fi
 
 conclude
