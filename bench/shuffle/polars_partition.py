@@ -8,7 +8,6 @@ keeps strings as views, and moves only those, while sa2a copies their bytes as w
 must be ready to leave the process. sa2a inserts on one thread, so give Polars one too.
 """
 
-import json
 import statistics
 import time
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from typing import TypeVar
 
 import polars as pl
 import pyarrow as pa
-from workload import KEY, N_WARMUPS, make_batches, parse_arguments
+from workload import KEY, N_WARMUPS, make_batches, parse_arguments, print_results
 
 import sa2a
 
@@ -67,13 +66,12 @@ def measure(
 
 
 def main() -> int:
-    """Print a line of JSON for each number of partitions, and return the exit status."""
+    """Print a line for each number of partitions, and return the exit status."""
     args = parse_arguments(__doc__)
     frame = pl.DataFrame(pa.Table.from_batches(make_batches(args, 0))).rechunk()
     with sa2a.Communicator.loopback(1)[0] as comm:
         results = [measure(comm, frame, n, args.rounds) for n in args.partitions]
-    for result in results:
-        print(json.dumps(result, separators=(",", ":")))
+    print_results(args, results)
     return 0 if all(result["valid"] for result in results) else 1
 
 

@@ -7,7 +7,6 @@ IPC stream, written straight into the send buffer, and its partitions are slices
 Both of MPI's buffers are reused from round to round.
 """
 
-import json
 import statistics
 import time
 
@@ -15,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 from mpi4py import MPI
-from workload import KEY, N_WARMUPS, make_batches, parse_arguments
+from workload import KEY, N_WARMUPS, make_batches, parse_arguments, print_results
 
 
 def place(keys: npt.NDArray[np.int64], n_partitions: int) -> npt.NDArray[np.uint16]:
@@ -109,15 +108,14 @@ def measure(shuffler: Shuffler, n_partitions: int, n_rounds: int) -> dict[str, f
 
 
 def main() -> int:
-    """Print a line of JSON for each number of partitions, and return the exit status."""
+    """Print a line for each number of partitions, and return the exit status."""
     args = parse_arguments(__doc__)
     comm = MPI.COMM_WORLD
     pa.set_cpu_count(1)
     shuffler = Shuffler(comm, make_batches(args, comm.rank))
     results = [measure(shuffler, n, args.rounds) for n in args.partitions]
     if comm.rank == 0:
-        for result in results:
-            print(json.dumps(result, separators=(",", ":")))
+        print_results(args, results)
     return 0 if all(result["valid"] for result in results) else 1
 
 

@@ -28,7 +28,8 @@ SA2A_API sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const v
                                                   size_t meta_len, size_t max_len, void **data_p);
 SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len);
 
-#if !defined(SA2A_INLINE) && !defined(SA2A_NO_INLINE) && defined(__OPTIMIZE__) && !defined(__CUDACC__)
+#if !defined(SA2A_INLINE) && !defined(SA2A_NO_INLINE) && defined(__OPTIMIZE__) && \
+    !defined(__CUDACC__)
 #define SA2A_INLINE extern inline __attribute__((gnu_inline, always_inline))
 #endif
 
@@ -56,7 +57,8 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
     if (__builtin_expect(at + offset + max_len > SA2A_CAST(uintptr_t, cursor->end), 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
 
-    /* The last reader still caches the lines ahead, and taking each back is a trip to its core. */
+        /* The last reader still caches the lines ahead, and taking each back is a trip to its core.
+         */
 #ifdef __x86_64__
     __asm__("prefetchw 2048(%0); prefetchw 2112(%0)" : : "r"(next));
 #else

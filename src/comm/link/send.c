@@ -248,6 +248,8 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     sa2a_list_remove(&packet->ep_node);
     ep->tx.packets_in_flight--;
     ep->tx.bytes_in_flight -= packet->payload_len;
+    if (packet->slab != NULL)
+        packet->slab->n_transfers_ended++;
     sa2a_block_unref(packet->copy);
     sa2a_cache_put(&ep->ctx->packets, packet);
     if (message != NULL)
@@ -309,8 +311,7 @@ static sa2a_conn_t *record_conn(sa2a_endpoint_t *ep)
     sa2a_conn_t *conn = may_use_ring(ep) ? ep->shm : sa2a_endpoint_connect(ep);
     if (conn == NULL || ep->tx.packets_in_flight >= CONTROL_PACKETS)
         return NULL;
-    return conn->transport->ops->has_room == NULL || conn->transport->ops->has_room(conn) ? conn
-                                                                                          : NULL;
+    return conn->transport->ring == NULL || conn->transport->ring->has_room(conn) ? conn : NULL;
 }
 
 static sa2a_packet_t *packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message)
@@ -339,6 +340,7 @@ sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet)
     if (status == SA2A_OK) {
         packet->payload = memcpy(packet->copy->data, packet->payload, packet->payload_len);
         packet->slab = packet->copy->slab;
+        packet->slab->n_transfers_begun++;
     }
     return status;
 }
@@ -356,15 +358,14 @@ static inline sa2a_record_t number(sa2a_endpoint_t *ep, sa2a_record_t record)
 static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t record,
                                     const void *rest, size_t rest_len)
 {
-    const sa2a_transport_ops_t *ops = conn->transport->ops;
-    if (ops->post != NULL) {
-        ops->post(conn, &record, rest, rest_len);
+    if (conn->transport->ring != NULL) {
+        conn->transport->ring->post(conn, &record, rest, rest_len);
         return SA2A_SEND_DONE;
     }
     memcpy(packet->head, &record, sizeof(record));
     if (rest_len > 0)
         memcpy(packet->head + sizeof(record), rest, rest_len);
-    return ops->send(conn, packet);
+    return conn->transport->ops->send(conn, packet);
 }
 
 static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
@@ -449,7 +450,8 @@ static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
 
     packet->payload = message->data + message->offset;
     packet->payload_len = next_fragment_len(ep->network, message);
-    packet->slab = message->block->slab;
+    if ((packet->slab = message->block->slab) != NULL)
+        packet->slab->n_transfers_begun++;
     message->offset += packet->payload_len;
     ep->counters.bytes_transport += packet->payload_len;
     ep->counters.bytes_staged += message->staged ? packet->payload_len : 0;
@@ -617,7 +619,7 @@ void sa2a_tx_send_queued(sa2a_endpoint_t *ep)
 static bool ring_is_clear(sa2a_endpoint_t *ep)
 {
     return may_use_ring(ep) && ep->state == SA2A_EP_OPEN && sa2a_list_empty(&ep->tx.control) &&
-           ep->shm->transport->ops->has_room(ep->shm);
+           ep->shm->transport->ring->has_room(ep->shm);
 }
 
 /* Returns false if the ring declines a long body. */
@@ -625,7 +627,7 @@ static bool write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, cons
                           size_t rest_len)
 {
     sa2a_record_t numbered = number(ep, *record);
-    if (!ep->shm->transport->ops->post(ep->shm, &numbered, rest, rest_len)) {
+    if (!ep->shm->transport->ring->post(ep->shm, &numbered, rest, rest_len)) {
         ep->tx.next_seq--;
         ep->counters.messages_sent--;
         return false;
