@@ -7,6 +7,7 @@ endif()
 add_library(sa2a_bench_objects OBJECT
   args.c buffer.c chunk_memory.c clock.c fault.c job.c library.c machine.c main.c payload.c row.c
   traffic.c
+  device/command.c device/sa2a.c
   exchange/command.c exchange/halo.c exchange/method.c exchange/options.c exchange/packed.c
   exchange/pattern.c exchange/report.c exchange/round.c exchange/timing.c exchange/trial.c
   exchange/workload.c
@@ -50,6 +51,11 @@ if(SA2A_NVCC_FOUND)
   add_library(sa2a_bench_gpu STATIC gpu/gpu.c $<TARGET_OBJECTS:sa2a_bench_kernels>)
   target_link_libraries(sa2a_bench_gpu PRIVATE CUDA::cudart_static stdc++)
   target_compile_definitions(sa2a_bench_gpu INTERFACE BENCH_HAVE_CUDA)
+
+  set(SA2A_RAPIDSMPF_DIR "" CACHE PATH "Where pip put librapidsmpf, the peer of sa2a-bench device")
+  if(SA2A_RAPIDSMPF_DIR)
+    include(device/rapidsmpf.cmake)
+  endif()
 else()
   add_library(sa2a_bench_gpu STATIC gpu/absent.c)
 endif()

@@ -3,6 +3,7 @@
 #ifndef BENCH_COMMANDS_H
 #define BENCH_COMMANDS_H
 
+int device_command(int argc, char **argv);
 int exchange_command(int argc, char **argv);
 int items_command(int argc, char **argv);
 int pingpong_command(int argc, char **argv);

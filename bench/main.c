@@ -16,6 +16,7 @@ static const char help[] = "Usage: mpirun -n RANKS sa2a-bench COMMAND [OPTION...
                            "  scale       how time grows with the chunks and the live exchanges\n"
                            "  spill       a shuffle past its budget, beside the disk's own rate\n"
                            "  shuffle     an Arrow table to partitions, beside a plain copy\n"
+                           "  device      exchanges and shuffles on the GPU, beside rapidsmpf\n"
                            "\n"
                            "'sa2a-bench COMMAND --help' lists the options of a command.\n";
 
@@ -25,7 +26,7 @@ static const struct {
 } commands[] = {
     {"exchange", exchange_command}, {"pingpong", pingpong_command}, {"threads", threads_command},
     {"overlap", overlap_command},   {"scale", scale_command},       {"items", items_command},
-    {"spill", spill_command},       {"shuffle", shuffle_command},
+    {"spill", spill_command},       {"shuffle", shuffle_command},   {"device", device_command},
 };
 
 int main(int argc, char **argv)

@@ -42,9 +42,14 @@ static void queue_check(const void *data, size_t len, uint64_t seed)
     require(cudaGetLastError());
 }
 
+static void queue_set(void *data, int byte, size_t len)
+{
+    require(cudaMemsetAsync(data, byte, len, gpu.stream));
+}
+
 static void queue_copy(void *to, const void *from, size_t len)
 {
-    require(cudaMemcpyAsync(to, from, len, cudaMemcpyDeviceToDevice, gpu.stream));
+    require(cudaMemcpyAsync(to, from, len, cudaMemcpyDefault, gpu.stream));
 }
 
 static bool await_stream(void)
@@ -70,6 +75,7 @@ const gpu_t *gpu_open(void)
                   .free = device_free,
                   .fill = queue_fill,
                   .check = queue_check,
+                  .set = queue_set,
                   .copy = queue_copy,
                   .wait = await_stream};
     snprintf(gpu.name, sizeof(gpu.name), "%s", properties.name);

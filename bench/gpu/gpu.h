@@ -16,7 +16,8 @@ typedef struct gpu {
     /* These queue work on the stream. The payloads are those of payload.h, aligned to 8. */
     void (*fill)(void *data, size_t len, uint64_t seed);
     void (*check)(const void *data, size_t len, uint64_t seed);
-    void (*copy)(void *to, const void *from, size_t len);
+    void (*set)(void *data, int byte, size_t len);
+    void (*copy)(void *to, const void *from, size_t len); /* between any kinds of memory */
 
     /* Waits for the stream. Returns whether every check since the last wait has passed. */
     bool (*wait)(void);

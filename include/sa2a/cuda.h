@@ -38,6 +38,10 @@ SA2A_API sa2a_status_t sa2a_cuda_buffer_access(const sa2a_buffer_t *buffer, int 
 /* Like sa2a_buffer_release(), once the work now on `stream` is done. */
 SA2A_API void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream);
 
+/* Keeps the buffer's memory from being reused until the work now on `stream` is done, even if it is
+ * released sooner. Call it for each stream that reads a buffer. NULL is ignored. */
+SA2A_API void sa2a_cuda_buffer_hold(sa2a_buffer_t *buffer, sa2a_stream_t stream);
+
 /* Like sa2a_insert_buffer(), for a buffer of any kind that work on `stream` may still be filling.
  * The chunk takes its place now, and leaves when that work is done. */
 SA2A_API sa2a_status_t sa2a_cuda_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,

@@ -53,6 +53,10 @@ typedef struct sa2a_shuffle_params {
     const char *spill_dir; /* NULL: passing `host_budget` fails the shuffle with SA2A_ERR_LIMIT */
     sa2a_shuffle_done_fn done;
     void *user;
+
+    /* How many of the bytes that leave the device may go to pinned memory, which is several times
+     * faster to write and to read back. It stays in the pool until sa2a_comm_trim(). */
+    uint64_t pinned_budget;
 } sa2a_shuffle_params_t;
 
 /* Starts a shuffle. Local: it waits for nobody. Every member of the group creates it, and finishes
@@ -165,8 +169,8 @@ SA2A_API sa2a_status_t sa2a_partition_drop(sa2a_shuffle_t *shuffle, uint32_t par
 /* Releases a piece and zeroes it. NULL and a zeroed piece are ignored. */
 SA2A_API void sa2a_piece_release(sa2a_piece_t *piece);
 
-/* Like sa2a_piece_release(), once the work now on `stream` is done. A spilled piece is in
- * pageable memory, and goes at once. Unless it returns SA2A_OK, the piece is still the caller's. */
+/* Like sa2a_piece_release(), once the work now on `stream` is done. A piece that was spilled to
+ * pageable memory goes at once. Unless it returns SA2A_OK, the piece is still the caller's. */
 SA2A_API sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream);
 
 /* ---- Seeing what it does ---- */

@@ -25,12 +25,13 @@ sa2a_piece_memory_t *sa2a_piece_memory_create(size_t len)
 }
 
 /* A release can run the user's callbacks, whose errors must not replace the one that caused it. */
-static void release_batch(sa2a_piece_memory_t *memory)
+static void release_to_pool(sa2a_piece_memory_t *memory)
 {
     sa2a_error_t error = *sa2a_last_error();
     if (memory->evict)
         sa2a_batch_evict(memory->batch);
     sa2a_batch_release(memory->batch);
+    sa2a_buffer_release(memory->pinned);
     sa2a_set_last_error(error.status, error.peer, "%s", error.text);
 }
 
@@ -39,14 +40,14 @@ void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory)
     /* The thread that frees it must see that all others have finished reading. */
     if (memory == NULL || atomic_fetch_sub_explicit(&memory->refs, 1, memory_order_acq_rel) > 1)
         return;
-    if (memory->batch != NULL)
-        release_batch(memory);
+    if (memory->batch != NULL || memory->pinned != NULL)
+        release_to_pool(memory);
     free(memory->allocation);
     free(memory->chunks);
     free(memory);
 }
 
-sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm)
+sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm, bool may_pin)
 {
     assert(memory->kind == SA2A_MEMORY_DEVICE && memory->n_chunks > 0);
 
@@ -61,7 +62,10 @@ sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t
             span = (size_t)(chunk->data - start) + chunk->len;
         }
     }
-    if (!allocate(memory, align_up(span, 8) + meta_len))
+    size_t len = align_up(span, 8) + meta_len;
+    if (may_pin && sa2a_cuda_buffer_alloc(comm, SA2A_MEMORY_PINNED, len, &memory->pinned) == SA2A_OK)
+        memory->bytes = sa2a_buffer_data(memory->pinned);
+    else if (!allocate(memory, len))
         return FAIL_NO_MEMORY("chunks that leave the device");
     uint8_t *bytes = memory->bytes;
     sa2a_status_t status = sa2a_cuda_copy_to_host(comm, bytes, start, span);
@@ -77,7 +81,7 @@ sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t
     }
     sa2a_batch_release(memory->batch);
     memory->batch = NULL;
-    memory->kind = SA2A_MEMORY_HOST;
+    memory->kind = memory->pinned != NULL ? SA2A_MEMORY_PINNED : SA2A_MEMORY_HOST;
     memory->device = -1;
     return SA2A_OK;
 }
@@ -100,6 +104,8 @@ sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream)
         if (status != SA2A_OK)
             return status;
         sa2a_cuda_buffer_release(buffer, stream);
+    } else if (piece != NULL && piece->handle != NULL) {
+        sa2a_cuda_buffer_hold(piece->handle->pinned, stream);
     }
     sa2a_piece_release(piece);
     return SA2A_OK;

@@ -19,8 +19,9 @@ typedef struct sa2a_held_chunk {
 struct sa2a_piece_memory {
     atomic_size_t refs;
     sa2a_batch_t *batch; /* it has either a batch or `bytes` */
-    uint8_t *bytes;
+    uint8_t *bytes;      /* in one of the next two */
     void *allocation;
+    sa2a_buffer_t *pinned;
     bool evict; /* the batch's pages should leave the resident size when it goes */
     sa2a_memory_kind_t kind;
     int device;
@@ -54,8 +55,8 @@ static inline sa2a_piece_memory_t *sa2a_piece_memory_ref(sa2a_piece_memory_t *me
 /* Keeps sa2a_last_error(). NULL is ignored. */
 void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory);
 
-/* Replaces a batch on the device with a copy on the host. No piece may have been given yet.
- * After an error the memory can only be released. */
-sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm);
+/* Replaces a batch on the device with a copy on the host, which is pinned if `may_pin` and the driver
+ * allows. No piece may have been given yet. After an error the memory can only be released. */
+sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm, bool may_pin);
 
 #endif

@@ -8,6 +8,7 @@ typedef struct batches {
     size_t count;
     uint64_t charge;
     uint64_t borrowed;
+    uint64_t pinned; /* by spilling from the device */
 } batches_t;
 
 struct sa2a_store {
@@ -16,6 +17,7 @@ struct sa2a_store {
     uint32_t n_partitions;
     int n_members;
     uint64_t host_budget, cuda_budget; /* UINT64_MAX for no limit */
+    uint64_t pinned_budget;
     sa2a_spill_file_t *file;           /* NULL if there is nowhere to spill */
 
     /* The chunks of each partition: those of the run while one is written, and once the store is
@@ -121,6 +123,7 @@ sa2a_status_t sa2a_store_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t *
         .n_members = params->group != NULL ? sa2a_group_size(params->group) : n_ranks,
         .host_budget = params->host_budget != 0 ? params->host_budget : UINT64_MAX,
         .cuda_budget = params->cuda_budget != 0 ? params->cuda_budget : UINT64_MAX,
+        .pinned_budget = params->pinned_budget,
         .partitions = calloc(params->n_partitions, sizeof(sa2a_held_chunk_t *)),
         .borrowed_from = calloc((size_t)n_ranks, sizeof(uint64_t)),
         .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -256,7 +259,8 @@ sa2a_status_t sa2a_store_add(sa2a_store_t *store, sa2a_piece_memory_t *memory, b
     sa2a_status_t status = SA2A_OK;
     if (memory->kind == SA2A_MEMORY_DEVICE &&
         memory->size > store->cuda_budget - store->on_device.charge) {
-        status = sa2a_piece_memory_to_host(memory, store->comm);
+        uint64_t pinned = store->on_host.pinned + store->in_run.pinned + memory->size;
+        status = sa2a_piece_memory_to_host(memory, store->comm, pinned <= store->pinned_budget);
         more.bytes_to_host = more.bytes_received;
     }
     batches_t *tier = memory->kind == SA2A_MEMORY_DEVICE ? &store->on_device : &store->on_host;
@@ -268,6 +272,7 @@ sa2a_status_t sa2a_store_add(sa2a_store_t *store, sa2a_piece_memory_t *memory, b
     }
 
     tier->charge += memory->size;
+    tier->pinned += memory->pinned != NULL ? memory->size : 0;
     if (tier == &store->on_host)
         charge_loan(store, memory, crowded);
     count(store, &more);

@@ -8,6 +8,12 @@
 #define SOONEST_ALARM_NS (20 * SA2A_NS_PER_US)
 #define LATEST_ALARM_NS (2 * SA2A_NS_PER_MS)
 
+/* Each insert and allocation makes a pass, and a query costs about as much as a kernel's launch. So
+ * while the user keeps adding fences, they are queried only this often. A thread that has stopped
+ * to wait is soon through the passes that a new fence skips. */
+#define QUERY_INTERVAL_NS (200 * SA2A_NS_PER_US)
+enum { PASSES_SKIPPED = 3 };
+
 struct sa2a_gpu {
     sa2a_engine_t *engine;
     sa2a_pool_t *pool;
@@ -21,6 +27,8 @@ struct sa2a_gpu {
     bool alarm_set;
     sa2a_list_t queues;  /* the oldest fence of each stream */
     uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
+    uint64_t queried_ns;
+    unsigned passes_to_skip;
     sa2a_cache_t fences;
     sa2a_error_t error; /* why a block was last spoiled */
 };
@@ -129,6 +137,16 @@ static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)
     sa2a_cache_put(&gpu->fences, fence);
 }
 
+/* Returns the stream's oldest fence, or NULL if it has none or the handle is not enough to tell. */
+static fence_t *oldest_of(sa2a_gpu_t *gpu, sa2a_stream_t stream)
+{
+    SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
+        if (oldest->stream == stream && (uintptr_t)stream != SA2A_CU_STREAM_PER_THREAD)
+            return oldest;
+    }
+    return NULL;
+}
+
 static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
 {
     sa2a_block_ref(fence->work.target);
@@ -136,14 +154,12 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     sa2a_list_init(&fence->later);
     gpu->changed_ns = 0;
     sa2a_engine_wake(gpu->engine);
-    SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
-        if (oldest->stream == fence->stream &&
-            (uintptr_t)fence->stream != SA2A_CU_STREAM_PER_THREAD) {
-            sa2a_list_append(&oldest->later, &fence->later);
-            return;
-        }
-    }
-    sa2a_list_append(&gpu->queues, &fence->queue_node);
+    fence_t *oldest = oldest_of(gpu, fence->stream);
+    if (oldest != NULL)
+        sa2a_list_append(&oldest->later, &fence->later);
+    else
+        sa2a_list_append(&gpu->queues, &fence->queue_node);
+    gpu->passes_to_skip = sa2a_now_ns() - gpu->queried_ns < QUERY_INTERVAL_NS ? PASSES_SKIPPED : 0;
 }
 
 /* Returns false if there is no event to be had. */
@@ -166,7 +182,9 @@ static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_
 
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
-    /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. */
+    /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. A
+     * stream that has a fence pending has had work too lately to be worth asking. */
+    busy |= oldest_of(gpu, stream) != NULL;
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     if (entered && !busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
         perform(gpu, &work, SA2A_OK);
@@ -183,6 +201,7 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
         return false;
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     bool worked = false;
+    gpu->queried_ns = sa2a_now_ns();
     for (sa2a_list_t *before = &gpu->queues; before->next != &gpu->queues;) {
         fence_t *fence = SA2A_CONTAINER_OF(before->next, fence_t, queue_node);
         int result =
@@ -205,7 +224,16 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
 
 static bool gpu_poll(sa2a_poller_t *poller)
 {
-    return reap(SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller), false);
+    sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
+    if (gpu->passes_to_skip == 0)
+        return reap(gpu, false);
+    gpu->passes_to_skip--;
+    return false;
+}
+
+static void gpu_catch_up(sa2a_poller_t *poller)
+{
+    SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller)->passes_to_skip = 0;
 }
 
 static bool gpu_arm(sa2a_poller_t *poller)
@@ -350,7 +378,7 @@ sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank
                         .pool = pool,
                         .hooks = hooks,
                         .rank = rank,
-                        .poller = {.poll = gpu_poll, .arm = gpu_arm}};
+                        .poller = {.poll = gpu_poll, .arm = gpu_arm, .catch_up = gpu_catch_up}};
     sa2a_list_init(&gpu->queues);
     gpu->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sa2a_status_t status = gpu->alarm.fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
