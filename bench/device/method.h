@@ -22,7 +22,8 @@ typedef struct device_work {
 /* Returns the number of chunks that a rank sends in a round, which is also how many it gets. */
 static inline size_t device_n_slots(const device_work_t *work)
 {
-    return work->n_chunks * (work->n_partitions > 0 ? work->n_partitions : (uint32_t)work->n_ranks - 1);
+    return work->n_chunks *
+           (work->n_partitions > 0 ? work->n_partitions : (uint32_t)work->n_ranks - 1);
 }
 
 static inline uint64_t device_exchange_slot(const device_work_t *work, int src, int dst, size_t i)
@@ -57,6 +58,7 @@ typedef struct device_method {
     void (*close)(void);
 } device_method_t;
 
-extern const device_method_t device_floor, device_sa2a, device_sa2a_copy, device_rapidsmpf;
+extern const device_method_t device_floor, device_sa2a, device_sa2a_sync, device_sa2a_copy,
+    device_rapidsmpf;
 
 #endif

@@ -23,6 +23,6 @@ target_link_libraries(sa2a_bench_rapidsmpf PRIVATE sa2a::sa2a MPI::MPI_C CUDA::c
   ${wheels}/libucxx/lib64/libucxx.so ${wheels}/rapids_logger/lib64/librapids_logger.so
   ${wheels}/libucx/lib/libucp.so)
 
-# The wheels do not say where to find each other, and only an RPATH is passed on to a library.
-target_link_options(sa2a_bench_rapidsmpf INTERFACE LINKER:--disable-new-dtags)
+# The wheels do not say where to find each other, so the program itself has to load them all.
+target_link_options(sa2a_bench_rapidsmpf INTERFACE LINKER:--no-as-needed)
 target_link_libraries(sa2a_bench_objects PUBLIC sa2a_bench_rapidsmpf)

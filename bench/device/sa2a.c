@@ -1,4 +1,4 @@
-/* sa2a's two methods, and the floor, which takes its memory from the same communicator. */
+/* sa2a's methods, and the floor, which takes its memory from the same communicator. */
 #include "device/method.h"
 #include "library.h"
 
@@ -46,7 +46,8 @@ static uint8_t *at(const sa2a_buffer_t *buffer, const device_work_t *work, size_
     return (uint8_t *)sa2a_buffer_data(buffer) + index * work->len;
 }
 
-/* ---- The floor: the same writes and reads, and the same bytes spilled, but nothing is sent ---- */
+/* ---- The floor: the same writes and reads, and the same bytes spilled, but nothing is sent ----
+ */
 
 static void floor_round(const device_work_t *work)
 {
@@ -72,16 +73,22 @@ static void read_chunk(const device_work_t *work, const sa2a_chunk_t *chunk)
                     chunk->len);
 }
 
-static void insert_buffers(const device_work_t *work, sa2a_exchange_t *ex, int dst)
+static sa2a_buffer_t *write_buffer(const device_work_t *work, int dst, size_t i)
 {
-    for (size_t i = 0; i < work->n_chunks; i++) {
-        uint64_t slot = device_exchange_slot(work, job_rank(), dst, i);
-        sa2a_buffer_t *buffer;
-        library_require(sa2a_cuda_buffer_alloc(comm, SA2A_MEMORY_DEVICE, work->len, &buffer));
-        work->gpu->set(sa2a_buffer_data(buffer), device_byte(work, dst, slot), work->len);
-        library_require(sa2a_cuda_insert_buffer(ex, dst, &slot, sizeof(slot), buffer, work->len,
-                                                work->gpu->stream));
-    }
+    sa2a_buffer_t *buffer;
+    library_require(sa2a_cuda_buffer_alloc(comm, SA2A_MEMORY_DEVICE, work->len, &buffer));
+    work->gpu->set(sa2a_buffer_data(buffer),
+                   device_byte(work, dst, device_exchange_slot(work, job_rank(), dst, i)),
+                   work->len);
+    return buffer;
+}
+
+static void insert_buffer(const device_work_t *work, sa2a_exchange_t *ex, int dst, size_t i,
+                          sa2a_buffer_t *buffer)
+{
+    uint64_t slot = device_exchange_slot(work, job_rank(), dst, i);
+    library_require(sa2a_cuda_insert_buffer(ex, dst, &slot, sizeof(slot), buffer, work->len,
+                                            work->gpu->stream));
 }
 
 static void insert_copies(const device_work_t *work, sa2a_exchange_t *ex, int dst)
@@ -98,13 +105,17 @@ static void insert_copies(const device_work_t *work, sa2a_exchange_t *ex, int ds
     free(chunks);
 }
 
-static void exchange(const device_work_t *work,
-                     void (*insert)(const device_work_t *work, sa2a_exchange_t *ex, int dst))
+static int peer(const device_work_t *work, size_t index)
+{
+    return (job_rank() + 1 + (int)index) % work->n_ranks;
+}
+
+static sa2a_exchange_t *begin_exchange(const device_work_t *work)
 {
     size_t n_peers = (size_t)work->n_ranks - 1;
     int *peers = job_calloc(n_peers, sizeof(*peers));
     for (size_t i = 0; i < n_peers; i++)
-        peers[i] = (job_rank() + 1 + (int)i) % work->n_ranks;
+        peers[i] = peer(work, i);
     sa2a_exchange_params_t params = {.struct_size = sizeof(params),
                                      .dsts = peers,
                                      .n_dsts = n_peers,
@@ -112,32 +123,77 @@ static void exchange(const device_work_t *work,
                                      .n_srcs = n_peers};
     sa2a_exchange_t *ex;
     library_require(sa2a_exchange_create(comm, &params, &ex));
-    for (size_t i = 0; i < n_peers; i++)
-        insert(work, ex, peers[i]);
-    library_require(sa2a_insert_finished(ex));
     free(peers);
+    return ex;
+}
 
+/* Queues the reads of the next batch and returns it, or returns NULL after the last. */
+static sa2a_batch_t *read_batch(const device_work_t *work, sa2a_exchange_t *ex)
+{
     sa2a_batch_t *batch;
-    for (sa2a_status_t status;
-         (status = sa2a_extract(ex, SA2A_ANY_SOURCE, SA2A_FOREVER, &batch)) != SA2A_END;) {
-        library_require(status);
-        library_require(sa2a_cuda_batch_acquire(batch, work->gpu->stream));
-        for (sa2a_chunk_t chunk; sa2a_batch_next(batch, &chunk) == SA2A_OK;)
-            read_chunk(work, &chunk);
+    sa2a_status_t status = sa2a_extract(ex, SA2A_ANY_SOURCE, SA2A_FOREVER, &batch);
+    if (status == SA2A_END)
+        return NULL;
+    library_require(status);
+    library_require(sa2a_cuda_batch_acquire(batch, work->gpu->stream));
+    for (sa2a_chunk_t chunk; sa2a_batch_next(batch, &chunk) == SA2A_OK;)
+        read_chunk(work, &chunk);
+    return batch;
+}
+
+static void finish_exchange(const device_work_t *work, sa2a_exchange_t *ex)
+{
+    library_require(sa2a_insert_finished(ex));
+    for (sa2a_batch_t *batch; (batch = read_batch(work, ex)) != NULL;)
         sa2a_batch_release(batch);
-    }
     library_end_exchange(ex);
     work->gpu->wait();
 }
 
+/* Each chunk is a buffer, which is inserted and released in stream order. */
 static void exchange_buffers(const device_work_t *work)
 {
-    exchange(work, insert_buffers);
+    sa2a_exchange_t *ex = begin_exchange(work);
+    for (size_t i = 0; i < device_n_slots(work); i++) {
+        int dst = peer(work, i / work->n_chunks);
+        insert_buffer(work, ex, dst, i % work->n_chunks,
+                      write_buffer(work, dst, i % work->n_chunks));
+    }
+    finish_exchange(work, ex);
 }
 
+/* The same, but the stream is idle at each insert and release, so they need no events. */
+static void exchange_synchronised(const device_work_t *work)
+{
+    size_t n_slots = device_n_slots(work), n_chunks = work->n_chunks, n_batches = 0;
+    sa2a_exchange_t *ex = begin_exchange(work);
+    sa2a_buffer_t **buffers = job_calloc(n_slots, sizeof(sa2a_buffer_t *));
+    for (size_t i = 0; i < n_slots; i++)
+        buffers[i] = write_buffer(work, peer(work, i / n_chunks), i % n_chunks);
+    work->gpu->wait();
+    for (size_t i = 0; i < n_slots; i++)
+        insert_buffer(work, ex, peer(work, i / n_chunks), i % n_chunks, buffers[i]);
+    library_require(sa2a_insert_finished(ex));
+
+    /* Each edge may end with an empty batch. */
+    sa2a_batch_t **batches = job_calloc(n_slots + (size_t)work->n_ranks, sizeof(sa2a_batch_t *));
+    while ((batches[n_batches] = read_batch(work, ex)) != NULL)
+        n_batches++;
+    work->gpu->wait();
+    for (size_t i = 0; i < n_batches; i++)
+        sa2a_batch_release(batches[i]);
+    library_end_exchange(ex);
+    free(batches);
+    free(buffers);
+}
+
+/* The chunks for a rank lie side by side in the user's memory, and are inserted by one call. */
 static void exchange_copies(const device_work_t *work)
 {
-    exchange(work, insert_copies);
+    sa2a_exchange_t *ex = begin_exchange(work);
+    for (size_t i = 0; i + 1 < (size_t)work->n_ranks; i++)
+        insert_copies(work, ex, peer(work, i));
+    finish_exchange(work, ex);
 }
 
 /* ---- Shuffles ---- */
@@ -199,5 +255,7 @@ const device_method_t device_floor = {"floor",     open_comm, begin,     floor_r
                                       floor_round, end,       close_comm};
 const device_method_t device_sa2a = {"sa2a",           open_comm, begin,     exchange_buffers,
                                      shuffle_in_place, end,       close_comm};
+const device_method_t device_sa2a_sync = {"sa2a-sync", open_comm, begin,     exchange_synchronised,
+                                          NULL,        end,       close_comm};
 const device_method_t device_sa2a_copy = {"sa2a-copy", open_comm, begin,     exchange_copies,
                                           NULL,        end,       close_comm};

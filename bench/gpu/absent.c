@@ -4,5 +4,5 @@
 
 const gpu_t *gpu_open(void)
 {
-    job_refuse("--buffers cuda needs kernels, and sa2a-bench was built without nvcc");
+    job_refuse("device or --buffers cuda needs kernels, and sa2a-bench was built without nvcc");
 }

@@ -69,7 +69,8 @@ const gpu_t *gpu_open(void)
         return &gpu;
     cudaError_t error = cudaGetDeviceProperties(&properties, 0);
     if (error != cudaSuccess)
-        job_fail("--buffers cuda needs a GPU and its driver: %s", cudaGetErrorString(error));
+        job_fail("device or --buffers cuda needs a GPU and its driver: %s",
+                 cudaGetErrorString(error));
 
     gpu = (gpu_t){.alloc = device_alloc,
                   .free = device_free,

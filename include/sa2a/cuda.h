@@ -63,7 +63,8 @@ SA2A_API sa2a_status_t sa2a_cuda_insert(sa2a_exchange_t *ex, int dst,
 
 /* Says that `stream` will read the batch. Releasing it, or a chunk retained after this, then takes
  * effect when the work that is on the stream at the release is done; the stream must still exist.
- * Once the communicator is closed, such a release blocks. SA2A_ERR_STATE: it has another stream. */
+ * Once the communicator is closed, such a release blocks. SA2A_ERR_STATE: it has another stream,
+ * as cudaStreamPerThread is on another thread. */
 SA2A_API sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream);
 
 /* Copies device memory that no stream is writing, such as a chunk's payload, to the host. It blocks

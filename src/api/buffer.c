@@ -76,17 +76,6 @@ static sa2a_status_t buffer_create(const sa2a_buffer_t *model, sa2a_buffer_t **b
     return SA2A_OK;
 }
 
-/* An ordinary pass skips quiet peers, whose releases may be what would make room. */
-static sa2a_status_t allocate(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
-                              sa2a_block_t **block_p)
-{
-    sa2a_pool_t *pool = sa2a_context_pool(comm->ctx);
-    if (sa2a_pool_alloc_in(pool, memory, len, block_p) == SA2A_OK)
-        return SA2A_OK;
-    sa2a_engine_poll(comm->engine);
-    return sa2a_pool_alloc_in(pool, memory, len, block_p);
-}
-
 sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory, size_t len,
                                    sa2a_buffer_t **buffer_p)
 {
@@ -99,7 +88,7 @@ sa2a_status_t sa2a_buffer_alloc_in(sa2a_comm_t *comm, sa2a_memory_kind_t memory,
     if (sa2a_context_lent(comm->ctx).now > 0 || sa2a_context_gpu(comm->ctx) != NULL)
         sa2a_engine_assist(comm->engine); /* what peers have released is the warmest memory */
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
-        (status = allocate(comm, memory, len, &block)) == SA2A_OK) {
+        (status = sa2a_context_alloc(comm->ctx, memory, len, &block)) == SA2A_OK) {
         status =
             buffer_create(&(sa2a_buffer_t){comm, block, NULL, block->data, len, true}, buffer_p);
         sa2a_block_unref(block);
@@ -158,15 +147,21 @@ SA2A_NOINLINE void sa2a_hold_for_stream(sa2a_comm_t *comm, sa2a_stream_t stream,
                                         sa2a_block_t *block)
 {
     sa2a_gpu_t *gpu = sa2a_context_gpu(comm->ctx);
-    if (gpu != NULL && block != NULL)
-        sa2a_gpu_fence(gpu, stream, false, (sa2a_fence_work_t){.held = block});
+    if (gpu == NULL || block == NULL)
+        return;
+    sa2a_gpu_fence(gpu, stream, false, (sa2a_fence_work_t){.held = block});
+
+    /* Otherwise the progress thread would take over the polling from a user who is only reading,
+     * and compete with it for the driver's lock. */
+    if (sa2a_gpu_has_fences(gpu))
+        sa2a_engine_assist(comm->engine);
 }
 
 void sa2a_buffer_free(sa2a_buffer_t *buffer)
 {
     sa2a_comm_t *comm = buffer->comm;
     if (buffer->reading.acquired)
-        sa2a_hold_for_stream(comm, buffer->reading.stream, buffer->block);
+        sa2a_hold_for_stream(comm, sa2a_gpu_stream_after(&buffer->reading), buffer->block);
     sa2a_block_unref(buffer->block);
     sa2a_block_unref(buffer->meta_block);
     sa2a_cache_put(&comm->buffer_cache, buffer);

@@ -58,10 +58,10 @@ sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream)
     sa2a_status_t status = check_gpu(sa2a_comm_of_batch(batch));
     if (status != SA2A_OK)
         return status;
-    sa2a_reading_t *reading = sa2a_batch_reading(batch);
-    if (reading->acquired && reading->stream != stream)
+    sa2a_reading_t *reading = sa2a_batch_reading(batch), wanted = sa2a_gpu_begin_reading(stream);
+    if (reading->acquired && (reading->stream != stream || reading->thread != wanted.thread))
         return SA2A_FAIL(SA2A_ERR_STATE, "the batch is acquired on another stream");
-    *reading = (sa2a_reading_t){true, stream};
+    *reading = wanted;
     return SA2A_OK;
 }
 

@@ -166,7 +166,7 @@ void sa2a_batch_release(sa2a_batch_t *batch)
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
     if (sa2a_batch_reading(batch)->acquired)
-        sa2a_hold_for_stream(comm, sa2a_batch_reading(batch)->stream,
+        sa2a_hold_for_stream(comm, sa2a_gpu_stream_after(sa2a_batch_reading(batch)),
                              sa2a_batch_info(batch)->payloads);
     sa2a_batch_free(batch);
     sa2a_comm_unref(comm);

@@ -83,7 +83,7 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
     batch->info.last = record->flags & SA2A_FLAG_END;
     batch->info.eager = record->flags & SA2A_FLAG_EAGER;
     batch->info.placement = sa2a_context_gpu(edge->rank->ctx) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
-    batch->reading = (sa2a_reading_t){false, NULL};
+    batch->reading = (sa2a_reading_t){.acquired = false};
     batch->sent_in = SA2A_MEMORY_HOST;
     batch->retained = NULL;
     sa2a_endpoint_hold(edge->ep);

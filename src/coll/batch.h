@@ -66,12 +66,6 @@ sa2a_verdict_t sa2a_batch_place(sa2a_batch_t *batch, bool may_wait);
 bool sa2a_batch_is_waiting(const sa2a_batch_t *batch);
 sa2a_batch_t *sa2a_batches_next_copying(sa2a_batches_t *batches, sa2a_batch_t *previous);
 
-/* The GPU stream, if there is one, on which the user reads a batch or a retained chunk. */
-typedef struct sa2a_reading {
-    bool acquired;
-    sa2a_stream_t stream;
-} sa2a_reading_t;
-
 sa2a_reading_t *sa2a_batch_reading(sa2a_batch_t *batch);
 
 /* Fills up to `max` views. Returns SA2A_END if no chunk is left, or SA2A_ERR_PROTOCOL. */

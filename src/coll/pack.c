@@ -195,10 +195,13 @@ static sa2a_status_t pack_on_device(sa2a_sender_t *sender, const sa2a_cuda_chunk
     const sa2a_edge_t *edge = sa2a_sender_edge(sender);
     sa2a_context_t *ctx = edge->rank->ctx;
     sa2a_block_t *copy;
-    sa2a_status_t status =
-        sa2a_pool_alloc_in(sa2a_context_pool(ctx), SA2A_MEMORY_DEVICE, len, &copy);
+    sa2a_status_t status = sa2a_context_alloc(ctx, SA2A_MEMORY_DEVICE, len, &copy);
     if (status != SA2A_OK)
         return status;
+    if ((status = recheck(sender)) != SA2A_OK) {
+        sa2a_block_unref(copy);
+        return status;
+    }
     sa2a_message_t *attachment = sa2a_message_create(ctx, copy, copy->data, len);
     sa2a_block_unref(copy);
     if (attachment == NULL)

@@ -111,6 +111,11 @@ const char *sa2a_context_path(const sa2a_context_t *ctx, int peer);
 sa2a_pool_t *sa2a_context_pool(sa2a_context_t *ctx);
 void sa2a_context_trim(sa2a_context_t *ctx);
 
+/* Allocates from the pool for a user's call. Before it refuses, it polls every peer, so any record
+ * may have been handled by the time that it returns. */
+sa2a_status_t sa2a_context_alloc(sa2a_context_t *ctx, sa2a_memory_kind_t memory, size_t len,
+                                 sa2a_block_t **block_p);
+
 /* Unmaps the pages of a block that is borrowed from another process, until they are read again. It
  * has no effect on any other block, or on NULL. */
 void sa2a_block_evict(sa2a_block_t *block);
@@ -326,6 +331,17 @@ typedef struct sa2a_fence_work {
  * is known to have work. */
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work);
 bool sa2a_gpu_has_fences(const sa2a_gpu_t *gpu);
+
+/* The GPU stream, if there is one, on which the user reads a batch or a retained chunk. */
+typedef struct sa2a_reading {
+    bool acquired;
+    pid_t thread; /* whose stream it is, if it is cudaStreamPerThread; otherwise 0 */
+    sa2a_stream_t stream;
+} sa2a_reading_t;
+
+/* The second returns a stream on which the calling thread can fence what has been read so far. */
+sa2a_reading_t sa2a_gpu_begin_reading(sa2a_stream_t stream);
+sa2a_stream_t sa2a_gpu_stream_after(const sa2a_reading_t *reading);
 
 /* Starts copying `len` bytes at `data`, in `source`, to a new block of `memory`, which is unwritten
  * until they are there. With an `ep`, it fills in fragments for that endpoint to send. */

@@ -27,6 +27,16 @@ SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
     trim_caches(ctx);
 }
 
+/* An ordinary pass skips quiet peers, whose releases may be what would make room. */
+sa2a_status_t sa2a_context_alloc(sa2a_context_t *ctx, sa2a_memory_kind_t memory, size_t len,
+                                 sa2a_block_t **block_p)
+{
+    if (sa2a_pool_alloc_in(&ctx->pool, memory, len, block_p) == SA2A_OK)
+        return SA2A_OK;
+    sa2a_engine_poll(ctx->engine);
+    return sa2a_pool_alloc_in(&ctx->pool, memory, len, block_p);
+}
+
 void sa2a_context_start_fading(sa2a_context_t *ctx)
 {
     if (sa2a_list_empty(&ctx->fade.task.node) && !ctx->closing)

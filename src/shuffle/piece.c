@@ -47,7 +47,8 @@ void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory)
     free(memory);
 }
 
-sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm, bool may_pin)
+sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm,
+                                        bool may_pin)
 {
     assert(memory->kind == SA2A_MEMORY_DEVICE && memory->n_chunks > 0);
 
@@ -63,7 +64,8 @@ sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t
         }
     }
     size_t len = align_up(span, 8) + meta_len;
-    if (may_pin && sa2a_cuda_buffer_alloc(comm, SA2A_MEMORY_PINNED, len, &memory->pinned) == SA2A_OK)
+    if (may_pin &&
+        sa2a_cuda_buffer_alloc(comm, SA2A_MEMORY_PINNED, len, &memory->pinned) == SA2A_OK)
         memory->bytes = sa2a_buffer_data(memory->pinned);
     else if (!allocate(memory, len))
         return FAIL_NO_MEMORY("chunks that leave the device");

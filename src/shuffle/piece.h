@@ -55,8 +55,10 @@ static inline sa2a_piece_memory_t *sa2a_piece_memory_ref(sa2a_piece_memory_t *me
 /* Keeps sa2a_last_error(). NULL is ignored. */
 void sa2a_piece_memory_unref(sa2a_piece_memory_t *memory);
 
-/* Replaces a batch on the device with a copy on the host, which is pinned if `may_pin` and the driver
- * allows. No piece may have been given yet. After an error the memory can only be released. */
-sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm, bool may_pin);
+/* Replaces a batch on the device with a copy on the host, which is pinned if `may_pin` and the
+ * driver allows. No piece may have been given yet. After an error the memory can only be released.
+ */
+sa2a_status_t sa2a_piece_memory_to_host(sa2a_piece_memory_t *memory, sa2a_comm_t *comm,
+                                        bool may_pin);
 
 #endif

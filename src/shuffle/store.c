@@ -18,7 +18,7 @@ struct sa2a_store {
     int n_members;
     uint64_t host_budget, cuda_budget; /* UINT64_MAX for no limit */
     uint64_t pinned_budget;
-    sa2a_spill_file_t *file;           /* NULL if there is nowhere to spill */
+    sa2a_spill_file_t *file; /* NULL if there is nowhere to spill */
 
     /* The chunks of each partition: those of the run while one is written, and once the store is
      * sealed those that stayed in memory. Each of the latter holds a reference to its memory. */

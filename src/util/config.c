@@ -52,6 +52,8 @@ static const setting_t settings[] = {
      FIELD(cuda_memory_limit), SIZE, .least = 2 * SA2A_MIB},
     {"SA2A_CUDA_COPY", "0", "Whether to copy device chunks on arrival, as if from another GPU",
      FIELD(cuda_copy), CHOICE, "1/on/yes, 0/off/no"},
+    {"SA2A_CUDA_DIRECT", "auto", "Whether UCX is given device memory; by default if it has RDMA",
+     offsetof(sa2a_config_t, cuda_direct), CHOICE, "1/on/yes, 0/off/no, auto"},
     {"SA2A_VERBS_DEVICE", "auto", "The RDMA device; by default the nearest", VERBS(device), TEXT},
     {"SA2A_VERBS_PORT", "auto", "Its port; by default the first that is active", VERBS(port), TEXT},
     {"SA2A_VERBS_GID_INDEX", "auto", "The port's GID; by default the most routable",

@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-enum { SA2A_N_SETTINGS = 16 };
+enum { SA2A_N_SETTINGS = 17 };
 
 /* It also holds for a rank whose settings are refused, which waits to tell the others. */
 #define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
@@ -21,6 +21,7 @@ typedef struct sa2a_config {
         const char *interfaces, *ports; /* likewise */
     } tcp;
     uint32_t idle_trim_ms;
+    enum { SA2A_DIRECT_ON = 1, SA2A_DIRECT_OFF, SA2A_DIRECT_AUTO } cuda_direct;
     sa2a_log_t log;
     bool spin_is_default;
     sa2a_setting_text_t values[SA2A_N_SETTINGS];

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests of --buffers pinned and cuda.
+# Tests of --buffers pinned and cuda, and of sa2a-bench device.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -31,6 +31,22 @@ test_no_gpu() {
     launch 1 2 exchange --buffers pinned
     expect_one_line '(CUDA|cuda|GPU)'
     refused 'probe cannot run' 2 exchange --buffers cuda --method probe
+}
+
+test_bad_device_work() {
+    refused 'is not KIND:CHUNKSxBYTES' 1 device --work exchange:1x8,64
+    refused 'is not exchange, shuffle or spill' 1 device --work gather:1x8
+    refused 'has no method' 1 device --methods sa2a,nccl
+}
+
+test_gpu_device_work() {
+    local brief=(--methods sa2a --batches 1 --seconds 0.001)
+
+    skip_without_gpu
+    passes 3 device --work exchange:9x13,shuffle:3x4099,spill:4x4099 "${brief[@]}" \
+        --methods sa2a,sa2a-sync,sa2a-copy,floor
+    with_fault device-slot 2 device --work exchange:9x13 "${brief[@]}"
+    expect_all valid false
 }
 
 test_gpu_pinned() {

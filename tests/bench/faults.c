@@ -1,5 +1,6 @@
 /* Linked between the benchmark's own objects, this makes the last rank misbehave in the way that
  * BENCH_FAULT names. The benchmark itself holds no hook for it. */
+#include "device/method.h"
 #include "exchange/packed.h"
 #include "exchange/round.h"
 #include "gpu/kernels.h"
@@ -19,6 +20,7 @@ enum { FAULTY_ROUND = 2, FAULTY_CHUNK = 3, FAULTY_MESSAGE = 20 };
 __typeof__(payload_fill) __real_payload_fill, __wrap_payload_fill;
 __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
+__typeof__(device_place) __real_device_place, __wrap_device_place;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
 __typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
 __typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
@@ -65,6 +67,13 @@ void __wrap_kernels_fill(void *data, size_t len, uint64_t seed, sa2a_stream_t st
     __real_kernels_fill(data, len > 0 && is_fault("device-byte") ? len - 1 : len, seed, stream);
 }
 #endif
+
+/* Puts every chunk in the first slot. */
+uint8_t *__wrap_device_place(const device_work_t *work, const void *meta, size_t meta_len,
+                             size_t len)
+{
+    return is_fault("device-slot") ? work->sink : __real_device_place(work, meta, meta_len, len);
+}
 
 void __wrap_tally_read(tally_t *tally, uint64_t value, const void *data, size_t len,
                        size_t expected_len)

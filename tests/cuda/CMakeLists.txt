@@ -13,7 +13,8 @@ set_target_properties(sa2a_mock_cuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${mock_folder})
 
 sa2a_add_suite(sa2a-test-cuda-mock driver.c mock/gpu.c)
-sa2a_add_suite(sa2a-test-cuda-faults faults.c strictness.c ring.c mock/gpu.c)
+sa2a_add_suite(sa2a-test-cuda-faults faults.c quiet.c strictness.c ring.c mock/gpu.c
+  ../limits/neighbours.c)
 target_link_libraries(sa2a-test-cuda-mock PRIVATE sa2a_test_cuda sa2a_mock_cuda)
 target_link_libraries(sa2a-test-cuda-faults PRIVATE sa2a_mock_cuda)
 

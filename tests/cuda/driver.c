@@ -42,6 +42,33 @@ GPU_TEST(two_gpus, without_peer_access_it_goes_by_way_of_the_host, .n_ranks = 2,
     CHECK_EQ(counters.bytes_staged, 3 * MIB);
 }
 
+static void see_one_gpu_by_the_same_number(int rank, sa2a_comm_params_t *params)
+{
+    mock_settings.first_visible = rank;
+    params->share = SA2A_ON;
+}
+
+GPU_TEST(two_gpus, a_chunk_is_copied_though_both_have_one_ordinal, .n_ranks = 2,
+         .configure = see_one_gpu_by_the_same_number)
+{
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
+    ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
+    ring_complete(&ring);
+    CHECK_EQ(counters_with(self->comm, SA2A_ANY_PEER).bytes_copied, MIB);
+}
+
+static void see_the_same_gpu_by_two_numbers(int rank, sa2a_comm_params_t *params)
+{
+    mock_settings.first_visible = MOCK_GPUS - gpu_of(rank);
+    give_own_gpu(rank, params);
+}
+
+GPU_TEST(one_gpu, a_chunk_is_handed_over_though_the_ordinals_differ, .n_ranks = 2,
+         .configure = see_the_same_gpu_by_two_numbers)
+{
+    CHECK_EQ(exchange_between_gpus(self).bytes_copied, 0);
+}
+
 Test(two_gpus, the_pool_is_open_to_the_listed_devices_only)
 {
     sa2a_cuda_params_t cuda = {sizeof(cuda), MOCK_GPU, 1, (const int[]){MOCK_OTHER_GPU}};
@@ -65,7 +92,7 @@ static void send_many_small(sa2a_comm_t *comm)
 {
     size_t lens[200];
     for (size_t i = 0; i < COUNT_OF(lens); i++)
-        lens[i] = 1 + i;
+        lens[i] = 1 + 8 * i; /* no multiple of the alignment, so each needs its own copy */
     ring_t ring = ring_open(comm, (sa2a_exchange_params_t){0});
     void *data = gpu_alloc(GPU_MALLOC, MIB, ring.stream);
     CHECK_OK(ring_send_own(&ring, data, lens, COUNT_OF(lens)));
@@ -81,6 +108,43 @@ GPU_TEST(driver, small_copies_are_batched_where_the_driver_can, .n_ranks = 1)
     mock_settings.no_batches = true;
     send_many_small(self->comm);
     CHECK_EQ(mock_counts().copies, 200);
+}
+
+/* The pool maps its slabs side by side, so the last chunk follows the others in another one. */
+GPU_TEST(driver, neighbouring_chunks_of_one_allocation_are_copied_as_one, .n_ranks = 1)
+{
+    static const size_t lens[] = {64, 0, 8, MIB - 72, MIB, 5};
+    sa2a_buffer_t *buffers[2];
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        CHECK_OK(sa2a_cuda_buffer_alloc(self->comm, SA2A_MEMORY_DEVICE, 2 * MIB, &buffers[i]));
+    char *data = sa2a_buffer_data(buffers[0]);
+    CHECK(sa2a_buffer_data(buffers[1]) == data + 2 * MIB);
+
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
+    label_t labels[COUNT_OF(lens)];
+    sa2a_cuda_chunk_t chunks[COUNT_OF(lens)];
+    for (size_t i = 0; i < COUNT_OF(lens); data += lens[i++]) {
+        labels[i] = (label_t){ring.n_sent++, lens[i], pattern_mix(3, i)};
+        chunks[i] = (sa2a_cuda_chunk_t){&labels[i], sizeof(*labels), data, lens[i]};
+        gpu_fill(ring.stream, data, lens[i], labels[i].seed);
+    }
+    mock_settings.no_batches = true;
+    CHECK_OK(sa2a_cuda_insert(ring.ex, 0, chunks, COUNT_OF(chunks), ring.stream));
+    CHECK_EQ(mock_counts().copies, 2);
+    ring_complete(&ring);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        sa2a_buffer_release(buffers[i]);
+}
+
+GPU_TEST(driver, a_run_of_inserts_asks_once_whether_its_stream_is_idle, .n_ranks = 1)
+{
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
+    gpu_gate_t *gate = gpu_hold(ring.stream);
+    for (int i = 0; i < 20; i++)
+        ring_send(&ring, SA2A_MEMORY_DEVICE, 64);
+    CHECK_EQ(mock_counts().stream_queries, 1);
+    gpu_open(gate);
+    ring_complete(&ring);
 }
 
 GPU_TEST(driver, events_are_reused_and_the_callers_context_is_kept, .n_ranks = 1,

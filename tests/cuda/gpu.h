@@ -32,6 +32,7 @@ void gpu_allow_waits(void);
 void gpu_check_leaks(void);
 
 sa2a_stream_t gpu_stream_create(int device);
+sa2a_stream_t gpu_stream_per_thread(void);
 
 /* Waits for the stream, and fails if gpu_verify() has found a wrong byte. */
 void gpu_stream_wait(sa2a_stream_t stream);

@@ -2,6 +2,7 @@
 #include "cuda/cases.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 static uint64_t device_bytes_used(sa2a_comm_t *comm)
@@ -91,6 +92,80 @@ GPU_CASE(held, a_buffer_or_a_retained_chunk_is_freed_when_its_stream_gets_there,
     gpu_open(gate);
     AWAIT(device_bytes_used(self->comm) == 0);
     ring_complete(&ring);
+}
+
+typedef struct handed_over {
+    sa2a_batch_t *batch;
+    sa2a_buffer_t *retained;
+    sa2a_status_t acquiring;
+} handed_over_t;
+
+static void *release_elsewhere(void *arg)
+{
+    handed_over_t *handed = arg;
+    handed->acquiring = sa2a_cuda_batch_acquire(handed->batch, gpu_stream_per_thread());
+    sa2a_batch_release(handed->batch);
+    sa2a_buffer_release(handed->retained);
+    return NULL;
+}
+
+GPU_CASE(held, a_release_on_another_thread_waits_for_the_readers_per_thread_stream, .n_ranks = 1)
+{
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
+    ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
+    ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
+    ring_t reader = ring;
+    reader.stream = gpu_stream_per_thread();
+    sa2a_chunk_t chunks[2];
+    handed_over_t handed = {ring_extract_one(&reader, &chunks[0])};
+    sa2a_batch_t *second = ring_extract_one(&reader, &chunks[1]);
+    CHECK_OK(sa2a_batch_retain(second, &chunks[1], &handed.retained));
+    sa2a_batch_release(second);
+    gpu_stream_wait(reader.stream);
+
+    rank_barrier(self);
+    gpu_gate_t *gate = gpu_hold(reader.stream);
+    ring_verify(&reader, &chunks[0]);
+    ring_verify(&reader, &chunks[1]);
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, release_elsewhere, &handed), 0);
+    pthread_join(thread, NULL);
+    for (int64_t until_ms = timing_now_ms() + 10; timing_now_ms() < until_ms;)
+        CHECK_EQ(device_bytes_used(self->comm), 2 * MIB);
+    CHECK_EQ(handed.acquiring, SA2A_ERR_STATE);
+    gpu_open(gate);
+    gpu_stream_wait(reader.stream);
+    AWAIT(device_bytes_used(self->comm) == 0);
+    ring.n_taken = reader.n_taken;
+    ring_complete(&ring);
+}
+
+static void share(int rank, sa2a_comm_params_t *params)
+{
+    (void)rank;
+    params->share = SA2A_ON;
+}
+
+/* Rank 1 unmaps the slab that rank 0 drops, and the driver may wait for its device to do that. */
+GPU_CASE(held, a_peers_trim_does_not_stop_a_rank_whose_device_is_busy, .n_ranks = 2,
+         .configure = share)
+{
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){.op_id = 1});
+    ring_t later = ring_open(self->comm, (sa2a_exchange_params_t){.op_id = 2});
+    ring_send(&ring, SA2A_MEMORY_DEVICE, MIB);
+    ring_complete(&ring);
+    AWAIT(device_bytes_used(self->comm) == 0);
+    gpu_gate_t *gate = self->rank == 1 ? gpu_hold(later.stream) : NULL;
+    rank_barrier(self);
+    if (self->rank == 0) {
+        CHECK_OK(sa2a_comm_trim(self->comm));
+        CHECK_EQ(counters_of(self->comm).device_pool_bytes, 0);
+    }
+    CHECK_OK(sa2a_insert_finished(later.ex));
+    CHECK_OK(sa2a_wait(later.ex, PATIENCE));
+    if (gate != NULL)
+        gpu_open(gate);
+    ring_close(&later);
 }
 
 GPU_CASE(held, the_descriptor_wakes_a_loop_and_then_falls_quiet, .n_ranks = 2,

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const size_t LENS[] = {1, 100, 0, 4 * KIB, MIB + 3, 5 * MIB + 1};
 
@@ -17,10 +18,12 @@ static size_t exchange_pool_buffers(rank_t *self)
     return total;
 }
 
-/* Only whoever starts the tests knows whether UCX has CUDA support, and says so in TEST_WIRE. */
+/* Without RDMA, chunks are staged unless a setting says otherwise. For the rest, only whoever
+ * starts the tests knows what UCX can do, and says so in TEST_WIRE. */
 static bool should_be_staged(const rank_t *self, bool is_staged)
 {
-    const char *wire = self->is_process ? getenv("TEST_WIRE") : "staged";
+    bool may_go_direct = access("/dev/infiniband", F_OK) == 0 || getenv("SA2A_CUDA_DIRECT") != NULL;
+    const char *wire = self->is_process && may_go_direct ? getenv("TEST_WIRE") : "staged";
     return wire != NULL ? strcmp(wire, "staged") == 0 : is_staged;
 }
 
@@ -64,7 +67,7 @@ GPU_CASE(paths, the_users_memory_is_copied_singly_and_in_batches, .n_ranks = 2)
     const size_t large = 3 * MIB + 5;
     size_t small[150];
     for (size_t i = 0; i < COUNT_OF(small); i++)
-        small[i] = i % 50 == 49 ? 0 : 1 + pattern_mix(1, i) % 2000;
+        small[i] = i % 50 == 49 ? 0 : i % 50 > 40 ? 128 : 1 + pattern_mix(1, i) % 2000;
 
     for (gpu_allocator_t allocator = GPU_MALLOC; allocator <= GPU_PINNED; allocator++) {
         ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){.alignment = 64});

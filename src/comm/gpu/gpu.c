@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 /* A sleeper looks at the events again after an eighth of the time that they have taken so far. A
  * host function could wake it sooner, but is never called once the context has failed. */
@@ -50,6 +51,18 @@ sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu)
 int sa2a_gpu_device(const sa2a_gpu_t *gpu)
 {
     return gpu->device->ordinal;
+}
+
+void sa2a_gpu_sign_offer(const sa2a_gpu_t *gpu, sa2a_record_t *offer)
+{
+    offer->op_id = gpu->device->uuid.words[0];
+    offer->round = gpu->device->uuid.words[1];
+}
+
+int sa2a_gpu_device_of_offer(const sa2a_gpu_t *gpu, const sa2a_record_t *offer)
+{
+    const uint64_t *own = gpu->device->uuid.words;
+    return offer->op_id == own[0] && offer->round == own[1] ? gpu->device->ordinal : -1;
 }
 
 const sa2a_error_t *sa2a_gpu_error(const sa2a_gpu_t *gpu)
@@ -183,8 +196,9 @@ static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
     /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. A
-     * stream that has a fence pending has had work too lately to be worth asking. */
-    busy |= oldest_of(gpu, stream) != NULL;
+     * stream that has a fence pending has had work too lately to be worth asking. The legacy
+     * stream may call itself idle while the streams that an event on it would wait for are not. */
+    busy |= oldest_of(gpu, stream) != NULL || (uintptr_t)stream == SA2A_CU_STREAM_LEGACY;
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     if (entered && !busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
         perform(gpu, &work, SA2A_OK);
@@ -192,6 +206,20 @@ void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence
         perform(gpu, &work, SA2A_CU(cuStreamSynchronize, stream));
     if (entered)
         sa2a_device_leave();
+}
+
+sa2a_reading_t sa2a_gpu_begin_reading(sa2a_stream_t stream)
+{
+    return (sa2a_reading_t){true, (uintptr_t)stream == SA2A_CU_STREAM_PER_THREAD ? gettid() : 0,
+                            stream};
+}
+
+/* No handle names another thread's own stream, but the legacy stream waits for all of those. */
+sa2a_stream_t sa2a_gpu_stream_after(const sa2a_reading_t *reading)
+{
+    if (reading->thread == 0 || reading->thread == gettid())
+        return reading->stream;
+    return (sa2a_stream_t)SA2A_CU_STREAM_LEGACY; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Retires the fences that have fired, or with `wait` all. True if there were any. */
@@ -240,6 +268,7 @@ static bool gpu_arm(sa2a_poller_t *poller)
 {
     sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
     bool pending = sa2a_gpu_has_fences(gpu);
+    gpu->passes_to_skip = 0;
     if (!pending && !gpu->alarm_set)
         return true;
 
@@ -340,6 +369,25 @@ static sa2a_status_t submit(copies_t *copies, sa2a_stream_t stream)
     return status;
 }
 
+/* Returns how many of the chunks one copy can take: they follow each other with no gap, as they
+ * will in the target, and lie in one allocation. Sets `*len_p` to their total. */
+static size_t measure_run(const sa2a_cuda_chunk_t *chunks, size_t n_chunks, size_t alignment,
+                          size_t *len_p)
+{
+    const uint8_t *start = chunks->data;
+    size_t n = 1, len = chunks->len, size = 0;
+    void *base = NULL;
+    for (; n < n_chunks && len % alignment == 0 && chunks[n].data == start + len; n++) {
+        if (n == 1 && sa2a_cu.cuMemGetAddressRange_v2(&base, &size, start) != SA2A_CU_SUCCESS)
+            break;
+        if ((uintptr_t)start + len + chunks[n].len > (uintptr_t)base + size)
+            break;
+        len += chunks[n].len;
+    }
+    *len_p = len;
+    return n;
+}
+
 sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, size_t n_chunks,
                             size_t alignment, uint8_t *target, sa2a_stream_t stream)
 {
@@ -349,13 +397,15 @@ sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, si
 
     copies_t copies; /* too large to clear for each call */
     copies.count = 0;
-    for (size_t i = 0, offset = 0; i < n_chunks && status == SA2A_OK; i++) {
+    for (size_t i = 0, offset = 0, n, len; i < n_chunks && status == SA2A_OK; i += n) {
+        n = 1;
         if (chunks[i].len == 0)
             continue;
+        n = measure_run(chunks + i, n_chunks - i, alignment, &len);
         copies.to[copies.count] = target + offset;
         copies.from[copies.count] = chunks[i].data;
-        copies.lens[copies.count] = chunks[i].len;
-        offset = sa2a_align_up(offset + chunks[i].len, alignment);
+        copies.lens[copies.count] = len;
+        offset = sa2a_align_up(offset + len, alignment);
         if (++copies.count == COPIES_PER_BATCH)
             status = submit(&copies, stream);
     }

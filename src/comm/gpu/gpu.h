@@ -24,6 +24,11 @@ void sa2a_gpu_destroy(sa2a_gpu_t *gpu);
 
 sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu);
 
+/* Processes number their GPUs differently, so the OFFER of a device slab names its GPU by UUID. The
+ * second call returns this rank's ordinal for that GPU if it is its own, and otherwise -1. */
+void sa2a_gpu_sign_offer(const sa2a_gpu_t *gpu, sa2a_record_t *offer);
+int sa2a_gpu_device_of_offer(const sa2a_gpu_t *gpu, const sa2a_record_t *offer);
+
 /* Keeps the thread's last error as the reason why a block will never be filled. */
 void sa2a_gpu_note_failure(sa2a_gpu_t *gpu);
 

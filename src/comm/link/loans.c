@@ -1,5 +1,6 @@
 /* Loans of pool blocks, over any transport that can pass a slab. The owner offers a slab once; when
  * the peer answers that it has mapped it, blocks in it travel as loans, which the peer releases. */
+#include "comm/gpu/gpu.h"
 #include "comm/link/link.h"
 
 #include <stdlib.h>
@@ -23,6 +24,7 @@ typedef struct mapping {
     uint32_t id;
     mapping_state_t state;
     sa2a_slab_t *slab;
+    int device; /* for a device slab: this rank's GPU, or -1 if it is on another */
     sa2a_context_t *ctx;
     sa2a_endpoint_t *ep;
     sa2a_list_t borrowings;
@@ -105,6 +107,8 @@ static mapping_state_t offer(sa2a_endpoint_t *ep, const sa2a_slab_t *slab)
     if (status == SA2A_OK) {
         sa2a_record_t record = {
             .type = SA2A_RECORD_OFFER, .count = slab->id, .ordinal = slab->size};
+        if (slab->memory == SA2A_MEMORY_DEVICE)
+            sa2a_gpu_sign_offer(ep->ctx->gpu, &record);
         sa2a_endpoint_post(ep, &record, NULL, 0, NULL);
     } else {
         note_refusal(ep, export, sa2a_last_error()->text);
@@ -253,6 +257,8 @@ static const char *receive_offer(sa2a_endpoint_t *ep, const sa2a_record_t *recor
     } else {
         import->ctx = ep->ctx;
         import->ep = ep;
+        if (import->slab->memory == SA2A_MEMORY_DEVICE)
+            import->device = sa2a_gpu_device_of_offer(ep->ctx->gpu, record);
     }
     sa2a_endpoint_post(ep, &answer, NULL, 0, NULL);
     return NULL;
@@ -333,7 +339,7 @@ SA2A_NOINLINE const char *sa2a_loans_borrow(sa2a_endpoint_t *ep, const sa2a_span
         return NULL;
     }
     borrowing->block = (sa2a_block_t){
-        slab->base + span->offset, span->len, NULL, 1, give_back, slab->memory, slab->device, 0};
+        slab->base + span->offset, span->len, NULL, 1, give_back, slab->memory, import->device, 0};
     borrowing->import = import;
     borrowing->parts = NULL;
     borrowing->loan = span->token;

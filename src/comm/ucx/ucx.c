@@ -568,6 +568,16 @@ static const sa2a_transport_ops_t ucx_ops = {.name = "ucx",
                                              .forget_slab = ucx_forget_slab,
                                              .destroy = ucx_destroy};
 
+/* Without GPUDirect RDMA, UCX would copy device memory into each small packet in turn: its pipeline
+ * through pinned memory is off for endpoints that report a peer's failure. Staging is faster. */
+static bool should_carry_device(const ucx_t *ucx)
+{
+    const sa2a_context_t *ctx = ucx->transport.ctx;
+    if (sa2a_context_config(ctx)->cuda_direct != SA2A_DIRECT_AUTO)
+        return sa2a_context_config(ctx)->cuda_direct == SA2A_DIRECT_ON;
+    return ucx->worker.has_rdma && sa2a_context_device(ctx)->allocation.rdma_capable;
+}
+
 static void *open_worker(void *arg)
 {
     ucx_t *ucx = arg;
@@ -575,7 +585,7 @@ static void *open_worker(void *arg)
     ucx->running = sa2a_ucx_worker_open(&ucx->worker, sa2a_context_size(ucx->transport.ctx),
                                         on_message, ucx) == SA2A_OK;
     ucx->open_error = *sa2a_last_error();
-    ucx->transport.carries_device = entered && ucx->worker.has_cuda;
+    ucx->transport.carries_device = entered && ucx->worker.has_cuda && should_carry_device(ucx);
     leave_gpu(entered);
     return NULL;
 }

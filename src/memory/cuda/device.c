@@ -47,7 +47,7 @@ static sa2a_status_t find_devices(sa2a_device_t *device, const sa2a_cuda_params_
         device->access[i] =
             (sa2a_cu_access_t){{SA2A_CU_LOCATION_DEVICE, ordinal}, SA2A_CU_ACCESS_READ_WRITE};
     }
-    return SA2A_OK;
+    return SA2A_CU(cuDeviceGetUuid_v2, &device->uuid, device->handle);
 }
 
 /* Chooses how slabs are allocated, from the device's capabilities. */
@@ -138,6 +138,7 @@ sa2a_status_t sa2a_device_open(const sa2a_cuda_params_t *params, sa2a_device_t *
     device->ordinal = params->device;
     device->n_access = n_access;
     sa2a_list_init(&device->slabs);
+    sa2a_list_init(&device->unmapping);
 
     status = set_up(device, params);
     if (status == SA2A_OK)
@@ -147,11 +148,14 @@ sa2a_status_t sa2a_device_open(const sa2a_cuda_params_t *params, sa2a_device_t *
     return status;
 }
 
+static void join_unmappers(sa2a_device_t *device, bool wait);
+
 /* Cleaning up continues if the context cannot be entered, since few of these calls need it. */
 void sa2a_device_unref(sa2a_device_t *device)
 {
     if (--device->refs > 0)
         return;
+    join_unmappers(device, true);
     if (device->arena != NULL) {
         bool entered = sa2a_device_enter(device) == SA2A_OK;
         while (device->n_spare_events > 0)
@@ -212,6 +216,9 @@ typedef struct gpu_slab {
     sa2a_slab_t *host;       /* pinned memory: the owner of the pages and the descriptor */
     sa2a_cu_handle_t handle; /* device memory: the physical allocation */
     sa2a_list_t arena_node;  /* in no list if the slab has an address range of its own */
+    bool imported;
+    pthread_t unmapper;
+    sa2a_list_t unmapping_node;
 } gpu_slab_t;
 
 static void free_device_memory(gpu_slab_t *own)
@@ -227,23 +234,48 @@ static void free_device_memory(gpu_slab_t *own)
     sa2a_close(&slab->fd);
 }
 
-/* This preserves the thread's last error, which may say why the slab could not be made. */
-static void destroy_slab(sa2a_slab_t *slab)
+/* The driver may wait for all the work on the device before it unmaps or unpins. */
+static void *unmap(void *arg)
 {
-    gpu_slab_t *own = SA2A_CONTAINER_OF(slab, gpu_slab_t, slab);
-    sa2a_error_t error = *sa2a_last_error();
+    gpu_slab_t *own = arg;
     bool entered = sa2a_device_enter(own->device) == SA2A_OK;
-    if (slab->memory == SA2A_MEMORY_DEVICE)
+    if (own->slab.memory == SA2A_MEMORY_DEVICE)
         free_device_memory(own);
     else if (own->state == SLAB_MAPPED)
-        sa2a_cu.cuMemHostUnregister(slab->base);
+        sa2a_cu.cuMemHostUnregister(own->slab.base);
     if (entered)
         sa2a_device_leave();
     if (own->host != NULL)
         sa2a_slab_unref(own->host);
-    sa2a_device_unref(own->device);
+    return NULL;
+}
+
+static void join_unmappers(sa2a_device_t *device, bool wait)
+{
+    SA2A_LIST_FOREACH (gpu_slab_t, own, &device->unmapping, unmapping_node) {
+        if ((wait ? pthread_join : pthread_tryjoin_np)(own->unmapper, NULL) == 0) {
+            sa2a_list_remove(&own->unmapping_node);
+            free(own);
+        }
+    }
+}
+
+/* A peer decides when its slab goes, so that is unmapped on a thread of its own, while this rank
+ * goes on. This preserves the last error, which may say why the slab could not be made. */
+static void destroy_slab(sa2a_slab_t *slab)
+{
+    gpu_slab_t *own = SA2A_CONTAINER_OF(slab, gpu_slab_t, slab);
+    sa2a_device_t *device = own->device;
+    sa2a_error_t error = *sa2a_last_error();
+    join_unmappers(device, false);
+    if (own->imported && sa2a_spawn("unmapping", unmap, own, &own->unmapper) == SA2A_OK) {
+        sa2a_list_append(&device->unmapping, &own->unmapping_node);
+    } else {
+        unmap(own);
+        free(own);
+    }
+    sa2a_device_unref(device);
     sa2a_error_repeat(&error);
-    free(own);
 }
 
 static sa2a_status_t pin(gpu_slab_t *own, bool shareable)
@@ -311,20 +343,16 @@ static sa2a_status_t allocate(gpu_slab_t *own, bool shareable)
 static sa2a_status_t import(gpu_slab_t *own, int fd)
 {
     const sa2a_device_t *device = own->device;
-    sa2a_cu_allocation_t allocation;
     void *base;
     sa2a_status_t status =
         SA2A_CU(cuMemImportFromShareableHandle, &own->handle, fd, SA2A_CU_HANDLE_POSIX_FD);
     own->state = status == SA2A_OK ? SLAB_ALLOCATED : SLAB_EMPTY;
-    if (status == SA2A_OK)
-        status = SA2A_CU(cuMemGetAllocationPropertiesFromHandle, &allocation, own->handle);
     if (status == SA2A_OK)
         status = SA2A_CU(cuMemAddressReserve, &base, own->slab.size, device->granularity, NULL, 0);
     if (status != SA2A_OK)
         return status;
 
     own->slab.base = base;
-    own->slab.device = allocation.location.id;
     return map(own, &(sa2a_cu_access_t){device->access[0].location, SA2A_CU_ACCESS_READ}, 1);
 }
 
@@ -342,14 +370,15 @@ static sa2a_status_t create_slab(sa2a_device_t *device, sa2a_memory_kind_t memor
                                  .memory = memory,
                                  .device = on_device ? device->ordinal : 0,
                                  .destroy = destroy_slab},
-                        .device = device};
+                        .device = device,
+                        .imported = fd >= 0};
     sa2a_list_init(&own->arena_node);
     device->refs++;
 
     sa2a_status_t status = sa2a_device_enter(device);
     if (status == SA2A_OK) {
         if (on_device)
-            status = fd >= 0 ? import(own, fd) : allocate(own, shareable);
+            status = own->imported ? import(own, fd) : allocate(own, shareable);
         else
             status = pin(own, shareable);
         sa2a_device_leave();

@@ -22,6 +22,7 @@ enum {
     SA2A_CU_ATTRIBUTE_VMM_RDMA = 110,
 
     SA2A_CU_STREAM_NON_BLOCKING = 1,
+    SA2A_CU_STREAM_LEGACY = 1,     /* its work waits for that of every per-thread stream */
     SA2A_CU_STREAM_PER_THREAD = 2, /* this handle names a different stream on each thread */
     SA2A_CU_CAPTURE_RELAXED = 2,
     SA2A_CU_EVENT_DISABLE_TIMING = 2,
@@ -34,6 +35,10 @@ enum {
     SA2A_CU_ACCESS_READ_WRITE = 3,
     SA2A_CU_SOURCE_IN_STREAM_ORDER = 1
 };
+
+typedef struct sa2a_cu_uuid {
+    uint64_t words[2];
+} sa2a_cu_uuid_t;
 
 typedef struct sa2a_cu_location {
     int type;
@@ -70,6 +75,7 @@ typedef struct sa2a_cu_copy_attributes {
     X(cuGetErrorString, (int result, const char **text_p)) \
     X(cuDeviceGet, (int *device_p, int ordinal)) \
     X(cuDeviceGetAttribute, (int *value_p, int attribute, int device)) \
+    X(cuDeviceGetUuid_v2, (sa2a_cu_uuid_t *uuid_p, int device)) \
     X(cuDeviceTotalMem_v2, (size_t *bytes_p, int device)) \
     X(cuDevicePrimaryCtxRetain, (sa2a_cu_context_t *context_p, int device)) \
     X(cuDevicePrimaryCtxRelease_v2, (int device)) \
@@ -86,6 +92,7 @@ typedef struct sa2a_cu_copy_attributes {
     X(cuEventQuery, (sa2a_cu_event_t event)) \
     X(cuEventSynchronize, (sa2a_cu_event_t event)) \
     X(cuMemcpyAsync, (void *to, const void *from, size_t len, sa2a_stream_t stream)) \
+    X(cuMemGetAddressRange_v2, (void **base_p, size_t *size_p, const void *address)) \
     X(cuMemHostRegister_v2, (void *base, size_t size, unsigned flags)) \
     X(cuMemHostUnregister, (void *base)) \
     X(cuMemGetAllocationGranularity, (size_t *size_p, const sa2a_cu_allocation_t *kind, int which)) \
@@ -99,8 +106,7 @@ typedef struct sa2a_cu_copy_attributes {
     X(cuMemSetAccess, (void *base, size_t size, const sa2a_cu_access_t *list, size_t count)) \
     X(cuMemGetAccess, (uint64_t *flags_p, const sa2a_cu_location_t *location, void *address)) \
     X(cuMemExportToShareableHandle, (void *fd_p, sa2a_cu_handle_t handle, int type, uint64_t flags)) \
-    X(cuMemImportFromShareableHandle, (sa2a_cu_handle_t *handle_p, intptr_t fd, int type)) \
-    X(cuMemGetAllocationPropertiesFromHandle, (sa2a_cu_allocation_t *kind, sa2a_cu_handle_t handle))
+    X(cuMemImportFromShareableHandle, (sa2a_cu_handle_t *handle_p, intptr_t fd, int type))
 
 /* Drivers before CUDA 13 lack this one. */
 #define SA2A_CU_OPTIONAL_FUNCTIONS(X) \

@@ -67,6 +67,14 @@ int cuDeviceGetAttribute(int *value_p, int attribute, int device)
     return SA2A_CU_SUCCESS;
 }
 
+int cuDeviceGetUuid_v2(sa2a_cu_uuid_t *uuid_p, int device)
+{
+    MOCK_CALL(MOCK_REFUSABLE);
+    MOCK_REQUIRE(device >= 0 && device < MOCK_GPUS, "no such device");
+    *uuid_p = (sa2a_cu_uuid_t){{1, (uint64_t)((device + mock_settings.first_visible) % MOCK_GPUS)}};
+    return SA2A_CU_SUCCESS;
+}
+
 int cuDeviceTotalMem_v2(size_t *bytes_p, int device)
 {
     MOCK_CALL(MOCK_REFUSABLE);

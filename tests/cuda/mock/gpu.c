@@ -1,6 +1,7 @@
 /* The user's side of a test, on the mock driver. */
 #include "cuda/gpu.h"
 
+#include "memory/cuda/driver.h"
 #include "mock.h"
 #include "support/check.h"
 #include "support/pattern.h"
@@ -12,6 +13,11 @@ struct gpu_gate {
 const sa2a_cuda_params_t gpu_params = {.struct_size = sizeof(gpu_params), .device = MOCK_GPU};
 
 static atomic_bool found_wrong_byte;
+
+sa2a_stream_t gpu_stream_per_thread(void)
+{
+    return (sa2a_stream_t)SA2A_CU_STREAM_PER_THREAD; /* NOLINT(performance-no-int-to-ptr) */
+}
 
 const void *gpu_current_context(void)
 {

@@ -270,6 +270,7 @@ int cuMemMap(void *base, size_t size, size_t offset, sa2a_cu_handle_t handle, ui
 int cuMemUnmap(void *base, size_t size)
 {
     MOCK_CALL(MOCK_IN_CONTEXT);
+    mock_wait_for_device();
     unmap(exactly(MAPPED, base, size));
     return SA2A_CU_SUCCESS;
 }
@@ -317,10 +318,14 @@ int cuMemImportFromShareableHandle(sa2a_cu_handle_t *handle_p, intptr_t fd, int 
     return SA2A_CU_SUCCESS;
 }
 
-int cuMemGetAllocationPropertiesFromHandle(sa2a_cu_allocation_t *kind, sa2a_cu_handle_t handle)
+int cuMemGetAddressRange_v2(void **base_p, size_t *size_p, const void *address)
 {
     MOCK_CALL(MOCK_WORK);
-    *kind = allocation_of(handle)->kind;
+    const range_t *mapping = containing(MAPPED, address, 1);
+    if (mapping == NULL)
+        return MOCK_NOT_FOUND;
+    *base_p = (void *)mapping->base; /* NOLINT(performance-no-int-to-ptr) */
+    *size_p = mapping->size;
     return SA2A_CU_SUCCESS;
 }
 

@@ -22,12 +22,14 @@ typedef struct mock_settings {
     bool no_peer_access;
     bool no_batches; /* cuMemcpyBatchAsync is refused */
     bool no_vmm;
+    int first_visible; /* as with CUDA_VISIBLE_DEVICES, ordinal 0 is this GPU of the host */
 } mock_settings_t;
 
 typedef struct mock_counts {
     size_t copies;  /* single ones */
     size_t batches; /* of copies */
     size_t events_made;
+    size_t stream_queries;
 } mock_counts_t;
 
 /* Change these only while no call is being made. */
@@ -51,7 +53,8 @@ const void *mock_current_context(void);
 /* Names a kind of thing that was made through the driver and still exists, or returns NULL. */
 const char *mock_leak(void);
 
-/* ---- What a user would do through the runtime API. None of it counts as a call. ---- */
+/* ---- What a user would do through the runtime API. None of it counts as a call. A stream may
+ * be cudaStreamPerThread or cudaStreamLegacy, which are on MOCK_GPU. ---- */
 
 typedef struct mock_kernel {
     void (*run)(void *bytes, size_t len, uint64_t seed); /* sees `data` from the host */

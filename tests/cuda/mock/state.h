@@ -10,7 +10,12 @@
 SA2A_CU_FUNCTIONS(MOCK_DECLARE)
 SA2A_CU_OPTIONAL_FUNCTIONS(MOCK_DECLARE)
 
-enum { MOCK_INVALID_DEVICE = 101, MOCK_ILLEGAL_ADDRESS = 700, MOCK_NOT_SUPPORTED = 801 };
+enum {
+    MOCK_INVALID_DEVICE = 101,
+    MOCK_NOT_FOUND = 500,
+    MOCK_ILLEGAL_ADDRESS = 700,
+    MOCK_NOT_SUPPORTED = 801
+};
 
 typedef enum mock_rules {
     MOCK_IN_CONTEXT = 1 << 0, /* a primary context must be current */
@@ -71,6 +76,10 @@ const char *mock_memory_leak(void);
 /* stream.c */
 
 void mock_lose_queued_work(void);
+
+/* Waits for the work that is now on any stream of this process, as the driver may. */
+void mock_wait_for_device(void);
+
 const char *mock_stream_leak(void);
 
 #endif

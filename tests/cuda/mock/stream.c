@@ -12,6 +12,7 @@ struct CUstream_st {
     int gpu;
     bool users;
     bool had_event;
+    bool per_thread; /* work on the legacy stream waits for such a one */
     sa2a_list_t queue;
 };
 
@@ -24,6 +25,7 @@ struct CUevent_st {
 /* An event, a copy to `kernel.data`, or a kernel. */
 typedef struct work {
     sa2a_list_t node;
+    uint64_t number; /* in the order of queuing, over all streams */
     sa2a_cu_event_t event;
     const void *from;
     mock_kernel_t kernel;
@@ -32,6 +34,11 @@ typedef struct work {
 static sa2a_list_t streams = {&streams, &streams};
 static size_t n_events;
 static bool worker_runs;
+static uint64_t n_queued;
+
+/* The default streams are made at their first use. */
+static sa2a_stream_t legacy;
+static _Thread_local sa2a_stream_t threads_own;
 
 /* ---- Doing the work ---- */
 
@@ -54,11 +61,29 @@ static void finish(work_t *work)
     free(work);
 }
 
+/* Says whether any stream, or any per-thread one, has work that was queued before `number`. */
+static bool has_work_before(uint64_t number, bool per_thread_only)
+{
+    SA2A_LIST_FOREACH (struct CUstream_st, stream, &streams, node) {
+        const work_t *first = SA2A_LIST_FIRST(&stream->queue, work_t, node);
+        if (first != NULL && first->number < number && (stream->per_thread || !per_thread_only))
+            return true;
+    }
+    return false;
+}
+
+void mock_wait_for_device(void)
+{
+    for (uint64_t number = n_queued; has_work_before(number, false);)
+        mock_pause(LONGEST_DELAY_US);
+}
+
 static void advance(sa2a_stream_t stream, unsigned n_steps)
 {
     for (unsigned step = 0; step < n_steps; step++) {
         work_t *work = SA2A_LIST_FIRST(&stream->queue, work_t, node);
-        if (work == NULL || (work->kernel.gate != NULL && !*work->kernel.gate))
+        if (work == NULL || (work->kernel.gate != NULL && !*work->kernel.gate) ||
+            (stream == legacy && has_work_before(work->number, true)))
             return;
         perform(stream->gpu, work);
         finish(SA2A_LIST_POP(&stream->queue, work_t, node));
@@ -99,6 +124,7 @@ static void enqueue(sa2a_stream_t stream, work_t model)
 {
     work_t *work = mock_new(sizeof(*work));
     *work = model;
+    work->number = n_queued++;
     stream->had_event |= model.event != NULL;
     sa2a_list_append(&stream->queue, &work->node);
 }
@@ -125,6 +151,20 @@ static void stream_destroy(sa2a_stream_t stream)
     MOCK_REQUIRE(sa2a_list_empty(&stream->queue), "the stream still has work");
     sa2a_list_remove(&stream->node);
     free(stream);
+}
+
+/* Returns the stream that a handle means on this thread. */
+static sa2a_stream_t named_by(sa2a_stream_t handle)
+{
+    bool per_thread = (uintptr_t)handle == SA2A_CU_STREAM_PER_THREAD;
+    if (!per_thread && (uintptr_t)handle != SA2A_CU_STREAM_LEGACY)
+        return handle;
+    sa2a_stream_t *stream = per_thread ? &threads_own : &legacy;
+    if (*stream == NULL) {
+        *stream = stream_create(MOCK_GPU, true);
+        (*stream)->per_thread = per_thread;
+    }
+    return *stream;
 }
 
 static void require_usable(sa2a_stream_t stream)
@@ -166,7 +206,7 @@ sa2a_stream_t mock_stream_create(int gpu)
 void mock_stream_wait(sa2a_stream_t stream)
 {
     MOCK_LOCKED;
-    drain(stream);
+    drain(named_by(stream));
 }
 
 void mock_stream_destroy(sa2a_stream_t stream)
@@ -178,6 +218,7 @@ void mock_stream_destroy(sa2a_stream_t stream)
 void mock_launch(sa2a_stream_t stream, mock_kernel_t kernel)
 {
     MOCK_LOCKED;
+    stream = named_by(stream);
     MOCK_REQUIRE(kernel.len == 0 || !mock_is_pageable(kernel.data, kernel.len),
                  "a kernel is given pageable memory");
     if (!mock_crashed)
@@ -206,14 +247,15 @@ int cuStreamDestroy_v2(sa2a_stream_t stream)
 int cuStreamQuery(sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_WORK);
-    require_usable(stream);
+    require_usable(stream = named_by(stream));
+    mock_tally.stream_queries++;
     return sa2a_list_empty(&stream->queue) ? SA2A_CU_SUCCESS : SA2A_CU_NOT_READY;
 }
 
 int cuStreamSynchronize(sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_IN_CONTEXT | MOCK_CRASHABLE);
-    require_usable(stream);
+    require_usable(stream = named_by(stream));
     MOCK_REQUIRE(mock_may_wait() || is_private(stream), "a thread is blocked");
     drain(stream);
     return mock_crashed ? MOCK_ILLEGAL_ADDRESS : SA2A_CU_SUCCESS;
@@ -244,7 +286,7 @@ int cuEventDestroy_v2(sa2a_cu_event_t event)
 int cuEventRecord(sa2a_cu_event_t event, sa2a_stream_t stream)
 {
     MOCK_CALL(MOCK_WORK);
-    require_usable(stream);
+    require_usable(stream = named_by(stream));
     MOCK_REQUIRE(event->gpu == stream->gpu, "the event is of another context");
     MOCK_REQUIRE(!event->pending, "the event has not fired");
     event->recorded = event->pending = true;
@@ -272,7 +314,7 @@ int cuEventSynchronize(sa2a_cu_event_t event)
 
 static void enqueue_copy(void *to, const void *from, size_t len, sa2a_stream_t stream)
 {
-    require_usable(stream);
+    require_usable(stream = named_by(stream));
     MOCK_REQUIRE(from != NULL && len > 0, "an empty copy");
     MOCK_REQUIRE(!mock_is_pageable(to, len) || is_private(stream),
                  "a copy to pageable memory blocks the thread");

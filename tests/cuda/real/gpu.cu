@@ -160,6 +160,11 @@ sa2a_stream_t gpu_stream_create(int device)
     return stream;
 }
 
+sa2a_stream_t gpu_stream_per_thread(void)
+{
+    return cudaStreamPerThread;
+}
+
 void gpu_stream_wait(sa2a_stream_t stream)
 {
     RUNTIME(cudaStreamSynchronize(stream));
