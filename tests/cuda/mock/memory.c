@@ -270,8 +270,14 @@ int cuMemMap(void *base, size_t size, size_t offset, sa2a_cu_handle_t handle, ui
 int cuMemUnmap(void *base, size_t size)
 {
     MOCK_CALL(MOCK_IN_CONTEXT);
-    mock_wait_for_device();
-    unmap(exactly(MAPPED, base, size));
+    range_t *mapping = exactly(MAPPED, base, size);
+    bool imported = mapping->allocation->imported;
+    unmap(mapping);
+
+    /* The driver may or may not wait, so this protects no kernel. It waits where that does most
+     * harm: for memory that goes when another process says so. */
+    if (imported)
+        mock_wait_for_device();
     return SA2A_CU_SUCCESS;
 }
 
