@@ -30,17 +30,6 @@ sa2a_status_t sa2a_cuda_buffer_access(const sa2a_buffer_t *buffer, int device, b
                            readable_p, writable_p);
 }
 
-void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)
-{
-    if (buffer == NULL || sa2a_engine_is_inherited(buffer->comm->engine))
-        return;
-    sa2a_engine_t *engine = buffer->comm->engine;
-    sa2a_engine_enter(engine);
-    sa2a_hold_for_stream(buffer->comm, stream, buffer->block);
-    sa2a_buffer_free(buffer);
-    sa2a_engine_leave(engine);
-}
-
 void sa2a_cuda_buffer_hold(sa2a_buffer_t *buffer, sa2a_stream_t stream)
 {
     if (buffer == NULL || sa2a_engine_is_inherited(buffer->comm->engine))
@@ -49,6 +38,12 @@ void sa2a_cuda_buffer_hold(sa2a_buffer_t *buffer, sa2a_stream_t stream)
     sa2a_engine_enter(engine);
     sa2a_hold_for_stream(buffer->comm, stream, buffer->block);
     sa2a_engine_leave(engine);
+}
+
+void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)
+{
+    sa2a_cuda_buffer_hold(buffer, stream);
+    sa2a_buffer_release(buffer);
 }
 
 sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream)
