@@ -39,6 +39,7 @@ static sa2a_cu_handle_t last_handle;
 
 static range_t *overlapping(range_kind_t kind, const void *data, size_t len)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a range leaves the list before it is freed */
     SA2A_LIST_FOREACH (range_t, range, &ranges, node) {
         if (range->kind == kind && (uintptr_t)data < range->base + range->size &&
             range->base < (uintptr_t)data + len)
