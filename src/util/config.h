@@ -15,7 +15,7 @@ typedef char sa2a_setting_text_t[64];
 typedef struct sa2a_config {
     sa2a_comm_params_t params; /* with every setting filled in; pointers last only for creation */
     struct {
-        const char *device, *port, *gid_index; /* likewise */
+        const char *device, *port, *gid_index, *traffic_class; /* likewise */
     } verbs;
     struct {
         const char *interfaces, *ports; /* likewise */

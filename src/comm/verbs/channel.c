@@ -30,7 +30,7 @@ static_assert(sizeof(sa2a_ref_t) == sizeof(((sa2a_packet_t *)NULL)->envelope),
 
 sa2a_status_t sa2a_channel_create(sa2a_backend_t *backend, uint16_t id, sa2a_channel_t **channel_p)
 {
-    sa2a_channel_t *channel = calloc(1, sizeof(*channel));
+    sa2a_channel_t *channel = sa2a_hca_alloc(sizeof(*channel));
     if (channel == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
     channel->backend = backend;
@@ -81,6 +81,8 @@ void sa2a_channel_fault(sa2a_channel_t *channel, sa2a_core_fault_t fault, uint32
     } else if (fault == SA2A_CORE_FAULT_POST) {
         sa2a_hca_fail(channel->backend->hca, "posting", (int)code);
         sa2a_channel_fail(channel);
+    } else if (sa2a_hca_check(channel->backend->hca) != SA2A_OK) {
+        sa2a_channel_fail(channel);
     } else {
         channel->state = SA2A_CHANNEL_FAILED;
         sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has died, or cannot be reached: %s",
@@ -122,7 +124,7 @@ static void submit_head(sa2a_channel_t *channel, sa2a_packet_t *packet)
                    (sa2a_transfer_t){.packet = packet->payload_len > 0 ? NULL : packet});
 }
 
-/* This and the next return false, with the thread's last error set, if registration fails. */
+/* This and the next return false, with the thread's last error set, if memory is refused. */
 static bool submit_place(sa2a_channel_t *channel, sa2a_offer_t *offer)
 {
     place_t place;
@@ -150,6 +152,8 @@ static bool submit_payload(sa2a_channel_t *channel, sa2a_packet_t *packet)
     sa2a_core_command_t write = {.op = SA2A_CORE_WRITE, .len = (uint32_t)packet->payload_len};
     memcpy(&write.remote, packet->envelope, sizeof(write.remote));
     if (write.remote.address != 0) {
+        if (sa2a_packet_copy_to_pool(packet) != SA2A_OK)
+            return false;
         sa2a_transfer_t transfer = {0};
         const sa2a_region_t *region =
             sa2a_region_expose(channel->backend, packet->slab, packet->payload, write.len,
