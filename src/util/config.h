@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-enum { SA2A_N_SETTINGS = 17 };
+enum { SA2A_N_SETTINGS = 18 };
 
 /* It also holds for a rank whose settings are refused, which waits to tell the others. */
 #define SA2A_DEFAULT_LAUNCH_TIMEOUT_MS 300000
