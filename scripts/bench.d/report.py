@@ -199,7 +199,7 @@ def shuffle_tables(folder: Path) -> Iterator[Table]:
     rows = load(folder, "spill")
     cells = compare(timed(rows, column="shuffle_us"), timed(rows, column="disk_us"), case, ranks())
     growth = ", ".join(f"{int(row['resident_growth']) / 2**20:.0f}" for row in rows)
-    note = f"The peer writes and reads a file of the same size. Memory grew by {growth} MiB."
+    note = f"The peer writes, flushes and reads a file of that size. Memory grew by {growth} MiB."
     yield Table("Spilling", note, cells, False)
 
 
