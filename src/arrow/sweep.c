@@ -82,10 +82,10 @@ static void advance(combiner_t *combiner, const sa2a_kernels_t *kernels, size_t 
         memcpy(combiner->bytes, combiner->bytes + n_lines * LINE, LINE);
 }
 
-/* Leaves an unfinished line in `tail`, or if the buffer ends here, pads it with zeros. */
-static void suspend(combiner_t *combiner, const sa2a_kernels_t *kernels, uint8_t *tail, bool ends)
+/* Leaves an unfinished line in `tail`. With no `tail` the buffer ends here, padded with zeros. */
+static void suspend(combiner_t *combiner, const sa2a_kernels_t *kernels, uint8_t *tail)
 {
-    if (combiner->len > 0 && ends) {
+    if (combiner->len > 0 && tail == NULL) {
         memset(combiner->bytes + combiner->len, 0, LINE);
         kernels->stream(combiner->line, combiner->bytes, 1);
     } else if (combiner->len > 0) {
@@ -192,8 +192,8 @@ static void stream_run(sweep_t *sweep, run_t run)
         advance(&values, kernels, n * width);
     }
     bool ends = sweep->bounds[run.target] + run.done + run.n == sweep->bounds[run.target + 1];
-    suspend(&values, kernels, tails[0], ends);
-    suspend(&data, kernels, tails[1], ends);
+    suspend(&values, kernels, ends ? NULL : tails[0]);
+    suspend(&data, kernels, ends ? NULL : tails[1]);
 }
 
 /* ---- Sweeps ---- */
@@ -345,7 +345,7 @@ static void count_offsets(const sa2a_block_plan_t *plan, const sa2a_column_t *co
         if (plan->tails != NULL)
             advance(&offsets, plan->table->kernels, n * width);
     }
-    suspend(&offsets, plan->table->kernels, NULL, true);
+    suspend(&offsets, plan->table->kernels, NULL);
 }
 
 void sa2a_sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *column)

@@ -106,7 +106,7 @@ static const sa2a_transport_ops_t impostor_ops = {.name = "impostor",
 void impostor_attach(impostor_t *impostor, sa2a_comm_t *comm, int rank, input_t slab_bytes)
 {
     sa2a_context_t *ctx = comm->ctx;
-    *impostor = (impostor_t){.transport = {&impostor_ops, ctx},
+    *impostor = (impostor_t){.transport = sa2a_transport_base(&impostor_ops, ctx),
                              .genuine = ctx->network,
                              .rank = rank,
                              .slab_bytes = slab_bytes};

@@ -1,6 +1,7 @@
 #include "comm/gpu/gpu.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -208,16 +209,22 @@ void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence
         sa2a_device_leave();
 }
 
+/* glibc has gettid() only from 2.30. */
+static pid_t this_thread(void)
+{
+    return (pid_t)syscall(SYS_gettid);
+}
+
 sa2a_reading_t sa2a_gpu_begin_reading(sa2a_stream_t stream)
 {
-    return (sa2a_reading_t){true, (uintptr_t)stream == SA2A_CU_STREAM_PER_THREAD ? gettid() : 0,
-                            stream};
+    return (sa2a_reading_t){
+        true, (uintptr_t)stream == SA2A_CU_STREAM_PER_THREAD ? this_thread() : 0, stream};
 }
 
 /* No handle names another thread's own stream, but the legacy stream waits for all of those. */
 sa2a_stream_t sa2a_gpu_stream_after(const sa2a_reading_t *reading)
 {
-    if (reading->thread == 0 || reading->thread == gettid())
+    if (reading->thread == 0 || reading->thread == this_thread())
         return reading->stream;
     return (sa2a_stream_t)SA2A_CU_STREAM_LEGACY; /* NOLINT(performance-no-int-to-ptr) */
 }
