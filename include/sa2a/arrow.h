@@ -139,7 +139,7 @@ SA2A_API sa2a_status_t sa2a_arrow_hash(const struct ArrowSchema *schema,
 /* Returns the partition of a row that has this hash. */
 static inline uint32_t sa2a_arrow_partition_of(uint64_t hash, uint32_t n_partitions)
 {
-    return (uint32_t)(((hash >> 32) * n_partitions) >> 32);
+    return SA2A_CAST(uint32_t, ((hash >> 32) * n_partitions) >> 32);
 }
 
 #ifdef __cplusplus

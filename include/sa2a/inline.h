@@ -7,14 +7,12 @@
 
 #include <sa2a/sa2a.h>
 
-#include <string.h>
-
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* A writer starts with this. Where `next` is `end` and `bound` is 0, every call goes to the
- * library, which is how a later version can change its frames. */
+/* A writer starts with this. Programs have its layout compiled in, so it never changes. A version
+ * with other frames can keep `next`, `end` and `bound` zero, and so get every call. */
 typedef struct sa2a_writer_cursor {
     unsigned char *next, *end; /* the free part of the frame */
     size_t alignment_mask;
@@ -28,14 +26,18 @@ SA2A_API sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const v
                                                   size_t meta_len, size_t max_len, void **data_p);
 SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len);
 
-#if !defined(SA2A_INLINE) && !defined(SA2A_NO_INLINE) && defined(__OPTIMIZE__) && !defined(__CUDACC__)
-#define SA2A_INLINE extern inline __attribute__((gnu_inline, always_inline))
+/* Inlining is not forced, since GCC would then refuse a caller that is built for another target. */
+#if !defined(SA2A_INLINE) && !defined(SA2A_NO_INLINE) && defined(__OPTIMIZE__) && \
+    !defined(__CUDACC__)
+#define SA2A_INLINE extern inline __attribute__((gnu_inline))
 #endif
 
 #ifdef __cplusplus
-#define SA2A_CAST(type, value) reinterpret_cast<type>(value)
+#define SA2A_CAST(type, value) static_cast<type>(value)
+#define SA2A_REINTERPRET(type, value) reinterpret_cast<type>(value)
 #else
 #define SA2A_CAST(type, value) ((type)(value))
+#define SA2A_REINTERPRET(type, value) ((type)(value))
 #endif
 
 #ifdef SA2A_INLINE
@@ -43,7 +45,7 @@ SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t l
 SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta,
                                               size_t meta_len, size_t max_len, void **data_p)
 {
-    sa2a_writer_cursor_t *cursor = SA2A_CAST(sa2a_writer_cursor_t *, writer);
+    sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next;
     uintptr_t at, offset = sizeof(uint64_t) + meta_len;
     if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0) ||
@@ -51,30 +53,33 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
                          0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
     next = cursor->next;
-    at = SA2A_CAST(uintptr_t, next);
+    at = SA2A_REINTERPRET(uintptr_t, next);
     offset += (0 - at - offset) & cursor->alignment_mask;
-    if (__builtin_expect(at + offset + max_len > SA2A_CAST(uintptr_t, cursor->end), 0))
+    if (__builtin_expect(at + offset + max_len > SA2A_REINTERPRET(uintptr_t, cursor->end), 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
 
-    /* The last reader still caches the lines ahead, and taking each back is a trip to its core. */
+        /* The last reader still caches the lines ahead, and taking each back is a trip to its core.
+         */
 #ifdef __x86_64__
-    __asm__("prefetchw 2048(%0); prefetchw 2112(%0)" : : "r"(next));
+    __asm__("prefetchw {2048(%0)|[%0+2048]}; prefetchw {2112(%0)|[%0+2112]}" : : "r"(next));
 #else
     __builtin_prefetch(next + 2048, 1);
 #endif
     cursor->bound = max_len + 1;
     cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
     *data_p = cursor->payload = next + offset;
-    if (meta_len == sizeof(uint64_t))
-        memcpy(next + sizeof(uint64_t), meta, sizeof(uint64_t));
+
+    /* The second test costs nothing, and spares a caller with a shorter object a false warning. */
+    if (meta_len == sizeof(uint64_t) && __builtin_object_size(meta, 0) >= sizeof(uint64_t))
+        __builtin_memcpy(next + sizeof(uint64_t), meta, sizeof(uint64_t));
     else if (meta_len > 0)
-        memcpy(next + sizeof(uint64_t), meta, meta_len);
+        __builtin_memcpy(next + sizeof(uint64_t), meta, meta_len);
     return SA2A_OK;
 }
 
 SA2A_INLINE sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
 {
-    sa2a_writer_cursor_t *cursor = SA2A_CAST(sa2a_writer_cursor_t *, writer);
+    sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next, *after;
     uint64_t header;
     if (__builtin_expect(!writer || len >= cursor->bound, 0))
@@ -89,7 +94,7 @@ SA2A_INLINE sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
     cursor->next = after;
     cursor->n_chunks++;
     cursor->bound = 0;
-    memcpy(next, &header, sizeof(header));
+    __builtin_memcpy(next, &header, sizeof(header));
     return SA2A_OK;
 }
 

@@ -43,10 +43,10 @@ SA2A_API sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const vo
 static inline sa2a_status_t sa2a_push(sa2a_pusher_t *pusher, int dst, const void *item,
                                       size_t item_size)
 {
-    sa2a_push_slot_t *slot = &pusher->slots[(uint32_t)dst & pusher->mask];
+    sa2a_push_slot_t *slot = &pusher->slots[SA2A_CAST(uint32_t, dst) & pusher->mask];
     char *next = slot->next;
     if (item_size > SA2A_MAX_ITEM_SIZE || next == slot->end ||
-        slot->key != ((uint64_t)item_size << 32 | (uint32_t)dst))
+        slot->key != (SA2A_CAST(uint64_t, item_size) << 32 | SA2A_CAST(uint32_t, dst)))
         return sa2a_pusher_push(pusher, dst, item, item_size);
     memcpy(next, item, item_size);
     slot->next = next + item_size;

@@ -1,7 +1,7 @@
 /* Inserting by copy, by reference and through writers, and finishing. */
-#define SA2A_INLINE                                                              \
-    SA2A_API /* The exported copies of the calls in sa2a/inline.h are made here. \
-              */
+
+/* The exported copies of the calls in sa2a/inline.h are made here. */
+#define SA2A_INLINE SA2A_API
 #include "api/handles.h"
 
 static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,

@@ -25,6 +25,13 @@ static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange
                   ENDS_WITH(sa2a_cuda_params_t, peer_devices),
               "no params struct has padding at its end");
 
+/* No exported call has this type, so scripts/abi does not see it. */
+#define IS_WORD(field, n) (offsetof(sa2a_writer_cursor_t, field) == (n) * sizeof(uint64_t))
+static_assert(IS_WORD(next, 0) && IS_WORD(end, 1) && IS_WORD(alignment_mask, 2) &&
+                  IS_WORD(n_chunks, 3) && IS_WORD(payload, 4) && IS_WORD(bound, 5) &&
+                  IS_WORD(header, 6),
+              "programs have the layout of a writer's cursor compiled in");
+
 static sa2a_status_t pass_to_create_comm(sa2a_comm_t *comm, const void *params)
 {
     (void)comm;

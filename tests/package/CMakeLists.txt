@@ -20,7 +20,7 @@ endforeach()
 
 # The tests build these as projects of their own. This is only for the linter to find their flags.
 set(examples ${PROJECT_SOURCE_DIR}/examples)
-file(GLOB sources consumer/*.c ${examples}/halo/*.c ${examples}/shuffle/*.c ${examples}/unit-test/*.c
+file(GLOB sources headers.c consumer/*.c ${examples}/halo/*.c ${examples}/shuffle/*.c ${examples}/unit-test/*.c
   ${examples}/join/*.c)
 add_library(sa2a_consumers OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(sa2a_consumers PRIVATE sa2a::sa2a $<TARGET_NAME_IF_EXISTS:MPI::MPI_C>)

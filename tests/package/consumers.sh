@@ -68,6 +68,25 @@ test_fetch_content() {
     [[ ! -e prefix ]] || die "sa2a installed itself unasked"
 }
 
+# The inline calls are compiled in the user's dialect, with the user's warnings.
+test_headers_suit_any_build() {
+    need gcc g++ clang clang++
+    local build flags=(-I "$root/include" -Werror -Wall -Wextra -Wpedantic -Wconversion -c -o out.o)
+    local builds=({gcc,clang}" -std="{c99,gnu11}
+        {g++,clang++}" -x c++ -std=c++17 -Wold-style-cast")
+    [[ $(uname -m) != x86_64 ]] || builds+=({gcc,clang}" -masm=intel")
+    for build in "${builds[@]}"; do
+        # shellcheck disable=SC2086  # it is a command with its options
+        succeed $build -O2 "${flags[@]}" "$here/headers.c"
+        succeed nm out.o
+        expect_text out sa2a_writer_reserve_slowly
+    done
+    for build in -O0 -DSA2A_NO_INLINE; do
+        succeed gcc -O2 "$build" "${flags[@]}" "$here/headers.c"
+        ! nm out.o | grep _slowly || die "with $build, the exported calls are not used"
+    done
+}
+
 # expect_greetings PROGRAM: it is the README's.
 expect_greetings() {
     mpirun -n 3 "$1"
