@@ -77,14 +77,18 @@ typedef enum sa2a_arrow_flags {
 typedef struct sa2a_arrow_params {
     size_t struct_size;
     const struct ArrowSchema *schema;
+
+    /* Give either `keys` or `partition_column`. */
     const char *const *keys; /* the names of the columns whose hash places a row */
     size_t n_keys;
-    const char *partition_column; /* or of a column of integers that are the rows' partitions */
-    uint32_t flags;               /* of sa2a_arrow_flags_t */
+    const char *partition_column; /* names a column of integers, which are the rows' partitions */
+
+    uint32_t flags; /* of sa2a_arrow_flags_t */
 } sa2a_arrow_params_t;
 
-/* All writers that insert rows must give the same columns and keys, or the shuffle fails with
- * SA2A_ERR_MISMATCH. Every error names the column.
+/* Makes a writer. All writers that insert rows must give the same columns and keys, or the shuffle
+ * fails with SA2A_ERR_MISMATCH. They check that with sa2a_shuffle_declare(), so do not call that
+ * yourself. Every error names the column.
  * SA2A_ERR_INVALID: the schema is malformed, or has no column of a name, or several.
  * SA2A_ERR_UNSUPPORTED: a format is unknown, or a key is of a nested type. */
 SA2A_API sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle,
@@ -114,7 +118,7 @@ SA2A_API void sa2a_arrow_writer_close(sa2a_arrow_writer_t *writer);
 
 /* ---- Reading ---- */
 
-/* Opens a partition as a stream, and refuses what sa2a_partition_open() does. The stream has
+/* Opens a partition as a stream, with the errors of sa2a_partition_open(). The stream has
  * `schema`, metadata included, and gives rows by source and then by insertion. Its batches wrap the
  * shuffle's memory, and are read-only. The stream and each batch stay valid until released, on any
  * thread, even after the shuffle and the communicator are gone.
@@ -130,8 +134,8 @@ SA2A_API sa2a_status_t sa2a_arrow_read(sa2a_shuffle_t *shuffle, uint32_t partiti
 /* ---- The hash ----
  * A row's hash and its partition are the same in every version and on every machine. */
 
-/* Writes the hash of each row of `batch` to `hashes`, which is undefined after an error. It refuses
- * what sa2a_arrow_writer_open() does. */
+/* Writes the hash of each row of `batch` to `hashes`, which is undefined after an error. Its errors
+ * are those of sa2a_arrow_writer_open(). */
 SA2A_API sa2a_status_t sa2a_arrow_hash(const struct ArrowSchema *schema,
                                        const struct ArrowArray *batch, const char *const *keys,
                                        size_t n_keys, uint64_t *hashes);

@@ -1,6 +1,13 @@
 /* Items: many small values of one size, pushed one by one to any destination and read as arrays.
  *
- * They travel as chunks of an ordinary exchange, in any of its modes. The conventions of sa2a.h
+ *     sa2a_pusher_open(ex, sizeof(item), &pusher);
+ *     sa2a_push(pusher, dst, &item, sizeof(item));    for each item
+ *     sa2a_pusher_close(pusher);
+ *     sa2a_insert_finished(ex);
+ *
+ * The receiver extracts batches as usual, and reads each with sa2a_batch_next_items().
+ *
+ * Items travel as chunks of an ordinary exchange, in any of its modes. The conventions of sa2a.h
  * apply. */
 #ifndef SA2A_ITEMS_H
 #define SA2A_ITEMS_H
@@ -39,7 +46,8 @@ SA2A_API sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const vo
 /* Copies one item for `dst`. Neither pointer may be NULL. `item_size` is the pusher's; as a
  * constant, such as a sizeof, it lets the compiler make the copy a single store. Items for one
  * destination keep their order, and leave when their frame is full, or on a flush or close.
- * Returns what sa2a_insert() does, but may report the exchange's failure some items later. */
+ * Returns what sa2a_insert() does, but may report the exchange's failure some items later.
+ * After SA2A_AGAIN, on a streaming exchange, the item was not taken: push it again. */
 static inline sa2a_status_t sa2a_push(sa2a_pusher_t *pusher, int dst, const void *item,
                                       size_t item_size)
 {

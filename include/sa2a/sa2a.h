@@ -148,12 +148,14 @@ typedef void (*sa2a_log_fn)(void *arg, sa2a_log_level_t level, const char *line)
 /* Gathers `len` bytes of each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*sa2a_allgather_fn)(void *arg, const void *mine, void *all, size_t len);
 
-/* Drives something else, such as MPI, on a thread that waits in sa2a, and on no other. Each such
- * thread calls it about once a millisecond or more often, with no lock held. Returns true to keep
- * the thread from sleeping. Must not block. May make the calls that an sa2a_done_fn may. */
+/* Lets another library, such as MPI, make progress while a thread waits in sa2a. Each thread that
+ * waits calls it about once a millisecond or more often, with no lock held; the progress thread
+ * never does. Returns true to keep the thread from sleeping. Must not block. May make the calls
+ * that an sa2a_done_fn may. */
 typedef bool (*sa2a_idle_fn)(void *arg);
 
-/* From now on, this thread's waits call no idle function. It is for a library's own threads. */
+/* Keeps the calling thread from ever running an sa2a_idle_fn, of any communicator. A library calls
+ * this on threads of its own, where the program's idle function may not be safe to run. */
 SA2A_API void sa2a_skip_idle(void);
 
 /* A setting as its variable would give it: {"SA2A_VERBS_DEVICE", "mlx5_0"}. */
@@ -245,7 +247,7 @@ SA2A_API sa2a_status_t sa2a_comm_trim(sa2a_comm_t *comm);
  * A group is a set of ranks that never changes. Ranks keep their numbers in it, and a member's
  * index is its place in ascending order. Wherever a call takes a group, NULL means all ranks. */
 
-/* Local: it needs no communicator and tells nobody. `ranks` are in any order, each once. */
+/* Makes a group, with no communicator and no communication. `ranks` are in any order, each once. */
 SA2A_API sa2a_status_t sa2a_group_create(const int *ranks, size_t n_ranks, sa2a_group_t **group_p);
 
 /* May be called while objects that were made with the group are in use. NULL is ignored. */
@@ -271,7 +273,7 @@ typedef enum sa2a_exchange_flags {
     SA2A_INTO_DEVICE = 1 << 4,
 
     SA2A_LATE_SOURCES = 1 << 5, /* any rank may send until sa2a_exchange_name_sources() */
-    SA2A_UNREPORTED = 1 << 6    /* sa2a_comm_next_ready() never gives it; for a library's own */
+    SA2A_UNREPORTED = 1 << 6    /* hidden from sa2a_comm_next_ready(), as a library needs */
 } sa2a_exchange_flags_t;
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any

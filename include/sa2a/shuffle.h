@@ -1,12 +1,23 @@
 /* A shuffle: chunks go to partitions, and each partition to the rank that owns it.
  *
+ *     sa2a_shuffle_create(comm, &params, &shuffle);
+ *     sa2a_shuffle_insert(shuffle, partition, NULL, 0, data, len, timeout_ms);    for each chunk
+ *     sa2a_shuffle_insert_finished(shuffle);
+ *     sa2a_shuffle_wait(shuffle, timeout_ms);
+ *     sa2a_partition_open(shuffle, partition, &reader);         for each that this rank owns
+ *     for (; sa2a_partition_next(reader, &piece) == SA2A_OK; sa2a_piece_release(&piece))
+ *         use(&piece.chunk);
+ *     sa2a_partition_close(reader);
+ *     sa2a_shuffle_destroy(shuffle);
+ *
  * A shuffle receives on a thread of its own, so no caller has to drain it. What passes its budget
  * moves from the device to the host, and from there to a file. Once it is complete, a partition
  * gives its chunks in order of their source's rank, and then of insertion.
  *
- * The conventions are those of sa2a.h. A call that has a timeout may block. A callback may be on
- * a shuffle's own thread, so none may destroy a shuffle, or wait for one except with a timeout of
- * 0. Before closing a communicator, destroy its shuffles or see them end. */
+ * The conventions are those of sa2a.h. A call that has a timeout may block. Any callback of the
+ * communicator can run on a shuffle's thread. So no callback may destroy a shuffle, or wait for one
+ * except with a timeout of 0. Before closing a communicator, destroy its shuffles or wait until
+ * they have completed or failed. */
 #ifndef SA2A_SHUFFLE_H
 #define SA2A_SHUFFLE_H
 
@@ -68,7 +79,8 @@ SA2A_API sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle
 SA2A_API sa2a_status_t sa2a_shuffle_name_senders(sa2a_shuffle_t *shuffle, const int *ranks,
                                                  size_t n_ranks);
 
-/* Says that this rank inserts no more. SA2A_ERR_STATE: said twice. */
+/* Says that this rank inserts no more. Required, also if it inserted nothing.
+ * SA2A_ERR_STATE: said twice. */
 SA2A_API sa2a_status_t sa2a_shuffle_insert_finished(sa2a_shuffle_t *shuffle);
 
 /* Blocks until the shuffle is complete: this rank has finished, its partitions are whole, and no
@@ -78,8 +90,9 @@ SA2A_API sa2a_status_t sa2a_shuffle_wait(sa2a_shuffle_t *shuffle, int timeout_ms
 /* Like sa2a_exchange_cancel(). */
 SA2A_API void sa2a_shuffle_cancel(sa2a_shuffle_t *shuffle, const char *reason);
 
-/* Cancels the shuffle, waits for its thread, and frees it; NULL is ignored. Overlaps no other call
- * on it or its reservations. Open partitions and pieces stay valid until closed or released. */
+/* Cancels the shuffle if it is not complete, waits for its thread, and frees it; NULL is ignored.
+ * No other call on it or its reservations may be running. Open partitions and pieces stay valid
+ * until closed or released. */
 SA2A_API void sa2a_shuffle_destroy(sa2a_shuffle_t *shuffle);
 
 SA2A_API uint32_t sa2a_shuffle_n_partitions(const sa2a_shuffle_t *shuffle);
@@ -92,9 +105,10 @@ SA2A_API int sa2a_shuffle_owner(const sa2a_shuffle_t *shuffle, uint32_t partitio
  * These wait while the owner has no room. They can return SA2A_ERR_STATE after finishing, or the
  * shuffle's failure. After SA2A_TIMEOUT, repeat the call. */
 
-/* Tells every member what this rank's chunks hold, in lines of text of at most
- * SA2A_SHUFFLE_MAX_META_LEN bytes in all. If two declarations differ, the shuffle fails with
- * SA2A_ERR_MISMATCH, which quotes the first line that does. A rank need not declare anything. */
+/* Optional: checks that the ranks agree on what the chunks hold. `text` describes that, in lines of
+ * at most SA2A_SHUFFLE_MAX_META_LEN bytes in all. If any two texts differ, even of one rank, the
+ * shuffle fails with SA2A_ERR_MISMATCH, which quotes the first line that does. The members compare
+ * them as they arrive, so SA2A_OK here does not mean that they agree. */
 SA2A_API sa2a_status_t sa2a_shuffle_declare(sa2a_shuffle_t *shuffle, const char *text,
                                             int timeout_ms);
 
@@ -124,7 +138,7 @@ SA2A_API sa2a_status_t sa2a_shuffle_reserve(sa2a_shuffle_t *shuffle, sa2a_memory
                                             sa2a_shuffle_chunk_t *chunks, size_t n_chunks,
                                             sa2a_reservation_t **reservation_p);
 
-/* Returns how many bytes to reserve at a time, so as to stay near the budget. It is no limit. */
+/* Suggests how many bytes to reserve at a time, so as to stay near the budget. More is allowed. */
 SA2A_API size_t sa2a_shuffle_reserve_hint(const sa2a_shuffle_t *shuffle);
 
 /* Inserts the chunks, with no copy, and on SA2A_OK frees the reservation. After any other status
@@ -165,7 +179,7 @@ SA2A_API sa2a_status_t sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_
 SA2A_API void sa2a_partition_close(sa2a_partition_t *reader);
 
 /* Says that a partition will not be opened again, so that its memory can go before the shuffle
- * does. Open readers go on. It refuses what sa2a_partition_open() does. */
+ * does. Open readers go on. Its errors are those of sa2a_partition_open(). */
 SA2A_API sa2a_status_t sa2a_partition_drop(sa2a_shuffle_t *shuffle, uint32_t partition);
 
 /* Releases a piece and zeroes it. NULL and a zeroed piece are ignored. */
@@ -176,6 +190,9 @@ SA2A_API void sa2a_piece_release(sa2a_piece_t *piece);
 SA2A_API sa2a_status_t sa2a_piece_cuda_release(sa2a_piece_t *piece, sa2a_stream_t stream);
 
 /* ---- Seeing what it does ---- */
+
+/* Like sa2a_exchange_describe(), for the exchange that carries the shuffle. */
+SA2A_API sa2a_status_t sa2a_shuffle_describe(sa2a_shuffle_t *shuffle, char **text_p);
 
 /* The tag is not the call's name, which would hide it in C++. */
 typedef struct sa2a_shuffle_counter_set {

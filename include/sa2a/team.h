@@ -40,8 +40,8 @@ typedef enum sa2a_reduction SA2A_MAY_GROW {
     SA2A_REDUCE_OR
 } sa2a_reduction_t;
 
-/* Local: it waits for nobody. `group` has this rank, or is NULL for all ranks. Members give the
- * same `op_id`, and use it for nothing else while they have the team. */
+/* Makes a team, and waits for nobody. `group` must contain this rank, or be NULL for all ranks.
+ * Members give the same `op_id`, and use it for nothing else while they have the team. */
 SA2A_API sa2a_status_t sa2a_team_create(sa2a_comm_t *comm, const sa2a_group_t *group,
                                         uint64_t op_id, sa2a_team_t **team_p);
 
@@ -52,11 +52,12 @@ SA2A_API void sa2a_team_destroy(sa2a_team_t *team);
 /* Returns once every member has called it. It says nothing about the data of other exchanges. */
 SA2A_API sa2a_status_t sa2a_barrier(sa2a_team_t *team, int timeout_ms);
 
-/* Gives every member's bytes, whose lengths may differ and may be 0. `*chunks_p` is an array with a
- * segment for each member, by its index in the group. The bytes are aligned to 8 and in the same
- * allocation as the array, which the caller passes to free(). */
+/* Gives every member's bytes, whose lengths may differ and may be 0. `*segments_p` is an array
+ * with a segment for each member, by its index in the group, or by rank if there is no group. The
+ * bytes are aligned to 8 and in the same allocation as the array, which the caller passes to
+ * free(). */
 SA2A_API sa2a_status_t sa2a_allgather(sa2a_team_t *team, const void *data, size_t len,
-                                      int timeout_ms, sa2a_segment_t **chunks_p);
+                                      int timeout_ms, sa2a_segment_t **segments_p);
 
 /* Combines the members' arrays of `count` values, element by element, into `result`, which may be
  * `values`. Every member gets the same bits, in every run with the same members and count.

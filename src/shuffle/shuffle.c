@@ -458,6 +458,11 @@ void sa2a_shuffle_cancel(sa2a_shuffle_t *shuffle, const char *reason)
         sa2a_exchange_cancel(shuffle->ex, reason);
 }
 
+sa2a_status_t sa2a_shuffle_describe(sa2a_shuffle_t *shuffle, char **text_p)
+{
+    return shuffle != NULL ? sa2a_exchange_describe(shuffle->ex, text_p) : FAIL_NULL("the shuffle");
+}
+
 void sa2a_shuffle_destroy(sa2a_shuffle_t *shuffle)
 {
     /* A forked child does not have the thread. */

@@ -406,9 +406,9 @@ sa2a_status_t sa2a_barrier(sa2a_team_t *team, int timeout_ms)
 }
 
 sa2a_status_t sa2a_allgather(sa2a_team_t *team, const void *data, size_t len, int timeout_ms,
-                             sa2a_segment_t **chunks_p)
+                             sa2a_segment_t **segments_p)
 {
-    if (team == NULL || chunks_p == NULL || (data == NULL && len > 0))
+    if (team == NULL || segments_p == NULL || (data == NULL && len > 0))
         return SA2A_FAIL_NULL("the team, the data and the output");
     sa2a_status_t status = sa2a_check_chunk(NULL, 0, len);
     if (status != SA2A_OK ||
@@ -426,7 +426,7 @@ sa2a_status_t sa2a_allgather(sa2a_team_t *team, const void *data, size_t len, in
         const sa2a_segment_t *block = block_of(team, i);
         chunks[i] = (sa2a_segment_t){memcpy(next, block->data, block->len), block->len};
     }
-    *chunks_p = chunks;
+    *segments_p = chunks;
     return end(team, SA2A_OK);
 }
 

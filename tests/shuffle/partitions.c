@@ -4,6 +4,7 @@
 #include "support/crew.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
 static const deal_t mixed = {.n_chunks = 200, .len = 100 * KIB, .varied = true, .per_round = 30};
 
@@ -114,6 +115,11 @@ WORLD_TEST(partitions, a_commit_that_timed_out_goes_on_where_it_stopped, .n_rank
               sa2a_last_error()->peer == 1);
         CHECK_STATUS(sa2a_shuffle_wait(shuffle, 1), SA2A_TIMEOUT);
         CHECK_HAS(sa2a_last_error()->text, "has not finished inserting");
+        char *text = NULL;
+        CHECK_INVALID(sa2a_shuffle_describe(NULL, &text));
+        CHECK_OK(sa2a_shuffle_describe(shuffle, &text));
+        CHECK_HAS(text, "rank 1 owes room for more");
+        free(text);
     }
     rank_barrier(self);
     if (self->rank == 0)
