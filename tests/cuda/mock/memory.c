@@ -39,6 +39,7 @@ static sa2a_cu_handle_t last_handle;
 
 static range_t *overlapping(range_kind_t kind, const void *data, size_t len)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a range leaves the list before it is freed */
     SA2A_LIST_FOREACH (range_t, range, &ranges, node) {
         if (range->kind == kind && (uintptr_t)data < range->base + range->size &&
             range->base < (uintptr_t)data + len)
@@ -270,7 +271,14 @@ int cuMemMap(void *base, size_t size, size_t offset, sa2a_cu_handle_t handle, ui
 int cuMemUnmap(void *base, size_t size)
 {
     MOCK_CALL(MOCK_IN_CONTEXT);
-    unmap(exactly(MAPPED, base, size));
+    range_t *mapping = exactly(MAPPED, base, size);
+    bool imported = mapping->allocation->imported;
+    unmap(mapping);
+
+    /* The driver may or may not wait, so this protects no kernel. It waits where that does most
+     * harm: for memory that goes when another process says so. */
+    if (imported)
+        mock_wait_for_device();
     return SA2A_CU_SUCCESS;
 }
 
@@ -317,10 +325,14 @@ int cuMemImportFromShareableHandle(sa2a_cu_handle_t *handle_p, intptr_t fd, int 
     return SA2A_CU_SUCCESS;
 }
 
-int cuMemGetAllocationPropertiesFromHandle(sa2a_cu_allocation_t *kind, sa2a_cu_handle_t handle)
+int cuMemGetAddressRange_v2(void **base_p, size_t *size_p, const void *address)
 {
     MOCK_CALL(MOCK_WORK);
-    *kind = allocation_of(handle)->kind;
+    const range_t *mapping = containing(MAPPED, address, 1);
+    if (mapping == NULL)
+        return MOCK_NOT_FOUND;
+    *base_p = (void *)mapping->base; /* NOLINT(performance-no-int-to-ptr) */
+    *size_p = mapping->size;
     return SA2A_CU_SUCCESS;
 }
 

@@ -1,0 +1,19 @@
+# pip builds these. This is only for the linter to find their flags.
+file(GLOB sources ${PROJECT_SOURCE_DIR}/python/native/*.c)
+add_library(sa2a_python_native OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(sa2a_python_native PRIVATE sa2a::sa2a)
+
+# The wheel has its own build of the library, which no sanitizer watches.
+if(SA2A_SANITIZE)
+  return()
+endif()
+
+foreach(name build from_git package cuda_mock cuda)
+  add_test(NAME python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/wheel.sh ${name}
+    ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_FILE_DIR:sa2a_mock_cuda>)
+  set_tests_properties(python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77)
+endforeach()
+# It compiles the library once more.
+set_tests_properties(python.from_git PROPERTIES LABELS slow)
+set_tests_properties(python.build PROPERTIES FIXTURES_SETUP wheel)
+set_tests_properties(python.package python.cuda_mock python.cuda PROPERTIES FIXTURES_REQUIRED wheel)
