@@ -83,7 +83,7 @@ typedef struct sa2a_arrow_params {
     size_t n_keys;
     const char *partition_column; /* names a column of integers, which are the rows' partitions */
 
-    uint32_t flags; /* of sa2a_arrow_flags_t */
+    uint64_t flags; /* of sa2a_arrow_flags_t */
 } sa2a_arrow_params_t;
 
 /* Makes a writer. All writers that insert rows must give the same columns and keys, or the shuffle

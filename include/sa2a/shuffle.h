@@ -44,8 +44,9 @@ typedef enum sa2a_ownership SA2A_MAY_GROW {
 } sa2a_ownership_t;
 
 /* Runs exactly once, on the shuffle's thread, when it completes or fails. sa2a_last_error() then
- * describes the failure. Must not block, and must not destroy the shuffle. */
-typedef void (*sa2a_shuffle_done_fn)(void *user, sa2a_status_t status);
+ * describes the failure. Must not block, and must not destroy the shuffle. A failure can run it
+ * before sa2a_shuffle_create() returns. */
+typedef void (*sa2a_shuffle_done_fn)(sa2a_shuffle_t *shuffle, sa2a_status_t status, void *user);
 
 typedef struct sa2a_shuffle_params {
     size_t struct_size;

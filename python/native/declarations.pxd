@@ -201,7 +201,7 @@ cdef extern from "<sa2a/arrow.h>" nogil:
         const ArrowSchema *schema
         const char **keys
         const char *partition_column
-        uint32_t flags
+        uint64_t flags
 
     sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *, const sa2a_arrow_params_t *,
                                          sa2a_arrow_writer_t **)

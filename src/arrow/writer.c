@@ -2,6 +2,7 @@
 #include "arrow/block.h"
 #include "arrow/merger.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -238,8 +239,8 @@ sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct Arrow
 
 static sa2a_status_t describe_table(const sa2a_arrow_params_t *params, sa2a_table_t *table)
 {
-    if ((params->flags & ~(uint32_t)SA2A_ARROW_WHOLE_DICTIONARIES) != 0)
-        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the flags %#x are unknown", params->flags);
+    if ((params->flags & ~(uint64_t)SA2A_ARROW_WHOLE_DICTIONARIES) != 0)
+        return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "the flags %#" PRIx64 " are unknown", params->flags);
     bool by_ids = params->partition_column != NULL;
     if (by_ids == (params->n_keys > 0))
         return SA2A_FAIL(SA2A_ERR_INVALID, "give either keys or a partition column");

@@ -198,7 +198,7 @@ static void *run_thread(void *arg)
     pthread_cond_broadcast(&shuffle->ended);
     pthread_mutex_unlock(&shuffle->lock);
     if (shuffle->params.done != NULL)
-        shuffle->params.done(shuffle->params.user, status);
+        shuffle->params.done(shuffle, status, shuffle->params.user);
     return NULL;
 }
 

@@ -2,6 +2,8 @@
 #include "api/environment.h"
 #include "cuda/mock/mock.h"
 
+#include <sa2a/arrow.h>
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,9 +22,12 @@ typedef struct input {
 enum { JUNK = 0xa5, GROWTH = 16 };
 
 /* Padding at the end would be a newer library's field, and an older program need not zero it. */
-#define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(uint64_t) == sizeof(type))
+#define ENDS_WITH(type, field) \
+    (offsetof(type, field) + sizeof(__typeof__((type){0}.field)) == sizeof(type))
 static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange_params_t, group) &&
-                  ENDS_WITH(sa2a_cuda_params_t, peer_devices),
+                  ENDS_WITH(sa2a_cuda_params_t, peer_devices) &&
+                  ENDS_WITH(sa2a_shuffle_params_t, pinned_budget) &&
+                  ENDS_WITH(sa2a_arrow_params_t, flags),
               "no params struct has padding at its end");
 
 /* No exported call has this type, so scripts/abi does not see it. */

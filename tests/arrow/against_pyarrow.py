@@ -41,7 +41,7 @@ class ArrowParams(c.Structure):
         ("keys", c.POINTER(c.c_char_p)),
         ("n_keys", c.c_size_t),
         ("partition_column", c.c_char_p),
-        ("flags", c.c_uint32),
+        ("flags", c.c_uint64),
     )
 
 

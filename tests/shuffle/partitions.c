@@ -149,8 +149,9 @@ WORLD_TEST(partitions, dropping_frees_memory_and_spares_open_readers, .n_ranks =
     sa2a_shuffle_destroy(shuffle);
 }
 
-static void note_done(void *user, sa2a_status_t status)
+static void note_done(sa2a_shuffle_t *shuffle, sa2a_status_t status, void *user)
 {
+    CHECK_STATUS(sa2a_shuffle_wait(shuffle, 0), status);
     atomic_fetch_add((atomic_int *)user, status == SA2A_OK ? 1 : 100);
 }
 
