@@ -198,7 +198,7 @@ static void *run_thread(void *arg)
     pthread_cond_broadcast(&shuffle->ended);
     pthread_mutex_unlock(&shuffle->lock);
     if (shuffle->params.done != NULL)
-        shuffle->params.done(shuffle->params.user, status);
+        shuffle->params.done(shuffle, status, shuffle->params.user);
     return NULL;
 }
 
@@ -456,6 +456,11 @@ void sa2a_shuffle_cancel(sa2a_shuffle_t *shuffle, const char *reason)
 {
     if (shuffle != NULL)
         sa2a_exchange_cancel(shuffle->ex, reason);
+}
+
+sa2a_status_t sa2a_shuffle_describe(sa2a_shuffle_t *shuffle, char **text_p)
+{
+    return shuffle != NULL ? sa2a_exchange_describe(shuffle->ex, text_p) : FAIL_NULL("the shuffle");
 }
 
 void sa2a_shuffle_destroy(sa2a_shuffle_t *shuffle)
