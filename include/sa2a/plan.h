@@ -24,14 +24,17 @@
 extern "C" {
 #endif
 
-typedef struct sa2a_plan sa2a_plan_t;
-
 enum { SA2A_PLAN_ALIGNMENT = 16 }; /* of every message, where it is written and where it is read */
 
 typedef enum sa2a_plan_flags {
     SA2A_PLAN_DISCOVER = 1 << 0, /* this rank does not list its sources */
     SA2A_PLAN_DIRECT = 1 << 1    /* none of this rank's messages goes through a carrier */
 } sa2a_plan_flags_t;
+
+/* Runs exactly once for the set-up and for each round that was started, when that completes or
+ * fails. It runs where an sa2a_done_fn does, but never on two threads at once. Must not block.
+ * It may read, write, start the next round and destroy, if no other thread does any of those. */
+typedef void (*sa2a_plan_done_fn)(sa2a_plan_t *plan, sa2a_status_t status, void *user);
 
 typedef struct sa2a_plan_params {
     size_t struct_size;
@@ -44,6 +47,7 @@ typedef struct sa2a_plan_params {
     size_t n_srcs;
     uint32_t flags; /* of sa2a_plan_flags_t; members need not agree on them */
     void *user;
+    sa2a_plan_done_fn done; /* may be NULL */
 } sa2a_plan_params_t;
 
 /* A read-only view, valid until the plan is next started or is destroyed. */
@@ -65,7 +69,8 @@ SA2A_API sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_param
 SA2A_API void sa2a_plan_cancel(sa2a_plan_t *plan, const char *reason);
 
 /* Cancels the plan and frees it; NULL is ignored. Peers can still finish every round for which
- * sa2a_plan_wait() has returned SA2A_OK here, so no barrier is needed first. */
+ * sa2a_plan_wait() has returned SA2A_OK here, so no barrier is needed first. Outside callbacks,
+ * the callback has run when this returns. */
 SA2A_API void sa2a_plan_destroy(sa2a_plan_t *plan);
 
 SA2A_API void *sa2a_plan_user(const sa2a_plan_t *plan);
@@ -75,8 +80,9 @@ SA2A_API void *sa2a_plan_user(const sa2a_plan_t *plan);
 SA2A_API size_t sa2a_plan_sources(sa2a_plan_t *plan, int *srcs, size_t max);
 
 /* ---- Writing ----
- * These calls come between an sa2a_plan_wait() that returned SA2A_OK and sa2a_plan_start(), and
- * otherwise return SA2A_ERR_STATE. A destination that is given nothing gets an empty message. */
+ * These calls come between an SA2A_OK, from sa2a_plan_wait() or to the callback, and
+ * sa2a_plan_start(). Otherwise they return SA2A_ERR_STATE. A destination that is given nothing gets
+ * an empty message. */
 
 /* Gives the memory of the next message to `dst`, which will have `len` bytes. Its contents are
  * undefined, except that reserving again with the same or a smaller `len` keeps them. */
@@ -85,7 +91,13 @@ SA2A_API sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len,
 /* Reserves the message and copies `data` into it. */
 SA2A_API sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *data, size_t len);
 
-/* Sends this round's messages, and ends the life of the last round's views. */
+/* Says that the message to `dst` is complete, so that it may leave before sa2a_plan_start(). That
+ * is optional. It pays for a long message to another host, which then travels while the next is
+ * written. Until the start, any further call for `dst` returns SA2A_ERR_STATE. */
+SA2A_API sa2a_status_t sa2a_plan_send(sa2a_plan_t *plan, int dst);
+
+/* Sends this round's messages, and ends the life of the last round's views. If it fails, no round
+ * has started. */
 SA2A_API sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan);
 
 /* ---- Reading ----
@@ -103,17 +115,19 @@ SA2A_API sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeo
                                            size_t max_len, size_t *len_p);
 
 /* Blocks until the set-up or the round is complete: every message has arrived, no peer needs
- * another call from this rank, and the next round has room. SA2A_TIMEOUT names the peers owed. */
+ * another call from this rank, the next round has room, and the callback has run.
+ * SA2A_TIMEOUT names the peers owed. */
 SA2A_API sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms);
 
-/* ---- Event loops, and seeing what it does ---- */
+/* ---- Event loops, and seeing what it does ----
+ * Here and in sa2a_poll(), a plan is SA2A_READABLE while a message that has arrived is unread. It
+ * is SA2A_DONE if it has failed, or from the end of its set-up or round until the next start. */
 
-/* Gives a plan with new events, and those that hold now: SA2A_READABLE if a message is unread, and
- * SA2A_DONE if sa2a_plan_wait() would not block. It makes no progress pass, and returns
- * SA2A_TIMEOUT if there is no such plan. In a loop on sa2a_comm_fd(), call it until then each time
- * that sa2a_comm_next_ready() has returned SA2A_TIMEOUT. */
-SA2A_API sa2a_status_t sa2a_comm_next_ready_plan(sa2a_comm_t *comm, sa2a_plan_t **plan_p,
-                                                 uint32_t *events_p);
+/* Like sa2a_comm_next_ready(), which never gives a plan. This gives either an exchange or a plan,
+ * and sets the other output to NULL. A loop on sa2a_comm_fd() calls it in place of that one. */
+SA2A_API sa2a_status_t sa2a_comm_next_ready_any(sa2a_comm_t *comm, int timeout_ms,
+                                                sa2a_exchange_t **ex_p, sa2a_plan_t **plan_p,
+                                                uint32_t *events_p);
 
 /* Like sa2a_exchange_describe(). */
 SA2A_API sa2a_status_t sa2a_plan_describe(sa2a_plan_t *plan, char **text_p);

@@ -48,6 +48,7 @@ extern "C" {
 typedef struct sa2a_comm sa2a_comm_t;         /* one rank's place in a job */
 typedef struct sa2a_group sa2a_group_t;       /* some of a job's ranks */
 typedef struct sa2a_exchange sa2a_exchange_t; /* one round of the collective */
+typedef struct sa2a_plan sa2a_plan_t;         /* rounds on a fixed graph; see sa2a/plan.h */
 typedef struct sa2a_writer sa2a_writer_t;     /* writes chunks in place for one destination */
 typedef struct sa2a_batch sa2a_batch_t;       /* consecutive chunks from one source */
 typedef struct sa2a_buffer sa2a_buffer_t;     /* a pool buffer, or a retained chunk */
@@ -486,18 +487,19 @@ typedef enum sa2a_events {
 SA2A_API sa2a_status_t sa2a_exchange_poll(sa2a_exchange_t *ex, uint32_t events, int src, int dst,
                                           int timeout_ms, uint32_t *events_p);
 
-/* The arguments of sa2a_exchange_poll(), and its result. */
+/* The arguments of sa2a_exchange_poll(), and its result. An entry has an exchange or a plan. One
+ * with neither is skipped, as it should be once it has been SA2A_DONE. */
 typedef struct sa2a_poll_entry {
-    sa2a_exchange_t
-        *ex; /* NULL: the entry is skipped, as it should be once it has been SA2A_DONE */
+    sa2a_exchange_t *ex;
     uint32_t events;
     int src, dst; /* 0 is a rank, so give SA2A_ANY_PEER where any will do */
     uint32_t found;
+    sa2a_plan_t *plan; /* sa2a/plan.h says what its events mean; `dst` is ignored */
 } sa2a_poll_entry_t;
 
-/* Like sa2a_exchange_poll(), for several exchanges of one communicator. Blocks until an event holds
- * for some entry, and sets `found` in all of them. At least one entry must have an exchange.
- * SA2A_TIMEOUT, after which each `found` is 0, names what the first exchange waits for. */
+/* Like sa2a_exchange_poll(), for several exchanges and plans of one communicator. Blocks until an
+ * event holds for some entry, and sets `found` in all of them. At least one must not be skipped.
+ * SA2A_TIMEOUT, after which each `found` is 0, names what the first of those waits for. */
 SA2A_API sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms);
 
 /* Makes one progress pass and runs the callbacks that are due. */

@@ -225,7 +225,9 @@ static void on_ready(sa2a_coll_t *coll)
 
 typedef struct search {
     sa2a_comm_t *comm;
+    bool with_plans;
     sa2a_exchange_t *ex;
+    sa2a_plan_t *plan;
     uint32_t events;
 } search_t;
 
@@ -239,19 +241,30 @@ static bool find_ready(void *arg)
         return false;
     }
     search->ex = sa2a_coll_first_ready(&search->comm->coll, &search->events);
-    return search->ex != NULL;
+    search->plan = NULL;
+    uint32_t events;
+    if (search->with_plans && (search->ex == NULL || search->comm->plans_first) &&
+        (search->plan = sa2a_plans_first_ready(&search->comm->plans, &events)) != NULL) {
+        search->ex = NULL;
+        search->events = events;
+    }
+    return search->ex != NULL || search->plan != NULL;
 }
 
-sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
-                                   uint32_t *events_p)
+/* Plans are left out if `plan_p` is NULL. */
+static sa2a_status_t next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
+                                sa2a_plan_t **plan_p, uint32_t *events_p)
 {
-    if (comm == NULL || ex_p == NULL || events_p == NULL)
-        return SA2A_FAIL_NULL("the communicator and the outputs");
-
-    search_t search = {.comm = comm};
+    search_t search = {comm, plan_p != NULL};
     sa2a_engine_enter(comm->engine);
     if (sa2a_engine_wait(comm->engine, &comm->coll, timeout_ms, find_ready, &search)) {
-        sa2a_exchange_mark_reported(search.ex);
+        comm->plans_first = search.plan == NULL;
+        if (search.plan != NULL)
+            sa2a_plan_mark_reported(search.plan);
+        else
+            sa2a_exchange_mark_reported(search.ex);
+        if (plan_p != NULL)
+            *plan_p = search.plan;
         *ex_p = search.ex;
         *events_p = search.events;
         return sa2a_leave(comm->engine, SA2A_OK);
@@ -260,7 +273,24 @@ sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_excha
         raise_ready(comm, false);
         sa2a_engine_park(comm->engine);
     }
-    return sa2a_leave(comm->engine, SA2A_FAIL(SA2A_TIMEOUT, "no exchange is ready"));
+    return sa2a_leave(comm->engine, SA2A_FAIL(SA2A_TIMEOUT, "no exchange%s is ready",
+                                              plan_p != NULL ? " or plan" : ""));
+}
+
+sa2a_status_t sa2a_comm_next_ready(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
+                                   uint32_t *events_p)
+{
+    if (comm == NULL || ex_p == NULL || events_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the outputs");
+    return next_ready(comm, timeout_ms, ex_p, NULL, events_p);
+}
+
+sa2a_status_t sa2a_comm_next_ready_any(sa2a_comm_t *comm, int timeout_ms, sa2a_exchange_t **ex_p,
+                                       sa2a_plan_t **plan_p, uint32_t *events_p)
+{
+    if (comm == NULL || ex_p == NULL || plan_p == NULL || events_p == NULL)
+        return SA2A_FAIL_NULL("the communicator and the outputs");
+    return next_ready(comm, timeout_ms, ex_p, plan_p, events_p);
 }
 
 sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p)

@@ -266,9 +266,12 @@ static bool answer(void *arg)
     uint32_t any = 0;
     for (size_t i = 0; i < query->n_entries; i++) {
         sa2a_poll_entry_t *entry = &query->entries[i];
-        entry->found = entry->ex != NULL
-                           ? sa2a_exchange_events(entry->ex, entry->events, entry->src, entry->dst)
-                           : 0;
+        if (entry->ex != NULL)
+            entry->found = sa2a_exchange_events(entry->ex, entry->events, entry->src, entry->dst);
+        else if (entry->plan != NULL)
+            entry->found = sa2a_plan_events(entry->plan, entry->events, entry->src);
+        else
+            entry->found = 0;
         any |= entry->found;
     }
     return any != 0;
@@ -279,36 +282,48 @@ static sa2a_status_t check_entry(const sa2a_poll_entry_t *entry)
     if (entry->events & ~(uint32_t)(SA2A_READABLE | SA2A_WRITABLE | SA2A_DONE))
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED, "0x%x has events that sa2a %s does not know",
                          entry->events, sa2a_version());
+    if (entry->ex == NULL)
+        return sa2a_check_plan_source(entry->plan, entry->src);
+    if (entry->plan != NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a poll's entry has both an exchange and a plan");
     sa2a_status_t status = sa2a_check_source(entry->ex, entry->src);
     if (status != SA2A_OK || entry->dst == SA2A_ANY_PEER)
         return status;
     return sa2a_check_destination(entry->ex, entry->dst);
 }
 
+static sa2a_comm_t *comm_of_entry(const sa2a_poll_entry_t *entry)
+{
+    if (entry->ex != NULL)
+        return sa2a_comm_of(entry->ex);
+    return entry->plan != NULL ? sa2a_comm_of_plan(entry->plan) : NULL;
+}
+
 sa2a_status_t sa2a_poll(sa2a_poll_entry_t *entries, size_t n_entries, int timeout_ms)
 {
-    sa2a_exchange_t *first = NULL;
+    const sa2a_poll_entry_t *first = NULL;
     const void *awaited = NULL;
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; entries != NULL && i < n_entries; i++) {
-        sa2a_exchange_t *ex = entries[i].ex;
-        if (ex == NULL)
+        sa2a_comm_t *comm = comm_of_entry(&entries[i]);
+        if (comm == NULL)
             continue;
-        awaited = first == NULL ? (void *)ex : sa2a_exchange_coll(ex);
-        first = first == NULL ? ex : first;
-        if (sa2a_comm_of(ex) != sa2a_comm_of(first))
-            return SA2A_FAIL(SA2A_ERR_INVALID, "a poll's exchanges must share a communicator");
+        awaited = first == NULL && entries[i].ex != NULL ? (void *)entries[i].ex : &comm->coll;
+        first = first == NULL ? &entries[i] : first;
+        if (comm != comm_of_entry(first))
+            return SA2A_FAIL(SA2A_ERR_INVALID, "a poll's entries must share a communicator");
         if ((status = check_entry(&entries[i])) != SA2A_OK)
             return status;
     }
     if (first == NULL)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "a poll needs an entry that has an exchange");
+        return SA2A_FAIL(SA2A_ERR_INVALID, "a poll needs an entry that has an exchange or a plan");
 
-    sa2a_engine_t *engine = sa2a_engine_of(first);
+    sa2a_engine_t *engine = comm_of_entry(first)->engine;
     sa2a_engine_enter(engine);
     /* This always makes a pass, or an event that holds all along would starve the others. */
     if (!sa2a_engine_await(engine, awaited, timeout_ms, answer, &(query_t){entries, n_entries}))
-        status = sa2a_time_out(first, SA2A_ANY_SOURCE, timeout_ms);
+        status = first->ex != NULL ? sa2a_time_out(first->ex, SA2A_ANY_SOURCE, timeout_ms)
+                                   : sa2a_time_out_plan(first->plan, SA2A_ANY_SOURCE, timeout_ms);
     return sa2a_leave(engine, status);
 }
 

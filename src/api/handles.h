@@ -14,6 +14,7 @@ struct sa2a_comm {
     int ready_fd;     /* -1 until the user asks for a descriptor */
     int user_fd;
     bool ready_raised;
+    bool plans_first; /* plans and exchanges take turns at being reported */
     sa2a_cache_t buffer_cache, foreign_cache;
     sa2a_coll_t coll;
     sa2a_plans_t plans;
@@ -53,6 +54,11 @@ static inline sa2a_comm_t *sa2a_comm_of(const sa2a_exchange_t *ex)
 static inline sa2a_comm_t *sa2a_comm_of_batch(const sa2a_batch_t *batch)
 {
     return SA2A_CONTAINER_OF(sa2a_batch_info(batch)->batches, sa2a_comm_t, coll.receivers.batches);
+}
+
+static inline sa2a_comm_t *sa2a_comm_of_plan(const sa2a_plan_t *plan)
+{
+    return SA2A_CONTAINER_OF(plan->plans, sa2a_comm_t, plans);
 }
 
 static inline sa2a_engine_t *sa2a_engine_of(const sa2a_exchange_t *ex)
@@ -117,6 +123,12 @@ sa2a_status_t sa2a_check_destination(const sa2a_exchange_t *ex, int dst);
 
 /* Returns SA2A_TIMEOUT, and names the pending work unless the caller was only polling. */
 SA2A_COLD sa2a_status_t sa2a_time_out(sa2a_exchange_t *ex, int src, int timeout_ms);
+
+/* plan.c. These are like the calls above. Any source passes while the plan does not know its own.
+ */
+
+sa2a_status_t sa2a_check_plan_source(const sa2a_plan_t *plan, int src);
+SA2A_COLD sa2a_status_t sa2a_time_out_plan(sa2a_plan_t *plan, int src, int timeout_ms);
 
 /* items.c */
 

@@ -1,14 +1,9 @@
 /* A plan as the user sees it. */
 #include "api/handles.h"
 
-static sa2a_comm_t *comm_of(const sa2a_plan_t *plan)
-{
-    return SA2A_CONTAINER_OF(plan->plans, sa2a_comm_t, plans);
-}
-
 static sa2a_engine_t *enter(const sa2a_plan_t *plan)
 {
-    sa2a_engine_t *engine = comm_of(plan)->engine;
+    sa2a_engine_t *engine = sa2a_comm_of_plan(plan)->engine;
     sa2a_engine_enter(engine);
     return engine;
 }
@@ -47,6 +42,35 @@ static sa2a_status_t check_params(const sa2a_comm_t *comm, sa2a_plan_params_t *p
     return status;
 }
 
+static void free_plan(sa2a_plan_t *plan)
+{
+    sa2a_comm_t *comm = sa2a_comm_of_plan(plan);
+    sa2a_task_cancel(&plan->callback);
+    sa2a_plan_free(plan);
+    sa2a_comm_unref(comm);
+}
+
+/* A round that the callback starts can end before it returns. Its thread then reports that too. */
+static void run_callback(sa2a_task_t *task)
+{
+    sa2a_plan_t *plan = SA2A_CONTAINER_OF(task, sa2a_plan_t, callback);
+    sa2a_engine_t *engine = sa2a_comm_of_plan(plan)->engine;
+    if (plan->calling_back)
+        return;
+    plan->calling_back = true;
+    for (; plan->n_unreported > 0; plan->n_unreported--) {
+        sa2a_status_t status = sa2a_plan_check(plan); /* which sets sa2a_last_error() */
+        plan->writable = plan->state == SA2A_PLAN_IDLE;
+        const sa2a_engine_t *outer = sa2a_engine_begin_callback(engine);
+        plan->done(plan, status, plan->user);
+        sa2a_engine_end_callback(engine, outer);
+    }
+    plan->calling_back = false;
+    sa2a_engine_notify(engine, plan);
+    if (plan->free_after_callback)
+        free_plan(plan);
+}
+
 sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *params,
                                sa2a_plan_t **plan_p)
 {
@@ -61,6 +85,8 @@ sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *para
     if ((status = sa2a_check_open(comm)) == SA2A_OK &&
         (status = sa2a_plan_open(&comm->plans, &own, plan_p)) == SA2A_OK) {
         (*plan_p)->user = own.user;
+        (*plan_p)->done = own.done;
+        (*plan_p)->callback.run = own.done != NULL ? run_callback : NULL;
         comm->refs++;
     }
     return sa2a_leave(comm->engine, status);
@@ -68,22 +94,40 @@ sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *para
 
 void sa2a_plan_cancel(sa2a_plan_t *plan, const char *reason)
 {
-    if (plan == NULL || sa2a_engine_is_inherited(comm_of(plan)->engine))
+    if (plan == NULL || sa2a_engine_is_inherited(sa2a_comm_of_plan(plan)->engine))
         return;
     sa2a_engine_t *engine = enter(plan);
     sa2a_plan_abort(plan, "cancelled", reason != NULL ? reason : "");
     sa2a_engine_leave(engine);
 }
 
+static bool callback_returned(void *plan)
+{
+    return ((const sa2a_plan_t *)plan)->n_unreported == 0;
+}
+
+static void destroy(sa2a_plan_t *plan)
+{
+    plan->destroyed = true;
+    sa2a_plan_abort(plan, "destroyed", "");
+    sa2a_plan_mark_reported(plan);
+    run_callback(&plan->callback);
+
+    /* As for an exchange, the callback may be running on another thread or further up this one. */
+    if (sa2a_engine_wait(sa2a_comm_of_plan(plan)->engine, plan, SA2A_FOREVER, callback_returned,
+                         plan))
+        free_plan(plan);
+    else
+        plan->free_after_callback = true;
+}
+
 void sa2a_plan_destroy(sa2a_plan_t *plan)
 {
-    if (plan == NULL || sa2a_engine_is_inherited(comm_of(plan)->engine))
+    if (plan == NULL || sa2a_engine_is_inherited(sa2a_comm_of_plan(plan)->engine))
         return;
-    sa2a_comm_t *comm = comm_of(plan);
     sa2a_engine_t *engine = enter(plan);
-    sa2a_plan_abort(plan, "destroyed", "");
-    sa2a_plan_free(plan);
-    sa2a_comm_unref(comm);
+    if (!plan->destroyed)
+        destroy(plan);
     sa2a_engine_leave(engine);
 }
 
@@ -116,6 +160,20 @@ static sa2a_status_t check_writable(const sa2a_plan_t *plan)
                      plan->graph.op_id);
 }
 
+static sa2a_status_t find_unsent(const sa2a_plan_t *plan, int dst, sa2a_hop_t **hop_p)
+{
+    sa2a_status_t status = check_writable(plan);
+    if (status != SA2A_OK)
+        return status;
+    if ((*hop_p = sa2a_graph_hop(&plan->graph, dst, SA2A_STEP_FIRST)) == NULL)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a destination of plan %" PRIu64, dst,
+                         plan->graph.op_id);
+    if ((*hop_p)->sent_round > plan->round)
+        return SA2A_FAIL(SA2A_ERR_STATE, "plan %" PRIu64 " has already sent its message to rank %d",
+                         plan->graph.op_id, dst);
+    return SA2A_OK;
+}
+
 static SA2A_NOINLINE sa2a_status_t grow(sa2a_plan_t *plan, sa2a_payload_t *draft, size_t len)
 {
     sa2a_status_t status = sa2a_check_chunk(NULL, 0, len);
@@ -129,13 +187,11 @@ sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **d
 {
     if (plan == NULL || data_p == NULL)
         return SA2A_FAIL_NULL("the plan and the output");
-    sa2a_status_t status = check_writable(plan);
+    sa2a_hop_t *hop;
+    sa2a_status_t status = find_unsent(plan, dst, &hop);
     if (status != SA2A_OK)
         return status;
-    sa2a_payload_t *draft = sa2a_plan_draft(plan, dst);
-    if (draft == NULL)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a destination of plan %" PRIu64, dst,
-                         plan->graph.op_id);
+    sa2a_payload_t *draft = sa2a_hop_draft(hop);
     if (len > draft->room && (status = grow(plan, draft, len)) != SA2A_OK)
         return status;
     draft->len = len;
@@ -154,6 +210,18 @@ sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *data, size
     return status;
 }
 
+sa2a_status_t sa2a_plan_send(sa2a_plan_t *plan, int dst)
+{
+    if (plan == NULL)
+        return SA2A_FAIL_NULL("the plan");
+    sa2a_hop_t *hop;
+    sa2a_status_t status = find_unsent(plan, dst, &hop);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_t *engine = enter(plan);
+    return sa2a_leave(engine, sa2a_plan_send_ahead(plan, hop));
+}
+
 sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan)
 {
     if (plan == NULL)
@@ -169,9 +237,23 @@ sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan)
 
 /* ---- Reading and waiting ---- */
 
-static sa2a_status_t time_out(sa2a_plan_t *plan, int src, int timeout_ms)
+sa2a_status_t sa2a_time_out_plan(sa2a_plan_t *plan, int src, int timeout_ms)
 {
     return timeout_ms == 0 ? sa2a_time_out(NULL, src, 0) : sa2a_plan_time_out(plan, src);
+}
+
+static sa2a_status_t not_a_source(const sa2a_plan_t *plan, int src)
+{
+    return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a source of plan %" PRIu64, src,
+                     plan->graph.op_id);
+}
+
+sa2a_status_t sa2a_check_plan_source(const sa2a_plan_t *plan, int src)
+{
+    bool known = plan->state == SA2A_PLAN_IDLE || plan->state == SA2A_PLAN_RUNNING;
+    return src == SA2A_ANY_SOURCE || !known || sa2a_graph_source(&plan->graph, src) != NULL
+               ? SA2A_OK
+               : not_a_source(plan, src);
 }
 
 typedef struct request {
@@ -202,12 +284,11 @@ sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
                          plan->graph.op_id);
     request_t request = {plan};
     if (src != SA2A_ANY_SOURCE && (request.wanted = sa2a_graph_source(&plan->graph, src)) == NULL)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is not a source of plan %" PRIu64, src,
-                         plan->graph.op_id);
+        return not_a_source(plan, src);
 
     sa2a_engine_t *engine = enter(plan);
     if (!sa2a_engine_wait(engine, plan, timeout_ms, is_settled, &request))
-        return sa2a_leave(engine, time_out(plan, src, timeout_ms));
+        return sa2a_leave(engine, sa2a_time_out_plan(plan, src, timeout_ms));
     if (request.found == NULL)
         return sa2a_leave(engine, plan->n_arrived == plan->graph.n_sources ? SA2A_END
                                                                            : sa2a_plan_check(plan));
@@ -238,7 +319,7 @@ sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, vo
 
 static bool is_over(void *plan)
 {
-    return !sa2a_plan_is_active(plan);
+    return !sa2a_plan_is_active(plan) && (callback_returned(plan) || sa2a_in_callback());
 }
 
 sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
@@ -246,23 +327,10 @@ sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
     if (plan == NULL)
         return SA2A_FAIL_NULL("the plan");
     sa2a_engine_t *engine = enter(plan);
-    sa2a_status_t status = sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan)
-                               ? sa2a_plan_check(plan)
-                               : time_out(plan, SA2A_ANY_SOURCE, timeout_ms);
-    plan->writable = status == SA2A_OK;
-    return sa2a_leave(engine, status);
-}
-
-sa2a_status_t sa2a_comm_next_ready_plan(sa2a_comm_t *comm, sa2a_plan_t **plan_p, uint32_t *events_p)
-{
-    if (comm == NULL || plan_p == NULL || events_p == NULL)
-        return SA2A_FAIL_NULL("the communicator and the outputs");
-    sa2a_engine_enter(comm->engine);
-    sa2a_plan_t *plan = sa2a_plans_next_ready(&comm->plans, events_p);
-    if (plan == NULL)
-        return sa2a_leave(comm->engine, SA2A_FAIL(SA2A_TIMEOUT, "no plan is ready"));
-    *plan_p = plan;
-    return sa2a_leave(comm->engine, SA2A_OK);
+    if (!sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan))
+        return sa2a_leave(engine, sa2a_time_out_plan(plan, SA2A_ANY_SOURCE, timeout_ms));
+    plan->writable = true;
+    return sa2a_leave(engine, sa2a_plan_check(plan));
 }
 
 sa2a_status_t sa2a_plan_describe(sa2a_plan_t *plan, char **text_p)

@@ -14,6 +14,7 @@ static void notify(sa2a_plan_t *plan)
 {
     sa2a_coll_t *coll = plan->plans->coll;
     sa2a_engine_notify(coll->engine, plan);
+    sa2a_engine_notify(coll->engine, coll);
     sa2a_list_enlist(&plan->plans->ready, &plan->ready_node);
     if (SA2A_UNLIKELY(coll->on_ready != NULL))
         coll->on_ready(coll);
@@ -41,6 +42,10 @@ static void deactivate(sa2a_plan_t *plan, sa2a_plan_state_t state)
         set_sleeping(plan, false);
     /* Release: a thread that sees the failure without the lock sees its cause. */
     atomic_store_explicit(&plan->state, state, memory_order_release);
+    if (SA2A_UNLIKELY(plan->callback.run != NULL) && sa2a_plan_is_active(plan)) {
+        plan->n_unreported++;
+        sa2a_engine_schedule_callback(plan->plans->coll->engine, &plan->callback);
+    }
     sa2a_list_remove(&plan->active_node);
     notify(plan);
 }
@@ -66,17 +71,22 @@ static SA2A_COLD sa2a_status_t fail(sa2a_plan_t *plan)
 
 /* ---- A round. A function that returns an error leaves it to its caller to fail the plan. ---- */
 
-/* Sends on every output of `leg`. Their messages must be published, if they are direct. */
+static sa2a_status_t send_on(sa2a_pipe_t *pipe)
+{
+    if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL) && !sa2a_pipe_was_seen(pipe))
+        return sa2a_error_repeat(sa2a_pipe_cause(pipe));
+    return sa2a_pipe_send(pipe);
+}
+
+/* Sends on every output of `leg`, unless it has sent ahead. Direct messages must be published. */
 static sa2a_status_t send_leg(sa2a_plan_t *plan, sa2a_leg_t leg)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
-        if (pipe->leg != leg)
+        if (pipe->leg != leg || pipe->round == plan->round)
             continue;
-        if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL) && !sa2a_pipe_was_seen(pipe))
-            return sa2a_error_repeat(sa2a_pipe_cause(pipe));
         if (leg != SA2A_LEG_DIRECT)
             sa2a_pipe_publish(pipe);
-        sa2a_status_t status = sa2a_pipe_send(pipe);
+        sa2a_status_t status = send_on(pipe);
         if (status != SA2A_OK)
             return status;
     }
@@ -101,13 +111,22 @@ static void grant_credits(sa2a_plan_t *plan)
 void sa2a_plan_publish(sa2a_plan_t *plan)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
-        if (pipe->leg == SA2A_LEG_DIRECT)
+        if (pipe->leg == SA2A_LEG_DIRECT && pipe->round == plan->round)
             sa2a_pipe_publish(pipe);
     }
 
     /* Taking the lock waits for those stores, and the peers' messages can be fetched meanwhile. */
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
         sa2a_pipe_prefetch(pipe, plan->round + 1);
+}
+
+sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop)
+{
+    hop->sent_round = plan->round + 1;
+    if (plan->state == SA2A_PLAN_FAILED || hop->pipe->leg != SA2A_LEG_DIRECT)
+        return sa2a_plan_check(plan);
+    sa2a_pipe_publish(hop->pipe);
+    return send_on(hop->pipe) == SA2A_OK ? SA2A_OK : fail(plan);
 }
 
 static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
@@ -137,7 +156,6 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
         return sa2a_plan_check(plan);
 
     assert(plan->state == SA2A_PLAN_IDLE);
-    activate(plan, SA2A_PLAN_RUNNING);
     plan->next_output = plan->graph.outputs.next;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node) {
         if (plan->round > 1)
@@ -149,6 +167,7 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
     if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
         send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
         return fail(plan);
+    activate(plan, SA2A_PLAN_RUNNING);
     sa2a_fence();
     wake_peers(&plan->graph.outputs);
     wake_peers(&plan->graph.inputs);
@@ -318,6 +337,7 @@ sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *para
     sa2a_list_init(&plan->awaited);
     sa2a_list_init(&plan->unread);
     sa2a_list_init(&plan->ready_node);
+    sa2a_task_init(&plan->callback, NULL);
     sa2a_list_append(&plans->live, &plan->live_node);
     if (sa2a_list_empty(&plans->poller.node))
         sa2a_engine_add_poller(plans->coll->engine, &plans->poller);
@@ -349,17 +369,20 @@ void sa2a_plan_free(sa2a_plan_t *plan)
     free(plan);
 }
 
-sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p)
+uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src)
 {
-    for (sa2a_plan_t *plan; (plan = SA2A_LIST_POP(&plans->ready, sa2a_plan_t, ready_node));) {
-        uint32_t events = (sa2a_list_empty(&plan->unread) ? 0U : SA2A_READABLE) |
-                          (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
-        if (events != 0) {
-            *events_p = events;
-            return plan;
-        }
-    }
-    return NULL;
+    const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
+    bool unread = !sa2a_list_empty(source != NULL ? &source->unread_node : &plan->unread);
+    return (unread ? wanted & SA2A_READABLE : 0U) | (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
+}
+
+sa2a_plan_t *sa2a_plans_first_ready(sa2a_plans_t *plans, uint32_t *events_p)
+{
+    sa2a_plan_t *plan;
+    while ((plan = SA2A_LIST_FIRST(&plans->ready, sa2a_plan_t, ready_node)) != NULL &&
+           (*events_p = sa2a_plan_events(plan, SA2A_READABLE, SA2A_ANY_SOURCE)) == 0)
+        sa2a_plan_mark_reported(plan);
+    return plan;
 }
 
 /* ---- Pending work ---- */

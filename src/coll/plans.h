@@ -39,8 +39,16 @@ struct sa2a_plan {
     sa2a_list_t live_node, active_node, ready_node;
     sa2a_graph_t graph;
 
-    /* These two belong to the layer above. */
+    /* The layer above may give `callback` a function, which is scheduled when the set-up or a round
+     * ends. It takes those that it has reported from `n_unreported`. */
+    sa2a_task_t callback;
+    unsigned n_unreported;
+
+    /* The rest belongs to the layer above. */
     bool writable;
+    bool calling_back;
+    bool destroyed, free_after_callback;
+    sa2a_plan_done_fn done;
     void *user;
 };
 
@@ -49,8 +57,17 @@ void sa2a_plans_init(sa2a_plans_t *plans, sa2a_coll_t *coll);
 /* Fails every plan. */
 void sa2a_plans_close(sa2a_plans_t *plans);
 
-/* Takes plans off the ready list until one still has events. Returns it, or NULL. */
-sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p);
+/* Returns the first plan on the ready list that still has events, or NULL. It stays on the list
+ * until it is marked as reported. */
+sa2a_plan_t *sa2a_plans_first_ready(sa2a_plans_t *plans, uint32_t *events_p);
+
+static inline void sa2a_plan_mark_reported(sa2a_plan_t *plan)
+{
+    sa2a_list_remove(&plan->ready_node);
+}
+
+/* Returns SA2A_DONE if that holds, and those of the `wanted` events that do. */
+uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src);
 
 sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *params,
                              sa2a_plan_t **plan_p);
@@ -71,15 +88,15 @@ static inline bool sa2a_plan_is_active(const sa2a_plan_t *plan)
     return !sa2a_list_empty(&plan->active_node);
 }
 
-/* Returns the next message for `dst`, or NULL if there is no such edge. Between rounds, this and
- * filling the message need no lock. */
-static inline sa2a_payload_t *sa2a_plan_draft(const sa2a_plan_t *plan, int dst)
+/* Returns the next message of one of this rank's own edges. Between rounds, this and filling the
+ * message need no lock. */
+static inline sa2a_payload_t *sa2a_hop_draft(sa2a_hop_t *hop)
 {
-    sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, dst, SA2A_STEP_FIRST);
-    if (hop == NULL)
-        return NULL;
     return hop->pipe->leg == SA2A_LEG_DIRECT ? &hop->pipe->message : &hop->staged;
 }
+
+/* Sends such a message of an idle plan ahead of its round, unless it is to join a bundle. */
+sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop);
 
 /* These two start a round of an idle plan. The first needs no lock. */
 void sa2a_plan_publish(sa2a_plan_t *plan);

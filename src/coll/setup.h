@@ -13,6 +13,7 @@
 typedef struct sa2a_hop {
     sa2a_entry_t entry;
     sa2a_pipe_t *pipe;
+    uint64_t sent_round;   /* the last whose message the user has sent ahead of its start */
     sa2a_payload_t staged; /* this rank's own message, if that is to join a bundle */
 } sa2a_hop_t;
 

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <sa2a/plan.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,6 +72,11 @@ static void start_round(rank_t *self, sa2a_plan_t *plan, int round)
         for (size_t i = 0; i < len; i++)
             ((uint8_t *)data)[i] = byte_of(self->rank, dsts[n], round, i);
         CHECK_OK(sa2a_plan_reserve(plan, dsts[n], len, &shortened));
+        if (round % 4 == 3 && n % 2 == 0) {
+            CHECK_OK(sa2a_plan_send(plan, dsts[n]));
+            CHECK_STATUS(sa2a_plan_send(plan, dsts[n]), SA2A_ERR_STATE);
+            CHECK_STATUS(sa2a_plan_reserve(plan, dsts[n], len, &data), SA2A_ERR_STATE);
+        }
     }
     CHECK_OK(sa2a_plan_start(plan));
 }
@@ -233,9 +239,9 @@ static void loop_until_done(rank_t *self)
         CHECK_EQ(poll(&watch, 1, PATIENCE_MS), 1);
         sa2a_exchange_t *ex;
         uint32_t events;
-        CHECK_STATUS(sa2a_comm_next_ready(self->comm, 0, &ex, &events), SA2A_TIMEOUT);
-        for (sa2a_plan_t *plan; sa2a_comm_next_ready_plan(self->comm, &plan, &events) == SA2A_OK;) {
-            CHECK(sa2a_plan_user(plan) == self);
+        for (sa2a_plan_t *plan;
+             sa2a_comm_next_ready_any(self->comm, 0, &ex, &plan, &events) == SA2A_OK;) {
+            CHECK(ex == NULL && sa2a_plan_user(plan) == self);
             done |= (events & SA2A_DONE) && sa2a_plan_wait(plan, 0) == SA2A_OK;
         }
     }
@@ -253,6 +259,148 @@ WORLD_TEST(plans, an_event_loop_drives_the_set_up_and_the_rounds, .n_ranks = 2)
         check_message(self, message, round);
     }
     sa2a_plan_destroy(plan);
+}
+
+/* An exchange in which each rank is waiting for the other. */
+static sa2a_exchange_t *create_exchange(rank_t *self)
+{
+    int peer = 1 - self->rank;
+    sa2a_exchange_params_t params = {sizeof(params), 9, &peer, 1, &peer, 1};
+    sa2a_exchange_t *ex;
+    CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+    return ex;
+}
+
+WORLD_TEST(plans, one_poll_waits_for_a_plan_and_an_exchange, .n_ranks = 2)
+{
+    int peer = 1 - self->rank;
+    sa2a_plan_t *plan = open_dense(self);
+    sa2a_exchange_t *ex = create_exchange(self);
+    sa2a_poll_entry_t entries[] = {{.plan = plan, .events = SA2A_READABLE, .src = peer},
+                                   {ex, SA2A_READABLE, SA2A_ANY_PEER, SA2A_ANY_PEER}};
+    if (self->rank == 0) {
+        start_round(self, plan, 0);
+        CHECK_STATUS(sa2a_poll(entries, 2, 5), SA2A_TIMEOUT);
+        CHECK_HAS(sa2a_last_error()->text, "round 1; waiting for data from rank 1");
+    }
+    rank_barrier(self);
+    if (self->rank == 1) {
+        timing_sleep_ms(20);
+        start_round(self, plan, 0);
+    }
+    CHECK_OK(sa2a_poll(entries, 2, PATIENCE_MS));
+    CHECK((entries[0].found & SA2A_READABLE) && entries[1].found == 0);
+    sa2a_plan_message_t message;
+    CHECK_OK(sa2a_plan_read(plan, peer, 0, &message));
+    CHECK_OK(sa2a_poll(entries, 2, PATIENCE_MS));
+    CHECK_EQ(entries[0].found, SA2A_DONE);
+
+    entries[0].src = 2;
+    CHECK_INVALID(sa2a_poll(entries, 2, 0));
+    entries[1].plan = plan;
+    CHECK_INVALID(sa2a_poll(&entries[1], 1, 0));
+    rank_barrier(self);
+    sa2a_exchange_destroy(ex);
+    sa2a_plan_destroy(plan);
+}
+
+WORLD_TEST(plans, a_blocking_loop_is_woken_by_plans_and_exchanges_in_turn, .n_ranks = 2)
+{
+    if (self->rank == 1)
+        timing_sleep_ms(20);
+    sa2a_plan_t *plan = create_dense(self, NULL, 0), *ready;
+    sa2a_exchange_t *ex, *cancelled[2];
+    uint32_t events;
+    CHECK_OK(sa2a_comm_next_ready_any(self->comm, PATIENCE_MS, &ex, &ready, &events));
+    CHECK(ex == NULL && ready == plan && events == SA2A_DONE);
+    rank_barrier(self);
+
+    for (size_t i = 0; i < COUNT_OF(cancelled); i++)
+        sa2a_exchange_cancel(cancelled[i] = create_exchange(self), NULL);
+    sa2a_plan_cancel(plan, NULL);
+    for (size_t i = 0; i < 3; i++) {
+        CHECK_OK(sa2a_comm_next_ready_any(self->comm, 0, &ex, &ready, &events));
+        CHECK(ex == (i == 1 ? NULL : cancelled[i / 2]) && ready == (i == 1 ? plan : NULL));
+        sa2a_exchange_destroy(ex);
+    }
+    CHECK_STATUS(sa2a_comm_next_ready_any(self->comm, 0, &ex, &ready, &events), SA2A_TIMEOUT);
+    sa2a_plan_destroy(plan);
+}
+
+enum { CHAINED_ROUNDS = 20 };
+
+typedef struct chain {
+    rank_t *self;
+    int n_calls;
+    atomic_bool ended;
+} chain_t;
+
+/* Reads a round and starts the next. After the last it destroys the plan. */
+static void continue_chain(sa2a_plan_t *plan, sa2a_status_t status, void *user)
+{
+    chain_t *chain = user;
+    int round = chain->n_calls++;
+    CHECK_OK(status);
+    for (int src = 0; round > 0 && src < chain->self->n_ranks; src++) {
+        sa2a_plan_message_t message;
+        CHECK_OK(sa2a_plan_read(plan, src, 0, &message));
+        check_message(chain->self, message, round - 1);
+    }
+    if (round < CHAINED_ROUNDS) {
+        start_round(chain->self, plan, round);
+    } else {
+        sa2a_plan_destroy(plan);
+        chain->ended = true;
+    }
+}
+
+/* With a progress thread, the rank itself makes no call after the first. */
+WORLD_TEST(plans, a_callback_runs_the_rounds_and_destroys_the_plan, .n_ranks = 2)
+{
+    chain_t chain = {self};
+    const int both[] = {0, 1};
+    sa2a_plan_params_t params = {
+        sizeof(params),        7, NULL, both, (size_t[]){USUAL, USUAL}, 2, both, 2, .user = &chain,
+        .done = continue_chain};
+    sa2a_plan_t *plan;
+    CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+    AWAIT((self->has_thread || sa2a_comm_progress(self->comm) == SA2A_OK) && chain.ended);
+    CHECK_EQ(chain.n_calls, 1 + CHAINED_ROUNDS);
+}
+
+static void count_result(sa2a_plan_t *plan, sa2a_status_t status, void *user)
+{
+    int *counts = user;
+    counts[status != SA2A_OK]++;
+    if (status != SA2A_OK)
+        sa2a_plan_destroy(plan);
+}
+
+/* The one that is left unfinished is first a set-up, then a round, and then nothing. */
+WORLD_TEST(plans, the_callback_runs_once_for_all_that_was_begun, .n_ranks = 2)
+{
+    for (int stage = 0; stage < 3; stage++) {
+        int peer = 1 - self->rank, counts[2] = {0};
+        sa2a_plan_params_t params = {
+            sizeof(params), (uint64_t)stage, NULL, &peer, &(size_t){1}, 1, &peer, 1,
+            .user = counts};
+        params.done = self->rank == 0 ? count_result : NULL;
+        sa2a_plan_t *plan = NULL;
+        if (self->rank == 0 || stage > 0)
+            CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+        if (stage > 0)
+            CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+        if (self->rank == 0) {
+            CHECK_EQ(counts[0], stage > 0);
+            if (stage == 1)
+                CHECK_OK(sa2a_plan_start(plan));
+            sa2a_plan_destroy(plan);
+            CHECK(counts[0] == (stage > 0) && counts[1] == (stage < 2));
+        }
+        rank_barrier(self);
+        if (self->rank == 1)
+            sa2a_plan_destroy(plan);
+    }
 }
 
 /* Rank 0 has no edges, so the plan has no pipe to rank 1, which never creates it. */

@@ -150,7 +150,9 @@ static void start(node_t *node)
         CHECK(!job.calm || round - receiver->n_started <= MAX_AHEAD, "a sender is too far ahead");
         uint64_t key = key_of(node->rank, member->dsts[i], round);
         if (!succeeds(node, sa2a_plan_write(member->plan, member->dsts[i], bytes_of(key),
-                                            len_of(key, member->lens[i]))))
+                                            len_of(key, member->lens[i]))) ||
+            (job.salt != 0 && key % 5 == 0 &&
+             !succeeds(node, sa2a_plan_send(member->plan, member->dsts[i]))))
             return;
     }
     member->n_read = 0;
