@@ -191,7 +191,11 @@ sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **d
     sa2a_status_t status = find_unsent(plan, dst, &hop);
     if (status != SA2A_OK)
         return status;
-    sa2a_payload_t *draft = sa2a_hop_draft(hop);
+    sa2a_payload_t *draft;
+    while ((draft = sa2a_hop_draft(hop)) == NULL) {
+        if ((status = grow(plan, &hop->pipe->message, hop->pipe->usual_len)) != SA2A_OK)
+            return status;
+    }
     if (len > draft->room && (status = grow(plan, draft, len)) != SA2A_OK)
         return status;
     draft->len = len;

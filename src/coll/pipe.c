@@ -149,6 +149,14 @@ static void begin_message(sa2a_pipe_t *pipe)
     pipe->message.room = polled ? pipe->stride - sizeof(sa2a_slot_t) : 0;
 }
 
+/* The reader still caches the slot, and the time until the next round can hide taking it back. */
+static void prefetch_slot(const sa2a_pipe_t *pipe)
+{
+    size_t len = sa2a_min(sizeof(sa2a_slot_t) + pipe->usual_len, PREFETCHED_BYTES);
+    for (size_t i = 0; i < len; i += SA2A_CACHE_LINE)
+        sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
+}
+
 /* Ends the handshake. The blocks are kept only if each end has the other's. */
 static void settle(sa2a_pipe_t *pipe, bool polled)
 {
@@ -165,9 +173,14 @@ static void settle(sa2a_pipe_t *pipe, bool polled)
     pipe->depth = depth_within(pipe, SLOTS_BYTES);
     begin_message(pipe);
 
-    /* The first round should not have to fault the slots in. */
-    for (size_t i = 0; i < pipe->depth * pipe->stride; i += PAGE_BYTES)
-        (void)*(const volatile uint8_t *)&pipe->slots[i];
+    /* The first round should not have to fault in the peer's block. */
+    const volatile uint8_t *block = pipe->peer_block->data;
+    size_t len = pipe->writes ? sizeof(sa2a_pipe_flags_t) : bytes_with_slots(pipe);
+    for (size_t i = 0; i < len; i += PAGE_BYTES)
+        (void)block[i];
+    (void)block[len - 1];
+    if (pipe->writes)
+        prefetch_slot(pipe);
 }
 
 /* The plan finds the failure when it next polls the pipe. */
@@ -243,11 +256,8 @@ static bool has_room(sa2a_pipe_t *pipe)
     if (pipe->round - pipe->credit >= pipe->depth)
         return false;
 
-    /* The reader still caches the slot, and the time until the next round can hide taking it
-     * back. */
-    size_t len = pipe->slots != NULL ? sizeof(sa2a_slot_t) + pipe->usual_len : 0;
-    for (size_t i = 0; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
-        sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
+    if (pipe->slots != NULL)
+        prefetch_slot(pipe);
     return true;
 }
 
@@ -296,7 +306,8 @@ sa2a_status_t sa2a_pipe_send(sa2a_pipe_t *pipe)
             return status;
         sa2a_block_unref(message.block);
     }
-    counters->chunks_sent += pipe->leg == SA2A_LEG_DIRECT;
+    *(pipe->leg == SA2A_LEG_DIRECT ? &counters->chunks_sent : &counters->chunks_routed) +=
+        pipe->n_edges;
     counters->bytes_sent += message.len;
     pipe->round++;
     begin_message(pipe);

@@ -24,7 +24,7 @@ typedef struct sa2a_pipes {
 
 /* An edge of a plan has a direct pipe, or else its message travels in a bundle with others, on
  * three legs: to a carrier on its host, to a carrier on the destination's, and to the
- * destination. */
+ * destination. A source that is its own carrier starts on the second. */
 typedef enum sa2a_leg {
     SA2A_LEG_DIRECT,
     SA2A_LEG_GATHER,
@@ -71,7 +71,9 @@ typedef struct sa2a_pipe {
 
     bool writes, connected;
     sa2a_leg_t leg;
+    unsigned step;                  /* of the set-up that opened it */
     size_t n_edges;                 /* that share it */
+    size_t n_bundled;               /* those whose messages are in the next bundle */
     sa2a_list_t node, awaited_node; /* for its plan to use */
     int peer;
     uint64_t id, peer_id; /* the second is 0 until it is known */

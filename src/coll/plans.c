@@ -78,19 +78,26 @@ static sa2a_status_t send_on(sa2a_pipe_t *pipe)
     return sa2a_pipe_send(pipe);
 }
 
-/* Sends on every output of `leg`, unless it has sent ahead. Direct messages must be published. */
-static sa2a_status_t send_leg(sa2a_plan_t *plan, sa2a_leg_t leg)
+/* Sends the direct messages that were not sent ahead. They must be published. */
+static sa2a_status_t send_direct(sa2a_plan_t *plan)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
-        if (pipe->leg != leg || pipe->round == plan->round)
-            continue;
-        if (leg != SA2A_LEG_DIRECT)
-            sa2a_pipe_publish(pipe);
-        sa2a_status_t status = send_on(pipe);
-        if (status != SA2A_OK)
+        sa2a_status_t status;
+        if (pipe->leg == SA2A_LEG_DIRECT && pipe->round != plan->round &&
+            (status = send_on(pipe)) != SA2A_OK)
             return status;
     }
     return SA2A_OK;
+}
+
+/* Counts a message that has joined a bundle, which leaves once it has that of every edge. */
+static sa2a_status_t send_if_whole(sa2a_pipe_t *pipe)
+{
+    if (++pipe->n_bundled < pipe->n_edges)
+        return SA2A_OK;
+    pipe->n_bundled = 0;
+    sa2a_pipe_publish(pipe);
+    return send_on(pipe);
 }
 
 static void wake_peers(sa2a_list_t *pipes)
@@ -102,7 +109,7 @@ static void wake_peers(sa2a_list_t *pipes)
 /* This waits until a carrier has gathered its bundles, so that a credit shares a write with one. */
 static void grant_credits(sa2a_plan_t *plan)
 {
-    if (plan->n_awaited[SA2A_LEG_GATHER] > 0)
+    if (plan->n_gathering > 0)
         return;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
         sa2a_pipe_grant(pipe);
@@ -129,20 +136,30 @@ sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop)
     return send_on(hop->pipe) == SA2A_OK ? SA2A_OK : fail(plan);
 }
 
-static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
+/* Bundles either the drafts that are in their places, or those that were too long for them. */
+static sa2a_status_t bundle_drafts(sa2a_plan_t *plan, bool in_place)
 {
     sa2a_hop_t *hops = plan->graph.hops[SA2A_STEP_FIRST];
     for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
         sa2a_hop_t *hop = &hops[i];
-        if (hop->pipe->leg == SA2A_LEG_DIRECT)
+        if (hop->pipe->leg == SA2A_LEG_DIRECT || (hop->draft.block == NULL) != in_place)
             continue;
-        sa2a_bundle_header_t header = {rank_of(plan)->id, (int32_t)hop->entry.id, hop->staged.len};
-        sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, hop->staged.data);
-        if (status != SA2A_OK)
+        sa2a_bundle_header_t header = {rank_of(plan)->id, hop->dst, hop->draft.len};
+        sa2a_status_t status = sa2a_bundle_append(
+            hop->pipe, header, header.len > 0 ? hop->draft.data : (const uint8_t *)"");
+        sa2a_block_unref(hop->draft.block);
+        hop->draft = (sa2a_payload_t){.block = NULL};
+        if (status != SA2A_OK || (status = send_if_whole(hop->pipe)) != SA2A_OK)
             return status;
-        hop->staged.len = 0;
     }
-    return send_leg(plan, SA2A_LEG_GATHER);
+    return SA2A_OK;
+}
+
+/* Those in place go first, since they only move down, and the others would overwrite them. */
+static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
+{
+    sa2a_status_t status = bundle_drafts(plan, true);
+    return status == SA2A_OK ? bundle_drafts(plan, false) : status;
 }
 
 sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
@@ -161,11 +178,11 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
         if (plan->round > 1)
             sa2a_pipe_release(pipe);
         sa2a_list_append(&plan->awaited, &pipe->awaited_node);
-        plan->n_awaited[pipe->leg]++;
+        plan->n_gathering += pipe->leg == SA2A_LEG_GATHER;
     }
     grant_credits(plan);
     if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
-        send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
+        send_direct(plan) != SA2A_OK)
         return fail(plan);
     activate(plan, SA2A_PLAN_RUNNING);
     sa2a_fence();
@@ -194,6 +211,16 @@ static sa2a_status_t deliver(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_plan_mes
     return SA2A_OK;
 }
 
+static sa2a_status_t pass_on(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_bundle_header_t header,
+                             const uint8_t *data)
+{
+    const sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->step + 1);
+    if (hop == NULL || hop->pipe->round == plan->round)
+        return reject(pipe);
+    sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, data);
+    return status == SA2A_OK ? send_if_whole(hop->pipe) : status;
+}
+
 /* Delivers each message of a bundle, or adds it to a bundle of the next leg. */
 static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe,
                                             sa2a_payload_t bundle)
@@ -203,22 +230,16 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     for (size_t i = 0; i < pipe->n_edges && status == SA2A_OK; i++) {
         sa2a_bundle_header_t header;
         const uint8_t *data = sa2a_bundle_take(&bundle, &header);
-        const sa2a_hop_t *hop;
-        if (data != NULL && last)
-            status = deliver(plan, pipe, (sa2a_plan_message_t){data, header.len, header.src});
-        else if (data != NULL && (hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->leg + 1)))
-            status = sa2a_bundle_append(hop->pipe, header, data);
-        else
+        if (data == NULL)
             status = reject(pipe);
+        else if (last)
+            status = deliver(plan, pipe, (sa2a_plan_message_t){data, header.len, header.src});
+        else
+            status = pass_on(plan, pipe, header, data);
     }
-    if (status != SA2A_OK || last || plan->n_awaited[pipe->leg] > 0 ||
-        (status = send_leg(plan, pipe->leg + 1)) != SA2A_OK)
-        return status;
-    if (pipe->leg == SA2A_LEG_GATHER)
+    if (pipe->leg == SA2A_LEG_GATHER && --plan->n_gathering == 0)
         grant_credits(plan);
-    sa2a_fence();
-    wake_peers(&plan->graph.outputs);
-    return SA2A_OK;
+    return status;
 }
 
 static bool owes_replies(sa2a_graph_t *graph)
@@ -236,6 +257,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 {
     /* Whatever has arrived is taken in before a missing message fails the plan. */
     const sa2a_error_t *cause = NULL;
+    bool passed_on = false;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
         sa2a_payload_t message;
         if (!sa2a_pipe_receive(pipe, &message)) {
@@ -244,7 +266,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         }
         *worked_p = true;
         sa2a_list_remove(&pipe->awaited_node);
-        plan->n_awaited[pipe->leg]--;
+        passed_on |= pipe->leg == SA2A_LEG_GATHER || pipe->leg == SA2A_LEG_TRUNK;
         sa2a_status_t status =
             pipe->leg == SA2A_LEG_DIRECT
                 ? deliver(plan, pipe, (sa2a_plan_message_t){message.data, message.len, pipe->peer})
@@ -254,6 +276,10 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
     }
     if (SA2A_UNLIKELY(cause != NULL))
         return sa2a_error_repeat(cause);
+    if (passed_on) {
+        sa2a_fence();
+        wake_peers(&plan->graph.outputs);
+    }
 
     /* Outputs are made ready while inputs are awaited, which keeps that work out of the latency. */
     for (; plan->next_output != &plan->graph.outputs; plan->next_output = plan->next_output->next) {

@@ -29,7 +29,7 @@ struct sa2a_plan {
     _Atomic sa2a_plan_state_t state; /* is also read without the lock */
     uint64_t round;                  /* the last that was started */
     sa2a_list_t awaited;             /* the inputs whose messages have not come */
-    size_t n_awaited[SA2A_LEGS];
+    size_t n_gathering;       /* those of them that bring bundles from this host to their carrier */
     size_t n_arrived;         /* sources */
     sa2a_list_t unread;       /* sources, in order of arrival */
     sa2a_list_t *next_output; /* those before it are ready for the next round */
@@ -88,11 +88,18 @@ static inline bool sa2a_plan_is_active(const sa2a_plan_t *plan)
     return !sa2a_list_empty(&plan->active_node);
 }
 
-/* Returns the next message of one of this rank's own edges. Between rounds, this and filling the
- * message need no lock. */
+/* Returns the next message of one of this rank's own edges, or NULL if its bundle must first be
+ * given the room of its pipe's usual length. Between rounds, this and filling it need no lock. */
 static inline sa2a_payload_t *sa2a_hop_draft(sa2a_hop_t *hop)
 {
-    return hop->pipe->leg == SA2A_LEG_DIRECT ? &hop->pipe->message : &hop->staged;
+    sa2a_pipe_t *pipe = hop->pipe;
+    if (pipe->leg == SA2A_LEG_DIRECT)
+        return &pipe->message;
+    if (pipe->message.room < pipe->usual_len)
+        return NULL;
+    if (hop->draft.data == NULL)
+        hop->draft = (sa2a_payload_t){.data = pipe->message.data + hop->offset, .room = hop->room};
+    return &hop->draft;
 }
 
 /* Sends such a message of an idle plan ahead of its round, unless it is to join a bundle. */

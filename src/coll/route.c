@@ -4,7 +4,10 @@
 #include <string.h>
 
 /* A carrier moves about this many bytes in the time that one message between hosts costs. */
-#define MESSAGE_COST_BYTES (10 * SA2A_KIB)
+#define MESSAGE_COST_BYTES (4 * SA2A_KIB)
+
+/* Beyond this length, copying a message out of a bundle costs more than sending it alone. */
+#define BUNDLED_MAX (24 * SA2A_KIB)
 
 static_assert(sizeof(sa2a_bundle_header_t) == SA2A_PLAN_ALIGNMENT, "a header keeps the alignment");
 
@@ -15,6 +18,7 @@ typedef struct host {
     size_t n_members;
     size_t first; /* where its members start in the map's `ranks` */
     bool is_destination;
+    size_t n_medium; /* this rank's edges to it that are neither small nor long */
 } host_t;
 
 /* The members by host. Every member makes the same map, in time linear in their number. */
@@ -62,32 +66,61 @@ static sa2a_status_t fill_map(map_t *map, const sa2a_group_t *group, int n_membe
     return SA2A_OK;
 }
 
-static int carrier_on(const map_t *map, const host_t *host, const host_t *other)
+/* Returns the index, among the members of `host`, of its carrier for `other`. Each aligned run of
+ * hosts takes every member once. The runs start at different members, or the neighbours of a host
+ * in a grid whose side is a multiple of their number would all have the same carrier. */
+static size_t carrier_index(const map_t *map, const host_t *host, const host_t *other)
 {
-    return map->ranks[host->first + (size_t)(other - map->hosts) % host->n_members];
+    size_t index = 0, rest = (size_t)(other - map->hosts);
+    for (size_t weight = 1; rest > 0 && host->n_members > 1; rest /= host->n_members, weight *= 3)
+        index += rest % host->n_members * weight;
+    return index % host->n_members;
 }
 
-static void route_small_edges(map_t *map, sa2a_route_t *routes, size_t n_routes)
+/* Returns the member that comes `lane` places after that carrier. */
+static int carrier_on(const map_t *map, const host_t *host, const host_t *other, size_t lane)
 {
-    const host_t *home = host_of(map, sa2a_context_rank(map->ctx));
-    size_t n_far_hosts = 0;
+    return map->ranks[host->first + (carrier_index(map, host, other) + lane) % host->n_members];
+}
+
+static void route_edges(map_t *map, sa2a_route_t *routes, size_t n_routes)
+{
+    int self = sa2a_context_rank(map->ctx);
+    const host_t *home = host_of(map, self);
+    size_t n_far_hosts = 0, index = 0;
+    while (map->ranks[home->first + index] != self)
+        index++;
     for (size_t i = 0; i < n_routes; i++) {
         host_t *host = host_of(map, routes[i].dst);
         n_far_hosts += host != home && !host->is_destination;
         host->is_destination = true;
     }
     for (sa2a_route_t *route = routes; route < routes + n_routes; route++) {
-        const host_t *host = host_of(map, route->dst);
+        host_t *host = host_of(map, route->dst);
         size_t n_ranks = sa2a_max(home->n_members, host->n_members);
         if (host == home || n_ranks == 1)
             continue;
 
         /* With fewer hosts than ranks, each carrier moves the bytes of several ranks in turn. */
-        if (route->usual_len > MESSAGE_COST_BYTES / sa2a_max(n_ranks / n_far_hosts, 1))
-            continue;
-        route->leg = SA2A_LEG_GATHER;
-        route->next = carrier_on(map, home, host);
-        route->far_carrier = carrier_on(map, host, home);
+        if (route->usual_len <= MESSAGE_COST_BYTES / sa2a_max(n_ranks / n_far_hosts, 1)) {
+            route->leg = SA2A_LEG_GATHER;
+            route->next = carrier_on(map, home, host, 0);
+            route->far_carrier = carrier_on(map, host, home, 0);
+        } else if (route->usual_len <= BUNDLED_MAX) {
+            route->leg = SA2A_LEG_TRUNK;
+            host->n_medium++;
+        }
+    }
+
+    /* Between hosts of one size, a rank and its carrier choose each other, and so one connection
+     * serves both directions. */
+    for (sa2a_route_t *route = routes; route < routes + n_routes; route++) {
+        const host_t *host = host_of(map, route->dst);
+        size_t lane = (index + home->n_members - carrier_index(map, home, host)) % home->n_members;
+        if (route->leg == SA2A_LEG_TRUNK && host->n_medium == 1)
+            route->leg = SA2A_LEG_DIRECT;
+        else if (route->leg == SA2A_LEG_TRUNK)
+            route->next = route->far_carrier = carrier_on(map, host, home, lane);
     }
 }
 
@@ -110,7 +143,7 @@ sa2a_status_t sa2a_routes_choose(const sa2a_context_t *ctx, const sa2a_plan_para
                                ? SA2A_FAIL_NO_MEMORY("a plan's hosts")
                                : fill_map(&map, params->group, n_members);
     if (status == SA2A_OK)
-        route_small_edges(&map, routes, params->n_dsts);
+        route_edges(&map, routes, params->n_dsts);
     sa2a_table_cleanup(&map.table);
     free(map.hosts);
     free(map.ranks);
@@ -131,9 +164,9 @@ sa2a_status_t sa2a_bundle_append(sa2a_pipe_t *pipe, sa2a_bundle_header_t header,
             return status;
     }
     memcpy(bundle->data + bundle->len, &header, sizeof(header));
-    memcpy(bundle->data + bundle->len + sizeof(header), data, header.len);
+    if (data != bundle->data + bundle->len + sizeof(header))
+        memmove(bundle->data + bundle->len + sizeof(header), data, header.len);
     bundle->len = len;
-    sa2a_endpoint_counters(pipe->ep)->chunks_routed++;
     return SA2A_OK;
 }
 

@@ -1,7 +1,9 @@
 /* Routes: the way that each edge of a plan takes, and the bundles in which routed messages travel.
  *
- * For each pair of hosts, one member on either side is the carrier, in both directions. A host's
- * members take the other hosts in turn, so the pairs are spread over them. */
+ * For each pair of hosts, one member on either side is the carrier of the small edges, in both
+ * directions. A host's members take the other hosts in turn, so the pairs are spread over them. One
+ * carrier would be too slow for longer edges, so a source sends those itself, in one bundle to a
+ * carrier of its own on the other host. The longest go directly. */
 #ifndef SA2A_COLL_ROUTE_H
 #define SA2A_COLL_ROUTE_H
 
@@ -32,7 +34,7 @@ static inline size_t sa2a_bundled_len(size_t len)
     return sizeof(sa2a_bundle_header_t) + sa2a_align_up(len, SA2A_PLAN_ALIGNMENT);
 }
 
-/* Adds a message to the bundle that `pipe` will send next. */
+/* Adds a message to the bundle that `pipe` will send next. It may lie further on in that bundle. */
 sa2a_status_t sa2a_bundle_append(sa2a_pipe_t *pipe, sa2a_bundle_header_t header,
                                  const uint8_t *data);
 

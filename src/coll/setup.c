@@ -30,6 +30,7 @@ static sa2a_status_t open_pipe(sa2a_graph_t *graph, int peer, uint64_t peer_id,
         sa2a_pipe_open(&graph->coll->pipes, &graph->coll->rank, peer, peer_id, len, pipe_p);
     if (status == SA2A_OK) {
         (*pipe_p)->leg = routes->leg;
+        (*pipe_p)->step = graph->step;
         (*pipe_p)->n_edges = n_routes;
         sa2a_list_append(peer_id == 0 ? &graph->outputs : &graph->inputs, &(*pipe_p)->node);
     }
@@ -38,22 +39,19 @@ static sa2a_status_t open_pipe(sa2a_graph_t *graph, int peer, uint64_t peer_id,
 
 /* ---- Sending routes ---- */
 
-static sa2a_status_t add_hop(sa2a_graph_t *graph, const sa2a_route_t *route, sa2a_pipe_t *pipe)
+static void add_hops(sa2a_graph_t *graph, const sa2a_route_t *routes, sa2a_pipe_t *pipe)
 {
-    unsigned step = graph->step;
-    if (sa2a_graph_hop(graph, route->dst, step) != NULL)
-        return SA2A_OK;
-    sa2a_hop_t *hop = &graph->hops[step][graph->n_hops[step]++];
-    hop->pipe = pipe;
-    sa2a_table_insert(&graph->table, &hop->entry, (uint64_t)route->dst, step);
-    if (route->leg != SA2A_LEG_GATHER)
-        return SA2A_OK;
-    graph->has_routed_edges = true;
-    sa2a_status_t status =
-        sa2a_payload_grow(&hop->staged, &graph->coll->rank, sa2a_max(route->usual_len, 1));
-    if (status == SA2A_OK)
-        memset(hop->staged.data, 0, hop->staged.room);
-    return status;
+    graph->has_routed_edges |= graph->step == SA2A_STEP_FIRST && pipe->leg != SA2A_LEG_DIRECT;
+    size_t offset = sizeof(sa2a_bundle_header_t);
+    for (const sa2a_route_t *route = routes; route < routes + pipe->n_edges; route++) {
+        if (sa2a_graph_hop(graph, route->dst, graph->step) != NULL)
+            continue;
+        sa2a_hop_t *hop = &graph->hops[graph->step][graph->n_hops[graph->step]++];
+        *hop = (sa2a_hop_t){
+            .pipe = pipe, .dst = route->dst, .offset = offset, .room = route->usual_len};
+        offset += sa2a_bundled_len(route->usual_len);
+        sa2a_table_insert(&graph->table, &hop->entry, (uint64_t)route->dst, graph->step);
+    }
 }
 
 /* Unlike sa2a_pack_copy(), this keeps the lock and makes no pass, so a poller may call it. */
@@ -92,14 +90,13 @@ static sa2a_status_t send_routes(sa2a_graph_t *graph)
         for (n = 1; n < n_routes && compare_routes(routes, &routes[n]) == 0;)
             n++;
         sa2a_pipe_t *pipe;
-        status = open_pipe(graph, routes->next, 0, routes, n, &pipe);
-        for (size_t i = 0; i < n && status == SA2A_OK; i++)
-            status = add_hop(graph, &routes[i], pipe);
+        if ((status = open_pipe(graph, routes->next, 0, routes, n, &pipe)) != SA2A_OK)
+            return status;
+        add_hops(graph, routes, pipe);
         sa2a_segment_t segment = {routes, n * sizeof(*routes)};
-        if (status == SA2A_OK)
-            status =
-                send_chunk(graph->ex, routes->next,
-                           &(sa2a_gather_t){&pipe->id, sizeof(pipe->id), &segment, 1, segment.len});
+        status =
+            send_chunk(graph->ex, routes->next,
+                       &(sa2a_gather_t){&pipe->id, sizeof(pipe->id), &segment, 1, segment.len});
     }
     return status;
 }
@@ -116,7 +113,7 @@ static bool are_valid(const sa2a_graph_t *graph, int peer, const sa2a_route_t *r
 {
     bool direct = routes->leg == SA2A_LEG_DIRECT;
     bool valid = direct ? graph->step == SA2A_STEP_FIRST && n == 1 && routes->src == peer
-                        : routes->leg == graph->step && graph->step != SA2A_STEP_BARRIER;
+                        : routes->leg - graph->step <= 1 && routes->leg < SA2A_LEGS;
     bool last = direct || routes->leg == SA2A_LEG_SCATTER;
     uint64_t len = 0;
     for (const sa2a_route_t *route = routes; valid && route < routes + n; route++) {
@@ -368,7 +365,7 @@ void sa2a_graph_free(sa2a_graph_t *graph)
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &graph->outputs, node)
         sa2a_pipe_free(&graph->coll->pipes, pipe);
     for (size_t i = 0; i < graph->n_hops[SA2A_STEP_FIRST]; i++)
-        sa2a_block_unref(graph->hops[SA2A_STEP_FIRST][i].staged.block);
+        sa2a_block_unref(graph->hops[SA2A_STEP_FIRST][i].draft.block);
     for (size_t step = 0; step < SA2A_COUNT_OF(graph->hops); step++)
         free(graph->hops[step]);
     sa2a_table_cleanup(&graph->table);

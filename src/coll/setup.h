@@ -13,8 +13,12 @@
 typedef struct sa2a_hop {
     sa2a_entry_t entry;
     sa2a_pipe_t *pipe;
-    uint64_t sent_round;   /* the last whose message the user has sent ahead of its start */
-    sa2a_payload_t staged; /* this rank's own message, if that is to join a bundle */
+
+    /* The rest is for this rank's own edges. */
+    int dst;
+    uint64_t sent_round;  /* the last whose message the user has sent ahead of its start */
+    size_t offset, room;  /* of its place in a bundle of the usual lengths */
+    sa2a_payload_t draft; /* in that place, or in a block if it is too long, or without `data` */
 } sa2a_hop_t;
 
 typedef struct sa2a_source {
@@ -26,7 +30,8 @@ typedef struct sa2a_source {
     sa2a_entry_t entry;
 } sa2a_source_t;
 
-/* The steps of set-up. Each sends routes on the leg of its number, and the first on direct legs. */
+/* The steps of set-up. Each sends routes on the leg of its number or on the next, and the first on
+ * direct legs too. */
 enum { SA2A_STEP_FIRST = SA2A_LEG_GATHER, SA2A_STEP_BARRIER = SA2A_LEGS, SA2A_STEP_DONE };
 
 typedef struct sa2a_graph {

@@ -18,7 +18,8 @@ target_link_libraries(sa2a-test-network PRIVATE sa2a_fault_rig)
 target_compile_definitions(sa2a-test-network PRIVATE TEST_HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
 
 # These reach below the public interface, and stand between the library and its memory.
-sa2a_add_suite(sa2a-test-fault-inside allocations.c roster.c steady.c stranger.c wire.c rig/heap.c)
+sa2a_add_suite(sa2a-test-fault-inside
+  allocations.c plans.c roster.c steady.c stranger.c wire.c rig/heap.c)
 target_link_libraries(sa2a-test-fault-inside PRIVATE sa2a_fault_rig sa2a_objects)
 foreach(name malloc calloc realloc free mmap munmap)
   target_link_options(sa2a-test-fault-inside PRIVATE LINKER:--wrap=${name})
@@ -55,5 +56,6 @@ add_fault_runs(fallback sa2a-test-fault "fallback/*" fault 2 tcp.caller)
 add_fault_runs(guest sa2a-test-fault "ucx/*" fault 2 ucx-copy.thread)
 add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 tcp.caller tcp-copy.thread)
 add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 tcp.thread tcp.caller)
+add_fault_runs(plans sa2a-test-fault-inside "plans/*" fault 1 tcp.thread tcp.caller)
 add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 tcp-copy.caller hosts.thread)
 add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 tcp.caller tcp-copy.caller ucx-sm.thread ${hosts})
