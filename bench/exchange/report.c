@@ -49,6 +49,7 @@ static void add_result(row_t *row, const report_t *report, const trial_t *trial)
     row_text(row, "best_mpi", mpi != NULL ? mpi->method->name : NULL);
     row_real(row, "ratio_to_best_mpi", ratio(trial, mpi), 4);
     row_real(row, "ratio_to_floor", ratio(trial, fastest(report, FAMILY_FLOOR, false, false)), 4);
+    row_real(row, "lone_round_us", trial->lone_round_us, 3);
     traffic_add_fields(row, &trial->traffic);
 }
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { N_BATCHES = 9, N_SLOW_BATCHES = 3 };
+enum { N_BATCHES = 9, N_SLOW_BATCHES = 3, N_LONE_ROUNDS = 7 };
 
 #define WARMUP_SHARE 0.06 /* of a method's time */
 #define SHORT_STEP_US 10e3
@@ -12,6 +12,36 @@ enum { N_BATCHES = 9, N_SLOW_BATCHES = 3 };
 #define FASTEST_ROUND_US 0.02 /* an empty round can be shorter than a tick of the clock */
 
 /* Every rank gets the same times from trial_time(), so all take the same decisions below. */
+
+/* A single round that is this short is mostly noise, so the figure is the median of several. */
+static bool repeats_lone_rounds(const schedule_t *schedule, double round_us)
+{
+    return schedule->rounds == SCHEDULE_AUTO && round_us < SHORT_STEP_US / 10;
+}
+
+/* Only a planned method can be made afresh on equal terms, since it connects while it opens. The
+ * others connect in their first round, which MPI does once in a job. */
+static double time_first_round(trial_t *trial, const schedule_t *schedule)
+{
+    double times_us[N_LONE_ROUNDS] = {trial_time_one(trial)};
+    size_t n = 1;
+
+    while (n < N_LONE_ROUNDS && trial->method->planned &&
+           repeats_lone_rounds(schedule, times_us[0]))
+        times_us[n++] = trial_time_fresh(trial);
+    return clock_median(times_us, n);
+}
+
+static double time_lone_round(trial_t *trial, const schedule_t *schedule)
+{
+    double times_us[N_LONE_ROUNDS];
+
+    if (!repeats_lone_rounds(schedule, trial->median_us))
+        return (double)NAN;
+    for (size_t i = 0; i < N_LONE_ROUNDS; i++)
+        times_us[i] = trial_time_one(trial);
+    return clock_median(times_us, N_LONE_ROUNDS);
+}
 
 /* Returns the best estimate so far of a round's time. */
 static double warm_up(trial_t *trial, const schedule_t *schedule)
@@ -61,7 +91,7 @@ void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
     double batch_us[METHOD_COUNT][N_BATCHES] = {0};
 
     for (trial_t *trial = trials; trial < trials + n_trials; trial++) {
-        trial->first_round_us = trial_time(trial, 1);
+        trial->first_round_us = time_first_round(trial, schedule);
         double round_us = warm_up(trial, schedule);
         trial->n_rounds = schedule->rounds == SCHEDULE_AUTO
                               ? choose_rounds(round_us, schedule->budget_us)
@@ -76,6 +106,8 @@ void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
         }
     }
 
-    for (size_t i = 0; i < n_trials; i++)
+    for (size_t i = 0; i < n_trials; i++) {
         summarise(&trials[i], batch_us[i]);
+        trials[i].lone_round_us = time_lone_round(&trials[i], schedule);
+    }
 }

@@ -5,6 +5,9 @@
 #include <sa2a/plan.h>
 #include <stdlib.h>
 
+/* A message of this length is worth sending before the next is written, as the MPI methods do. */
+enum { SEND_EARLY_BYTES = 32 << 10 };
+
 typedef struct state {
     sa2a_comm_t *comm;
     sa2a_plan_t *plan;
@@ -47,6 +50,8 @@ static void run(void *opaque, round_t *round)
 
         library_require(sa2a_plan_reserve(plan, edge->peer, edge->packed_bytes, &data));
         packed_write(round, edge, data);
+        if (edge->packed_bytes >= SEND_EARLY_BYTES)
+            library_require(sa2a_plan_send(plan, edge->peer));
     }
     library_require(sa2a_plan_start(plan));
     for (size_t i = 0; i < round->work->in.count; i++) {
