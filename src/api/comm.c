@@ -240,7 +240,7 @@ static bool find_ready(void *arg)
         sa2a_engine_notify(engine, &search->comm->coll); /* to be asked again after them */
         return false;
     }
-    search->ex = sa2a_coll_first_ready(&search->comm->coll, &search->events);
+    search->ex = sa2a_exchange_first_ready(&search->comm->coll, &search->events);
     search->plan = NULL;
     uint32_t events;
     if (search->with_plans && (search->ex == NULL || search->comm->plans_first) &&
