@@ -4,16 +4,13 @@
 
 #include <sa2a/items.h>
 
-/* A slot shows this much of the reservation at a time, so that the next part can be prefetched. */
-#define WINDOW (2 * SA2A_KIB)
-
 enum { FIRST_SLOTS = 4 };
 
 typedef struct lane {
     struct lane *next;
     int dst;
     sa2a_writer_t *writer;
-    char *first, *last; /* the bounds of the reservation, or NULL if there is none */
+    char *first; /* the start of the reservation, or NULL if there is none */
 } lane_t;
 
 /* The table of slots grows until no two destinations have the same one. */
@@ -108,7 +105,7 @@ static sa2a_status_t commit(sa2a_push_slot_t *slot)
     if (lane->first == NULL)
         return SA2A_OK;
     size_t len = (size_t)(slot->next - lane->first);
-    lane->first = lane->last = slot->next = slot->end = NULL;
+    lane->first = slot->next = slot->end = NULL;
     return sa2a_writer_commit(lane->writer, len);
 }
 
@@ -120,21 +117,10 @@ static sa2a_status_t reserve(const pusher_t *pusher, sa2a_push_slot_t *slot)
                                                sizeof(pusher->item_size), pusher->item_size, &data);
     if (status == SA2A_OK) {
         size_t room = sa2a_writer_extend(lane->writer);
-        lane->first = slot->next = slot->end = data;
-        lane->last = lane->first + (room - room % pusher->item_size);
+        lane->first = slot->next = data;
+        slot->end = lane->first + (room - room % pusher->item_size);
     }
     return status;
-}
-
-/* The last reader still caches a frame's lines, and taking each back is a trip to its core. */
-static void open_window(const pusher_t *pusher, sa2a_push_slot_t *slot)
-{
-    const lane_t *lane = slot->owner;
-    size_t left = (size_t)(lane->last - slot->next);
-    size_t len = sa2a_min(left, sa2a_max(WINDOW / pusher->item_size, 1) * pusher->item_size);
-    slot->end = slot->next + len;
-    for (size_t at = len; at < sa2a_min(left, len + WINDOW); at += SA2A_CACHE_LINE)
-        sa2a_prefetch_for_write((uintptr_t)slot->next + at);
 }
 
 sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *table, int dst, const void *item, size_t item_size)
@@ -151,13 +137,10 @@ sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *table, int dst, const void *item, 
         return status;
 
     sa2a_push_slot_t *slot = slot_of(table, dst);
-    lane = slot->owner;
-    assert(lane != NULL);
-    if (slot->next == lane->last &&
+    assert(slot->owner != NULL);
+    if (slot->next == slot->end &&
         ((status = commit(slot)) != SA2A_OK || (status = reserve(pusher, slot)) != SA2A_OK))
         return status;
-    if (slot->next == slot->end)
-        open_window(pusher, slot);
     memcpy(slot->next, item, item_size);
     slot->next += item_size;
     return SA2A_OK;

@@ -234,6 +234,7 @@ sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan)
     if (status != SA2A_OK)
         return status;
     plan->writable = false;
+    plan->has_started = true;
     sa2a_plan_publish(plan);
     sa2a_engine_t *engine = enter(plan);
     return sa2a_leave(engine, sa2a_plan_launch(plan));
@@ -283,7 +284,7 @@ sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
 {
     if (plan == NULL || message == NULL)
         return SA2A_FAIL_NULL("the plan and the output");
-    if (plan->round == 0)
+    if (!plan->has_started)
         return SA2A_FAIL(SA2A_ERR_STATE, "plan %" PRIu64 " has not started a round",
                          plan->graph.op_id);
     request_t request = {plan};

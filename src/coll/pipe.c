@@ -149,11 +149,10 @@ static void begin_message(sa2a_pipe_t *pipe)
     pipe->message.room = polled ? pipe->stride - sizeof(sa2a_slot_t) : 0;
 }
 
-/* The reader still caches the slot, and the time until the next round can hide taking it back. */
-static void prefetch_slot(const sa2a_pipe_t *pipe)
+void sa2a_pipe_claim_slot(const sa2a_pipe_t *pipe)
 {
-    size_t len = sa2a_min(sizeof(sa2a_slot_t) + pipe->usual_len, PREFETCHED_BYTES);
-    for (size_t i = 0; i < len; i += SA2A_CACHE_LINE)
+    size_t len = pipe->slots != NULL ? sizeof(sa2a_slot_t) + pipe->usual_len : 0;
+    for (size_t i = 0; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
         sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
 }
 
@@ -179,8 +178,6 @@ static void settle(sa2a_pipe_t *pipe, bool polled)
     for (size_t i = 0; i < len; i += PAGE_BYTES)
         (void)block[i];
     (void)block[len - 1];
-    if (pipe->writes)
-        prefetch_slot(pipe);
 }
 
 /* The plan finds the failure when it next polls the pipe. */
@@ -256,8 +253,10 @@ static bool has_room(sa2a_pipe_t *pipe)
     if (pipe->round - pipe->credit >= pipe->depth)
         return false;
 
-    if (pipe->slots != NULL)
-        prefetch_slot(pipe);
+    /* The time until the next round can hide that. A carrier's slot would be lost again by then, to
+     * the prefetching of a reader that has only just been given the one before. */
+    if (pipe->leg != SA2A_LEG_SCATTER)
+        sa2a_pipe_claim_slot(pipe);
     return true;
 }
 
@@ -342,26 +341,35 @@ static const char *receive_data(sa2a_pipe_t *pipe, uint64_t round, const sa2a_bo
     return NULL;
 }
 
+bool sa2a_pipe_look(const sa2a_pipe_t *pipe)
+{
+    if (pipe->slots == NULL)
+        return false;
+    sa2a_slot_t *slot = sa2a_pipe_slot(pipe);
+    if (pipe->leg == SA2A_LEG_DIRECT)
+        __builtin_prefetch((const uint8_t *)slot + SA2A_CACHE_LINE);
+    if (atomic_load_explicit(&slot->round, memory_order_acquire) != pipe->round + 1)
+        return false;
+    size_t len = sizeof(*slot) + atomic_load_explicit(&slot->len, memory_order_relaxed);
+    for (size_t i = SA2A_CACHE_LINE; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
+        __builtin_prefetch((const uint8_t *)slot + i);
+    return true;
+}
+
 bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message)
 {
     *message = *received_in(pipe, pipe->round + 1);
     sa2a_peer_counters_t *counters = sa2a_endpoint_counters(pipe->ep);
     if (message->data == NULL) {
-        if (pipe->slots == NULL)
+        if (!sa2a_pipe_look(pipe))
             return false;
         sa2a_slot_t *slot = sa2a_pipe_slot(pipe);
-        __builtin_prefetch((const uint8_t *)slot + SA2A_CACHE_LINE);
-        if (atomic_load_explicit(&slot->round, memory_order_acquire) != pipe->round + 1)
-            return false;
         message->data = slot->data;
         message->len = atomic_load_explicit(&slot->len, memory_order_relaxed);
         if (SA2A_UNLIKELY(message->len > pipe->stride - sizeof(*slot))) {
             sa2a_endpoint_reject(pipe->ep, "a message that is longer than its slot");
             return false;
         }
-        size_t len = sa2a_min(sizeof(*slot) + message->len, PREFETCHED_BYTES);
-        for (size_t i = 2 * (size_t)SA2A_CACHE_LINE; i < len; i += SA2A_CACHE_LINE)
-            __builtin_prefetch((const uint8_t *)slot + i);
         counters->messages_received++;
     }
     counters->chunks_received += pipe->leg == SA2A_LEG_DIRECT;

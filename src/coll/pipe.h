@@ -118,6 +118,9 @@ static inline sa2a_slot_t *sa2a_pipe_slot(const sa2a_pipe_t *pipe)
  * has gone, since it needs nothing more in this round. Sending the next must then fail. */
 bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe);
 
+/* Starts taking the next slot back from the reader's cache. */
+void sa2a_pipe_claim_slot(const sa2a_pipe_t *pipe);
+
 /* Moves `message` to a new block of `room` bytes. */
 sa2a_status_t sa2a_payload_grow(sa2a_payload_t *message, sa2a_rank_t *rank, size_t room);
 
@@ -154,6 +157,9 @@ static inline void sa2a_pipe_prefetch(const sa2a_pipe_t *pipe, uint64_t round)
     __builtin_prefetch(slot);
     __builtin_prefetch(slot + SA2A_CACHE_LINE);
 }
+
+/* Says whether the next round's message is in its slot, and if so starts fetching it. */
+bool sa2a_pipe_look(const sa2a_pipe_t *pipe);
 
 /* Gives the next round's message if it has come, and counts it. */
 bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message);

@@ -7,6 +7,12 @@ static sa2a_rank_t *rank_of(const sa2a_plan_t *plan)
     return &plan->plans->coll->rank;
 }
 
+/* Returns the last round that was started, as the user counts them. */
+static uint64_t round_of(const sa2a_plan_t *plan)
+{
+    return plan->round - SA2A_WARM_UP_ROUNDS;
+}
+
 /* ---- States ---- */
 
 /* Wakes the thread that waits, and tells an event loop. */
@@ -162,17 +168,9 @@ static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
     return status == SA2A_OK ? bundle_drafts(plan, false) : status;
 }
 
-sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
+static SA2A_NOINLINE sa2a_status_t begin_round(sa2a_plan_t *plan)
 {
-    /* The last round's messages are gone after this call, whatever it returns. */
-    while (!sa2a_list_empty(&plan->unread))
-        sa2a_list_remove(plan->unread.next);
     plan->round++;
-    plan->n_arrived = 0;
-    if (plan->state == SA2A_PLAN_FAILED)
-        return sa2a_plan_check(plan);
-
-    assert(plan->state == SA2A_PLAN_IDLE);
     plan->next_output = plan->graph.outputs.next;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node) {
         if (plan->round > 1)
@@ -181,13 +179,29 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
         plan->n_gathering += pipe->leg == SA2A_LEG_GATHER;
     }
     grant_credits(plan);
-    if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
-        send_direct(plan) != SA2A_OK)
-        return fail(plan);
-    activate(plan, SA2A_PLAN_RUNNING);
+    sa2a_status_t status = plan->graph.has_routed_edges ? send_routed(plan) : SA2A_OK;
+    if (status != SA2A_OK || (status = send_direct(plan)) != SA2A_OK)
+        return status;
     sa2a_fence();
     wake_peers(&plan->graph.outputs);
     wake_peers(&plan->graph.inputs);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
+{
+    /* The last round's messages are gone after this call, whatever it returns. */
+    while (!sa2a_list_empty(&plan->unread))
+        sa2a_list_remove(plan->unread.next);
+    plan->n_arrived = 0;
+    if (plan->state == SA2A_PLAN_FAILED) {
+        plan->round++;
+        return sa2a_plan_check(plan);
+    }
+    assert(plan->state == SA2A_PLAN_IDLE);
+    if (begin_round(plan) != SA2A_OK)
+        return fail(plan);
+    activate(plan, SA2A_PLAN_RUNNING);
     return SA2A_OK;
 }
 
@@ -204,6 +218,8 @@ static sa2a_status_t deliver(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_plan_mes
     if (source == NULL || source->pipe != pipe || source->round == plan->round)
         return reject(pipe);
     source->round = plan->round;
+    if (SA2A_UNLIKELY(!plan->connected))
+        return SA2A_OK;
     source->message = message;
     plan->n_arrived++;
     sa2a_list_append(&plan->unread, &source->unread_node);
@@ -217,6 +233,8 @@ static sa2a_status_t pass_on(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_bundle_h
     const sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->step + 1);
     if (hop == NULL || hop->pipe->round == plan->round)
         return reject(pipe);
+    if (hop->pipe->n_bundled == 0)
+        sa2a_pipe_claim_slot(hop->pipe);
     sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, data);
     return status == SA2A_OK ? send_if_whole(hop->pipe) : status;
 }
@@ -252,9 +270,22 @@ static bool owes_replies(sa2a_graph_t *graph)
     return owes;
 }
 
+/* A carrier's bundles come from other cores sooner if it asks for all of them before it reads one.
+ */
+static SA2A_NOINLINE void fetch_bundles(sa2a_plan_t *plan)
+{
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        if (pipe->leg == SA2A_LEG_GATHER)
+            sa2a_pipe_look(pipe);
+    }
+}
+
 /* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
 static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 {
+    if (plan->n_gathering > 1)
+        fetch_bundles(plan);
+
     /* Whatever has arrived is taken in before a missing message fails the plan. */
     const sa2a_error_t *cause = NULL;
     bool passed_on = false;
@@ -300,9 +331,14 @@ static bool poll_plans(sa2a_poller_t *poller)
     sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
     bool worked = false;
     SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node) {
-        sa2a_status_t status = SA2A_LIKELY(plan->state == SA2A_PLAN_RUNNING)
-                                   ? advance(plan, &worked)
-                                   : sa2a_setup_advance(&plan->graph);
+        sa2a_status_t status = SA2A_LIKELY(plan->round > 0) ? advance(plan, &worked)
+                                                            : sa2a_setup_advance(&plan->graph);
+        if (status == SA2A_OK && SA2A_UNLIKELY(plan->round < SA2A_WARM_UP_ROUNDS)) {
+            worked = true;
+            sa2a_plan_publish(plan);
+            if ((status = begin_round(plan)) == SA2A_OK)
+                continue;
+        }
         plan->connected |= status == SA2A_OK;
         if (status == SA2A_OK)
             deactivate(plan, SA2A_PLAN_IDLE);
@@ -431,16 +467,19 @@ static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
 {
     sa2a_error_t error;
-    if (plan->state == SA2A_PLAN_CONNECTING) {
+    if (plan->round == 0) {
         sa2a_exchange_time_out(plan->graph.ex, SA2A_ANY_SOURCE);
         sa2a_error_set(&error, SA2A_TIMEOUT, sa2a_last_error()->peer,
                        "plan %" PRIu64 " is not set up, since %s", plan->graph.op_id,
                        sa2a_last_error()->text);
         return sa2a_error_repeat(&error);
     }
-    sa2a_error_set(&error, SA2A_TIMEOUT, -1,
-                   "plan %" PRIu64 " on rank %d timed out in round %" PRIu64, plan->graph.op_id,
-                   rank_of(plan)->id, plan->round);
+    sa2a_error_set(&error, SA2A_TIMEOUT, -1, "plan %" PRIu64 " on rank %d timed out in ",
+                   plan->graph.op_id, rank_of(plan)->id);
+    if (plan->connected)
+        sa2a_error_append(&error, "round %" PRIu64, round_of(plan));
+    else
+        sa2a_error_append(&error, "its set-up");
     const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
     bool all = source == NULL || source->pipe->peer == rank_of(plan)->id;
     sa2a_clause_t clause = {&error, "waiting for data from"};
@@ -490,12 +529,15 @@ void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text)
     if (plan->state == SA2A_PLAN_FAILED) {
         sa2a_text_add(text, "has failed: %s\n", plan->error->text);
     } else if (plan->state == SA2A_PLAN_IDLE) {
-        sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", plan->round + 1);
-    } else if (plan->state == SA2A_PLAN_RUNNING) {
-        sa2a_text_add(text, "is in round %" PRIu64 "\n", plan->round);
-        list_round(plan, text);
+        sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", round_of(plan) + 1);
     } else {
-        sa2a_text_add(text, "is being set up\n");
-        sa2a_exchange_list_pending(plan->graph.ex, text);
+        if (plan->connected)
+            sa2a_text_add(text, "is in round %" PRIu64 "\n", round_of(plan));
+        else
+            sa2a_text_add(text, "is being set up\n");
+        if (plan->round > 0)
+            list_round(plan, text);
+        else
+            sa2a_exchange_list_pending(plan->graph.ex, text);
     }
 }

@@ -17,6 +17,10 @@ typedef struct sa2a_plans {
     sa2a_list_t ready;    /* those with events not yet reported */
 } sa2a_plans_t;
 
+/* Set-up ends with this many rounds of empty messages, so that the user's first finds its code and
+ * data in the cache. They are enough for every pipe to have sent a credit. */
+enum { SA2A_WARM_UP_ROUNDS = SA2A_PIPE_DEPTH_MAX / 2 + 1 };
+
 typedef enum sa2a_plan_state {
     SA2A_PLAN_CONNECTING,
     SA2A_PLAN_IDLE,
@@ -45,7 +49,7 @@ struct sa2a_plan {
     unsigned n_unreported;
 
     /* The rest belongs to the layer above. */
-    bool writable;
+    bool writable, has_started;
     bool calling_back;
     bool destroyed, free_after_callback;
     sa2a_plan_done_fn done;

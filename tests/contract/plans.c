@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL = 100, AHEAD = 8, PATIENCE_MS = 30000 };
+/* A reader that has yet to start holds one of the 8 slots, as it does between any two rounds. */
+enum { USUAL = 100, AHEAD = 7, PATIENCE_MS = 30000 };
 
 /* Every member sends to every member, itself included. */
 static sa2a_plan_t *create_dense(rank_t *self, const sa2a_group_t *group, uint32_t flags)
@@ -145,7 +146,7 @@ WORLD_TEST(plans, a_sender_runs_ahead_until_it_is_owed_room, .n_ranks = 2)
         CHECK_HAS(sa2a_last_error()->text, "waiting to send to rank 1");
         char *text;
         CHECK_OK(sa2a_plan_describe(plan, &text));
-        CHECK_HAS(text, "is in round 8\nrank 1 ");
+        CHECK_HAS(text, "is in round 7\nrank 1 ");
         free(text);
     }
     rank_barrier(self);
@@ -165,7 +166,7 @@ WORLD_TEST(plans, a_view_is_not_overwritten_after_its_reader_cancels, .n_ranks =
     sa2a_plan_t *plan = create_one_way(self, 1);
     CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
     sa2a_plan_message_t message = {.data = &(int){1}};
-    for (int round = 1; round <= (self->rank == 0 ? AHEAD : 1); round++) {
+    for (int round = 1; round <= (self->rank == 0 ? AHEAD + self->shares : 1); round++) {
         CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
         if (self->rank == 0)
             CHECK_OK(sa2a_plan_write(plan, 1, &round, sizeof(round)));
@@ -177,7 +178,7 @@ WORLD_TEST(plans, a_view_is_not_overwritten_after_its_reader_cancels, .n_ranks =
         sa2a_plan_cancel(plan, NULL);
     } else {
         CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
-        CHECK_OK(sa2a_plan_write(plan, 1, &(int){AHEAD + 1}, sizeof(int)));
+        CHECK_OK(sa2a_plan_write(plan, 1, &(int){0}, sizeof(int)));
         CHECK_STATUS(sa2a_plan_start(plan), SA2A_ERR_CANCELLED);
     }
     rank_barrier(self);

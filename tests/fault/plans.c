@@ -229,7 +229,8 @@ Test(plans, a_malformed_pipe_record_fails_its_sender)
         sa2a_graph_t *graph = &plans[0]->graph;
         uint64_t id = first_of(cases[i].target == TO_READER ? &graph->inputs : &graph->outputs)->id;
         for (int n = cases[i].target == TO_READER && cases[i].round == 2 ? 2 : 1; n > 0; n--)
-            post(comms[1], id, cases[i].kind, cases[i].round);
+            post(comms[1], id, cases[i].kind,
+                 cases[i].round + (cases[i].target == IN_SET_UP ? 0 : SA2A_WARM_UP_ROUNDS));
         expect_rejection(comms, plans[0], cases[i].words);
         sa2a_plan_destroy(plans[1]);
     }
