@@ -142,6 +142,42 @@ Test(plans, a_malformed_bundle_fails_the_plan_and_names_its_sender)
         job_run((world_t){.n_ranks = N_RANKS, .body = send_bundle, .arg = bundles[i]});
 }
 
+/* The hosts form a square, whose side is the number of ranks on each. Rank 0 is in a corner. */
+static void choose_on_a_grid(const void *arg)
+{
+    (void)arg;
+    enum { SIDE = 8, N_HOSTS = SIDE * SIDE };
+    sa2a_comm_params_t params = {sizeof(params), SA2A_BOOTSTRAP_MANUAL, .n_ranks = N_HOSTS * SIDE};
+    sa2a_comm_t *comm;
+    CHECK_OK(sa2a_comm_create(&params, &comm));
+    sa2a_engine_enter(comm->engine);
+    for (int rank = 1; rank < params.n_ranks; rank++) {
+        sa2a_address_t *address = check_calloc(1, sizeof(*address));
+        address->host = comm->ctx->address->host + (uint64_t)rank / SIDE;
+        comm->ctx->addresses[rank] = address;
+    }
+    const int dsts[] = {SIDE, (SIDE - 1) * SIDE, SIDE * SIDE, (N_HOSTS - SIDE) * SIDE};
+    sa2a_plan_params_t plan = {.dsts = dsts, .lens = (size_t[]){1, 1, 1, 1}, .n_dsts = 4};
+    sa2a_route_t routes[4];
+    CHECK_OK(sa2a_routes_choose(comm->ctx, &plan, routes));
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        CHECK_EQ(routes[i].leg, SA2A_LEG_GATHER);
+        for (size_t j = 0; j < i; j++)
+            CHECK(routes[i].next != routes[j].next);
+    }
+    for (int rank = 1; rank < params.n_ranks; rank++) {
+        free(comm->ctx->addresses[rank]);
+        comm->ctx->addresses[rank] = NULL;
+    }
+    sa2a_engine_leave(comm->engine);
+    CHECK_OK(sa2a_comm_close(comm, 0));
+}
+
+Test(plans, the_neighbours_in_a_grid_of_hosts_have_different_carriers)
+{
+    job_run_alone(choose_on_a_grid, NULL);
+}
+
 /* ---- Two ranks that one thread drives ---- */
 
 static void wait_for_both(sa2a_plan_t *plans[2])
