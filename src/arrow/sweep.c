@@ -82,15 +82,20 @@ static void advance(combiner_t *combiner, const sa2a_kernels_t *kernels, size_t 
         memcpy(combiner->bytes, combiner->bytes + n_lines * LINE, LINE);
 }
 
-/* Leaves an unfinished line in `tail`. With no `tail` the buffer ends here, padded with zeros. */
-static void suspend(combiner_t *combiner, const sa2a_kernels_t *kernels, uint8_t *tail)
+/* Leaves an unfinished line in `tail`. */
+static void suspend(const combiner_t *combiner, uint8_t *tail)
 {
-    if (combiner->len > 0 && tail == NULL) {
-        memset(combiner->bytes + combiner->len, 0, LINE);
-        kernels->stream(combiner->line, combiner->bytes, 1);
-    } else if (combiner->len > 0) {
+    if (combiner->len > 0)
         memcpy(tail, combiner->bytes, LINE);
-    }
+}
+
+/* Ends the buffer, padding an unfinished line with zeros. */
+static void finish(combiner_t *combiner, const sa2a_kernels_t *kernels)
+{
+    if (combiner->len == 0)
+        return;
+    memset(combiner->bytes + combiner->len, 0, LINE);
+    kernels->stream(combiner->line, combiner->bytes, 1);
 }
 
 /* ---- Runs ---- */
@@ -191,9 +196,13 @@ static void stream_run(sweep_t *sweep, run_t run)
         }
         advance(&values, kernels, n * width);
     }
-    bool ends = sweep->bounds[run.target] + run.done + run.n == sweep->bounds[run.target + 1];
-    suspend(&values, kernels, ends ? NULL : tails[0]);
-    suspend(&data, kernels, ends ? NULL : tails[1]);
+    if (sweep->bounds[run.target] + run.done + run.n == sweep->bounds[run.target + 1]) {
+        finish(&values, kernels);
+        finish(&data, kernels);
+    } else {
+        suspend(&values, tails[0]);
+        suspend(&data, tails[1]);
+    }
 }
 
 /* ---- Sweeps ---- */
@@ -345,7 +354,7 @@ static void count_offsets(const sa2a_block_plan_t *plan, const sa2a_column_t *co
         if (plan->tails != NULL)
             advance(&offsets, plan->table->kernels, n * width);
     }
-    suspend(&offsets, plan->table->kernels, NULL);
+    finish(&offsets, plan->table->kernels);
 }
 
 void sa2a_sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *column)

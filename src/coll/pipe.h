@@ -24,7 +24,7 @@ typedef struct sa2a_pipes {
 
 /* An edge of a plan has a direct pipe, or else its message travels in a bundle with others, on
  * three legs: to a carrier on its host, to a carrier on the destination's, and to the
- * destination. */
+ * destination. A source that is its own carrier starts on the second. */
 typedef enum sa2a_leg {
     SA2A_LEG_DIRECT,
     SA2A_LEG_GATHER,
@@ -71,7 +71,9 @@ typedef struct sa2a_pipe {
 
     bool writes, connected;
     sa2a_leg_t leg;
+    unsigned step;                  /* of the set-up that opened it */
     size_t n_edges;                 /* that share it */
+    size_t n_bundled;               /* those whose messages are in the next bundle */
     sa2a_list_t node, awaited_node; /* for its plan to use */
     int peer;
     uint64_t id, peer_id; /* the second is 0 until it is known */
@@ -116,6 +118,9 @@ static inline sa2a_slot_t *sa2a_pipe_slot(const sa2a_pipe_t *pipe)
  * has gone, since it needs nothing more in this round. Sending the next must then fail. */
 bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe);
 
+/* Starts taking the next slot back from the reader's cache. */
+void sa2a_pipe_claim_slot(const sa2a_pipe_t *pipe);
+
 /* Moves `message` to a new block of `room` bytes. */
 sa2a_status_t sa2a_payload_grow(sa2a_payload_t *message, sa2a_rank_t *rank, size_t room);
 
@@ -152,6 +157,9 @@ static inline void sa2a_pipe_prefetch(const sa2a_pipe_t *pipe, uint64_t round)
     __builtin_prefetch(slot);
     __builtin_prefetch(slot + SA2A_CACHE_LINE);
 }
+
+/* Says whether the next round's message is in its slot, and if so starts fetching it. */
+bool sa2a_pipe_look(const sa2a_pipe_t *pipe);
 
 /* Gives the next round's message if it has come, and counts it. */
 bool sa2a_pipe_receive(sa2a_pipe_t *pipe, sa2a_payload_t *message);

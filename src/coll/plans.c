@@ -7,6 +7,12 @@ static sa2a_rank_t *rank_of(const sa2a_plan_t *plan)
     return &plan->plans->coll->rank;
 }
 
+/* Returns the last round that was started, as the user counts them. */
+static uint64_t round_of(const sa2a_plan_t *plan)
+{
+    return plan->round - SA2A_WARM_UP_ROUNDS;
+}
+
 /* ---- States ---- */
 
 /* Wakes the thread that waits, and tells an event loop. */
@@ -14,6 +20,7 @@ static void notify(sa2a_plan_t *plan)
 {
     sa2a_coll_t *coll = plan->plans->coll;
     sa2a_engine_notify(coll->engine, plan);
+    sa2a_engine_notify(coll->engine, coll);
     sa2a_list_enlist(&plan->plans->ready, &plan->ready_node);
     if (SA2A_UNLIKELY(coll->on_ready != NULL))
         coll->on_ready(coll);
@@ -41,6 +48,10 @@ static void deactivate(sa2a_plan_t *plan, sa2a_plan_state_t state)
         set_sleeping(plan, false);
     /* Release: a thread that sees the failure without the lock sees its cause. */
     atomic_store_explicit(&plan->state, state, memory_order_release);
+    if (SA2A_UNLIKELY(plan->callback.run != NULL) && sa2a_plan_is_active(plan)) {
+        plan->n_unreported++;
+        sa2a_engine_schedule_callback(plan->plans->coll->engine, &plan->callback);
+    }
     sa2a_list_remove(&plan->active_node);
     notify(plan);
 }
@@ -66,21 +77,33 @@ static SA2A_COLD sa2a_status_t fail(sa2a_plan_t *plan)
 
 /* ---- A round. A function that returns an error leaves it to its caller to fail the plan. ---- */
 
-/* Sends on every output of `leg`. Their messages must be published, if they are direct. */
-static sa2a_status_t send_leg(sa2a_plan_t *plan, sa2a_leg_t leg)
+static sa2a_status_t send_on(sa2a_pipe_t *pipe)
+{
+    if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL) && !sa2a_pipe_was_seen(pipe))
+        return sa2a_error_repeat(sa2a_pipe_cause(pipe));
+    return sa2a_pipe_send(pipe);
+}
+
+/* Sends the direct messages that were not sent ahead. They must be published. */
+static sa2a_status_t send_direct(sa2a_plan_t *plan)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
-        if (pipe->leg != leg)
-            continue;
-        if (SA2A_UNLIKELY(sa2a_pipe_cause(pipe) != NULL) && !sa2a_pipe_was_seen(pipe))
-            return sa2a_error_repeat(sa2a_pipe_cause(pipe));
-        if (leg != SA2A_LEG_DIRECT)
-            sa2a_pipe_publish(pipe);
-        sa2a_status_t status = sa2a_pipe_send(pipe);
-        if (status != SA2A_OK)
+        sa2a_status_t status;
+        if (pipe->leg == SA2A_LEG_DIRECT && pipe->round != plan->round &&
+            (status = send_on(pipe)) != SA2A_OK)
             return status;
     }
     return SA2A_OK;
+}
+
+/* Counts a message that has joined a bundle, which leaves once it has that of every edge. */
+static sa2a_status_t send_if_whole(sa2a_pipe_t *pipe)
+{
+    if (++pipe->n_bundled < pipe->n_edges)
+        return SA2A_OK;
+    pipe->n_bundled = 0;
+    sa2a_pipe_publish(pipe);
+    return send_on(pipe);
 }
 
 static void wake_peers(sa2a_list_t *pipes)
@@ -92,7 +115,7 @@ static void wake_peers(sa2a_list_t *pipes)
 /* This waits until a carrier has gathered its bundles, so that a credit shares a write with one. */
 static void grant_credits(sa2a_plan_t *plan)
 {
-    if (plan->n_awaited[SA2A_LEG_GATHER] > 0)
+    if (plan->n_gathering > 0)
         return;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node)
         sa2a_pipe_grant(pipe);
@@ -101,7 +124,7 @@ static void grant_credits(sa2a_plan_t *plan)
 void sa2a_plan_publish(sa2a_plan_t *plan)
 {
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
-        if (pipe->leg == SA2A_LEG_DIRECT)
+        if (pipe->leg == SA2A_LEG_DIRECT && pipe->round == plan->round)
             sa2a_pipe_publish(pipe);
     }
 
@@ -110,20 +133,59 @@ void sa2a_plan_publish(sa2a_plan_t *plan)
         sa2a_pipe_prefetch(pipe, plan->round + 1);
 }
 
-static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
+sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop)
+{
+    hop->sent_round = plan->round + 1;
+    if (plan->state == SA2A_PLAN_FAILED || hop->pipe->leg != SA2A_LEG_DIRECT)
+        return sa2a_plan_check(plan);
+    sa2a_pipe_publish(hop->pipe);
+    return send_on(hop->pipe) == SA2A_OK ? SA2A_OK : fail(plan);
+}
+
+/* Bundles either the drafts that are in their places, or those that were too long for them. */
+static sa2a_status_t bundle_drafts(sa2a_plan_t *plan, bool in_place)
 {
     sa2a_hop_t *hops = plan->graph.hops[SA2A_STEP_FIRST];
     for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
         sa2a_hop_t *hop = &hops[i];
-        if (hop->pipe->leg == SA2A_LEG_DIRECT)
+        if (hop->pipe->leg == SA2A_LEG_DIRECT || (hop->draft.block == NULL) != in_place)
             continue;
-        sa2a_bundle_header_t header = {rank_of(plan)->id, (int32_t)hop->entry.id, hop->staged.len};
-        sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, hop->staged.data);
-        if (status != SA2A_OK)
+        sa2a_bundle_header_t header = {rank_of(plan)->id, hop->dst, hop->draft.len};
+        sa2a_status_t status = sa2a_bundle_append(
+            hop->pipe, header, header.len > 0 ? hop->draft.data : (const uint8_t *)"");
+        sa2a_block_unref(hop->draft.block);
+        hop->draft = (sa2a_payload_t){.block = NULL};
+        if (status != SA2A_OK || (status = send_if_whole(hop->pipe)) != SA2A_OK)
             return status;
-        hop->staged.len = 0;
     }
-    return send_leg(plan, SA2A_LEG_GATHER);
+    return SA2A_OK;
+}
+
+/* Those in place go first, since they only move down, and the others would overwrite them. */
+static SA2A_NOINLINE sa2a_status_t send_routed(sa2a_plan_t *plan)
+{
+    sa2a_status_t status = bundle_drafts(plan, true);
+    return status == SA2A_OK ? bundle_drafts(plan, false) : status;
+}
+
+static SA2A_NOINLINE sa2a_status_t begin_round(sa2a_plan_t *plan)
+{
+    plan->round++;
+    plan->next_output = plan->graph.outputs.next;
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node) {
+        if (plan->round > 1)
+            sa2a_pipe_release(pipe);
+        sa2a_list_append(&plan->awaited, &pipe->awaited_node);
+        plan->n_gathering += pipe->leg == SA2A_LEG_GATHER;
+    }
+    grant_credits(plan);
+    sa2a_status_t status = plan->graph.has_routed_edges ? send_routed(plan) : SA2A_OK;
+    if (status != SA2A_OK || (status = send_direct(plan)) != SA2A_OK)
+        return status;
+    sa2a_fence();
+    wake_peers(&plan->graph.outputs);
+    wake_peers(&plan->graph.inputs);
+    return SA2A_OK;
 }
 
 sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
@@ -131,27 +193,15 @@ sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
     /* The last round's messages are gone after this call, whatever it returns. */
     while (!sa2a_list_empty(&plan->unread))
         sa2a_list_remove(plan->unread.next);
-    plan->round++;
     plan->n_arrived = 0;
-    if (plan->state == SA2A_PLAN_FAILED)
+    if (plan->state == SA2A_PLAN_FAILED) {
+        plan->round++;
         return sa2a_plan_check(plan);
-
-    assert(plan->state == SA2A_PLAN_IDLE);
-    activate(plan, SA2A_PLAN_RUNNING);
-    plan->next_output = plan->graph.outputs.next;
-    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.inputs, node) {
-        if (plan->round > 1)
-            sa2a_pipe_release(pipe);
-        sa2a_list_append(&plan->awaited, &pipe->awaited_node);
-        plan->n_awaited[pipe->leg]++;
     }
-    grant_credits(plan);
-    if ((plan->graph.has_routed_edges && send_routed(plan) != SA2A_OK) ||
-        send_leg(plan, SA2A_LEG_DIRECT) != SA2A_OK)
+    assert(plan->state == SA2A_PLAN_IDLE);
+    if (begin_round(plan) != SA2A_OK)
         return fail(plan);
-    sa2a_fence();
-    wake_peers(&plan->graph.outputs);
-    wake_peers(&plan->graph.inputs);
+    activate(plan, SA2A_PLAN_RUNNING);
     return SA2A_OK;
 }
 
@@ -168,11 +218,25 @@ static sa2a_status_t deliver(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_plan_mes
     if (source == NULL || source->pipe != pipe || source->round == plan->round)
         return reject(pipe);
     source->round = plan->round;
+    if (SA2A_UNLIKELY(!plan->connected))
+        return SA2A_OK;
     source->message = message;
     plan->n_arrived++;
     sa2a_list_append(&plan->unread, &source->unread_node);
     notify(plan);
     return SA2A_OK;
+}
+
+static sa2a_status_t pass_on(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_bundle_header_t header,
+                             const uint8_t *data)
+{
+    const sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->step + 1);
+    if (hop == NULL || hop->pipe->round == plan->round)
+        return reject(pipe);
+    if (hop->pipe->n_bundled == 0)
+        sa2a_pipe_claim_slot(hop->pipe);
+    sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, data);
+    return status == SA2A_OK ? send_if_whole(hop->pipe) : status;
 }
 
 /* Delivers each message of a bundle, or adds it to a bundle of the next leg. */
@@ -184,22 +248,16 @@ static SA2A_NOINLINE sa2a_status_t unbundle(sa2a_plan_t *plan, sa2a_pipe_t *pipe
     for (size_t i = 0; i < pipe->n_edges && status == SA2A_OK; i++) {
         sa2a_bundle_header_t header;
         const uint8_t *data = sa2a_bundle_take(&bundle, &header);
-        const sa2a_hop_t *hop;
-        if (data != NULL && last)
-            status = deliver(plan, pipe, (sa2a_plan_message_t){data, header.len, header.src});
-        else if (data != NULL && (hop = sa2a_graph_hop(&plan->graph, header.dst, pipe->leg + 1)))
-            status = sa2a_bundle_append(hop->pipe, header, data);
-        else
+        if (data == NULL)
             status = reject(pipe);
+        else if (last)
+            status = deliver(plan, pipe, (sa2a_plan_message_t){data, header.len, header.src});
+        else
+            status = pass_on(plan, pipe, header, data);
     }
-    if (status != SA2A_OK || last || plan->n_awaited[pipe->leg] > 0 ||
-        (status = send_leg(plan, pipe->leg + 1)) != SA2A_OK)
-        return status;
-    if (pipe->leg == SA2A_LEG_GATHER)
+    if (pipe->leg == SA2A_LEG_GATHER && --plan->n_gathering == 0)
         grant_credits(plan);
-    sa2a_fence();
-    wake_peers(&plan->graph.outputs);
-    return SA2A_OK;
+    return status;
 }
 
 static bool owes_replies(sa2a_graph_t *graph)
@@ -212,11 +270,25 @@ static bool owes_replies(sa2a_graph_t *graph)
     return owes;
 }
 
+/* A carrier's bundles come from other cores sooner if it asks for all of them before it reads one.
+ */
+static SA2A_NOINLINE void fetch_bundles(sa2a_plan_t *plan)
+{
+    SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        if (pipe->leg == SA2A_LEG_GATHER)
+            sa2a_pipe_look(pipe);
+    }
+}
+
 /* Returns SA2A_OK once the round is complete, and SA2A_AGAIN until then. */
 static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 {
+    if (plan->n_gathering > 1)
+        fetch_bundles(plan);
+
     /* Whatever has arrived is taken in before a missing message fails the plan. */
     const sa2a_error_t *cause = NULL;
+    bool passed_on = false;
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
         sa2a_payload_t message;
         if (!sa2a_pipe_receive(pipe, &message)) {
@@ -225,7 +297,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
         }
         *worked_p = true;
         sa2a_list_remove(&pipe->awaited_node);
-        plan->n_awaited[pipe->leg]--;
+        passed_on |= pipe->leg == SA2A_LEG_GATHER || pipe->leg == SA2A_LEG_TRUNK;
         sa2a_status_t status =
             pipe->leg == SA2A_LEG_DIRECT
                 ? deliver(plan, pipe, (sa2a_plan_message_t){message.data, message.len, pipe->peer})
@@ -235,6 +307,10 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
     }
     if (SA2A_UNLIKELY(cause != NULL))
         return sa2a_error_repeat(cause);
+    if (passed_on) {
+        sa2a_fence();
+        wake_peers(&plan->graph.outputs);
+    }
 
     /* Outputs are made ready while inputs are awaited, which keeps that work out of the latency. */
     for (; plan->next_output != &plan->graph.outputs; plan->next_output = plan->next_output->next) {
@@ -255,9 +331,14 @@ static bool poll_plans(sa2a_poller_t *poller)
     sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
     bool worked = false;
     SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node) {
-        sa2a_status_t status = SA2A_LIKELY(plan->state == SA2A_PLAN_RUNNING)
-                                   ? advance(plan, &worked)
-                                   : sa2a_setup_advance(&plan->graph);
+        sa2a_status_t status = SA2A_LIKELY(plan->round > 0) ? advance(plan, &worked)
+                                                            : sa2a_setup_advance(&plan->graph);
+        if (status == SA2A_OK && SA2A_UNLIKELY(plan->round < SA2A_WARM_UP_ROUNDS)) {
+            worked = true;
+            sa2a_plan_publish(plan);
+            if ((status = begin_round(plan)) == SA2A_OK)
+                continue;
+        }
         plan->connected |= status == SA2A_OK;
         if (status == SA2A_OK)
             deactivate(plan, SA2A_PLAN_IDLE);
@@ -318,6 +399,7 @@ sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *para
     sa2a_list_init(&plan->awaited);
     sa2a_list_init(&plan->unread);
     sa2a_list_init(&plan->ready_node);
+    sa2a_task_init(&plan->callback, NULL);
     sa2a_list_append(&plans->live, &plan->live_node);
     if (sa2a_list_empty(&plans->poller.node))
         sa2a_engine_add_poller(plans->coll->engine, &plans->poller);
@@ -349,17 +431,20 @@ void sa2a_plan_free(sa2a_plan_t *plan)
     free(plan);
 }
 
-sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p)
+uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src)
 {
-    for (sa2a_plan_t *plan; (plan = SA2A_LIST_POP(&plans->ready, sa2a_plan_t, ready_node));) {
-        uint32_t events = (sa2a_list_empty(&plan->unread) ? 0U : SA2A_READABLE) |
-                          (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
-        if (events != 0) {
-            *events_p = events;
-            return plan;
-        }
-    }
-    return NULL;
+    const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
+    bool unread = !sa2a_list_empty(source != NULL ? &source->unread_node : &plan->unread);
+    return (unread ? wanted & SA2A_READABLE : 0U) | (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
+}
+
+sa2a_plan_t *sa2a_plans_first_ready(sa2a_plans_t *plans, uint32_t *events_p)
+{
+    sa2a_plan_t *plan;
+    while ((plan = SA2A_LIST_FIRST(&plans->ready, sa2a_plan_t, ready_node)) != NULL &&
+           (*events_p = sa2a_plan_events(plan, SA2A_READABLE, SA2A_ANY_SOURCE)) == 0)
+        sa2a_plan_mark_reported(plan);
+    return plan;
 }
 
 /* ---- Pending work ---- */
@@ -382,16 +467,19 @@ static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
 {
     sa2a_error_t error;
-    if (plan->state == SA2A_PLAN_CONNECTING) {
+    if (plan->round == 0) {
         sa2a_exchange_time_out(plan->graph.ex, SA2A_ANY_SOURCE);
         sa2a_error_set(&error, SA2A_TIMEOUT, sa2a_last_error()->peer,
                        "plan %" PRIu64 " is not set up, since %s", plan->graph.op_id,
                        sa2a_last_error()->text);
         return sa2a_error_repeat(&error);
     }
-    sa2a_error_set(&error, SA2A_TIMEOUT, -1,
-                   "plan %" PRIu64 " on rank %d timed out in round %" PRIu64, plan->graph.op_id,
-                   rank_of(plan)->id, plan->round);
+    sa2a_error_set(&error, SA2A_TIMEOUT, -1, "plan %" PRIu64 " on rank %d timed out in ",
+                   plan->graph.op_id, rank_of(plan)->id);
+    if (plan->connected)
+        sa2a_error_append(&error, "round %" PRIu64, round_of(plan));
+    else
+        sa2a_error_append(&error, "its set-up");
     const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
     bool all = source == NULL || source->pipe->peer == rank_of(plan)->id;
     sa2a_clause_t clause = {&error, "waiting for data from"};
@@ -441,12 +529,15 @@ void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text)
     if (plan->state == SA2A_PLAN_FAILED) {
         sa2a_text_add(text, "has failed: %s\n", plan->error->text);
     } else if (plan->state == SA2A_PLAN_IDLE) {
-        sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", plan->round + 1);
-    } else if (plan->state == SA2A_PLAN_RUNNING) {
-        sa2a_text_add(text, "is in round %" PRIu64 "\n", plan->round);
-        list_round(plan, text);
+        sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", round_of(plan) + 1);
     } else {
-        sa2a_text_add(text, "is being set up\n");
-        sa2a_exchange_list_pending(plan->graph.ex, text);
+        if (plan->connected)
+            sa2a_text_add(text, "is in round %" PRIu64 "\n", round_of(plan));
+        else
+            sa2a_text_add(text, "is being set up\n");
+        if (plan->round > 0)
+            list_round(plan, text);
+        else
+            sa2a_exchange_list_pending(plan->graph.ex, text);
     }
 }

@@ -17,6 +17,10 @@ typedef struct sa2a_plans {
     sa2a_list_t ready;    /* those with events not yet reported */
 } sa2a_plans_t;
 
+/* Set-up ends with this many rounds of empty messages, so that the user's first finds its code and
+ * data in the cache. They are enough for every pipe to have sent a credit. */
+enum { SA2A_WARM_UP_ROUNDS = SA2A_PIPE_DEPTH_MAX / 2 + 1 };
+
 typedef enum sa2a_plan_state {
     SA2A_PLAN_CONNECTING,
     SA2A_PLAN_IDLE,
@@ -29,7 +33,7 @@ struct sa2a_plan {
     _Atomic sa2a_plan_state_t state; /* is also read without the lock */
     uint64_t round;                  /* the last that was started */
     sa2a_list_t awaited;             /* the inputs whose messages have not come */
-    size_t n_awaited[SA2A_LEGS];
+    size_t n_gathering;       /* those of them that bring bundles from this host to their carrier */
     size_t n_arrived;         /* sources */
     sa2a_list_t unread;       /* sources, in order of arrival */
     sa2a_list_t *next_output; /* those before it are ready for the next round */
@@ -39,8 +43,16 @@ struct sa2a_plan {
     sa2a_list_t live_node, active_node, ready_node;
     sa2a_graph_t graph;
 
-    /* These two belong to the layer above. */
-    bool writable;
+    /* The layer above may give `callback` a function, which is scheduled when the set-up or a round
+     * ends. It takes those that it has reported from `n_unreported`. */
+    sa2a_task_t callback;
+    unsigned n_unreported;
+
+    /* The rest belongs to the layer above. */
+    bool writable, has_started;
+    bool calling_back;
+    bool destroyed, free_after_callback;
+    sa2a_plan_done_fn done;
     void *user;
 };
 
@@ -49,8 +61,17 @@ void sa2a_plans_init(sa2a_plans_t *plans, sa2a_coll_t *coll);
 /* Fails every plan. */
 void sa2a_plans_close(sa2a_plans_t *plans);
 
-/* Takes plans off the ready list until one still has events. Returns it, or NULL. */
-sa2a_plan_t *sa2a_plans_next_ready(sa2a_plans_t *plans, uint32_t *events_p);
+/* Returns the first plan on the ready list that still has events, or NULL. It stays on the list
+ * until it is marked as reported. */
+sa2a_plan_t *sa2a_plans_first_ready(sa2a_plans_t *plans, uint32_t *events_p);
+
+static inline void sa2a_plan_mark_reported(sa2a_plan_t *plan)
+{
+    sa2a_list_remove(&plan->ready_node);
+}
+
+/* Returns SA2A_DONE if that holds, and those of the `wanted` events that do. */
+uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src);
 
 sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *params,
                              sa2a_plan_t **plan_p);
@@ -71,15 +92,22 @@ static inline bool sa2a_plan_is_active(const sa2a_plan_t *plan)
     return !sa2a_list_empty(&plan->active_node);
 }
 
-/* Returns the next message for `dst`, or NULL if there is no such edge. Between rounds, this and
- * filling the message need no lock. */
-static inline sa2a_payload_t *sa2a_plan_draft(const sa2a_plan_t *plan, int dst)
+/* Returns the next message of one of this rank's own edges, or NULL if its bundle must first be
+ * given the room of its pipe's usual length. Between rounds, this and filling it need no lock. */
+static inline sa2a_payload_t *sa2a_hop_draft(sa2a_hop_t *hop)
 {
-    sa2a_hop_t *hop = sa2a_graph_hop(&plan->graph, dst, SA2A_STEP_FIRST);
-    if (hop == NULL)
+    sa2a_pipe_t *pipe = hop->pipe;
+    if (pipe->leg == SA2A_LEG_DIRECT)
+        return &pipe->message;
+    if (pipe->message.room < pipe->usual_len)
         return NULL;
-    return hop->pipe->leg == SA2A_LEG_DIRECT ? &hop->pipe->message : &hop->staged;
+    if (hop->draft.data == NULL)
+        hop->draft = (sa2a_payload_t){.data = pipe->message.data + hop->offset, .room = hop->room};
+    return &hop->draft;
 }
+
+/* Sends such a message of an idle plan ahead of its round, unless it is to join a bundle. */
+sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop);
 
 /* These two start a round of an idle plan. The first needs no lock. */
 void sa2a_plan_publish(sa2a_plan_t *plan);

@@ -3,6 +3,7 @@
 #include "cuda/mock/mock.h"
 
 #include <sa2a/arrow.h>
+#include <sa2a/plan.h>
 
 #include <assert.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ enum { JUNK = 0xa5, GROWTH = 16 };
 static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange_params_t, group) &&
                   ENDS_WITH(sa2a_cuda_params_t, peer_devices) &&
                   ENDS_WITH(sa2a_shuffle_params_t, pinned_budget) &&
-                  ENDS_WITH(sa2a_arrow_params_t, flags),
+                  ENDS_WITH(sa2a_arrow_params_t, flags) && ENDS_WITH(sa2a_plan_params_t, done),
               "no params struct has padding at its end");
 
 /* No exported call has this type, so scripts/abi does not see it. */
