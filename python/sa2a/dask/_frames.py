@@ -46,17 +46,22 @@ def to_frame(tables: Sequence[pa.Table], meta: pd.DataFrame) -> pd.DataFrame:
         table = pa.concat_tables(tables, promote_options="permissive")
 
     # The conversion itself copies these columns.
-    plain = {name for name, dtype in meta.dtypes.items() if isinstance(dtype, np.dtype)}
+    expected = meta.dtypes.to_dict()
+    plain = {name for name, dtype in expected.items() if isinstance(dtype, np.dtype)}
     columns = [
         column if name in plain and pa.types.is_primitive(column.type) else _copy(column)
         for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     table = pa.Table.from_arrays(columns, schema=table.schema)
-    frame = from_pyarrow_table_dispatch(meta, table, use_threads=False)
+    # Dask's own mapper does the same, but searches the meta again for each column.
+    string = pd.StringDtype("pyarrow")
+    has_strings = any(string == dtype for dtype in expected.values())
+    strings = dict.fromkeys([pa.string(), pa.large_string()] if has_strings else [], string)
+    frame = from_pyarrow_table_dispatch(meta, table, types_mapper=strings.get, use_threads=False)
 
     casts = {}
     actual = frame.dtypes.to_dict()
-    for name, dtype in meta.dtypes.items():
+    for name, dtype in expected.items():
         if actual[name] != dtype:
             casts[name] = _reconcile(actual[name], dtype)
     return frame.astype(casts) if casts else frame
