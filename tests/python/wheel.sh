@@ -70,6 +70,11 @@ END
 
 test_package() { run_pytest "$here"; }
 
+test_dask() {
+    need software dask distributed pandas cryptography
+    run_pytest "$here/with_dask.py"
+}
+
 # The mock takes a context on GPU 0 for an accident.
 test_cuda_mock() {
     TEST_GPU=1 LD_LIBRARY_PATH=$mock_cuda${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} run_pytest "$here/device.py"

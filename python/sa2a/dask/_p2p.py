@@ -211,7 +211,7 @@ class Coordinator(SchedulerPlugin):
         return self.ledgers.setdefault(run_id, Ledger(state))
 
     async def _await_inputs(self, id: str, run_id: int) -> Ledger | None:
-        """Return the ledger once a run's workers have all joined, or None if its inputs are over."""
+        """Return the ledger once a run's workers have all joined, or None if it takes no more."""
         while (ledger := self._ledger(id, run_id)) is not None and not ledger.sealed:
             if ledger.state.participating_workers <= self.addresses.keys():
                 return ledger
