@@ -227,8 +227,8 @@ def main() -> None:
         LocalCluster(
             n_workers=1 if n_ranks else n_workers,
             threads_per_worker=args.threads,
-            dashboard_address=None,
-            scheduler_kwargs={"scheduler_file": str(scheduler_file)},
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"scheduler_file": str(scheduler_file), "dashboard": False},
             **options,
         ) as cluster,
         Client(cluster) as client,

@@ -1,7 +1,7 @@
 """The pytest plugin of scripts/dask-suite, which enables sa2a for each client of Dask's tests."""
 
 import pytest
-from distributed import Client, get_worker
+from distributed import Client
 
 import sa2a.dask
 from sa2a.dask import _p2p
@@ -15,13 +15,6 @@ def pytest_addoption(parser):
     parser.addoption("--outcomes", required=True, help="the file for a line on each test")
 
 
-def is_on_a_worker():
-    try:
-        return get_worker() is not None
-    except ValueError:
-        return False
-
-
 @pytest.fixture(autouse=True)
 def with_sa2a(request, monkeypatch):
     if request.config.option.variant == "stock":
@@ -30,7 +23,7 @@ def with_sa2a(request, monkeypatch):
 
     async def start_and_enable(client, *args, **kwargs):
         result = await start(client, *args, **kwargs)
-        if client.name != "worker" and not is_on_a_worker():
+        if not client.id.startswith("Client-worker"):
             assert await sa2a.dask._enable(client)
         return result
 

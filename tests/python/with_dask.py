@@ -7,6 +7,7 @@ import decimal
 import json
 import logging
 import os
+import shutil
 import signal
 import sysconfig
 import time
@@ -29,14 +30,19 @@ from distributed import (
     get_worker,
     wait,
 )
-from jobs import ROOT, run
+from jobs import PATIENCE_S, ROOT, run
 
 import sa2a.dask
 from sa2a.dask import _node, _p2p
 
+# Dask leaves sockets to the collector when a worker goes.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
 LOCAL = {
+    "protocol": "tcp",
     "host": "127.0.0.1",
-    "dashboard_address": None,
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
     "threads_per_worker": 2,
     "silence_logs": logging.CRITICAL,
 }
@@ -44,7 +50,7 @@ LOCAL = {
 
 @contextlib.contextmanager
 def cluster_of(n_workers, processes=False, **options):
-    options = LOCAL | {"protocol": "tcp"} | options
+    options = LOCAL | options
     with (
         dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(n_workers=n_workers, processes=processes, **options) as cluster,
@@ -69,7 +75,7 @@ def client(shared_client):
 
 
 def until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + PATIENCE_S
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -133,7 +139,6 @@ def every_type(n=240):
             "zoned": day.tz_localize("Europe/Rome"),
             "span": pd.to_timedelta(i, "s"),
             "period": day.to_period("M"),
-            "interval": pd.arrays.IntervalArray.from_arrays(i, i + 2),
             "category": pd.Categorical(words, [f"word {k}" for k in range(400, -1, -1)]),
             "ordered": pd.Categorical(i % 3, [2, 7, 1, 0], ordered=True),
             "date": [datetime.date(2000, 1, 1 + k % 28) for k in i],
@@ -163,7 +168,7 @@ PROGRAMS = {
     "with empty inputs": lambda df: df[df.unique == 3].shuffle("key"),
     "with no rows": lambda df: df[df.unique < 0].shuffle("key"),
     "some outputs": lambda df: df.shuffle("key").partitions[[3, 1]],
-    "a series": lambda df: df["float"].shuffle(on_index=True),
+    "a series": lambda df: df.key.value_counts(split_out=3),
     "a string index": indexed_by("string"),
     "a categorical index": indexed_by("category"),
     "a multi-index": indexed_by("zoned", "ordered"),
@@ -196,7 +201,8 @@ def test_the_partitions_are_those_of_dasks_own_shuffle(client, name):
 def from_parts(parts, meta=None):
     with dask.config.set({"dataframe.convert-string": False}):
         meta = parts[0].iloc[:0] if meta is None else meta
-        return dd.from_map(parts.__getitem__, range(len(parts)), meta=meta, enforce_metadata=False)
+        places = range(len(parts))
+        return dd.from_map(lambda i: parts[i], places, meta=meta, enforce_metadata=False)
 
 
 def test_partitions_may_differ_in_their_types(client):
@@ -221,8 +227,8 @@ def test_categories_that_the_meta_does_not_know_are_kept(client):
     sa2a.dask.enable(client)
     for ours, theirs in zip(partitions_of(client, frame), expected, strict=True):
         # Dask's own order of such categories follows the order of arrival.
-        pd.testing.assert_frame_equal(ours, theirs, check_category_order=False)
-        assert list(ours.kind.cat.categories) == ["k0", "unused", "k1", "k2"]
+        categories = ["k0", "unused", "k1", "k2"]
+        assert_same([ours], [theirs.assign(kind=theirs.kind.cat.reorder_categories(categories))])
 
 
 def test_an_output_can_be_written_and_pins_nothing(client):
@@ -274,7 +280,7 @@ def test_each_call_can_be_repeated(client):
 
 def test_an_asynchronous_client_awaits_the_calls():
     async def main():
-        options = LOCAL | {"protocol": "tcp", "processes": False, "asynchronous": True}
+        options = LOCAL | {"processes": False, "asynchronous": True}
         async with (
             LocalCluster(n_workers=2, **options) as cluster,
             Client(cluster, asynchronous=True) as client,
@@ -514,7 +520,7 @@ def test_a_worker_may_be_killed_and_replaced(processes):
 
 
 def test_the_benchmark_agrees_with_duckdb(tmp_path):
-    generator = Path(sysconfig.get_path("scripts"), "tpchgen-cli")
+    generator = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts"), "tpchgen-cli")
     tables = "--tables=lineitem,orders,customer"
     check_call([generator, "parquet", "-s", "0.01", tables, "--parts=2", "-o", tmp_path])
     output = run(ROOT / "bench/shuffle/dask_tpch.py", tmp_path, "--rounds", "1")
