@@ -6,6 +6,9 @@ from distributed import Client
 import sa2a.dask
 from sa2a.dask import _p2p
 
+# The first communicator starts the package's thread for logging, which a test would call a leak.
+sa2a.Communicator.loopback(1)[0].close()
+
 outcomes = {}
 users = set()
 

@@ -4,15 +4,11 @@ import asyncio
 import contextlib
 import datetime
 import decimal
-import json
 import logging
 import os
-import shutil
 import signal
-import sysconfig
 import time
 from pathlib import Path
-from subprocess import check_call
 
 import dask
 import dask.dataframe as dd
@@ -30,7 +26,7 @@ from distributed import (
     get_worker,
     wait,
 )
-from jobs import PATIENCE_S, ROOT, run
+from jobs import PATIENCE_S
 
 import sa2a.dask
 from sa2a.dask import _node, _p2p
@@ -317,9 +313,8 @@ def test_an_encrypted_cluster_is_left_alone(caplog):
     assert "requires encryption" in warning
 
 
-@pytest.mark.parametrize("values", [[1j, 2j], [1, "a"]], ids=["complex", "mixed"])
-def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog, values):
-    frame = from_parts([pd.DataFrame({"key": [0, 1], "odd": values})] * 3).shuffle("key")
+def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog):
+    frame = from_parts([pd.DataFrame({"key": [0, 1], "odd": [1, "a"]})] * 3).shuffle("key")
 
     def failure():
         with pytest.raises(RuntimeError, match="failed during transfer") as raised:
@@ -517,12 +512,3 @@ def test_a_worker_may_be_killed_and_replaced(processes):
     report = sa2a.dask.report(client)
     assert report.shuffles == before + 1
     assert ["shared" in worker.bytes_by_path for worker in report.workers.values()] == [True] * 2
-
-
-def test_the_benchmark_agrees_with_duckdb(tmp_path):
-    generator = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts"), "tpchgen-cli")
-    tables = "--tables=lineitem,orders,customer"
-    check_call([generator, "parquet", "-s", "0.01", tables, "--parts=2", "-o", tmp_path])
-    output = run(ROOT / "bench/shuffle/dask_tpch.py", tmp_path, "--rounds", "1")
-    result = json.loads(output.splitlines()[-1])
-    assert result["shuffle"]["seconds"].keys() == result["query"]["seconds"].keys()

@@ -114,13 +114,14 @@ async def _disable(client: Client) -> None:
 
 
 async def _report(client: Client) -> Report:
-    shuffles, reasons, workers = 0, [], {}
-    if await _refusal(client) is None:
-        from . import _p2p
+    said = _said.get(client.id, [])
+    if await _refusal(client) is not None:
+        return Report(0, list(said), {})
+    from . import _p2p
 
-        shuffles, reasons, workers = await _p2p.collect(client)
+    shuffles, reasons, workers = await _p2p.collect(client)
     return Report(
         shuffles,
-        list(dict.fromkeys([*_said.get(client.id, []), *reasons])),
+        list(dict.fromkeys([*said, *reasons])),
         {address: WorkerReport(**counts) for address, counts in workers.items()},
     )

@@ -127,9 +127,8 @@ class Coordinator(SchedulerPlugin):
     name = NAME
     idempotent = True
 
-    def start(self, scheduler: Scheduler) -> None:
+    async def start(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        self.p2p = scheduler.plugins["shuffle"]
         self.free_ranks = deque(range(N_RANKS))
         self.ranks: dict[str, int] = {}
         self.addresses: dict[str, bytes] = {}
@@ -145,6 +144,10 @@ class Coordinator(SchedulerPlugin):
             sa2a_seal=self.seal,
             sa2a_fail=self.fail,
         )
+
+    @property
+    def p2p(self) -> Any:
+        return self.scheduler.plugins["shuffle"]
 
     def stop(self) -> None:
         self._revert_all()
