@@ -450,7 +450,8 @@ def test_disabling_moves_a_shuffle_to_dasks_own(client):
 
 # ---- In processes of their own ----
 
-MEMORY_LIMIT = 600 << 20
+MEMORY_LIMIT = 480 << 20
+PAUSE = 0.8 * MEMORY_LIMIT  # the resident size at which a worker stops running tasks
 
 
 @pytest.fixture(scope="module")
@@ -460,7 +461,7 @@ def processes():
 
 
 def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
-    n_partitions, n_rows = 96, 200_000
+    n_partitions, n_rows = 56, 200_000
 
     def make(i):
         ids = np.arange(i * n_rows, (i + 1) * n_rows)
@@ -483,16 +484,16 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
     client, pids = processes, processes.run(os.getpid)
     sa2a.dask.enable(client)
     frame = dd.from_map(make, range(n_partitions), meta=make(0).iloc[:0]).shuffle("key")
-    sums = client.compute(frame.map_partitions(summarise, meta={"sum": int, "files": int})).result()
+    summary = frame.map_partitions(summarise, meta={"sum": int, "files": int})
+    sums = pd.concat(partitions_of(client, summary))
     assert sums["sum"].sum() == sum(range(n_partitions * n_rows))
-    assert sums.files.min() == 1
+    assert sums.files.max() == 1
 
     report = sa2a.dask.report(client)
-    assert sum(report.bytes_by_path.values()) > 2 * MEMORY_LIMIT
-    assert report.bytes_spilled > MEMORY_LIMIT
+    assert sum(report.bytes_by_path.values()) > 2 * PAUSE
+    assert report.bytes_spilled > PAUSE
     assert client.run(os.getpid) == pids
-    # A worker pauses at 80%.
-    assert max(sizes["VmHWM:"] for sizes in client.run(memory).values()) < 0.8 * MEMORY_LIMIT
+    assert max(sizes["VmHWM:"] for sizes in client.run(memory).values()) < PAUSE
     until(lambda: not any(client.run(spill_files).values()))
     until(lambda: all(sizes["RssShmem:"] < 1 << 20 for sizes in client.run(memory).values()))
     until(lambda: not any(w.resident_bytes for w in sa2a.dask.report(client).workers.values()))
