@@ -3,7 +3,7 @@
     tpchgen-cli parquet -s 4 --tables lineitem,orders,customer --parts 64 -o /scratch/tpch
     python bench/shuffle/dask_tpch.py /scratch/tpch --workers 16
     CPUS_PER_RANK=$(nproc) scripts/hosts 4 4 -- \\
-        python bench/shuffle/dask_tpch.py /scratch/tpch --interface eth0
+        "$(type -P python)" bench/shuffle/dask_tpch.py /scratch/tpch --interface eth0
 
 Under mpirun each rank is a worker, and rank 0 also has the scheduler and the client.
 

@@ -20,6 +20,7 @@ __all__ = ["KNOWN_VERSIONS", "Report", "WorkerReport", "disable", "enable", "rep
 KNOWN_VERSIONS = ("2026.11",)
 """The releases of dask and distributed, by year and month, that sa2a has been tested with."""
 
+_NAME = "sa2a"  # of both plugins, and of the topic on which the scheduler gives its reasons
 _log = logging.getLogger(__name__)
 _said: dict[str, list[str]] = {}  # for each client's id, why Dask's own shuffle was used
 
@@ -98,15 +99,20 @@ async def _enable(client: Client) -> bool:
     if reason is None:
         from . import _p2p  # On another version of Dask, this import could fail.
 
-        client.subscribe_topic(_p2p.NAME, lambda event: _say_once(client, event[1]))
+        client.subscribe_topic(_NAME, lambda event: _say_once(client, event[1]))
         reason = await _p2p.install(client)
     if reason is not None:
         _say_once(client, reason)
     return reason is None
 
 
+async def _is_enabled(client: Client) -> bool:
+    plugins = await client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.plugins))
+    return _NAME in plugins
+
+
 async def _disable(client: Client) -> None:
-    if await _refusal(client) is None:
+    if await _is_enabled(client):
         from . import _p2p
 
         await _p2p.uninstall(client)
@@ -115,7 +121,7 @@ async def _disable(client: Client) -> None:
 
 async def _report(client: Client) -> Report:
     said = _said.get(client.id, [])
-    if await _refusal(client) is not None:
+    if not await _is_enabled(client):
         return Report(0, list(said), {})
     from . import _p2p
 

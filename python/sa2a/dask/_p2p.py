@@ -35,10 +35,8 @@ from distributed.utils import sync
 
 import sa2a
 
-from . import _frames
+from . import _NAME, _frames
 from ._node import MAX_LANES, N_RANKS, ClosedError, Node, Transfer
-
-NAME = "sa2a"  # of both plugins, and of the topic on which the scheduler gives its reasons
 
 # sa2a sees a death before the scheduler does. This is how long the scheduler has to see it too.
 GRACE_SECONDS = 5.0
@@ -60,15 +58,13 @@ async def install(client: Client) -> str | None:
         return "the cluster requires encryption, and sa2a has none"
     await client.register_plugin(Coordinator())
     await client.register_plugin(Member())
-    refusal: str | None = await client.run_on_scheduler(
-        lambda dask_scheduler: dask_scheduler.plugins[NAME].refusal
-    )
+    refusal: str | None = await client.run_on_scheduler(_activate)
     return refusal
 
 
 async def uninstall(client: Client) -> None:
-    if await client.run_on_scheduler(_stop):
-        await client.unregister_worker_plugin(NAME)
+    await client.run_on_scheduler(_stop)
+    await client.unregister_worker_plugin(_NAME)
 
 
 async def collect(client: Client) -> tuple[int, list[str], dict[str, dict[str, Any]]]:
@@ -83,20 +79,23 @@ def _is_encrypted(dask_scheduler: Scheduler) -> bool:
     return bool(dask_scheduler.security.require_encryption or schemes & {"tls", "wss"})
 
 
-def _stop(dask_scheduler: Scheduler) -> bool:
-    if NAME not in dask_scheduler.plugins:
-        return False
-    dask_scheduler.plugins[NAME].stop()
-    return True
+def _activate(dask_scheduler: Scheduler) -> str | None:
+    plugin: Coordinator = dask_scheduler.plugins[_NAME]
+    plugin.is_active = True
+    return plugin.refusal
+
+
+def _stop(dask_scheduler: Scheduler) -> None:
+    dask_scheduler.plugins[_NAME].stop()
 
 
 def _scheduler_counters(dask_scheduler: Scheduler) -> tuple[int, list[str]]:
-    plugin = dask_scheduler.plugins.get(NAME)
-    return (plugin.n_sealed, plugin.reasons) if plugin else (0, [])
+    plugin: Coordinator = dask_scheduler.plugins[_NAME]
+    return plugin.n_sealed, plugin.reasons
 
 
 def _worker_counters(dask_worker: Worker) -> dict[str, Any]:
-    plugin = dask_worker.plugins.get(NAME)
+    plugin = dask_worker.plugins.get(_NAME)
     return plugin.node.counters() if plugin and plugin.node else {}
 
 
@@ -124,7 +123,7 @@ class Ledger:
 class Coordinator(SchedulerPlugin):
     """Gives each worker a rank and its peers' addresses, and opens and seals the runs."""
 
-    name = NAME
+    name = _NAME
     idempotent = True
 
     async def start(self, scheduler: Scheduler) -> None:
@@ -133,6 +132,7 @@ class Coordinator(SchedulerPlugin):
         self.ranks: dict[str, int] = {}
         self.addresses: dict[str, bytes] = {}
         self.ledgers: dict[int, Ledger] = {}
+        self.is_active = False  # until every worker has its plugin
         self.refusal: str | None = None  # why no shuffle can use sa2a
         self.reasons: list[str] = []
         self.n_sealed = 0
@@ -151,11 +151,11 @@ class Coordinator(SchedulerPlugin):
 
     def stop(self) -> None:
         self._revert_all()
-        self.scheduler.remove_plugin(NAME)
+        self.scheduler.remove_plugin(_NAME)
 
     def _tell(self, workers: Iterable[str], verb: str, **arguments: Any) -> None:
         """Call a method of the workers' nodes. Each gets its calls in order with its tasks."""
-        message = {"op": NAME, "verb": verb, **arguments}
+        message = {"op": _NAME, "verb": verb, **arguments}
         self.scheduler.send_all({}, {worker: [dict(message)] for worker in workers})
 
     # Workers
@@ -186,7 +186,7 @@ class Coordinator(SchedulerPlugin):
     # Graphs
 
     def update_graph(self, scheduler: Scheduler, *, tasks: Iterable[Any], **kwargs: Any) -> None:
-        if self.refusal is not None:
+        if not self.is_active or self.refusal is not None:
             return
         for key in tasks:
             task = scheduler.tasks[key].run_spec
@@ -301,7 +301,7 @@ class Coordinator(SchedulerPlugin):
     def _say(self, reason: str) -> None:
         if reason not in self.reasons:
             self.reasons.append(reason)
-            self.scheduler.log_event(NAME, reason)
+            self.scheduler.log_event(_NAME, reason)
 
     def _revert_all(self) -> None:
         specs = [getattr(task.run_spec, "spec", None) for task in self.scheduler.tasks.values()]
@@ -332,13 +332,13 @@ def _convert(spec: Any, kind: type) -> Any:
 class Member(WorkerPlugin):
     """Keeps a worker's node, and passes the scheduler's calls to it."""
 
-    name = NAME
+    name = _NAME
     idempotent = True
     node: Node | None = None
 
     async def setup(self, worker: Worker) -> None:
         # The handler stays after `teardown`, since an unknown message would close the worker.
-        worker.stream_handlers[NAME] = self.obey
+        worker.stream_handlers[_NAME] = self.obey
         rank = await worker.scheduler.sa2a_rank(worker=worker.address)
         if rank is None:
             return
@@ -408,7 +408,7 @@ class Run(DataFrameShuffleRun):
         self.n_partitions = spec.npartitions
         self.dropped = [spec.column] if spec.drop_column else []
         self.output_meta = spec.meta.drop(columns=self.dropped)
-        member = worker.plugins.get(NAME)
+        member = worker.plugins.get(_NAME)
         self.node: Node | None = member.node if member else None
         self.transfer = self.node.transfer(run_id) if self.node else None
 
