@@ -475,7 +475,8 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
 
     def summarise(part):
         assert (part.c6 == part.key + 6).all()
-        return pd.DataFrame({"sum": [part.key.sum()], "files": [spill_files(get_worker())]})
+        state = {"pid": os.getpid(), "files": spill_files(get_worker()), "peak": memory()["VmHWM:"]}
+        return pd.DataFrame({"sum": [part.key.sum()]} | state)
 
     def memory():
         lines = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
@@ -484,7 +485,9 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
     client, pids = processes, processes.run(os.getpid)
     sa2a.dask.enable(client)
     frame = dd.from_map(make, range(n_partitions), meta=make(0).iloc[:0]).shuffle("key")
-    summary = frame.map_partitions(summarise, meta={"sum": int, "files": int})
+    summary = frame.map_partitions(
+        summarise, meta=dict.fromkeys(["sum", "pid", "files", "peak"], int)
+    )
     sums = pd.concat(partitions_of(client, summary))
     assert sums["sum"].sum() == sum(range(n_partitions * n_rows))
     assert sums.files.max() == 1
@@ -493,7 +496,8 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
     assert sum(report.bytes_by_path.values()) > 2 * PAUSE
     assert report.bytes_spilled > PAUSE
     assert client.run(os.getpid) == pids
-    assert max(sizes["VmHWM:"] for sizes in client.run(memory).values()) < PAUSE
+    # After the first outputs, the peak depends on how many of them Dask lets pile up.
+    assert sums.groupby("pid").peak.min().max() < PAUSE
     until(lambda: not any(client.run(spill_files).values()))
     until(lambda: all(sizes["RssShmem:"] < 1 << 20 for sizes in client.run(memory).values()))
     until(lambda: not any(w.resident_bytes for w in sa2a.dask.report(client).workers.values()))
