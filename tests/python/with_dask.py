@@ -471,7 +471,7 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
         with os.scandir("/proc/self/fd") as entries:
             links = [os.path.realpath(entry) for entry in entries]
         folder = os.path.realpath(dask_worker.local_directory)
-        return sum(link.startswith(folder + "/") for link in links)
+        return sum(link.startswith(folder) and link.endswith("(deleted)") for link in links)
 
     def summarise(part):
         assert (part.c6 == part.key + 6).all()
