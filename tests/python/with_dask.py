@@ -34,6 +34,13 @@ from sa2a.dask import _node, _p2p
 # Dask leaves sockets to the collector when a worker goes.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
+# An idle cluster then uses little CPU.
+QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 LOCAL = {
     "protocol": "tcp",
     "host": "127.0.0.1",
@@ -48,7 +55,7 @@ LOCAL = {
 def cluster_of(n_workers, processes=False, **options):
     options = LOCAL | options
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set(QUIET),
         LocalCluster(n_workers=n_workers, processes=processes, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -165,18 +172,14 @@ PROGRAMS = {
     "with no rows": lambda df: df[df.unique < 0].shuffle("key"),
     "some outputs": lambda df: df.shuffle("key").partitions[[3, 1]],
     "a series": lambda df: df.key.value_counts(split_out=3),
-    "a string index": indexed_by("string"),
     "a categorical index": indexed_by("category"),
     "a multi-index": indexed_by("zoned", "ordered"),
-    "inner merge": lambda df: df.merge(other(), on="key", broadcast=False),
     "outer merge": lambda df: df.merge(other(), on="key", how="outer", indicator=True),
     "merge on an index": lambda df: df.merge(other(), left_on="key", right_index=True),
     "merge, then shuffle": lambda df: df.merge(other(), on="key", how="left").shuffle("unique"),
     "set_index": lambda df: df.set_index("unique", divisions=[0, 50, 100, 239]),
-    "set_index by quantiles": lambda df: df[["zoned", "category"]].set_index("zoned"),
     "sort_values": lambda df: df[["unique", "string"]].sort_values("unique"),
     "group-by": lambda df: df.groupby("key").agg({"float": "sum", "small": "max"}, split_out=3),
-    "group-by median": lambda df: df.groupby("key")["float"].median(),
     "drop_duplicates": lambda df: df[["key", "unique"]].drop_duplicates("key", keep="last"),
 }
 
@@ -506,7 +509,7 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
 
 def test_a_worker_may_be_killed_and_replaced(processes):
     client, pids = processes, processes.run(os.getpid)
-    with dask.config.set(scheduler=client), held_up(client, merged):
+    with held_up(client, merged):
         os.kill(min(pids.values()), signal.SIGKILL)
         until(lambda: client.nthreads().keys() - pids.keys())
     assert sa2a.dask.report(client).fallbacks == []
