@@ -10,9 +10,8 @@ enum { N_CHOICES = 12, MAX_READS = 4096 };
 static sa2a_status_t wrap(const sa2a_table_t *table, const void *data, size_t len,
                           struct ArrowArray *batch)
 {
-    uint32_t keys;
     sa2a_piece_t piece = {.chunk = {.data = data, .len = len}, .source = 1};
-    return sa2a_piece_wrap(table->schema, piece, batch, &keys);
+    return sa2a_piece_wrap(table->schema, piece, batch);
 }
 
 /* An array that has no buffers can be of any length, and would take for ever to read. */
@@ -50,7 +49,8 @@ static void scatter(const sa2a_table_t *table, const struct ArrowSchema *schema,
                     const struct ArrowArray *batch, input_t input)
 {
     sa2a_block_plan_t plan;
-    REQUIRE(sa2a_block_plan(table, batch, 0, (uint32_t)batch->length, &plan) == SA2A_OK);
+    sa2a_block_t block = {.n_rows = (uint32_t)batch->length, .max_pieces = table->n_partitions};
+    REQUIRE(sa2a_block_plan(table, batch, block, &plan) == SA2A_OK);
     for (uint32_t p = 0; p < plan.n_pieces; p++)
         plan.chunks[p].data = input_isolate(&(input_t){input.data, 0}, plan.chunks[p].len);
     sa2a_block_scatter(&plan);
