@@ -6,7 +6,6 @@
 stream. `pyarrow_s` is the same with a pyarrow table made of each partition instead.
 """
 
-import json
 import statistics
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 from mpi4py import MPI
-from workload import KEY, N_WARMUPS, make_batches, parse_arguments
+from workload import KEY, N_WARMUPS, make_batches, parse_arguments, print_results
 
 import sa2a
 from sa2a._core import Stream
@@ -57,9 +56,9 @@ def check(comm: sa2a.Communicator, table: pa.Table, n_partitions: int) -> bool:
 
 
 def main() -> int:
-    """Print a line of JSON for each number of partitions, and return the exit status."""
+    """Print a line for each number of partitions, and return the exit status."""
     args = parse_arguments(__doc__)
-    valid = True
+    valid, results = True, []
     with sa2a.Communicator.from_mpi(MPI.COMM_WORLD) as comm:
         table = pa.Table.from_batches(make_batches(args, comm.rank))
         for n_partitions in args.partitions:
@@ -75,8 +74,9 @@ def main() -> int:
                 "pyarrow_s": round(statistics.median(imported[N_WARMUPS:]), 5),
                 "valid": valid,
             }
-            if comm.rank == 0:
-                print(json.dumps(result, separators=(",", ":")))
+            results.append(result)
+    if MPI.COMM_WORLD.rank == 0:
+        print_results(args, results)
     return 0 if valid else 1
 
 

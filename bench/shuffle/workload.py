@@ -1,6 +1,8 @@
 """The table and the options that the Python programs share with `sa2a-bench shuffle`."""
 
 import argparse
+import json
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -64,9 +66,21 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
     parser.add_argument("--batches", type=int, default=4, help="that hold those rows")
     parser.add_argument("--partitions", type=int, nargs="+", default=[64, 4096])
     parser.add_argument("--rounds", type=int, default=5, help="to take the median of")
+    parser.add_argument("--format", choices=["json", "csv"], default="json")
     args = parser.parse_args()
     if min(args.rows, args.batches, args.rounds, *args.partitions) < 1:
         parser.error("every number must be at least 1")
     if max(args.partitions) > 1 << 16:
         parser.error("there can be at most 65536 partitions")
     return args
+
+
+def print_results(args: argparse.Namespace, results: Sequence[Mapping[str, object]]) -> None:
+    """Print a line for each result, whose values are numbers and flags."""
+    if args.format == "csv":
+        print(*results[0], sep=",")
+    for result in results:
+        if args.format == "csv":
+            print(*map(json.dumps, result.values()), sep=",")
+        else:
+            print(json.dumps(result, separators=(",", ":")))

@@ -30,15 +30,20 @@ sa2a_status_t sa2a_cuda_buffer_access(const sa2a_buffer_t *buffer, int device, b
                            readable_p, writable_p);
 }
 
-void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)
+void sa2a_cuda_buffer_hold(sa2a_buffer_t *buffer, sa2a_stream_t stream)
 {
     if (buffer == NULL || sa2a_engine_is_inherited(buffer->comm->engine))
         return;
     sa2a_engine_t *engine = buffer->comm->engine;
     sa2a_engine_enter(engine);
     sa2a_hold_for_stream(buffer->comm, stream, buffer->block);
-    sa2a_buffer_free(buffer);
     sa2a_engine_leave(engine);
+}
+
+void sa2a_cuda_buffer_release(sa2a_buffer_t *buffer, sa2a_stream_t stream)
+{
+    sa2a_cuda_buffer_hold(buffer, stream);
+    sa2a_buffer_release(buffer);
 }
 
 sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream)
@@ -48,10 +53,10 @@ sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream)
     sa2a_status_t status = check_gpu(sa2a_comm_of_batch(batch));
     if (status != SA2A_OK)
         return status;
-    sa2a_reading_t *reading = sa2a_batch_reading(batch);
-    if (reading->acquired && reading->stream != stream)
+    sa2a_reading_t *reading = sa2a_batch_reading(batch), wanted = sa2a_gpu_begin_reading(stream);
+    if (reading->acquired && (reading->stream != stream || reading->thread != wanted.thread))
         return SA2A_FAIL(SA2A_ERR_STATE, "the batch is acquired on another stream");
-    *reading = (sa2a_reading_t){true, stream};
+    *reading = wanted;
     return SA2A_OK;
 }
 

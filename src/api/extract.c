@@ -15,10 +15,17 @@ static bool is_settled(void *arg)
     return request->status != SA2A_AGAIN;
 }
 
+static void subscribe(void *arg, struct sa2a_waiter *waiter)
+{
+    const request_t *request = arg;
+    sa2a_waiter_subscribe(waiter, request->ex, sa2a_topic(SA2A_TOPIC_EXTRACT, request->src));
+}
+
 /* Waits until the request has a batch, and returns SA2A_OK; or returns why it will have none. */
 static sa2a_status_t await(request_t *request, int timeout_ms)
 {
-    if (sa2a_engine_wait(sa2a_engine_of(request->ex), request->ex, timeout_ms, is_settled, request))
+    if (sa2a_engine_wait_for(sa2a_engine_of(request->ex), request->ex, subscribe, timeout_ms,
+                             is_settled, request))
         return request->status;
     return sa2a_time_out(request->ex, request->src, timeout_ms);
 }
@@ -166,7 +173,7 @@ void sa2a_batch_release(sa2a_batch_t *batch)
     sa2a_engine_t *engine = comm->engine;
     sa2a_engine_enter(engine);
     if (sa2a_batch_reading(batch)->acquired)
-        sa2a_hold_for_stream(comm, sa2a_batch_reading(batch)->stream,
+        sa2a_hold_for_stream(comm, sa2a_gpu_stream_after(sa2a_batch_reading(batch)),
                              sa2a_batch_info(batch)->payloads);
     sa2a_batch_free(batch);
     sa2a_comm_unref(comm);

@@ -27,6 +27,16 @@ SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
     trim_caches(ctx);
 }
 
+/* An ordinary pass skips quiet peers, whose releases may be what would make room. */
+sa2a_status_t sa2a_context_alloc(sa2a_context_t *ctx, sa2a_memory_kind_t memory, size_t len,
+                                 sa2a_block_t **block_p)
+{
+    if (sa2a_pool_alloc_in(&ctx->pool, memory, len, block_p) == SA2A_OK)
+        return SA2A_OK;
+    sa2a_engine_poll(ctx->engine);
+    return sa2a_pool_alloc_in(&ctx->pool, memory, len, block_p);
+}
+
 void sa2a_context_start_fading(sa2a_context_t *ctx)
 {
     if (sa2a_list_empty(&ctx->fade.task.node) && !ctx->closing)
@@ -65,8 +75,17 @@ static void slab_dropping(void *arg, sa2a_slab_t *slab)
     sa2a_context_t *ctx = arg;
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
         sa2a_loans_forget_slab(ep, slab);
-    if (slab->registration != NULL)
-        ctx->network->ops->forget_slab(ctx->network, slab);
+}
+
+static void deregister_slab(void *arg, sa2a_slab_t *slab)
+{
+    sa2a_context_t *ctx = arg;
+    ctx->network->ops->forget_slab(ctx->network, slab);
+}
+
+static void defer(void *arg, sa2a_slow_work_t *work)
+{
+    sa2a_engine_defer(((sa2a_context_t *)arg)->engine, work);
 }
 
 static void service(sa2a_task_t *task)
@@ -105,7 +124,7 @@ sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *
     sa2a_task_init(&ctx->service, service);
     sa2a_task_init(&ctx->heartbeat.task, sa2a_endpoints_tick);
     sa2a_pool_init(&ctx->pool, params->memory_limit, !in_process && params->share == SA2A_ON,
-                   (sa2a_pool_hooks_t){slab_added, slab_dropping, ctx});
+                   (sa2a_pool_hooks_t){slab_added, slab_dropping, deregister_slab, defer, ctx});
     return ctx;
 }
 
@@ -347,7 +366,7 @@ static void adopt_address(sa2a_context_t *ctx, int peer, sa2a_address_t *address
     if (ep != NULL && ep->state == SA2A_EP_OPEN)
         sa2a_endpoint_start(ep);
     if (ctx->shm != NULL)
-        ctx->shm->ops->readmit(ctx->shm);
+        ctx->shm->ring->readmit(ctx->shm);
 }
 
 sa2a_status_t sa2a_context_set_peer(sa2a_context_t *ctx, int peer, const void *bytes, size_t len)

@@ -15,14 +15,16 @@ typedef struct sa2a_slab {
     enum { SA2A_SLAB_LOCAL, SA2A_SLAB_IMPORTED, SA2A_SLAB_COPIED } origin; /* of a host slab */
 
     /* Only the rank that owns the slab uses the remaining fields. */
-    uint32_t id;        /* never reused; see sa2a_slab_id_memory() */
-    void *registration; /* the transport's, or NULL */
-    struct sa2a_pool *pool;
-    sa2a_list_t node;    /* in the pool */
-    sa2a_list_t extents; /* by address */
+    uint32_t id;            /* never reused; see sa2a_slab_id_memory() */
+    void *registration;     /* the transport's, or NULL */
+    struct sa2a_pool *pool; /* NULL once that has dropped it */
+    sa2a_list_t node;       /* in the pool */
+    sa2a_list_t extents;    /* by address */
     struct sa2a_extent *withheld;
     size_t n_used;
     bool punched;
+    uint64_t n_transfers_begun, n_transfers_ended; /* by a network transport, to or from it */
+    uint64_t n_transfers_at_fade;
 } sa2a_slab_t;
 
 /* Maps `size` bytes. If the system refuses a `shareable` slab, the result is a private one. */
@@ -36,14 +38,15 @@ sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p);
 #define SA2A_READER_UNKNOWN UINT64_MAX
 
 /* Gives a read-only descriptor of a shareable slab, which the caller passes to `reader` and
- * closes. */
+ * closes. SA2A_AGAIN: the system has none to give for now. */
 sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd_p);
 
 /* Returns false only if it is certain that `reader` no longer has the slab. */
 bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader);
 
-/* Gives the whole pages in a range of an own slab back to the system, in every process. */
-void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len);
+/* Gives the whole pages in a range of an own slab back to the system, in every process. It needs no
+ * lock. */
+void sa2a_slab_punch(const sa2a_slab_t *slab, uint8_t *data, size_t len);
 
 /* Takes an imported slab out of this process's resident size. Reading it brings pages back. */
 void sa2a_slab_evict(const sa2a_slab_t *slab);
@@ -114,7 +117,8 @@ static inline void sa2a_block_unref(sa2a_block_t *block)
 typedef enum sa2a_access { SA2A_OTHERS_READ, SA2A_OTHERS_WRITE } sa2a_access_t;
 
 /* Makes a zeroed anonymous file and maps it for writing. It has no name, so nothing outlives a
- * crash, and it is sealed, so that truncating it cannot make another process fault. */
+ * crash, and it is sealed, so that truncating it cannot make another process fault. SA2A_AGAIN: the
+ * system has no descriptor to give for now. */
 sa2a_status_t sa2a_memfd_create(const char *name, size_t size, sa2a_access_t access, int *fd_p,
                                 void **base_p);
 

@@ -2,6 +2,8 @@
 #include "api/environment.h"
 #include "cuda/mock/mock.h"
 
+#include <sa2a/arrow.h>
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,10 +22,20 @@ typedef struct input {
 enum { JUNK = 0xa5, GROWTH = 16 };
 
 /* Padding at the end would be a newer library's field, and an older program need not zero it. */
-#define ENDS_WITH(type, field) (offsetof(type, field) + sizeof(uint64_t) == sizeof(type))
+#define ENDS_WITH(type, field) \
+    (offsetof(type, field) + sizeof(__typeof__((type){0}.field)) == sizeof(type))
 static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange_params_t, group) &&
-                  ENDS_WITH(sa2a_cuda_params_t, peer_devices),
+                  ENDS_WITH(sa2a_cuda_params_t, peer_devices) &&
+                  ENDS_WITH(sa2a_shuffle_params_t, pinned_budget) &&
+                  ENDS_WITH(sa2a_arrow_params_t, flags),
               "no params struct has padding at its end");
+
+/* No exported call has this type, so scripts/abi does not see it. */
+#define IS_WORD(field, n) (offsetof(sa2a_writer_cursor_t, field) == (n) * sizeof(uint64_t))
+static_assert(IS_WORD(next, 0) && IS_WORD(end, 1) && IS_WORD(alignment_mask, 2) &&
+                  IS_WORD(n_chunks, 3) && IS_WORD(payload, 4) && IS_WORD(bound, 5) &&
+                  IS_WORD(header, 6),
+              "programs have the layout of a writer's cursor compiled in");
 
 static sa2a_status_t pass_to_create_comm(sa2a_comm_t *comm, const void *params)
 {

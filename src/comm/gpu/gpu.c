@@ -1,12 +1,20 @@
 #include "comm/gpu/gpu.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 /* A sleeper looks at the events again after an eighth of the time that they have taken so far. A
  * host function could wake it sooner, but is never called once the context has failed. */
 #define SOONEST_ALARM_NS (20 * SA2A_NS_PER_US)
 #define LATEST_ALARM_NS (2 * SA2A_NS_PER_MS)
+
+/* Each insert and allocation makes a pass, and a query costs about as much as a kernel's launch. So
+ * while the user keeps adding fences, they are queried only this often. A thread that has stopped
+ * to wait is soon through the passes that a new fence skips. */
+#define QUERY_INTERVAL_NS (200 * SA2A_NS_PER_US)
+enum { PASSES_SKIPPED = 3 };
 
 struct sa2a_gpu {
     sa2a_engine_t *engine;
@@ -21,6 +29,8 @@ struct sa2a_gpu {
     bool alarm_set;
     sa2a_list_t queues;  /* the oldest fence of each stream */
     uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
+    uint64_t queried_ns;
+    unsigned passes_to_skip;
     sa2a_cache_t fences;
     sa2a_error_t error; /* why a block was last spoiled */
 };
@@ -42,6 +52,18 @@ sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu)
 int sa2a_gpu_device(const sa2a_gpu_t *gpu)
 {
     return gpu->device->ordinal;
+}
+
+void sa2a_gpu_sign_offer(const sa2a_gpu_t *gpu, sa2a_record_t *offer)
+{
+    offer->op_id = gpu->device->uuid.words[0];
+    offer->round = gpu->device->uuid.words[1];
+}
+
+int sa2a_gpu_device_of_offer(const sa2a_gpu_t *gpu, const sa2a_record_t *offer)
+{
+    const uint64_t *own = gpu->device->uuid.words;
+    return offer->op_id == own[0] && offer->round == own[1] ? gpu->device->ordinal : -1;
 }
 
 const sa2a_error_t *sa2a_gpu_error(const sa2a_gpu_t *gpu)
@@ -129,6 +151,16 @@ static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)
     sa2a_cache_put(&gpu->fences, fence);
 }
 
+/* Returns the stream's oldest fence, or NULL if it has none or the handle is not enough to tell. */
+static fence_t *oldest_of(sa2a_gpu_t *gpu, sa2a_stream_t stream)
+{
+    SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
+        if (oldest->stream == stream && (uintptr_t)stream != SA2A_CU_STREAM_PER_THREAD)
+            return oldest;
+    }
+    return NULL;
+}
+
 static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
 {
     sa2a_block_ref(fence->work.target);
@@ -136,14 +168,12 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     sa2a_list_init(&fence->later);
     gpu->changed_ns = 0;
     sa2a_engine_wake(gpu->engine);
-    SA2A_LIST_FOREACH (fence_t, oldest, &gpu->queues, queue_node) {
-        if (oldest->stream == fence->stream &&
-            (uintptr_t)fence->stream != SA2A_CU_STREAM_PER_THREAD) {
-            sa2a_list_append(&oldest->later, &fence->later);
-            return;
-        }
-    }
-    sa2a_list_append(&gpu->queues, &fence->queue_node);
+    fence_t *oldest = oldest_of(gpu, fence->stream);
+    if (oldest != NULL)
+        sa2a_list_append(&oldest->later, &fence->later);
+    else
+        sa2a_list_append(&gpu->queues, &fence->queue_node);
+    gpu->passes_to_skip = sa2a_now_ns() - gpu->queried_ns < QUERY_INTERVAL_NS ? PASSES_SKIPPED : 0;
 }
 
 /* Returns false if there is no event to be had. */
@@ -166,7 +196,10 @@ static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_
 
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
-    /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. */
+    /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. A
+     * stream that has a fence pending has had work too lately to be worth asking. The legacy
+     * stream may call itself idle while the streams that an event on it would wait for are not. */
+    busy |= oldest_of(gpu, stream) != NULL || (uintptr_t)stream == SA2A_CU_STREAM_LEGACY;
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     if (entered && !busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
         perform(gpu, &work, SA2A_OK);
@@ -176,6 +209,26 @@ void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence
         sa2a_device_leave();
 }
 
+/* glibc has gettid() only from 2.30. */
+static pid_t this_thread(void)
+{
+    return (pid_t)syscall(SYS_gettid);
+}
+
+sa2a_reading_t sa2a_gpu_begin_reading(sa2a_stream_t stream)
+{
+    return (sa2a_reading_t){
+        true, (uintptr_t)stream == SA2A_CU_STREAM_PER_THREAD ? this_thread() : 0, stream};
+}
+
+/* No handle names another thread's own stream, but the legacy stream waits for all of those. */
+sa2a_stream_t sa2a_gpu_stream_after(const sa2a_reading_t *reading)
+{
+    if (reading->thread == 0 || reading->thread == this_thread())
+        return reading->stream;
+    return (sa2a_stream_t)SA2A_CU_STREAM_LEGACY; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Retires the fences that have fired, or with `wait` all. True if there were any. */
 static bool reap(sa2a_gpu_t *gpu, bool wait)
 {
@@ -183,6 +236,7 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
         return false;
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     bool worked = false;
+    gpu->queried_ns = sa2a_now_ns();
     for (sa2a_list_t *before = &gpu->queues; before->next != &gpu->queues;) {
         fence_t *fence = SA2A_CONTAINER_OF(before->next, fence_t, queue_node);
         int result =
@@ -205,13 +259,23 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
 
 static bool gpu_poll(sa2a_poller_t *poller)
 {
-    return reap(SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller), false);
+    sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
+    if (gpu->passes_to_skip == 0)
+        return reap(gpu, false);
+    gpu->passes_to_skip--;
+    return false;
+}
+
+static void gpu_catch_up(sa2a_poller_t *poller)
+{
+    SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller)->passes_to_skip = 0;
 }
 
 static bool gpu_arm(sa2a_poller_t *poller)
 {
     sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
     bool pending = sa2a_gpu_has_fences(gpu);
+    gpu->passes_to_skip = 0;
     if (!pending && !gpu->alarm_set)
         return true;
 
@@ -312,6 +376,25 @@ static sa2a_status_t submit(copies_t *copies, sa2a_stream_t stream)
     return status;
 }
 
+/* Returns how many of the chunks one copy can take: they follow each other with no gap, as they
+ * will in the target, and lie in one allocation. Sets `*len_p` to their total. */
+static size_t measure_run(const sa2a_cuda_chunk_t *chunks, size_t n_chunks, size_t alignment,
+                          size_t *len_p)
+{
+    const uint8_t *start = chunks->data;
+    size_t n = 1, len = chunks->len, size = 0;
+    void *base = NULL;
+    for (; n < n_chunks && len % alignment == 0 && chunks[n].data == start + len; n++) {
+        if (n == 1 && sa2a_cu.cuMemGetAddressRange_v2(&base, &size, start) != SA2A_CU_SUCCESS)
+            break;
+        if ((uintptr_t)start + len + chunks[n].len > (uintptr_t)base + size)
+            break;
+        len += chunks[n].len;
+    }
+    *len_p = len;
+    return n;
+}
+
 sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, size_t n_chunks,
                             size_t alignment, uint8_t *target, sa2a_stream_t stream)
 {
@@ -321,13 +404,15 @@ sa2a_status_t sa2a_gpu_pack(sa2a_gpu_t *gpu, const sa2a_cuda_chunk_t *chunks, si
 
     copies_t copies; /* too large to clear for each call */
     copies.count = 0;
-    for (size_t i = 0, offset = 0; i < n_chunks && status == SA2A_OK; i++) {
+    for (size_t i = 0, offset = 0, n, len; i < n_chunks && status == SA2A_OK; i += n) {
+        n = 1;
         if (chunks[i].len == 0)
             continue;
+        n = measure_run(chunks + i, n_chunks - i, alignment, &len);
         copies.to[copies.count] = target + offset;
         copies.from[copies.count] = chunks[i].data;
-        copies.lens[copies.count] = chunks[i].len;
-        offset = sa2a_align_up(offset + chunks[i].len, alignment);
+        copies.lens[copies.count] = len;
+        offset = sa2a_align_up(offset + len, alignment);
         if (++copies.count == COPIES_PER_BATCH)
             status = submit(&copies, stream);
     }
@@ -350,7 +435,7 @@ sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank
                         .pool = pool,
                         .hooks = hooks,
                         .rank = rank,
-                        .poller = {.poll = gpu_poll, .arm = gpu_arm}};
+                        .poller = {.poll = gpu_poll, .arm = gpu_arm, .catch_up = gpu_catch_up}};
     sa2a_list_init(&gpu->queues);
     gpu->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sa2a_status_t status = gpu->alarm.fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")

@@ -97,6 +97,8 @@ static void reassembly_free(sa2a_endpoint_t *ep, reassembly_t *reassembly)
 
 static void arrival_free(arrival_t *arrival)
 {
+    if (arrival->receive.slab != NULL)
+        arrival->receive.slab->n_transfers_ended++;
     sa2a_block_unref(arrival->block);
     sa2a_endpoint_release(arrival->ep);
     sa2a_cache_put(&arrival->ep->ctx->arrivals, arrival);
@@ -211,6 +213,7 @@ static bool prepare_receive(sa2a_endpoint_t *ep, arrival_t *arrival)
         arrival->block = sa2a_block_ref(reassembly->block);
         arrival->receive.place = reassembly->block->data + span->offset;
         arrival->receive.slab = reassembly->block->slab;
+        arrival->receive.slab->n_transfers_begun++;
     }
     return true;
 }
@@ -226,8 +229,8 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
 
     /* The record that is missing may be a release, which is in the ring but woke nobody. */
     if (head->record.seq != ep->rx.next_seq && ep->shm != NULL &&
-        ep->shm->transport->ops->expect != NULL)
-        ep->shm->transport->ops->expect(ep->shm);
+        ep->shm->transport->ring->expect != NULL)
+        ep->shm->transport->ring->expect(ep->shm);
     arrival_t *arrival = sa2a_cache_get(&ep->ctx->arrivals, sizeof(*arrival));
     if (arrival == NULL) {
         fail_for_memory(ep);
