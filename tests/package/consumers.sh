@@ -5,6 +5,7 @@
 set -euo pipefail
 # shellcheck source=tests/package/common.bash
 source "$(dirname "$0")/common.bash"
+readonly tutorial=$root/docs/tutorial.md
 
 # build_project SOURCE [CMAKE-ARGUMENT...]: into build/, with the prefix as all that it has of sa2a.
 build_project() {
@@ -68,30 +69,52 @@ test_fetch_content() {
     [[ ! -e prefix ]] || die "sa2a installed itself unasked"
 }
 
-# expect_greetings PROGRAM: it is the README's.
-expect_greetings() {
-    mpirun -n 3 "$1"
-    expect_status 0
-    sort out | diff - <(printf 'hello from %s to %s\n' 0 1 1 2 2 0) || die "wrong greetings"
-}
-
-test_readme() {
+# build_tutorial PROGRAM...: writes out each of the tutorial's files, which a comment on its first line
+# names, and builds these programs against an installed prefix.
+build_tutorial() {
+    local program flags warnings
     install_prefix
     export PKG_CONFIG_PATH=$libdir/pkgconfig
-    succeed pkg-config --exact-version "$VERSION" sa2a
-    awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' "$root/README.md" >hello.c
-    local flags warnings
+    awk '/^```/ { file = "" } /^\/\* [a-z]+\.[ch] \*\/$/ { file = $2 } file { print >file }' "$tutorial"
     read -ra warnings <<<"$WARNING_FLAGS"
-
     read -ra flags < <(pkg-config --cflags --libs sa2a)
-    succeed "$CC" "${warnings[@]}" hello.c "${flags[@]}" -Wl,-rpath,"$libdir" -o shared
-    expect_loads shared "$libdir"
-    expect_greetings ./shared
+    for program in "$@"; do
+        succeed "$CC" -O2 "${warnings[@]}" "$program.c" "${flags[@]}" -Wl,-rpath,"$libdir" -o "$program"
+        expect_loads "$program" "$libdir"
+    done
+}
+
+# expect_shown PATTERN: the job succeeded, and printed the lines of the tutorial that start so.
+expect_shown() {
+    expect_status 0
+    grep "^$1" "$tutorial" >shown || die "the tutorial shows no '$1'"
+    sort out | diff - shown || die "the output (<) is not the tutorial's (>)"
+}
+
+test_tutorial() {
+    local flags
+    build_tutorial hello stream
+    succeed pkg-config --exact-version "$VERSION" sa2a
+    mpirun -n 3 ./hello
+    expect_shown 'hello from'
+    mpirun -n 4 -x SA2A_MEMORY_LIMIT=1M ./stream
+    expect_shown 'rank . streamed'
 
     read -ra flags < <(pkg-config --cflags --libs --static sa2a)
     succeed "$CC" hello.c "${flags[@]/#-lsa2a/-l:libsa2a.a}" -o static
     expect_static static
-    expect_greetings ./static
+    mpirun -n 3 ./static
+    expect_shown 'hello from'
+}
+
+test_tutorial_on_two_hosts() {
+    need_launcher
+    need_hosts
+    build_tutorial stream shuffle
+    capture "$SCRIPTS/hosts" 2 2 -x SA2A_MEMORY_LIMIT=1M -- ./stream
+    expect_shown 'rank . streamed'
+    capture "$SCRIPTS/hosts" 2 2 -- ./shuffle
+    expect_shown 'rank . stored'
 }
 
 # build_example NAME [CMAKE-ARGUMENT...]: the installed copy, which can reach nothing in the checkout.
