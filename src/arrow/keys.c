@@ -216,6 +216,8 @@ static void fill_words(hasher_t *hasher, const sa2a_kernels_t *kernels, int64_t 
         return;
     }
     const uint8_t *values = hasher->array->buffers[1];
+    for (size_t i = 0; i < n * field->width; i += SA2A_CACHE_LINE_BYTES)
+        __builtin_prefetch(values + at * field->width + i + SA2A_PREFETCH_BYTES, 0, 2);
     kernels->residues(values + at * field->width, field->width, n, words);
     for (size_t i = 0; hasher->unit != 1 && i < n; i++)
         words[i] = multiply(words[i], hasher->unit);
@@ -241,8 +243,7 @@ sa2a_status_t sa2a_keys_hash(const sa2a_keys_t *keys, const struct ArrowArray *b
             keys->kernels->mix(words, count, hashes + done);
         }
         if (hasher.malformed)
-            return SA2A_FAIL_FIELD(SA2A_ERR_INVALID, -1, hasher.field,
-                                   "has an offset or an index that is out of bounds");
+            return SA2A_FAIL_OUT_OF_BOUNDS(hasher.field);
     }
     return SA2A_OK;
 }
@@ -323,14 +324,6 @@ sa2a_status_t sa2a_keys_create(const sa2a_schema_t *schema, const char *const *n
     }
     *keys_p = keys;
     return SA2A_OK;
-}
-
-uint32_t sa2a_keys_fingerprint(const sa2a_keys_t *keys)
-{
-    uint64_t hash = sa2a_mix(0, keys->are_ids);
-    for (size_t i = 0; i < keys->n; i++)
-        hash = sa2a_mix(hash, keys->keys[i].column);
-    return (uint32_t)hash;
 }
 
 sa2a_status_t sa2a_arrow_hash(const struct ArrowSchema *schema, const struct ArrowArray *batch,
