@@ -137,7 +137,7 @@ WORLD_TEST(items, a_dead_destination_fails_the_pushes, .n_ranks = 2, .needs_proc
     sa2a_exchange_destroy(ex);
 }
 
-/* ---- Requests and replies, with the loop of docs/interface.md ---- */
+/* ---- Requests and replies, with the loop of docs/threads.md ---- */
 
 typedef struct service {
     sa2a_exchange_t *requests, *replies;
