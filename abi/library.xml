@@ -32,7 +32,7 @@
     <elf-symbol name='sa2a_comm_fail_peer' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_fd' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_next_ready' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='sa2a_comm_next_ready_plan' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_comm_next_ready_any' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_path' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_peer_counters' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_peer_status' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -49,6 +49,7 @@
     <elf-symbol name='sa2a_cuda_batch_acquire' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_access' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_alloc' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_cuda_buffer_hold' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_release' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_copy_to_host' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_insert' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -90,6 +91,7 @@
     <elf-symbol name='sa2a_plan_read' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_plan_read_into' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_plan_reserve' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_plan_send' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_plan_sources' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_plan_start' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_plan_user' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -109,6 +111,8 @@
     <elf-symbol name='sa2a_shuffle_counters' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_create' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_cuda_insert' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_shuffle_declare' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_shuffle_describe' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_destroy' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_insert' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_shuffle_insert_finished' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -126,9 +130,11 @@
     <elf-symbol name='sa2a_wait' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_close' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_commit' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_writer_commit_slowly' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_flush' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_open' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_writer_reserve' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_writer_reserve_slowly' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
   <abi-instr address-size='64' path='buffer.c' language='LANG_C11'>
     <enum-decl name='sa2a_memory_kind' id='1f7663ac'>
@@ -227,6 +233,7 @@
     <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
     <typedef-decl name='sa2a_exchange_t' type-id='b470a9a0' id='4f1bde50'/>
+    <typedef-decl name='sa2a_plan_t' type-id='c930c152' id='7d76f5d2'/>
     <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
     <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
@@ -237,6 +244,8 @@
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='4f1bde50' size-in-bits='64' id='5f28cb1b'/>
     <pointer-type-def type-id='5f28cb1b' size-in-bits='64' id='fe37de23'/>
+    <pointer-type-def type-id='7d76f5d2' size-in-bits='64' id='d5132391'/>
+    <pointer-type-def type-id='d5132391' size-in-bits='64' id='28213f61'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
@@ -290,6 +299,14 @@
       <parameter type-id='90421557'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_comm_next_ready_any' mangled-name='sa2a_comm_next_ready_any' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready_any@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='fe37de23'/>
+      <parameter type-id='28213f61'/>
+      <parameter type-id='90421557'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_comm_fd' mangled-name='sa2a_comm_fd' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_fd@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='7292109c'/>
@@ -299,6 +316,7 @@
       <parameter type-id='ae1f2cf0'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <class-decl name='sa2a_plan' is-struct='yes' visibility='default' is-declaration-only='yes' id='c930c152'/>
   </abi-instr>
   <abi-instr address-size='64' path='create.c' language='LANG_C11'>
     <type-decl name='bool' size-in-bits='8' id='c894953d'/>
@@ -519,6 +537,11 @@
       <parameter type-id='d8e6b335'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_cuda_buffer_hold' mangled-name='sa2a_cuda_buffer_hold' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_buffer_hold@@SA2A_0'>
+      <parameter type-id='5829186e'/>
+      <parameter type-id='5adf4461'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
     <function-decl name='sa2a_cuda_buffer_release' mangled-name='sa2a_cuda_buffer_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_buffer_release@@SA2A_0'>
       <parameter type-id='5829186e'/>
       <parameter type-id='5adf4461'/>
@@ -614,7 +637,7 @@
         <var-decl name='group' type-id='008da4dc' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_poll_entry' size-in-bits='192' is-struct='yes' visibility='default' id='6e2e5db3'>
+    <class-decl name='sa2a_poll_entry' size-in-bits='256' is-struct='yes' visibility='default' id='6e2e5db3'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='ex' type-id='5f28cb1b' visibility='default'/>
       </data-member>
@@ -629,6 +652,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='160'>
         <var-decl name='found' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='plan' type-id='d5132391' visibility='default'/>
       </data-member>
     </class-decl>
     <typedef-decl name='sa2a_alloc_fn' type-id='71b26e6e' id='4fa15f08'/>
@@ -790,6 +816,19 @@
     <pointer-type-def type-id='6566a796' size-in-bits='64' id='8e7de7e9'/>
     <pointer-type-def type-id='8e7de7e9' size-in-bits='64' id='1333d7f9'/>
     <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a4'/>
+    <function-decl name='sa2a_writer_reserve' mangled-name='sa2a_writer_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='63e171df'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_writer_commit' mangled-name='sa2a_writer_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_commit@@SA2A_0'>
+      <parameter type-id='8e7de7e9'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_insert' mangled-name='sa2a_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='95e97e5e'/>
@@ -847,7 +886,7 @@
       <parameter type-id='1333d7f9'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_reserve' mangled-name='sa2a_writer_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve@@SA2A_0'>
+    <function-decl name='sa2a_writer_reserve_slowly' mangled-name='sa2a_writer_reserve_slowly' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve_slowly@@SA2A_0'>
       <parameter type-id='8e7de7e9'/>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
@@ -855,7 +894,7 @@
       <parameter type-id='63e171df'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_writer_commit' mangled-name='sa2a_writer_commit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_commit@@SA2A_0'>
+    <function-decl name='sa2a_writer_commit_slowly' mangled-name='sa2a_writer_commit_slowly' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_commit_slowly@@SA2A_0'>
       <parameter type-id='8e7de7e9'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
@@ -1108,7 +1147,7 @@
         <var-decl name='src' type-id='95e97e5e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_plan_params' size-in-bits='640' is-struct='yes' visibility='default' id='db03de95'>
+    <class-decl name='sa2a_plan_params' size-in-bits='704' is-struct='yes' visibility='default' id='db03de95'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1139,10 +1178,13 @@
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='done' type-id='159ad76f' visibility='default'/>
+      </data-member>
     </class-decl>
+    <typedef-decl name='sa2a_plan_done_fn' type-id='5660302d' id='159ad76f'/>
     <typedef-decl name='sa2a_plan_message_t' type-id='42b8d2b6' id='79190632'/>
     <typedef-decl name='sa2a_plan_params_t' type-id='db03de95' id='e5ed9c8b'/>
-    <typedef-decl name='sa2a_plan_t' type-id='c930c152' id='7d76f5d2'/>
     <qualified-type-def type-id='e5ed9c8b' const='yes' id='2ab9db9b'/>
     <pointer-type-def type-id='2ab9db9b' size-in-bits='64' id='f394d7a3'/>
     <qualified-type-def type-id='7d76f5d2' const='yes' id='f4870d42'/>
@@ -1150,8 +1192,7 @@
     <qualified-type-def type-id='b59d7dce' const='yes' id='d0fa5dde'/>
     <pointer-type-def type-id='d0fa5dde' size-in-bits='64' id='ee21e71c'/>
     <pointer-type-def type-id='79190632' size-in-bits='64' id='37c2aecd'/>
-    <pointer-type-def type-id='7d76f5d2' size-in-bits='64' id='d5132391'/>
-    <pointer-type-def type-id='d5132391' size-in-bits='64' id='28213f61'/>
+    <pointer-type-def type-id='d27ab5b1' size-in-bits='64' id='5660302d'/>
     <function-decl name='sa2a_plan_create' mangled-name='sa2a_plan_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_create@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='f394d7a3'/>
@@ -1191,6 +1232,11 @@
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_plan_send' mangled-name='sa2a_plan_send' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_send@@SA2A_0'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_plan_start' mangled-name='sa2a_plan_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_start@@SA2A_0'>
       <parameter type-id='d5132391'/>
       <return type-id='cf973277'/>
@@ -1216,18 +1262,17 @@
       <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_comm_next_ready_plan' mangled-name='sa2a_comm_next_ready_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_comm_next_ready_plan@@SA2A_0'>
-      <parameter type-id='ae1f2cf0'/>
-      <parameter type-id='28213f61'/>
-      <parameter type-id='90421557'/>
-      <return type-id='cf973277'/>
-    </function-decl>
     <function-decl name='sa2a_plan_describe' mangled-name='sa2a_plan_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_plan_describe@@SA2A_0'>
       <parameter type-id='d5132391'/>
       <parameter type-id='9b23c9ad'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <class-decl name='sa2a_plan' is-struct='yes' visibility='default' is-declaration-only='yes' id='c930c152'/>
+    <function-type size-in-bits='64' id='d27ab5b1'>
+      <parameter type-id='d5132391'/>
+      <parameter type-id='cf973277'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='keys.c' language='LANG_C11'>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
@@ -1394,7 +1439,7 @@
         <var-decl name='partition_column' type-id='80f4b756' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <typedef-decl name='sa2a_arrow_params_t' type-id='4809b1d1' id='4aeaaf5d'/>
@@ -1509,6 +1554,12 @@
       <parameter type-id='95e97e5e'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_shuffle_declare' mangled-name='sa2a_shuffle_declare' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_declare@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_shuffle_reserve_hint' mangled-name='sa2a_shuffle_reserve_hint' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_reserve_hint@@SA2A_0'>
       <parameter type-id='b1239f36'/>
       <return type-id='b59d7dce'/>
@@ -1603,7 +1654,7 @@
         <var-decl name='writes_to_file' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_shuffle_params' size-in-bits='704' is-struct='yes' visibility='default' id='8609ace9'>
+    <class-decl name='sa2a_shuffle_params' size-in-bits='768' is-struct='yes' visibility='default' id='8609ace9'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1643,11 +1694,14 @@
       <data-member access='public' layout-offset-in-bits='640'>
         <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='pinned_budget' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
     <typedef-decl name='sa2a_ownership_t' type-id='d5eafb63' id='1b143bb4'/>
     <typedef-decl name='sa2a_partition_t' type-id='e7256349' id='ded2096b'/>
     <typedef-decl name='sa2a_shuffle_counters_t' type-id='3d5f12c6' id='ce11b0d2'/>
-    <typedef-decl name='sa2a_shuffle_done_fn' type-id='4c444b4b' id='689f5e69'/>
+    <typedef-decl name='sa2a_shuffle_done_fn' type-id='3c904795' id='689f5e69'/>
     <typedef-decl name='sa2a_shuffle_params_t' type-id='8609ace9' id='5016b5d1'/>
     <qualified-type-def type-id='5016b5d1' const='yes' id='e1a8e521'/>
     <pointer-type-def type-id='e1a8e521' size-in-bits='64' id='47e09051'/>
@@ -1655,7 +1709,7 @@
     <pointer-type-def type-id='c1200970' size-in-bits='64' id='5f6eb8ae'/>
     <pointer-type-def type-id='ce11b0d2' size-in-bits='64' id='eefe1e21'/>
     <pointer-type-def type-id='4d2f5405' size-in-bits='64' id='b08185fd'/>
-    <pointer-type-def type-id='44e840ef' size-in-bits='64' id='4c444b4b'/>
+    <pointer-type-def type-id='1772b009' size-in-bits='64' id='3c904795'/>
     <class-decl name='sa2a_comm' is-struct='yes' visibility='default' is-declaration-only='yes' id='06a93d0a'/>
     <class-decl name='sa2a_group' is-struct='yes' visibility='default' is-declaration-only='yes' id='556f36cd'/>
     <class-decl name='sa2a_partition' is-struct='yes' visibility='default' is-declaration-only='yes' id='e7256349'/>
@@ -1684,6 +1738,11 @@
       <parameter type-id='4d2f5405'/>
       <parameter type-id='80f4b756'/>
       <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='sa2a_shuffle_describe' mangled-name='sa2a_shuffle_describe' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_describe@@SA2A_0'>
+      <parameter type-id='4d2f5405'/>
+      <parameter type-id='9b23c9ad'/>
+      <return type-id='cf973277'/>
     </function-decl>
     <function-decl name='sa2a_shuffle_destroy' mangled-name='sa2a_shuffle_destroy' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_shuffle_destroy@@SA2A_0'>
       <parameter type-id='4d2f5405'/>
@@ -1718,9 +1777,10 @@
       <parameter type-id='eefe1e21'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-type size-in-bits='64' id='44e840ef'>
-      <parameter type-id='eaa32e2f'/>
+    <function-type size-in-bits='64' id='1772b009'>
+      <parameter type-id='4d2f5405'/>
       <parameter type-id='cf973277'/>
+      <parameter type-id='eaa32e2f'/>
       <return type-id='48b5725f'/>
     </function-type>
   </abi-instr>
