@@ -136,6 +136,14 @@ test_manual_pages() {
     done
 }
 
+# Programs never name the two slow paths of inline.h.
+test_the_manual_names_every_call() {
+    declarations "$root/include" | sed 's/(.*//; s/.*[ *]//' | grep -v '_slowly$' | sort >declared
+    expect_text declared sa2a_version
+    grep -ohE '\bsa2a_\w+' "$root"/docs/*.md | sort -u | comm -23 declared - >missing
+    [[ ! -s missing ]] || die "no page of docs/ names $(xargs <missing)"
+}
+
 # Prints the anchor of each heading of its input.
 anchors() {
     sed -n 's/^#\+ //p' | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
