@@ -28,7 +28,7 @@ expect_only_the_product() {
     find "$1" ! -type d -printf '%P\n' >files
     ! grep -Evx -e "$LIB_FOLDER/($library)" -e "$DOC_FOLDER/($document)" -e "bin/$programs" \
         -e "share/man/man1/$programs\.1" \
-        -e 'include/sa2a/(arrow|cuda|items|mpi|plan|sa2a|shuffle|team)\.h' files ||
+        -e 'include/sa2a/(arrow|cuda|inline|items|mpi|plan|sa2a|shuffle|team)\.h' files ||
         die "these are not the product's"
 
     # Only a stand-in defines a function of DOCA, libibverbs or the CUDA driver.
