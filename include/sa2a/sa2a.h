@@ -26,7 +26,7 @@ extern "C" {
 
 /* The version of this header, as in `#if SA2A_VERSION >= SA2A_VERSION_OF(0, 1, 0)`. */
 #define SA2A_VERSION_MAJOR 0
-#define SA2A_VERSION_MINOR 1
+#define SA2A_VERSION_MINOR 2
 #define SA2A_VERSION_PATCH 0
 #define SA2A_VERSION_OF(major, minor, patch) ((major)*1000000 + (minor)*1000 + (patch))
 #define SA2A_VERSION SA2A_VERSION_OF(SA2A_VERSION_MAJOR, SA2A_VERSION_MINOR, SA2A_VERSION_PATCH)
