@@ -35,7 +35,8 @@ static const char help[] =
     "  alltoallv          all the items sorted into buckets, and MPI_Alltoallv\n"
     "  alltoallv-blocks   the same for each block, whose buckets stay in the cache\n"
     "  isend              MPI_Isend of each block's buckets, with no exchange of sizes\n"
-    "  isend-ahead        the same, and a block travels while the next is sorted\n"
+    "  isend-prefetch     the same, with the prefetch that sa2a_push() has\n"
+    "  isend-ahead        isend, and a block travels while the next is sorted\n"
     "  isend-small        isend-ahead with blocks of an eighth of the size\n";
 
 static const struct option long_options[] = {
@@ -56,6 +57,7 @@ static const struct {
                {"alltoallv", 0, true, ITEMS_ALLTOALLV},
                {"alltoallv-blocks", 1, true, ITEMS_ALLTOALLV},
                {"isend", 1, true, ITEMS_ISEND},
+               {"isend-prefetch", 1, true, ITEMS_ISEND_PREFETCH},
                {"isend-ahead", 1, true, ITEMS_ISEND_AHEAD},
                {"isend-small", SMALL_BLOCKS_IN_A_BLOCK, true, ITEMS_ISEND_AHEAD}};
 

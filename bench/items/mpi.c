@@ -81,12 +81,25 @@ static void serve_bucket(const items_work_t *work, uint64_t *bucket, int n)
         items_count(work->table, bucket, (size_t)n);
 }
 
+static inline void sort_items(uint64_t **cursors, const uint64_t *item, const uint64_t *last,
+                              bool prefetches)
+{
+    for (; item < last; item++) {
+        uint64_t *next = cursors[item_rank(*item)]++;
+        if (prefetches)
+            SA2A_PREFETCH_AHEAD((char *)next, 256);
+        *next = *item;
+    }
+}
+
 static void send_block(const items_mpi_t *mpi, stage_t *stage, const items_work_t *work,
                        size_t first, size_t end)
 {
     uint64_t **cursors = rewind_buckets(mpi, stage);
-    for (const uint64_t *item = work->items + first, *last = work->items + end; item < last; item++)
-        *cursors[item_rank(*item)]++ = *item;
+    if (mpi->transfer == ITEMS_ISEND_PREFETCH)
+        sort_items(cursors, work->items + first, work->items + end, true);
+    else
+        sort_items(cursors, work->items + first, work->items + end, false);
     for (int rank = 0; rank < mpi->size; rank++)
         stage->n_out[rank] = (int)(cursors[rank] - stage->out) - mpi->offsets[rank];
     int n_own = stage->n_out[mpi->rank];

@@ -43,7 +43,8 @@ void items_run_sa2a(sa2a_comm_t *comm, const items_work_t *work, size_t block);
 typedef enum items_transfer {
     ITEMS_ALLTOALLV,
     ITEMS_ISEND,
-    ITEMS_ISEND_AHEAD /* a block travels while the next is sorted */
+    ITEMS_ISEND_AHEAD,   /* a block travels while the next is sorted */
+    ITEMS_ISEND_PREFETCH /* ITEMS_ISEND, and sorting prefetches as sa2a_push() does */
 } items_transfer_t;
 
 typedef struct items_mpi items_mpi_t;

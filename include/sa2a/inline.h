@@ -40,6 +40,14 @@ SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t l
 #define SA2A_REINTERPRET(type, value) ((type)(value))
 #endif
 
+/* A frame's last reader still caches the lines ahead, and taking each back is a trip to its core.
+ * On x86-64 the builtin would fetch the line only for reading. */
+#ifdef __x86_64__
+#define SA2A_PREFETCH_AHEAD(bytes, n) __asm__("prefetchw {" #n "(%0)|[%0+" #n "]}" : : "r"(bytes))
+#else
+#define SA2A_PREFETCH_AHEAD(bytes, n) __builtin_prefetch((bytes) + (n), 1)
+#endif
+
 #ifdef SA2A_INLINE
 
 SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta,
@@ -58,13 +66,8 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
     if (__builtin_expect(at + offset + max_len > SA2A_REINTERPRET(uintptr_t, cursor->end), 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
 
-        /* The last reader still caches the lines ahead, and taking each back is a trip to its core.
-         */
-#ifdef __x86_64__
-    __asm__("prefetchw {2048(%0)|[%0+2048]}; prefetchw {2112(%0)|[%0+2112]}" : : "r"(next));
-#else
-    __builtin_prefetch(next + 2048, 1);
-#endif
+    SA2A_PREFETCH_AHEAD(next, 2048);
+    SA2A_PREFETCH_AHEAD(next, 2112);
     cursor->bound = max_len + 1;
     cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
     *data_p = cursor->payload = next + offset;

@@ -16,7 +16,8 @@ Label = Callable[[Row], str]
 MPI = ("alltoallv", "neighbor", "probe", "nbx", "perchunk")
 MPI_COPY = tuple(f"{method}-copy" for method in MPI)
 MPI_PLANNED = (*MPI, "persistent")
-MPI_ITEMS = ("alltoallv", "alltoallv-blocks", "isend", "isend-ahead", "isend-small")
+MPI_ITEMS: tuple[str, ...] = ("alltoallv", "alltoallv-blocks", "isend")
+MPI_ITEMS += ("isend-prefetch", "isend-ahead", "isend-small")
 WORKLOADS = ("1 × 64 B", "10000 × 64 B", "64 × 16 KiB", "4 × 4 MiB")
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
 

@@ -8,7 +8,7 @@ readonly SMALL=(--items 5001 --block 1500 --rounds 1)
 
 test_kernels() {
     passes 2 items "${SMALL[@]}"
-    expect method 'sa2a sa2a-whole alltoallv alltoallv-blocks isend isend-ahead isend-small'
+    expect method 'sa2a sa2a-whole alltoallv alltoallv-blocks isend isend-prefetch isend-ahead isend-small'
     expect_all kernel histogram
     holds '$1 ~ /^sa2a/ ? $2 > 0 : $1 == $3 ? $2 == 1 : $2 >= 1' method ratio_to_best_mpi best_mpi
     SA2A_PROGRESS=caller launch 0 3 items --kernel gather "${SMALL[@]}"
@@ -18,7 +18,7 @@ test_kernels() {
 
 test_check_can_fail() {
     with_fault push-other 2 items "${SMALL[@]}"
-    expect valid 'false false true true true true true'
+    expect valid 'false false true true true true true true'
     expect_one_line 'the wrong counts'
     with_fault push-other 2 items --kernel gather "${SMALL[@]}"
     expect_one_line 'the wrong word'
