@@ -230,9 +230,11 @@ static bool find_ready(void *arg)
     search_t *search = arg;
     sa2a_engine_t *engine = search->comm->engine;
     if (!sa2a_list_empty(&engine->callbacks) && !sa2a_in_callback()) {
-        /* This has it asked again after them. */
-        sa2a_engine_notify_topic(engine, &search->comm->coll,
-                                 sa2a_topic(SA2A_TOPIC_READY, SA2A_ANY_PEER));
+        /* This has it asked again after them. Only the first waiter on the topic is asked, and that
+         * may be one that takes no plans. */
+        uint64_t topic =
+            search->with_plans ? SA2A_ALL_TOPICS : sa2a_topic(SA2A_TOPIC_READY, SA2A_ANY_PEER);
+        sa2a_engine_notify_topic(engine, &search->comm->coll, topic);
         return false;
     }
     search->ex = sa2a_exchange_first_ready(&search->comm->coll, &search->events);

@@ -145,6 +145,58 @@ Test(waiters, that_poll_several_exchanges_are_woken_one_at_a_time)
     serve_one_by_one(poll_several, N_THREADS);
 }
 
+static void *await_exchange(void *arg)
+{
+    CHECK_OK(sa2a_comm_next_ready(comms[RECEIVER], SA2A_FOREVER, &(sa2a_exchange_t *){NULL},
+                                  &(uint32_t){0}));
+    return arg;
+}
+
+static void *await_plan(void *expected)
+{
+    sa2a_plan_t *plan;
+    CHECK_OK(sa2a_comm_next_ready_any(comms[RECEIVER], SA2A_FOREVER, &(sa2a_exchange_t *){NULL},
+                                      &plan, &(uint32_t){0}));
+    CHECK(plan == expected);
+    sem_post(&served);
+    return NULL;
+}
+
+static void expect_cancel(sa2a_plan_t *plan, sa2a_status_t status, void *user)
+{
+    CHECK(status == SA2A_ERR_CANCELLED && sa2a_plan_user(plan) == user);
+}
+
+/* Both waiters are passed over while the callback is due, and only the second takes plans. */
+Test(waiters, for_a_plan_are_woken_behind_one_that_takes_only_exchanges)
+{
+    sa2a_comm_params_t comm_params = {sizeof(comm_params), .progress = SA2A_PROGRESS_CALLER};
+    CHECK_OK(sa2a_comm_create_loopback(&comm_params, 2, comms));
+    sem_init(&served, 0, 0);
+    sa2a_plan_params_t params = {sizeof(params), 1, .done = expect_cancel};
+    sa2a_plan_t *plan;
+    CHECK_OK(sa2a_plan_create(comms[RECEIVER], &params, &plan));
+    sa2a_exchange_t *ex = open_end(RECEIVER, 0);
+
+    /* With no leader among them, the threads look again only if they are woken. */
+    comms[RECEIVER]->engine->waiter_drives = true;
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQ(pthread_create(&threads[i], NULL, i == 0 ? await_exchange : await_plan, plan), 0);
+        AWAIT(count_sleepers() == i + 1);
+    }
+    sa2a_plan_cancel(plan, NULL);
+    AWAIT(sem_trywait(&served) == 0);
+    sa2a_exchange_cancel(ex, NULL);
+    for (int i = 0; i < 2; i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+
+    comms[RECEIVER]->engine->waiter_drives = false;
+    sa2a_exchange_destroy(ex);
+    sa2a_plan_destroy(plan);
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_OK(sa2a_comm_close(comms[rank], PATIENCE));
+}
+
 /* ---- What an event costs the thread that brings it ---- */
 
 /* Each waits on the event's exchange, or with the event's communicator, for something else. */
