@@ -77,14 +77,6 @@ static sa2a_verdict_t out_of_memory(const sa2a_sender_t *sender)
  * SA2A_AGAIN. The second bounds the receiver's memory. Both let anything through when the edge is
  * empty, so a chunk of any size passes, and no edge depends on another for room. */
 
-uint64_t sa2a_senders_stall_ns(sa2a_senders_t *senders, const sa2a_rank_t *rank)
-{
-    uint64_t now_ns = sa2a_engine_now(sa2a_context_engine(rank->ctx));
-    senders->stall_ns += senders->n_blocked * (now_ns - senders->stall_ns_counted_at);
-    senders->stall_ns_counted_at = now_ns;
-    return senders->stall_ns;
-}
-
 static sa2a_verdict_t set_pressure(sa2a_sender_t *sender, pressure_t pressure)
 {
     sa2a_round_t *round = sender->edge.round;

@@ -18,7 +18,13 @@ typedef struct sa2a_senders {
 } sa2a_senders_t;
 
 /* Returns the total time that senders have spent blocked. */
-uint64_t sa2a_senders_stall_ns(sa2a_senders_t *senders, const sa2a_rank_t *rank);
+static inline uint64_t sa2a_senders_stall_ns(sa2a_senders_t *senders, const sa2a_rank_t *rank)
+{
+    uint64_t now_ns = sa2a_engine_now(sa2a_context_engine(rank->ctx));
+    senders->stall_ns += senders->n_blocked * (now_ns - senders->stall_ns_counted_at);
+    senders->stall_ns_counted_at = now_ns;
+    return senders->stall_ns;
+}
 
 /* Returns a sender whose postbox holds a frame, or NULL. */
 sa2a_sender_t *sa2a_senders_first_buffered(sa2a_senders_t *senders);
