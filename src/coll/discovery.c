@@ -25,6 +25,12 @@ struct sa2a_discovery {
         asked_by[SA2A_MAX_STEPS]; /* valid where their bits are set */
 };
 
+/* The latest failure on an op id. Those from `first_epoch` on had its status and its culprit. */
+typedef struct past_failure {
+    uint64_t first_epoch;
+    sa2a_error_t cause;
+} past_failure_t;
+
 /* All that is kept of an op id between its rounds. */
 typedef struct history {
     sa2a_entry_t entry;
@@ -34,6 +40,7 @@ typedef struct history {
     sa2a_group_t *group;     /* valid if `was_opened` */
     bool was_opened;
     int replaced_rank; /* a rank whose replacement has not counted these rounds, or -1 */
+    past_failure_t *failure;
 } history_t;
 
 /* ---- The barrier ---- */
@@ -152,6 +159,7 @@ static history_t *get_history(sa2a_discoveries_t *all, uint64_t op_id)
         history->replaced_rank = -1;
         history->group = NULL;
         history->was_opened = false;
+        history->failure = NULL;
         sa2a_table_insert(&all->histories_by_op, &history->entry, op_id, 0);
         sa2a_list_append(&all->histories, &history->node);
     }
@@ -169,6 +177,30 @@ static const sa2a_error_t *why_spent(sa2a_discoveries_t *all, const history_t *h
                           op_id, history->replaced_rank);
     return sa2a_match_is_discarded(all->match, op_id) ? sa2a_cause_discarded(all->rank, op_id)
                                                       : NULL;
+}
+
+/* Keeps the cause for edges that are still on their way, if there is memory for it. */
+static SA2A_COLD void keep_failure(history_t *history, uint64_t epoch, const sa2a_error_t *cause)
+{
+    past_failure_t *kept = history->failure;
+    if (kept != NULL && kept->cause.status == cause->status && kept->cause.peer == cause->peer)
+        epoch = kept->first_epoch;
+    if (kept != NULL || (kept = history->failure = malloc(sizeof(*kept))) != NULL)
+        *kept = (past_failure_t){epoch, *cause};
+}
+
+/* Returns the reason why a round that is over here takes no more edges. */
+static SA2A_COLD const sa2a_error_t *why_over(sa2a_discoveries_t *all, const sa2a_record_t *record)
+{
+    const history_t *history = find_history(all, record->op_id);
+    const sa2a_error_t *cause = why_spent(all, history);
+    if (cause != NULL)
+        return cause;
+    if (history->failure != NULL && record->round >= history->failure->first_epoch)
+        return &history->failure->cause;
+    return sa2a_cause(all->rank, SA2A_ERR_CANCELLED, all->rank->id,
+                      "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
+                      record->op_id, all->rank->id);
 }
 
 /* ---- A discovery round's life ---- */
@@ -196,6 +228,9 @@ static SA2A_COLD void spread_failure(sa2a_discovery_t *discovery, const sa2a_err
 {
     const sa2a_rank_t *rank = discovery->all->rank;
     const sa2a_circle_t *circle = &discovery->circle;
+    if (discovery->round != NULL)
+        keep_failure(find_history(discovery->all, discovery->entry.id), discovery->entry.tag,
+                     cause);
     for (unsigned step = 0; step < circle->n_steps; step++)
         post_failure(rank, sa2a_circle_ahead(circle, step), make_step(discovery, step), cause);
     if (circle->n_steps > 0)
@@ -346,14 +381,9 @@ SA2A_NOINLINE sa2a_round_t *sa2a_discoveries_place(sa2a_discoveries_t *all,
     if (discovery != NULL)
         return discovery->round;
 
-    const sa2a_error_t *cause = sa2a_endpoint_is_receiving(edge->ep)
-                                    ? why_spent(all, find_history(all, record->op_id))
-                                    : sa2a_endpoint_error(edge->ep);
-    if (cause == NULL)
-        cause = sa2a_cause(all->rank, SA2A_ERR_CANCELLED, all->rank->id,
-                           "exchange %" PRIu64 " has already failed or been cancelled on rank %d",
-                           record->op_id, all->rank->id);
-    sa2a_receiver_disown(receiver, cause);
+    sa2a_receiver_disown(receiver, sa2a_endpoint_is_receiving(edge->ep)
+                                       ? why_over(all, record)
+                                       : sa2a_endpoint_error(edge->ep));
     return NULL;
 }
 
@@ -450,6 +480,7 @@ void sa2a_discoveries_close(sa2a_discoveries_t *all)
         sa2a_discovery_end(discovery, NULL);
     SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
         sa2a_group_destroy(history->group);
+        free(history->failure);
         free(history);
     }
     sa2a_table_cleanup(&all->rounds_by_epoch);

@@ -112,3 +112,25 @@ WORLD_TEST(groups, a_death_fails_the_members_and_no_other_group, .n_ranks = 5,
     else
         discover_all(self, 0, 0xa);
 }
+
+/* Of seven ranks, neither 0 nor 2 has a step for 5, so only the refusal of its edge can tell it. */
+WORLD_TEST(groups, a_sender_that_comes_after_a_failure_is_given_its_cause, .n_ranks = 7)
+{
+    sa2a_exchange_params_t params = {sizeof(params), .flags = SA2A_DISCOVER};
+    sa2a_exchange_t *ex = NULL;
+    if (self->rank == 0 || self->rank == 2)
+        CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+    if (self->rank == 0)
+        sa2a_exchange_cancel(ex, "no longer wanted");
+    if (self->rank == 2)
+        CHECK_STATUS(sa2a_wait(ex, PATIENCE), SA2A_ERR_CANCELLED);
+    rank_barrier(self);
+    if (self->rank == 5) {
+        CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+        CHECK_OK(sa2a_insert(ex, 2, NULL, 0, "late", 4));
+        CHECK_STATUS(sa2a_wait(ex, PATIENCE), SA2A_ERR_CANCELLED);
+        CHECK_HAS(sa2a_last_error()->text, "no longer wanted");
+        CHECK_EQ(sa2a_last_error()->peer, 0);
+    }
+    sa2a_exchange_destroy(ex);
+}
