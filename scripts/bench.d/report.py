@@ -267,6 +267,7 @@ def headline(tables: dict[str, Table]) -> dict[str, float]:
     """Return a fixed choice of ratios, each from the largest job that ran it."""
     choices = [
         ("One small chunk", "1 × 64 B", "ranks", "Exchange of {down}, {across}"),
+        ("Many tiny chunks", "20 × 64 B", "ranks", "Exchange of {down}, {across}"),
         ("Many tiny chunks", "10000 × 64 B", "ranks", "Exchange of {down}, {across}"),
         ("Bulk", "64 × 16 KiB", "ranks", "Exchange of {down}, {across}"),
         ("Bulk", "4 × 4 MiB", "ranks", "Exchange of {down}, {across}"),
