@@ -2,6 +2,13 @@
 #include "api/handles.h"
 #include "progress/engine.h"
 
+static void fade_caches(sa2a_coll_t *coll)
+{
+    sa2a_comm_t *comm = SA2A_CONTAINER_OF(coll, sa2a_comm_t, coll);
+    sa2a_cache_fade(&comm->buffer_cache);
+    sa2a_cache_fade(&comm->foreign_cache);
+}
+
 sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, bool in_process,
                             sa2a_comm_t **comm_p)
 {
@@ -14,6 +21,7 @@ sa2a_status_t sa2a_comm_new(sa2a_engine_t *engine, const sa2a_config_t *config, 
         free(comm);
         return SA2A_FAIL_NO_MEMORY("a communicator");
     }
+    comm->coll.on_idle = fade_caches;
     sa2a_plans_init(&comm->plans, &comm->coll);
     engine->refs++;
     engine->n_open++;

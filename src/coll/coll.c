@@ -100,9 +100,29 @@ static void on_blocks_written(void *arg)
     }
 }
 
+static void shrink_caches(sa2a_coll_t *coll, void (*shrink)(sa2a_cache_t *cache))
+{
+    sa2a_batches_t *batches = &coll->receivers.batches;
+    sa2a_cache_t *caches[] = {&coll->cache,
+                              &coll->senders.cache,
+                              &batches->small_cells,
+                              &coll->receivers.cache,
+                              &batches->cache,
+                              &batches->large_cells,
+                              &coll->discoveries.cache,
+                              &coll->senders.writer_cache};
+    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
+        shrink(caches[i]);
+    for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
+        shrink(&coll->rank.edge_tables[order]);
+}
+
 static void on_idle(void *arg)
 {
-    sa2a_coll_trim(arg);
+    sa2a_coll_t *coll = arg;
+    shrink_caches(coll, sa2a_cache_fade);
+    if (coll->on_idle != NULL)
+        coll->on_idle(coll);
 }
 
 /* ---- From start to end ---- */
@@ -145,19 +165,7 @@ sa2a_status_t sa2a_coll_discard(sa2a_coll_t *coll, uint64_t first, uint64_t last
 
 SA2A_COLD void sa2a_coll_trim(sa2a_coll_t *coll)
 {
-    sa2a_batches_t *batches = &coll->receivers.batches;
-    sa2a_cache_t *caches[] = {&coll->cache,
-                              &coll->senders.cache,
-                              &batches->small_cells,
-                              &coll->receivers.cache,
-                              &batches->cache,
-                              &batches->large_cells,
-                              &coll->discoveries.cache,
-                              &coll->senders.writer_cache};
-    for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
-        sa2a_cache_trim(caches[i]);
-    for (size_t order = 0; order < SA2A_COUNT_OF(coll->rank.edge_tables); order++)
-        sa2a_cache_trim(&coll->rank.edge_tables[order]);
+    shrink_caches(coll, sa2a_cache_trim);
 }
 
 void sa2a_coll_close(sa2a_coll_t *coll)

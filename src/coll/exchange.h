@@ -25,6 +25,7 @@ typedef struct sa2a_coll {
     sa2a_task_t flush;
     sa2a_list_t ready;                        /* the exchanges with events not yet reported */
     void (*on_ready)(struct sa2a_coll *coll); /* if set, it is called when one is added */
+    void (*on_idle)(struct sa2a_coll *coll);  /* if set, it is called as the caches fade */
 } sa2a_coll_t;
 
 /* Returns the first exchange on the ready list that still has events, or NULL. It stays on the list

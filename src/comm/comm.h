@@ -62,7 +62,7 @@ typedef struct sa2a_sink {
     void (*blocks_written)(void *arg); /* a GPU stream has finished with some blocks */
     void *arg;
     size_t endpoint_user_size; /* the size of sa2a_endpoint_user() */
-    void (*idle)(void *arg);   /* the rank's memory is fading, so caches should too; may be NULL */
+    void (*idle)(void *arg);   /* an idle time has passed, so caches should fade; may be NULL */
 } sa2a_sink_t;
 
 /* Makes a context with no transport yet. Returns NULL if there is no memory. */

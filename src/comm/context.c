@@ -9,13 +9,13 @@
 
 /* ---- Giving memory back ---- */
 
-static void trim_caches(sa2a_context_t *ctx)
+static void shrink_caches(sa2a_context_t *ctx, void (*shrink)(sa2a_cache_t *cache))
 {
     sa2a_cache_t *caches[] = {&ctx->messages,     &ctx->roomy_messages,   &ctx->packets,
                               &ctx->arrivals,     &ctx->reassemblies,     &ctx->borrowings,
                               &ctx->pool.extents, &ctx->part_caches.sets, &ctx->part_caches.parts};
     for (size_t i = 0; i < SA2A_COUNT_OF(caches); i++)
-        sa2a_cache_trim(caches[i]);
+        shrink(caches[i]);
 }
 
 SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
@@ -24,7 +24,7 @@ SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
     sa2a_pool_trim(&ctx->pool);
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
         sa2a_loans_trim(ep);
-    trim_caches(ctx);
+    shrink_caches(ctx, sa2a_cache_trim);
 }
 
 /* An ordinary pass skips quiet peers, whose releases may be what would make room. */
@@ -37,7 +37,7 @@ sa2a_status_t sa2a_context_alloc(sa2a_context_t *ctx, sa2a_memory_kind_t memory,
     return sa2a_pool_alloc_in(&ctx->pool, memory, len, block_p);
 }
 
-void sa2a_context_start_fading(sa2a_context_t *ctx)
+static void start_fading(sa2a_context_t *ctx)
 {
     if (sa2a_list_empty(&ctx->fade.task.node) && !ctx->closing)
         sa2a_engine_start_timer(ctx->engine, &ctx->fade, ctx->config.idle_trim_ms * SA2A_NS_PER_MS);
@@ -46,18 +46,13 @@ void sa2a_context_start_fading(sa2a_context_t *ctx)
 static void fade(sa2a_task_t *task)
 {
     sa2a_context_t *ctx = SA2A_CONTAINER_OF(task, sa2a_context_t, fade.task);
-    uint64_t touched = ctx->pool.touched;
     sa2a_engine_poll(ctx->engine); /* releases do not wake a sleeping rank */
     sa2a_loans_shrink_orphans(ctx);
-    if (sa2a_pool_fade(&ctx->pool) || !sa2a_list_empty(&ctx->orphans))
-        sa2a_context_start_fading(ctx);
-
-    /* The caches have no ages of their own. They go when the work that filled them has. */
-    if (ctx->pool.touched < touched / 2) {
-        trim_caches(ctx);
-        if (ctx->sink.idle != NULL)
-            ctx->sink.idle(ctx->sink.arg);
-    }
+    if (sa2a_pool_fade(&ctx->pool) || !sa2a_list_empty(&ctx->endpoints))
+        start_fading(ctx);
+    shrink_caches(ctx, sa2a_cache_fade);
+    if (ctx->sink.idle != NULL)
+        ctx->sink.idle(ctx->sink.arg);
 }
 
 /* ---- Making a context ---- */
@@ -66,7 +61,7 @@ static void slab_added(void *arg, sa2a_slab_t *slab)
 {
     if (slab->memory == SA2A_MEMORY_HOST) {
         sa2a_place_memory(slab->base, slab->size);
-        sa2a_context_start_fading(arg);
+        start_fading(arg);
     }
 }
 
@@ -266,6 +261,8 @@ sa2a_endpoint_t *sa2a_context_find(const sa2a_context_t *ctx, int peer)
 
 static SA2A_COLD sa2a_status_t add_endpoint(sa2a_context_t *ctx, int peer, sa2a_endpoint_t **ep_p)
 {
+    /* Chunks that are tiny or borrowed fill the caches, though they take nothing from the pool. */
+    start_fading(ctx);
     sa2a_status_t status = sa2a_endpoint_create(ctx, peer, ep_p);
     if (status == SA2A_OK)
         sa2a_endpoint_start(*ep_p);

@@ -87,6 +87,8 @@ SA2A_NOINLINE void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
         return NULL;
     if (++run->n_used == run->n_slots)
         cache->runs = run->next;
+    if (++cache->n_taken > cache->most_taken)
+        cache->most_taken = cache->n_taken;
 
     sa2a_spare_t *hole = run->holes;
     if (hole == NULL)
@@ -98,6 +100,7 @@ SA2A_NOINLINE void *sa2a_cache_take_slot(sa2a_cache_t *cache, size_t size)
 SA2A_NOINLINE void sa2a_cache_return_slot(sa2a_cache_t *cache, void *object)
 {
     run_t *run = SA2A_CONTAINER_OF(object, slot_t, object)->run;
+    cache->n_taken--;
     if (run->n_used-- == run->n_slots) {
         run->next = cache->runs;
         cache->runs = run;
@@ -130,4 +133,12 @@ void sa2a_cache_trim(sa2a_cache_t *cache)
                 free(run);
         }
     }
+}
+
+void sa2a_cache_fade(sa2a_cache_t *cache)
+{
+    size_t needed = cache->most_taken * cache->stride;
+    if (cache->n_slots * cache->stride > 2 * needed + (needed >= LARGE_CACHE ? HUGE_PAGE : 0))
+        sa2a_cache_trim(cache);
+    cache->most_taken = cache->n_taken;
 }

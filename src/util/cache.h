@@ -30,6 +30,8 @@ typedef struct sa2a_cache {
     sa2a_spare_t *free_list;
     uint32_t n_free;
     uint32_t n_slots;      /* in all of its runs */
+    uint32_t n_taken;      /* of those, in use or on the free list */
+    uint32_t most_taken;   /* since the last fade */
     size_t stride;         /* from one slot to the next */
     struct sa2a_run *runs; /* those that have a free slot */
 } sa2a_cache_t;
@@ -81,5 +83,8 @@ static inline void sa2a_cache_visit(const sa2a_cache_t *cache, const void *objec
 
 /* Frees every run that has no object in use. */
 void sa2a_cache_trim(sa2a_cache_t *cache);
+
+/* Trims the cache if it is larger than its use since the previous call would have made it. */
+void sa2a_cache_fade(sa2a_cache_t *cache);
 
 #endif

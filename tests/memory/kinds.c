@@ -184,3 +184,47 @@ WORLD_TEST(kinds, a_receivers_trim_lowers_its_own_resident_size, .n_ranks = 2,
     }
     check_and_release(&kept);
 }
+
+/* Chunks this small travel inside their records, so the burst takes nothing from the pool. */
+WORLD_TEST(kinds, the_bookkeeping_of_a_burst_fades, .n_ranks = 2, .params.settings = &SOON_IDLE,
+           .params.n_settings = 1)
+{
+    enum { N = 20000 };
+    if (!RESIDENT_IS_MEANINGFUL)
+        skip_test(SKIP_INAPPLICABLE, "a sanitizer's memory drowns the library's");
+    static sa2a_exchange_t *exs[2][N];
+    pass(self, 1, 8, 1, NULL);
+    rank_barrier(self);
+    size_t before = resident_anonymous_bytes();
+    rank_barrier(self);
+
+    for (size_t i = 0; i < N; i++) {
+        sa2a_exchange_t *ex = exs[self->rank][i] = open_edge(self, 1 + i, 0, 1);
+        if (self->rank == 0)
+            CHECK_OK(sa2a_insert(ex, 1, NULL, 0, &i, sizeof(i)));
+        finish(ex);
+    }
+    CHECK_LE(before + 12 * MIB, resident_anonymous_bytes());
+    rank_barrier(self);
+    for (size_t i = 0; i < N; i++)
+        sa2a_exchange_destroy(exs[self->rank][i]);
+    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
+          resident_anonymous_bytes() <= before + 6 * MIB);
+    rank_barrier(self);
+}
+
+WORLD_TEST(kinds, the_handles_of_released_buffers_fade, .n_ranks = 1, .params.settings = &SOON_IDLE,
+           .params.n_settings = 1)
+{
+    enum { N = 300000 };
+    if (!RESIDENT_IS_MEANINGFUL)
+        skip_test(SKIP_INAPPLICABLE, "a sanitizer's memory drowns the library's");
+    static sa2a_buffer_t *buffers[N];
+    size_t before = resident_anonymous_bytes() + sizeof(buffers);
+    for (size_t i = 0; i < N; i++)
+        CHECK_OK(sa2a_buffer_alloc(self->comm, 1, &buffers[i]));
+    for (size_t i = 0; i < N; i++)
+        sa2a_buffer_release(buffers[i]);
+    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
+          resident_anonymous_bytes() <= before + 4 * MIB);
+}

@@ -71,3 +71,20 @@ Test(cache, holes_are_filled_before_it_grows_and_trimming_spares_what_is_in_use)
     sa2a_cache_trim(&cache);
     cr_assert_eq(cache.n_slots, 0);
 }
+
+Test(cache, fading_spares_a_steady_load_and_frees_what_a_smaller_one_leaves)
+{
+    for (size_t n = 1; n <= N_OBJECTS; n += 1 + n / 8) {
+        for (size_t i = 0; i < n; i++)
+            take(i);
+        uint32_t n_slots = cache.n_slots;
+        for (size_t i = 0; i < n; i++)
+            give_back(i);
+        sa2a_cache_fade(&cache);
+        cr_assert_eq(cache.n_slots, n_slots, "a load of %zu lost its runs", n);
+    }
+    take(0);
+    give_back(0);
+    sa2a_cache_fade(&cache);
+    cr_assert_eq(cache.n_slots, 0);
+}

@@ -29,7 +29,7 @@ struct sa2a_context {
 
     sa2a_gpu_t *gpu; /* NULL without CUDA */
     sa2a_pool_t pool;
-    sa2a_timer_t fade;   /* runs while there are host slabs or orphans */
+    sa2a_timer_t fade;   /* runs while there are host slabs or endpoints */
     sa2a_list_t orphans; /* slabs of peers that have gone, from which bodies are still borrowed */
     sa2a_part_caches_t part_caches;
     sa2a_gauge_t lent, device_lent;
@@ -130,11 +130,6 @@ struct sa2a_endpoint {
     sa2a_error_t error; /* why it is not open */
     _Alignas(max_align_t) uint8_t user[];
 };
-
-/* ---- context.c ---- */
-
-/* Starts the timer that gives idle memory back, unless it is running. */
-void sa2a_context_start_fading(sa2a_context_t *ctx);
 
 /* ---- select.c ---- */
 

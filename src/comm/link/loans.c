@@ -452,7 +452,6 @@ static void end_import(mapping_t *import)
     import->ep = NULL;
     sa2a_list_remove(&import->node);
     sa2a_list_append(&import->ctx->orphans, &import->node);
-    sa2a_context_start_fading(import->ctx);
     shrink_orphan(import, PROMPT_EVACUATION_MAX);
 }
 
