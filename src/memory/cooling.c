@@ -31,7 +31,8 @@ static void finish_punch(sa2a_slow_work_t *work)
     sa2a_pool_t *pool = slab->pool;
     if (pool != NULL && slab->registration != NULL)
         punch->extent->block.refs = STALE;
-    else if (pool != NULL && set_free(pool, punch->extent, COLD)->block.size == slab->size)
+    else if (pool != NULL && set_free(pool, punch->extent, COLD)->block.size == slab->size &&
+             slab->n_used == 0) /* a block that has been cut to nothing still names its slab */
         drop_slab(pool, slab, true);
     sa2a_slab_unref(slab);
     free(punch);

@@ -316,6 +316,20 @@ Test(pool, cuts_in_any_order_free_their_ranges_and_nothing_else)
     close_pool();
 }
 
+/* That is what is left of a block when only an empty chunk of it is retained. */
+Test(pool, a_block_that_is_cut_to_nothing_keeps_its_slab)
+{
+    open_pool(0);
+    sa2a_block_t *block = take_filled(100 * SA2A_KIB, 1);
+    sa2a_pool_cut(block, block->data, block->size);
+    trim();
+    cr_assert(n_slabs == 1 && sa2a_pool_resident(&pool) == 0);
+    release(block);
+    trim();
+    cr_assert_eq(n_slabs, 0);
+    close_pool();
+}
+
 static void withhold_until_unmapped(bool after_another)
 {
     enum { READER_THAT_HAS_GONE = 6, READER = 7 };
