@@ -8,6 +8,7 @@
 #include "support/pattern.h"
 #include "support/resident.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <sa2a/plan.h>
@@ -38,7 +39,7 @@ static size_t in_memory(void *start, size_t len)
 {
     size_t page = (size_t)getpagesize(), bytes = 0;
     unsigned char *flags = check_calloc(len / page, 1);
-    CHECK_EQ(mincore(start, len, flags), 0);
+    CHECK(mincore(start, len, flags) == 0 || errno == ENOMEM); /* it has just been unmapped */
     for (size_t i = 0; i < len / page; i++)
         bytes += (flags[i] & 1) * page;
     free(flags);
@@ -94,6 +95,9 @@ static void check_promise(soak_t *soak, bool trimmed)
     size_t pool = limit != 0 ? limit + limit / 4 + MIB + held : 2 * soak->most_live + 16 * MIB;
     size_t left_behind = 2 * cost_of(service->own.holding);
     pool = trimmed ? held : pool;
+
+    /* A slab that the pool has dropped is not counted while the progress thread gives it back. */
+    AWAIT(count_pages().own <= counters_of(service->own.comm).resident_bytes);
     sa2a_comm_counters_t before = counters_of(service->own.comm);
     pages_t pages = count_pages();
     check_within(soak, "the shared pool", pages.own, pool);
@@ -107,7 +111,6 @@ static void check_promise(soak_t *soak, bool trimmed)
 
     /* Between rounds memory only goes, so the counters must lie around the kernel's figures. */
     sa2a_comm_counters_t after = counters_of(service->own.comm);
-    CHECK_LE(pages.own, before.resident_bytes);
     CHECK_LE(pages.peers, before.peer_resident_bytes);
     if (pages.own > 0)
         CHECK_LE(after.resident_bytes, pages.own);
@@ -125,6 +128,7 @@ static void run_soak(const void *limit)
 {
     soak_t soak = {.seed = number_from("TEST_SEED", 1)};
     service_t *service = &soak.service;
+    CHECK_EQ(setenv("SA2A_IDLE_TRIM_MS", "3600000", 1), 0); /* or waiting would empty the pool */
     service_start(service, *(const size_t *)limit);
     service_hire(service);
     service_round(service, 0, 4 * KIB, 1);
