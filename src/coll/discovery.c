@@ -476,8 +476,7 @@ void sa2a_discoveries_forget_endpoint(sa2a_discoveries_t *all, const sa2a_endpoi
 
     /* The replacement counts epochs from the start, so it could never join these op ids' rounds. */
     SA2A_LIST_FOREACH (history_t, history, &all->histories, node) {
-        if (history->next_epoch != sa2a_counter_origin &&
-            sa2a_group_has(history->group, sa2a_endpoint_peer(ep))) {
+        if (history->was_opened && sa2a_group_has(history->group, sa2a_endpoint_peer(ep))) {
             history->replaced_rank = sa2a_endpoint_peer(ep);
             history->first_unopened = sa2a_counter_origin;
         }

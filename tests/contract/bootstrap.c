@@ -164,3 +164,37 @@ WORLD_TEST(bootstrap, after_a_replacement_discovery_needs_a_new_op_id, .n_ranks 
     spec.params.op_id++;
     round_run(self->comm, spec);
 }
+
+/* Rank 2 never opens the op id, and so never learns that its group leaves rank 0 out. */
+WORLD_TEST(bootstrap, a_discarded_discovery_is_not_blamed_on_a_replacement, .n_ranks = 3,
+           .manual = true)
+{
+    posted_address_t *posted = self->shared;
+    sa2a_group_t *group = NULL;
+    CHECK_OK(sa2a_group_create((int[]){1, 2}, 2, &group));
+    sa2a_exchange_params_t params = {sizeof(params), .flags = SA2A_DISCOVER, .group = group};
+    meet_everyone(self);
+    if (self->rank == 0) {
+        rank_close(self);
+        self->comm = create_stand_in(self, 3);
+        post_address(self->comm, posted);
+    }
+    if (self->rank == 2)
+        CHECK_OK(sa2a_comm_discard(self->comm, 0, 0));
+
+    for (int i = 0; i < 2; i++) {
+        sa2a_exchange_t *ex = NULL;
+        if (self->rank == 2 && i == 1)
+            CHECK_OK(sa2a_comm_set_peer(self->comm, 0, posted->bytes, posted->len));
+        rank_barrier(self);
+        if (self->rank == 1) {
+            CHECK_OK(sa2a_exchange_create(self->comm, &params, &ex));
+            sa2a_insert_finished(ex);
+            CHECK_STATUS(sa2a_wait(ex, PATIENCE), SA2A_ERR_CANCELLED);
+            CHECK_HAS(sa2a_last_error()->text, "discarded");
+            sa2a_exchange_destroy(ex);
+        }
+        rank_barrier(self);
+    }
+    sa2a_group_destroy(group);
+}
