@@ -1,5 +1,6 @@
 """The pytest plugin of scripts/dask-suite, which enables sa2a for each client of Dask's tests."""
 
+import distributed.utils
 import pytest
 from distributed import Client
 
@@ -8,6 +9,9 @@ from sa2a.dask import _p2p
 
 # The first communicator starts the package's thread for logging, which a test would call a leak.
 sa2a.Communicator.loopback(1)[0].close()
+
+# For a test that names no host, Dask would look up its route to a public address.
+distributed.utils._get_ip = lambda host, port, family: "::1" if ":" in host else "127.0.0.1"
 
 outcomes = {}
 users = set()
