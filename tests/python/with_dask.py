@@ -7,6 +7,7 @@ import decimal
 import logging
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -214,6 +215,17 @@ def test_partitions_may_differ_in_their_types(client):
     assert (report.shuffles, report.fallbacks) == (1, [])
 
 
+def test_labels_of_a_whole_frame_go_as_in_dasks_own_shuffle(client):
+    part = pd.DataFrame({"key": range(30)}).rename_axis(columns="fields")
+    part.attrs = {"source": "a test"}
+    frame = from_parts([part] * 2).shuffle("key")
+    expected = partitions_of(client, frame)
+    sa2a.dask.enable(client)
+    actual = partitions_of(client, frame)
+    assert_same(actual, expected)
+    assert [part.attrs for part in actual] == [part.attrs for part in expected]
+
+
 def test_categories_that_the_meta_does_not_know_are_kept(client):
     parts = [
         pd.DataFrame(
@@ -277,6 +289,17 @@ def test_each_call_can_be_repeated(client):
         assert sa2a.dask.report(client) == nothing
 
 
+def test_enabling_can_be_repeated_after_a_worker_missed_it(client, monkeypatch):
+    def unreachable(**message):
+        raise OSError("the worker is too busy")
+
+    with monkeypatch.context() as patch, pytest.raises(Exception, match="too busy"):
+        patch.setitem(client.cluster.workers[0].handlers, "plugin-add", unreachable)
+        sa2a.dask.enable(client)
+    assert sa2a.dask.enable(client)
+    assert sa2a.dask.report(client).workers.keys() == client.nthreads().keys()
+
+
 def test_an_asynchronous_client_awaits_the_calls():
     async def main():
         options = LOCAL | {"processes": False, "asynchronous": True}
@@ -316,23 +339,35 @@ def test_an_encrypted_cluster_is_left_alone(caplog):
     assert "requires encryption" in warning
 
 
-def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog):
-    frame = from_parts([pd.DataFrame({"key": [0, 1], "odd": [1, "a"]})] * 3).shuffle("key")
+# pyarrow can write the schema of a categorical of intervals, but cannot read it back.
+@pytest.mark.parametrize(
+    ("odd", "cause"), [([1, "a"], "column odd"), (pd.cut([1, 2], 2), "Expected int index")]
+)
+def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog, odd, cause):
+    frame = from_parts([pd.DataFrame({"key": [0, 1], "odd": odd})] * 3).shuffle("key")
 
-    def failure():
-        with pytest.raises(RuntimeError, match="failed during transfer") as raised:
-            frame.compute()
-        return repr(raised.value.__cause__)
+    def assert_fails():
+        with pytest.raises(RuntimeError, match="P2P .* failed during") as raised:
+            client.compute(frame).result(PATIENCE_S)
+        client.cancel([Future(key, client) for key in list(client.futures)])
+        assert cause in repr(raised.value.__cause__)
 
-    expected = failure()
+    assert_fails()
     sa2a.dask.enable(client)
     for _ in range(2):
         until(lambda: is_idle(client))
-        assert failure() == expected
+        assert_fails()
     [warning] = warnings_of(caplog)
-    assert "Arrow cannot hold" in warning and "column odd" in warning
+    assert "Arrow cannot" in warning and cause in warning
     assert len(numbers().shuffle("key").compute()) == 6000
     assert sa2a.dask.report(client).shuffles == 1
+
+
+def test_a_name_with_a_null_character_goes_to_dasks_own_shuffle(client, caplog):
+    parts = [pd.DataFrame({"key": range(8), "a\0b": 1})] * 2
+    assert check(client, from_parts(parts).shuffle("key")).shuffles == 0
+    [warning] = warnings_of(caplog)
+    assert "null character" in warning
 
 
 def test_too_many_schemas_go_to_dasks_own_shuffle(client, caplog):
@@ -355,6 +390,28 @@ def test_workers_that_lose_each_other_go_on_with_dasks_own_shuffle(client, caplo
     first.fail_peer(second.rank, "the link is cut")
     for _ in range(2):
         assert_same(partitions_of(client, frame), expected)
+    [warning] = warnings_of(caplog)
+    assert "sa2a failed" in warning
+
+
+def test_an_owner_that_cannot_open_a_shuffle_does_not_stall_its_senders(
+    client, caplog, monkeypatch
+):
+    def fail_on_owner(*args, **kwargs):
+        if args[0] is owner.plugins["sa2a"].node._comm:
+            raise sa2a.SystemFailure("no thread can be started")
+        return shuffle(*args, **kwargs)
+
+    sender, owner, _ = client.cluster.workers.values()
+    shuffle = sa2a.Shuffle
+    monkeypatch.setattr(sa2a, "Shuffle", fail_on_owner)
+    monkeypatch.setattr(_p2p, "GRACE_SECONDS", 0.1)
+    monkeypatch.setenv("SA2A_MEMORY_LIMIT", "4M")
+    sa2a.dask.enable(client)
+    # The one input is too large to be sent before its owner is ready, and the owner runs no task.
+    part = client.submit(lambda: pd.DataFrame({"key": np.arange(1 << 21)}), workers=sender.address)
+    frame = dd.from_delayed([part], {"key": int}).shuffle("key", npartitions=3)
+    assert len(client.compute(frame).result(PATIENCE_S)) == 1 << 21
     [warning] = warnings_of(caplog)
     assert "sa2a failed" in warning
 
@@ -505,6 +562,31 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
     until(lambda: all(sizes["RssShmem:"] < 1 << 20 for sizes in client.run(memory).values()))
     until(lambda: not any(w.resident_bytes for w in sa2a.dask.report(client).workers.values()))
     sa2a.dask.disable(client)
+
+
+def test_a_worker_without_the_package_leaves_the_shuffles_to_dask(processes, caplog):
+    client, lacking = processes, [min(processes.nthreads())]
+
+    def hide(dask_worker):
+        names = [name for name in sys.modules if name.startswith("sa2a")]
+        dask_worker.hidden = {name: sys.modules.pop(name) for name in names}
+        sys.modules["sa2a"] = None
+
+    def reveal(dask_worker):
+        del sys.modules["sa2a"]
+        sys.modules.update(dask_worker.hidden)
+
+    client.run(hide, workers=lacking)
+    try:
+        assert not sa2a.dask.enable(client)
+        assert not sa2a.dask.enable(client)
+        assert len(client.compute(numbers().shuffle("key")).result(PATIENCE_S)) == 6000
+    finally:
+        client.run(reveal, workers=lacking)
+    [warning] = warnings_of(caplog)
+    assert "a worker cannot import sa2a" in warning
+    sa2a.dask.disable(client)
+    until(lambda: is_idle(client))
 
 
 def test_a_worker_may_be_killed_and_replaced(processes):

@@ -8,6 +8,7 @@ With an asynchronous client, await each call.
 
 from __future__ import annotations
 
+import importlib
 import logging
 from collections import Counter
 from dataclasses import dataclass
@@ -91,6 +92,20 @@ async def _refusal(client: Client) -> str | None:
             version = process["packages"][package]
             if ".".join(version.split(".")[:2]) not in KNOWN_VERSIONS:
                 return f"sa2a does not know {package} {version}, only {', '.join(KNOWN_VERSIONS)}"
+
+    # Dask sends the code of a local function, so this runs where the package is missing.
+    def try_import() -> str | None:
+        try:
+            importlib.import_module("sa2a.dask._p2p")
+        except ImportError as error:
+            return str(error)
+        return None
+
+    if failure := await client.run_on_scheduler(try_import):
+        return f"the scheduler cannot import sa2a: {failure}"
+    for failure in (await client.run(try_import, on_error="ignore")).values():
+        if failure:
+            return f"a worker cannot import sa2a: {failure}"
     return None
 
 

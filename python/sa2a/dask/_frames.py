@@ -58,6 +58,8 @@ def to_frame(tables: Sequence[pa.Table], meta: pd.DataFrame) -> pd.DataFrame:
     has_strings = any(string == dtype for dtype in expected.values())
     strings = dict.fromkeys([pa.string(), pa.large_string()] if has_strings else [], string)
     frame = from_pyarrow_table_dispatch(meta, table, types_mapper=strings.get, use_threads=False)
+    # Dask's own shuffle loses both.
+    frame.columns.name, frame.attrs = None, {}
 
     casts = {}
     actual = frame.dtypes.to_dict()

@@ -43,9 +43,19 @@ class ClosedError(Exception):
 
 
 class Node:
-    """A worker's place among the ranks. Its methods are what the scheduler can call."""
+    """A worker's place among the ranks. Its methods are what the scheduler can call.
 
-    def __init__(self, rank: int, host: str, memory_limit: int | None, directory: str) -> None:
+    `give_up` is told of a run that cannot be opened here, which no task here may be there to see.
+    """
+
+    def __init__(
+        self,
+        rank: int,
+        host: str,
+        memory_limit: int | None,
+        directory: str,
+        give_up: Callable[[int, Exception], None],
+    ) -> None:
         wanted = {**SETTINGS, "tcp_interfaces": None if host in ("0.0.0.0", "::") else host}
         settings: dict[str, Any] = {
             name: value
@@ -56,6 +66,7 @@ class Node:
         self.address = self._comm.address
         self._memory_limit = memory_limit
         self._directory = directory
+        self._give_up = give_up
         self._transfers: dict[int, Transfer] = {}
         self._spilled = 0  # by the transfers that have ended
 
@@ -96,13 +107,14 @@ class Node:
                 owners=owners,
                 late_senders=True,
                 partition_column=column,
-                schema=pa.ipc.read_schema(pa.py_buffer(schema)),
+                schema=_read_schema(schema),
                 whole_dictionaries=True,
                 memory_limit=budget,
                 spill_dir=self._directory if budget else None,
             )
         except sa2a.Error as error:
             transfer.fail(error)
+            self._give_up(run_id, error)
         else:
             transfer.add_lane(key, Lane(shuffle, index, budget or 0))
 
@@ -245,6 +257,16 @@ class Transfer:
     def _raise_if_failed(self) -> None:
         if self._error is not None:
             raise self._error
+
+
+def _read_schema(message: bytes) -> pa.Schema:
+    try:
+        schema = pa.ipc.read_schema(pa.py_buffer(message))
+    except Exception as error:  # An extension type runs its own code.
+        raise sa2a.UnsupportedError(f"Arrow cannot read its own schema: {error}") from error
+    if "\0" in schema.to_string(show_field_metadata=False, show_schema_metadata=False):
+        raise sa2a.UnsupportedError("Arrow cannot pass on a name that has a null character")
+    return schema
 
 
 def _read_batches(partition: sa2a.Partition) -> list[pa.RecordBatch]:

@@ -57,7 +57,13 @@ async def install(client: Client) -> str | None:
     if await client.run_on_scheduler(_is_encrypted):
         return "the cluster requires encryption, and sa2a has none"
     await client.register_plugin(Coordinator())
-    await client.register_plugin(Member())
+    try:
+        await client.register_plugin(Member())
+    except Exception:
+        # Otherwise the next call would skip the worker that missed this, and shuffles wait for it.
+        with contextlib.suppress(Exception):
+            await uninstall(client)
+        raise
     refusal: str | None = await client.run_on_scheduler(_activate)
     return refusal
 
@@ -143,6 +149,7 @@ class Coordinator(SchedulerPlugin):
             sa2a_open=self.open,
             sa2a_seal=self.seal,
             sa2a_fail=self.fail,
+            sa2a_give_up=self.give_up,
         )
 
     @property
@@ -291,6 +298,10 @@ class Coordinator(SchedulerPlugin):
                 polls += all(worker and worker.status != Status.closing for worker in workers)
                 await asyncio.sleep(POLL_SECONDS)
 
+    async def give_up(self, run_id: int, **failure: Any) -> None:
+        if run_id in self.ledgers:
+            await self.fail(self.ledgers[run_id].state.id, run_id, **failure)
+
     def refuse(self, reason: str) -> None:
         """Leave all shuffles to Dask, until a worker leaves, which may be the one at fault."""
         if self.refusal is None:
@@ -342,6 +353,10 @@ class Member(WorkerPlugin):
         rank = await worker.scheduler.sa2a_rank(worker=worker.address)
         if rank is None:
             return
+
+        def give_up(run_id: int, error: Exception) -> None:
+            worker.loop.add_callback(worker.scheduler.sa2a_give_up, run_id=run_id, **_judge(error))
+
         in_process = parse_address(worker.address)[0] == "inproc"
         try:
             self.node = Node(
@@ -349,6 +364,7 @@ class Member(WorkerPlugin):
                 "127.0.0.1" if in_process else get_address_host(worker.listener.listen_address),
                 worker.memory_manager.memory_limit,
                 worker.local_directory,
+                give_up,
             )
         except (sa2a.Error, OSError) as error:
             await worker.scheduler.sa2a_refuse(reason=f"a worker cannot start sa2a: {error}")
@@ -363,6 +379,12 @@ class Member(WorkerPlugin):
         node, self.node = self.node, None
         if node is not None:
             node.close()
+
+
+def _judge(error: Exception) -> dict[str, Any]:
+    """Return a failure as the scheduler takes it."""
+    reason = f"sa2a failed: {error}" if isinstance(error, sa2a.Error) else str(error)
+    return {"reason": reason, "is_about_data": isinstance(error, DATA_ERRORS)}
 
 
 class Receipt(int):
@@ -426,8 +448,7 @@ class Run(DataFrameShuffleRun):
         except ClosedError as error:
             raise retry(str(error)) from error
         except (sa2a.Error, _frames.UnsupportedError) as error:
-            reason = f"sa2a failed: {error}" if isinstance(error, sa2a.Error) else str(error)
-            self._ask("sa2a_fail", reason=reason, is_about_data=isinstance(error, DATA_ERRORS))
+            self._ask("sa2a_fail", **_judge(error))
             raise retry(str(error)) from error
 
     def add_partition(self, data: pd.DataFrame, partition_id: int) -> int:
