@@ -42,6 +42,8 @@ QUIET = {
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+# A cluster closes the nanny of a worker that is slow to come back.
+PATIENT = {"distributed.deploy.lost-worker-timeout": PATIENCE_S}
 LOCAL = {
     "protocol": "tcp",
     "host": "127.0.0.1",
@@ -56,7 +58,7 @@ LOCAL = {
 def cluster_of(n_workers, processes=False, **options):
     options = LOCAL | options
     with (
-        dask.config.set(QUIET),
+        dask.config.set(QUIET | PATIENT),
         LocalCluster(n_workers=n_workers, processes=processes, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -347,7 +349,7 @@ def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog, o
     frame = from_parts([pd.DataFrame({"key": [0, 1], "odd": odd})] * 3).shuffle("key")
 
     def assert_fails():
-        with pytest.raises(RuntimeError, match="P2P .* failed during") as raised:
+        with pytest.raises(RuntimeError, match=r"P2P .* failed during") as raised:
             client.compute(frame).result(PATIENCE_S)
         client.cancel([Future(key, client) for key in list(client.futures)])
         assert cause in repr(raised.value.__cause__)
