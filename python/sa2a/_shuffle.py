@@ -8,7 +8,7 @@ from typing import Literal, TypedDict, Unpack
 
 from sa2a import _core
 from sa2a._communicator import Communicator
-from sa2a._errors import InvalidError, StateError, Timeout
+from sa2a._errors import InvalidError, StateError, SystemFailure, Timeout
 from sa2a._types import ArrowSchema, ArrowTable, Resource
 from sa2a._waiting import Deadline, block, suspend
 
@@ -176,13 +176,22 @@ class _Insertion:
 
     def advance(self, timeout_ms: int) -> None:
         deadline = Deadline(timeout_ms / 1000)
-        self._batch = self._batch or self._stream.next()
+        self._batch = self._batch or self._next()
         while self._batch is not None:
             self._writer.insert(self._batch, deadline.left_ms())
             self._batch = None  # Its memory can go before the next is made.
-            self._batch = self._stream.next()
+            self._batch = self._next()
             if self._batch is not None and deadline.left_ms() == 0:
                 raise Timeout("the time ran out with rows still to insert")
+
+    def _next(self) -> _core.RecordBatch | None:
+        try:
+            return self._stream.next()
+        except SystemFailure as error:
+            # pyarrow catches a Ctrl-C in a generator of batches, and passes on only its traceback.
+            if str(error).endswith("\nKeyboardInterrupt\n"):
+                raise KeyboardInterrupt from error
+            raise
 
 
 class Partition:

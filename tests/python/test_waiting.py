@@ -58,6 +58,18 @@ def test_ctrl_c_ends_a_wait(alone, ctrl_c, name):
         wait()
 
 
+def test_ctrl_c_inside_a_generator_of_batches_is_not_an_error_of_the_stream(pair):
+    batch = pa.record_batch({"key": [1]})
+
+    def batches():
+        yield batch
+        signal.default_int_handler(signal.SIGINT, None)
+
+    reader = pa.RecordBatchReader.from_batches(batch.schema, batches())
+    with pytest.raises(KeyboardInterrupt):
+        sa2a.shuffle(pair[0], reader, "key", group=[0])
+
+
 def test_ctrl_c_loses_nothing_that_arrives_with_it(pair, ctrl_c):
     def interrupt_and(act):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
