@@ -5,7 +5,7 @@ import threading
 from array import array
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from sa2a import _core
 from sa2a._communicator import Communicator
@@ -93,22 +93,24 @@ class Team(Resource):
         counts as 64 bits. Every member gets the same bits.
         """
         step, unwrap = self._reducing(values, op)
-        return unwrap(self._block("allreduce", step, timeout))
+        return cast(Values, unwrap(self._block("allreduce", step, timeout)))
 
     async def allreduce_async(
         self, values: Values, op: Reduction = "sum", *, timeout: float | None = None
     ) -> Values:
         """Like allreduce()."""
         step, unwrap = self._reducing(values, op)
-        return unwrap(await self._suspend("allreduce", step, timeout))
+        return cast(Values, unwrap(await self._suspend("allreduce", step, timeout)))
 
     def _gathering(self, data: Any) -> Callable[[int], list[bytes]]:
         return partial(self._handle.allgather, memoryview(data).tobytes())
 
-    def _reducing(self, values: T, op: str) -> tuple[Callable[[int], Any], Callable[[Any], T]]:
+    def _reducing(self, values: Any, op: str) -> tuple[Callable[[int], Any], Callable[[Any], Any]]:
         """Return the call's step, and what gives its result the type of `values`."""
         if op not in _core.REDUCTIONS:
             raise InvalidError(f"op is one of {', '.join(_core.REDUCTIONS)}, not {op!r}")
+        if getattr(values, "shape", None) == () and memoryview(values).format == "?":
+            values = bool(values)
         mine, is_number = _writable_copy(values)
         view = memoryview(mine)
         datatype = _core.DATATYPES.get((_KINDS.get(view.format.lstrip("@="), ""), view.itemsize))
@@ -152,4 +154,5 @@ def _writable_copy(values: Any) -> tuple[Any, bool]:
     view = memoryview(values)
     if view.ndim == 0 and view.readonly:  # one of NumPy's scalars
         return array(view.format, view.tobytes()), True
-    return copy.copy(values), False
+    # NumPy's own copy is in C order, as every member's must be.
+    return values.copy() if hasattr(values, "copy") else copy.copy(values), False

@@ -19,6 +19,7 @@ def test_a_team(comms):
                 (1 << comm.rank, "or", 7),
                 (comm.rank > 0, "and", False),
                 (comm.rank > 0, "sum", 2),
+                (np.any([comm.rank > 1]), "or", True),
                 (np.int32(-comm.rank), "min", np.int32(-2)),
                 (array("f", [comm.rank, 1]), "sum", array("f", [3, 3])),
             ]:
@@ -28,6 +29,7 @@ def test_a_team(comms):
                 values = np.arange(12, dtype=dtype).reshape(3, 4)
                 result = team.allreduce((values + comm.rank)[:, ::2])
                 np.testing.assert_array_equal(result, 3 * values[:, ::2] + 3, strict=True)
+                np.testing.assert_array_equal(team.allreduce(values.T), 3 * values.T, strict=True)
             for values, op in (np.zeros(2, "int8"), "sum"), (np.zeros(2, ">f8"), "sum"), (1, "xor"):
                 with pytest.raises(sa2a.InvalidError):
                     team.allreduce(values, op)
