@@ -113,7 +113,9 @@ static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *c
     uint8_t *payload = sa2a_frame_begin(frame, chunk->meta, chunk->meta_len, alignment);
     sa2a_frame_commit(frame, chunk->meta_len, chunk->len, alignment, 0);
     for (size_t i = 0; i < chunk->n_segments; payload += segments[i++].len) {
-        if (segments[i].len >= SA2A_SHORT_COPY_MIN && segments[i].len <= SA2A_SHORT_COPY_MAX)
+        if (segments[i].len == sizeof(uint64_t))
+            memcpy(payload, segments[i].data, sizeof(uint64_t));
+        else if (segments[i].len >= SA2A_SHORT_COPY_MIN && segments[i].len <= SA2A_SHORT_COPY_MAX)
             sa2a_copy_short(payload, segments[i].data, segments[i].len);
         else if (segments[i].len > 0)
             memcpy(payload, segments[i].data, segments[i].len);
