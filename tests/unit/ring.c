@@ -43,7 +43,8 @@ Test(ring, no_body_passes_for_a_stamp, .init = open_ring)
     for (int i = 0; i < 4000; i++) {
         /* Each body is full of the stamp of some slot, of this lap or one of the next two. */
         uint64_t body[WORDS];
-        uint64_t ahead = (uint64_t)(rand_r(&seed) % 3 * SA2A_RING_SLOTS + rand_r(&seed) % 10);
+        uint64_t ahead = (uint64_t)(rand_r(&seed) % 3) * SA2A_RING_SLOTS;
+        ahead += (uint64_t)(rand_r(&seed) % 10);
         for (size_t word = 0; word < WORDS; word++)
             body[word] = sa2a_ring_stamp(writer.position + ahead) | sizeof(sa2a_record_t);
         size_t len = (size_t)(rand_r(&seed) % (WORDS + 1)) * sizeof(uint64_t);
