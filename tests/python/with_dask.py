@@ -530,8 +530,10 @@ def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
         return pd.DataFrame({"key": ids} | {f"c{k}": ids + k for k in range(7)})
 
     def spill_files(dask_worker):
-        with os.scandir("/proc/self/fd") as entries:
-            links = [os.path.realpath(entry) for entry in entries]
+        links = []
+        for name in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(FileNotFoundError):  # Another thread may close one.
+                links.append(os.readlink(f"/proc/self/fd/{name}"))
         folder = os.path.realpath(dask_worker.local_directory)
         return sum(link.startswith(folder) and link.endswith("(deleted)") for link in links)
 
