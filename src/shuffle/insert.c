@@ -2,7 +2,9 @@
 #include "shuffle/checksum.h"
 #include "shuffle/internal.h"
 
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A reservation starts another bundle for an owner once one has reached either of these. */
 #define LARGEST_INDEX (4 * MIB)
@@ -10,6 +12,9 @@
 
 /* A sender looks at how much it has lent once in this many bytes. */
 #define LOAN_CHECK_BYTES (256 * KIB)
+
+/* Beside writing this many bytes, a system call costs little. */
+#define WORTH_POPULATING (256 * KIB)
 
 typedef struct bundle {
     int owner;
@@ -251,6 +256,21 @@ static sa2a_status_t plan(sa2a_reservation_t *reservation, const sa2a_shuffle_ch
     return SA2A_OK;
 }
 
+/* A reservation is written whole, and new pages come faster in one call than in a fault each. A
+ * buffer's new pages are its last. Where Linux is older than 5.14, the call does nothing. */
+static void populate(sa2a_buffer_t *buffer, size_t len)
+{
+    enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which glibc has from 2.35 */
+    if (len < WORTH_POPULATING)
+        return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *data = sa2a_buffer_data(buffer), *first = data + -(uintptr_t)data % page;
+    len = (size_t)(data + len - first) / page * page;
+    unsigned char is_resident;
+    if (mincore(first + len - page, page, &is_resident) == 0 && (is_resident & 1) == 0)
+        madvise(first, len, POPULATE_WRITE);
+}
+
 /* Gives each bundle the memory that was planned for it, and leaves it empty. */
 static sa2a_status_t allocate(sa2a_reservation_t *reservation, sa2a_memory_kind_t memory)
 {
@@ -263,6 +283,8 @@ static sa2a_status_t allocate(sa2a_reservation_t *reservation, sa2a_memory_kind_
         status = memory == SA2A_MEMORY_HOST
                      ? sa2a_buffer_alloc(comm, bundle->len, &bundle->buffer)
                      : sa2a_cuda_buffer_alloc(comm, memory, bundle->len, &bundle->buffer);
+        if (status == SA2A_OK && memory == SA2A_MEMORY_HOST)
+            populate(bundle->buffer, bundle->len);
         bundle->index_len = bundle->len = 0;
     }
     return status;
