@@ -102,7 +102,7 @@ test_measures_with_no_python_and_no_inherited_setting() {
     compare 0 --report-only
     expect_lines 'ignored: .*OMPI_MCA_osc=absent .*PMIX_MCA_gds=absent .*UCX_TLS=absent' \
         '^\| histogram \| [*0-9.]+ \(' '^\| 4096 partitions \| [0-9.]+ \(' '^## Spilling' \
-        '^\| tables \| false has no pyarrow'
+        '^\| tables \| /.*/false has no pyarrow'
 }
 
 test_single_copy_is_timed_on_and_off() {
