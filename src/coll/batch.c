@@ -76,8 +76,10 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
     sa2a_batch_t *batch = sa2a_cache_get(&batches->cache, sizeof(*batch));
     if (batch == NULL)
         return NULL;
-    batch->reader = (sa2a_frame_reader_t){
-        .len = body->len, .alignment = sa2a_flags_alignment(record->flags), .left = record->count};
+    batch->reader = (sa2a_frame_reader_t){.len = body->len,
+                                          .alignment = sa2a_flags_alignment(record->flags),
+                                          .left = record->count,
+                                          .device = -1};
     batch->info = (sa2a_batch_info_t){batches, edge->ep, edge, .count = record->count};
     batch->info.charge = sa2a_charge(body->len);
     batch->info.last = record->flags & SA2A_FLAG_END;
@@ -202,7 +204,8 @@ static sa2a_status_t start_copy(sa2a_batch_t *batch)
         sa2a_endpoint_counters(batch->info.ep)->bytes_copied += len;
     }
     batch->reader.memory = wanted;
-    batch->reader.device = sa2a_gpu_device(sa2a_context_gpu(ctx));
+    batch->reader.device =
+        wanted == SA2A_MEMORY_DEVICE ? sa2a_gpu_device(sa2a_context_gpu(ctx)) : -1;
     return SA2A_OK;
 }
 

@@ -43,6 +43,11 @@ static inline bool sa2a_frame_is_inline(const sa2a_frame_t *frame)
     return frame->message->block == NULL;
 }
 
+static inline uint64_t sa2a_chunk_header(size_t meta_len, size_t len)
+{
+    return len | (uint64_t)meta_len << SA2A_MAX_CHUNK_BITS;
+}
+
 /* Returns where the payload goes for a chunk that starts at `offset`. */
 static inline size_t sa2a_frame_payload_at(size_t offset, size_t meta_len, size_t alignment)
 {
@@ -83,7 +88,7 @@ static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, s
 static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_t len,
                                      size_t alignment, uint64_t mark)
 {
-    uint64_t header = len | (uint64_t)meta_len << SA2A_MAX_CHUNK_BITS | mark;
+    uint64_t header = sa2a_chunk_header(meta_len, len) | mark;
     size_t end = sa2a_frame_payload_at(frame->used, meta_len, alignment) + (mark != 0 ? 0 : len);
     memcpy(frame->base + frame->used, &header, sizeof(header));
     frame->used = sa2a_align_up(end, SA2A_CHUNK_HEADER);
@@ -132,7 +137,7 @@ typedef struct sa2a_frame_reader {
     const uint8_t *attachment; /* with no length: NULL, or a copy of the frame to point into */
     size_t attachment_len;
     size_t attachment_offset;
-    sa2a_memory_kind_t memory; /* of the payloads */
+    sa2a_memory_kind_t memory; /* these two are as the views give them */
     int device;
 } sa2a_frame_reader_t;
 
