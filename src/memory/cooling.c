@@ -6,6 +6,16 @@
 /* With no limit, the warm memory may be twice the most that was lately in use, and this much. */
 #define WARM_ALLOWANCE (16 * SA2A_MIB)
 
+void sa2a_pool_merge_spares(sa2a_pool_t *pool)
+{
+    for (size_t i = 0; pool->n_spares > 0; i++) {
+        for (extent_t *spare; (spare = pool->spares[i]) != NULL; pool->n_spares--) {
+            pool->spares[i] = spare->bin_next;
+            set_warm(pool, spare);
+        }
+    }
+}
+
 /* ---- Punching holes. That takes milliseconds, so it is done without the lock. ---- */
 
 typedef struct punch {
@@ -109,6 +119,7 @@ static void drop_slab(sa2a_pool_t *pool, sa2a_slab_t *slab, bool at_once)
 void sa2a_pool_drop_empty_slabs(sa2a_pool_t *pool, const sa2a_gauge_t *mapped, uint64_t keep,
                                 bool at_once)
 {
+    sa2a_pool_merge_spares(pool);
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node) {
         if (slab->n_used == 0 && mapped_in(pool, slab->memory) == mapped && mapped->now > keep)
             drop_slab(pool, slab, at_once);
@@ -175,6 +186,7 @@ static void cool(sa2a_pool_t *pool, extent_t *extent, size_t len)
 /* Cools the largest warm extents until no more than `keep` bytes are touched. */
 static void cool_down_to(sa2a_pool_t *pool, uint64_t keep)
 {
+    sa2a_pool_merge_spares(pool);
     const sa2a_heap_t *heap = &pool->heaps[SA2A_MEMORY_HOST];
     for (unsigned bin = SA2A_POOL_BINS; bin-- > bin_of(2 * sa2a_page_up(1));) {
         for (extent_t *extent = heap->bins[bin], *next; extent != NULL && pool->touched > keep;
@@ -207,6 +219,7 @@ void sa2a_pool_bound_warm_memory(sa2a_pool_t *pool)
 
 void sa2a_pool_reap(sa2a_pool_t *pool)
 {
+    sa2a_pool_merge_spares(pool);
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node) {
         uint64_t reader = 0;
         bool reads = false;

@@ -11,6 +11,7 @@
 #define WITHHELD (SIZE_MAX - 1) /* released, but a lost peer may still read it */
 #define COOLING (SIZE_MAX - 2)  /* free, in no bin, and about to be punched out */
 #define STALE (SIZE_MAX - 3)    /* punched out, perhaps after a network card took its pages */
+#define SPARE (SIZE_MAX - 4)    /* free and warm, but kept whole in the pool's `spares` */
 
 typedef struct sa2a_extent {
     sa2a_block_t block;
@@ -139,6 +140,9 @@ static SA2A_ALWAYS_INLINE extent_t *divide(sa2a_pool_t *pool, extent_t *extent, 
 }
 
 /* ---- cooling.c ---- */
+
+/* Makes the spares ordinary warm extents. */
+SA2A_COLD void sa2a_pool_merge_spares(sa2a_pool_t *pool);
 
 /* Keeps the warm memory within its bound. Only touching more memory, or releasing blocks under a
  * limit, can pass that bound, and this sets the point at which the second would. */

@@ -14,13 +14,38 @@ static sa2a_gauge_t *used_in(sa2a_pool_t *pool, sa2a_memory_kind_t memory)
 
 /* ---- Releasing blocks, whole or in part ---- */
 
+static bool may_be_spare(sa2a_memory_kind_t memory, size_t size)
+{
+    return memory == SA2A_MEMORY_HOST && size <= SA2A_POOL_SPARE_MAX;
+}
+
+static void add_spare(sa2a_pool_t *pool, extent_t *extent)
+{
+    if (SA2A_UNLIKELY(pool->n_spares == SA2A_POOL_SPARES))
+        sa2a_pool_merge_spares(pool);
+    extent_t **spares = &pool->spares[extent->block.size / SA2A_POOL_GRANULE];
+    extent->block.refs = SPARE;
+    extent->bin_next = *spares;
+    *spares = extent;
+    pool->n_spares++;
+}
+
+static SA2A_NOINLINE void merge(sa2a_pool_t *pool, extent_t *extent)
+{
+    set_warm(pool, extent);
+}
+
 static void release_block(sa2a_block_t *block)
 {
     sa2a_pool_t *pool = block->slab->pool;
+    extent_t *extent = SA2A_CONTAINER_OF(block, extent_t, block);
     sa2a_gauge_sub(used_in(pool, block->memory), block->size);
     block->slab->n_used--;
     block->unwritten = 0;
-    set_warm(pool, SA2A_CONTAINER_OF(block, extent_t, block));
+    if (may_be_spare(block->memory, block->size))
+        add_spare(pool, extent);
+    else
+        merge(pool, extent);
     if (SA2A_UNLIKELY(pool->used.now < pool->check_below))
         sa2a_pool_bound_warm_memory(pool);
 }
@@ -248,6 +273,17 @@ static size_t whole_granules(size_t size)
     return sa2a_align_up(sa2a_max(size, 1), SA2A_POOL_GRANULE);
 }
 
+/* Makes a block of an extent that is in no bin. */
+static sa2a_block_t *use(sa2a_pool_t *pool, sa2a_memory_kind_t memory, extent_t *extent)
+{
+    extent->idle = 0;
+    extent->block.refs = 1;
+    extent->block.release = release_block;
+    extent->block.slab->n_used++;
+    sa2a_gauge_add(used_in(pool, memory), extent->block.size);
+    return &extent->block;
+}
+
 /* Makes a block of a warm extent's first `size` bytes. If there is no memory to describe the rest,
  * the block has that too. */
 static SA2A_ALWAYS_INLINE sa2a_block_t *take(sa2a_pool_t *pool, sa2a_memory_kind_t memory,
@@ -257,12 +293,7 @@ static SA2A_ALWAYS_INLINE sa2a_block_t *take(sa2a_pool_t *pool, sa2a_memory_kind
     extent_t *rest = divide(pool, extent, size);
     if (rest != NULL)
         bin_add(&pool->heaps[memory], rest);
-    extent->idle = 0;
-    extent->block.refs = 1;
-    extent->block.release = release_block;
-    extent->block.slab->n_used++;
-    sa2a_gauge_add(used_in(pool, memory), extent->block.size);
-    return &extent->block;
+    return use(pool, memory, extent);
 }
 
 static SA2A_COLD sa2a_status_t alloc_slowly(sa2a_pool_t *pool, sa2a_memory_kind_t memory,
@@ -283,16 +314,32 @@ static SA2A_COLD sa2a_status_t alloc_slowly(sa2a_pool_t *pool, sa2a_memory_kind_
     return SA2A_OK;
 }
 
-SA2A_NOINLINE sa2a_status_t sa2a_pool_alloc_between(sa2a_pool_t *pool, sa2a_memory_kind_t memory,
-                                                    size_t least, size_t size,
-                                                    sa2a_block_t **block_p)
+static SA2A_NOINLINE sa2a_status_t alloc_from_heap(sa2a_pool_t *pool, sa2a_memory_kind_t memory,
+                                                   size_t least, size_t size,
+                                                   sa2a_block_t **block_p)
 {
-    assert(least <= size && size < UINT64_C(1) << (SA2A_MAX_CHUNK_BITS + 2));
-    size = whole_granules(size);
     extent_t *extent = find_free(&pool->heaps[memory], least);
+    if (SA2A_UNLIKELY(extent == NULL && pool->n_spares > 0)) {
+        sa2a_pool_merge_spares(pool);
+        extent = find_free(&pool->heaps[memory], least);
+    }
     if (SA2A_UNLIKELY(extent == NULL))
         return alloc_slowly(pool, memory, size, block_p);
     *block_p = take(pool, memory, extent, size);
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_pool_alloc_between(sa2a_pool_t *pool, sa2a_memory_kind_t memory, size_t least,
+                                      size_t size, sa2a_block_t **block_p)
+{
+    assert(least <= size && size < UINT64_C(1) << (SA2A_MAX_CHUNK_BITS + 2));
+    size = whole_granules(size);
+    extent_t *spare = may_be_spare(memory, size) ? pool->spares[size / SA2A_POOL_GRANULE] : NULL;
+    if (spare == NULL)
+        return alloc_from_heap(pool, memory, least, size, block_p);
+    pool->spares[size / SA2A_POOL_GRANULE] = spare->bin_next;
+    pool->n_spares--;
+    *block_p = use(pool, memory, spare);
     return SA2A_OK;
 }
 

@@ -15,6 +15,10 @@
 
 enum { SA2A_POOL_GRANULE = SA2A_MAX_ALIGNMENT, SA2A_POOL_BINS = 192 };
 
+/* A few freed host blocks of up to this size are kept whole, as spares for the next of their size.
+ * They merge with their neighbours before the pool grows or gives memory back. */
+enum { SA2A_POOL_SPARE_MAX = 16 * SA2A_POOL_GRANULE, SA2A_POOL_SPARES = 64 };
+
 typedef struct sa2a_pool_hooks {
     void (*added)(void *arg, sa2a_slab_t *slab);      /* called before the slab's first use */
     void (*dropping)(void *arg, sa2a_slab_t *slab);   /* called after its last use */
@@ -31,6 +35,8 @@ typedef struct sa2a_heap {
 
 typedef struct sa2a_pool {
     sa2a_heap_t heaps[SA2A_MEMORY_DEVICE + 1];
+    struct sa2a_extent *spares[SA2A_POOL_SPARE_MAX / SA2A_POOL_GRANULE + 1]; /* by granules */
+    size_t n_spares;
     sa2a_cache_t extents;
     sa2a_gauge_t used;    /* on the host; its peak is that since the last fade */
     uint64_t check_below; /* if `used` falls under this, too much memory may be warm */
