@@ -50,12 +50,23 @@ static inline bool sa2a_budget_can_hold(const sa2a_budget_t *budget, const sa2a_
            budget->holding + sa2a_context_in_transit(ctx) + charge <= budget->limit;
 }
 
-/* The eager credits between this rank and one peer. They are the endpoint's user data. */
+/* The eager credits between this rank and one peer. */
 typedef struct sa2a_eager {
     uint64_t spent;    /* by this rank, and not yet returned by the peer */
     uint64_t accepted; /* from the peer, and not yet returned to it */
     uint64_t released; /* the part of that whose memory is free again */
 } sa2a_eager_t;
+
+/* What outlasts the edges to and from one peer. It is the endpoint's user data. */
+typedef struct sa2a_peer_state {
+    sa2a_eager_t eager;
+    size_t last_frame_len; /* of the last frame with chunks that was published for the peer */
+} sa2a_peer_state_t;
+
+static inline sa2a_peer_state_t *sa2a_peer_state(sa2a_endpoint_t *ep)
+{
+    return sa2a_endpoint_user(ep);
+}
 
 static inline bool sa2a_eager_add(uint64_t *total, uint64_t charge)
 {
@@ -67,26 +78,26 @@ static inline bool sa2a_eager_add(uint64_t *total, uint64_t charge)
 /* Spends credits to send, unless too few are left. */
 static inline bool sa2a_eager_spend(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_endpoint_user(ep))->spent, charge);
+    return sa2a_eager_add(&sa2a_peer_state(ep)->eager.spent, charge);
 }
 
 /* Takes back credits that the peer has returned. */
 static inline void sa2a_eager_regain(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    sa2a_eager_t *eager = sa2a_endpoint_user(ep);
+    sa2a_eager_t *eager = &sa2a_peer_state(ep)->eager;
     eager->spent = sa2a_excess(eager->spent, charge);
 }
 
 /* Counts credits that the peer has spent. Returns false if it had too few. */
 static inline bool sa2a_eager_accept(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    return sa2a_eager_add(&((sa2a_eager_t *)sa2a_endpoint_user(ep))->accepted, charge);
+    return sa2a_eager_add(&sa2a_peer_state(ep)->eager.accepted, charge);
 }
 
 /* Frees accepted credits, and returns them to the peer once they make up half of its supply. */
 static inline void sa2a_eager_release(sa2a_endpoint_t *ep, uint64_t charge)
 {
-    sa2a_eager_t *eager = sa2a_endpoint_user(ep);
+    sa2a_eager_t *eager = &sa2a_peer_state(ep)->eager;
     eager->released += charge;
     if (eager->released < SA2A_EAGER_CREDITS / 2)
         return;

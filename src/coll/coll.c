@@ -137,8 +137,9 @@ static void flush_all(sa2a_task_t *task)
 sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
                                const sa2a_config_t *config, bool in_process, size_t handle_size)
 {
-    sa2a_sink_t sink = {on_record,         has_room, on_endpoint_down,     on_endpoint_replaced,
-                        on_blocks_written, coll,     sizeof(sa2a_eager_t), on_idle};
+    sa2a_sink_t sink = {
+        on_record,         has_room, on_endpoint_down,          on_endpoint_replaced,
+        on_blocks_written, coll,     sizeof(sa2a_peer_state_t), on_idle};
     *coll = (sa2a_coll_t){.engine = engine,
                           .rank = {.id = config->params.rank,
                                    .ctx = sa2a_context_create(engine, config, in_process, sink),

@@ -23,6 +23,7 @@ typedef struct sa2a_frame {
     size_t used;
     size_t room;
     uint32_t count;
+    bool may_grow; /* it is small, and moves to a larger block when it is full */
     sa2a_message_t *message;
 } sa2a_frame_t;
 

@@ -82,7 +82,7 @@ static sa2a_status_t open_own_frame(sa2a_sender_t *sender, size_t room, size_t a
  * opening another. Unless this returns SA2A_OK, the frame is published and there is none. */
 static sa2a_status_t replace_frame(sa2a_sender_t *sender, size_t room, sa2a_frame_t *frame)
 {
-    if (frame->message != NULL && (!sa2a_frame_is_inline(frame) || room > SA2A_POSTBOX_CHUNK_MAX))
+    if (frame->message != NULL && (!frame->may_grow || room > SA2A_POSTBOX_CHUNK_MAX))
         publish(sender, frame);
     sa2a_status_t status = open_frame(sender, room, true, 0, frame);
     if (status != SA2A_OK)

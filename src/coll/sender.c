@@ -6,6 +6,10 @@
 #define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
+/* A frame that is expected to fit a ring starts at this size, for which the pool keeps spares. */
+#define SHORT_FRAME SA2A_RING_INLINE_MAX
+static_assert(SHORT_FRAME <= SA2A_POOL_SPARE_MAX, "a short frame is cheap to make");
+
 typedef enum state {
     OPEN,         /* chunks may be inserted */
     FINISHED,     /* the end mark is on its way */
@@ -69,6 +73,23 @@ static sa2a_record_t make_record(const sa2a_sender_t *sender, sa2a_record_type_t
 static sa2a_verdict_t out_of_memory(const sa2a_sender_t *sender)
 {
     return (sa2a_verdict_t){sa2a_cause_no_memory(sender->edge.rank, sender->topology->op_id)};
+}
+
+/* Gives back the unused end of a frame that has to wait. One that leaves at once is spared this. */
+static void shrink(const sa2a_message_t *message)
+{
+    if (message->record.type == SA2A_RECORD_FRAME && message->block != NULL)
+        sa2a_pool_shrink(message->block, message->len);
+}
+
+/* Sends `message` and returns true, or else queues it. */
+static bool send_or_queue(sa2a_sender_t *sender, sa2a_message_t *message)
+{
+    if (message->record.type == SA2A_RECORD_FRAME && sa2a_flow_try_send(&sender->flow, message))
+        return true;
+    shrink(message);
+    sa2a_flow_send(&sender->flow, message);
+    return false;
 }
 
 /* ---- Credit ----
@@ -167,12 +188,19 @@ static SA2A_NOINLINE sa2a_verdict_t send_backlog(sa2a_sender_t *sender)
         while (n_messages-- > 0) {
             sa2a_message_t *message = SA2A_LIST_POP(&credit->backlog, sa2a_message_t, node);
             message->record.flags |= eager ? SA2A_FLAG_EAGER : 0;
-            if (message->record.type != SA2A_RECORD_FRAME ||
-                !sa2a_flow_try_send(&sender->flow, message))
-                sa2a_flow_send(&sender->flow, message);
+            send_or_queue(sender, message);
         }
     }
     return retire_if_delivered(sender);
+}
+
+/* Does the same after a frame has joined the backlog. */
+static sa2a_verdict_t send_published(sa2a_sender_t *sender)
+{
+    sa2a_verdict_t verdict = send_backlog(sender);
+    if (!sa2a_list_empty(&sender->credit.backlog))
+        shrink(SA2A_LIST_LAST(&sender->credit.backlog, sa2a_message_t, node));
+    return verdict;
 }
 
 static const char *take_credit(sa2a_sender_t *sender, uint64_t extracted, const sa2a_body_t *body,
@@ -289,6 +317,15 @@ static bool starts_inline(const sa2a_sender_t *sender, size_t room)
            sender->topology->alignment <= _Alignof(max_align_t);
 }
 
+/* Says whether it starts short, which saves moving it when the edge is like the peer's last. */
+static bool starts_short(const sa2a_sender_t *sender, size_t room)
+{
+    size_t last_len = sa2a_peer_state(sender->edge.ep)->last_frame_len;
+    return last_len > SA2A_INLINE_MAX && sa2a_max(last_len, room) <= SHORT_FRAME &&
+           sender->senders->open_room + 16 * SHORT_FRAME <=
+               sa2a_budget_streaming(&sender->edge.rank->budget);
+}
+
 bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t attachment_len,
                                 const sa2a_frame_t *frame)
 {
@@ -350,16 +387,50 @@ static sa2a_status_t admit(sa2a_sender_t *sender, uint64_t charge, sa2a_verdict_
     return SA2A_ERR_LIMIT;
 }
 
+static bool open_inline(const sa2a_sender_t *sender, sa2a_frame_t *frame)
+{
+    sa2a_message_t *message = sa2a_message_create_roomy(sender->edge.rank->ctx);
+    if (message != NULL)
+        *frame = (sa2a_frame_t){message->own_body, 0, SA2A_INLINE_MAX, 0, true, message};
+    return message != NULL;
+}
+
+/* Gives `frame` a block of `least` to `room` bytes, and moves its chunks there. */
+static sa2a_status_t open_in_pool(sa2a_sender_t *sender, size_t least, size_t room, bool may_grow,
+                                  sa2a_frame_t *frame)
+{
+    sa2a_context_t *ctx = sender->edge.rank->ctx;
+    sa2a_block_t *block;
+    sa2a_status_t status =
+        sa2a_pool_alloc_between(sa2a_context_pool(ctx), SA2A_MEMORY_HOST, least, room, &block);
+    if (status != SA2A_OK)
+        return status;
+    if (frame->message != NULL) {
+        memcpy(block->data, frame->base, frame->used);
+        sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
+        sa2a_block_unref(frame->message->block);
+    } else if ((frame->message = sa2a_message_create(ctx, NULL, NULL, 0)) == NULL) {
+        sa2a_block_unref(block);
+        return SA2A_FAIL_NO_MEMORY("a frame");
+    }
+    frame->message->block = block;
+    frame->message->data = frame->base = block->data;
+    frame->room = sa2a_min(room, block->size);
+    frame->may_grow = may_grow;
+    sender->senders->open_room += frame->room;
+    return SA2A_OK;
+}
+
 sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame,
                                      sa2a_verdict_t *verdict_p)
 {
-    assert(sender->state == OPEN && (frame->message == NULL || sa2a_frame_is_inline(frame)));
-    sa2a_context_t *ctx = sender->edge.rank->ctx;
-    bool is_inline = frame->message == NULL && starts_inline(sender, room);
+    assert(sender->state == OPEN && (frame->message == NULL || frame->may_grow));
+    bool is_short = frame->message == NULL && packed && starts_short(sender, room);
+    bool is_inline = frame->message == NULL && !is_short && starts_inline(sender, room);
     size_t least = room;
-    if (is_inline) {
-        room = SA2A_INLINE_MAX;
+    if (is_short || is_inline) {
+        least = room = is_short ? SHORT_FRAME : SA2A_INLINE_MAX;
     } else if (packed) {
         /* A frame settles for half its size, or each hole that a small one left would stay
          * empty. */
@@ -368,29 +439,13 @@ sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool pa
         least = sa2a_max(start + least, room / 2);
     }
 
-    sa2a_block_t *block = NULL;
     sa2a_status_t status =
         admit(sender, sa2a_charge(room) + sa2a_charge(attachment_len), verdict_p);
-    if (status != SA2A_OK ||
-        (!is_inline && (status = sa2a_pool_alloc_between(sa2a_context_pool(ctx), SA2A_MEMORY_HOST,
-                                                         least, room, &block)) != SA2A_OK))
+    if (status != SA2A_OK)
         return status;
-    if (frame->message == NULL)
-        frame->message =
-            is_inline ? sa2a_message_create_roomy(ctx) : sa2a_message_create(ctx, NULL, NULL, 0);
-    if (frame->message == NULL) {
-        sa2a_block_unref(block);
-        return SA2A_FAIL_NO_MEMORY("a frame");
-    }
-
-    sa2a_message_t *message = frame->message;
-    message->block = block;
-    message->data = frame->base = is_inline ? message->own_body : block->data;
-    frame->room = is_inline ? room : sa2a_min(room, block->size);
-    sender->senders->open_room += is_inline ? 0 : frame->room;
-    if (frame->used > 0)
-        memcpy(frame->base, message->own_body, frame->used);
-    return SA2A_OK;
+    if (is_inline)
+        return open_inline(sender, frame) ? SA2A_OK : SA2A_FAIL_NO_MEMORY("a frame");
+    return open_in_pool(sender, least, room, is_short, frame);
 }
 
 void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame)
@@ -405,17 +460,15 @@ void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame)
 static void enqueue(sa2a_sender_t *sender, sa2a_message_t *message)
 {
     sa2a_budget_t *budget = &sender->edge.rank->budget;
-    message->charge = sa2a_charge(message->len);
+    uint64_t charge = message->charge = sa2a_charge(message->len);
     sa2a_endpoint_counters(sender->edge.ep)->bytes_sent += message->len;
     if (streams(sender)) {
-        sender->credit.published += message->charge;
-        budget->uncredited += message->charge;
+        sender->credit.published += charge;
+        budget->uncredited += charge;
         sa2a_list_append(&sender->credit.backlog, &message->node);
-    } else if (message->record.type != SA2A_RECORD_FRAME ||
-               !sa2a_flow_try_send(&sender->flow, message)) {
-        sender->unsent += message->charge;
-        budget->holding += message->charge;
-        sa2a_flow_send(&sender->flow, message);
+    } else if (!send_or_queue(sender, message)) {
+        sender->unsent += charge;
+        budget->holding += charge;
     }
 }
 
@@ -427,11 +480,10 @@ static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t f
     message->record.flags |= flags;
     message->record.count = frame->count;
     message->len = frame->used;
-    if (message->block != NULL) {
-        sender->senders->open_room -= frame->room;
-        sa2a_pool_shrink(message->block, frame->used);
-    }
+    sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
     sender->last_len = frame->used;
+    if (frame->used > 0)
+        sa2a_peer_state(sender->edge.ep)->last_frame_len = frame->used;
     sender->next_ordinal += frame->count;
     sa2a_endpoint_counters(sender->edge.ep)->chunks_sent += frame->count;
     *frame = SA2A_NO_FRAME;
@@ -455,7 +507,7 @@ sa2a_verdict_t sa2a_sender_publish(sa2a_sender_t *sender, sa2a_frame_t *frame,
         attachment->record.flags |= memory == SA2A_MEMORY_PINNED ? SA2A_FLAG_FROM_PINNED : 0;
         enqueue(sender, attachment);
     }
-    return streams(sender) ? send_backlog(sender) : SA2A_NO_VERDICT;
+    return streams(sender) ? send_published(sender) : SA2A_NO_VERDICT;
 }
 
 /* ---- The postbox ---- */
@@ -514,16 +566,12 @@ sa2a_verdict_t sa2a_sender_flush(sa2a_sender_t *sender)
 
 /* ---- Writers ---- */
 
-/* Opens a frame before it is needed, which is possible only where the budget cannot refuse. */
-static void open_ahead(sa2a_sender_t *sender, sa2a_frame_t *frame)
+/* A frame can be opened before it is needed only where the budget cannot refuse it. */
+static bool may_open_ahead(const sa2a_sender_t *sender)
 {
-    const sa2a_rank_t *rank = sender->edge.rank;
-    if (sender->state == RETIRED || !starts_inline(sender, 0) ||
-        (streams(sender) ? !is_empty(sender) || sender->n_writers > 1 : rank->budget.limit != 0))
-        return;
-    sa2a_message_t *message = sa2a_message_create_roomy(rank->ctx);
-    if (message != NULL)
-        *frame = (sa2a_frame_t){message->own_body, .room = SA2A_INLINE_MAX, .message = message};
+    if (streams(sender))
+        return sender->state != RETIRED && is_empty(sender) && sender->n_writers <= 1;
+    return sender->state != RETIRED && sender->edge.rank->budget.limit == 0;
 }
 
 sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
@@ -537,7 +585,10 @@ sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
     writer->sender = sender;
     sa2a_list_append(&sender->edge.round->writers, &writer->node);
     sender->n_writers++;
-    open_ahead(sender, &writer->frame);
+    if (may_open_ahead(sender) && starts_short(sender, 0))
+        open_in_pool(sender, SHORT_FRAME, SHORT_FRAME, true, &writer->frame);
+    else if (may_open_ahead(sender) && starts_inline(sender, 0))
+        open_inline(sender, &writer->frame);
     sa2a_writer_resume(writer);
     return writer;
 }
@@ -557,8 +608,9 @@ void sa2a_sender_refill_writer(sa2a_writer_t *writer)
      * frame. One that is getting ahead of its endpoint takes the slow path, which makes
      * progress. */
     assert(writer->frame.message == NULL);
-    if (writer->sender->flow.pending <= 1)
-        open_ahead(writer->sender, &writer->frame);
+    sa2a_sender_t *sender = writer->sender;
+    if (sender->flow.pending <= 1 && may_open_ahead(sender) && starts_inline(sender, 0))
+        open_inline(sender, &writer->frame);
 }
 
 /* ---- The end of the edge ---- */
@@ -588,7 +640,7 @@ sa2a_verdict_t sa2a_sender_finish(sa2a_sender_t *sender, bool confirm)
             return out_of_memory(sender);
     }
     enqueue_frame(sender, &frame, mark);
-    return streams(sender) ? send_backlog(sender) : retire_if_delivered(sender);
+    return streams(sender) ? send_published(sender) : retire_if_delivered(sender);
 }
 
 void sa2a_sender_abort(sa2a_sender_t *sender, const sa2a_error_t *cause)

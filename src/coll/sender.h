@@ -58,7 +58,7 @@ bool sa2a_sender_has_writers(const sa2a_sender_t *sender);
 bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t attachment_len,
                                 const sa2a_frame_t *frame);
 
-/* Makes `room` more bytes in `frame`, which is none or an inline one that moves to the pool. With
+/* Makes `room` more bytes in `frame`, which is none or one that may grow. With
  * `packed` it makes room for many such chunks. Returns SA2A_AGAIN if the sender is blocked. */
 sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame,
@@ -151,7 +151,7 @@ static inline bool sa2a_writer_end(sa2a_writer_t *writer, size_t len)
     sa2a_frame_commit(frame, writer->cursor.header >> SA2A_MAX_CHUNK_BITS, len,
                       writer->cursor.alignment_mask + 1, 0);
     sa2a_writer_resume(writer);
-    return frame->room - frame->used < frame->used - before && !sa2a_frame_is_inline(frame);
+    return frame->room - frame->used < frame->used - before && !frame->may_grow;
 }
 
 /* Returns NULL if there is no memory. */

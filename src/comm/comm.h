@@ -287,7 +287,8 @@ void sa2a_flow_close(sa2a_flow_t *flow);
 void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Sends and frees `message` if a ring has room and nothing waits ahead of it. `sent` is not called.
- * The body must be complete and in host memory, and its block must not shrink afterwards. */
+ * The body must be complete and in host memory. A frame's block, which must be the pool's, is
+ * shrunk to the body before it is lent. No block may shrink afterwards. */
 bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Notes that the peer has acknowledged the flow's end, and so all that went before it. */

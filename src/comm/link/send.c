@@ -662,6 +662,8 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
     ask_for_ack(ep, record, 0);
     size_t most = record->type == SA2A_RECORD_FRAME ? SA2A_RING_INLINE_MAX : SA2A_INLINE_MAX;
     bool lent = message->len > most || !write_to_ring(ep, record, message->data, message->len);
+    if (lent && record->type == SA2A_RECORD_FRAME)
+        sa2a_pool_shrink(message->block, message->len);
     if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
         return false;
     conclude(flow, record, 0);
