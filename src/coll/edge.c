@@ -28,10 +28,15 @@ static void place(sa2a_edge_table_t *table, sa2a_edge_t *edge)
     atomic_store_explicit(&table->slots[i], edge, memory_order_release);
 }
 
-static SA2A_NOINLINE bool grow(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t n_edges)
+static _Atomic(sa2a_edge_t *) *direct_place(sa2a_edges_t *edges, int peer)
 {
-    /* A table is at most half full. */
-    unsigned order = sa2a_log2(2 * (n_edges - 1) - 1) + 1;
+    return &edges->direct[(unsigned)peer % SA2A_DIRECT_EDGES];
+}
+
+static SA2A_NOINLINE bool grow(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t more)
+{
+    /* A table is at most half full, and the first edge is never in it. */
+    unsigned order = sa2a_log2(2 * (edges->count - 1 + more) - 1) + 1;
     size_t n_slots = (size_t)1 << order;
     sa2a_edge_table_t *table = sa2a_cache_get(&rank->edge_tables[order],
                                               sizeof(*table) + n_slots * sizeof(table->slots[0]));
@@ -41,28 +46,36 @@ static SA2A_NOINLINE bool grow(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t n_
     table->order = order;
     for (size_t i = 0; i < n_slots; i++)
         atomic_init(&table->slots[i], NULL);
+    edges->table_room = (uint32_t)(n_slots / 2);
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &edges->list, node) {
-        if (&edge->node != edges->list.next)
+        if (atomic_load_explicit(direct_place(edges, edge->peer), memory_order_relaxed) != edge) {
             place(table, edge);
+            edges->table_room--;
+        }
     }
     atomic_store_explicit(&edges->table, table, memory_order_release);
-    edges->table_room = (uint32_t)(n_slots / 2);
     return true;
 }
 
-bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t more)
+bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, int peer, size_t more)
 {
-    return edges->count + more <= 1 + edges->table_room || grow(edges, rank, edges->count + more);
+    return atomic_load_explicit(direct_place(edges, peer), memory_order_relaxed) == NULL ||
+           edges->table_room > 0 || grow(edges, rank, more);
 }
 
 void sa2a_edges_add(sa2a_edges_t *edges, sa2a_edge_t *edge)
 {
-    assert(edges->count <= edges->table_room && sa2a_edges_find(edges, edge->peer) == NULL);
+    assert(sa2a_edges_find(edges, edge->peer) == NULL);
     sa2a_list_append(&edges->list, &edge->node);
-    if (edges->count++ == 0)
-        atomic_store_explicit(&edges->first, edge, memory_order_release);
-    else
-        place(atomic_load_explicit(&edges->table, memory_order_relaxed), edge);
+    edges->count++;
+    _Atomic(sa2a_edge_t *) *direct = direct_place(edges, edge->peer);
+    if (SA2A_LIKELY(atomic_load_explicit(direct, memory_order_relaxed) == NULL)) {
+        atomic_store_explicit(direct, edge, memory_order_release);
+        return;
+    }
+    assert(edges->table_room > 0);
+    edges->table_room--;
+    place(atomic_load_explicit(&edges->table, memory_order_relaxed), edge);
 }
 
 void sa2a_edges_clear(sa2a_edges_t *edges, sa2a_rank_t *rank)

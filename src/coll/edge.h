@@ -41,13 +41,15 @@ typedef struct sa2a_edge_table {
     _Atomic(sa2a_edge_t *) slots[];
 } sa2a_edge_table_t;
 
+enum { SA2A_DIRECT_EDGES = 8 };
+
 /* A set of edges, listed in order and indexed by peer. Finding one needs no lock, because edges are
  * only added, and an outgrown table stays until the set is cleared. */
 typedef struct sa2a_edges {
-    _Atomic(sa2a_edge_t *) first; /* the table has the others, so one edge needs no table */
-    _Atomic(sa2a_edge_table_t *) table;
+    _Atomic(sa2a_edge_t *) direct[SA2A_DIRECT_EDGES]; /* by the low bits of the peer */
+    _Atomic(sa2a_edge_table_t *) table;               /* for those whose place there is taken */
     uint32_t count;
-    uint32_t table_room;
+    uint32_t table_room; /* for this many more */
     sa2a_list_t list;
 } sa2a_edges_t;
 
@@ -106,8 +108,9 @@ static inline bool sa2a_topology_discovers(const sa2a_topology_t *topology)
     return topology->wire_flags & SA2A_FLAG_DISCOVER;
 }
 
-/* Makes room for `more` edges. Returns false if there is no memory. */
-bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, size_t more);
+/* Makes room for the edge of `peer`, which is the first of `more` that are about to be added.
+ * Returns false if there is no memory. */
+bool sa2a_edges_reserve(sa2a_edges_t *edges, sa2a_rank_t *rank, int peer, size_t more);
 void sa2a_edges_add(sa2a_edges_t *edges, sa2a_edge_t *edge);
 
 /* Frees the tables. The edges belong to the caller. */
@@ -122,9 +125,10 @@ static inline size_t sa2a_edge_table_home(const sa2a_edge_table_t *table, int pe
 static inline void *sa2a_edges_find(const sa2a_edges_t *edges, int peer)
 {
     /* The acquire loads see each table and edge complete, as it was when it was published. */
-    sa2a_edge_t *first = atomic_load_explicit(&edges->first, memory_order_acquire);
-    if (first == NULL || first->peer == peer)
-        return first;
+    sa2a_edge_t *direct = atomic_load_explicit(&edges->direct[(unsigned)peer % SA2A_DIRECT_EDGES],
+                                               memory_order_acquire);
+    if (SA2A_LIKELY(direct == NULL || direct->peer == peer))
+        return direct;
     sa2a_edge_table_t *table = atomic_load_explicit(&edges->table, memory_order_acquire);
     if (table == NULL)
         return NULL;

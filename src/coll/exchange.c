@@ -181,7 +181,8 @@ static void on_reply_sent(sa2a_completion_t *replies)
 
 /* ---- An exchange's life ---- */
 
-static sa2a_status_t add_sender(sa2a_exchange_t *ex, int dst)
+/* Adds the first of `more` senders. */
+static sa2a_status_t add_sender(sa2a_exchange_t *ex, int dst, size_t more)
 {
     sa2a_coll_t *coll = ex->coll;
     sa2a_endpoint_t *ep;
@@ -189,7 +190,7 @@ static sa2a_status_t add_sender(sa2a_exchange_t *ex, int dst)
     if (status != SA2A_OK)
         return status;
     sa2a_edge_t *edge =
-        sa2a_edges_reserve(&ex->topology.senders, &coll->rank, 1)
+        sa2a_edges_reserve(&ex->topology.senders, &coll->rank, dst, more)
             ? sa2a_sender_create(&coll->senders, &coll->rank, &ex->round, ep, on_message_sent)
             : NULL;
     if (edge == NULL)
@@ -202,22 +203,20 @@ static sa2a_status_t add_edges(sa2a_exchange_t *ex, const sa2a_exchange_params_t
 {
     sa2a_coll_t *coll = ex->coll;
     sa2a_topology_t *topology = &ex->topology;
-    if (!sa2a_edges_reserve(&topology->senders, &coll->rank, params->n_dsts) ||
-        !sa2a_edges_reserve(&topology->receivers, &coll->rank, params->n_srcs))
-        return SA2A_FAIL_NO_MEMORY("an exchange");
-
     sa2a_status_t status = SA2A_OK;
     for (size_t i = 0; i < params->n_dsts && status == SA2A_OK; i++) {
         int dst = params->dsts[i];
         if (sa2a_edges_find(&topology->senders, dst) != NULL)
             return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a destination", dst);
-        status = add_sender(ex, dst);
+        status = add_sender(ex, dst, params->n_dsts - i);
     }
     for (size_t i = 0; i < params->n_srcs && status == SA2A_OK; i++) {
         int src = params->srcs[i];
         sa2a_receiver_t *receiver;
         if (sa2a_edges_find(&topology->receivers, src) != NULL)
             return SA2A_FAIL(SA2A_ERR_INVALID, "rank %d is listed twice as a source", src);
+        if (!sa2a_edges_reserve(&topology->receivers, &coll->rank, src, params->n_srcs - i))
+            return SA2A_FAIL_NO_MEMORY("a source");
         status = sa2a_receiver_reserve(&coll->receivers, topology->op_id, src, &receiver);
         if (status == SA2A_OK)
             sa2a_edges_add(&topology->receivers, sa2a_receiver_edge(receiver));
@@ -277,7 +276,7 @@ void sa2a_exchange_adopt(sa2a_exchange_t *ex, sa2a_receiver_t *receiver)
         fail(ex, sa2a_endpoint_error(edge->ep));
     } else if (!sa2a_group_has(ex->topology.group, edge->peer)) {
         fail(ex, sa2a_discovery_mismatch(edge->rank, ex->topology.op_id, edge->peer));
-    } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, 1)) {
+    } else if (!sa2a_edges_reserve(&ex->topology.receivers, edge->rank, edge->peer, 1)) {
         fail(ex, sa2a_cause_no_memory(edge->rank, ex->topology.op_id));
     } else {
         sa2a_edges_add(&ex->topology.receivers, edge);
@@ -381,7 +380,7 @@ static SA2A_NOINLINE sa2a_status_t add_destination(sa2a_exchange_t *ex, int dst,
 {
     assert(sa2a_topology_discovers(&ex->topology));
     sa2a_status_t status = check_inserting(ex);
-    if (status != SA2A_OK || (status = add_sender(ex, dst)) != SA2A_OK)
+    if (status != SA2A_OK || (status = add_sender(ex, dst, 1)) != SA2A_OK)
         return status;
     *sender_p = sa2a_edges_find(&ex->topology.senders, dst);
     const sa2a_endpoint_t *ep = sa2a_sender_edge(*sender_p)->ep;

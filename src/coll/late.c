@@ -15,7 +15,7 @@ static void add_source(sa2a_late_t *late, int src, sa2a_verdict_t *verdict)
     sa2a_receiver_t *receiver;
     if (sa2a_edges_find(&topology->receivers, src) != NULL)
         return;
-    if (!sa2a_edges_reserve(&topology->receivers, rank, 1) ||
+    if (!sa2a_edges_reserve(&topology->receivers, rank, src, 1) ||
         sa2a_receiver_reserve(late->receivers, topology->op_id, src, &receiver) != SA2A_OK) {
         verdict->failure = sa2a_cause_no_memory(rank, topology->op_id);
         return;
