@@ -55,22 +55,22 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
 {
     sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next;
-    uintptr_t at, offset = sizeof(uint64_t) + meta_len;
+    uintptr_t at, before; /* the addresses of the header, and of the byte before the payload */
     if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0) ||
                              meta_len > SA2A_MAX_META_LEN || max_len >> SA2A_MAX_CHUNK_BITS,
                          0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
     next = cursor->next;
     at = SA2A_REINTERPRET(uintptr_t, next);
-    offset += (0 - at - offset) & cursor->alignment_mask;
-    if (__builtin_expect(at + offset + max_len > SA2A_REINTERPRET(uintptr_t, cursor->end), 0))
+    before = (at + sizeof(uint64_t) + meta_len - 1) | cursor->alignment_mask;
+    if (__builtin_expect(before + max_len >= SA2A_REINTERPRET(uintptr_t, cursor->end), 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
 
     SA2A_PREFETCH_AHEAD(next, 2048);
     SA2A_PREFETCH_AHEAD(next, 2112);
     cursor->bound = max_len + 1;
     cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
-    *data_p = cursor->payload = next + offset;
+    *data_p = cursor->payload = next + (before + 1 - at);
 
     /* The second test costs nothing, and spares a caller with a shorter object a false warning. */
     if (meta_len == sizeof(uint64_t) && __builtin_object_size(meta, 0) >= sizeof(uint64_t))
@@ -91,7 +91,10 @@ SA2A_INLINE sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
     /* The library sends a frame that has no room for another such chunk. */
     next = cursor->next;
     after = cursor->payload + (len + 7) / 8 * 8;
-    if (__builtin_expect(cursor->end - after < after - next, 0))
+    if (__builtin_expect(2 * SA2A_REINTERPRET(uintptr_t, after) >
+                             SA2A_REINTERPRET(uintptr_t, next) +
+                                 SA2A_REINTERPRET(uintptr_t, cursor->end),
+                         0))
         return sa2a_writer_commit_slowly(writer, len);
     header = cursor->header | len;
     cursor->next = after;
