@@ -39,10 +39,32 @@ static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, con
     return insert_slowly(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len});
 }
 
+static SA2A_NOINLINE sa2a_status_t insert_any(sa2a_exchange_t *ex, int dst, const void *meta,
+                                              size_t meta_len, const void *data, size_t len)
+{
+    return insert(ex, dst, meta, meta_len, &(sa2a_segment_t){data, len}, 1);
+}
+
+static SA2A_ALWAYS_INLINE sa2a_status_t insert_short(sa2a_exchange_t *ex, int dst, const void *meta,
+                                                     size_t meta_len, const void *data, size_t len)
+{
+    sa2a_gather_t chunk = {meta, meta_len, &(sa2a_segment_t){data, len}, 1, len};
+    if (SA2A_LIKELY(sa2a_pack_try_copy_short(ex, dst, &chunk)))
+        return SA2A_OK;
+    return insert_any(ex, dst, meta, meta_len, data, len);
+}
+
 sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
                           const void *data, size_t len)
 {
-    return insert(ex, dst, meta, meta_len, &(sa2a_segment_t){data, len}, 1);
+    /* With one word of metadata or none, a short chunk is copied with no further call. */
+    if (SA2A_UNLIKELY(ex == NULL || data == NULL) || !sa2a_is_short(len))
+        return insert_any(ex, dst, meta, meta_len, data, len);
+    if (SA2A_LIKELY(meta_len == sizeof(uint64_t) && meta != NULL))
+        return insert_short(ex, dst, meta, sizeof(uint64_t), data, len);
+    if (meta_len == 0)
+        return insert_short(ex, dst, NULL, 0, data, len);
+    return insert_any(ex, dst, meta, meta_len, data, len);
 }
 
 sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,

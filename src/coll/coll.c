@@ -149,6 +149,7 @@ sa2a_context_t *sa2a_coll_init(sa2a_coll_t *coll, sa2a_engine_t *engine,
     sa2a_match_init(&coll->match);
     sa2a_table_init(&coll->pipes.by_id);
     sa2a_list_init(&coll->senders.buffered);
+    sa2a_postboxes_init(&coll->senders.postboxes);
     sa2a_receivers_init(&coll->receivers, &coll->rank, &coll->match);
     sa2a_discoveries_init(&coll->discoveries, &coll->rank, &coll->match);
     sa2a_task_init(&coll->flush, flush_all);

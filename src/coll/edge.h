@@ -127,7 +127,7 @@ static inline void *sa2a_edges_find(const sa2a_edges_t *edges, int peer)
     /* The acquire loads see each table and edge complete, as it was when it was published. */
     sa2a_edge_t *direct = atomic_load_explicit(&edges->direct[(unsigned)peer % SA2A_DIRECT_EDGES],
                                                memory_order_acquire);
-    if (SA2A_LIKELY(direct == NULL || direct->peer == peer))
+    if (SA2A_LIKELY(direct != NULL && direct->peer == peer) || direct == NULL)
         return direct;
     sa2a_edge_table_t *table = atomic_load_explicit(&edges->table, memory_order_acquire);
     if (table == NULL)

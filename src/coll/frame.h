@@ -52,7 +52,7 @@ static inline uint64_t sa2a_chunk_header(size_t meta_len, size_t len)
 /* Returns where the payload goes for a chunk that starts at `offset`. */
 static inline size_t sa2a_frame_payload_at(size_t offset, size_t meta_len, size_t alignment)
 {
-    return sa2a_align_up(offset + SA2A_CHUNK_HEADER + meta_len, alignment);
+    return ((offset + SA2A_CHUNK_HEADER + meta_len - 1) | (alignment - 1)) + 1;
 }
 
 /* Returns the most that a chunk takes up, in a run of chunks of the same size. */
@@ -68,16 +68,30 @@ static inline bool sa2a_frame_fits(const sa2a_frame_t *frame, size_t meta_len, s
     return sa2a_frame_payload_at(frame->used, meta_len, alignment) + len <= frame->room;
 }
 
-/* Starts a chunk, and returns the place of its payload. */
-static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, size_t meta_len,
-                                        size_t alignment)
+/* Makes a chunk of the bytes at the frame's end, by writing their header. `mark` is 0 or
+ * SA2A_CHUNK_ATTACHED. */
+static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_t len,
+                                     size_t alignment, uint64_t mark)
+{
+    uint64_t header = sa2a_chunk_header(meta_len, len) | mark;
+    uint8_t *place = frame->base + frame->used;
+    size_t end = sa2a_frame_payload_at(frame->used, meta_len, alignment) + (mark != 0 ? 0 : len);
+    frame->used = sa2a_align_up(end, SA2A_CHUNK_HEADER);
+    frame->count++;
+    assert(frame->used <= frame->room);
+    memcpy(place, &header, sizeof(header));
+}
+
+/* Adds a chunk with its metadata, and returns the place of its payload. */
+static inline uint8_t *sa2a_frame_add(sa2a_frame_t *frame, const void *meta, size_t meta_len,
+                                      size_t len, size_t alignment, uint64_t mark)
 {
     /* The last reader still caches these lines, and taking each back is a trip to its core. */
-    assert(sa2a_frame_fits(frame, meta_len, 0, alignment));
     uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
     uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
     sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE);
     sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
+    sa2a_frame_commit(frame, meta_len, len, alignment, mark);
     if (meta_len == sizeof(uint64_t)) /* the usual case is worth saving a call for */
         memcpy(place, meta, sizeof(uint64_t));
     else if (meta_len > 0)
@@ -85,30 +99,29 @@ static inline uint8_t *sa2a_frame_begin(sa2a_frame_t *frame, const void *meta, s
     return payload;
 }
 
-/* Completes that chunk. `mark` is 0 or SA2A_CHUNK_ATTACHED. */
-static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_t len,
-                                     size_t alignment, uint64_t mark)
-{
-    uint64_t header = sa2a_chunk_header(meta_len, len) | mark;
-    size_t end = sa2a_frame_payload_at(frame->used, meta_len, alignment) + (mark != 0 ? 0 : len);
-    memcpy(frame->base + frame->used, &header, sizeof(header));
-    frame->used = sa2a_align_up(end, SA2A_CHUNK_HEADER);
-    frame->count++;
-    assert(frame->used <= frame->room);
-}
+/* A short payload has from one word to this many bytes. */
+enum { SA2A_SHORT_COPY_MAX = 256 };
 
-enum { SA2A_SHORT_COPY_MIN = 16, SA2A_SHORT_COPY_MAX = 256 };
+static inline bool sa2a_is_short(size_t len)
+{
+    return len >= sizeof(uint64_t) && len <= SA2A_SHORT_COPY_MAX;
+}
 
 /* A short payload has often just been written. memcpy() would read it in wider loads than the
  * stores that wrote it, and those wait until every earlier store has reached the cache. */
 static inline void sa2a_copy_short(uint8_t *to, const uint8_t *from, size_t len)
 {
-    size_t last = len - SA2A_SHORT_COPY_MIN;
-    for (size_t i = 0; i < last; i += SA2A_SHORT_COPY_MIN) {
-        memcpy(to + i, from + i, SA2A_SHORT_COPY_MIN);
+    const size_t word = sizeof(uint64_t), pair = 2 * word;
+    if (len < pair) {
+        memcpy(to, from, word);
+        memcpy(to + len - word, from + len - word, word);
+        return;
+    }
+    for (size_t i = 0; i < len - pair; i += pair) {
+        memcpy(to + i, from + i, pair);
         __asm__("" : "+r"(i)); /* or the compiler makes the loop a memcpy() again */
     }
-    memcpy(to + last, from + last, SA2A_SHORT_COPY_MIN);
+    memcpy(to + len - pair, from + len - pair, pair);
 }
 
 static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *chunk,
@@ -116,12 +129,10 @@ static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *c
 {
     /* The copy comes last, so that nothing has to be kept across that call. */
     const sa2a_segment_t *segments = chunk->segments;
-    uint8_t *payload = sa2a_frame_begin(frame, chunk->meta, chunk->meta_len, alignment);
-    sa2a_frame_commit(frame, chunk->meta_len, chunk->len, alignment, 0);
+    uint8_t *payload =
+        sa2a_frame_add(frame, chunk->meta, chunk->meta_len, chunk->len, alignment, 0);
     for (size_t i = 0; i < chunk->n_segments; payload += segments[i++].len) {
-        if (segments[i].len == sizeof(uint64_t))
-            memcpy(payload, segments[i].data, sizeof(uint64_t));
-        else if (segments[i].len >= SA2A_SHORT_COPY_MIN && segments[i].len <= SA2A_SHORT_COPY_MAX)
+        if (sa2a_is_short(segments[i].len))
             sa2a_copy_short(payload, segments[i].data, segments[i].len);
         else if (segments[i].len > 0)
             memcpy(payload, segments[i].data, segments[i].len);

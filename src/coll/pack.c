@@ -161,8 +161,8 @@ static sa2a_status_t attach(sa2a_sender_t *sender, const sa2a_gather_t *chunk, s
         sa2a_sender_drop_frame(sender, &frame);
         return SA2A_FAIL_NO_MEMORY("a chunk");
     }
-    sa2a_frame_begin(&frame, chunk->meta, chunk->meta_len, alignment);
-    sa2a_frame_commit(&frame, chunk->meta_len, chunk->len, alignment, SA2A_CHUNK_ATTACHED);
+    sa2a_frame_add(&frame, chunk->meta, chunk->meta_len, chunk->len, alignment,
+                   SA2A_CHUNK_ATTACHED);
     sa2a_exchange_apply(exchange_of(sender), sa2a_sender_publish(sender, &frame, attachment));
     return SA2A_OK;
 }
@@ -261,9 +261,8 @@ sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_
                        (sa2a_fence_work_t){target, target->size, .ep = edge->ep});
     }
     for (size_t i = 0; i < n_chunks; i++) {
-        sa2a_frame_begin(&frame, chunks[i].meta, chunks[i].meta_len, alignment);
-        sa2a_frame_commit(&frame, chunks[i].meta_len, chunks[i].len, alignment,
-                          attachment != NULL ? SA2A_CHUNK_ATTACHED : 0);
+        sa2a_frame_add(&frame, chunks[i].meta, chunks[i].meta_len, chunks[i].len, alignment,
+                       attachment != NULL ? SA2A_CHUNK_ATTACHED : 0);
     }
     sa2a_exchange_apply(ex, sa2a_sender_publish(sender, &frame, attachment));
     return SA2A_OK;
@@ -272,16 +271,16 @@ sa2a_status_t sa2a_pack_on_stream(sa2a_exchange_t *ex, int dst, const sa2a_cuda_
 /* ---- Flushing and finishing ---- */
 
 /* Taking a lock waits for earlier stores, so between two sends it would wait for a trip to the
- * first peer's core. The postboxes' locks are therefore all taken before any frame is sent. */
-static void unshare_postboxes(const sa2a_exchange_t *ex)
+ * first peer's core. The postboxes are therefore all closed before any frame is sent. */
+static void close_postboxes(const sa2a_exchange_t *ex)
 {
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node)
-        sa2a_sender_unshare(sa2a_sender_of(edge));
+        sa2a_sender_close_postbox(sa2a_sender_of(edge));
 }
 
 SA2A_NOINLINE void sa2a_pack_flush(sa2a_exchange_t *ex)
 {
-    unshare_postboxes(ex);
+    close_postboxes(ex);
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node)
         flush_postbox(sa2a_sender_of(edge));
 }
@@ -309,7 +308,7 @@ sa2a_status_t sa2a_pack_finish(sa2a_exchange_t *ex)
     sa2a_status_t status = sa2a_exchange_finish(ex);
     if (status != SA2A_OK)
         return status;
-    unshare_postboxes(ex);
+    close_postboxes(ex);
     SA2A_LIST_FOREACH (sa2a_edge_t, edge, &sa2a_exchange_topology(ex)->senders.list, node) {
         if (sa2a_sender_is_open(sa2a_sender_of(edge)))
             finish_edge(ex, sa2a_sender_of(edge));

@@ -242,7 +242,7 @@ sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a
     if (sender == NULL)
         return NULL;
     const uint64_t origin = sa2a_counter_origin;
-    memset(sender, 0, offsetof(sa2a_sender_t, buffered_node));
+    memset(sender, 0, offsetof(sa2a_sender_t, postbox.biased_node));
     sender->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, rank, round};
     sa2a_endpoint_hold(ep);
     sender->senders = senders;
@@ -522,7 +522,7 @@ sa2a_sender_t *sa2a_senders_first_buffered(sa2a_senders_t *senders)
     return SA2A_LIST_FIRST(&senders->buffered, sa2a_sender_t, buffered_node);
 }
 
-sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool shared)
+sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool open)
 {
     assert(sa2a_list_empty(&sender->buffered_node));
     if (sender->state == RETIRED) {
@@ -531,19 +531,15 @@ sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool 
     }
     sender->postbox.frame = *frame;
     *frame = SA2A_NO_FRAME;
-    atomic_store_explicit(&sender->postbox.shared, shared, memory_order_release);
+    if (open)
+        sa2a_postbox_open(&sender->postbox, &sender->senders->postboxes);
     sa2a_list_append(&sender->senders->buffered, &sender->buffered_node);
     return (sa2a_verdict_t){.events = SA2A_BUFFERED};
 }
 
-void sa2a_sender_unshare(sa2a_sender_t *sender)
+void sa2a_sender_close_postbox(sa2a_sender_t *sender)
 {
-    sa2a_postbox_t *postbox = &sender->postbox;
-    if (!atomic_load_explicit(&postbox->shared, memory_order_relaxed))
-        return;
-    sa2a_lock(&postbox->lock);
-    atomic_store_explicit(&postbox->shared, false, memory_order_relaxed);
-    sa2a_unlock(&postbox->lock);
+    sa2a_postbox_close(&sender->postbox, &sender->senders->postboxes);
 }
 
 sa2a_frame_t sa2a_sender_take(sa2a_sender_t *sender)
@@ -551,7 +547,7 @@ sa2a_frame_t sa2a_sender_take(sa2a_sender_t *sender)
     if (sa2a_list_empty(&sender->buffered_node))
         return SA2A_NO_FRAME;
     sa2a_list_remove(&sender->buffered_node);
-    sa2a_sender_unshare(sender);
+    sa2a_sender_close_postbox(sender);
     return sender->postbox.frame;
 }
 

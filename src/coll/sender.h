@@ -4,13 +4,14 @@
 #define SA2A_COLL_SENDER_H
 
 #include "coll/edge.h"
-#include "coll/frame.h"
+#include "coll/postbox.h"
 
 typedef struct sa2a_sender sa2a_sender_t;
 
-/* What the senders of a rank share. It starts zeroed, except that its list is initialised. */
+/* What the senders of a rank share. It starts zeroed, except for its first two fields. */
 typedef struct sa2a_senders {
     sa2a_list_t buffered; /* the senders whose postboxes hold a frame */
+    sa2a_postboxes_t postboxes;
     sa2a_cache_t cache, writer_cache;
     size_t n_blocked;
     uint64_t open_room; /* of the frames in the pool that are still being written */
@@ -71,37 +72,12 @@ void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame);
 
 /* ---- The postbox, which holds the open frame that plain inserts share ---- */
 
-/* The engine's lock guards a postbox, except that while it is `shared`, inserts add to its frame
- * under the postbox's own lock. That lock is taken alone or inside the engine's. */
-typedef struct sa2a_postbox {
-    sa2a_lock_t lock;
-    atomic_bool shared;
-    sa2a_frame_t frame;
-} sa2a_postbox_t;
-
 sa2a_postbox_t *sa2a_sender_postbox(sa2a_sender_t *sender);
 
-/* Appends a chunk to the postbox if it fits there. It does not need the engine's lock. */
-static inline bool sa2a_postbox_try_append(sa2a_postbox_t *postbox, const sa2a_gather_t *chunk,
-                                           size_t alignment)
-{
-    if (!atomic_load_explicit(&postbox->shared, memory_order_relaxed))
-        return false;
-
-    /* The acquire load sees the frame, which was stored without this lock and then shared. */
-    sa2a_lock(&postbox->lock);
-    bool fits = atomic_load_explicit(&postbox->shared, memory_order_acquire) &&
-                sa2a_frame_fits(&postbox->frame, chunk->meta_len, chunk->len, alignment);
-    if (fits)
-        sa2a_frame_append(&postbox->frame, chunk, alignment);
-    sa2a_unlock(&postbox->lock);
-    return fits;
-}
-
-/* Moves `frame` into the empty postbox. Sharing it speeds up the inserts that follow, but costs
- * whoever takes it out a lock, unless the postbox was unshared first. */
-sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool shared);
-void sa2a_sender_unshare(sa2a_sender_t *sender);
+/* Moves `frame` into the empty postbox, and with `open` lets inserts add to it without the engine's
+ * lock. The second function ends that, and leaves the frame there. */
+sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool open);
+void sa2a_sender_close_postbox(sa2a_sender_t *sender);
 
 /* These empty the postbox. The first returns its frame, and the second publishes it. */
 sa2a_frame_t sa2a_sender_take(sa2a_sender_t *sender);

@@ -4,10 +4,15 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define LONGEST_SLEEP_NS SA2A_NS_PER_MS
+#define NAP_NS (20 * SA2A_NS_PER_US)
+
+/* No store stays out of other threads' sight for nearly this long. */
+#define STORES_SETTLE_NS (10 * SA2A_NS_PER_MS)
 
 enum { SPINS = 128 };
 
@@ -21,6 +26,40 @@ void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns)
 void sa2a_futex_wake(atomic_uint *word, int count)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count);
+}
+
+static void sleep_for(uint64_t ns)
+{
+    atomic_uint never_woken = 0;
+    for (uint64_t deadline_ns = sa2a_now_ns() + ns; sa2a_now_ns() < deadline_ns;)
+        sa2a_futex_wait(&never_woken, 0, deadline_ns);
+}
+
+bool sa2a_fence_all_prepare(void)
+{
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+bool sa2a_fence_all(void)
+{
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0)
+        return true;
+
+    /* The process has entered a sandbox since it prepared, or the kernel has no memory. */
+    sa2a_fence();
+    sleep_for(STORES_SETTLE_NS);
+    return false;
+}
+
+void sa2a_await_clear(const atomic_bool *flag)
+{
+    /* Acquire: this thread sees what the other did while the flag was set. */
+    for (unsigned tries = 0; atomic_load_explicit(flag, memory_order_acquire); tries++) {
+        if (tries < SPINS)
+            sa2a_cpu_relax();
+        else
+            sleep_for(NAP_NS);
+    }
 }
 
 static bool try_lock(sa2a_lock_t *lock)

@@ -5,6 +5,7 @@
 
 #include "util/container.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* A zeroed lock is free. */
@@ -61,6 +62,29 @@ static inline void sa2a_fence(void)
     atomic_thread_fence(memory_order_seq_cst);
 #endif
 }
+
+/* Returns a number that no other live thread has, and that is not 0. */
+static inline uintptr_t sa2a_thread_id(void)
+{
+#if defined(__x86_64__)
+    uintptr_t pointer; /* pthread_self() would be a call */
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#elif defined(__aarch64__)
+    return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
+/* Acts as if every thread of the process called sa2a_fence(), so that those need only keep the
+ * compiler from reordering. It is a system call, and returns false if it had to take a far slower
+ * way. The first function says whether to rely on it, and takes milliseconds once in a process. */
+bool sa2a_fence_all_prepare(void);
+bool sa2a_fence_all(void);
+
+/* Waits until another thread, which is not blocked, has cleared `flag`. */
+void sa2a_await_clear(const atomic_bool *flag);
 
 /* Sleeps while `*word` is `expected`, at most until the deadline. It may also return early. */
 void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns);

@@ -42,10 +42,10 @@ static void check_round_trip(const sa2a_frame_reader_t *frame, const sa2a_chunk_
                          .room = frame->len};
     uint64_t mark = frame->attachment != NULL ? SA2A_CHUNK_ATTACHED : 0;
     for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + frame->left; chunk++) {
-        uint8_t *payload = sa2a_frame_begin(&copy, chunk->meta, chunk->meta_len, frame->alignment);
+        uint8_t *payload =
+            sa2a_frame_add(&copy, chunk->meta, chunk->meta_len, chunk->len, frame->alignment, mark);
         if (mark == 0)
             memcpy(payload, chunk->data, chunk->len);
-        sa2a_frame_commit(&copy, chunk->meta_len, chunk->len, frame->alignment, mark);
     }
     REQUIRE(copy.used == frame->len && memcmp(copy.base, frame->base, frame->len) == 0);
     free(copy.base);
