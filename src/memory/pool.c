@@ -21,13 +21,12 @@ static bool may_be_spare(sa2a_memory_kind_t memory, size_t size)
 
 static void add_spare(sa2a_pool_t *pool, extent_t *extent)
 {
-    if (SA2A_UNLIKELY(pool->n_spares == SA2A_POOL_SPARES))
-        sa2a_pool_merge_spares(pool);
     extent_t **spares = &pool->spares[extent->block.size / SA2A_POOL_GRANULE];
     extent->block.refs = SPARE;
     extent->bin_next = *spares;
     *spares = extent;
-    pool->n_spares++;
+    if (SA2A_UNLIKELY(++pool->n_spares > SA2A_POOL_SPARES))
+        sa2a_pool_merge_spares(pool);
 }
 
 static SA2A_NOINLINE void merge(sa2a_pool_t *pool, extent_t *extent)
