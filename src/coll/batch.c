@@ -76,15 +76,29 @@ sa2a_batch_t *sa2a_batch_create(sa2a_batches_t *batches, sa2a_edge_t *edge,
     sa2a_batch_t *batch = sa2a_cache_get(&batches->cache, sizeof(*batch));
     if (batch == NULL)
         return NULL;
-    batch->reader = (sa2a_frame_reader_t){.len = body->len,
+
+    /* Every field is given here too. */
+    bool has_gpu = sa2a_context_gpu(edge->rank->ctx) != NULL;
+    batch->reader = (sa2a_frame_reader_t){.base = NULL,
+                                          .len = body->len,
+                                          .offset = 0,
                                           .alignment = sa2a_flags_alignment(record->flags),
                                           .left = record->count,
+                                          .attachment = NULL,
+                                          .attachment_len = 0,
+                                          .attachment_offset = 0,
+                                          .memory = SA2A_MEMORY_HOST,
                                           .device = -1};
-    batch->info = (sa2a_batch_info_t){batches, edge->ep, edge, .count = record->count};
-    batch->info.charge = sa2a_charge(body->len);
-    batch->info.last = record->flags & SA2A_FLAG_END;
-    batch->info.eager = record->flags & SA2A_FLAG_EAGER;
-    batch->info.placement = sa2a_context_gpu(edge->rank->ctx) != NULL ? SA2A_UNPLACED : SA2A_PLACED;
+    batch->info = (sa2a_batch_info_t){.batches = batches,
+                                      .ep = edge->ep,
+                                      .edge = edge,
+                                      .frame = NULL,
+                                      .payloads = NULL,
+                                      .count = record->count,
+                                      .charge = sa2a_charge(body->len),
+                                      .last = record->flags & SA2A_FLAG_END,
+                                      .eager = record->flags & SA2A_FLAG_EAGER,
+                                      .placement = has_gpu ? SA2A_UNPLACED : SA2A_PLACED};
     batch->reading = (sa2a_reading_t){.acquired = false};
     batch->sent_in = SA2A_MEMORY_HOST;
     batch->retained = NULL;
