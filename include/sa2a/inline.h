@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 /* A writer starts with this. Programs have its layout compiled in, so it never changes. A version
- * with other frames can keep `next`, `end` and `bound` zero, and so get every call. */
+ * with other frames can keep all of it zero, and so get every call. */
 typedef struct sa2a_writer_cursor {
     unsigned char *next, *end; /* the free part of the frame */
     size_t alignment_mask;
@@ -20,6 +20,12 @@ typedef struct sa2a_writer_cursor {
     unsigned char *payload; /* of the reservation */
     size_t bound;           /* 1 more than the reservation's length, or 0 if there is none */
     uint64_t header;        /* the reservation's, without its length */
+
+    /* Chunks of these lengths that start before `run_end` share a header, and lie `run_step` bytes
+     * apart. Meanwhile `end` and `bound` are zero, and `n_chunks` stands still. */
+    unsigned char *run_end;
+    size_t run_meta_len, run_len, run_step;
+    size_t run_reserved; /* 1 while such a chunk is reserved, and otherwise 0 */
 } sa2a_writer_cursor_t;
 
 SA2A_API sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const void *meta,
@@ -55,28 +61,36 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
 {
     sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next;
-    uintptr_t at, before; /* the addresses of the header, and of the byte before the payload */
-    if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0) ||
-                             meta_len > SA2A_MAX_META_LEN || max_len >> SA2A_MAX_CHUNK_BITS,
-                         0))
+    uintptr_t at, before; /* the addresses of the chunk, and of the byte before its payload */
+    if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0), 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
     next = cursor->next;
     at = SA2A_REINTERPRET(uintptr_t, next);
-    before = (at + sizeof(uint64_t) + meta_len - 1) | cursor->alignment_mask;
-    if (__builtin_expect(before + max_len >= SA2A_REINTERPRET(uintptr_t, cursor->end), 0))
-        return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
 
+    if (__builtin_expect(at < SA2A_REINTERPRET(uintptr_t, cursor->run_end) &&
+                             max_len == cursor->run_len && meta_len == cursor->run_meta_len,
+                         1)) {
+        cursor->run_reserved = 1;
+        *data_p = next + (meta_len + 7) / 8 * 8;
+    } else {
+        before = (at + sizeof(uint64_t) + meta_len - 1) | cursor->alignment_mask;
+        if (__builtin_expect(meta_len > SA2A_MAX_META_LEN || max_len > INT32_MAX ||
+                                 before + max_len >= SA2A_REINTERPRET(uintptr_t, cursor->end),
+                             0))
+            return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
+        cursor->bound = max_len + 1;
+        cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
+        *data_p = cursor->payload = next + (before + 1 - at);
+        next += sizeof(uint64_t);
+    }
     SA2A_PREFETCH_AHEAD(next, 2048);
     SA2A_PREFETCH_AHEAD(next, 2112);
-    cursor->bound = max_len + 1;
-    cursor->header = meta_len << SA2A_MAX_CHUNK_BITS;
-    *data_p = cursor->payload = next + (before + 1 - at);
 
     /* The second test costs nothing, and spares a caller with a shorter object a false warning. */
     if (meta_len == sizeof(uint64_t) && __builtin_object_size(meta, 0) >= sizeof(uint64_t))
-        __builtin_memcpy(next + sizeof(uint64_t), meta, sizeof(uint64_t));
+        __builtin_memcpy(next, meta, sizeof(uint64_t));
     else if (meta_len > 0)
-        __builtin_memcpy(next + sizeof(uint64_t), meta, meta_len);
+        __builtin_memcpy(next, meta, meta_len);
     return SA2A_OK;
 }
 
@@ -85,6 +99,11 @@ SA2A_INLINE sa2a_status_t sa2a_writer_commit(sa2a_writer_t *writer, size_t len)
     sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next, *after;
     uint64_t header;
+    if (__builtin_expect(writer && cursor->run_reserved && len == cursor->run_len, 1)) {
+        cursor->next += cursor->run_step;
+        cursor->run_reserved = 0;
+        return SA2A_OK;
+    }
     if (__builtin_expect(!writer || len >= cursor->bound, 0))
         return sa2a_writer_commit_slowly(writer, len);
 

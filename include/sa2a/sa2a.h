@@ -523,7 +523,7 @@ SA2A_API sa2a_status_t sa2a_comm_fd(sa2a_comm_t *comm, int *fd_p);
  * however many. It is for people, and its wording may change. Makes no progress pass. */
 SA2A_API sa2a_status_t sa2a_exchange_describe(sa2a_exchange_t *ex, char **text_p);
 
-/* Bytes are those of frames: metadata, payload, padding and 8 more for each chunk. */
+/* Bytes are those of frames: metadata, payload, padding and up to 8 more for each chunk. */
 typedef struct sa2a_peer_counters {
     size_t struct_size;
     uint64_t chunks_sent, chunks_received;

@@ -48,8 +48,10 @@ static SA2A_NOINLINE sa2a_status_t insert_any(sa2a_exchange_t *ex, int dst, cons
 static SA2A_ALWAYS_INLINE sa2a_status_t insert_short(sa2a_exchange_t *ex, int dst, const void *meta,
                                                      size_t meta_len, const void *data, size_t len)
 {
+    sa2a_sender_t *sender = sa2a_edges_find(&sa2a_exchange_topology(ex)->senders, dst);
     sa2a_gather_t chunk = {meta, meta_len, &(sa2a_segment_t){data, len}, 1, len};
-    if (SA2A_LIKELY(sa2a_pack_try_copy_short(ex, dst, &chunk)))
+    if (SA2A_LIKELY(sender != NULL &&
+                    sa2a_postbox_try_as_owner(sa2a_sender_postbox(sender), &chunk, false)))
         return SA2A_OK;
     return insert_any(ex, dst, meta, meta_len, data, len);
 }
@@ -185,6 +187,13 @@ sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **wri
     return sa2a_leave(engine, sa2a_pack_open_writer(ex, dst, writer_p));
 }
 
+static SA2A_NOINLINE sa2a_status_t make_room(sa2a_writer_t *writer, size_t meta_len, size_t len)
+{
+    sa2a_engine_t *engine = sa2a_engine_of(exchange_of(writer));
+    sa2a_engine_enter(engine);
+    return sa2a_leave(engine, sa2a_pack_make_room(writer, meta_len, len));
+}
+
 SA2A_NOINLINE sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const void *meta,
                                                        size_t meta_len, size_t max_len,
                                                        void **data_p)
@@ -194,22 +203,27 @@ SA2A_NOINLINE sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, co
     sa2a_status_t status = sa2a_check_chunk(meta, meta_len, max_len);
     if (status != SA2A_OK)
         return status;
-    sa2a_engine_t *engine = sa2a_engine_of(exchange_of(writer));
-    sa2a_engine_enter(engine);
-    status = sa2a_leave(engine, sa2a_pack_make_room(writer, meta_len, max_len));
-    return status == SA2A_OK ? sa2a_writer_reserve(writer, meta, meta_len, max_len, data_p)
-                             : status;
+    while (!sa2a_writer_prepare(writer, meta_len, max_len)) {
+        if ((status = make_room(writer, meta_len, max_len)) != SA2A_OK)
+            return status;
+    }
+
+    /* The inline call leaves the longest chunks to this one. */
+    status = sa2a_writer_reserve(writer, meta, meta_len, sa2a_min(max_len, INT32_MAX), data_p);
+    if (max_len > INT32_MAX)
+        writer->cursor.bound = max_len + 1;
+    return status;
 }
 
 SA2A_NOINLINE sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len)
 {
     if (writer == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the writer must not be NULL");
-    if (writer->cursor.bound == 0)
+    size_t reserved;
+    if (!sa2a_writer_reservation(writer, &reserved))
         return SA2A_FAIL(SA2A_ERR_STATE, "the writer has no reservation to commit");
-    if (len >= writer->cursor.bound)
-        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu",
-                         writer->cursor.bound - 1, len);
+    if (len > reserved)
+        return SA2A_FAIL(SA2A_ERR_INVALID, "%zu bytes were reserved, not %zu", reserved, len);
     return sa2a_writer_end(writer, len) ? sa2a_writer_flush(writer) : SA2A_OK;
 }
 

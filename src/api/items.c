@@ -92,6 +92,7 @@ static sa2a_status_t add_lane(pusher_t *pusher, int dst)
         free(lane);
         return status;
     }
+    lane->writer->makes_runs = false; /* its reservations are extended */
     pusher->lanes = lane;
     *slot_of(&pusher->table, dst) =
         (sa2a_push_slot_t){pusher->item_size << 32 | (uint32_t)dst, .owner = lane};

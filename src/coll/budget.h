@@ -60,7 +60,8 @@ typedef struct sa2a_eager {
 /* What outlasts the edges to and from one peer. It is the endpoint's user data. */
 typedef struct sa2a_peer_state {
     sa2a_eager_t eager;
-    size_t last_frame_len; /* of the last frame with chunks that was published for the peer */
+    size_t last_frame_len;     /* of the last frame with chunks that was published for the peer */
+    uint32_t last_frame_count; /* likewise */
 } sa2a_peer_state_t;
 
 static inline sa2a_peer_state_t *sa2a_peer_state(sa2a_endpoint_t *ep)

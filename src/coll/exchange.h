@@ -125,20 +125,9 @@ void sa2a_exchange_forget_endpoint(sa2a_exchange_t *ex, const sa2a_endpoint_t *e
 static SA2A_ALWAYS_INLINE bool sa2a_pack_try_copy(sa2a_exchange_t *ex, int dst,
                                                   const sa2a_gather_t *chunk)
 {
-    const sa2a_topology_t *topology = sa2a_exchange_topology(ex);
-    sa2a_sender_t *sender = sa2a_edges_find(&topology->senders, dst);
+    sa2a_sender_t *sender = sa2a_edges_find(&sa2a_exchange_topology(ex)->senders, dst);
     return sender != NULL && chunk->len <= SA2A_POSTBOX_CHUNK_MAX &&
-           sa2a_postbox_try_append(sa2a_sender_postbox(sender), chunk, topology->alignment);
-}
-
-/* Does the same for a short chunk and the postbox's owner, and calls no function. */
-static SA2A_ALWAYS_INLINE bool sa2a_pack_try_copy_short(sa2a_exchange_t *ex, int dst,
-                                                        const sa2a_gather_t *chunk)
-{
-    const sa2a_topology_t *topology = sa2a_exchange_topology(ex);
-    sa2a_sender_t *sender = sa2a_edges_find(&topology->senders, dst);
-    return SA2A_LIKELY(sender != NULL) &&
-           sa2a_postbox_try_as_owner(sa2a_sender_postbox(sender), chunk, topology->alignment);
+           sa2a_postbox_try_append(sa2a_sender_postbox(sender), chunk);
 }
 
 sa2a_status_t sa2a_pack_copy(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *chunk);

@@ -1,10 +1,14 @@
-/* The frame format. A frame is a run of chunks, each of them
+/* The frame format. A frame is a series of chunks, each of them
  *
  *     header (8 bytes) | metadata | padding to the alignment | payload | padding to 8
  *
  * The header holds the payload's length in bits 0-39 and the metadata's in bits 40-62. With bit 63
  * the payload is not there but in the frame's attachment, at the next multiple of the alignment.
- * All the chunks of a frame have that bit, or none has. */
+ * All the chunks of such a frame have that bit.
+ *
+ * In a frame with no attachment, bit 63 marks a run: chunks of the same lengths, which share that
+ * one header. It has the payload's length in bits 0-19, the metadata's in bits 20-39, and the
+ * number of chunks, at least 2, in bits 40-62. Only a frame with an alignment of 8 has runs. */
 #ifndef SA2A_COLL_FRAME_H
 #define SA2A_COLL_FRAME_H
 
@@ -16,6 +20,9 @@
 #define SA2A_CHUNK_HEADER sizeof(uint64_t)
 #define SA2A_CHUNK_LEN_MAX ((UINT64_C(1) << SA2A_MAX_CHUNK_BITS) - 1)
 #define SA2A_CHUNK_ATTACHED (UINT64_C(1) << 63)
+#define SA2A_CHUNK_RUN SA2A_CHUNK_ATTACHED
+
+enum { SA2A_RUN_LEN_BITS = 20, SA2A_RUN_LEN_MAX = (1 << SA2A_RUN_LEN_BITS) - 1 };
 
 /* A frame that is being written. Its room is a multiple of 8. */
 typedef struct sa2a_frame {
@@ -55,7 +62,7 @@ static inline size_t sa2a_frame_payload_at(size_t offset, size_t meta_len, size_
     return ((offset + SA2A_CHUNK_HEADER + meta_len - 1) | (alignment - 1)) + 1;
 }
 
-/* Returns the most that a chunk takes up, in a run of chunks of the same size. */
+/* Returns the most that a chunk takes up, among chunks of the same size. */
 static inline size_t sa2a_frame_room_for(size_t meta_len, size_t len, size_t alignment)
 {
     return sa2a_align_up(sa2a_frame_payload_at(0, meta_len, alignment) + len, alignment);
@@ -82,20 +89,26 @@ static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_
     memcpy(place, &header, sizeof(header));
 }
 
-/* Adds a chunk with its metadata, and returns the place of its payload. */
-static inline uint8_t *sa2a_frame_add(sa2a_frame_t *frame, const void *meta, size_t meta_len,
-                                      size_t len, size_t alignment, uint64_t mark)
+/* Copies a chunk's metadata to its place, and fetches the lines that later chunks will fill. */
+static inline void sa2a_start_chunk(uint8_t *place, const void *meta, size_t meta_len)
 {
     /* The last reader still caches these lines, and taking each back is a trip to its core. */
-    uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
-    uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
     sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE);
     sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
-    sa2a_frame_commit(frame, meta_len, len, alignment, mark);
     if (meta_len == sizeof(uint64_t)) /* the usual case is worth saving a call for */
         memcpy(place, meta, sizeof(uint64_t));
     else if (meta_len > 0)
         memcpy(place, meta, meta_len);
+}
+
+/* Adds a chunk with its metadata, and returns the place of its payload. */
+static inline uint8_t *sa2a_frame_add(sa2a_frame_t *frame, const void *meta, size_t meta_len,
+                                      size_t len, size_t alignment, uint64_t mark)
+{
+    uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
+    uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
+    sa2a_frame_commit(frame, meta_len, len, alignment, mark);
+    sa2a_start_chunk(place, meta, meta_len);
     return payload;
 }
 
@@ -124,13 +137,9 @@ static inline void sa2a_copy_short(uint8_t *to, const uint8_t *from, size_t len)
     memcpy(to + len - pair, from + len - pair, pair);
 }
 
-static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *chunk,
-                                     size_t alignment)
+static inline void sa2a_copy_payload(uint8_t *payload, const sa2a_gather_t *chunk)
 {
-    /* The copy comes last, so that nothing has to be kept across that call. */
     const sa2a_segment_t *segments = chunk->segments;
-    uint8_t *payload =
-        sa2a_frame_add(frame, chunk->meta, chunk->meta_len, chunk->len, alignment, 0);
     for (size_t i = 0; i < chunk->n_segments; payload += segments[i++].len) {
         if (sa2a_is_short(segments[i].len))
             sa2a_copy_short(payload, segments[i].data, segments[i].len);
@@ -139,13 +148,84 @@ static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *c
     }
 }
 
+static inline void sa2a_frame_append(sa2a_frame_t *frame, const sa2a_gather_t *chunk,
+                                     size_t alignment)
+{
+    /* The copy comes last, so that nothing has to be kept across that call. */
+    sa2a_copy_payload(sa2a_frame_add(frame, chunk->meta, chunk->meta_len, chunk->len, alignment, 0),
+                      chunk);
+}
+
+/* ---- Runs ---- */
+
+/* The run at the end of a frame, while it is open. Until it is closed, it has no header and its
+ * chunks are not in the frame's count. A zeroed one is closed. */
+typedef struct sa2a_open_run {
+    uint64_t header; /* that each chunk would have alone, or 0 */
+    size_t step;     /* from one chunk to the next */
+    size_t first;    /* the offset of the first */
+} sa2a_open_run_t;
+
+static inline size_t sa2a_run_step(size_t meta_len, size_t len)
+{
+    return sa2a_align_up(meta_len, SA2A_CHUNK_HEADER) + sa2a_align_up(len, SA2A_CHUNK_HEADER);
+}
+
+/* Opens a run and returns true, if such chunks gain from one and the frame has room for a few. */
+static inline bool sa2a_run_open(sa2a_open_run_t *run, sa2a_frame_t *frame, size_t meta_len,
+                                 size_t len, size_t alignment)
+{
+    enum { LONGEST_STEP = 512, FEW = 3 };
+    size_t step = sa2a_run_step(meta_len, len), left = frame->room - frame->used;
+    assert(run->header == 0);
+    if (alignment != SA2A_CHUNK_HEADER || step == 0 || step > LONGEST_STEP ||
+        left < FEW * (SA2A_CHUNK_HEADER + step) || left > SA2A_MAX_META_LEN)
+        return false; /* The last test keeps the number of chunks within its field. */
+    frame->used += SA2A_CHUNK_HEADER;
+    *run = (sa2a_open_run_t){sa2a_chunk_header(meta_len, len), step, frame->used};
+    return true;
+}
+
+/* Closes an open run. One with a single chunk gets that chunk's header, and an empty one goes. */
+static inline void sa2a_run_close(sa2a_open_run_t *run, sa2a_frame_t *frame)
+{
+    uint64_t header = run->header, len = frame->used - run->first, n_chunks = len > 0;
+    assert(header != 0 && len % run->step == 0);
+    if (len > run->step) {
+        n_chunks = (uint32_t)len / (uint32_t)run->step;
+        header = SA2A_CHUNK_RUN | n_chunks << SA2A_MAX_CHUNK_BITS |
+                 (header >> SA2A_MAX_CHUNK_BITS) << SA2A_RUN_LEN_BITS | (header & SA2A_RUN_LEN_MAX);
+    }
+    memcpy(frame->base + run->first - SA2A_CHUNK_HEADER, &header, sizeof(header));
+    frame->used -= n_chunks == 0 ? SA2A_CHUNK_HEADER : 0;
+    frame->count += (uint32_t)n_chunks;
+    run->header = 0;
+}
+
+/* Adds a chunk that has the run's lengths, unless the frame is full. */
+static inline bool sa2a_run_try_append(const sa2a_open_run_t *run, sa2a_frame_t *frame,
+                                       const sa2a_gather_t *chunk)
+{
+    assert(run->header == sa2a_chunk_header(chunk->meta_len, chunk->len));
+    uint8_t *place = frame->base + frame->used;
+    if (SA2A_UNLIKELY(frame->used + run->step > frame->room))
+        return false;
+    frame->used += run->step;
+    sa2a_start_chunk(place, chunk->meta, chunk->meta_len);
+    sa2a_copy_payload(place + sa2a_align_up(chunk->meta_len, SA2A_CHUNK_HEADER), chunk);
+    return true;
+}
+
+/* ---- Reading ---- */
+
 /* A reader decodes a frame whose bytes are not trusted, and may even be changing. */
 typedef struct sa2a_frame_reader {
     const uint8_t *base;
     size_t len;
     size_t offset;
     size_t alignment;
-    size_t left;               /* chunks */
+    size_t left;  /* chunks */
+    uint64_t run; /* the header of the run at `offset`, with what is left of it; or 0 */
     const uint8_t *attachment; /* with no length: NULL, or a copy of the frame to point into */
     size_t attachment_len;
     size_t attachment_offset;
@@ -153,7 +233,7 @@ typedef struct sa2a_frame_reader {
     int device;
 } sa2a_frame_reader_t;
 
-/* Fills up to `max` views and sets `*n_p`. If the frame is malformed, it consumes nothing and
+/* Fills from 1 to `max` views and sets `*n_p`. If the frame is malformed, it consumes nothing and
  * returns false. */
 bool sa2a_frame_read(sa2a_frame_reader_t *reader, sa2a_chunk_t *chunks, size_t max, size_t stride,
                      size_t *n_p);

@@ -126,8 +126,7 @@ sa2a_status_t sa2a_pack_copy(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *
     if (!sa2a_frame_fits(&frame, chunk->meta_len, chunk->len, alignment) &&
         (status = replace_frame(sender, room, &frame)) != SA2A_OK)
         return status;
-    sa2a_frame_append(&frame, chunk, alignment);
-    sa2a_exchange_apply(ex, sa2a_sender_put(sender, &frame, true));
+    sa2a_exchange_apply(ex, sa2a_sender_put(sender, &frame, chunk));
     return SA2A_OK;
 }
 
@@ -336,6 +335,7 @@ sa2a_status_t sa2a_pack_make_room(sa2a_writer_t *writer, size_t meta_len, size_t
     size_t room = sa2a_frame_room_for(meta_len, len, alignment_of(writer->sender));
     sa2a_status_t status = replace_frame(writer->sender, room, sa2a_writer_frame(writer));
     sa2a_writer_resume(writer);
+    sa2a_writer_expect_run(writer);
     return status;
 }
 
@@ -352,7 +352,7 @@ void sa2a_pack_close_writer(sa2a_writer_t *writer)
     sa2a_sender_t *sender = writer->sender;
     if (sa2a_writer_frame(writer)->count > 0) {
         flush_postbox(sender);
-        sa2a_exchange_apply(exchange_of(sender), sa2a_sender_put(sender, &writer->frame, false));
+        sa2a_exchange_apply(exchange_of(sender), sa2a_sender_put(sender, &writer->frame, NULL));
     }
     sa2a_sender_remove_writer(writer);
 }

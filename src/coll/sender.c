@@ -482,8 +482,10 @@ static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t f
     message->len = frame->used;
     sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
     sender->last_len = frame->used;
-    if (frame->used > 0)
+    if (frame->count > 0) {
         sa2a_peer_state(sender->edge.ep)->last_frame_len = frame->used;
+        sa2a_peer_state(sender->edge.ep)->last_frame_count = frame->count;
+    }
     sender->next_ordinal += frame->count;
     sa2a_endpoint_counters(sender->edge.ep)->chunks_sent += frame->count;
     *frame = SA2A_NO_FRAME;
@@ -522,7 +524,8 @@ sa2a_sender_t *sa2a_senders_first_buffered(sa2a_senders_t *senders)
     return SA2A_LIST_FIRST(&senders->buffered, sa2a_sender_t, buffered_node);
 }
 
-sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool open)
+sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame,
+                               const sa2a_gather_t *chunk)
 {
     assert(sa2a_list_empty(&sender->buffered_node));
     if (sender->state == RETIRED) {
@@ -531,8 +534,9 @@ sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool 
     }
     sender->postbox.frame = *frame;
     *frame = SA2A_NO_FRAME;
-    if (open)
-        sa2a_postbox_open(&sender->postbox, &sender->senders->postboxes);
+    if (chunk != NULL)
+        sa2a_postbox_open(&sender->postbox, &sender->senders->postboxes, chunk,
+                          sender->topology->alignment);
     sa2a_list_append(&sender->senders->buffered, &sender->buffered_node);
     return (sa2a_verdict_t){.events = SA2A_BUFFERED};
 }
@@ -578,6 +582,8 @@ sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
         return NULL;
     writer->frame = SA2A_NO_FRAME;
     writer->cursor.alignment_mask = sender->topology->alignment - 1;
+    writer->run.header = 0;
+    writer->makes_runs = true;
     writer->sender = sender;
     sa2a_list_append(&sender->edge.round->writers, &writer->node);
     sender->n_writers++;
@@ -586,6 +592,8 @@ sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
     else if (may_open_ahead(sender) && starts_inline(sender, 0))
         open_inline(sender, &writer->frame);
     sa2a_writer_resume(writer);
+    if (sa2a_peer_state(sender->edge.ep)->last_frame_count >= SA2A_RUN_WORTH_TRYING)
+        sa2a_writer_expect_run(writer);
     return writer;
 }
 

@@ -5,6 +5,7 @@
 
 #include "coll/edge.h"
 #include "coll/postbox.h"
+#include "coll/writer.h"
 
 typedef struct sa2a_sender sa2a_sender_t;
 
@@ -74,61 +75,17 @@ void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame);
 
 sa2a_postbox_t *sa2a_sender_postbox(sa2a_sender_t *sender);
 
-/* Moves `frame` into the empty postbox, and with `open` lets inserts add to it without the engine's
- * lock. The second function ends that, and leaves the frame there. */
-sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame, bool open);
+/* Moves `frame` into the empty postbox. Unless `chunk` is NULL, it adds that, which must fit, and
+ * opens the postbox. The second function closes it, and leaves the frame there. */
+sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame,
+                               const sa2a_gather_t *chunk);
 void sa2a_sender_close_postbox(sa2a_sender_t *sender);
 
 /* These empty the postbox. The first returns its frame, and the second publishes it. */
 sa2a_frame_t sa2a_sender_take(sa2a_sender_t *sender);
 sa2a_verdict_t sa2a_sender_flush(sa2a_sender_t *sender);
 
-/* ---- Writers. A writer's frame is its own, so it reserves and commits with no lock. ---- */
-
-/* Between calls, the cursor says how much of the frame is used. sa2a/inline.h moves it. */
-struct sa2a_writer {
-    sa2a_writer_cursor_t cursor;
-    sa2a_frame_t frame;
-    sa2a_sender_t *sender;
-    sa2a_list_t node;
-    char padding[2 * SA2A_CACHE_LINE]; /* keeps other threads' writers off these cache lines */
-};
-
-/* Returns the frame, brought up to date. Its user then calls sa2a_writer_resume(). */
-static inline sa2a_frame_t *sa2a_writer_frame(sa2a_writer_t *writer)
-{
-    writer->frame.used = (uintptr_t)writer->cursor.next - (uintptr_t)writer->frame.base;
-    writer->frame.count = (uint32_t)writer->cursor.n_chunks;
-    return &writer->frame;
-}
-
-/* Puts the cursor at the end of the frame's chunks, with no reservation. */
-static inline void sa2a_writer_resume(sa2a_writer_t *writer)
-{
-    const sa2a_frame_t *frame = &writer->frame;
-    writer->cursor.next = frame->base != NULL ? frame->base + frame->used : NULL;
-    writer->cursor.end = frame->base != NULL ? frame->base + frame->room : NULL;
-    writer->cursor.n_chunks = frame->count;
-    writer->cursor.bound = 0;
-}
-
-/* Makes the reservation take the rest of the frame, and returns its new length. */
-static inline size_t sa2a_writer_extend(sa2a_writer_t *writer)
-{
-    writer->cursor.bound = (size_t)(writer->cursor.end - writer->cursor.payload) + 1;
-    return writer->cursor.bound - 1;
-}
-
-/* Commits it. Returns true if the frame has no room for another such chunk, and cannot grow. */
-static inline bool sa2a_writer_end(sa2a_writer_t *writer, size_t len)
-{
-    sa2a_frame_t *frame = sa2a_writer_frame(writer);
-    size_t before = frame->used;
-    sa2a_frame_commit(frame, writer->cursor.header >> SA2A_MAX_CHUNK_BITS, len,
-                      writer->cursor.alignment_mask + 1, 0);
-    sa2a_writer_resume(writer);
-    return frame->room - frame->used < frame->used - before && !frame->may_grow;
-}
+/* ---- Writers ---- */
 
 /* Returns NULL if there is no memory. */
 sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender);

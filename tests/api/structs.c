@@ -35,7 +35,8 @@ static_assert(ENDS_WITH(sa2a_comm_params_t, idle_arg) && ENDS_WITH(sa2a_exchange
 #define IS_WORD(field, n) (offsetof(sa2a_writer_cursor_t, field) == (n) * sizeof(uint64_t))
 static_assert(IS_WORD(next, 0) && IS_WORD(end, 1) && IS_WORD(alignment_mask, 2) &&
                   IS_WORD(n_chunks, 3) && IS_WORD(payload, 4) && IS_WORD(bound, 5) &&
-                  IS_WORD(header, 6),
+                  IS_WORD(header, 6) && IS_WORD(run_end, 7) && IS_WORD(run_meta_len, 8) &&
+                  IS_WORD(run_len, 9) && IS_WORD(run_step, 10) && IS_WORD(run_reserved, 11),
               "programs have the layout of a writer's cursor compiled in");
 
 static sa2a_status_t pass_to_create_comm(sa2a_comm_t *comm, const void *params)

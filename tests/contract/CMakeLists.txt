@@ -3,7 +3,7 @@ sa2a_add_suite(sa2a-test-contract
   inserting.c lifetime.c misuse.c op_ids.c paths.c plans.c reading.c sizes.c streaming.c threads.c)
 
 # These add nothing that depends on the path, so they run on fewer.
-sa2a_add_suite(sa2a-test-collectives groups.c inlining.c items.c teams.c)
+sa2a_add_suite(sa2a-test-collectives groups.c inlining.c items.c packing.c teams.c)
 foreach(run loopback.thread loopback-copy.caller tcp.caller tcp-copy.thread)
   string(REPLACE "." ";" parts ${run})
   list(POP_FRONT parts path progress)

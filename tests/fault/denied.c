@@ -7,6 +7,7 @@
 
 #include <criterion/parameterized.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -45,6 +46,7 @@ static const restriction_t restrictions[] = {
     CALL(shmget, MUST_WORK),
     CALL(shmat, MAY_FAIL),
     CALL(process_vm_readv, MUST_WORK),
+    CALL(membarrier, MUST_WORK),
     CALL(mbind, MUST_WORK),
     CALL(get_mempolicy, MUST_WORK),
     CALL(sched_getaffinity, MAY_FAIL),
@@ -139,4 +141,39 @@ ParameterizedTestParameters(denied, each_restriction_ends_well_or_in_an_error)
 ParameterizedTest(restriction_t *restriction, denied, each_restriction_ends_well_or_in_an_error)
 {
     job_run_alone(try_restricted, restriction);
+}
+
+static void *finish(void *ex)
+{
+    CHECK_OK(sa2a_insert_finished(ex));
+    return NULL;
+}
+
+static void finish_elsewhere_with_no_barrier(const void *arg)
+{
+    (void)arg;
+    sa2a_comm_t *comm;
+    sa2a_exchange_t *ex;
+    sa2a_comm_params_t settings = {sizeof(settings), .progress = SA2A_PROGRESS_CALLER};
+    CHECK_OK(sa2a_comm_create_loopback(&settings, 1, &comm));
+    sa2a_exchange_params_t params = {sizeof(params), 0, &(int){0}, 1, &(int){0}, 1};
+    CHECK_OK(sa2a_exchange_create(comm, &params, &ex));
+    for (uint64_t i = 0; i < 3; i++)
+        CHECK_OK(sa2a_insert(ex, 0, NULL, 0, &i, sizeof(i)));
+
+    sandbox_deny(SYS_membarrier, EPERM);
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, finish, ex), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    sa2a_batch_t *batch;
+    CHECK_OK(sa2a_extract(ex, 0, PATIENCE, &batch));
+    CHECK_EQ(sa2a_batch_count(batch), 3);
+    sa2a_batch_release(batch);
+    sa2a_exchange_destroy(ex);
+    CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+}
+
+Test(denied, another_thread_sends_what_was_inserted_before_membarrier_was_denied)
+{
+    job_run_alone(finish_elsewhere_with_no_barrier, NULL);
 }

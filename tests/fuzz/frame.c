@@ -24,7 +24,7 @@ static void check_views(const sa2a_frame_reader_t *frame, const sa2a_chunk_t *ch
     for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + n; chunk++) {
         REQUIRE((uintptr_t)chunk->meta % SA2A_CHUNK_HEADER == 0);
         REQUIRE((uintptr_t)chunk->data % frame->alignment == 0);
-        used += SA2A_CHUNK_HEADER;
+        used = sa2a_max(used, SA2A_CHUNK_HEADER);
         check_next_in(frame->base, frame->len, &used, chunk->meta, chunk->meta_len);
         if (frame->attachment != NULL)
             check_next_in(frame->attachment, frame->attachment_len, &attachment_used, chunk->data,
@@ -32,6 +32,20 @@ static void check_views(const sa2a_frame_reader_t *frame, const sa2a_chunk_t *ch
         else
             check_next_in(frame->base, frame->len, &used, chunk->data, chunk->len);
     }
+}
+
+static void write_run(sa2a_frame_t *frame, const sa2a_chunk_t *chunks, size_t n)
+{
+    frame->used += SA2A_CHUNK_HEADER;
+    sa2a_open_run_t run = {sa2a_chunk_header(chunks->meta_len, chunks->len),
+                           sa2a_run_step(chunks->meta_len, chunks->len), frame->used};
+    for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + n; chunk++) {
+        sa2a_segment_t payload = {chunk->data, chunk->len};
+        REQUIRE(sa2a_chunk_header(chunk->meta_len, chunk->len) == run.header);
+        REQUIRE(sa2a_run_try_append(
+            &run, frame, &(sa2a_gather_t){chunk->meta, chunk->meta_len, &payload, 1, chunk->len}));
+    }
+    sa2a_run_close(&run, frame);
 }
 
 /* The writer, given the chunks of a sound frame, makes that frame: padding aside, no other bytes
@@ -42,6 +56,15 @@ static void check_round_trip(const sa2a_frame_reader_t *frame, const sa2a_chunk_
                          .room = frame->len};
     uint64_t mark = frame->attachment != NULL ? SA2A_CHUNK_ATTACHED : 0;
     for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + frame->left; chunk++) {
+        uint64_t header;
+        memcpy(&header, frame->base + copy.used, sizeof(header));
+        if (mark == 0 && (header & SA2A_CHUNK_RUN)) {
+            size_t count = (header >> SA2A_MAX_CHUNK_BITS) & SA2A_MAX_META_LEN;
+            REQUIRE(count <= (size_t)(chunks + frame->left - chunk));
+            write_run(&copy, chunk, count);
+            chunk += count - 1;
+            continue;
+        }
         uint8_t *payload =
             sa2a_frame_add(&copy, chunk->meta, chunk->meta_len, chunk->len, frame->alignment, mark);
         if (mark == 0)

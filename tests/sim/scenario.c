@@ -142,8 +142,14 @@ static void add_edge(part_t *from, part_t *to, const load_t *load)
     *edge = (edge_t){.from = from, .to = to, .n_chunks = draw(load->max_chunks + 1)};
     edge->listed = (from->flags & SA2A_DISCOVER) == 0 || edge->n_chunks == 0 || one_in(3);
     edge->chunks = HEAP_NEW(chunk_t, edge->n_chunks);
-    for (size_t i = 0; i < edge->n_chunks; i++)
+    bool has_runs = one_in(3);
+    for (size_t i = 0; i < edge->n_chunks; i++) {
         edge->chunks[i] = tape_draw(load->max_len);
+        if (has_runs && i > 0 && !one_in(16)) {
+            edge->chunks[i].meta_len = edge->chunks[i - 1].meta_len;
+            edge->chunks[i].len = edge->chunks[i - 1].len;
+        }
+    }
     from->out[from->n_out++] = to->in[from->node->rank] = edge;
     TRACE("    %d -> %d: %zu chunks", from->node->rank, to->node->rank, edge->n_chunks);
 }

@@ -107,7 +107,8 @@ static sa2a_status_t write_in_place(edge_t *edge, chunk_t *chunk)
     void *data;
     if (status != SA2A_OK ||
         (status = sa2a_writer_reserve(edge->writer, chunk->meta, chunk->meta_len,
-                                      chunk->len + draw_scale(256), &data)) != SA2A_OK)
+                                      chunk->len + (one_in(2) ? draw_scale(256) : 0), &data)) !=
+            SA2A_OK)
         return status;
     memcpy(data, chunk->data, chunk->len);
     return sa2a_writer_commit(edge->writer, chunk->len);

@@ -145,6 +145,30 @@ Test(pool, freed_neighbours_merge_and_are_reused_from_the_front)
     close_pool();
 }
 
+Test(pool, a_few_small_blocks_are_kept_whole_until_their_room_is_needed)
+{
+    enum { N_BLOCKS = 3 * SA2A_POOL_SPARES + 9 };
+    sa2a_block_t *blocks[N_BLOCKS];
+    open_pool(0);
+    for (size_t i = 0; i < N_BLOCKS; i++)
+        blocks[i] = take(1000);
+    const uint8_t *front = blocks[0]->data, *last = blocks[N_BLOCKS - 1]->data;
+    uint64_t mapped = pool.mapped.now;
+    for (size_t i = 0; i < N_BLOCKS; i++) {
+        release(blocks[i]);
+        cr_assert_leq(pool.n_spares, SA2A_POOL_SPARES);
+    }
+    cr_assert_eq(pool.used.now, 0);
+
+    sa2a_block_t *block = take(1000);
+    cr_assert_eq(block->data, last);
+    release(block);
+    block = take(mapped);
+    cr_assert_eq(block->data, front);
+    release(block);
+    close_pool();
+}
+
 Test(pool, growing_sizes_do_not_pile_up_past_the_limit)
 {
     open_pool(8 * SA2A_MIB);
