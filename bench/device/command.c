@@ -19,7 +19,8 @@ static const char help[] =
     "  --work LIST        each is KIND:CHUNKSxBYTES, with the chunks for each other rank or for\n"
     "                     each partition. KIND is exchange, shuffle, or spill: a shuffle of\n"
     "                     which a quarter may stay on the device (default: ten of them)\n"
-    "  --methods LIST     of rapidsmpf, sa2a, sa2a-sync, sa2a-copy and floor (default: all)\n"
+    "  --methods LIST     of rapidsmpf, sa2a, sa2a-runs, sa2a-sync, sa2a-copy and floor\n"
+    "                     (default: all)\n"
     "  --partitions N     of a shuffle, for each rank (default: 16)\n"
     "  --batches N        how often each method is timed (default: 9)\n"
     "  --seconds S        the least time for a batch of rounds (default: 0.05)\n";
@@ -28,9 +29,9 @@ static const device_method_t *const all_methods[] = {
 #ifdef BENCH_HAVE_RAPIDSMPF
     &device_rapidsmpf,
 #endif
-    &device_sa2a, &device_sa2a_sync, &device_sa2a_copy, &device_floor};
+    &device_sa2a,      &device_sa2a_runs, &device_sa2a_sync, &device_sa2a_copy, &device_floor};
 
-enum { MAX_METHODS = 5, MAX_BATCHES = 99, WARM_UP_ROUNDS = 2, MAX_CHUNKS = 1 << 20 };
+enum { MAX_METHODS = 6, MAX_BATCHES = 99, WARM_UP_ROUNDS = 2, MAX_CHUNKS = 1 << 20 };
 
 typedef struct entrant {
     const device_method_t *method;

@@ -58,7 +58,7 @@ typedef struct device_method {
     void (*close)(void);
 } device_method_t;
 
-extern const device_method_t device_floor, device_sa2a, device_sa2a_sync, device_sa2a_copy,
-    device_rapidsmpf;
+extern const device_method_t device_floor, device_sa2a, device_sa2a_runs, device_sa2a_sync,
+    device_sa2a_copy, device_rapidsmpf;
 
 #endif

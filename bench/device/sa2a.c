@@ -141,25 +141,43 @@ static sa2a_batch_t *read_batch(const device_work_t *work, sa2a_exchange_t *ex)
     return batch;
 }
 
-static void finish_exchange(const device_work_t *work, sa2a_exchange_t *ex)
+static void read_all(const device_work_t *work, sa2a_exchange_t *ex)
 {
     library_require(sa2a_insert_finished(ex));
     for (sa2a_batch_t *batch; (batch = read_batch(work, ex)) != NULL;)
         sa2a_batch_release(batch);
     library_end_exchange(ex);
-    work->gpu->wait();
+}
+
+static void insert_buffers(const device_work_t *work, sa2a_exchange_t *ex)
+{
+    for (size_t i = 0; i < device_n_slots(work); i++) {
+        int dst = peer(work, i / work->n_chunks);
+        insert_buffer(work, ex, dst, i % work->n_chunks,
+                      write_buffer(work, dst, i % work->n_chunks));
+    }
 }
 
 /* Each chunk is a buffer, which is inserted and released in stream order. */
 static void exchange_buffers(const device_work_t *work)
 {
     sa2a_exchange_t *ex = begin_exchange(work);
-    for (size_t i = 0; i < device_n_slots(work); i++) {
-        int dst = peer(work, i / work->n_chunks);
-        insert_buffer(work, ex, dst, i % work->n_chunks,
-                      write_buffer(work, dst, i % work->n_chunks));
-    }
-    finish_exchange(work, ex);
+    insert_buffers(work, ex);
+    read_all(work, ex);
+    work->gpu->wait();
+}
+
+/* The same, but the inserts are one run on the stream and the releases another. */
+static void exchange_in_runs(const device_work_t *work)
+{
+    sa2a_exchange_t *ex = begin_exchange(work);
+    library_require(sa2a_cuda_begin_run(comm, work->gpu->stream));
+    insert_buffers(work, ex);
+    library_require(sa2a_cuda_end_run(comm, work->gpu->stream));
+    library_require(sa2a_cuda_begin_run(comm, work->gpu->stream));
+    read_all(work, ex);
+    library_require(sa2a_cuda_end_run(comm, work->gpu->stream));
+    work->gpu->wait();
 }
 
 /* The same, but the stream is idle at each insert and release, so they need no events. */
@@ -193,7 +211,8 @@ static void exchange_copies(const device_work_t *work)
     sa2a_exchange_t *ex = begin_exchange(work);
     for (size_t i = 0; i + 1 < (size_t)work->n_ranks; i++)
         insert_copies(work, ex, peer(work, i));
-    finish_exchange(work, ex);
+    read_all(work, ex);
+    work->gpu->wait();
 }
 
 /* ---- Shuffles ---- */
@@ -255,6 +274,8 @@ const device_method_t device_floor = {"floor",     open_comm, begin,     floor_r
                                       floor_round, end,       close_comm};
 const device_method_t device_sa2a = {"sa2a",           open_comm, begin,     exchange_buffers,
                                      shuffle_in_place, end,       close_comm};
+const device_method_t device_sa2a_runs = {"sa2a-runs", open_comm, begin,     exchange_in_runs,
+                                          NULL,        end,       close_comm};
 const device_method_t device_sa2a_sync = {"sa2a-sync", open_comm, begin,     exchange_synchronised,
                                           NULL,        end,       close_comm};
 const device_method_t device_sa2a_copy = {"sa2a-copy", open_comm, begin,     exchange_copies,

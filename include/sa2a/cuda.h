@@ -67,6 +67,13 @@ SA2A_API sa2a_status_t sa2a_cuda_insert(sa2a_exchange_t *ex, int dst,
  * as cudaStreamPerThread is on another thread. */
 SA2A_API sa2a_status_t sa2a_cuda_batch_acquire(sa2a_batch_t *batch, sa2a_stream_t stream);
 
+/* Between these two calls, the inserts and releases on `stream` share CUDA events, where each would
+ * have its own. One may then also wait for work that is put on the stream after it, up to the next
+ * end of a run. Meanwhile the stream must exist and must not capture. Runs can nest, and have no
+ * effect on cudaStreamPerThread. SA2A_ERR_STATE: there is no run to end. */
+SA2A_API sa2a_status_t sa2a_cuda_begin_run(sa2a_comm_t *comm, sa2a_stream_t stream);
+SA2A_API sa2a_status_t sa2a_cuda_end_run(sa2a_comm_t *comm, sa2a_stream_t stream);
+
 /* Copies device memory that no stream is writing, such as a chunk's payload, to the host. It blocks
  * until the copy is done, and waits for no other work. */
 SA2A_API sa2a_status_t sa2a_cuda_copy_to_host(sa2a_comm_t *comm, void *to, const void *from,

@@ -120,6 +120,30 @@ sa2a_status_t sa2a_cuda_insert_buffer(sa2a_exchange_t *ex, int dst, const void *
     return status;
 }
 
+static sa2a_status_t change_run(sa2a_comm_t *comm, sa2a_stream_t stream,
+                                sa2a_status_t (*change)(sa2a_gpu_t *gpu, sa2a_stream_t stream))
+{
+    if (comm == NULL)
+        return SA2A_FAIL_NULL("the communicator");
+    sa2a_status_t status = check_gpu(comm);
+    if (status != SA2A_OK)
+        return status;
+    sa2a_engine_enter(comm->engine);
+    if ((status = sa2a_check_open(comm)) == SA2A_OK)
+        status = change(sa2a_context_gpu(comm->ctx), stream);
+    return sa2a_leave(comm->engine, status);
+}
+
+sa2a_status_t sa2a_cuda_begin_run(sa2a_comm_t *comm, sa2a_stream_t stream)
+{
+    return change_run(comm, stream, sa2a_gpu_begin_run);
+}
+
+sa2a_status_t sa2a_cuda_end_run(sa2a_comm_t *comm, sa2a_stream_t stream)
+{
+    return change_run(comm, stream, sa2a_gpu_end_run);
+}
+
 sa2a_status_t sa2a_cuda_copy_to_host(sa2a_comm_t *comm, void *to, const void *from, size_t len)
 {
     if (comm == NULL || (len > 0 && (to == NULL || from == NULL)))

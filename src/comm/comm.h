@@ -335,6 +335,10 @@ typedef struct sa2a_fence_work {
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work);
 bool sa2a_gpu_has_fences(const sa2a_gpu_t *gpu);
 
+/* Between these two, the fences of `stream` share events, which a pass or the second records. */
+sa2a_status_t sa2a_gpu_begin_run(sa2a_gpu_t *gpu, sa2a_stream_t stream);
+sa2a_status_t sa2a_gpu_end_run(sa2a_gpu_t *gpu, sa2a_stream_t stream);
+
 /* The GPU stream, if there is one, on which the user reads a batch or a retained chunk. */
 typedef struct sa2a_reading {
     bool acquired;

@@ -1,5 +1,6 @@
 # One set of tests runs twice: on the mock driver (label cuda-mock) and on a GPU (label cuda).
-add_library(sa2a_test_cuda OBJECT budget.c cases.c endings.c order.c paths.c ring.c shuffle.c)
+add_library(sa2a_test_cuda OBJECT budget.c cases.c endings.c order.c paths.c ring.c runs.c
+  shuffle.c)
 target_include_directories(sa2a_test_cuda PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sa2a_test_cuda PRIVATE sa2a::sa2a PkgConfig::CRITERION)
 

@@ -20,5 +20,6 @@ WORLD_TEST(absent, a_communicator_without_cuda_loads_no_driver_and_refuses_its_c
     sa2a_buffer_t *buffer;
     CHECK_STATUS(sa2a_cuda_buffer_alloc(self->comm, SA2A_MEMORY_DEVICE, 1, &buffer),
                  SA2A_ERR_STATE);
+    CHECK_STATUS(sa2a_cuda_begin_run(self->comm, NULL), SA2A_ERR_STATE);
     CHECK(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == NULL);
 }

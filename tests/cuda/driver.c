@@ -162,6 +162,20 @@ GPU_TEST(driver, events_are_reused_and_the_callers_context_is_kept, .n_ranks = 1
     CHECK_LE(mock_counts().events_made, 3);
 }
 
+GPU_TEST(driver, a_run_has_one_event_for_dozens_of_inserts, .n_ranks = 1,
+         .params.progress = SA2A_PROGRESS_CALLER)
+{
+    ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});
+    gpu_gate_t *gate = gpu_hold(ring.stream);
+    CHECK_OK(sa2a_cuda_begin_run(self->comm, ring.stream));
+    for (int i = 0; i < 200; i++)
+        ring_send(&ring, SA2A_MEMORY_DEVICE, 64);
+    CHECK_OK(sa2a_cuda_end_run(self->comm, ring.stream));
+    CHECK_LE(mock_counts().events_made, 5);
+    gpu_open(gate);
+    ring_complete(&ring);
+}
+
 GPU_TEST(driver, a_device_that_others_have_filled_refuses_and_recovers, .n_ranks = 1)
 {
     ring_t ring = ring_open(self->comm, (sa2a_exchange_params_t){0});

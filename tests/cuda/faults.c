@@ -23,6 +23,10 @@ static void send_all(ring_t *ring, void *own)
         status = ring_send_own(ring, own, lens, COUNT_OF(lens));
     if (status == SA2A_OK)
         status = ring_try_send(ring, SA2A_MEMORY_PINNED, 20 * KIB);
+    CHECK_OK(sa2a_cuda_begin_run(ring->comm, ring->stream));
+    for (int i = 0; i < 2 && status == SA2A_OK; i++)
+        status = ring_try_send(ring, SA2A_MEMORY_DEVICE, KIB);
+    CHECK_OK(sa2a_cuda_end_run(ring->comm, ring->stream));
     if (status == SA2A_OK)
         status = sa2a_insert_finished(ring->ex);
     if (status != SA2A_OK) {
@@ -35,7 +39,7 @@ static bool receive_all(ring_t *ring)
 {
     sa2a_status_t status = ring_drain(ring, PATIENCE);
     if (status == SA2A_END) {
-        CHECK_EQ(ring->n_taken, 4);
+        CHECK_EQ(ring->n_taken, 6);
         status = sa2a_wait(ring->ex, PATIENCE);
     }
     if (status != SA2A_OK) {

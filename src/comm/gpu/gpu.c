@@ -1,5 +1,6 @@
 #include "comm/gpu/gpu.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -16,6 +17,10 @@
 #define QUERY_INTERVAL_NS (200 * SA2A_NS_PER_US)
 enum { PASSES_SKIPPED = 3 };
 
+/* A run records an event once this many fences wait for it, or after so many passes with no new
+ * one. */
+enum { FENCES_PER_EVENT = 64, QUIET_PASSES = PASSES_SKIPPED + 1 };
+
 struct sa2a_gpu {
     sa2a_engine_t *engine;
     sa2a_pool_t *pool;
@@ -27,7 +32,8 @@ struct sa2a_gpu {
     sa2a_poller_t poller;
     sa2a_watch_t alarm; /* a timer that ends a sleep while fences are pending */
     bool alarm_set;
-    sa2a_list_t queues;  /* the oldest fence of each stream */
+    sa2a_list_t queues; /* the oldest fence of each stream */
+    sa2a_list_t runs;
     uint64_t changed_ns; /* the first sleep since a fence came or went; 0 before it */
     uint64_t queried_ns;
     unsigned passes_to_skip;
@@ -35,14 +41,26 @@ struct sa2a_gpu {
     sa2a_error_t error; /* why a block was last spoiled */
 };
 
-/* A stream's events fire in order, so only its oldest is polled. The later ones hang from it. */
+/* A stream's events fire in order, so only its oldest is polled. The later ones hang from it. A
+ * fence that shares an event has none of its own, and fires with the one before it. */
 typedef struct fence {
     sa2a_list_t queue_node; /* in the GPU's queues, while it is its stream's oldest */
     sa2a_list_t later;      /* a ring of the fences of one stream */
     sa2a_stream_t stream;
     sa2a_cu_event_t event;
+    bool unrecorded; /* its run has yet to give it its event */
     sa2a_fence_work_t work;
 } fence_t;
+
+/* While a stream has a run, its new fences wait for one event that is recorded after them all. */
+typedef struct run {
+    sa2a_list_t node;
+    sa2a_stream_t stream;
+    size_t depth;   /* the calls that have begun it, less those that have ended it */
+    fence_t *first; /* of the fences that wait for that event, or NULL */
+    unsigned n_waiting;
+    unsigned n_quiet_passes;
+} run_t;
 
 sa2a_device_t *sa2a_gpu_handle(const sa2a_gpu_t *gpu)
 {
@@ -147,7 +165,8 @@ static void retire(sa2a_gpu_t *gpu, fence_t *fence, sa2a_status_t status)
     perform(gpu, &fence->work, status);
     sa2a_block_unref(fence->work.target);
     sa2a_block_unref(fence->work.held);
-    sa2a_device_put_event(gpu->device, fence->event);
+    if (fence->event != NULL)
+        sa2a_device_put_event(gpu->device, fence->event);
     sa2a_cache_put(&gpu->fences, fence);
 }
 
@@ -176,26 +195,122 @@ static void enqueue(sa2a_gpu_t *gpu, fence_t *fence)
     gpu->passes_to_skip = sa2a_now_ns() - gpu->queried_ns < QUERY_INTERVAL_NS ? PASSES_SKIPPED : 0;
 }
 
-/* Returns false if there is no event to be had. */
-static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_t *work)
+static fence_t *fence_create(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_t *work)
 {
     fence_t *fence = gpu->closed ? NULL : sa2a_cache_get(&gpu->fences, sizeof(*fence));
+    if (fence != NULL)
+        *fence = (fence_t){.stream = stream, .work = *work};
+    return fence;
+}
+
+/* Returns false if there is no event to be had. */
+static bool give_event(sa2a_gpu_t *gpu, fence_t *fence)
+{
+    sa2a_cu_event_t event;
+    if (sa2a_device_get_event(gpu->device, &event) != SA2A_OK)
+        return false;
+    if (SA2A_CU(cuEventRecord, event, fence->stream) == SA2A_OK)
+        fence->event = event;
+    else
+        sa2a_device_put_event(gpu->device, event);
+    return fence->event != NULL;
+}
+
+static bool record(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_t *work)
+{
+    fence_t *fence = fence_create(gpu, stream, work);
+    bool recorded = fence != NULL && give_event(gpu, fence);
+    if (recorded)
+        enqueue(gpu, fence);
+    else if (fence != NULL)
+        sa2a_cache_put(&gpu->fences, fence);
+    return recorded;
+}
+
+static run_t *run_of(sa2a_gpu_t *gpu, sa2a_stream_t stream)
+{
+    SA2A_LIST_FOREACH (run_t, run, &gpu->runs, node) {
+        if (run->stream == stream)
+            return run;
+    }
+    return NULL;
+}
+
+/* Gives a run's waiting fences their event. If there is none, it waits for the stream. */
+static void record_run(sa2a_gpu_t *gpu, run_t *run)
+{
+    fence_t *first = run->first;
+    if (first == NULL)
+        return;
+    run->first = NULL;
+    run->n_waiting = 0;
+    first->unrecorded = false;
+    bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
+    if (!entered || !give_event(gpu, first)) {
+        sa2a_status_t status = SA2A_CU(cuStreamSynchronize, run->stream);
+        for (fence_t *oldest; (oldest = oldest_of(gpu, run->stream)) != NULL;)
+            retire(gpu, oldest, status);
+        gpu->hooks.blocks_written(gpu->hooks.arg);
+    }
+    if (entered)
+        sa2a_device_leave();
+}
+
+/* Records the event of each run that is due one, or with `all` of every run. */
+static void record_runs(sa2a_gpu_t *gpu, bool all)
+{
+    SA2A_LIST_FOREACH (run_t, run, &gpu->runs, node) {
+        if (all || run->n_waiting >= FENCES_PER_EVENT || ++run->n_quiet_passes >= QUIET_PASSES)
+            record_run(gpu, run);
+    }
+}
+
+sa2a_status_t sa2a_gpu_begin_run(sa2a_gpu_t *gpu, sa2a_stream_t stream)
+{
+    run_t *run = run_of(gpu, stream);
+    if (run == NULL) {
+        if ((run = malloc(sizeof(*run))) == NULL)
+            return SA2A_FAIL_NO_MEMORY("a stream's run");
+        *run = (run_t){.stream = stream};
+        sa2a_list_append(&gpu->runs, &run->node);
+    }
+    run->depth++;
+    return SA2A_OK;
+}
+
+sa2a_status_t sa2a_gpu_end_run(sa2a_gpu_t *gpu, sa2a_stream_t stream)
+{
+    run_t *run = run_of(gpu, stream);
+    if (run == NULL)
+        return SA2A_FAIL(SA2A_ERR_STATE, "no run has begun on this stream");
+    record_run(gpu, run);
+    if (--run->depth == 0) {
+        sa2a_list_remove(&run->node);
+        free(run);
+    }
+    return SA2A_OK;
+}
+
+/* Returns false unless the stream has a run. Only its own thread can record on a per-thread one. */
+static bool join_run(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_work_t *work)
+{
+    run_t *run = (uintptr_t)stream != SA2A_CU_STREAM_PER_THREAD ? run_of(gpu, stream) : NULL;
+    fence_t *fence = run != NULL ? fence_create(gpu, stream, work) : NULL;
     if (fence == NULL)
         return false;
-    *fence = (fence_t){.stream = stream, .work = *work};
-    if (sa2a_device_get_event(gpu->device, &fence->event) == SA2A_OK) {
-        if (SA2A_CU(cuEventRecord, fence->event, stream) == SA2A_OK) {
-            enqueue(gpu, fence);
-            return true;
-        }
-        sa2a_device_put_event(gpu->device, fence->event);
-    }
-    sa2a_cache_put(&gpu->fences, fence);
-    return false;
+    enqueue(gpu, fence);
+    fence->unrecorded = run->n_waiting++ == 0;
+    if (fence->unrecorded)
+        run->first = fence;
+    run->n_quiet_passes = 0;
+    return true;
 }
 
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
+    if (join_run(gpu, stream, &work))
+        return;
+
     /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. A
      * stream that has a fence pending has had work too lately to be worth asking. The legacy
      * stream may call itself idle while the streams that an event on it would wait for are not. */
@@ -237,10 +352,14 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     bool worked = false;
     gpu->queried_ns = sa2a_now_ns();
+    int result = SA2A_CU_SUCCESS;
     for (sa2a_list_t *before = &gpu->queues; before->next != &gpu->queues;) {
         fence_t *fence = SA2A_CONTAINER_OF(before->next, fence_t, queue_node);
-        int result =
-            wait ? sa2a_cu.cuEventSynchronize(fence->event) : sa2a_cu.cuEventQuery(fence->event);
+        if (fence->unrecorded)
+            result = SA2A_CU_NOT_READY;
+        else if (fence->event != NULL)
+            result = wait ? sa2a_cu.cuEventSynchronize(fence->event)
+                          : sa2a_cu.cuEventQuery(fence->event);
         if (result == SA2A_CU_NOT_READY) {
             before = before->next;
         } else {
@@ -260,6 +379,7 @@ static bool reap(sa2a_gpu_t *gpu, bool wait)
 static bool gpu_poll(sa2a_poller_t *poller)
 {
     sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
+    record_runs(gpu, false);
     if (gpu->passes_to_skip == 0)
         return reap(gpu, false);
     gpu->passes_to_skip--;
@@ -268,14 +388,16 @@ static bool gpu_poll(sa2a_poller_t *poller)
 
 static void gpu_catch_up(sa2a_poller_t *poller)
 {
-    SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller)->passes_to_skip = 0;
+    sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
+    record_runs(gpu, true);
+    gpu->passes_to_skip = 0;
 }
 
 static bool gpu_arm(sa2a_poller_t *poller)
 {
     sa2a_gpu_t *gpu = SA2A_CONTAINER_OF(poller, sa2a_gpu_t, poller);
+    gpu_catch_up(poller);
     bool pending = sa2a_gpu_has_fences(gpu);
-    gpu->passes_to_skip = 0;
     if (!pending && !gpu->alarm_set)
         return true;
 
@@ -437,6 +559,7 @@ sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank
                         .rank = rank,
                         .poller = {.poll = gpu_poll, .arm = gpu_arm, .catch_up = gpu_catch_up}};
     sa2a_list_init(&gpu->queues);
+    sa2a_list_init(&gpu->runs);
     gpu->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sa2a_status_t status = gpu->alarm.fd < 0 ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
                                              : sa2a_engine_watch(engine, &gpu->alarm);
@@ -456,7 +579,10 @@ sa2a_status_t sa2a_gpu_create(sa2a_engine_t *engine, sa2a_pool_t *pool, int rank
 void sa2a_gpu_close(sa2a_gpu_t *gpu)
 {
     gpu->closed = true;
+    record_runs(gpu, true);
     reap(gpu, true);
+    for (run_t *run; (run = SA2A_LIST_POP(&gpu->runs, run_t, node)) != NULL;)
+        free(run);
     sa2a_list_remove(&gpu->poller.node);
     sa2a_engine_unwatch(gpu->engine, &gpu->alarm);
     sa2a_close(&gpu->alarm.fd);
