@@ -130,7 +130,8 @@ void items_run_sa2a(sa2a_comm_t *comm, const items_work_t *work, size_t block)
     for (size_t first = 0; first < work->n_items; first += block) {
         push_block(&round, pusher, first,
                    first + block < work->n_items ? first + block : work->n_items);
-        library_require(sa2a_pusher_flush(pusher));
+        if (work->gathers)
+            library_require(sa2a_pusher_flush(pusher));
         serve(&round, 0);
         if (work->gathers)
             place_replies(&round, placed, first);

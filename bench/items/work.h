@@ -23,9 +23,17 @@ static inline size_t item_word(uint64_t item)
     return item >> 32;
 }
 
+/* Items may still be in another core's cache, so this asks for them 2 KiB ahead. */
 static inline void items_count(uint64_t *table, const uint64_t *items, size_t n)
 {
-    for (size_t i = 0; i < n; i++)
+    enum { IN_A_LINE = 8, AHEAD = 256 };
+    size_t i = 0;
+    for (; i + AHEAD < n; i += IN_A_LINE) {
+        __builtin_prefetch(items + i + AHEAD);
+        for (size_t j = 0; j < IN_A_LINE; j++)
+            table[item_word(items[i + j])]++;
+    }
+    for (; i < n; i++)
         table[item_word(items[i])]++;
 }
 
@@ -37,7 +45,7 @@ static inline void items_look_up(const uint64_t *table, const uint64_t *items, s
         words[i] = table[item_word(items[i])];
 }
 
-/* Collective. One round, in which items leave after each `block` of them at the latest. */
+/* Collective. One round, which serves the other ranks after each `block` of items. */
 void items_run_sa2a(sa2a_comm_t *comm, const items_work_t *work, size_t block);
 
 typedef enum items_transfer {
