@@ -16,12 +16,12 @@ void trial_open(trial_t *trial, const method_t *method, const setting_t *setting
 
 static double run_rounds(trial_t *trial, uint64_t n_rounds)
 {
-    double start = MPI_Wtime();
+    double start_us = clock_now_us();
     for (uint64_t i = 0; i < n_rounds; i++) {
         trial->method->ops->run(trial->state, &trial->round);
         round_end(&trial->round);
     }
-    return job_max((MPI_Wtime() - start) * 1e6);
+    return job_max(clock_now_us() - start_us);
 }
 
 double trial_time(trial_t *trial, uint64_t n_rounds)
