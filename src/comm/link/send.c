@@ -290,12 +290,20 @@ SA2A_COLD void sa2a_tx_drop_all(sa2a_endpoint_t *ep)
         settle_completion(message);
 }
 
+/* Says whether anything may be waiting for room in the window, or for the window to empty. */
+static bool awaits_window(const sa2a_endpoint_t *ep)
+{
+    return !sa2a_list_empty(&ep->tx.flows) || !sa2a_list_empty(&ep->tx.control) || ep->due != 0 ||
+           ep->state != SA2A_EP_OPEN || ep->ctx->closing;
+}
+
 void sa2a_endpoint_sent(sa2a_packet_t *packet, const char *failure)
 {
     sa2a_endpoint_t *ep = packet->ep;
     if (failure != NULL)
         sa2a_endpoint_send_failed(ep, failure);
-    sa2a_endpoint_wake(ep);
+    if (awaits_window(ep))
+        sa2a_endpoint_wake(ep);
     finish_packet(packet, failure != NULL);
 }
 
