@@ -44,7 +44,7 @@ has_hosts() {
 overlap() {
     local unbound=1 chunks=$((quick ? 2 : 16))
 
-    measure "$1: $chunks × 4 MiB" 2 overlap --chunks $chunks --bytes 4M --rounds $((quick ? 1 : 5))
+    measure "$1: $chunks × 4 MiB" 2 overlap --chunks $chunks --bytes 4M --rounds $((quick ? 1 : 11))
 }
 
 part_shared() {
