@@ -189,6 +189,11 @@ bool sa2a_endpoint_has_failed(const sa2a_endpoint_t *ep);
 sa2a_recv_t *sa2a_endpoint_arrive(sa2a_endpoint_t *ep, const void *bytes, size_t head_len,
                                   size_t payload_len);
 
+/* Takes a packet whose payload, which is not empty, is at hand too. If that is not a whole body
+ * that can be handled at once, it does nothing and returns false; then use the call above. */
+bool sa2a_endpoint_arrive_whole(sa2a_endpoint_t *ep, const void *bytes, size_t head_len,
+                                const void *payload, size_t payload_len);
+
 /* `failure` is NULL, or says why the connection is broken. */
 void sa2a_endpoint_received(sa2a_recv_t *receive, const char *failure);
 void sa2a_endpoint_sent(sa2a_packet_t *packet, const char *failure);

@@ -64,6 +64,13 @@ static sa2a_block_t *allocate_body(sa2a_context_t *ctx, const sa2a_head_t *head)
     return block;
 }
 
+/* A streaming edge's credit has already made room for its bodies. */
+static bool is_wanted(const sa2a_context_t *ctx, const sa2a_head_t *head)
+{
+    return (head->record.flags & SA2A_FLAG_STREAMING) ||
+           ctx->sink.has_room(ctx->sink.arg, head->span.len);
+}
+
 static reassembly_t *reassembly_for(sa2a_endpoint_t *ep, const sa2a_head_t *head)
 {
     const sa2a_span_t *span = &head->span;
@@ -79,7 +86,7 @@ static reassembly_t *reassembly_for(sa2a_endpoint_t *ep, const sa2a_head_t *head
     /* Without a block the fragments are dropped, and only the exchange that they are for fails. */
     sa2a_context_t *ctx = ep->ctx;
     bool bounded = head->record.flags & SA2A_FLAG_STREAMING;
-    reassembly->unwanted = !bounded && !ctx->sink.has_room(ctx->sink.arg, span->len);
+    reassembly->unwanted = !is_wanted(ctx, head);
     if (!reassembly->unwanted)
         reassembly->block = allocate_body(ctx, head);
     reassembly->counted = reassembly->block != NULL && !bounded ? span->len : 0;
@@ -256,6 +263,14 @@ static SA2A_NOINLINE sa2a_recv_t *add_arrival(sa2a_endpoint_t *ep, const sa2a_he
     return arrival->received ? NULL : &arrival->receive;
 }
 
+/* Says whether a record's turn has come, and no other with its number is waiting. */
+static bool is_next(sa2a_endpoint_t *ep, const sa2a_record_t *record)
+{
+    const arrival_t *first = SA2A_LIST_FIRST(&ep->rx.arrivals, arrival_t, node);
+    return record->seq == ep->rx.next_seq &&
+           (first == NULL || first->head.record.seq != record->seq);
+}
+
 sa2a_recv_t *sa2a_endpoint_arrive(sa2a_endpoint_t *ep, const void *bytes, size_t head_len,
                                   size_t payload_len)
 {
@@ -271,14 +286,32 @@ sa2a_recv_t *sa2a_endpoint_arrive(sa2a_endpoint_t *ep, const void *bytes, size_t
     sa2a_endpoint_note_packet(ep, &head.record);
     if (head.record.type <= SA2A_RECORD_PONG)
         return NULL;
-    const arrival_t *first = SA2A_LIST_FIRST(&ep->rx.arrivals, arrival_t, node);
-    if (payload_len > 0 || head.record.seq != ep->rx.next_seq ||
-        (first != NULL && first->head.record.seq == head.record.seq))
+    if (payload_len > 0 || !is_next(ep, &head.record))
         return add_arrival(ep, &head, payload_len);
     bool is_long = head.body != NULL && head.span.len > SA2A_INLINE_MAX;
     handle(ep, &head, 0, is_long ? copy_to_pool(ep->ctx, &head) : NULL);
     handle_in_order(ep);
     return NULL;
+}
+
+bool sa2a_endpoint_arrive_whole(sa2a_endpoint_t *ep, const void *bytes, size_t head_len,
+                                const void *payload, size_t payload_len)
+{
+    sa2a_head_t head;
+    if (!sa2a_endpoint_is_receiving(ep) || sa2a_head_decode(bytes, head_len, payload_len, &head) ||
+        head.span.len != payload_len || !is_next(ep, &head.record) || !is_wanted(ep->ctx, &head))
+        return false;
+    sa2a_block_t *block = allocate_body(ep->ctx, &head);
+    if (block == NULL || block->memory == SA2A_MEMORY_DEVICE) {
+        sa2a_block_unref(block);
+        return false;
+    }
+    sa2a_endpoint_note_packet(ep, &head.record);
+    head.record.flags &= (uint16_t)~SA2A_FLAG_CARRIED;
+    head.body = memcpy(block->data, payload, payload_len);
+    handle(ep, &head, 0, block);
+    handle_in_order(ep);
+    return true;
 }
 
 void sa2a_endpoint_received(sa2a_recv_t *receive, const char *failure)

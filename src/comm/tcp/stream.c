@@ -177,12 +177,17 @@ static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
             return false;
         if (len < PREFIX + prefix.head_len)
             break;
-        stream->receive =
-            sa2a_endpoint_arrive(stream->ep, bytes + PREFIX, prefix.head_len, prefix.payload_len);
-        stream->place = stream->receive != NULL ? stream->receive->place : NULL;
-        stream->unread = prefix.payload_len;
+        const uint8_t *head = bytes + PREFIX;
         bytes += PREFIX + prefix.head_len;
         len -= PREFIX + prefix.head_len;
+        bool taken = prefix.payload_len > 0 && prefix.payload_len <= len &&
+                     sa2a_endpoint_arrive_whole(stream->ep, head, prefix.head_len, bytes,
+                                                prefix.payload_len);
+        stream->receive =
+            taken ? NULL
+                  : sa2a_endpoint_arrive(stream->ep, head, prefix.head_len, prefix.payload_len);
+        stream->place = stream->receive != NULL ? stream->receive->place : NULL;
+        stream->unread = prefix.payload_len;
     }
     memcpy(stream->partial, bytes, len);
     stream->n_partial = len;
