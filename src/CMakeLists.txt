@@ -14,7 +14,7 @@ target_sources(sa2a_objects PRIVATE
   arrow/scatter.c arrow/schema.c arrow/sweep.c arrow/writer.c
   coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/late.c
   coll/match.c coll/pack.c coll/pipe.c coll/plans.c coll/receiver.c coll/route.c coll/sender.c
-  coll/coll.c coll/postbox.c coll/receivers.c coll/setup.c coll/writer.c
+  coll/coll.c coll/framer.c coll/postbox.c coll/receivers.c coll/setup.c coll/writer.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
   comm/loopback/loopback.c comm/record.c comm/select.c

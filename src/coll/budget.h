@@ -21,6 +21,7 @@ typedef struct sa2a_budget {
     uint64_t holding;       /* those of holding exchanges, plus what these have yet to send */
     uint64_t uncredited;    /* published by streaming senders, and not known to be extracted */
     uint64_t promised;      /* the windows that receivers have granted */
+    uint64_t open_room;     /* of the frames in the pool that are still being written */
     size_t n_streaming_out; /* the senders that share the budget */
     size_t n_streaming_in;  /* the receivers that do */
 } sa2a_budget_t;

@@ -1,15 +1,5 @@
 #include "coll/sender.h"
 
-/* A frame costs a progress pass, a turn at the lock, and a record or system calls. At the largest
- * size it is still in cache when it leaves, and with its last chunk it fits four packets of 64
- * KiB. */
-#define LARGEST_FRAME (240 * SA2A_KIB)
-#define SMALLEST_FRAME (2 * SA2A_KIB)
-
-/* A frame that is expected to fit a ring starts at this size, for which the pool keeps spares. */
-#define SHORT_FRAME SA2A_RING_INLINE_MAX
-static_assert(SHORT_FRAME <= SA2A_POOL_SPARE_MAX, "a short frame is cheap to make");
-
 typedef enum state {
     OPEN,         /* chunks may be inserted */
     FINISHED,     /* the end mark is on its way */
@@ -41,7 +31,7 @@ struct sa2a_sender {
     state_t state;
     pressure_t pressure;
     uint32_t n_writers;
-    size_t last_len; /* of the last frame that it published */
+    sa2a_framer_t framer;
     uint64_t next_ordinal;
     uint64_t unsent; /* its part of the budget's `holding` */
     sa2a_postbox_t postbox;
@@ -246,6 +236,7 @@ sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a
     sender->edge = (sa2a_edge_t){sa2a_endpoint_peer(ep), ep, rank, round};
     sa2a_endpoint_hold(ep);
     sender->senders = senders;
+    sender->framer.edge = &sender->edge;
     sender->topology = round->topology;
     sender->next_ordinal = origin;
     sa2a_list_init(&sender->buffered_node);
@@ -310,22 +301,6 @@ bool sa2a_sender_has_writers(const sa2a_sender_t *sender)
 
 /* ---- Frames ---- */
 
-/* Says whether the next frame starts inline, given the room that its first chunk needs. */
-static bool starts_inline(const sa2a_sender_t *sender, size_t room)
-{
-    return room <= SA2A_INLINE_MAX && sender->last_len <= SA2A_INLINE_MAX &&
-           sender->topology->alignment <= _Alignof(max_align_t);
-}
-
-/* Says whether it starts short, which saves moving it when the edge is like the peer's last. */
-static bool starts_short(const sa2a_sender_t *sender, size_t room)
-{
-    size_t last_len = sa2a_peer_state(sender->edge.ep)->last_frame_len;
-    return last_len > SA2A_INLINE_MAX && sa2a_max(last_len, room) <= SHORT_FRAME &&
-           sender->senders->open_room + 16 * SHORT_FRAME <=
-               sa2a_budget_streaming(&sender->edge.rank->budget);
-}
-
 bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t attachment_len,
                                 const sa2a_frame_t *frame)
 {
@@ -347,31 +322,10 @@ bool sa2a_sender_wants_progress(const sa2a_sender_t *sender, size_t room, size_t
     /* Otherwise a pass can send earlier frames, or bring the releases and credit that make room. */
     if (sender->pressure != FLOWING || sender->flow.pending > 0)
         return true;
-    if (frame->message == NULL && starts_inline(sender, room + attachment_len))
+    if (frame->message == NULL && sa2a_framer_starts_inline(&sender->framer, room + attachment_len))
         return false;
     return !sa2a_endpoint_lends(ep) || sa2a_context_has_loans(rank->ctx) || attachment_len > 0 ||
            (streams(sender) && !is_empty(sender));
-}
-
-/* Returns the size of a frame for chunks of `room` bytes. Large chunks fill it exactly. */
-static size_t packed_room(const sa2a_sender_t *sender, size_t room)
-{
-    /* A window of several frames lets one be written while another is read. With many edges, this
-     * also bounds the memory of the frames that are open at once. */
-    const sa2a_budget_t *budget = &sender->edge.rank->budget;
-    size_t n_edges = streams(sender) ? budget->n_streaming_out : sender->topology->senders.count;
-    uint64_t wanted = sa2a_budget_share(budget, n_edges) / 4;
-    uint64_t peer_limit = sa2a_endpoint_peer_memory_limit(sender->edge.ep);
-    if (peer_limit != 0)
-        wanted = sa2a_min(wanted, peer_limit / 16);
-
-    /* The open frames of all exchanges share one allowance. Past it, a frame grows only as its edge
-     * proves busy, so that a chunk which waits alone costs about its size. */
-    uint64_t spare = sa2a_excess(sa2a_budget_streaming(budget), sender->senders->open_room);
-    wanted = sa2a_min(wanted, sa2a_max(spare / 4, 4 * sender->last_len));
-    wanted = sa2a_max(sa2a_min(wanted, LARGEST_FRAME), SMALLEST_FRAME);
-    return room < wanted / 64 ? sa2a_align_up(wanted, SA2A_POOL_GRANULE)
-                              : (wanted + room - 1) / room * room;
 }
 
 static sa2a_status_t admit(sa2a_sender_t *sender, uint64_t charge, sa2a_verdict_t *verdict_p)
@@ -387,74 +341,20 @@ static sa2a_status_t admit(sa2a_sender_t *sender, uint64_t charge, sa2a_verdict_
     return SA2A_ERR_LIMIT;
 }
 
-static bool open_inline(const sa2a_sender_t *sender, sa2a_frame_t *frame)
-{
-    sa2a_message_t *message = sa2a_message_create_roomy(sender->edge.rank->ctx);
-    if (message != NULL)
-        *frame = (sa2a_frame_t){message->own_body, 0, SA2A_INLINE_MAX, 0, true, message};
-    return message != NULL;
-}
-
-/* Gives `frame` a block of `least` to `room` bytes, and moves its chunks there. */
-static sa2a_status_t open_in_pool(sa2a_sender_t *sender, size_t least, size_t room, bool may_grow,
-                                  sa2a_frame_t *frame)
-{
-    sa2a_context_t *ctx = sender->edge.rank->ctx;
-    sa2a_block_t *block;
-    sa2a_status_t status =
-        sa2a_pool_alloc_between(sa2a_context_pool(ctx), SA2A_MEMORY_HOST, least, room, &block);
-    if (status != SA2A_OK)
-        return status;
-    if (frame->message != NULL) {
-        memcpy(block->data, frame->base, frame->used);
-        sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
-        sa2a_block_unref(frame->message->block);
-    } else if ((frame->message = sa2a_message_create(ctx, NULL, NULL, 0)) == NULL) {
-        sa2a_block_unref(block);
-        return SA2A_FAIL_NO_MEMORY("a frame");
-    }
-    frame->message->block = block;
-    frame->message->data = frame->base = block->data;
-    frame->room = sa2a_min(room, block->size);
-    frame->may_grow = may_grow;
-    sender->senders->open_room += frame->room;
-    return SA2A_OK;
-}
-
 sa2a_status_t sa2a_sender_open_frame(sa2a_sender_t *sender, size_t room, bool packed,
                                      size_t attachment_len, sa2a_frame_t *frame,
                                      sa2a_verdict_t *verdict_p)
 {
-    assert(sender->state == OPEN && (frame->message == NULL || frame->may_grow));
-    bool is_short = frame->message == NULL && packed && starts_short(sender, room);
-    bool is_inline = frame->message == NULL && !is_short && starts_inline(sender, room);
-    size_t least = room;
-    if (is_short || is_inline) {
-        least = room = is_short ? SHORT_FRAME : SA2A_INLINE_MAX;
-    } else if (packed) {
-        /* A frame settles for half its size, or each hole that a small one left would stay
-         * empty. */
-        size_t start = sa2a_align_up(frame->used, sender->topology->alignment);
-        room = start + packed_room(sender, room);
-        least = sa2a_max(start + least, room / 2);
-    }
-
+    assert(sender->state == OPEN);
+    sa2a_frame_size_t size = sa2a_framer_choose(&sender->framer, frame, room, packed);
     sa2a_status_t status =
-        admit(sender, sa2a_charge(room) + sa2a_charge(attachment_len), verdict_p);
-    if (status != SA2A_OK)
-        return status;
-    if (is_inline)
-        return open_inline(sender, frame) ? SA2A_OK : SA2A_FAIL_NO_MEMORY("a frame");
-    return open_in_pool(sender, least, room, is_short, frame);
+        admit(sender, sa2a_charge(size.room) + sa2a_charge(attachment_len), verdict_p);
+    return status == SA2A_OK ? sa2a_framer_open(&sender->framer, frame, size) : status;
 }
 
 void sa2a_sender_drop_frame(sa2a_sender_t *sender, sa2a_frame_t *frame)
 {
-    if (frame->message != NULL) {
-        sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
-        sa2a_message_discard(sender->edge.rank->ctx, frame->message);
-    }
-    *frame = SA2A_NO_FRAME;
+    sa2a_framer_drop(&sender->framer, frame);
 }
 
 static void enqueue(sa2a_sender_t *sender, sa2a_message_t *message)
@@ -480,12 +380,7 @@ static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t f
     message->record.flags |= flags;
     message->record.count = frame->count;
     message->len = frame->used;
-    sender->senders->open_room -= sa2a_frame_is_inline(frame) ? 0 : frame->room;
-    sender->last_len = frame->used;
-    if (frame->count > 0) {
-        sa2a_peer_state(sender->edge.ep)->last_frame_len = frame->used;
-        sa2a_peer_state(sender->edge.ep)->last_frame_count = frame->count;
-    }
+    sa2a_framer_close(&sender->framer, frame);
     sender->next_ordinal += frame->count;
     sa2a_endpoint_counters(sender->edge.ep)->chunks_sent += frame->count;
     *frame = SA2A_NO_FRAME;
@@ -587,12 +482,10 @@ sa2a_writer_t *sa2a_sender_add_writer(sa2a_sender_t *sender)
     writer->sender = sender;
     sa2a_list_append(&sender->edge.round->writers, &writer->node);
     sender->n_writers++;
-    if (may_open_ahead(sender) && starts_short(sender, 0))
-        open_in_pool(sender, SHORT_FRAME, SHORT_FRAME, true, &writer->frame);
-    else if (may_open_ahead(sender) && starts_inline(sender, 0))
-        open_inline(sender, &writer->frame);
+    if (may_open_ahead(sender))
+        sa2a_framer_open_ahead(&sender->framer, &writer->frame, true);
     sa2a_writer_resume(writer);
-    if (sa2a_peer_state(sender->edge.ep)->last_frame_count >= SA2A_RUN_WORTH_TRYING)
+    if (sa2a_framer_expects_many(&sender->framer))
         sa2a_writer_expect_run(writer);
     return writer;
 }
@@ -613,8 +506,8 @@ void sa2a_sender_refill_writer(sa2a_writer_t *writer)
      * progress. */
     assert(writer->frame.message == NULL);
     sa2a_sender_t *sender = writer->sender;
-    if (sender->flow.pending <= 1 && may_open_ahead(sender) && starts_inline(sender, 0))
-        open_inline(sender, &writer->frame);
+    if (sender->flow.pending <= 1 && may_open_ahead(sender))
+        sa2a_framer_open_ahead(&sender->framer, &writer->frame, false);
 }
 
 /* ---- The end of the edge ---- */

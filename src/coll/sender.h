@@ -3,7 +3,7 @@
 #ifndef SA2A_COLL_SENDER_H
 #define SA2A_COLL_SENDER_H
 
-#include "coll/edge.h"
+#include "coll/framer.h"
 #include "coll/postbox.h"
 #include "coll/writer.h"
 
@@ -15,7 +15,6 @@ typedef struct sa2a_senders {
     sa2a_postboxes_t postboxes;
     sa2a_cache_t cache, writer_cache;
     size_t n_blocked;
-    uint64_t open_room; /* of the frames in the pool that are still being written */
     uint64_t stalls, stall_ns, stall_ns_counted_at;
 } sa2a_senders_t;
 

@@ -6,9 +6,6 @@
 #include "coll/frame.h"
 #include "util/container.h"
 
-/* A new writer tries a run if its peer's last frame had this many chunks. */
-enum { SA2A_RUN_WORTH_TRYING = 4 };
-
 /* Between calls, the cursor says how much of the frame is used. */
 struct sa2a_writer {
     sa2a_writer_cursor_t cursor;
