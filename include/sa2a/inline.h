@@ -1,7 +1,8 @@
-/* The two calls that a writer makes for each chunk, for the compiler to inline. sa2a.h declares
- * them and includes this. Programs use nothing that is only here.
+/* The calls that a program makes for each small chunk, for the compiler to inline: sa2a_insert()
+ * and a writer's two. sa2a.h declares them and includes this. Programs use nothing that is only
+ * here.
  *
- * The library exports both calls as well. Define SA2A_NO_INLINE to use those. */
+ * The library exports these calls as well. Define SA2A_NO_INLINE to use those. */
 #ifndef SA2A_INLINE_H
 #define SA2A_INLINE_H
 
@@ -28,6 +29,23 @@ typedef struct sa2a_writer_cursor {
     size_t run_reserved; /* 1 while such a chunk is reserved, and otherwise 0 */
 } sa2a_writer_cursor_t;
 
+/* An exchange starts with SA2A_INSERT_CURSORS pointers to these, by the low bits of a destination.
+ * That layout never changes either, and a version can keep them NULL. A cursor lets the thread that
+ * owns it add chunks of the same lengths to an open frame. */
+typedef struct sa2a_insert_cursor {
+    uintptr_t owner; /* these two are set once */
+    int dst;
+    bool owner_inside;
+    unsigned char mode; /* the rest is the owner's only while this is SA2A_INSERT_BIASED */
+    size_t meta_len, len, step;
+    unsigned char *next, *end; /* a chunk fits if it starts before `end` */
+} sa2a_insert_cursor_t;
+
+#define SA2A_INSERT_CURSORS 8
+#define SA2A_INSERT_BIASED 1
+
+SA2A_API sa2a_status_t sa2a_insert_slowly(sa2a_exchange_t *ex, int dst, const void *meta,
+                                          size_t meta_len, const void *data, size_t len);
 SA2A_API sa2a_status_t sa2a_writer_reserve_slowly(sa2a_writer_t *writer, const void *meta,
                                                   size_t meta_len, size_t max_len, void **data_p);
 SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t len);
@@ -54,7 +72,89 @@ SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t l
 #define SA2A_PREFETCH_AHEAD(bytes, n) __builtin_prefetch((bytes) + (n), 1)
 #endif
 
+/* Copies a chunk's metadata to its place, and fetches the lines that later chunks will fill. The
+ * second test costs nothing, and spares a caller with a shorter object a false warning. */
+#define SA2A_START_CHUNK(place, meta, meta_len)                     \
+    do {                                                            \
+        SA2A_PREFETCH_AHEAD(place, 2048);                           \
+        SA2A_PREFETCH_AHEAD(place, 2112);                           \
+        if ((meta_len) == 8 && __builtin_object_size(meta, 0) >= 8) \
+            __builtin_memcpy(place, meta, 8);                       \
+        else if ((meta_len) > 0)                                    \
+            __builtin_memcpy(place, meta, meta_len);                \
+    } while (0)
+
+/* Sets `id` to a number that no other live thread has, or to 0 on other processors. It is volatile,
+ * because a coroutine can change threads. */
+#if defined(__x86_64__)
+#define SA2A_GET_THREAD(id) __asm__ __volatile__("mov {%%fs:0, %0|%0, QWORD PTR fs:[0]}" : "=r"(id))
+#elif defined(__aarch64__)
+#define SA2A_GET_THREAD(id) __asm__ __volatile__("mrs %0, tpidr_el0" : "=r"(id))
+#else
+#define SA2A_GET_THREAD(id) ((id) = 0)
+#endif
+
+/* Copies 8 bytes or more, and uses the size_t `i`. A short payload has often just been written.
+ * memcpy() would read it in wider loads than the stores that wrote it, and those wait until every
+ * earlier store has reached the cache. The asm keeps the loop from becoming a memcpy() again. */
+#define SA2A_COPY_SHORT(to, from, len, i)                          \
+    do {                                                           \
+        if ((len) < 16) {                                          \
+            __builtin_memcpy(to, from, 8);                         \
+            __builtin_memcpy((to) + (len)-8, (from) + (len)-8, 8); \
+            break;                                                 \
+        }                                                          \
+        for ((i) = 0; (i) < (len)-16; (i) += 16) {                 \
+            __builtin_memcpy((to) + (i), (from) + (i), 16);        \
+            __asm__("" : "+r"(i));                                 \
+        }                                                          \
+        __builtin_memcpy((to) + (len)-16, (from) + (len)-16, 16);  \
+    } while (0)
+
 #ifdef SA2A_INLINE
+
+SA2A_INLINE sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta,
+                                      size_t meta_len, const void *data, size_t len)
+{
+    sa2a_insert_cursor_t **cursors = SA2A_REINTERPRET(sa2a_insert_cursor_t **, ex), *cursor;
+    const unsigned char *from = SA2A_CAST(const unsigned char *, data);
+    unsigned char *next;
+    uintptr_t thread;
+    size_t i;
+    if (__builtin_expect(!ex || !data || (!meta && meta_len > 0), 0))
+        return sa2a_insert_slowly(ex, dst, meta, meta_len, data, len);
+    cursor = __atomic_load_n(&cursors[dst & (SA2A_INSERT_CURSORS - 1)], __ATOMIC_ACQUIRE);
+    SA2A_GET_THREAD(thread);
+    if (__builtin_expect(!cursor || cursor->dst != dst || cursor->owner != thread, 0))
+        return sa2a_insert_slowly(ex, dst, meta, meta_len, data, len);
+
+    /* Another thread changes the mode, has every thread run a barrier, and then reads the flag. So
+     * either it sees this store and waits, or the load below sees the new mode. */
+    __atomic_store_n(&cursor->owner_inside, true, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (__builtin_expect(__atomic_load_n(&cursor->mode, __ATOMIC_RELAXED) != SA2A_INSERT_BIASED ||
+                             len != cursor->len || meta_len != cursor->meta_len ||
+                             SA2A_REINTERPRET(uintptr_t, cursor->next) >=
+                                 SA2A_REINTERPRET(uintptr_t, cursor->end),
+                         0)) {
+        __atomic_store_n(&cursor->owner_inside, false, __ATOMIC_RELEASE);
+        return sa2a_insert_slowly(ex, dst, meta, meta_len, data, len);
+    }
+    next = cursor->next;
+    cursor->next = next + cursor->step;
+    SA2A_START_CHUNK(next, meta, meta_len);
+    next += (meta_len + 7) / 8 * 8;
+
+    /* The asm spares a caller with a shorter object a false warning. */
+    if (__builtin_constant_p(len) ? len <= 16 : len < 8) {
+        __builtin_memcpy(next, data, len);
+    } else {
+        __asm__("" : "+r"(from));
+        SA2A_COPY_SHORT(next, from, len, i);
+    }
+    __atomic_store_n(&cursor->owner_inside, false, __ATOMIC_RELEASE);
+    return SA2A_OK;
+}
 
 SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void *meta,
                                               size_t meta_len, size_t max_len, void **data_p)
@@ -83,14 +183,7 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
         *data_p = cursor->payload = next + (before + 1 - at);
         next += sizeof(uint64_t);
     }
-    SA2A_PREFETCH_AHEAD(next, 2048);
-    SA2A_PREFETCH_AHEAD(next, 2112);
-
-    /* The second test costs nothing, and spares a caller with a shorter object a false warning. */
-    if (meta_len == sizeof(uint64_t) && __builtin_object_size(meta, 0) >= sizeof(uint64_t))
-        __builtin_memcpy(next, meta, sizeof(uint64_t));
-    else if (meta_len > 0)
-        __builtin_memcpy(next, meta, meta_len);
+    SA2A_START_CHUNK(next, meta, meta_len);
     return SA2A_OK;
 }
 

@@ -4,8 +4,8 @@
 #define SA2A_INLINE SA2A_API
 #include "api/handles.h"
 
-static SA2A_NOINLINE sa2a_status_t insert_slowly(sa2a_exchange_t *ex, int dst,
-                                                 const sa2a_gather_t *chunk)
+static SA2A_NOINLINE sa2a_status_t insert_under_lock(sa2a_exchange_t *ex, int dst,
+                                                     const sa2a_gather_t *chunk)
 {
     sa2a_status_t status = sa2a_check_destination(ex, dst);
     if (status != SA2A_OK)
@@ -36,7 +36,7 @@ static SA2A_ALWAYS_INLINE sa2a_status_t insert(sa2a_exchange_t *ex, int dst, con
 
     if (sa2a_pack_try_copy(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len}))
         return SA2A_OK;
-    return insert_slowly(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len});
+    return insert_under_lock(ex, dst, &(sa2a_gather_t){meta, meta_len, segments, n_segments, len});
 }
 
 static SA2A_NOINLINE sa2a_status_t insert_any(sa2a_exchange_t *ex, int dst, const void *meta,
@@ -56,8 +56,8 @@ static SA2A_ALWAYS_INLINE sa2a_status_t insert_short(sa2a_exchange_t *ex, int ds
     return insert_any(ex, dst, meta, meta_len, data, len);
 }
 
-sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
-                          const void *data, size_t len)
+SA2A_NOINLINE sa2a_status_t sa2a_insert_slowly(sa2a_exchange_t *ex, int dst, const void *meta,
+                                               size_t meta_len, const void *data, size_t len)
 {
     /* With one word of metadata or none, a short chunk is copied with no further call. */
     if (SA2A_UNLIKELY(ex == NULL || data == NULL) || !sa2a_is_short(len))

@@ -15,6 +15,7 @@ static const unsigned transitions[] = {[PREPARED] = 1 << INSERTING,
                                        [FAILED] = 0};
 
 struct sa2a_exchange {
+    sa2a_insert_cursor_t *cursors[SA2A_INSERT_CURSORS]; /* sa2a/inline.h reads these */
     sa2a_coll_t *coll;
     sa2a_topology_t topology;
     sa2a_round_t round;
@@ -400,6 +401,13 @@ sa2a_status_t sa2a_exchange_sender(sa2a_exchange_t *ex, int dst, sa2a_sender_t *
         return sa2a_exchange_check(ex);
     return SA2A_FAIL(SA2A_ERR_STATE, "exchange %" PRIu64 " has finished inserting for rank %d",
                      ex->topology.op_id, dst);
+}
+
+void sa2a_exchange_show_cursor(sa2a_exchange_t *ex, sa2a_insert_cursor_t *cursor)
+{
+    /* Release: whoever finds the cursor sees its owner. */
+    __atomic_store_n(&ex->cursors[cursor->dst & (SA2A_INSERT_CURSORS - 1)], cursor,
+                     __ATOMIC_RELEASE);
 }
 
 sa2a_status_t sa2a_exchange_check_writers(const sa2a_exchange_t *ex, const sa2a_sender_t *sender)

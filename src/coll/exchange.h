@@ -89,6 +89,9 @@ sa2a_exchange_t *sa2a_exchange_of_round(sa2a_round_t *round);
 /* Acts on the verdict of one of its edges: wakes waiters, and completes or fails if that is due. */
 void sa2a_exchange_apply(sa2a_exchange_t *ex, sa2a_verdict_t verdict);
 
+/* Lets sa2a_insert() find the cursor of a postbox that has an owner, with no call. */
+void sa2a_exchange_show_cursor(sa2a_exchange_t *ex, sa2a_insert_cursor_t *cursor);
+
 /* Checks that `sender`, or with NULL every sender, has no open writer. */
 sa2a_status_t sa2a_exchange_check_writers(const sa2a_exchange_t *ex, const sa2a_sender_t *sender);
 

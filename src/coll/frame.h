@@ -89,18 +89,6 @@ static inline void sa2a_frame_commit(sa2a_frame_t *frame, size_t meta_len, size_
     memcpy(place, &header, sizeof(header));
 }
 
-/* Copies a chunk's metadata to its place, and fetches the lines that later chunks will fill. */
-static inline void sa2a_start_chunk(uint8_t *place, const void *meta, size_t meta_len)
-{
-    /* The last reader still caches these lines, and taking each back is a trip to its core. */
-    sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE);
-    sa2a_prefetch_for_write((uintptr_t)place + SA2A_PREFETCH_DISTANCE + SA2A_CACHE_LINE);
-    if (meta_len == sizeof(uint64_t)) /* the usual case is worth saving a call for */
-        memcpy(place, meta, sizeof(uint64_t));
-    else if (meta_len > 0)
-        memcpy(place, meta, meta_len);
-}
-
 /* Adds a chunk with its metadata, and returns the place of its payload. */
 static inline uint8_t *sa2a_frame_add(sa2a_frame_t *frame, const void *meta, size_t meta_len,
                                       size_t len, size_t alignment, uint64_t mark)
@@ -108,7 +96,7 @@ static inline uint8_t *sa2a_frame_add(sa2a_frame_t *frame, const void *meta, siz
     uint8_t *place = frame->base + frame->used + SA2A_CHUNK_HEADER;
     uint8_t *payload = frame->base + sa2a_frame_payload_at(frame->used, meta_len, alignment);
     sa2a_frame_commit(frame, meta_len, len, alignment, mark);
-    sa2a_start_chunk(place, meta, meta_len);
+    SA2A_START_CHUNK(place, meta, meta_len);
     return payload;
 }
 
@@ -120,31 +108,16 @@ static inline bool sa2a_is_short(size_t len)
     return len >= sizeof(uint64_t) && len <= SA2A_SHORT_COPY_MAX;
 }
 
-/* A short payload has often just been written. memcpy() would read it in wider loads than the
- * stores that wrote it, and those wait until every earlier store has reached the cache. */
-static inline void sa2a_copy_short(uint8_t *to, const uint8_t *from, size_t len)
-{
-    const size_t word = sizeof(uint64_t), pair = 2 * word;
-    if (len < pair) {
-        memcpy(to, from, word);
-        memcpy(to + len - word, from + len - word, word);
-        return;
-    }
-    for (size_t i = 0; i < len - pair; i += pair) {
-        memcpy(to + i, from + i, pair);
-        __asm__("" : "+r"(i)); /* or the compiler makes the loop a memcpy() again */
-    }
-    memcpy(to + len - pair, from + len - pair, pair);
-}
-
 static inline void sa2a_copy_payload(uint8_t *payload, const sa2a_gather_t *chunk)
 {
     const sa2a_segment_t *segments = chunk->segments;
     for (size_t i = 0; i < chunk->n_segments; payload += segments[i++].len) {
-        if (sa2a_is_short(segments[i].len))
-            sa2a_copy_short(payload, segments[i].data, segments[i].len);
-        else if (segments[i].len > 0)
-            memcpy(payload, segments[i].data, segments[i].len);
+        const uint8_t *from = segments[i].data;
+        size_t len = segments[i].len, offset;
+        if (sa2a_is_short(len))
+            SA2A_COPY_SHORT(payload, from, len, offset);
+        else if (len > 0)
+            memcpy(payload, from, len);
     }
 }
 
@@ -202,18 +175,11 @@ static inline void sa2a_run_close(sa2a_open_run_t *run, sa2a_frame_t *frame)
     run->header = 0;
 }
 
-/* Adds a chunk that has the run's lengths, unless the frame is full. */
-static inline bool sa2a_run_try_append(const sa2a_open_run_t *run, sa2a_frame_t *frame,
-                                       const sa2a_gather_t *chunk)
+/* Writes a chunk of a run, which has no header. */
+static inline void sa2a_run_write(uint8_t *place, const sa2a_gather_t *chunk)
 {
-    assert(run->header == sa2a_chunk_header(chunk->meta_len, chunk->len));
-    uint8_t *place = frame->base + frame->used;
-    if (SA2A_UNLIKELY(frame->used + run->step > frame->room))
-        return false;
-    frame->used += run->step;
-    sa2a_start_chunk(place, chunk->meta, chunk->meta_len);
+    SA2A_START_CHUNK(place, chunk->meta, chunk->meta_len);
     sa2a_copy_payload(place + sa2a_align_up(chunk->meta_len, SA2A_CHUNK_HEADER), chunk);
-    return true;
 }
 
 /* ---- Reading ---- */

@@ -127,6 +127,9 @@ sa2a_status_t sa2a_pack_copy(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *
         (status = replace_frame(sender, room, &frame)) != SA2A_OK)
         return status;
     sa2a_exchange_apply(ex, sa2a_sender_put(sender, &frame, chunk));
+    sa2a_postbox_t *postbox = sa2a_sender_postbox(sender);
+    if (sa2a_postbox_mode(postbox) == SA2A_POSTBOX_BIASED)
+        sa2a_exchange_show_cursor(ex, &postbox->cursor);
     return SA2A_OK;
 }
 

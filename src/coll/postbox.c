@@ -8,39 +8,46 @@ enum { CHUNKS_PER_REVOCATION = 4096 };
 void sa2a_postboxes_init(sa2a_postboxes_t *postboxes)
 {
     sa2a_list_init(&postboxes->biased);
-    postboxes->chunks_until_bias = sa2a_fence_all_prepare() ? 0 : NEVER_BIASED;
+    postboxes->chunks_until_bias =
+        sa2a_thread_id() != 0 && sa2a_fence_all_prepare() ? 0 : NEVER_BIASED;
 }
 
 static void set_mode(sa2a_postbox_t *postbox, sa2a_postbox_mode_t mode)
 {
     /* Release: an insert that finds the postbox shared sees its frame. */
-    atomic_store_explicit(&postbox->mode, mode, memory_order_release);
+    __atomic_store_n(&postbox->cursor.mode, (unsigned char)mode, __ATOMIC_RELEASE);
+}
+
+static void add_first(sa2a_postbox_t *postbox, const sa2a_gather_t *chunk)
+{
+    sa2a_frame_t *frame = &postbox->frame;
+    if (!sa2a_run_open(&postbox->run, frame, chunk->meta_len, chunk->len, postbox->alignment)) {
+        sa2a_frame_append(frame, chunk, postbox->alignment);
+        return;
+    }
+    sa2a_insert_cursor_t *cursor = &postbox->cursor;
+    cursor->meta_len = chunk->meta_len;
+    cursor->len = chunk->len;
+    cursor->step = postbox->run.step;
+    cursor->next = frame->base + frame->used + cursor->step;
+    cursor->end = frame->base + frame->room - cursor->step + 1;
+    sa2a_run_write(frame->base + frame->used, chunk);
 }
 
 void sa2a_postbox_open(sa2a_postbox_t *postbox, sa2a_postboxes_t *postboxes,
                        const sa2a_gather_t *first, size_t alignment)
 {
-    assert(postbox->mode == SA2A_POSTBOX_CLOSED);
+    assert(sa2a_postbox_mode(postbox) == SA2A_POSTBOX_CLOSED);
     postbox->alignment = alignment;
-    if (sa2a_run_open(&postbox->run, &postbox->frame, first->meta_len, first->len, alignment))
-        sa2a_run_try_append(&postbox->run, &postbox->frame, first);
-    else
-        sa2a_frame_append(&postbox->frame, first, alignment);
-
-    uintptr_t owner = atomic_load_explicit(&postbox->owner, memory_order_relaxed);
-    if (postboxes->chunks_until_bias > 0 || (owner != 0 && owner != sa2a_thread_id())) {
+    add_first(postbox, first);
+    if (postboxes->chunks_until_bias == 0 && postbox->cursor.owner == 0)
+        __atomic_store_n(&postbox->cursor.owner, sa2a_thread_id(), __ATOMIC_RELAXED);
+    if (postboxes->chunks_until_bias > 0 || !sa2a_postbox_is_mine(postbox)) {
         set_mode(postbox, SA2A_POSTBOX_SHARED);
         return;
     }
-    atomic_store_explicit(&postbox->owner, sa2a_thread_id(), memory_order_relaxed);
     sa2a_list_append(&postboxes->biased, &postbox->biased_node);
     set_mode(postbox, SA2A_POSTBOX_BIASED);
-}
-
-static void close_run(sa2a_postbox_t *postbox)
-{
-    if (postbox->run.header != 0)
-        sa2a_run_close(&postbox->run, &postbox->frame);
 }
 
 /* Closes every biased postbox, since a thread that wants one is likely to want the others. */
@@ -51,8 +58,8 @@ static SA2A_NOINLINE void revoke_all(sa2a_postboxes_t *postboxes)
     postboxes->chunks_until_bias = sa2a_fence_all() ? CHUNKS_PER_REVOCATION : NEVER_BIASED;
     for (sa2a_postbox_t *postbox;
          (postbox = SA2A_LIST_POP(&postboxes->biased, sa2a_postbox_t, biased_node)) != NULL;) {
-        sa2a_await_clear(&postbox->owner_inside);
-        close_run(postbox);
+        sa2a_await_clear(&postbox->cursor.owner_inside);
+        sa2a_postbox_close_run(postbox);
     }
 }
 
@@ -61,22 +68,22 @@ static SA2A_NOINLINE void close_shared(sa2a_postbox_t *postbox, sa2a_postboxes_t
     sa2a_lock(&postbox->lock);
     set_mode(postbox, SA2A_POSTBOX_CLOSED);
     sa2a_unlock(&postbox->lock);
-    close_run(postbox);
+    sa2a_postbox_close_run(postbox);
     postboxes->chunks_until_bias = sa2a_excess(postboxes->chunks_until_bias, postbox->frame.count);
 }
 
 void sa2a_postbox_close(sa2a_postbox_t *postbox, sa2a_postboxes_t *postboxes)
 {
-    sa2a_postbox_mode_t mode = atomic_load_explicit(&postbox->mode, memory_order_relaxed);
+    sa2a_postbox_mode_t mode = sa2a_postbox_mode(postbox);
     if (mode == SA2A_POSTBOX_CLOSED)
         return;
     if (mode == SA2A_POSTBOX_SHARED) {
         close_shared(postbox, postboxes);
-    } else if (atomic_load_explicit(&postbox->owner, memory_order_relaxed) != sa2a_thread_id()) {
+    } else if (!sa2a_postbox_is_mine(postbox)) {
         revoke_all(postboxes);
     } else {
         set_mode(postbox, SA2A_POSTBOX_CLOSED);
         sa2a_list_remove(&postbox->biased_node);
-        close_run(postbox);
+        sa2a_postbox_close_run(postbox);
     }
 }

@@ -14,16 +14,16 @@
 
 /* Who may add to the frame without the engine's lock. Only a holder of that lock changes it. */
 typedef enum sa2a_postbox_mode {
-    SA2A_POSTBOX_CLOSED, /* nobody */
-    SA2A_POSTBOX_BIASED, /* the owner */
-    SA2A_POSTBOX_SHARED  /* whoever holds `lock`, which is taken alone or inside the engine's */
+    SA2A_POSTBOX_CLOSED,                      /* nobody */
+    SA2A_POSTBOX_BIASED = SA2A_INSERT_BIASED, /* the owner */
+    SA2A_POSTBOX_SHARED /* whoever holds `lock`, which is taken alone or inside the engine's */
 } sa2a_postbox_mode_t;
 
-/* A zeroed postbox is closed. */
+/* A zeroed postbox is closed. While a run is open, the cursor says how much of the frame is used,
+ * and sa2a/inline.h can move it. The cursor's owner is set only once, so that no two threads ever
+ * store `owner_inside`. */
 typedef struct sa2a_postbox {
-    _Atomic sa2a_postbox_mode_t mode;
-    atomic_bool owner_inside;
-    atomic_uintptr_t owner; /* is set only once, so that no two threads store `owner_inside` */
+    sa2a_insert_cursor_t cursor;
     sa2a_frame_t frame;
     sa2a_open_run_t run; /* is closed with the postbox */
     size_t alignment;
@@ -39,18 +39,42 @@ typedef struct sa2a_postboxes {
 
 void sa2a_postboxes_init(sa2a_postboxes_t *postboxes);
 
-/* Adds a chunk to the frame, unless that is full or is none. A chunk that differs from those of an
- * open run closes it, but only with `may_close`. */
+/* Acquire: a thread that finds the postbox shared sees the frame, which was stored with no lock. */
+static inline sa2a_postbox_mode_t sa2a_postbox_mode(const sa2a_postbox_t *postbox)
+{
+    return (sa2a_postbox_mode_t)__atomic_load_n(&postbox->cursor.mode, __ATOMIC_ACQUIRE);
+}
+
+static inline bool sa2a_postbox_is_mine(const sa2a_postbox_t *postbox)
+{
+    return __atomic_load_n(&postbox->cursor.owner, __ATOMIC_RELAXED) == sa2a_thread_id();
+}
+
+static inline void sa2a_postbox_close_run(sa2a_postbox_t *postbox)
+{
+    if (postbox->run.header == 0)
+        return;
+    postbox->frame.used = (size_t)(postbox->cursor.next - postbox->frame.base);
+    postbox->cursor.end = NULL;
+    sa2a_run_close(&postbox->run, &postbox->frame);
+}
+
+/* Adds a chunk to the frame, unless that is full. A chunk that differs from those of an open run
+ * closes it, but only with `may_close`. */
 static SA2A_ALWAYS_INLINE bool sa2a_postbox_add(sa2a_postbox_t *postbox, const sa2a_gather_t *chunk,
                                                 bool may_close)
 {
-    uint64_t header = sa2a_chunk_header(chunk->meta_len, chunk->len);
-    if (SA2A_LIKELY(header == postbox->run.header && header != 0))
-        return sa2a_run_try_append(&postbox->run, &postbox->frame, chunk);
     if (postbox->run.header != 0) {
+        uint8_t *place = postbox->cursor.next;
+        if (postbox->run.header == sa2a_chunk_header(chunk->meta_len, chunk->len) &&
+            place < postbox->cursor.end) {
+            postbox->cursor.next += postbox->cursor.step;
+            sa2a_run_write(place, chunk);
+            return true;
+        }
         if (!may_close)
             return false;
-        sa2a_run_close(&postbox->run, &postbox->frame);
+        sa2a_postbox_close_run(postbox);
     }
     if (SA2A_UNLIKELY(
             !sa2a_frame_fits(&postbox->frame, chunk->meta_len, chunk->len, postbox->alignment)))
@@ -70,33 +94,29 @@ void sa2a_postbox_close(sa2a_postbox_t *postbox, sa2a_postboxes_t *postboxes);
 static SA2A_ALWAYS_INLINE bool sa2a_postbox_try_as_owner(sa2a_postbox_t *postbox,
                                                          const sa2a_gather_t *chunk, bool may_close)
 {
-    if (SA2A_UNLIKELY(atomic_load_explicit(&postbox->owner, memory_order_relaxed) !=
-                      sa2a_thread_id()))
+    if (SA2A_UNLIKELY(!sa2a_postbox_is_mine(postbox)))
         return false;
 
     /* Another thread closes the postbox, calls sa2a_fence_all() and then reads the flag. So either
      * it sees this store and waits, or the load below sees that the postbox is closed. */
-    atomic_store_explicit(&postbox->owner_inside, true, memory_order_relaxed);
+    __atomic_store_n(&postbox->cursor.owner_inside, true, __ATOMIC_RELAXED);
     atomic_signal_fence(memory_order_seq_cst);
-    sa2a_postbox_mode_t mode = atomic_load_explicit(&postbox->mode, memory_order_relaxed);
-    bool added =
-        SA2A_LIKELY(mode == SA2A_POSTBOX_BIASED) && sa2a_postbox_add(postbox, chunk, may_close);
+    bool added = SA2A_LIKELY(__atomic_load_n(&postbox->cursor.mode, __ATOMIC_RELAXED) ==
+                             SA2A_POSTBOX_BIASED) &&
+                 sa2a_postbox_add(postbox, chunk, may_close);
 
     /* Release: that thread sees the chunk. */
-    atomic_store_explicit(&postbox->owner_inside, false, memory_order_release);
+    __atomic_store_n(&postbox->cursor.owner_inside, false, __ATOMIC_RELEASE);
     return added;
 }
 
 static inline bool sa2a_postbox_try_append(sa2a_postbox_t *postbox, const sa2a_gather_t *chunk)
 {
-    if (atomic_load_explicit(&postbox->mode, memory_order_relaxed) != SA2A_POSTBOX_SHARED)
+    if (sa2a_postbox_mode(postbox) != SA2A_POSTBOX_SHARED)
         return sa2a_postbox_try_as_owner(postbox, chunk, true);
-
-    /* The acquire load sees the frame, which was stored without this lock and then shared. */
     sa2a_lock(&postbox->lock);
     bool added =
-        atomic_load_explicit(&postbox->mode, memory_order_acquire) == SA2A_POSTBOX_SHARED &&
-        sa2a_postbox_add(postbox, chunk, true);
+        sa2a_postbox_mode(postbox) == SA2A_POSTBOX_SHARED && sa2a_postbox_add(postbox, chunk, true);
     sa2a_unlock(&postbox->lock);
     return added;
 }

@@ -237,6 +237,7 @@ sa2a_edge_t *sa2a_sender_create(sa2a_senders_t *senders, sa2a_rank_t *rank, sa2a
     sa2a_endpoint_hold(ep);
     sender->senders = senders;
     sender->framer.edge = &sender->edge;
+    sender->postbox.cursor.dst = sender->edge.peer;
     sender->topology = round->topology;
     sender->next_ordinal = origin;
     sa2a_list_init(&sender->buffered_node);

@@ -51,10 +51,10 @@ bool sa2a_fence_all(void)
     return false;
 }
 
-void sa2a_await_clear(const atomic_bool *flag)
+void sa2a_await_clear(const bool *flag)
 {
     /* Acquire: this thread sees what the other did while the flag was set. */
-    for (unsigned tries = 0; atomic_load_explicit(flag, memory_order_acquire); tries++) {
+    for (unsigned tries = 0; __atomic_load_n(flag, __ATOMIC_ACQUIRE); tries++) {
         if (tries < SPINS)
             sa2a_cpu_relax();
         else

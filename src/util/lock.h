@@ -5,7 +5,6 @@
 
 #include "util/container.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* A zeroed lock is free. */
@@ -63,18 +62,12 @@ static inline void sa2a_fence(void)
 #endif
 }
 
-/* Returns a number that no other live thread has, and that is not 0. */
+/* Returns a number that no other live thread has, or 0 if this processor has no cheap way. */
 static inline uintptr_t sa2a_thread_id(void)
 {
-#if defined(__x86_64__)
-    uintptr_t pointer; /* pthread_self() would be a call */
-    __asm__("mov %%fs:0, %0" : "=r"(pointer));
-    return pointer;
-#elif defined(__aarch64__)
-    return (uintptr_t)__builtin_thread_pointer();
-#else
-    return (uintptr_t)pthread_self();
-#endif
+    uintptr_t id;
+    SA2A_GET_THREAD(id);
+    return id;
 }
 
 /* Acts as if every thread of the process called sa2a_fence(), so that those need only keep the
@@ -84,7 +77,7 @@ bool sa2a_fence_all_prepare(void);
 bool sa2a_fence_all(void);
 
 /* Waits until another thread, which is not blocked, has cleared `flag`. */
-void sa2a_await_clear(const atomic_bool *flag);
+void sa2a_await_clear(const bool *flag);
 
 /* Sleeps while `*word` is `expected`, at most until the deadline. It may also return early. */
 void sa2a_futex_wait(atomic_uint *word, unsigned expected, uint64_t deadline_ns);

@@ -38,6 +38,11 @@ static_assert(IS_WORD(next, 0) && IS_WORD(end, 1) && IS_WORD(alignment_mask, 2) 
                   IS_WORD(header, 6) && IS_WORD(run_end, 7) && IS_WORD(run_meta_len, 8) &&
                   IS_WORD(run_len, 9) && IS_WORD(run_step, 10) && IS_WORD(run_reserved, 11),
               "programs have the layout of a writer's cursor compiled in");
+#define IS_AT(field, offset) (offsetof(sa2a_insert_cursor_t, field) == (offset))
+static_assert(IS_AT(owner, 0) && IS_AT(dst, 8) && IS_AT(owner_inside, 12) && IS_AT(mode, 13) &&
+                  IS_AT(meta_len, 16) && IS_AT(len, 24) && IS_AT(step, 32) && IS_AT(next, 40) &&
+                  IS_AT(end, 48) && SA2A_INSERT_CURSORS == 8 && SA2A_INSERT_BIASED == 1,
+              "and that of an exchange's cursors");
 
 static sa2a_status_t pass_to_create_comm(sa2a_comm_t *comm, const void *params)
 {

@@ -7,7 +7,7 @@ target_link_libraries(sa2a-bench-faulty PRIVATE sa2a_bench_objects)
 target_link_options(sa2a-bench-faulty PRIVATE
   LINKER:--wrap=payload_fill,--wrap=round_read,--wrap=packed_read,--wrap=tally_read
   LINKER:--wrap=sa2a_insert,--wrap=sa2a_pusher_push,--wrap=sa2a_partition_next
-  LINKER:--wrap=sa2a_arrow_insert,--wrap=device_place
+  LINKER:--wrap=sa2a_insert_slowly,--wrap=sa2a_arrow_insert,--wrap=device_place
   $<$<BOOL:${SA2A_NVCC_FOUND}>:LINKER:--wrap=kernels_fill>)
 set_target_properties(sa2a-bench-faulty PROPERTIES
   LINKER_LANGUAGE C RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

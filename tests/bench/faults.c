@@ -22,7 +22,7 @@ __typeof__(round_read) __real_round_read, __wrap_round_read;
 __typeof__(packed_read) __real_packed_read, __wrap_packed_read;
 __typeof__(device_place) __real_device_place, __wrap_device_place;
 __typeof__(tally_read) __real_tally_read, __wrap_tally_read;
-__typeof__(sa2a_insert) __real_sa2a_insert, __wrap_sa2a_insert;
+__typeof__(sa2a_insert) __real_sa2a_insert_slowly, __wrap_sa2a_insert_slowly, __wrap_sa2a_insert;
 __typeof__(sa2a_partition_next) __real_sa2a_partition_next, __wrap_sa2a_partition_next;
 __typeof__(sa2a_pusher_push) __real_sa2a_pusher_push, __wrap_sa2a_pusher_push;
 __typeof__(sa2a_arrow_insert) __real_sa2a_arrow_insert, __wrap_sa2a_arrow_insert;
@@ -85,13 +85,20 @@ void __wrap_tally_read(tally_t *tally, uint64_t value, const void *data, size_t 
     __real_tally_read(tally, value, data, len, expected_len);
 }
 
-sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
-                                 const void *data, size_t len)
+/* An inline insert comes here, unless an earlier chunk of its size has been let through. */
+sa2a_status_t __wrap_sa2a_insert_slowly(sa2a_exchange_t *ex, int dst, const void *meta,
+                                        size_t meta_len, const void *data, size_t len)
 {
     if (is_fault("insert-nothing"))
         return SA2A_OK;
-    return __real_sa2a_insert(ex, dst, meta, meta_len, data,
-                              is_fault("insert-less") ? len - 1 : len);
+    return __real_sa2a_insert_slowly(ex, dst, meta, meta_len, data,
+                                     is_fault("insert-less") ? len - 1 : len);
+}
+
+sa2a_status_t __wrap_sa2a_insert(sa2a_exchange_t *ex, int dst, const void *meta, size_t meta_len,
+                                 const void *data, size_t len)
+{
+    return __wrap_sa2a_insert_slowly(ex, dst, meta, meta_len, data, len);
 }
 
 sa2a_status_t __wrap_sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const void *item,

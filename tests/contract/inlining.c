@@ -1,9 +1,10 @@
-/* A writer's calls are both inline and exported, and one program can use both on one writer. */
+/* Inserts and a writer's calls are both inline and exported, and one program can mix the two. */
 
 /* This file has the inline ones even in a build that is not optimised. */
 #define SA2A_INLINE extern inline __attribute__((gnu_inline, always_inline))
 #include "support/round.h"
 
+static __typeof__(sa2a_insert) *volatile exported_insert = sa2a_insert;
 static __typeof__(sa2a_writer_reserve) *volatile exported_reserve = sa2a_writer_reserve;
 static __typeof__(sa2a_writer_commit) *volatile exported_commit = sa2a_writer_commit;
 
@@ -49,6 +50,30 @@ WORLD_TEST(inlining, the_inline_and_the_exported_calls_share_a_writer, .n_ranks 
             CHECK_STATUS(commit(first, writer, 0), SA2A_ERR_STATE);
         }
         CHECK_OK(sa2a_writer_close(writer));
+        round_complete(round);
+    }
+}
+
+/* There are more destinations than an exchange has cursors. */
+WORLD_TEST(inlining, the_inline_and_the_exported_insert_share_a_run,
+           .n_ranks = SA2A_INSERT_CURSORS + 2)
+{
+    unsigned char payload[100];
+    for (size_t len = 1; len <= sizeof(payload); len += 7) {
+        load_t load = {.round = len, .n_chunks = 90, .len = len};
+        round_t *round = round_open(self->comm, round_all_to_all(self->comm, load));
+        for (size_t i = 0; i < load.n_chunks * (size_t)self->n_ranks; i++) {
+            flow_t *flow = &round->out[i / 3 % (size_t)self->n_ranks];
+            pattern_fill(payload, len, pattern_mix(flow->seed, flow->n_done++));
+            CHECK_OK(i % 2 ? exported_insert(round->ex, flow->dst, NULL, 0, payload, len)
+                           : sa2a_insert(round->ex, flow->dst, NULL, 0, payload, len));
+            CHECK_INVALID(sa2a_insert(round->ex, flow->dst, NULL, 0, NULL, len));
+            CHECK_INVALID(
+                sa2a_insert(round->ex, flow->dst - 2 * SA2A_INSERT_CURSORS, NULL, 0, payload, len));
+        }
+        round_send(round);
+        CHECK_STATUS(sa2a_insert(round->ex, self->n_ranks - 1, NULL, 0, payload, len),
+                     SA2A_ERR_STATE);
         round_complete(round);
     }
 }

@@ -42,8 +42,9 @@ static void write_run(sa2a_frame_t *frame, const sa2a_chunk_t *chunks, size_t n)
     for (const sa2a_chunk_t *chunk = chunks; chunk < chunks + n; chunk++) {
         sa2a_segment_t payload = {chunk->data, chunk->len};
         REQUIRE(sa2a_chunk_header(chunk->meta_len, chunk->len) == run.header);
-        REQUIRE(sa2a_run_try_append(
-            &run, frame, &(sa2a_gather_t){chunk->meta, chunk->meta_len, &payload, 1, chunk->len}));
+        sa2a_run_write(frame->base + frame->used,
+                       &(sa2a_gather_t){chunk->meta, chunk->meta_len, &payload, 1, chunk->len});
+        frame->used += run.step;
     }
     sa2a_run_close(&run, frame);
 }

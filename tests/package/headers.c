@@ -17,6 +17,15 @@ sa2a_status_t reserve_with_short_metadata(sa2a_writer_t *writer, size_t meta_len
     return sa2a_writer_reserve(writer, meta, meta_len, 8, data_p);
 }
 
+sa2a_status_t insert_short_objects(sa2a_exchange_t *ex, size_t meta_len, size_t len);
+sa2a_status_t insert_short_objects(sa2a_exchange_t *ex, size_t meta_len, size_t len)
+{
+    const char bytes[4] = "abc";
+    sa2a_insert(ex, 0, NULL, 0, NULL, 0);
+    sa2a_insert(ex, 0, bytes, 3, bytes, 4);
+    return sa2a_insert(ex, 0, bytes, meta_len, bytes, len);
+}
+
 #ifdef __x86_64__
 __attribute__((target("arch=haswell"))) sa2a_status_t commit_on_haswell(sa2a_writer_t *writer);
 __attribute__((target("arch=haswell"))) sa2a_status_t commit_on_haswell(sa2a_writer_t *writer)

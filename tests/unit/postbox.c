@@ -23,7 +23,7 @@ static void start(void)
 
 static bool can_bias(void)
 {
-    return sa2a_fence_all_prepare();
+    return sa2a_thread_id() != 0 && sa2a_fence_all_prepare();
 }
 
 /* Closes the postbox, and checks that its chunks are the numbers that come next. */
@@ -55,7 +55,7 @@ static void *take_often(void *arg)
 {
     for (bool done = false; !done; sched_yield()) {
         pthread_mutex_lock(&mutex);
-        n_handovers += postbox.mode != SA2A_POSTBOX_CLOSED;
+        n_handovers += sa2a_postbox_mode(&postbox) != SA2A_POSTBOX_CLOSED;
         take();
         done = n_handovers == N_HANDOVERS;
         pthread_mutex_unlock(&mutex);
@@ -93,19 +93,19 @@ Test(postbox, it_has_a_lock_for_a_while_after_another_thread_has_needed_it, .ini
 {
     sa2a_postbox_mode_t usual = can_bias() ? SA2A_POSTBOX_BIASED : SA2A_POSTBOX_SHARED;
     try_insert(0, true);
-    cr_assert_eq(postbox.mode, usual);
+    cr_assert_eq(sa2a_postbox_mode(&postbox), usual);
 
     pthread_t thread;
     cr_assert_eq(pthread_create(&thread, NULL, insert_second, NULL), 0);
     pthread_join(thread, NULL);
     try_insert(2, true);
-    cr_assert_eq(postbox.mode, SA2A_POSTBOX_SHARED);
+    cr_assert_eq(sa2a_postbox_mode(&postbox), SA2A_POSTBOX_SHARED);
 
     for (uint64_t number = 3; number < ROOM; number++) {
         if (!try_insert(number, false))
             try_insert(number, true);
     }
-    cr_assert_eq(postbox.mode, usual);
+    cr_assert_eq(sa2a_postbox_mode(&postbox), usual);
     take();
     cr_assert_eq(n_taken, ROOM);
 }
