@@ -119,6 +119,8 @@ sa2a_status_t sa2a_framer_open(const sa2a_framer_t *framer, sa2a_frame_t *frame,
     frame->room = sa2a_min(size.room, block->size);
     frame->may_grow = size.kind == SA2A_FRAME_SHORT;
     rank->budget.open_room += frame->room;
+    if (size.kind == SA2A_FRAME_SHORT)
+        sa2a_endpoint_prepare(framer->edge->ep, sa2a_peer_state(framer->edge->ep)->last_frame_len);
     return SA2A_OK;
 }
 

@@ -117,6 +117,13 @@ bool sa2a_endpoint_lends(const sa2a_endpoint_t *ep)
     return ep->path >= SA2A_PATH_SHARED;
 }
 
+void sa2a_endpoint_prepare(const sa2a_endpoint_t *ep, size_t len)
+{
+    if (ep->path == SA2A_PATH_RING && ep->state == SA2A_EP_OPEN &&
+        ep->shm->transport->ring->prepare != NULL)
+        ep->shm->transport->ring->prepare(ep->shm, len);
+}
+
 bool sa2a_endpoint_prefers_pool(const sa2a_endpoint_t *ep)
 {
     return sa2a_endpoint_lends(ep) ||

@@ -149,6 +149,16 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *recor
     ring->position += sa2a_ring_slots_for(ring, len);
 }
 
+/* Starts taking back the lines that the next head will fill, if its body has `rest_len` bytes. The
+ * first two are left, since the reader polls them. */
+static inline void sa2a_ring_prepare(const sa2a_ring_t *ring, size_t rest_len)
+{
+    uintptr_t slot = (uintptr_t)&ring->memory->slots[ring->position % SA2A_RING_SLOTS];
+    size_t len = offsetof(sa2a_ring_slot_t, head) + sizeof(sa2a_record_t) + rest_len;
+    for (size_t offset = (size_t)2 * SA2A_CACHE_LINE; offset < len; offset += SA2A_CACHE_LINE)
+        sa2a_prefetch_for_write(slot + offset);
+}
+
 /* Returns the next head, whose length is unchecked, or NULL. */
 static inline const uint8_t *sa2a_ring_peek(const sa2a_ring_t *ring, size_t *len_p)
 {

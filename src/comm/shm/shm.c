@@ -4,6 +4,7 @@
  * and a ring in shared memory, which carries records with no system call. A rank connects its tx to
  * the peer's listener, and gets its rx from the peer's own connect request. Payloads do not pass
  * through here: they are lent, or go through the network transport. */
+#include "comm/shm/descriptors.h"
 #include "comm/shm/readers.h"
 #include "comm/shm/retry.h"
 #include "comm/shm/socket.h"
@@ -35,13 +36,6 @@ typedef struct rx {
     sa2a_endpoint_t *ep;        /* NULL until it is admitted */
     sa2a_list_t descriptors;
 } rx_t;
-
-/* A slab's descriptor, which comes ahead of the record that offers the slab. */
-typedef struct descriptor {
-    sa2a_list_t node;
-    uint32_t id;
-    int fd;
-} descriptor_t;
 
 /* The sending direction, which is the endpoint's connection. */
 typedef struct tx {
@@ -95,10 +89,7 @@ static void ring_doorbell(sa2a_ring_t *ring, int fd)
 
 static void rx_close(rx_t *rx)
 {
-    SA2A_LIST_FOREACH (descriptor_t, descriptor, &rx->descriptors, node) {
-        sa2a_close(&descriptor->fd);
-        free(descriptor);
-    }
+    sa2a_descriptors_close(&rx->descriptors);
     sa2a_engine_hang_up(rx->shm->transport.engine, &rx->watch);
     sa2a_list_remove(&rx->reader.node);
     sa2a_ring_unmap(&rx->reader.ring);
@@ -111,14 +102,9 @@ static void rx_read_socket(rx_t *rx)
     int fd;
     sa2a_status_t status;
     while ((status = sa2a_socket_receive(rx->watch.fd, &message, &fd)) == SA2A_OK) {
-        descriptor_t *descriptor =
-            message.kind == SA2A_SHM_SLAB && fd >= 0 ? malloc(sizeof(*descriptor)) : NULL;
-        if (descriptor != NULL) {
-            *descriptor = (descriptor_t){.id = message.number, .fd = fd};
-            sa2a_list_append(&rx->descriptors, &descriptor->node);
-        } else {
+        if (message.kind != SA2A_SHM_SLAB || fd < 0 ||
+            !sa2a_descriptors_add(&rx->descriptors, message.number, fd))
             sa2a_close(&fd);
-        }
     }
     if (status == SA2A_END) {
         sa2a_engine_hang_up(rx->shm->transport.engine, &rx->watch);
@@ -131,15 +117,7 @@ static int rx_take_descriptor(rx_t *rx, uint32_t id)
 {
     if (rx->watch.fd >= 0)
         rx_read_socket(rx);
-    SA2A_LIST_FOREACH (descriptor_t, descriptor, &rx->descriptors, node) {
-        if (descriptor->id == id) {
-            int fd = descriptor->fd;
-            sa2a_list_remove(&descriptor->node);
-            free(descriptor);
-            return fd;
-        }
-    }
-    return -1;
+    return sa2a_descriptors_take(&rx->descriptors, id);
 }
 
 /* Returns whether the ring had a record. */
@@ -508,6 +486,11 @@ static bool shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void 
     return true;
 }
 
+static void shm_prepare(sa2a_conn_t *conn, size_t rest_len)
+{
+    sa2a_ring_prepare(&tx_of(conn)->ring, rest_len);
+}
+
 static void shm_flush(sa2a_transport_base_t *transport)
 {
     shm_t *shm = shm_of(transport);
@@ -656,7 +639,8 @@ static const sa2a_transport_ops_t shm_ops = {.name = "shm",
                                              .flush = shm_flush,
                                              .export_slab = shm_export_slab,
                                              .import_slab = shm_import_slab};
-static const sa2a_ring_ops_t ring_ops = {shm_has_room, shm_post, shm_expect, shm_readmit};
+static const sa2a_ring_ops_t ring_ops = {shm_has_room, shm_post, shm_expect, shm_readmit,
+                                         shm_prepare};
 
 sa2a_status_t sa2a_shm_attach(sa2a_context_t *ctx, sa2a_transport_base_t **transport_p,
                               uint64_t *host_p)
