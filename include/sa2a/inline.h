@@ -121,7 +121,8 @@ SA2A_INLINE sa2a_status_t sa2a_insert(sa2a_exchange_t *ex, int dst, const void *
     unsigned char *next;
     uintptr_t thread;
     size_t i;
-    if (__builtin_expect(!ex || !data || (!meta && meta_len > 0), 0))
+    if (__builtin_expect(!ex || !data || (!meta && meta_len > 0) || meta_len > SA2A_MAX_META_LEN,
+                         0))
         return sa2a_insert_slowly(ex, dst, meta, meta_len, data, len);
     cursor = __atomic_load_n(&cursors[dst & (SA2A_INSERT_CURSORS - 1)], __ATOMIC_ACQUIRE);
     SA2A_GET_THREAD(thread);
@@ -162,7 +163,8 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
     sa2a_writer_cursor_t *cursor = SA2A_REINTERPRET(sa2a_writer_cursor_t *, writer);
     unsigned char *next;
     uintptr_t at, before; /* the addresses of the chunk, and of the byte before its payload */
-    if (__builtin_expect(!writer || !data_p || (!meta && meta_len > 0), 0))
+    if (__builtin_expect(
+            !writer || !data_p || (!meta && meta_len > 0) || meta_len > SA2A_MAX_META_LEN, 0))
         return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);
     next = cursor->next;
     at = SA2A_REINTERPRET(uintptr_t, next);
@@ -174,7 +176,7 @@ SA2A_INLINE sa2a_status_t sa2a_writer_reserve(sa2a_writer_t *writer, const void 
         *data_p = next + (meta_len + 7) / 8 * 8;
     } else {
         before = (at + sizeof(uint64_t) + meta_len - 1) | cursor->alignment_mask;
-        if (__builtin_expect(meta_len > SA2A_MAX_META_LEN || max_len > INT32_MAX ||
+        if (__builtin_expect(max_len > INT32_MAX ||
                                  before + max_len >= SA2A_REINTERPRET(uintptr_t, cursor->end),
                              0))
             return sa2a_writer_reserve_slowly(writer, meta, meta_len, max_len, data_p);

@@ -22,6 +22,7 @@ sa2a_status_t insert_short_objects(sa2a_exchange_t *ex, size_t meta_len, size_t 
 {
     const char bytes[4] = "abc";
     sa2a_insert(ex, 0, NULL, 0, NULL, 0);
+    sa2a_insert(ex, 0, bytes, SIZE_MAX, bytes, SIZE_MAX);
     sa2a_insert(ex, 0, bytes, 3, bytes, 4);
     return sa2a_insert(ex, 0, bytes, meta_len, bytes, len);
 }
