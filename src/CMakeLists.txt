@@ -10,8 +10,8 @@ target_link_libraries(sa2a_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} sa2a
 target_sources(sa2a_objects PRIVATE
   api/buffer.c api/comm.c api/create.c api/cuda.c api/exchange.c api/extract.c api/insert.c
   api/inspect.c api/items.c api/plan.c
-  arrow/block.c arrow/kernels.c arrow/keys.c arrow/merger.c arrow/piece.c arrow/reader.c
-  arrow/scatter.c arrow/schema.c arrow/sweep.c arrow/writer.c
+  arrow/block.c arrow/groups.c arrow/kernels.c arrow/keys.c arrow/merger.c arrow/piece.c
+  arrow/reader.c arrow/scatter.c arrow/schema.c arrow/sweep.c arrow/writer.c
   coll/batch.c coll/discovery.c coll/edge.c coll/exchange.c coll/frame.c coll/group.c coll/late.c
   coll/match.c coll/pack.c coll/pipe.c coll/plans.c coll/receiver.c coll/route.c coll/sender.c
   coll/coll.c coll/receivers.c coll/setup.c

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-/* Planning takes about 8 bytes a row, and more rows than this make the pieces no cheaper. */
-enum { PLAN_BYTES_PER_ROW = 8, MAX_ROWS = 1 << 20 };
+enum { PLAN_BYTES_PER_ROW = 8 };
 
 /* Groups pay for themselves only from this many pieces and rows on. */
 enum { GROUPED_PIECES = 1024, GROUPED_ROWS = 1 << 16 };
@@ -85,13 +84,14 @@ sa2a_block_t sa2a_block_first(const sa2a_table_t *table, const struct ArrowArray
     double many = ((double)bytes - piece * table->n_partitions) / row;
     /* Every block makes its own pieces, so a batch that is a little too large stays whole. */
     double rows = (many > few ? many : few) * 1.25;
-    int64_t limit = rows < 1 ? 1 : rows < MAX_ROWS ? (int64_t)rows : MAX_ROWS;
+    int64_t limit = rows < 1 ? 1 : rows < SA2A_MAX_ROWS ? (int64_t)rows : SA2A_MAX_ROWS;
 
     /* Blocks of one size leave no short one at the end. */
     int64_t n_blocks = (batch->length - 1) / limit + 1;
     double pieces = (double)bytes / (estimate_whole(table, &table->schema->root, batch) + 1);
     return (sa2a_block_t){.n_rows = (uint32_t)((batch->length - 1) / n_blocks + 1),
-                          .max_pieces = pieces < MAX_ROWS ? (uint32_t)pieces + 1 : MAX_ROWS};
+                          .max_pieces =
+                              pieces < SA2A_MAX_ROWS ? (uint32_t)pieces + 1 : SA2A_MAX_ROWS};
 }
 
 /* ---- Selecting the elements of a child ---- */
@@ -445,41 +445,6 @@ static void sort_rows(sa2a_block_plan_t *plan, uint32_t n, const uint32_t *restr
     }
 }
 
-/* Sorts the rows by group, and then each group by piece. */
-static sa2a_status_t sort_in_groups(sa2a_block_plan_t *plan, uint32_t n,
-                                    const uint32_t *restrict piece_of, uint32_t *restrict next)
-{
-    const sa2a_selection_t *selection = &plan->columns[0].selection;
-    sa2a_groups_t *groups = &plan->groups;
-    if ((groups->rows = malloc(2 * sizeof(uint32_t) * n)) == NULL)
-        return allocated(NULL);
-    groups->positions = groups->rows + n;
-    while ((plan->n_pieces - 1) >> groups->shift >= SA2A_MAX_GROUPS)
-        groups->shift++;
-    uint32_t group_next[SA2A_MAX_GROUPS], shift = groups->shift;
-    for (uint32_t piece = 0; piece < plan->n_pieces; piece += 1U << shift, groups->count++)
-        groups->bounds[groups->count] = group_next[groups->count] = selection->bounds[piece];
-    groups->bounds[groups->count] = n;
-
-    /* Until the last step, the selection's rows hold the piece of each position. */
-    uint32_t *pieces = plan->pieces, *by_group = groups->rows, *by_piece = selection->rows;
-    for (uint32_t row = 0; row < n; row++) {
-        uint32_t piece = pieces[row] = piece_of[pieces[row]], at = group_next[piece >> shift]++;
-        __builtin_prefetch(by_group + at + AHEAD_ROWS, 1);
-        __builtin_prefetch(by_piece + at + AHEAD_ROWS, 1);
-        by_group[at] = row;
-        by_piece[at] = piece;
-    }
-    uint32_t *positions = groups->positions, group_rows = n / groups->count;
-    for (uint32_t at = 0; at < n; at++) {
-        if (at % AHEAD_ROWS == 0)
-            __builtin_prefetch(positions + at + group_rows, 1);
-        positions[next[by_piece[at]]++] = at;
-    }
-    plan->table->kernels->gather(by_group, sizeof(uint32_t), groups->positions, n, by_piece);
-    return SA2A_OK;
-}
-
 static sa2a_status_t sort_block(sa2a_block_plan_t *plan, sa2a_block_t block, uint32_t *scratch)
 {
     const uint32_t *bounds = plan->columns[0].selection.bounds;
@@ -487,8 +452,9 @@ static sa2a_status_t sort_block(sa2a_block_plan_t *plan, sa2a_block_t block, uin
     count_rows(plan, block, scratch);
     memcpy(next, bounds, plan->n_pieces * sizeof(*next));
     bool has_all = bounds[plan->n_pieces] == block.n_rows;
-    if (has_all && plan->n_pieces >= GROUPED_PIECES && block.n_rows >= GROUPED_ROWS)
-        return sort_in_groups(plan, block.n_rows, scratch, next);
+    if (has_all && plan->n_pieces >= GROUPED_PIECES && plan->n_pieces <= SA2A_MAX_GROUPED_PIECES &&
+        block.n_rows >= GROUPED_ROWS)
+        return sa2a_groups_sort(plan, scratch, next);
     sort_rows(plan, block.n_rows, scratch, next);
     if (!has_all) {
         free(plan->pieces);
@@ -531,7 +497,7 @@ sa2a_status_t sa2a_block_plan(const sa2a_table_t *table, const struct ArrowArray
                               sa2a_block_t block, sa2a_block_plan_t *plan)
 {
     uint32_t n_fields = table->schema->n_fields;
-    assert(block.n_rows > 0 && block.n_rows <= MAX_ROWS && block.max_pieces > 0);
+    assert(block.n_rows > 0 && block.n_rows <= SA2A_MAX_ROWS && block.max_pieces > 0);
     assert(block.first_row + block.n_rows <= batch->length);
     *plan = (sa2a_block_plan_t){.table = table, .columns = calloc(n_fields, sizeof(sa2a_column_t))};
     sa2a_status_t status = plan->columns ? plan_rows(plan, batch, block) : allocated(NULL);
@@ -567,7 +533,7 @@ void sa2a_block_plan_free(sa2a_block_plan_t *plan)
     free(plan->columns);
     free(plan->chunks);
     free(plan->pieces);
-    free(plan->groups.rows);
+    free(plan->groups.slots);
     free(plan->groups.scratch);
     free(plan->targets);
     free(plan->tails);

@@ -54,16 +54,20 @@ typedef struct sa2a_target {
 
 enum { SA2A_VALIDITY, SA2A_VALUES, SA2A_DATA, SA2A_BUFFERS_END };
 
-/* With many pieces, a column is first sorted into this many groups of neighbouring pieces. */
-enum { SA2A_MAX_GROUPS = 64 };
+/* A row's number shares 32 bits with the number of its piece within a group. */
+enum {
+    SA2A_ROW_BITS = 20,
+    SA2A_MAX_ROWS = 1 << SA2A_ROW_BITS, /* of a block; more would make the pieces no cheaper */
+    SA2A_MAX_GROUPED_PIECES = SA2A_MAX_GROUPS << (32 - SA2A_ROW_BITS)
+};
 
+/* With many pieces, a long column is first dealt into groups of neighbouring pieces. */
 typedef struct sa2a_groups {
-    uint32_t count; /* 0 if the block has none */
-    uint32_t shift; /* from a piece's number to its group's */
-    uint32_t bounds[SA2A_MAX_GROUPS + 1];
-    uint32_t *rows;      /* the block's, by group */
-    uint32_t *positions; /* in `rows`, by piece */
-    uint8_t *scratch;    /* for one column, by group */
+    uint32_t count;   /* 0 if the block has none */
+    uint32_t shift;   /* from a piece's number to its group's */
+    uint8_t *of_rows; /* each row's group */
+    uint32_t *slots;  /* where each row is dealt to, in the order of the pieces */
+    uint8_t *scratch; /* for one column, by slot */
 } sa2a_groups_t;
 
 typedef struct sa2a_block_plan {
@@ -95,7 +99,7 @@ void sa2a_block_scatter(const sa2a_block_plan_t *plan);
 
 void sa2a_block_plan_free(sa2a_block_plan_t *plan);
 
-/* ---- Between block.c, which plans, scatter.c, and sweep.c, which copies long columns ---- */
+/* ---- Between block.c, which plans, and the files that copy ---- */
 
 /* Fills the `data_lens`, `length_bits` and `common_len` of a column of strings with offsets. */
 void sa2a_sweep_measure(const sa2a_block_plan_t *plan, sa2a_column_t *column);
@@ -105,6 +109,17 @@ sa2a_status_t sa2a_sweep_prepare(sa2a_block_plan_t *plan);
 
 /* Fills all but the bitmaps of a column that is swept, in the plan's `targets`. */
 void sa2a_sweep_column(const sa2a_block_plan_t *plan, const sa2a_column_t *column);
+
+/* Sorts all the block's rows by piece, and gives the plan its groups. The plan's `pieces` begin as
+ * partitions, which `piece_of` replaces. `next` starts as the pieces' bounds. */
+sa2a_status_t sa2a_groups_sort(sa2a_block_plan_t *plan, const uint32_t *piece_of, uint32_t *next);
+
+/* Returns the `scratch` that a column needs, whose values or offsets have `width` bytes. */
+size_t sa2a_groups_scratch_bytes(const sa2a_block_plan_t *plan, size_t width, size_t data_len);
+
+/* These copy a column that has exactly the block's rows to the groups' `scratch`. */
+void sa2a_groups_deal_values(const sa2a_block_plan_t *plan, const uint8_t *values, size_t width);
+sa2a_strings_t sa2a_groups_deal_strings(const sa2a_block_plan_t *plan, sa2a_strings_t strings);
 
 static inline bool sa2a_column_is_swept(const sa2a_column_t *column)
 {

@@ -64,31 +64,107 @@ LOOP void copy_wide(uint8_t *to, const uint8_t *from, size_t len, size_t step, b
         memcpy(to, from, len);
 }
 
-LOOP int64_t strings_of(const sa2a_strings_t *strings, size_t width, size_t step, copy_fn copy,
-                        const uint32_t *rows, size_t n, const sa2a_string_sink_t *sink)
+LOOP int64_t strings_of(const sa2a_strings_t *strings, size_t width, size_t to_width, size_t step,
+                        copy_fn copy, const uint32_t *rows, size_t n,
+                        const sa2a_string_sink_t *sink)
 {
     const sa2a_strings_t from = *strings;
     const sa2a_string_sink_t to = *sink;
-    int64_t at = 0;
-    for (size_t i = 0; i < n; i++) {
+    int64_t at = 0, last_start = from.data_len - (int64_t)step;
+    size_t i = 0;
+    /* Usually every string fits in a step and the sink has room, which leaves one check. */
+    if (from.length_bits <= step && to.room >= (int64_t)(n * step)) {
+#pragma GCC unroll 4
+        for (; i < n; i++) {
+            int64_t start = sa2a_load(from.offsets, width, rows[i]);
+            int64_t len = sa2a_load(from.offsets, width, (int64_t)rows[i] + 1) - start;
+            if (start > last_start)
+                break;
+            if ((size_t)len > step)
+                __builtin_unreachable();
+            copy(to.data + at, from.data + start, (size_t)len, step, true);
+            at += len;
+            sa2a_store(to.ends, to_width, i, to.offset + at);
+        }
+    }
+    for (; i < n; i++) {
         int64_t start = sa2a_load(from.offsets, width, rows[i]);
         int64_t len = sa2a_load(from.offsets, width, (int64_t)rows[i] + 1) - start;
-        bool room = start <= from.data_len - (int64_t)step && at <= to.room - (int64_t)step;
+        bool room = start <= last_start && at <= to.room - (int64_t)step;
         copy(to.data + at, from.data + start, (size_t)len, step, room);
         at += len;
-        sa2a_store(to.ends, width, i, to.offset + at);
+        sa2a_store(to.ends, to_width, i, to.offset + at);
     }
     return at;
 }
 
-LOOP int64_t strings_by_step(const sa2a_strings_t *strings, size_t width, copy_fn copy,
-                             const uint32_t *rows, size_t n, const sa2a_string_sink_t *sink)
+LOOP int64_t strings_by_step(const sa2a_strings_t *strings, size_t width, size_t to_width,
+                             copy_fn copy, const uint32_t *rows, size_t n,
+                             const sa2a_string_sink_t *sink)
 {
     if (strings->length_bits <= 16)
-        return strings_of(strings, width, 16, copy, rows, n, sink);
+        return strings_of(strings, width, to_width, 16, copy, rows, n, sink);
     if (strings->length_bits <= 32)
-        return strings_of(strings, width, 32, copy, rows, n, sink);
-    return strings_of(strings, width, 64, copy, rows, n, sink);
+        return strings_of(strings, width, to_width, 32, copy, rows, n, sink);
+    return strings_of(strings, width, to_width, 64, copy, rows, n, sink);
+}
+
+LOOP int64_t gather_strings(const sa2a_strings_t *strings, copy_fn copy, const uint32_t *rows,
+                            size_t n, const sa2a_string_sink_t *sink)
+{
+    if (strings->width == 8)
+        return strings_by_step(strings, 8, 8, copy, rows, n, sink);
+    if (sink->width == 8)
+        return strings_by_step(strings, 4, 8, copy, rows, n, sink);
+    return strings_by_step(strings, 4, 4, copy, rows, n, sink);
+}
+
+/* Appends the string of `row`, by copying exactly `step` bytes unless that is 0. */
+LOOP void deal_string(const sa2a_strings_t *from, size_t width, size_t step, size_t row,
+                      size_t group, sa2a_string_groups_t *to)
+{
+    int64_t start = sa2a_load(from->offsets, width, (int64_t)row);
+    size_t len = (size_t)(sa2a_load(from->offsets, width, (int64_t)row + 1) - start);
+    uint32_t at = to->ends[group], *offset = to->offsets + ++to->slots[group];
+    __builtin_prefetch((uint8_t *)offset + SA2A_CACHE_LINE_BYTES, 1);
+    __builtin_prefetch(to->data + at + 3 * SA2A_CACHE_LINE_BYTES, 1);
+    memcpy(to->data + at, from->data + start, step > 0 ? step : len);
+    *offset = to->ends[group] = at + (uint32_t)len;
+}
+
+LOOP void deal_strings_of(const sa2a_strings_t *strings, size_t width, size_t step,
+                          const uint8_t *groups, size_t n, sa2a_string_groups_t *ends)
+{
+    enum { STRETCH = 8 };
+    const sa2a_strings_t from = *strings;
+    sa2a_string_groups_t to = *ends;
+    size_t row = 0;
+    for (; row + STRETCH <= n; row += STRETCH) {
+        int64_t end = sa2a_load(from.offsets, width, (int64_t)(row + STRETCH));
+        if (end > from.data_len - (int64_t)step)
+            break;
+        __builtin_prefetch((const char *)from.offsets + row * width + SA2A_PREFETCH_BYTES, 0, 2);
+        for (size_t at = 0; at < STRETCH * step; at += SA2A_CACHE_LINE_BYTES)
+            __builtin_prefetch(from.data + end + at + SA2A_PREFETCH_BYTES, 0, 2);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < STRETCH; i++)
+            deal_string(&from, width, step, row + i, groups[row + i], &to);
+    }
+    for (; row < n; row++)
+        deal_string(&from, width, 0, row, groups[row], &to);
+}
+
+LOOP void deal_strings(const sa2a_strings_t *strings, size_t width, const uint8_t *groups, size_t n,
+                       sa2a_string_groups_t *to)
+{
+    if (strings->length_bits <= 16)
+        deal_strings_of(strings, width, 16, groups, n, to);
+    else if (strings->length_bits <= 32)
+        deal_strings_of(strings, width, 32, groups, n, to);
+    else if (strings->length_bits <= 64)
+        deal_strings_of(strings, width, 64, groups, n, to);
+    else
+        deal_strings_of(strings, width, 0, groups, n, to);
 }
 
 LOOP void count_of(uint64_t first, uint64_t len, size_t width, size_t n, void *to)
@@ -130,45 +206,51 @@ LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
     return descents == 0;
 }
 
-#define DEFINE_KERNELS(set, copy, stream)                                                         \
-    TARGET_##set static void set##_residues(const void *values, size_t width, size_t n,           \
-                                            uint64_t *words)                                      \
-    {                                                                                             \
-        residues(values, width, n, words);                                                        \
-    }                                                                                             \
-    TARGET_##set static void set##_mix(const uint64_t *words, size_t n, uint64_t *hashes)         \
-    {                                                                                             \
-        mix(words, n, hashes);                                                                    \
-    }                                                                                             \
-    TARGET_##set static void set##_gather(const void *values, size_t width, const uint32_t *rows, \
-                                          size_t n, void *to)                                     \
-    {                                                                                             \
-        gather(values, width, rows, n, to);                                                       \
-    }                                                                                             \
-    TARGET_##set static int64_t set##_strings(const sa2a_strings_t *from, const uint32_t *rows,   \
-                                              size_t n, const sa2a_string_sink_t *sink)           \
-    {                                                                                             \
-        return from->width == 8 ? strings_by_step(from, 8, copy, rows, n, sink)                   \
-                                : strings_by_step(from, 4, copy, rows, n, sink);                  \
-    }                                                                                             \
-    TARGET_##set static void set##_count(uint64_t first, uint64_t len, size_t width, size_t n,    \
-                                         void *to)                                                \
-    {                                                                                             \
-        width == 8 ? count_of(first, len, 8, n, to) : count_of(first, len, 4, n, to);             \
-    }                                                                                             \
-    TARGET_##set static bool set##_evenly_spaced(const void *offsets, size_t width, size_t n,     \
-                                                 uint64_t len)                                    \
-    {                                                                                             \
-        return width == 8 ? evenly_spaced_of(offsets, 8, n, len)                                  \
-                          : evenly_spaced_of(offsets, 4, n, len);                                 \
-    }                                                                                             \
-    TARGET_##set static bool set##_ascending(const void *offsets, size_t width, size_t n)         \
-    {                                                                                             \
-        return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);            \
-    }                                                                                             \
-    static const sa2a_kernels_t set = {#set,         set##_residues,      set##_mix,              \
-                                       set##_gather, set##_strings,       stream,                 \
-                                       set##_count,  set##_evenly_spaced, set##_ascending}
+#define DEFINE_KERNELS(set, copy, stream)                                                          \
+    TARGET_##set static void set##_residues(const void *values, size_t width, size_t n,            \
+                                            uint64_t *words)                                       \
+    {                                                                                              \
+        residues(values, width, n, words);                                                         \
+    }                                                                                              \
+    TARGET_##set static void set##_mix(const uint64_t *words, size_t n, uint64_t *hashes)          \
+    {                                                                                              \
+        mix(words, n, hashes);                                                                     \
+    }                                                                                              \
+    TARGET_##set static void set##_gather(const void *values, size_t width, const uint32_t *rows,  \
+                                          size_t n, void *to)                                      \
+    {                                                                                              \
+        gather(values, width, rows, n, to);                                                        \
+    }                                                                                              \
+    TARGET_##set static int64_t set##_strings(const sa2a_strings_t *from, const uint32_t *rows,    \
+                                              size_t n, const sa2a_string_sink_t *sink)            \
+    {                                                                                              \
+        return gather_strings(from, copy, rows, n, sink);                                          \
+    }                                                                                              \
+    TARGET_##set static void set##_deal_strings(const sa2a_strings_t *from, const uint8_t *groups, \
+                                                size_t n, sa2a_string_groups_t *to)                \
+    {                                                                                              \
+        from->width == 8 ? deal_strings(from, 8, groups, n, to)                                    \
+                         : deal_strings(from, 4, groups, n, to);                                   \
+    }                                                                                              \
+    TARGET_##set static void set##_count(uint64_t first, uint64_t len, size_t width, size_t n,     \
+                                         void *to)                                                 \
+    {                                                                                              \
+        width == 8 ? count_of(first, len, 8, n, to) : count_of(first, len, 4, n, to);              \
+    }                                                                                              \
+    TARGET_##set static bool set##_evenly_spaced(const void *offsets, size_t width, size_t n,      \
+                                                 uint64_t len)                                     \
+    {                                                                                              \
+        return width == 8 ? evenly_spaced_of(offsets, 8, n, len)                                   \
+                          : evenly_spaced_of(offsets, 4, n, len);                                  \
+    }                                                                                              \
+    TARGET_##set static bool set##_ascending(const void *offsets, size_t width, size_t n)          \
+    {                                                                                              \
+        return width == 8 ? ascending_of(offsets, 8, n) : ascending_of(offsets, 4, n);             \
+    }                                                                                              \
+    static const sa2a_kernels_t set = {#set,           set##_residues, set##_mix,                  \
+                                       set##_gather,   set##_strings,  set##_deal_strings,         \
+                                       stream,         set##_count,    set##_evenly_spaced,        \
+                                       set##_ascending}
 
 #define TARGET_baseline
 
@@ -176,6 +258,13 @@ LOOP bool ascending_of(const void *offsets, size_t width, size_t n)
 static void copy_lines(uint8_t *to, const uint8_t *from, size_t n_lines)
 {
     memcpy(to, from, n_lines * SA2A_CACHE_LINE_BYTES);
+}
+
+size_t sa2a_stream_gather(const void *values, size_t width, const uint32_t *rows, size_t n,
+                          uint8_t *to)
+{
+    (void)values, (void)width, (void)rows, (void)n, (void)to;
+    return 0;
 }
 
 void sa2a_stream_fence(void)
@@ -217,6 +306,38 @@ TARGET_avx512 static void stream_avx512(uint8_t *to, const uint8_t *from, size_t
 {
     for (size_t at = 0; at < n_lines * SA2A_CACHE_LINE_BYTES; at += sizeof(__m512i))
         _mm512_stream_si512((void *)(to + at), _mm512_load_si512(from + at));
+}
+
+LOOP __m128i gather_vector(const void *values, size_t width, const uint32_t *rows)
+{
+    if (width == 8)
+        return _mm_set_epi64x(sa2a_load(values, 8, rows[1]), sa2a_load(values, 8, rows[0]));
+    return _mm_set_epi32((int)sa2a_load(values, 4, rows[3]), (int)sa2a_load(values, 4, rows[2]),
+                         (int)sa2a_load(values, 4, rows[1]), (int)sa2a_load(values, 4, rows[0]));
+}
+
+/* A line's loads come before its stores, so that those reach memory together. */
+LOOP size_t stream_gather_of(const void *values, size_t width, const uint32_t *rows, size_t n,
+                             uint8_t *to)
+{
+    enum { N_VECTORS = SA2A_CACHE_LINE_BYTES / sizeof(__m128i) };
+    size_t per_vector = sizeof(__m128i) / width, i = 0;
+    for (; i + N_VECTORS * per_vector <= n; i += N_VECTORS * per_vector) {
+        __m128i line[N_VECTORS];
+        for (size_t k = 0; k < N_VECTORS; k++)
+            line[k] = gather_vector(values, width, rows + i + k * per_vector);
+        for (size_t k = 0; k < N_VECTORS; k++)
+            _mm_stream_si128((void *)(to + i * width + k * sizeof(__m128i)), line[k]);
+    }
+    return i;
+}
+
+size_t sa2a_stream_gather(const void *values, size_t width, const uint32_t *rows, size_t n,
+                          uint8_t *to)
+{
+    return width == 8   ? stream_gather_of(values, 8, rows, n, to)
+           : width == 4 ? stream_gather_of(values, 4, rows, n, to)
+                        : 0;
 }
 
 void sa2a_stream_fence(void)

@@ -14,7 +14,7 @@ enum { SA2A_CACHE_LINE_BYTES = 64, SA2A_PREFETCH_BYTES = 4096 };
 /* The strings of one column. */
 typedef struct sa2a_strings {
     const void *offsets;
-    size_t width; /* of an offset, here and at the destination */
+    size_t width; /* of an offset */
     const uint8_t *data;
     int64_t data_len;
     uint64_t length_bits; /* the bitwise or of the lengths, and so a bound on the longest */
@@ -22,11 +22,22 @@ typedef struct sa2a_strings {
 
 /* Where the next strings go. */
 typedef struct sa2a_string_sink {
-    void *ends; /* for the offset after each */
+    void *ends;   /* for the offset after each */
+    size_t width; /* of those, which is not less than the source's */
     uint8_t *data;
     int64_t offset; /* that `data` has in its buffer */
     int64_t room;   /* the bytes from `data` on that may be written */
 } sa2a_string_sink_t;
+
+enum { SA2A_MAX_GROUPS = 64 };
+
+/* Groups that strings are dealt into. The bytes of each are followed by a spare cache line. */
+typedef struct sa2a_string_groups {
+    uint32_t *offsets;
+    uint8_t *data;
+    uint32_t slots[SA2A_MAX_GROUPS]; /* of each group's last offset so far */
+    uint32_t ends[SA2A_MAX_GROUPS];  /* that offset */
+} sa2a_string_groups_t;
 
 typedef struct sa2a_kernels {
     const char *name;
@@ -44,6 +55,10 @@ typedef struct sa2a_kernels {
     int64_t (*gather_strings)(const sa2a_strings_t *strings, const uint32_t *rows, size_t n,
                               const sa2a_string_sink_t *sink);
 
+    /* Appends each of the first `n` strings to its group. */
+    void (*deal_strings)(const sa2a_strings_t *strings, const uint8_t *groups, size_t n,
+                         sa2a_string_groups_t *to);
+
     /* Copies whole cache lines without reading the destination into the cache, where the processor
      * can. sa2a_stream_fence() must come before another thread is told of them. */
     void (*stream)(uint8_t *to, const uint8_t *from, size_t n_lines);
@@ -60,6 +75,11 @@ typedef struct sa2a_kernels {
 
 /* Returns the sets that this processor can run: the best for 0, and NULL after the last. */
 const sa2a_kernels_t *sa2a_kernels(size_t index);
+
+/* Gathers values straight into whole cache lines, as `stream` writes them. It returns how many of
+ * the `n` it took, which is none unless the processor can do so for this width. */
+size_t sa2a_stream_gather(const void *values, size_t width, const uint32_t *rows, size_t n,
+                          uint8_t *to);
 
 void sa2a_stream_fence(void);
 

@@ -5,11 +5,11 @@
  * from about the first tenth of the column. A sweep therefore cuts the column into stripes that fit
  * the cache, and gives each piece its run of one stripe while it prefetches the next.
  *
- * With thousands of pieces, those runs would be a few rows each. So, as in a radix sort, one sweep
- * sorts the column into groups of pieces, and a second takes each group to its pieces.
+ * With thousands of pieces, those runs would be a few rows each, so groups.c goes first.
  *
  * A large block would only pass through the cache. Its rows are gathered in a small buffer, and
- * leave that as whole cache lines, which memory takes without reading them first. */
+ * leave that as whole cache lines, which memory takes without reading them first. Numbers of 4 and
+ * 8 bytes are gathered in registers instead. */
 #include "arrow/block.h"
 
 #include <stdlib.h>
@@ -157,7 +157,7 @@ static void copy_run(sweep_t *sweep, run_t run)
             sweep->kernels->gather(sweep->values, width, rows + done, n, values + done * width);
             continue;
         }
-        sa2a_string_sink_t sink = {values + (done + 1) * width,
+        sa2a_string_sink_t sink = {values + (done + 1) * width, width,
                                    target->buffers[SA2A_DATA] + target->filled, target->filled,
                                    target->data_len - target->filled};
         size_t len = (size_t)sweep->kernels->gather_strings(&sweep->strings, rows + done, n, &sink);
@@ -165,6 +165,21 @@ static void copy_run(sweep_t *sweep, run_t run)
         prefetch(later->buffers[SA2A_DATA], later_filled, len <= n * LINE ? len : 0);
         later_filled += len;
     }
+}
+
+/* Whole lines of values need not pass through the combiner. */
+static void stream_values(const sweep_t *sweep, combiner_t *combiner, const uint32_t *rows,
+                          size_t n)
+{
+    size_t width = sweep->width;
+    size_t done =
+        combiner->len == 0 ? sa2a_stream_gather(sweep->values, width, rows, n, combiner->line) : 0;
+    combiner->line += done * width;
+    if (done == n)
+        return;
+    sweep->kernels->gather(sweep->values, width, rows + done, n - done,
+                           combiner->bytes + combiner->len);
+    advance(combiner, sweep->kernels, (n - done) * width);
 }
 
 static void stream_run(sweep_t *sweep, run_t run)
@@ -186,15 +201,15 @@ static void stream_run(sweep_t *sweep, run_t run)
         size_t done = run.done + i;
         look_ahead(sweep, run.target, done, n);
         if (has_strings) {
-            sa2a_string_sink_t sink = {values.bytes + values.len, data.bytes + data.len,
+            sa2a_string_sink_t sink = {values.bytes + values.len, width, data.bytes + data.len,
                                        target->filled, (int64_t)(sizeof(data.bytes) - data.len)};
             int64_t len = kernels->gather_strings(&sweep->strings, rows + done, n, &sink);
             target->filled += len;
             advance(&data, kernels, (size_t)len);
+            advance(&values, kernels, n * width);
         } else {
-            kernels->gather(sweep->values, width, rows + done, n, values.bytes + values.len);
+            stream_values(sweep, &values, rows + done, n);
         }
-        advance(&values, kernels, n * width);
     }
     if (sweep->bounds[run.target] + run.done + run.n == sweep->bounds[run.target + 1]) {
         finish(&values, kernels);
@@ -214,9 +229,9 @@ static size_t source_bytes(const sweep_t *sweep)
 
 static uint64_t count_stripes(const sweep_t *sweep)
 {
-    uint64_t by_size = source_bytes(sweep) / STRIPE_BYTES;
+    uint64_t by_size = source_bytes(sweep) / STRIPE_BYTES + 1;
     uint64_t by_rows = sweep->bounds[sweep->n_targets] / sweep->n_targets / MIN_RUN;
-    return (by_size < by_rows ? by_size : by_rows) + 1;
+    return by_size < by_rows ? by_size : by_rows > 0 ? by_rows : 1;
 }
 
 /* It prefetches one of `n_parts` of the column ahead. */
@@ -301,39 +316,23 @@ static size_t scratch_bytes(const sa2a_block_plan_t *plan, const sa2a_column_t *
     size_t bytes = source_bytes(sweep);
     bool by_groups = plan->groups.count > 0 && has_all_rows(plan, column) &&
                      bytes / count_stripes(sweep) > MAX_STRIPE_BYTES && bytes <= MAX_SCRATCH_BYTES;
-    return by_groups ? bytes + sizeof(int64_t) : 0;
+    return by_groups ? sa2a_groups_scratch_bytes(plan, sweep->width, sweep->sources[1].len) : 0;
 }
 
 /* Copies the column to the scratch memory in the order of the groups, and makes that its source. */
 static void sort_by_group(const sa2a_block_plan_t *plan, sweep_t *sweep)
 {
     const sa2a_groups_t *groups = &plan->groups;
-    uint8_t *data = groups->scratch + sweep->sources[0].len + sizeof(int64_t);
-    sa2a_target_t targets[SA2A_MAX_GROUPS];
-    int64_t filled = 0;
-    for (uint32_t group = 0, piece = 0; group < groups->count; group++) {
-        targets[group] = (sa2a_target_t){
-            {NULL, groups->scratch + groups->bounds[group] * sweep->width, data, data}, filled};
-        for (; piece < plan->n_pieces && piece >> groups->shift == group; piece++)
-            filled += plan->targets[piece].data_len;
-        targets[group].data_len = filled;
+    sweep->rows = groups->slots;
+    sweep->sources[0].start = groups->scratch;
+    if (sweep->strings.data == NULL) {
+        sa2a_groups_deal_values(plan, sweep->values, sweep->width);
+        sweep->values = groups->scratch;
+        return;
     }
-    sweep_t first = *sweep;
-    first.rows = groups->rows;
-    first.bounds = groups->bounds;
-    first.targets = targets;
-    first.n_targets = groups->count;
-    first.padding = 0;
-    first.tails = NULL;
-    first.buffer = SA2A_VALUES;
-    run_sweep(first, count_stripes(&first), count_stripes(&first));
-
-    sweep->rows = groups->positions;
-    sweep->strings.offsets = sweep->values = sweep->sources[0].start = groups->scratch;
-    if (sweep->strings.data != NULL) {
-        sweep->strings.data = sweep->sources[1].start = data;
-        sweep->strings.data_len = filled;
-    }
+    sweep->strings = sa2a_groups_deal_strings(plan, sweep->strings);
+    sweep->sources[0].len = sweep->sources[0].len / sweep->width * sweep->strings.width;
+    sweep->sources[1] = (source_t){sweep->strings.data, (size_t)sweep->strings.data_len};
 }
 
 /* Writes the offsets of strings that have one length. */

@@ -6,7 +6,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-enum { LINE = SA2A_CACHE_LINE_BYTES, N_ROWS = 70000 };
+enum { LINE = SA2A_CACHE_LINE_BYTES, N_ROWS = 140000 };
 
 /* Scatters over bytes that all have the value `filler`, and returns those. */
 static uint8_t *scatter(const sa2a_block_plan_t *plan, int filler, size_t *len_p)
@@ -95,9 +95,10 @@ static void set_strings(struct ArrowArray *array, void *offsets, size_t width, i
 
 Test(sweeps, keep_every_row_with_few_pieces_and_with_many, .timeout = 120)
 {
-    static const char *const formats[] = {"l", "d:76,2,256", "z", "Z", "Z", "w:3"}, *const key =
-                                                                                        "key";
-    static int64_t offsets[3][N_ROWS + 32];
+    static const char *const formats[] = {"l", "d:76,2,256", "z", "Z", "Z", "w:3",
+                                          "i", "Z",          "Z", "z", "z"},
+                             *const key = "key";
+    static int64_t offsets[7][N_ROWS + 32];
     sample_t sample = {0};
     struct ArrowSchema *schema = sample_schema(&sample, SA2A_COUNT_OF(formats));
     for (size_t i = 1; i < SA2A_COUNT_OF(formats); i++) {
@@ -109,12 +110,20 @@ Test(sweeps, keep_every_row_with_few_pieces_and_with_many, .timeout = 120)
     set_strings(batch->children[2], offsets[0], 4, 0, 31, noise);
     set_strings(batch->children[3], offsets[1], 8, 9, 20, noise);
     set_strings(batch->children[4], offsets[2], 8, 21, 21, noise);
+    /* Strings that are copied 16 and 64 bytes at a time, and some that are longer than that. */
+    static uint8_t long_noise[100 * (N_ROWS + 32)];
+    for (size_t i = 0; i < sizeof(long_noise); i++)
+        long_noise[i] = (uint8_t)(i % 251);
+    set_strings(batch->children[7], offsets[3], 8, 0, 15, long_noise);
+    set_strings(batch->children[8], offsets[4], 8, 0, 63, long_noise);
+    set_strings(batch->children[9], offsets[5], 4, 0, 99, long_noise);
+    set_strings(batch->children[10], offsets[6], 4, 16, 16, long_noise);
 
     sa2a_table_t table = {0};
     cr_assert_eq(sa2a_schema_import(schema, &table.schema), SA2A_OK);
     cr_assert_eq(sa2a_keys_create(table.schema, &key, 1, false, &table.keys), SA2A_OK);
-    for (int i = 0; i < 4; i++) {
-        table.n_partitions = i < 2 ? 37 : 1100;
+    for (int i = 0; i < 5; i++) {
+        table.n_partitions = i < 2 ? 37 : i < 4 ? 1100 : 20000;
         table.aligns_lines = i % 2 == 1;
         check_block(table, schema, batch, i >= 2);
     }
