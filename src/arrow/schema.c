@@ -218,10 +218,21 @@ static sa2a_status_t copy_metadata(sa2a_field_t *field, const char *metadata)
     return SA2A_OK;
 }
 
+/* A schema is imported for each partition that is read, so this seldom allocates. */
+static bool copy_texts(sa2a_field_t *field, const char *format, const char *name)
+{
+    size_t format_size = strlen(format) + 1, name_size = strlen(name) + 1;
+    bool fits = format_size + name_size <= sizeof(field->short_texts);
+    if ((field->format = fits ? field->short_texts : malloc(format_size + name_size)) == NULL)
+        return false;
+    memcpy(field->format, format, format_size);
+    field->name = memcpy(field->format + format_size, name, name_size);
+    return true;
+}
+
 static sa2a_status_t import_type(sa2a_field_t *field, const struct ArrowSchema *from)
 {
-    if ((field->name = strdup(from->name != NULL ? from->name : "")) == NULL ||
-        (field->format = strdup(from->format)) == NULL)
+    if (!copy_texts(field, from->format, from->name != NULL ? from->name : ""))
         return SA2A_FAIL_NO_MEMORY("a schema");
     field->flags = from->flags;
 
@@ -302,8 +313,8 @@ static void free_field(sa2a_field_t *field)
         free_field(&field->children[i]);
     free(field->children);
     free(field->child_of_type);
-    free(field->format);
-    free(field->name);
+    if (field->format != field->short_texts)
+        free(field->format);
     free(field->metadata);
 }
 

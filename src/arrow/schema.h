@@ -58,6 +58,7 @@ typedef struct sa2a_field {
     uint8_t *child_of_type; /* for each byte as a union's type id; UINT8_MAX where it is none */
     char *format, *name, *metadata;
     int64_t flags;
+    char short_texts[48]; /* holds the format and the name, if they fit */
 } sa2a_field_t;
 
 typedef struct sa2a_schema {

@@ -90,8 +90,9 @@ static struct ArrowSchema *new_field(sample_t *sample, const char *format, int p
                                      int n_children)
 {
     struct ArrowSchema *field = allocate(sample, sizeof(*field));
-    char *name = allocate(sample, 16);
-    snprintf(name, 16, "c%d", place);
+    /* Some names are too long to lie within a field of the library's schema. */
+    char *name = allocate(sample, 64);
+    snprintf(name, 64, "c%0*d", place == 3 ? 45 : 1, place);
     *field = (struct ArrowSchema){.format = format,
                                   .name = place == 0 ? "key" : name,
                                   .flags = ARROW_FLAG_NULLABLE,
