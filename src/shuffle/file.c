@@ -47,6 +47,10 @@ typedef struct run {
      * and then no block is read or searched twice. */
     cursor_t bookmark;
     uint32_t bookmark_partition; /* no record before the bookmark has a later partition */
+
+    /* Some partitions that a reader found the run not to have: the first in the high half, and
+     * their count in the low. A gap is true for ever, so its accesses need no order. */
+    _Atomic uint64_t gap;
 } run_t;
 
 struct sa2a_spill_file {
@@ -122,6 +126,11 @@ const sa2a_spill_usage_t *sa2a_spill_file_usage(const sa2a_spill_file_t *file)
     return &file->usage;
 }
 
+int sa2a_spill_file_descriptor(const sa2a_spill_file_t *file)
+{
+    return file->fd;
+}
+
 /* ---- The layout of a block ---- */
 
 static size_t payload_position(const sa2a_spill_file_t *file, size_t position, size_t meta_len)
@@ -148,8 +157,9 @@ static uint64_t checksum(const block_t *block, const uint8_t *staged, const uint
 
 /* ---- Writing ---- */
 
-/* This comes after the write, which has brought the bytes into the cache. */
-static void sum_written(sa2a_spill_file_t *file)
+/* This comes before the write, which then finds the bytes in the cache and their pages mapped. The
+ * kernel copies again after a fault. */
+static void sum_unwritten(sa2a_spill_file_t *file)
 {
     const run_t *run = &file->runs[file->n_runs - 1];
     const uint8_t *staged = file->staging, *const *payload = file->payloads;
@@ -163,6 +173,7 @@ static void sum_written(sa2a_spill_file_t *file)
 
 static sa2a_status_t flush(sa2a_spill_file_t *file)
 {
+    sum_unwritten(file);
     for (struct iovec *next = file->segments; file->unwritten > 0;) {
         int count = (int)(file->segments + file->n_segments - next);
         ssize_t n = pwritev(file->fd, next, count, (off_t)file->usage.bytes);
@@ -177,7 +188,6 @@ static sa2a_status_t flush(sa2a_spill_file_t *file)
         if (file->unwritten > 0)
             *next = (struct iovec){(uint8_t *)next->iov_base + done, next->iov_len - done};
     }
-    sum_written(file);
     file->staged = file->n_segments = file->n_payloads = file->n_blocks = 0;
     return SA2A_OK;
 }
@@ -304,15 +314,13 @@ static sa2a_status_t read_block(const sa2a_spill_file_t *file, const block_t *bl
     return SA2A_OK;
 }
 
-/* Gives the cursor its block's bytes, and a position that is not past the merge's partition. */
+/* Gives a cursor at the start of a block that block's bytes. */
 static sa2a_status_t load(const sa2a_merge_t *merge, cursor_t *cursor)
 {
     const run_t *run = cursor->run;
     pthread_mutex_lock(&merge->file->bookmarks_lock);
-    if (run->bookmark.block == cursor->block) {
+    if (run->bookmark.block == cursor->block)
         cursor->loaded = sa2a_piece_memory_ref(run->bookmark.loaded);
-        cursor->position = merge->partition > run->bookmark_partition ? run->bookmark.position : 0;
-    }
     pthread_mutex_unlock(&merge->file->bookmarks_lock);
     if (cursor->loaded != NULL)
         return SA2A_OK;
@@ -335,6 +343,23 @@ static record_t record_at(const cursor_t *cursor)
     return record;
 }
 
+static void note_gap(run_t *run, uint32_t first, uint32_t end)
+{
+    atomic_store_explicit(&run->gap, (uint64_t)first << 32 | (end - first), memory_order_relaxed);
+}
+
+static bool is_in_gap(run_t *run, uint32_t partition)
+{
+    uint64_t gap = atomic_load_explicit(&run->gap, memory_order_relaxed);
+    return partition - (uint32_t)(gap >> 32) < (uint32_t)gap;
+}
+
+/* `block` may be the end of the run's blocks. */
+static uint32_t first_partition(const run_t *run, const block_t *block)
+{
+    return block < run->blocks + run->n_blocks ? block->first_partition : SA2A_MAX_PARTITIONS;
+}
+
 /* Looks at the record that the cursor has come to. If that is past the partition, this returns
  * false, and the cursor holds no memory. */
 static bool settle(const sa2a_merge_t *merge, cursor_t *cursor)
@@ -343,7 +368,9 @@ static bool settle(const sa2a_merge_t *merge, cursor_t *cursor)
     if (cursor->position >= cursor->block->len) {
         sa2a_piece_memory_unref(cursor->loaded);
         const block_t *next = cursor->block + 1;
-        bool more = next < run->blocks + run->n_blocks && next->first_partition == merge->partition;
+        bool more = first_partition(run, next) == merge->partition;
+        if (!more)
+            note_gap(run, merge->partition + 1, first_partition(run, next));
         *cursor = (cursor_t){run, next, .order = more ? next->first_order : 0};
         return more;
     }
@@ -352,6 +379,7 @@ static bool settle(const sa2a_merge_t *merge, cursor_t *cursor)
     if (record.partition == merge->partition)
         return true;
 
+    note_gap(run, merge->partition + 1, record.partition);
     pthread_mutex_lock(&merge->file->bookmarks_lock);
     sa2a_piece_memory_t *replaced = run->bookmark.loaded;
     run->bookmark = *cursor;
@@ -361,28 +389,52 @@ static bool settle(const sa2a_merge_t *merge, cursor_t *cursor)
     return false;
 }
 
-/* Puts a cursor on the partition's first record in `run`. SA2A_END: the run has none. */
-static sa2a_status_t seek(const sa2a_merge_t *merge, run_t *run, cursor_t *cursor)
+/* Returns the first block that does not end before the partition, or the end of the blocks. */
+static const block_t *find_block(const run_t *run, uint32_t partition)
 {
     size_t low = 0;
     for (size_t high = run->n_blocks; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (run->blocks[middle].last_partition < merge->partition)
+        if (run->blocks[middle].last_partition < partition)
             low = middle + 1;
         else
             high = middle;
     }
-    const block_t *block = run->blocks + low;
-    if (low == run->n_blocks || block->first_partition > merge->partition)
-        return SA2A_END;
-    *cursor = (cursor_t){run, block, .order = block->first_order};
+    return run->blocks + low;
+}
 
-    /* A large chunk is first in its block, so it is never loaded before its turn. */
-    if (block->first_partition == merge->partition)
-        return SA2A_OK;
-    sa2a_status_t status = load(merge, cursor);
-    if (status != SA2A_OK)
-        return status;
+/* Copies the bookmark, if the partition would begin after it and in its block. */
+static bool resume(const sa2a_merge_t *merge, const run_t *run, cursor_t *cursor)
+{
+    pthread_mutex_lock(&merge->file->bookmarks_lock);
+    bool resumes = run->bookmark.loaded != NULL && merge->partition > run->bookmark_partition &&
+                   merge->partition <= run->bookmark.block->last_partition;
+    if (resumes) {
+        *cursor = run->bookmark;
+        sa2a_piece_memory_ref(cursor->loaded);
+    }
+    pthread_mutex_unlock(&merge->file->bookmarks_lock);
+    return resumes;
+}
+
+/* Puts a cursor on the partition's first record in `run`. SA2A_END: the run has none. */
+static sa2a_status_t seek(const sa2a_merge_t *merge, run_t *run, cursor_t *cursor)
+{
+    if (!resume(merge, run, cursor)) {
+        const block_t *block = find_block(run, merge->partition);
+        if (first_partition(run, block) > merge->partition) {
+            note_gap(run, merge->partition, first_partition(run, block));
+            return SA2A_END;
+        }
+        *cursor = (cursor_t){run, block, .order = block->first_order};
+
+        /* A large chunk is first in its block, so it is never loaded before its turn. */
+        if (block->first_partition == merge->partition)
+            return SA2A_OK;
+        sa2a_status_t status = load(merge, cursor);
+        if (status != SA2A_OK)
+            return status;
+    }
     for (record_t record; (record = record_at(cursor)).partition < merge->partition;)
         cursor->position = next_position(merge->file, cursor->position, &record);
     return settle(merge, cursor) ? SA2A_OK : SA2A_END;
@@ -409,6 +461,8 @@ sa2a_status_t sa2a_merge_open(sa2a_merge_t *merge, sa2a_spill_file_t *file, uint
     if (file->n_runs > 0 && (merge->heap = malloc(file->n_runs * sizeof(cursor_t))) == NULL)
         return FAIL_NO_MEMORY("a partition");
     for (size_t i = 0; i < file->n_runs; i++) {
+        if (is_in_gap(&file->runs[i], partition))
+            continue;
         sa2a_status_t status = seek(merge, &file->runs[i], &merge->heap[merge->n_cursors]);
         if (status < 0)
             return status;

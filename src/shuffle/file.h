@@ -22,6 +22,7 @@ sa2a_status_t sa2a_spill_file_create(const char *directory, size_t alignment,
 void sa2a_spill_file_destroy(sa2a_spill_file_t *file);
 
 const sa2a_spill_usage_t *sa2a_spill_file_usage(const sa2a_spill_file_t *file);
+int sa2a_spill_file_descriptor(const sa2a_spill_file_t *file);
 
 /* ---- Writing, by one thread. After an error the file can only be destroyed. ---- */
 

@@ -23,10 +23,11 @@ struct sa2a_store {
     /* The chunks of each partition: those of the run while one is written, and once the store is
      * sealed those that stayed in memory. Each of the latter holds a reference to its memory. */
     sa2a_held_chunk_t **partitions;
+    uint64_t *occupied; /* a bit for each partition of which the run has yet to write chunks */
 
     uint64_t n_added;
     batches_t on_device, on_host, in_run;
-    uint32_t run_partition;  /* the first that the run has yet to write */
+    size_t run_word;         /* the first of `occupied` that may have a bit set */
     uint64_t *borrowed_from; /* for each rank, its part of `on_host` */
     bool must_return_loans;
 
@@ -86,6 +87,7 @@ static void prepend_chunks(sa2a_store_t *store, sa2a_piece_memory_t *memory)
         sa2a_held_chunk_t *chunk = &memory->chunks[i];
         chunk->next = store->partitions[chunk->partition];
         store->partitions[chunk->partition] = chunk;
+        store->occupied[chunk->partition / 64] |= UINT64_C(1) << chunk->partition % 64;
     }
 }
 
@@ -125,11 +127,12 @@ sa2a_status_t sa2a_store_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t *
         .cuda_budget = params->cuda_budget != 0 ? params->cuda_budget : UINT64_MAX,
         .pinned_budget = params->pinned_budget,
         .partitions = calloc(params->n_partitions, sizeof(sa2a_held_chunk_t *)),
+        .occupied = calloc(params->n_partitions / 64 + 1, sizeof(uint64_t)),
         .borrowed_from = calloc((size_t)n_ranks, sizeof(uint64_t)),
         .lock = PTHREAD_MUTEX_INITIALIZER};
 
     sa2a_status_t status = SA2A_OK;
-    if (store->partitions == NULL || store->borrowed_from == NULL)
+    if (store->partitions == NULL || store->occupied == NULL || store->borrowed_from == NULL)
         status = FAIL_NO_MEMORY("a shuffle");
     else if (params->spill_dir != NULL)
         status = sa2a_spill_file_create(params->spill_dir, params->alignment, &store->file);
@@ -148,6 +151,7 @@ void sa2a_store_destroy(sa2a_store_t *store)
     for (uint32_t i = 0; store->partitions != NULL && i < store->n_partitions; i++)
         release_chunks(store->partitions[i]);
     free(store->partitions);
+    free(store->occupied);
     free(store->borrowed_from);
     unref(store);
 }
@@ -289,7 +293,7 @@ static sa2a_status_t begin_run(sa2a_store_t *store)
     store->in_run = store->on_host;
     store->on_host = (batches_t){NULL};
     store->must_return_loans = false;
-    store->run_partition = 0;
+    store->run_word = 0;
     sort_batches(&store->in_run);
     for (size_t i = store->in_run.count; i-- > 0;) {
         sa2a_piece_memory_t *memory = store->in_run.items[i];
@@ -303,13 +307,16 @@ static sa2a_status_t begin_run(sa2a_store_t *store)
 static sa2a_status_t continue_run(sa2a_store_t *store)
 {
     const sa2a_spill_usage_t *usage = sa2a_spill_file_usage(store->file);
-    for (uint64_t writes = usage->writes; store->run_partition < store->n_partitions;) {
-        sa2a_held_chunk_t *chunk = store->partitions[store->run_partition];
-        if (chunk == NULL) {
-            store->run_partition++;
+    for (uint64_t writes = usage->writes; store->run_word <= store->n_partitions / 64;) {
+        uint64_t *word = &store->occupied[store->run_word];
+        if (*word == 0) {
+            store->run_word++;
             continue;
         }
-        store->partitions[store->run_partition] = chunk->next;
+        size_t partition = store->run_word * 64 + (size_t)__builtin_ctzll(*word);
+        sa2a_held_chunk_t *chunk = store->partitions[partition];
+        if ((store->partitions[partition] = chunk->next) == NULL)
+            *word &= *word - 1;
         sa2a_status_t status = sa2a_spill_file_append(store->file, chunk);
         if (status != SA2A_OK || usage->writes != writes)
             return status;
@@ -357,6 +364,16 @@ static sa2a_status_t fail_dropped(uint32_t partition)
     return FAIL(SA2A_ERR_STATE, "partition %" PRIu32 " has been dropped", partition);
 }
 
+/* The chunks of a partition lie in different batches, so each would start with a miss. */
+static void prefetch_head(const sa2a_held_chunk_t *chunk)
+{
+    enum { HEAD_BYTES = 320 };
+    if (chunk == NULL || chunk->memory->kind == SA2A_MEMORY_DEVICE)
+        return;
+    for (size_t at = 0; at < smaller(chunk->len, HEAD_BYTES); at += 64)
+        __builtin_prefetch(chunk->data + at);
+}
+
 sa2a_status_t sa2a_store_open(sa2a_store_t *store, uint32_t partition, sa2a_partition_t **reader_p)
 {
     sa2a_partition_t *reader = malloc(sizeof(*reader));
@@ -370,6 +387,8 @@ sa2a_status_t sa2a_store_open(sa2a_store_t *store, uint32_t partition, sa2a_part
     pthread_mutex_unlock(&store->lock);
 
     sa2a_status_t status = reader->next == &dropped ? fail_dropped(partition) : SA2A_OK;
+    if (status == SA2A_OK)
+        prefetch_head(reader->next);
     if (status == SA2A_OK && store->file != NULL)
         status = sa2a_merge_open(&reader->spilled, store->file, partition);
     if (status == SA2A_OK)
@@ -405,6 +424,7 @@ sa2a_status_t sa2a_partition_next(sa2a_partition_t *reader, sa2a_piece_t *piece)
         sa2a_order_source(memory->order),
         memory};
     reader->next = chunk->next;
+    prefetch_head(reader->next);
     return SA2A_OK;
 }
 

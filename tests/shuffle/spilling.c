@@ -33,6 +33,14 @@ WORLD_TEST(spilling, chunks_of_every_size_keep_their_order, .n_ranks = 3)
 
 static const deal_t small = {.n_chunks = 8000, .len = 600, .varied = true, .per_round = 500};
 
+static void read_one(const rank_t *self, sa2a_shuffle_t *shuffle, uint32_t partition,
+                     uint32_t n_partitions, deal_t deal)
+{
+    sa2a_partition_t *reader;
+    CHECK_OK(sa2a_partition_open(shuffle, partition, &reader));
+    deal_read(self, reader, partition, n_partitions, deal);
+}
+
 typedef struct reading {
     const rank_t *self;
     sa2a_shuffle_t *shuffle;
@@ -42,12 +50,8 @@ static void read_in_some_order(void *arg, int thread)
 {
     const reading_t *reading = arg;
     static const uint32_t steps[] = {1, 100, 37};
-    for (uint32_t i = 0; i < 101; i++) {
-        sa2a_partition_t *reader;
-        uint32_t partition = i * steps[thread] % 101;
-        CHECK_OK(sa2a_partition_open(reading->shuffle, partition, &reader));
-        deal_read(reading->self, reader, partition, 101, small);
-    }
+    for (uint32_t i = 0; i < 101; i++)
+        read_one(reading->self, reading->shuffle, i * steps[thread] % 101, 101, small);
 }
 
 WORLD_TEST(spilling, threads_read_the_same_partitions_in_different_orders, .n_ranks = 1)
@@ -56,6 +60,25 @@ WORLD_TEST(spilling, threads_read_the_same_partitions_in_different_orders, .n_ra
     reading_t reading = {self, spill(self, &scratch, 101, small)};
     crew_join(crew_start(self, 3, read_in_some_order, &reading));
     sa2a_shuffle_destroy(reading.shuffle);
+    scratch_remove(&scratch);
+}
+
+/* A reader remembers which partitions a run lacks, and the next must still find all the others. */
+WORLD_TEST(spilling, most_runs_lack_most_partitions, .n_ranks = 1)
+{
+    enum { N_PARTITIONS = 1024 };
+    const deal_t deals[] = {{.n_chunks = 3000, .len = 600, .per_round = 50},
+                            {.n_chunks = 700, .len = 64 * KIB, .varied = true, .per_round = 3}};
+    static const uint32_t steps[] = {1, N_PARTITIONS - 1, 3, 389, 1};
+    scratch_t scratch = scratch_create();
+    for (const deal_t *deal = deals; deal < deals + COUNT_OF(deals); deal++) {
+        sa2a_shuffle_t *shuffle = spill(self, &scratch, N_PARTITIONS, *deal);
+        for (size_t k = 0; k < COUNT_OF(steps); k++) {
+            for (uint32_t i = 0; i < 2 * N_PARTITIONS; i++)
+                read_one(self, shuffle, i / 2 * steps[k] % N_PARTITIONS, N_PARTITIONS, *deal);
+        }
+        sa2a_shuffle_destroy(shuffle);
+    }
     scratch_remove(&scratch);
 }
 
