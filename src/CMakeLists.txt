@@ -23,7 +23,8 @@ target_sources(sa2a_objects PRIVATE
   memory/cuda/device.c memory/cuda/driver.c memory/cooling.c memory/parts.c
   memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c
-  shuffle/checksum.c shuffle/file.c shuffle/insert.c shuffle/piece.c shuffle/shuffle.c shuffle/store.c
+  shuffle/checksum.c shuffle/file.c shuffle/flusher.c shuffle/insert.c shuffle/piece.c
+  shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c
   util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

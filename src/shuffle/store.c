@@ -1,6 +1,7 @@
 #include "shuffle/store.h"
 
 #include "shuffle/file.h"
+#include "shuffle/flusher.h"
 
 /* Some batches, and what they count for against the host's budget. */
 typedef struct batches {
@@ -19,6 +20,7 @@ struct sa2a_store {
     uint64_t host_budget, cuda_budget; /* UINT64_MAX for no limit */
     uint64_t pinned_budget;
     sa2a_spill_file_t *file; /* NULL if there is nowhere to spill */
+    sa2a_flusher_t flusher;
 
     /* The chunks of each partition: those of the run while one is written, and once the store is
      * sealed those that stayed in memory. Each of the latter holds a reference to its memory. */
@@ -126,6 +128,7 @@ sa2a_status_t sa2a_store_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t *
         .host_budget = params->host_budget != 0 ? params->host_budget : UINT64_MAX,
         .cuda_budget = params->cuda_budget != 0 ? params->cuda_budget : UINT64_MAX,
         .pinned_budget = params->pinned_budget,
+        .flusher = SA2A_FLUSHER_INITIALIZER,
         .partitions = calloc(params->n_partitions, sizeof(sa2a_held_chunk_t *)),
         .occupied = calloc(params->n_partitions / 64 + 1, sizeof(uint64_t)),
         .borrowed_from = calloc((size_t)n_ranks, sizeof(uint64_t)),
@@ -148,6 +151,7 @@ void sa2a_store_destroy(sa2a_store_t *store)
     if (store == NULL)
         return;
     assert(store->on_device.count + store->on_host.count + store->in_run.count == 0);
+    sa2a_flusher_join(&store->flusher);
     for (uint32_t i = 0; store->partitions != NULL && i < store->n_partitions; i++)
         release_chunks(store->partitions[i]);
     free(store->partitions);
@@ -163,6 +167,7 @@ void sa2a_store_clear(sa2a_store_t *store)
     release_batches(&store->in_run);
     free(store->partitions);
     store->partitions = NULL;
+    sa2a_flusher_join(&store->flusher);
     sa2a_spill_file_destroy(store->file);
     store->file = NULL;
 }
@@ -334,6 +339,8 @@ sa2a_status_t sa2a_store_spill(sa2a_store_t *store)
     sa2a_status_t status = store->in_run.count == 0 ? begin_run(store) : SA2A_OK;
     if (status != SA2A_OK || (status = continue_run(store)) != SA2A_OK)
         return status;
+    sa2a_flusher_advance(&store->flusher, sa2a_spill_file_descriptor(store->file),
+                         sa2a_spill_file_usage(store->file)->bytes);
     count(store, &(sa2a_shuffle_counters_t){0});
     return SA2A_AGAIN;
 }
@@ -341,6 +348,7 @@ sa2a_status_t sa2a_store_spill(sa2a_store_t *store)
 void sa2a_store_seal(sa2a_store_t *store)
 {
     assert(store->in_run.count == 0);
+    sa2a_flusher_stop(&store->flusher);
     batches_t *host = &store->on_host, *device = &store->on_device;
     sort_batches(host);
     sort_batches(device);

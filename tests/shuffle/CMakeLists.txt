@@ -1,4 +1,4 @@
-sa2a_add_suite(sa2a-test-shuffle deal.c failures.c late.c partitions.c spilling.c)
+sa2a_add_suite(sa2a-test-shuffle deal.c failures.c flushing.c late.c partitions.c spilling.c)
 set(paths loopback tcp tcp-copy)
 set(modes caller thread caller)
 foreach(path progress IN ZIP_LISTS paths modes)
