@@ -226,7 +226,8 @@ static bool copy_texts(sa2a_field_t *field, const char *format, const char *name
     if ((field->format = fits ? field->short_texts : malloc(format_size + name_size)) == NULL)
         return false;
     memcpy(field->format, format, format_size);
-    field->name = memcpy(field->format + format_size, name, name_size);
+    field->name = field->format + format_size;
+    memcpy(field->name, name, name_size);
     return true;
 }
 
@@ -234,6 +235,7 @@ static sa2a_status_t import_type(sa2a_field_t *field, const struct ArrowSchema *
 {
     if (!copy_texts(field, from->format, from->name != NULL ? from->name : ""))
         return SA2A_FAIL_NO_MEMORY("a schema");
+    assert(field->name != NULL);
     field->flags = from->flags;
 
     /* Libraries differ in what they call a list's items, and in the name and flags of a batch. */
