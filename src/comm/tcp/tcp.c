@@ -14,8 +14,9 @@
 #include <sys/epoll.h>
 
 /* A socket in an epoll set makes each packet for it about a tenth dearer. So a few connections that
- * have been busy for a while are taken out and polled directly, until this rank next sleeps. */
-enum { FEW_CONNECTIONS = 16, BUSY_POLLS = 64 };
+ * have been busy are taken out and polled directly, until this rank next sleeps. Taking one out and
+ * putting it back costs about as much as BUSY_EVENTS of its packets lose. */
+enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 
 /* For how long answered probes renew the deadline, at least. It covers the kernel's shortest wait
  * before it repeats a packet, which can be longer than a short deadline. */
@@ -34,7 +35,7 @@ typedef struct tcp {
     sa2a_poller_t poller;
     sa2a_watch_t sockets; /* an epoll set, with the open connections unless `direct` */
     bool direct;
-    unsigned busy_polls; /* since the last sleep */
+    size_t n_events; /* from that set, since the last sleep */
     sa2a_list_t open;
     size_t n_open;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
@@ -98,7 +99,7 @@ static void control_epoll(tcp_t *tcp, int operation, connection_t *connection)
 
 static void set_direct(tcp_t *tcp, bool direct)
 {
-    tcp->busy_polls = 0;
+    tcp->n_events = 0;
     if (tcp->direct == direct)
         return;
     tcp->direct = false;
@@ -357,10 +358,14 @@ static bool poll_through_epoll(tcp_t *tcp)
     for (int i = 0; i < n_events; i++)
         serve(events[i].data.ptr, events[i].events);
 
+    if (n_events <= 0)
+        return false;
+
     /* A poll that has found work ends any sleep, so nobody is left waiting on the epoll set. */
-    if (n_events > 0 && ++tcp->busy_polls >= BUSY_POLLS && tcp->n_open <= FEW_CONNECTIONS)
+    tcp->n_events += (size_t)n_events;
+    if (tcp->n_events > BUSY_EVENTS * tcp->n_open && tcp->n_open <= FEW_CONNECTIONS)
         set_direct(tcp, true);
-    return n_events > 0;
+    return true;
 }
 
 static bool tcp_poll(sa2a_poller_t *poller)
