@@ -87,7 +87,7 @@ static inline void sort_items(uint64_t **cursors, const uint64_t *item, const ui
     for (; item < last; item++) {
         uint64_t *next = cursors[item_rank(*item)]++;
         if (prefetches)
-            SA2A_PREFETCH_AHEAD((char *)next, 256);
+            SA2A_PREFETCH_AHEAD((char *)next, 512);
         *next = *item;
     }
 }
