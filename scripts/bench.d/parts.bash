@@ -62,9 +62,9 @@ part_shared() {
     done < <(jobs_that_fit)
 }
 
-# Every rank sends to every other.
+# Every rank sends to every other. These rounds are long, and their times vary most.
 over_tcp() {
-    local ranks degree
+    local ranks degree seconds=$long_seconds
 
     while read -r ranks degree; do
         exchange tiny "$ranks" --degree "$degree" --chunks 1,1,10000 --bytes 64,8K,64 --paired \
