@@ -233,15 +233,15 @@ static bool copy_texts(sa2a_field_t *field, const char *format, const char *name
 
 static sa2a_status_t import_type(sa2a_field_t *field, const struct ArrowSchema *from)
 {
-    if (!copy_texts(field, from->format, from->name != NULL ? from->name : ""))
+    const char *name = from->name != NULL ? from->name : "";
+    if (!copy_texts(field, from->format, name))
         return SA2A_FAIL_NO_MEMORY("a schema");
-    assert(field->name != NULL);
     field->flags = from->flags;
 
     /* Libraries differ in what they call a list's items, and in the name and flags of a batch. */
     const sa2a_field_t *parent = field->parent;
     if (parent != NULL && (parent->layout == SA2A_LAYOUT_STRUCT || is_union(parent)))
-        field->fingerprint = XXH32(field->name, strlen(field->name), 0);
+        field->fingerprint = XXH32(name, strlen(name), 0);
     uint64_t shape[] = {parent != NULL ? (uint64_t)from->flags : 0, (uint64_t)from->n_children,
                         from->dictionary != NULL};
     field->fingerprint = XXH32(shape, sizeof(shape), field->fingerprint);
