@@ -1,10 +1,18 @@
-/* How a pool gives memory back: past its bound, after an idle time, and on a trim. */
+/* How much of a pool is warm. It takes new memory in huge pages, and gives memory back past its
+ * bound, after an idle time, and on a trim. */
 #include "memory/extent.h"
 
 #include <stdlib.h>
 
 /* With no limit, the warm memory may be twice the most that was lately in use, and this much. */
 #define WARM_ALLOWANCE (16 * SA2A_MIB)
+
+/* The thread that supplies pages may be the one that answers peers, so it must not take long. */
+#define LARGEST_SUPPLY (256 * SA2A_MIB)
+
+/* Each supply interrupts other processors, and comes too late for the first bytes that a transport
+ * receives. So a growing pool supplies a quarter more than it has, up to this much. */
+#define LARGEST_LEAD (16 * SA2A_MIB)
 
 /* ---- Punching holes. That takes milliseconds, so it is done without the lock. ---- */
 
@@ -72,6 +80,72 @@ static void end_huge_pages(sa2a_pool_t *pool, sa2a_slab_t *slab)
     slab->punched = true;
 }
 
+/* ---- Supplying huge pages, which is also done without the lock ---- */
+
+typedef struct supply {
+    sa2a_slow_work_t work;
+    sa2a_slab_t *slab;
+    size_t from, to;
+} supply_t;
+
+static void run_supply(sa2a_slow_work_t *work)
+{
+    const supply_t *supply = SA2A_CONTAINER_OF(work, supply_t, work);
+    sa2a_slab_supply(supply->slab, supply->slab->base + supply->from, supply->to - supply->from);
+}
+
+static void finish_supply(sa2a_slow_work_t *work)
+{
+    supply_t *supply = SA2A_CONTAINER_OF(work, supply_t, work);
+    sa2a_slab_unref(supply->slab);
+    free(supply);
+}
+
+/* Turns the first `len` bytes of a cold extent warm. Returns false if that cannot be described. */
+static bool warm_front(sa2a_pool_t *pool, extent_t *cold, size_t len)
+{
+    bin_remove(&pool->cold, cold);
+    extent_t *rest = divide(pool, cold, len);
+    if (cold->block.size > len) {
+        bin_add(&pool->cold, cold);
+        return false;
+    }
+    if (rest != NULL) {
+        rest->block.refs = COLD;
+        bin_add(&pool->cold, rest);
+    }
+    pool->touched += len;
+    cold->idle = 0;
+    set_warm(pool, cold);
+    return true;
+}
+
+/* Until a slab is first punched, only its end is cold. This supplies what has left that end since
+ * the last call. More becomes warm, up to the end of a huge page, if that keeps within `most`. */
+static void supply_new_memory(sa2a_pool_t *pool, sa2a_slab_t *slab, uint64_t most)
+{
+    extent_t *cold = free_at(slab, slab->extents.prev, COLD);
+    size_t n_cold = cold != NULL ? cold->block.size : 0;
+    if (slab->unsupplied <= n_cold || slab->punched || slab->registration != NULL)
+        return;
+    size_t from = sa2a_align_up(slab->size - slab->unsupplied, SA2A_HUGE_PAGE);
+    size_t edge = slab->size - n_cold;
+    size_t more = sa2a_min(pool->touched / 4, LARGEST_LEAD) + SA2A_HUGE_PAGE - 1;
+    size_t to = edge + sa2a_min(more, sa2a_min(n_cold, sa2a_excess(most, pool->touched)));
+    to -= to % SA2A_HUGE_PAGE;
+    if (to > edge && !warm_front(pool, cold, to - edge))
+        to = edge - edge % SA2A_HUGE_PAGE;
+    slab->unsupplied = slab->size - sa2a_max(to, edge);
+
+    to = sa2a_min(to, from + LARGEST_SUPPLY);
+    supply_t *supply = from < to ? malloc(sizeof(*supply)) : NULL;
+    if (supply == NULL)
+        return;
+    *supply = (supply_t){{.run = run_supply, .finish = finish_supply}, slab, from, to};
+    slab->refs++;
+    pool->hooks.defer(pool->hooks.arg, &supply->work);
+}
+
 /* ---- Whole slabs ---- */
 
 static void punch_dropped(sa2a_slab_t *slab, uint8_t *data, size_t len, bool at_once)
@@ -124,6 +198,7 @@ static void deregister(sa2a_pool_t *pool, sa2a_slab_t *slab)
     pool->hooks.deregister(pool->hooks.arg, slab);
 
     /* Registering may have brought every page into memory. */
+    slab->unsupplied = 0;
     for (sa2a_list_t *node = slab->extents.next; node != &slab->extents; node = node->next) {
         extent_t *extent = SA2A_CONTAINER_OF(node, extent_t, node);
         if (extent->block.refs == COLD)
@@ -195,6 +270,8 @@ void sa2a_pool_bound_warm_memory(sa2a_pool_t *pool)
     uint64_t most = 2 * sa2a_max(pool->used.peak, pool->last_period_peak) + WARM_ALLOWANCE;
     if (pool->limit != 0)
         most = sa2a_min(most, sa2a_max(pool->limit, used + spare));
+    SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node)
+        supply_new_memory(pool, slab, most);
 
     /* Going under the bound leaves room, so that the next block does not pass it again. */
     if (pool->touched > most)

@@ -140,8 +140,9 @@ static SA2A_ALWAYS_INLINE extent_t *divide(sa2a_pool_t *pool, extent_t *extent, 
 
 /* ---- cooling.c ---- */
 
-/* Keeps the warm memory within its bound. Only touching more memory, or releasing blocks under a
- * limit, can pass that bound, and this sets the point at which the second would. */
+/* Rounds new memory up to huge pages, and keeps the warm memory within its bound. Only touching
+ * more memory, or releasing blocks under a limit, can pass that bound, and this sets the point at
+ * which the second would. */
 SA2A_COLD void sa2a_pool_bound_warm_memory(sa2a_pool_t *pool);
 
 /* Drops empty slabs that count in `mapped` until that is at most `keep`. With `at_once`, they are

@@ -19,7 +19,7 @@ typedef struct sa2a_pool_hooks {
     void (*added)(void *arg, sa2a_slab_t *slab);      /* called before the slab's first use */
     void (*dropping)(void *arg, sa2a_slab_t *slab);   /* called after its last use */
     void (*deregister)(void *arg, sa2a_slab_t *slab); /* undoes and clears its `registration` */
-    void (*defer)(void *arg, sa2a_slow_work_t *work); /* takes the giving back of pages */
+    void (*defer)(void *arg, sa2a_slow_work_t *work); /* takes the work on pages */
     void *arg;
 } sa2a_pool_hooks_t;
 

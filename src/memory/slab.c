@@ -16,6 +16,9 @@
  * a read-only descriptor instead. */
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
+/* A smaller slab is for a small job, which a huge page at a time would not suit. */
+#define SMALLEST_HUGE_SLAB (2 * SA2A_HUGE_PAGE)
+
 uintptr_t sa2a_page_up(uintptr_t value)
 {
     return sa2a_align_up(value, (uintptr_t)getpagesize());
@@ -26,10 +29,31 @@ uintptr_t sa2a_page_down(uintptr_t value)
     return value & ~((uintptr_t)getpagesize() - 1);
 }
 
+/* Maps a file at `skew` bytes past a multiple of the size of a huge page. */
+static void *map_skewed(int fd, size_t size, int protection, int flags, size_t skew)
+{
+    size_t len = sa2a_page_up(size);
+    uint8_t *room = mmap(NULL, len + SA2A_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return mmap(NULL, size, protection, flags, fd, 0);
+    size_t before = (skew - (uintptr_t)room) % SA2A_HUGE_PAGE;
+    if (before > 0)
+        munmap(room, before);
+    munmap(room + before + len, SA2A_HUGE_PAGE - before);
+    void *base = mmap(room + before, size, protection, flags | MAP_FIXED, fd, 0);
+    if (base == MAP_FAILED)
+        munmap(room + before, len);
+    return base;
+}
+
+/* Only a mapping that lines up with huge pages can be given them. A reader's must not line up: the
+ * kernel would add a whole huge page to its resident size for each piece that it read. */
 static sa2a_status_t map(int fd, size_t size, int protection, sa2a_access_t access, void **base_p)
 {
     int flags = MAP_SHARED | (access == SA2A_OTHERS_WRITE ? MAP_POPULATE : 0);
-    void *base = mmap(NULL, size, protection, flags, fd, 0);
+    size_t skew = protection & PROT_WRITE ? 0 : SA2A_HUGE_PAGE / 2;
+    void *base = size >= SMALLEST_HUGE_SLAB ? map_skewed(fd, size, protection, flags, skew)
+                                            : mmap(NULL, size, protection, flags, fd, 0);
     if (base == MAP_FAILED)
         return SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "mmap of %zu bytes", size);
     *base_p = base;
@@ -91,9 +115,24 @@ static sa2a_status_t wrap(void *base, size_t size, int fd, sa2a_slab_t **slab_p)
         sa2a_close(&fd);
         return SA2A_FAIL_NO_MEMORY("a slab");
     }
-    *slab = (sa2a_slab_t){.base = base, .size = size, .refs = 1, .fd = fd, .destroy = destroy};
+    *slab = (sa2a_slab_t){.base = base,
+                          .size = size,
+                          .refs = 1,
+                          .fd = fd,
+                          .destroy = destroy,
+                          .pages_lock = PTHREAD_MUTEX_INITIALIZER};
     *slab_p = slab;
     return SA2A_OK;
+}
+
+/* MADV_COLLAPSE would ignore an administrator who has turned huge pages off. */
+static bool system_allows_huge_pages(void)
+{
+    char text[64] = "";
+    int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
+    sa2a_close(&fd);
+    return known && strstr(text, "[never]") == NULL;
 }
 
 sa2a_status_t sa2a_slab_create(size_t size, bool shareable, sa2a_slab_t **slab_p)
@@ -112,7 +151,10 @@ sa2a_status_t sa2a_slab_create(size_t size, bool shareable, sa2a_slab_t **slab_p
         base = shared;
     }
     madvise(base, size, MADV_HUGEPAGE);
-    return wrap(base, size, fd, slab_p);
+    sa2a_status_t status = wrap(base, size, fd, slab_p);
+    if (status == SA2A_OK && fd >= 0 && size >= SMALLEST_HUGE_SLAB && system_allows_huge_pages())
+        (*slab_p)->unsupplied = size;
+    return status;
 }
 
 sa2a_status_t sa2a_slab_import(int fd, size_t size, sa2a_slab_t **slab_p)
@@ -164,13 +206,32 @@ bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader)
 
 /* ---- Pages ---- */
 
-void sa2a_slab_punch(const sa2a_slab_t *slab, uint8_t *data, size_t len)
+void sa2a_slab_supply(sa2a_slab_t *slab, uint8_t *data, size_t len)
+{
+    /* MADV_POPULATE_WRITE and MADV_COLLAPSE, which glibc has from 2.35 and 2.37. */
+    enum { POPULATE_WRITE = 23, COLLAPSE = 25 };
+    assert(slab->origin == SA2A_SLAB_LOCAL && (size_t)(data - slab->base) % SA2A_HUGE_PAGE == 0);
+
+    /* The kernel makes a huge page only where there is a small one already. */
+    pthread_mutex_lock(&slab->pages_lock);
+    for (size_t at = 0; !slab->has_holes && at < len; at += SA2A_HUGE_PAGE)
+        madvise(data + at, 1, POPULATE_WRITE);
+    if (!slab->has_holes)
+        madvise(data, len, COLLAPSE);
+    pthread_mutex_unlock(&slab->pages_lock);
+}
+
+void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len)
 {
     assert(slab->origin == SA2A_SLAB_LOCAL && slab->memory == SA2A_MEMORY_HOST);
     size_t from = sa2a_page_up((size_t)(data - slab->base));
     size_t to = sa2a_page_down((size_t)(data - slab->base) + len);
     if (from >= to)
         return;
+
+    pthread_mutex_lock(&slab->pages_lock);
+    slab->has_holes = true;
+    pthread_mutex_unlock(&slab->pages_lock);
 
     /* The kernel would otherwise fill the holes again, to make huge pages of what is left. */
     madvise(slab->base, slab->size, MADV_NOHUGEPAGE);

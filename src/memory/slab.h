@@ -4,6 +4,10 @@
 
 #include "util/container.h"
 
+#include <pthread.h>
+
+#define SA2A_HUGE_PAGE (2 * SA2A_MIB)
+
 typedef struct sa2a_slab {
     uint8_t *base;
     size_t size;
@@ -23,8 +27,11 @@ typedef struct sa2a_slab {
     struct sa2a_extent *withheld;
     size_t n_used;
     bool punched;
+    size_t unsupplied; /* the bytes at its end for which sa2a_slab_supply() may yet be called */
     uint64_t n_transfers_begun, n_transfers_ended; /* by a network transport, to or from it */
     uint64_t n_transfers_at_fade;
+    pthread_mutex_t pages_lock; /* keeps a huge page from filling a hole that is being punched */
+    bool has_holes;             /* guarded by that lock */
 } sa2a_slab_t;
 
 /* Maps `size` bytes. If the system refuses a `shareable` slab, the result is a private one. */
@@ -44,9 +51,14 @@ sa2a_status_t sa2a_slab_export(const sa2a_slab_t *slab, uint64_t reader, int *fd
 /* Returns false only if it is certain that `reader` no longer has the slab. */
 bool sa2a_slab_is_mapped_by(const sa2a_slab_t *slab, uint64_t reader);
 
+/* Brings a range of an own shared slab into memory as huge pages, which Linux does not give shared
+ * memory by default. That is several times as fast as faults are, and keeps the bytes. It needs no
+ * lock. Before Linux 6.1, or once the slab has been punched, the pages come by faults as usual. */
+void sa2a_slab_supply(sa2a_slab_t *slab, uint8_t *data, size_t len);
+
 /* Gives the whole pages in a range of an own slab back to the system, in every process. It needs no
  * lock. */
-void sa2a_slab_punch(const sa2a_slab_t *slab, uint8_t *data, size_t len);
+void sa2a_slab_punch(sa2a_slab_t *slab, uint8_t *data, size_t len);
 
 /* Takes an imported slab out of this process's resident size. Reading it brings pages back. */
 void sa2a_slab_evict(const sa2a_slab_t *slab);

@@ -1,9 +1,11 @@
 /* The allocator of blocks, and its use of slabs. */
 #include "memory/pool.h"
 #include "support/pattern.h"
+#include "support/skip.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static sa2a_pool_t pool;
@@ -216,6 +218,77 @@ Test(pool, a_trim_leaves_nothing_of_a_huge_page_but_what_is_in_use)
     trim();
     cr_assert_eq(sa2a_pool_resident(&pool), small->size);
     release(small);
+    close_pool();
+}
+
+static void require_shared_huge_pages(void)
+{
+    enum { COLLAPSE = 25 };
+    sa2a_slab_t *slab;
+    cr_assert_eq(sa2a_slab_create(4 * SA2A_HUGE_PAGE, true, &slab), SA2A_OK);
+    slab->base[0] = 1;
+    bool has_them = slab->unsupplied > 0 && madvise(slab->base, SA2A_HUGE_PAGE, COLLAPSE) == 0;
+    sa2a_slab_unref(slab);
+    if (!has_them)
+        skip_test(SKIP_NO_PLATFORM, "the kernel gives shared memory no huge pages");
+}
+
+Test(pool, new_shared_memory_comes_in_huge_pages_that_count_as_warm)
+{
+    require_shared_huge_pages();
+    open_pool(0);
+    sa2a_block_t *large = take(32 * SA2A_MIB + 64 * SA2A_KIB), *small = take(sa2a_page_up(1));
+    cr_assert_eq(small->slab, large->slab);
+    cr_assert_geq(sa2a_pool_resident(&pool), large->size + small->size);
+    cr_assert_eq(sa2a_pool_resident(&pool), pool.touched);
+    release(large);
+    trim();
+    cr_assert_eq(sa2a_pool_resident(&pool), small->size);
+    release(small);
+    close_pool();
+}
+
+Test(pool, huge_pages_keep_to_the_limit)
+{
+    open_pool(65 * SA2A_MIB);
+    sa2a_block_t *blocks[130];
+    for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++) {
+        blocks[i] = take_filled(500 * SA2A_KIB, 1);
+        cr_assert_leq(sa2a_pool_resident(&pool), pool.touched);
+        cr_assert_leq(pool.touched,
+                      sa2a_max(pool.limit, pool.used.now + pool.limit / 4 + SA2A_MIB));
+    }
+    for (size_t i = 0; i < SA2A_COUNT_OF(blocks); i++)
+        release(blocks[i]);
+    close_pool();
+}
+
+Test(pool, huge_pages_that_come_late_keep_the_bytes)
+{
+    open_pool(0);
+    sa2a_block_t *block;
+    cr_assert_eq(sa2a_pool_alloc(&pool, 8 * SA2A_MIB, &block), SA2A_OK);
+    memset(block->data, 7, block->size);
+    leave();
+    cr_assert(is_filled_with(block, 7));
+    release(block);
+    close_pool();
+}
+
+Test(pool, huge_pages_that_come_late_fill_no_hole)
+{
+    open_pool(0);
+    sa2a_block_t *block;
+    cr_assert_eq(sa2a_pool_alloc(&pool, 8 * SA2A_MIB, &block), SA2A_OK);
+    sa2a_slow_work_t *held_up = SA2A_LIST_POP(&slow_work, sa2a_slow_work_t, node);
+    sa2a_pool_shrink(block, sa2a_page_up(1));
+    memset(block->data, 7, block->size);
+    trim();
+    if (held_up != NULL)
+        defer(NULL, held_up);
+    leave();
+    cr_assert_eq(sa2a_pool_resident(&pool), block->size);
+    release(block);
     close_pool();
 }
 
