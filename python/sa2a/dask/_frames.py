@@ -1,6 +1,6 @@
 """Turns the partitions of a DataFrame into Arrow tables, and back.
 
-The conversions are those of Dask's own shuffle, so the dtypes come out the same.
+The conversions give what those of Dask's own shuffle do, so the dtypes come out the same.
 """
 
 from __future__ import annotations
@@ -16,6 +16,9 @@ from dask.dataframe.dispatch import from_pyarrow_table_dispatch, to_pyarrow_tabl
 # more than that of merging the batches first.
 MIN_PIECE_ROWS = 1024
 
+# From this many rows on, pyarrow's search for missing values costs more than avoiding it does.
+MIN_VIEWED_ROWS = 1 << 17
+
 
 class UnsupportedError(Exception):
     """Arrow cannot hold a column."""
@@ -24,7 +27,7 @@ class UnsupportedError(Exception):
 def to_table(frame: pd.DataFrame, n_partitions: int) -> pa.Table:
     """Return the frame and its index as a table, which shares their memory where it can."""
     try:
-        table = to_pyarrow_table_dispatch(frame, preserve_index=True, nthreads=1)
+        table = _convert(frame)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         # pyarrow's last argument names the column, and the others may quote a value.
         raise UnsupportedError(f"Arrow cannot hold a column: {error.args[-1]}") from error
@@ -32,6 +35,31 @@ def to_table(frame: pd.DataFrame, n_partitions: int) -> pa.Table:
     if table.num_rows < n_batches * n_partitions * MIN_PIECE_ROWS:
         return table.combine_chunks()
     return table
+
+
+def _convert(frame: pd.DataFrame) -> pa.Table:
+    if len(frame) >= MIN_VIEWED_ROWS and frame.index.nlevels == 1:
+        columns = [*(column for _, column in frame.items()), frame.index]
+        # Only the type of a column of objects depends on its values.
+        if not any(column.dtype == object for column in columns):
+            schema = to_pyarrow_table_dispatch(frame.iloc[:0], preserve_index=True).schema
+            return pa.Table.from_arrays(list(map(_to_array, columns)), schema=schema)
+    return to_pyarrow_table_dispatch(frame, preserve_index=True, nthreads=1)
+
+
+def _to_array(column: pd.Series | pd.Index) -> pa.Array | pa.ChunkedArray:
+    """Convert a column. pyarrow would make a bitmap of NaNs or NaTs, one value at a time."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fmM":
+        values = column.to_numpy()
+        bits = values.view(f"i{values.itemsize}")
+        # A NaN is the minimum of any floats, and a NaT is the least integer.
+        if values.dtype.kind == "f":
+            has_missing = np.isnan(values.min())
+        else:
+            has_missing = bits.min() == np.iinfo(np.int64).min
+        if not has_missing:
+            return pa.array(bits).view(pa.from_numpy_dtype(values.dtype))
+    return pa.array(column, from_pandas=True)
 
 
 def to_frame(tables: Sequence[pa.Table], meta: pd.DataFrame) -> pd.DataFrame:
