@@ -8,13 +8,18 @@ if(SA2A_SANITIZE)
   return()
 endif()
 
-foreach(name build from_git package dask cuda_mock cuda)
+set(on_the_wheel package dask cuda_mock cuda)
+if(TARGET sa2a-bench)
+  list(APPEND on_the_wheel against_c)
+  set(bench $<TARGET_FILE:sa2a-bench>)
+endif()
+foreach(name build from_git ${on_the_wheel})
   add_test(NAME python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/wheel.sh ${name}
-    ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_FILE_DIR:sa2a_mock_cuda>)
+    ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_FILE_DIR:sa2a_mock_cuda> ${bench})
   set_tests_properties(python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 # It compiles the library once more.
 set_tests_properties(python.from_git PROPERTIES LABELS slow)
 set_tests_properties(python.build PROPERTIES FIXTURES_SETUP wheel)
-set_tests_properties(python.package python.dask python.cuda_mock python.cuda
-  PROPERTIES FIXTURES_REQUIRED wheel)
+list(TRANSFORM on_the_wheel PREPEND python.)
+set_tests_properties(${on_the_wheel} PROPERTIES FIXTURES_REQUIRED wheel)

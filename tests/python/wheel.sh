@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: wheel.sh TEST BUILD-FOLDER MOCK-CUDA-FOLDER
+# Usage: wheel.sh TEST BUILD-FOLDER MOCK-CUDA-FOLDER [SA2A-BENCH]
 # Builds the wheel or tests it, with the tools of TEST_PYTHON, which is python3 by default.
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
@@ -8,7 +8,7 @@ source "$here/../../scripts/common.bash"
 # shellcheck source=tests/support/skip.bash
 source "$here/../support/skip.bash"
 
-readonly python=${TEST_PYTHON:-python3} build=$2 mock_cuda=$3
+readonly python=${TEST_PYTHON:-python3} build=$2 mock_cuda=$3 bench=${4:-}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -74,6 +74,8 @@ test_dask() {
     need software dask distributed pandas cryptography
     run_pytest "$here/with_dask.py"
 }
+
+test_against_c() { TEST_BENCH=$bench run_pytest "$here/against_c.py"; }
 
 # The mock takes a context on GPU 0 for an accident.
 test_cuda_mock() {
