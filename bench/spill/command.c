@@ -18,7 +18,7 @@
 
 #define MIB ((size_t)1 << 20)
 
-enum { MOST_ROUNDS = 99 };
+enum { MOST_ROUNDS = 99, WINDOW = 8 << 20 };
 
 static const char help[] =
     "Usage: mpirun -n RANKS sa2a-bench spill [OPTION...]\n"
@@ -32,6 +32,7 @@ static const char help[] =
     "  --dir PATH       where the files are made (default /tmp)\n"
     "  --cold           between writing and reading, both flush their file and drop it from the "
     "cache\n"
+    "  --write-behind   both send their file to the disk as it grows (SA2A_WRITE_BEHIND)\n"
     "  --budget SIZE    each rank's host_budget (default 64M)\n"
     "  --times N        each rank sends N times the budget (default 16)\n"
     "  --partitions N   (default 64)\n"
@@ -40,15 +41,11 @@ static const char help[] =
     "  --rounds N       a time is the median of N (default 3)\n";
 
 static const struct option long_options[] = {
-    {"dir", required_argument, NULL, 'd'},
-    {"budget", required_argument, NULL, 'b'},
-    {"times", required_argument, NULL, 't'},
-    {"partitions", required_argument, NULL, 'p'},
-    {"chunk", required_argument, NULL, 'c'},
-    {"skew", no_argument, NULL, 's'},
-    {"rounds", required_argument, NULL, 'r'},
-    {"cold", no_argument, NULL, 'o'},
-    ARGS_COMMON_OPTIONS,
+    {"dir", required_argument, NULL, 'd'},    {"budget", required_argument, NULL, 'b'},
+    {"times", required_argument, NULL, 't'},  {"partitions", required_argument, NULL, 'p'},
+    {"chunk", required_argument, NULL, 'c'},  {"skew", no_argument, NULL, 's'},
+    {"rounds", required_argument, NULL, 'r'}, {"cold", no_argument, NULL, 'o'},
+    {"write-behind", no_argument, NULL, 'w'}, ARGS_COMMON_OPTIONS,
 };
 
 static const args_syntax_t syntax = {help, "", long_options};
@@ -87,6 +84,8 @@ static void parse(run_t *run, int argc, char **argv)
             run->skew = true;
         else if (option == 'o')
             run->cold = true;
+        else if (option == 'w')
+            run->params.flags |= SA2A_WRITE_BEHIND;
         else if (option == 'r')
             run->n_rounds = args_count("--rounds", optarg, 1, MOST_ROUNDS);
     }
@@ -234,6 +233,8 @@ static double time_disk(const run_t *run)
             n = pass == 0 ? pwrite(fd, block, MIB, at) : pread(fd, block, MIB, at);
             if (n <= 0)
                 job_fail("cannot use %s: %s", path, strerror(errno));
+            if (pass == 0 && (run->params.flags & SA2A_WRITE_BEHIND) && (at + n) % WINDOW == 0)
+                sync_file_range(fd, at + n - WINDOW, WINDOW, SYNC_FILE_RANGE_WRITE);
         }
     }
     double elapsed_us = clock_now_us() - start_us;
@@ -272,6 +273,7 @@ static void add_fields(row_t *row, const void *results, size_t index)
     row_count(row, "chunk", run->chunk);
     row_flag(row, "skew", run->skew);
     row_flag(row, "cold", run->cold);
+    row_flag(row, "write_behind", run->params.flags & SA2A_WRITE_BEHIND);
     row_real(row, "shuffle_us", run->shuffle_us, 3);
     row_real(row, "disk_us", run->disk_us, 3);
     row_real(row, "of_disk_rate", run->disk_us / run->shuffle_us, 4);

@@ -48,6 +48,10 @@ typedef enum sa2a_ownership SA2A_MAY_GROW {
  * before sa2a_shuffle_create() returns. */
 typedef void (*sa2a_shuffle_done_fn)(sa2a_shuffle_t *shuffle, sa2a_status_t status, void *user);
 
+/* A flag for a spill that the page cache cannot hold: its file is sent to the disk as it grows. The
+ * flags of an exchange stay below this bit. */
+enum { SA2A_WRITE_BEHIND = 1 << 16 };
+
 typedef struct sa2a_shuffle_params {
     size_t struct_size;
 
@@ -59,7 +63,7 @@ typedef struct sa2a_shuffle_params {
     const int *owners;  /* with SA2A_OWNERS_TABLE: a member's rank for each partition */
     uint32_t alignment; /* of payloads: a power of two from 8, and 64 by default */
 
-    uint32_t flags;        /* SA2A_LATE_SOURCES, and at most one of the SA2A_INTO_ flags */
+    uint32_t flags;        /* SA2A_LATE_SOURCES, SA2A_WRITE_BEHIND, at most one SA2A_INTO_ flag */
     uint64_t host_budget;  /* for what this rank keeps on the host, in bytes; 0 for no limit */
     uint64_t cuda_budget;  /* for what it keeps on the device; 0 for no limit */
     const char *spill_dir; /* NULL: passing `host_budget` fails the shuffle with SA2A_ERR_LIMIT */

@@ -136,12 +136,16 @@ part_tables() {
 }
 
 part_spill() {
-    local no_mpi=1 work=(--dir "$output" --cold --budget 32M)
+    local no_mpi=1 work=(--dir "$output" --cold --budget 32M) flag with
 
     ((!quick)) || work+=(--budget 4M --times 4 --rounds 1)
-    measure '64 partitions; chunks of 64 KiB' 2 spill "${work[@]}"
-    measure 'the same with nine tenths in one' 2 spill "${work[@]}" --skew
-    measure '100000 partitions; chunks of 1 KiB' 2 spill "${work[@]}" --partitions 100000 --chunk 1K
+    for flag in '' --write-behind; do
+        with=${flag:+; write-behind}
+        measure "64 partitions; chunks of 64 KiB$with" 2 spill "${work[@]}" $flag
+        measure "the same with nine tenths in one$with" 2 spill "${work[@]}" $flag --skew
+        measure "100000 partitions; chunks of 1 KiB$with" 2 spill "${work[@]}" $flag \
+            --partitions 100000 --chunk 1K
+    done
 }
 
 # Apart, because a process has one peak of resident memory.

@@ -288,7 +288,8 @@ static sa2a_status_t list_owners(sa2a_shuffle_t *shuffle)
 static sa2a_status_t create_exchange(sa2a_shuffle_t *shuffle)
 {
     bool is_member = shuffle->index >= 0;
-    uint32_t flags = shuffle->params.flags | SA2A_STREAMING | SA2A_UNREPORTED;
+    uint32_t flags =
+        (shuffle->params.flags & ~(uint32_t)SA2A_WRITE_BEHIND) | SA2A_STREAMING | SA2A_UNREPORTED;
     sa2a_exchange_params_t params = {.struct_size = sizeof(params),
                                      .op_id = shuffle->params.op_id,
                                      .dsts = shuffle->members,

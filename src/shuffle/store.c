@@ -20,6 +20,7 @@ struct sa2a_store {
     uint64_t host_budget, cuda_budget; /* UINT64_MAX for no limit */
     uint64_t pinned_budget;
     sa2a_spill_file_t *file; /* NULL if there is nowhere to spill */
+    bool writes_behind;
     sa2a_flusher_t flusher;
 
     /* The chunks of each partition: those of the run while one is written, and once the store is
@@ -128,6 +129,7 @@ sa2a_status_t sa2a_store_create(sa2a_comm_t *comm, const sa2a_shuffle_params_t *
         .host_budget = params->host_budget != 0 ? params->host_budget : UINT64_MAX,
         .cuda_budget = params->cuda_budget != 0 ? params->cuda_budget : UINT64_MAX,
         .pinned_budget = params->pinned_budget,
+        .writes_behind = params->flags & SA2A_WRITE_BEHIND,
         .flusher = SA2A_FLUSHER_INITIALIZER,
         .partitions = calloc(params->n_partitions, sizeof(sa2a_held_chunk_t *)),
         .occupied = calloc(params->n_partitions / 64 + 1, sizeof(uint64_t)),
@@ -339,8 +341,9 @@ sa2a_status_t sa2a_store_spill(sa2a_store_t *store)
     sa2a_status_t status = store->in_run.count == 0 ? begin_run(store) : SA2A_OK;
     if (status != SA2A_OK || (status = continue_run(store)) != SA2A_OK)
         return status;
-    sa2a_flusher_advance(&store->flusher, sa2a_spill_file_descriptor(store->file),
-                         sa2a_spill_file_usage(store->file)->bytes);
+    if (store->writes_behind)
+        sa2a_flusher_advance(&store->flusher, sa2a_spill_file_descriptor(store->file),
+                             sa2a_spill_file_usage(store->file)->bytes);
     count(store, &(sa2a_shuffle_counters_t){0});
     return SA2A_AGAIN;
 }

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.bash"
 
 test_rates() {
-    passes 2 spill --dir "$work" --budget 1M --times 4 --chunk 1001 --skew --cold --rounds 1
+    passes 2 spill --dir "$work" --budget 1M --times 4 --chunk 1001 --skew --cold --write-behind --rounds 1
     holds 'near($1, $2 / $3) && $4 > 0.5' of_disk_rate disk_us shuffle_us spilled
 }
 

@@ -1,4 +1,4 @@
-/* The spill file is sent to the disk as it grows, and the shuffle does not depend on that. */
+/* SA2A_WRITE_BEHIND sends the file to the disk as it grows, and nothing depends on that. */
 #include "shuffle/deal.h"
 
 #include <errno.h>
@@ -38,12 +38,15 @@ static void await_started(uint64_t bytes)
     pthread_mutex_unlock(&disk.lock);
 }
 
-/* Inserts plenty, and returns once the disk has been asked to write `bytes` of that. */
+/* Inserts plenty, and returns once the disk has been asked to write `bytes` of that. With
+ * none, the flag is left out. */
 static sa2a_shuffle_t *spill_until(const rank_t *self, const scratch_t *scratch, uint64_t bytes)
 {
-    sa2a_shuffle_t *shuffle = deal_create(
-        self,
-        (sa2a_shuffle_params_t){.n_partitions = 3, .host_budget = MIB, .spill_dir = scratch->path});
+    sa2a_shuffle_t *shuffle =
+        deal_create(self, (sa2a_shuffle_params_t){.n_partitions = 3,
+                                                  .flags = bytes > 0 ? SA2A_WRITE_BEHIND : 0,
+                                                  .host_budget = MIB,
+                                                  .spill_dir = scratch->path});
     CHECK_OK(deal_insert(self, shuffle, plenty));
     await_started(bytes);
     return shuffle;
@@ -90,5 +93,15 @@ WORLD_TEST(flushing, a_system_that_refuses_it_is_no_error, .n_ranks = 1)
     sa2a_shuffle_t *shuffle = spill_until(self, &scratch, 1);
     finish_and_check(self, shuffle);
     sa2a_shuffle_destroy(shuffle);
+    scratch_remove(&scratch);
+}
+
+WORLD_TEST(flushing, is_off_unless_asked_for, .n_ranks = 1)
+{
+    scratch_t scratch = scratch_create();
+    sa2a_shuffle_t *shuffle = spill_until(self, &scratch, 0);
+    finish_and_check(self, shuffle);
+    sa2a_shuffle_destroy(shuffle);
+    CHECK_EQ(disk.started, 0);
     scratch_remove(&scratch);
 }
