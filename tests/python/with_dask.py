@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from dask.dataframe.dispatch import hash_object_dispatch
 from distributed import (
     Client,
     Event,
@@ -32,7 +31,7 @@ from distributed import (
 from jobs import PATIENCE_S
 
 import sa2a.dask
-from sa2a.dask import _frames, _hashing, _node, _p2p
+from sa2a.dask import _frames, _node, _p2p
 
 # Dask leaves sockets to the collector when a worker goes.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -280,59 +279,9 @@ def test_a_large_partition_becomes_the_table_that_pyarrow_makes(monkeypatch, ind
 @pytest.mark.parametrize("name", ["by several columns", "outer merge", "set_index"])
 def test_large_partitions_are_those_of_dasks_own_shuffle(client, monkeypatch, name):
     monkeypatch.setattr(_frames, "MIN_VIEWED_ROWS", 1)
-    monkeypatch.setattr(_hashing, "BLOCK_ROWS", 7)
+    monkeypatch.setattr("BLOCK_ROWS", 7)
     frame = dd.from_pandas(without_objects(every_type()), npartitions=4, sort=False)
     assert check(client, PROGRAMS[name](frame).shuffle(["float", "time"])).fallbacks == []
-
-
-# ---- Hashing ----
-
-
-def odd_keys():
-    n = 2 * _hashing.BLOCK_ROWS + 5
-    rng = np.random.default_rng(2)
-    nans = np.array([0x7FF8 << 48, 0xFFF8 << 48, (0x7FF8 << 48) + 1], np.uint64).view(float)
-    columns = {
-        "plain": rng.normal(size=n),
-        "nans": rng.choice([*nans, 1.5, np.inf], n),
-        "zeros": rng.choice([0.0, -0.0, -2], n),
-        "time": rng.choice(np.array(["NaT", "1960", "2020"], "M8[ms]"), n),
-        "whole": rng.integers(-9, 9, n),
-        "masked": pd.array(rng.choice([None, 0.5], n), "Float64"),
-        "zoned": pd.date_range("2020", periods=n, freq="s", tz="Europe/Rome"),
-    }
-    return pd.DataFrame(columns, index=rng.integers(0, 9, n))
-
-
-def test_the_hashes_are_those_of_pandas():
-    frame, hasher = odd_keys(), _hashing.Hasher(pd.util.hash_pandas_object)
-    assert hasher.agrees()
-    for keys in [[], *([name] for name in frame), ["zeros", "time", "nans", "zeros"], list(frame)]:
-        for part in frame[keys], frame[keys][::-2], frame[keys][:3]:
-            for options in {"index": False}, {}:
-                expected = pd.util.hash_pandas_object(part, **options)
-                pd.testing.assert_series_equal(hasher(part, **options), expected, check_exact=True)
-
-
-def test_dask_has_its_own_hash_again_afterwards(client):
-    original = hash_object_dispatch.dispatch(pd.DataFrame)
-    sa2a.dask.enable(client)
-    assert hash_object_dispatch.dispatch(pd.DataFrame).original is original
-    sa2a.dask.disable(client)
-    assert hash_object_dispatch.dispatch(pd.DataFrame) is original
-
-
-def test_a_hash_that_is_not_the_known_one_stays(client):
-    def another(frame, **options):
-        return original(frame, **options) + 1
-
-    original = hash_object_dispatch.dispatch(pd.DataFrame)
-    hash_object_dispatch.register(pd.DataFrame, another)
-    try:
-        assert check(client, numbers().shuffle("key")).shuffles == 1
-        assert hash_object_dispatch.dispatch(pd.DataFrame) is another
-    finally:
-        hash_object_dispatch.register(pd.DataFrame, original)
 
 
 # ---- The calls ----

@@ -35,7 +35,7 @@ from distributed.utils import sync
 
 import sa2a
 
-from . import _NAME, _frames, _hashing
+from . import _NAME, _frames
 from ._node import MAX_LANES, N_RANKS, ClosedError, Node, Transfer
 
 # sa2a sees a death before the scheduler does. This is how long the scheduler has to see it too.
@@ -346,7 +346,6 @@ class Member(WorkerPlugin):
     name = _NAME
     idempotent = True
     node: Node | None = None
-    hasher: _hashing.Hasher | None = None
 
     async def setup(self, worker: Worker) -> None:
         # The handler stays after `teardown`, since an unknown message would close the worker.
@@ -370,7 +369,6 @@ class Member(WorkerPlugin):
         except (sa2a.Error, OSError) as error:
             await worker.scheduler.sa2a_refuse(reason=f"a worker cannot start sa2a: {error}")
         else:
-            self.hasher = _hashing.install()
             await worker.scheduler.sa2a_join(worker=worker.address, address=self.node.address)
 
     def obey(self, verb: str, **arguments: Any) -> None:
@@ -381,9 +379,6 @@ class Member(WorkerPlugin):
         node, self.node = self.node, None
         if node is not None:
             node.close()
-        hasher, self.hasher = self.hasher, None
-        if hasher is not None:
-            _hashing.uninstall(hasher)
 
 
 def _judge(error: Exception) -> dict[str, Any]:
