@@ -157,6 +157,8 @@ cdef extern from "<sa2a/shuffle.h>" nogil:
     ctypedef struct sa2a_shuffle_t
     ctypedef enum sa2a_ownership_t:
         SA2A_OWNERS_CONTIGUOUS, SA2A_OWNERS_TABLE
+    enum:
+        SA2A_WRITE_BEHIND
     ctypedef struct sa2a_shuffle_params_t:
         size_t struct_size
         uint64_t op_id, host_budget

@@ -83,7 +83,8 @@ cdef class Shuffle(Handle):
     cdef readonly bint finished_inserting
 
     def __cinit__(self, Comm comm not None, uint64_t op_id, members, uint32_t n_partitions, owners,
-                  bint contiguous, bint late_senders, uint64_t budget, bytes spill_dir):
+                  bint contiguous, bint late_senders, uint64_t budget, bytes spill_dir,
+                  bint write_behind):
         cdef Group group = Group(members)
         cdef Ranks table = Ranks(() if owners is None else owners)
         cdef sa2a_shuffle_t *shuffle = NULL
@@ -91,7 +92,7 @@ cdef class Shuffle(Handle):
         memset(&params, 0, sizeof(params))
         params.struct_size, params.op_id, params.group = sizeof(params), op_id, group.group
         params.n_partitions, params.host_budget = n_partitions, budget
-        params.flags = SA2A_LATE_SOURCES * late_senders
+        params.flags = SA2A_LATE_SOURCES * late_senders | SA2A_WRITE_BEHIND * write_behind
         if contiguous:
             params.ownership = SA2A_OWNERS_CONTIGUOUS
         if owners is not None:

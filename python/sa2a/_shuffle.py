@@ -31,6 +31,7 @@ class Shuffle(Resource):
         group: The ranks that take part, by default all.
         memory_limit: The most that this rank keeps in memory: bytes, or a size such as "2G".
         spill_dir: Where the rest goes. Without it, passing the limit raises LimitError.
+        write_behind: Send the spill to the disk as it grows, if the page cache cannot hold it.
         schema: That of the tables, which a rank needs only if it inserts none.
         whole_dictionaries: Keep the unused values of dictionaries, as pandas' categories need.
         late_senders: Let ranks outside the group send, until name_senders(). It needs an `op_id`.
@@ -50,6 +51,7 @@ class Shuffle(Resource):
         group: Iterable[int] | None = None,
         memory_limit: int | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
+        write_behind: bool = False,
         schema: ArrowSchema | None = None,
         whole_dictionaries: bool = False,
         late_senders: bool = False,
@@ -85,6 +87,7 @@ class Shuffle(Resource):
             late_senders,
             0 if memory_limit is None else _core.parse_size(str(memory_limit)),
             None if spill_dir is None else os.fsencode(spill_dir),
+            write_behind,
         )
 
     def insert(self, table: ArrowTable, *, timeout: float | None = None) -> None:
@@ -254,6 +257,7 @@ class _Options(TypedDict, total=False):
     group: Iterable[int] | None
     memory_limit: int | str | None
     spill_dir: str | os.PathLike[str] | None
+    write_behind: bool
     whole_dictionaries: bool
     op_id: int | None
 

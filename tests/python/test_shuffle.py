@@ -89,9 +89,10 @@ def test_reading_copies_nothing_and_is_read_only(comms):
         assert not one.to_numpy().flags.writeable
 
 
-def test_spilling(pair, tmp_path):
+@pytest.mark.parametrize("write_behind", [False, True])
+def test_spilling(pair, tmp_path, write_behind):
     inputs = [pa.table({"key": rows % 999, "row": rows}) for rows in np.split(np.arange(300000), 2)]
-    options = {"partitions": 4, "memory_limit": "256K"}
+    options = {"partitions": 4, "memory_limit": "256K", "write_behind": write_behind}
     results = on_each(
         pair, lambda c: sa2a.shuffle(c, inputs[c.rank], "key", spill_dir=tmp_path, **options)
     )
