@@ -15,6 +15,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import (
     Client,
@@ -30,7 +31,7 @@ from distributed import (
 from jobs import PATIENCE_S
 
 import sa2a.dask
-from sa2a.dask import _node, _p2p
+from sa2a.dask import _frames, _node, _p2p
 
 # Dask leaves sockets to the collector when a worker goes.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -258,6 +259,29 @@ def test_an_output_can_be_written_and_pins_nothing(client):
     nodes = [worker.plugins["sa2a"].node for worker in client.cluster.workers.values()]
     until(lambda: all(node._comm.counters()["used_bytes"] == 0 for node in nodes))
     assert kept["float"].sum().compute() == 0
+
+
+def without_objects(frame):
+    return frame.drop(columns=[name for name in frame if frame[name].dtype == object])
+
+
+@pytest.mark.parametrize("index", ["unique", "float", "time", "span", "zoned", "category", "str"])
+def test_a_large_partition_becomes_the_table_that_pyarrow_makes(monkeypatch, index):
+    monkeypatch.setattr(_frames, "MIN_VIEWED_ROWS", 1)
+    source = every_type().assign(half=np.float16(1), day=lambda df: df.time.bfill().ffill())
+    source = source.set_index(index, drop=False)
+    plain = without_objects(source)
+    for frame in source, plain, plain[::-3], plain.reset_index(drop=True), plain.dropna():
+        expected = pa.Table.from_pandas(frame, preserve_index=True)
+        assert _frames.to_table(frame, 1).equals(expected, check_metadata=True)
+
+
+@pytest.mark.parametrize("name", ["by several columns", "outer merge", "set_index"])
+def test_large_partitions_are_those_of_dasks_own_shuffle(client, monkeypatch, name):
+    monkeypatch.setattr(_frames, "MIN_VIEWED_ROWS", 1)
+    monkeypatch.setattr("BLOCK_ROWS", 7)
+    frame = dd.from_pandas(without_objects(every_type()), npartitions=4, sort=False)
+    assert check(client, PROGRAMS[name](frame).shuffle(["float", "time"])).fallbacks == []
 
 
 # ---- The calls ----
