@@ -170,6 +170,7 @@ static void drop_slab(sa2a_pool_t *pool, sa2a_slab_t *slab, bool at_once)
     pool->hooks.dropping(pool->hooks.arg, slab);
     if (slab->registration != NULL)
         pool->hooks.deregister(pool->hooks.arg, slab);
+    sa2a_pool_merge_spares(pool);
 
     /* The slab lasts while a peer maps it, so its pages are punched out first. */
     if (slab->withheld == NULL)
@@ -193,7 +194,6 @@ static void drop_slab(sa2a_pool_t *pool, sa2a_slab_t *slab, bool at_once)
 void sa2a_pool_drop_empty_slabs(sa2a_pool_t *pool, const sa2a_gauge_t *mapped, uint64_t keep,
                                 bool at_once)
 {
-    sa2a_pool_merge_spares(pool);
     SA2A_LIST_FOREACH (sa2a_slab_t, slab, &pool->slabs, node) {
         if (slab->n_used == 0 && mapped_in(pool, slab->memory) == mapped && mapped->now > keep)
             drop_slab(pool, slab, at_once);
