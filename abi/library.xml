@@ -47,11 +47,13 @@
     <elf-symbol name='sa2a_comm_transport_reason' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_comm_trim' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_batch_acquire' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_cuda_begin_run' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_access' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_alloc' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_hold' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_buffer_release' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_copy_to_host' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_cuda_end_run' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_insert' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_cuda_insert_buffer' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_exchange_cancel' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -75,6 +77,7 @@
     <elf-symbol name='sa2a_insert_finished' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert_finished_for' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert_gather' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sa2a_insert_slowly' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_insert_wrapped' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_last_error' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sa2a_parse_size' version='SA2A_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -570,6 +573,16 @@
       <parameter type-id='5adf4461'/>
       <return type-id='cf973277'/>
     </function-decl>
+    <function-decl name='sa2a_cuda_begin_run' mangled-name='sa2a_cuda_begin_run' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_begin_run@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='5adf4461'/>
+      <return type-id='cf973277'/>
+    </function-decl>
+    <function-decl name='sa2a_cuda_end_run' mangled-name='sa2a_cuda_end_run' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_end_run@@SA2A_0'>
+      <parameter type-id='ae1f2cf0'/>
+      <parameter type-id='5adf4461'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_cuda_copy_to_host' mangled-name='sa2a_cuda_copy_to_host' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_cuda_copy_to_host@@SA2A_0'>
       <parameter type-id='ae1f2cf0'/>
       <parameter type-id='eaa32e2f'/>
@@ -816,6 +829,15 @@
     <pointer-type-def type-id='6566a796' size-in-bits='64' id='8e7de7e9'/>
     <pointer-type-def type-id='8e7de7e9' size-in-bits='64' id='1333d7f9'/>
     <class-decl name='sa2a_exchange' is-struct='yes' visibility='default' is-declaration-only='yes' id='b470a9a4'/>
+    <function-decl name='sa2a_insert' mangled-name='sa2a_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert@@SA2A_0'>
+      <parameter type-id='5f28cb1b'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='cf973277'/>
+    </function-decl>
     <function-decl name='sa2a_writer_reserve' mangled-name='sa2a_writer_reserve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_writer_reserve@@SA2A_0'>
       <parameter type-id='8e7de7e9'/>
       <parameter type-id='eaa32e2f'/>
@@ -829,7 +851,7 @@
       <parameter type-id='b59d7dce'/>
       <return type-id='cf973277'/>
     </function-decl>
-    <function-decl name='sa2a_insert' mangled-name='sa2a_insert' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert@@SA2A_0'>
+    <function-decl name='sa2a_insert_slowly' mangled-name='sa2a_insert_slowly' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sa2a_insert_slowly@@SA2A_0'>
       <parameter type-id='5f28cb1b'/>
       <parameter type-id='95e97e5e'/>
       <parameter type-id='eaa32e2f'/>
