@@ -6,10 +6,6 @@
 #define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
-/* A frame that is expected to fit a ring starts at this size, for which the pool keeps spares. */
-#define SHORT_FRAME SA2A_RING_INLINE_MAX
-static_assert(SHORT_FRAME <= SA2A_POOL_SPARE_MAX, "a short frame is cheap to make");
-
 /* ---- Sizes ---- */
 
 static size_t alignment_of(const sa2a_framer_t *framer)
@@ -23,14 +19,20 @@ bool sa2a_framer_starts_inline(const sa2a_framer_t *framer, size_t room)
            alignment_of(framer) <= _Alignof(max_align_t);
 }
 
-/* An edge is often like the last to its peer, even in another exchange. A short frame may be mostly
- * empty, so it needs the open frames' allowance to have room for many more. */
-static bool starts_short(const sa2a_framer_t *framer, size_t room)
+/* Returns the size of a short frame, or 0 if the next should not be one. An edge is often like the
+ * last to its peer, even in another exchange, and the pool keeps spares of such sizes. A short
+ * frame may be mostly empty, so it needs the open frames' allowance to have room for many more. */
+static size_t short_room(const sa2a_framer_t *framer, size_t room)
 {
     const sa2a_budget_t *budget = &framer->edge->rank->budget;
     size_t last_len = sa2a_peer_state(framer->edge->ep)->last_frame_len;
-    return last_len > SA2A_INLINE_MAX && sa2a_max(last_len, room) <= SHORT_FRAME &&
-           budget->open_room + 16 * SHORT_FRAME <= sa2a_budget_streaming(budget);
+    if (last_len <= SA2A_INLINE_MAX)
+        return 0;
+    room =
+        sa2a_align_up(sa2a_max(sa2a_max(last_len, room), SA2A_RING_INLINE_MAX), SA2A_POOL_GRANULE);
+    bool fits = room <= SA2A_POOL_SPARE_MAX &&
+                budget->open_room + 16 * room <= sa2a_budget_streaming(budget);
+    return fits ? room : 0;
 }
 
 bool sa2a_framer_expects_many(const sa2a_framer_t *framer)
@@ -65,8 +67,9 @@ sa2a_frame_size_t sa2a_framer_choose(const sa2a_framer_t *framer, const sa2a_fra
                                      size_t room, bool packed)
 {
     assert(frame->message == NULL || frame->may_grow);
-    if (frame->message == NULL && packed && starts_short(framer, room))
-        return (sa2a_frame_size_t){SA2A_FRAME_SHORT, SHORT_FRAME, SHORT_FRAME};
+    size_t guess = frame->message == NULL && packed ? short_room(framer, room) : 0;
+    if (guess > 0)
+        return (sa2a_frame_size_t){SA2A_FRAME_SHORT, guess, guess};
     if (frame->message == NULL && sa2a_framer_starts_inline(framer, room))
         return (sa2a_frame_size_t){SA2A_FRAME_INLINE, SA2A_INLINE_MAX, SA2A_INLINE_MAX};
     if (!packed)
@@ -126,9 +129,9 @@ sa2a_status_t sa2a_framer_open(const sa2a_framer_t *framer, sa2a_frame_t *frame,
 
 void sa2a_framer_open_ahead(const sa2a_framer_t *framer, sa2a_frame_t *frame, bool may_be_short)
 {
-    if (may_be_short && starts_short(framer, 0))
-        sa2a_framer_open(framer, frame,
-                         (sa2a_frame_size_t){SA2A_FRAME_SHORT, SHORT_FRAME, SHORT_FRAME});
+    size_t guess = may_be_short ? short_room(framer, 0) : 0;
+    if (guess > 0)
+        sa2a_framer_open(framer, frame, (sa2a_frame_size_t){SA2A_FRAME_SHORT, guess, guess});
     else if (sa2a_framer_starts_inline(framer, 0))
         open_inline(framer, frame);
 }

@@ -1,7 +1,7 @@
 /* A framer chooses the size of a sender's frames, and gives them their memory.
  *
  * A frame for small chunks starts as small as the frames before it suggest: inline, inside its
- * record; or short, in a block that a ring can take whole. If it outgrows that, it moves to a block
+ * record; or short, in a block of a few KiB. If it outgrows that, it moves to a block
  * of full size. */
 #ifndef SA2A_COLL_FRAMER_H
 #define SA2A_COLL_FRAMER_H

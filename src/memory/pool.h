@@ -17,7 +17,7 @@ enum { SA2A_POOL_GRANULE = SA2A_MAX_ALIGNMENT, SA2A_POOL_BINS = 192 };
 
 /* A few freed host blocks of up to this size are kept whole, as spares for the next of their size.
  * They merge with their neighbours before the pool grows or gives memory back. */
-enum { SA2A_POOL_SPARE_MAX = 16 * SA2A_POOL_GRANULE, SA2A_POOL_SPARES = 64 };
+enum { SA2A_POOL_SPARE_MAX = 64 * SA2A_POOL_GRANULE, SA2A_POOL_SPARES = 64 };
 
 typedef struct sa2a_pool_hooks {
     void (*added)(void *arg, sa2a_slab_t *slab);      /* called before the slab's first use */

@@ -115,8 +115,8 @@ WORLD_TEST(packing, a_frame_of_equal_chunks_leaves_as_it_fills, .n_ranks = 1, UN
 
 WORLD_TEST(packing, a_frame_that_starts_short_grows, .n_ranks = 1, UNDISTURBED)
 {
-    for (size_t i = 0; i < COUNT_OF(ways); i++) {
-        load_t load = {.n_chunks = 10, .len = 100, .way = ways[i]};
+    for (size_t i = 0; i < 2 * COUNT_OF(ways); i++) {
+        load_t load = {.n_chunks = i % 2 ? 10 : 100, .len = 100, .way = ways[i / 2]};
         round_run(self->comm, round_all_to_all(self->comm, load));
         load.n_chunks = 500;
         round_t *round = round_open(self->comm, round_all_to_all(self->comm, load));
