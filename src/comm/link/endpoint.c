@@ -119,7 +119,7 @@ bool sa2a_endpoint_lends(const sa2a_endpoint_t *ep)
 
 void sa2a_endpoint_prepare(const sa2a_endpoint_t *ep, size_t len)
 {
-    if (ep->path == SA2A_PATH_RING && ep->state == SA2A_EP_OPEN &&
+    if (ep->path == SA2A_PATH_RING && ep->state == SA2A_EP_OPEN && len <= SA2A_RING_INLINE_MAX &&
         ep->shm->transport->ring->prepare != NULL)
         ep->shm->transport->ring->prepare(ep->shm, len);
 }
