@@ -73,11 +73,13 @@ SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t l
 #endif
 
 /* Copies a chunk's metadata to its place, and fetches the lines that later chunks will fill. The
- * second test costs nothing, and spares a caller with a shorter object a false warning. */
+ * tests of `meta` cost nothing, and spare a caller with NULL or a short object a false warning. */
 #define SA2A_START_CHUNK(place, meta, meta_len)                     \
     do {                                                            \
         SA2A_PREFETCH_AHEAD(place, 2048);                           \
         SA2A_PREFETCH_AHEAD(place, 2112);                           \
+        if (__builtin_constant_p(!(meta)) && !(meta))               \
+            break;                                                  \
         if ((meta_len) == 8 && __builtin_object_size(meta, 0) >= 8) \
             __builtin_memcpy(place, meta, 8);                       \
         else if ((meta_len) > 0)                                    \

@@ -27,6 +27,12 @@ sa2a_status_t insert_short_objects(sa2a_exchange_t *ex, size_t meta_len, size_t 
     return sa2a_insert(ex, 0, bytes, meta_len, bytes, len);
 }
 
+sa2a_status_t insert_without_metadata(sa2a_exchange_t *ex, size_t meta_len, uint64_t word);
+sa2a_status_t insert_without_metadata(sa2a_exchange_t *ex, size_t meta_len, uint64_t word)
+{
+    return sa2a_insert(ex, 0, NULL, meta_len, &word, sizeof(word));
+}
+
 #ifdef __x86_64__
 __attribute__((target("arch=haswell"))) sa2a_status_t commit_on_haswell(sa2a_writer_t *writer);
 __attribute__((target("arch=haswell"))) sa2a_status_t commit_on_haswell(sa2a_writer_t *writer)
