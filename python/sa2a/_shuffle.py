@@ -31,7 +31,7 @@ class Shuffle(Resource):
         group: The ranks that take part, by default all.
         memory_limit: The most that this rank keeps in memory: bytes, or a size such as "2G".
         spill_dir: Where the rest goes. Without it, passing the limit raises LimitError.
-        write_behind: Send the spill to the disk as it grows, if the page cache cannot hold it.
+        write_behind: Send the spill to the disk as it grows. Use it if the page cache is too small.
         schema: That of the tables, which a rank needs only if it inserts none.
         whole_dictionaries: Keep the unused values of dictionaries, as pandas' categories need.
         late_senders: Let ranks outside the group send, until name_senders(). It needs an `op_id`.
