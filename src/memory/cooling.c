@@ -7,8 +7,9 @@
 /* With no limit, the warm memory may be twice the most that was lately in use, and this much. */
 #define WARM_ALLOWANCE (16 * SA2A_MIB)
 
-/* The thread that supplies pages may be the one that answers peers, so it must not take long. */
-#define LARGEST_SUPPLY (256 * SA2A_MIB)
+/* The thread that supplies pages may be the one that answers peers, so it must not take long. And a
+ * very large block is often a generous bound, most of which is never written. */
+#define LARGEST_SUPPLY (64 * SA2A_MIB)
 
 /* Each supply interrupts other processors, and comes too late for the first bytes that a transport
  * receives. So a growing pool supplies a quarter more than it has, up to this much. */
