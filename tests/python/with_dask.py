@@ -279,7 +279,6 @@ def test_a_large_partition_becomes_the_table_that_pyarrow_makes(monkeypatch, ind
 @pytest.mark.parametrize("name", ["by several columns", "outer merge", "set_index"])
 def test_large_partitions_are_those_of_dasks_own_shuffle(client, monkeypatch, name):
     monkeypatch.setattr(_frames, "MIN_VIEWED_ROWS", 1)
-    monkeypatch.setattr("BLOCK_ROWS", 7)
     frame = dd.from_pandas(without_objects(every_type()), npartitions=4, sort=False)
     assert check(client, PROGRAMS[name](frame).shuffle(["float", "time"])).fallbacks == []
 

@@ -38,7 +38,8 @@ def to_table(frame: pd.DataFrame, n_partitions: int) -> pa.Table:
 
 
 def _convert(frame: pd.DataFrame) -> pa.Table:
-    if len(frame) >= MIN_VIEWED_ROWS and frame.index.nlevels == 1:
+    # A subclass, such as a GeoDataFrame, may have a conversion of its own.
+    if type(frame) is pd.DataFrame and len(frame) >= MIN_VIEWED_ROWS and frame.index.nlevels == 1:
         columns = [*(column for _, column in frame.items()), frame.index]
         # Only the type of a column of objects depends on its values.
         if not any(column.dtype == object for column in columns):
