@@ -12,8 +12,9 @@
 #define LARGEST_SUPPLY (64 * SA2A_MIB)
 
 /* Each supply interrupts other processors, and comes too late for the first bytes that a transport
- * receives. So a growing pool supplies a quarter more than it has, up to this much. */
-#define LARGEST_LEAD (16 * SA2A_MIB)
+ * receives. So a growing pool supplies a quarter more than it has, up to this much. A shuffle's
+ * bound on its resident memory has no room for more. */
+#define LARGEST_LEAD SA2A_HUGE_PAGE
 
 void sa2a_pool_merge_spares(sa2a_pool_t *pool)
 {

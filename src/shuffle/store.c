@@ -3,6 +3,9 @@
 #include "shuffle/file.h"
 #include "shuffle/flusher.h"
 
+/* Resident memory may pass the budget by this much before free pages are given back. */
+#define TOLERATED_BYTES (12 * MIB)
+
 /* Some batches, and what they count for against the host's budget. */
 typedef struct batches {
     sa2a_piece_memory_t **items;
@@ -204,6 +207,23 @@ static bool needs_run(const sa2a_store_t *store)
     return store->must_return_loans || store->on_host.charge > room(store) / (has_spilled ? 2 : 1);
 }
 
+/* The pool keeps the pages of its fullest moment, and those of `borrowed` bytes are about to be
+ * mapped beside them. If together they pass the budget, this gives the pool's free pages back.
+ * Trimming can wait for a whole GPU, so a pool that has device memory is left alone. */
+static void make_room_to_read(const sa2a_store_t *store, uint64_t borrowed)
+{
+    /* The counters from `resident_bytes` on cost system calls, so those before are tried first. */
+    sa2a_comm_counters_t pool = {.struct_size = offsetof(sa2a_comm_counters_t, resident_bytes)};
+    if (borrowed == 0 || sa2a_comm_counters(store->comm, &pool) != SA2A_OK ||
+        pool.device_pool_bytes > 0 || pool.pool_bytes + borrowed <= store->host_budget)
+        return;
+    pool.struct_size += sizeof(pool.resident_bytes);
+    if (sa2a_comm_counters(store->comm, &pool) == SA2A_OK &&
+        pool.resident_bytes + borrowed > store->host_budget + TOLERATED_BYTES &&
+        pool.resident_bytes > pool.used_bytes + TOLERATED_BYTES)
+        sa2a_comm_trim(store->comm);
+}
+
 /* Brings the counters up to date, and adds `more` to the totals of what has arrived. */
 static void count(sa2a_store_t *store, const sa2a_shuffle_counters_t *more)
 {
@@ -301,6 +321,7 @@ static sa2a_status_t begin_run(sa2a_store_t *store)
     store->on_host = (batches_t){NULL};
     store->must_return_loans = false;
     store->run_word = 0;
+    make_room_to_read(store, store->in_run.borrowed);
     sort_batches(&store->in_run);
     for (size_t i = store->in_run.count; i-- > 0;) {
         sa2a_piece_memory_t *memory = store->in_run.items[i];
@@ -352,6 +373,7 @@ void sa2a_store_seal(sa2a_store_t *store)
 {
     assert(store->in_run.count == 0);
     sa2a_flusher_stop(&store->flusher);
+    make_room_to_read(store, store->on_host.borrowed);
     batches_t *host = &store->on_host, *device = &store->on_device;
     sort_batches(host);
     sort_batches(device);

@@ -46,3 +46,23 @@ WORLD_TEST(bounds, one_sender_for_many_owners, .n_ranks = 16, .needs_processes =
 {
     pass(self, 16, (deal_t){.len = 64 * KIB, .senders = 1 << 0});
 }
+
+/* Rank 0 first fills its own pool, which then stays warm, and afterwards reads from rank 1's. */
+WORLD_TEST(bounds, senders_that_take_turns, .n_ranks = 2, .needs_processes = true)
+{
+    const size_t budget = 160 * MIB, before = resident_bytes();
+    scratch_t scratch = scratch_create();
+    sa2a_shuffle_params_t params = {
+        .n_partitions = 1, .host_budget = budget, .spill_dir = scratch.path};
+    for (; params.op_id < 2; params.op_id++) {
+        sa2a_shuffle_t *shuffle = deal_create(self, params);
+        deal_t deal = {budget / (64 * KIB), 64 * KIB, .per_round = 16,
+                       .senders = 1U << params.op_id};
+        deal_complete(self, shuffle, deal);
+        deal_check(self, shuffle, deal);
+        sa2a_shuffle_destroy(shuffle);
+    }
+    if (RESIDENT_IS_MEANINGFUL)
+        CHECK_LE(resident_bytes_peak() - before, budget + 32 * MIB);
+    scratch_remove(&scratch);
+}
