@@ -72,13 +72,20 @@ SA2A_API sa2a_status_t sa2a_writer_commit_slowly(sa2a_writer_t *writer, size_t l
 #define SA2A_PREFETCH_AHEAD(bytes, n) __builtin_prefetch((bytes) + (n), 1)
 #endif
 
+/* Clang's analyser would take this test to mean that any pointer may be NULL. */
+#ifdef __clang__
+#define SA2A_IS_CONSTANT_NULL(pointer) 0
+#else
+#define SA2A_IS_CONSTANT_NULL(pointer) (__builtin_constant_p(!(pointer)) && !(pointer))
+#endif
+
 /* Copies a chunk's metadata to its place, and fetches the lines that later chunks will fill. The
  * tests of `meta` cost nothing, and spare a caller with NULL or a short object a false warning. */
 #define SA2A_START_CHUNK(place, meta, meta_len)                     \
     do {                                                            \
         SA2A_PREFETCH_AHEAD(place, 2048);                           \
         SA2A_PREFETCH_AHEAD(place, 2112);                           \
-        if (__builtin_constant_p(!(meta)) && !(meta))               \
+        if (SA2A_IS_CONSTANT_NULL(meta))                            \
             break;                                                  \
         if ((meta_len) == 8 && __builtin_object_size(meta, 0) >= 8) \
             __builtin_memcpy(place, meta, 8);                       \
