@@ -44,7 +44,7 @@ test_gpu_device_work() {
 
     skip_without_gpu
     passes 3 device --work exchange:9x13,shuffle:3x4099,spill:4x4099 "${brief[@]}" \
-        --methods sa2a,sa2a-sync,sa2a-copy,floor
+        --methods sa2a,sa2a-runs,sa2a-sync,sa2a-copy,floor
     with_fault device-slot 2 device --work exchange:9x13 "${brief[@]}"
     expect_all valid false
 }
