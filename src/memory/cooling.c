@@ -122,13 +122,7 @@ static bool warm_front(sa2a_pool_t *pool, extent_t *cold, size_t len)
         bin_add(&pool->cold, cold);
         return false;
     }
-    if (rest != NULL) {
-        rest->block.refs = COLD;
-        bin_add(&pool->cold, rest);
-    }
-    pool->touched += len;
-    cold->idle = 0;
-    set_warm(pool, cold);
+    warm_part(pool, cold, rest);
     return true;
 }
 

@@ -139,6 +139,19 @@ static SA2A_ALWAYS_INLINE extent_t *divide(sa2a_pool_t *pool, extent_t *extent, 
     return tail;
 }
 
+/* Turns a cold extent warm, and returns it merged. It is in no bin, and nor is `rest`, which is
+ * NULL or what was divided from it to stay cold. */
+static inline extent_t *warm_part(sa2a_pool_t *pool, extent_t *cold, extent_t *rest)
+{
+    if (rest != NULL) {
+        rest->block.refs = COLD;
+        bin_add(&pool->cold, rest);
+    }
+    pool->touched += cold->block.size;
+    cold->idle = 0;
+    return set_warm(pool, cold);
+}
+
 /* ---- cooling.c ---- */
 
 /* Makes the spares ordinary warm extents. */

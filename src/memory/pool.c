@@ -256,13 +256,7 @@ static extent_t *warm_up(sa2a_pool_t *pool, extent_t *cold, size_t size)
     bin_remove(&pool->cold, cold);
     extent_t *rest =
         divide(pool, cold, sa2a_page_up(sa2a_max(sa2a_excess(size, warm_before(cold)), 1)));
-    if (rest != NULL) {
-        rest->block.refs = COLD;
-        bin_add(&pool->cold, rest);
-    }
-    pool->touched += cold->block.size;
-    cold->idle = 0;
-    return set_warm(pool, cold);
+    return warm_part(pool, cold, rest);
 }
 
 /* ---- Allocating ---- */

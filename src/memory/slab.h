@@ -6,8 +6,6 @@
 
 #include <pthread.h>
 
-#define SA2A_HUGE_PAGE (2 * SA2A_MIB)
-
 typedef struct sa2a_slab {
     uint8_t *base;
     size_t size;

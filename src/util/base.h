@@ -26,6 +26,7 @@ static_assert(sizeof(size_t) == sizeof(uint64_t), "lengths from the wire must fi
 
 #define SA2A_KIB ((size_t)1 << 10)
 #define SA2A_MIB ((size_t)1 << 20)
+#define SA2A_HUGE_PAGE (2 * SA2A_MIB)
 
 enum { SA2A_CACHE_LINE = 64 };
 

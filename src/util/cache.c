@@ -9,7 +9,6 @@
 
 /* A cache of this size grows by huge pages, so that a sweep over it walks no page tables. */
 #define LARGE_CACHE (512 * SA2A_KIB)
-#define HUGE_PAGE (2 * SA2A_MIB)
 
 /* The slot this far ahead is prefetched. Only its start is, since objects keep their seldom used
  * fields at the end. */
@@ -33,12 +32,13 @@ struct sa2a_run {
 static run_t *map_run(size_t stride)
 {
     char *mapping =
-        mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, 2 * SA2A_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return NULL;
-    run_t *run = (run_t *)(void *)(mapping + -(uintptr_t)mapping % HUGE_PAGE);
-    madvise(run, HUGE_PAGE, MADV_HUGEPAGE);
-    *run = (run_t){.mapping = mapping, .n_slots = (uint32_t)((HUGE_PAGE - sizeof(*run)) / stride)};
+    run_t *run = (run_t *)(void *)(mapping + -(uintptr_t)mapping % SA2A_HUGE_PAGE);
+    madvise(run, SA2A_HUGE_PAGE, MADV_HUGEPAGE);
+    *run = (run_t){.mapping = mapping,
+                   .n_slots = (uint32_t)((SA2A_HUGE_PAGE - sizeof(*run)) / stride)};
     return run;
 }
 
@@ -128,7 +128,7 @@ void sa2a_cache_trim(sa2a_cache_t *cache)
             *place = run->next;
             cache->n_slots -= run->n_slots;
             if (run->mapping != NULL)
-                munmap(run->mapping, 2 * HUGE_PAGE);
+                munmap(run->mapping, 2 * SA2A_HUGE_PAGE);
             else
                 free(run);
         }
@@ -138,7 +138,7 @@ void sa2a_cache_trim(sa2a_cache_t *cache)
 void sa2a_cache_fade(sa2a_cache_t *cache)
 {
     size_t needed = cache->most_taken * cache->stride;
-    if (cache->n_slots * cache->stride > 2 * needed + (needed >= LARGE_CACHE ? HUGE_PAGE : 0))
+    if (cache->n_slots * cache->stride > 2 * needed + (needed >= LARGE_CACHE ? SA2A_HUGE_PAGE : 0))
         sa2a_cache_trim(cache);
     cache->most_taken = cache->n_taken;
 }
