@@ -38,13 +38,16 @@ static sa2a_io_t judge(const sa2a_tcp_stream_t *stream, int failure)
     sa2a_endpoint_t *ep = stream->ep;
     if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
         return SA2A_IO_BLOCKED;
+    bool outage = failure == ETIMEDOUT;
     if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
         sa2a_endpoint_peer_gone(ep);
     else
-        sa2a_endpoint_fail(ep, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
-                           "rank %d lost its connection to rank %d: %s",
+        sa2a_endpoint_fail(ep, outage ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
+                           "rank %d lost its connection to rank %d: %s%s",
                            sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep),
-                           strerror_r(failure, buffer, sizeof(buffer)));
+                           strerror_r(failure, buffer, sizeof(buffer)),
+                           outage ? "; the kernel gave up in an outage (net.ipv4.tcp_retries2)"
+                                  : "");
     return SA2A_IO_FAILED;
 }
 

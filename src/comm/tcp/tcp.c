@@ -5,7 +5,6 @@
 #include "comm/tcp/stream.h"
 #include "util/error.h"
 
-#include <limits.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
@@ -27,6 +26,11 @@ enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 #ifndef TCP_RTO_MAX_MS
 #define TCP_RTO_MAX_MS 44
 #endif
+
+/* The endpoint's deadline decides when a peer has failed, so the kernel is told to repeat a packet
+ * for 18 days. On a route with microsecond timestamps, some kernels keep only 32 bits of that many
+ * microseconds. They are left with 2000 s, where INT_MAX would leave them none. */
+#define USER_TIMEOUT_MS ((3 << 29) + 2000000)
 
 typedef struct tcp {
     sa2a_transport_base_t transport;
@@ -60,6 +64,7 @@ typedef struct connection {
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
     uint64_t renew_until_ns; /* set by the first answer to a probe during this silence, or 0 */
+    bool silent;             /* for long enough to be probed */
     bool probed;             /* answers have renewed the deadline for long enough */
     sa2a_tcp_stream_t stream;
 } connection_t;
@@ -132,8 +137,30 @@ static void set_state(connection_t *connection, state_t state)
     }
 }
 
+/* Keeps the kernel's wait before it repeats a packet to a part of the deadline. If the peer has
+ * withdrawn its window, though, the kernel gives up after twice that bound. So it is a whole
+ * deadline while the peer is silent. */
+static void bound_kernel_wait(const connection_t *connection)
+{
+    uint32_t timeout_ms =
+        sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
+    int wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / (connection->silent ? 1 : 4), 1000), 120000);
+    setsockopt(connection->stream.fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &wait_ms, sizeof(wait_ms));
+}
+
+static void set_silent(connection_t *connection, bool silent)
+{
+    bool changed = connection->silent != silent;
+    connection->silent = silent;
+    if (changed && is_open(connection))
+        bound_kernel_wait(connection);
+}
+
 static void end_silence(connection_t *connection)
 {
+    if (!connection->silent)
+        return;
+    set_silent(connection, false);
     sa2a_dialer_destroy(&connection->prober);
     connection->renew_until_ns = 0;
     connection->probed = false;
@@ -146,15 +173,10 @@ static void open_connection(void *arg, int fd)
     sa2a_dialer_destroy(&connection->dialer);
     end_silence(connection);
 
-    /* The endpoint's deadline decides when a peer has failed, so the kernel must not give up
-     * first. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){INT_MAX}, sizeof(int));
-    uint32_t timeout_ms =
-        sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
-    int longest_wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / 4, 1000), 120000);
-    setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &longest_wait_ms, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){USER_TIMEOUT_MS}, sizeof(int));
     connection->stream.fd = fd;
+    bound_kernel_wait(connection);
     set_state(connection, OPEN);
     sa2a_endpoint_heard(connection->conn.ep);
     sa2a_endpoint_wake(connection->conn.ep);
@@ -255,6 +277,7 @@ static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);
     bool waiting = connection->state != DIALING || sa2a_dialer_has_said_hello(connection->dialer);
+    set_silent(connection, true);
     if (waiting && connection->prober == NULL && !connection->probed)
         dial(connection, true, probe_answered, &connection->prober);
 }

@@ -1,6 +1,7 @@
 /* Outages that pass, connections that are lost for good, and links that are slow. */
 #include "fault/network/site.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 
 #define DEADLINE_MS timing_scale(4000)
@@ -9,11 +10,21 @@
 /* Left to itself, the kernel would give up a connection within a second. */
 #define IMPATIENT "echo 1 >/proc/sys/net/ipv4/tcp_retries2;"
 
+/* A socket holds a LARGE chunk unread, so its window stays open however late the rank reads. */
+#define ROOMY "echo 4096 33554432 33554432 >/proc/sys/net/ipv4/tcp_rmem;"
+
 /* Limits what reaches rank 0. The switch has that port only once the host has moved in. */
 #define THROTTLE(rate) \
     "tc qdisc add dev port0 root tbf rate " rate " burst 32k latency 50ms || exit 77;"
 
 static const load_t LARGE = {.n_chunks = 1, .len = 8 * MIB};
+
+/* In rank 0, during an outage. Checks that the round neither completes nor fails in it. */
+static void wait_until(round_t *round, int64_t end_ms)
+{
+    int64_t left_ms = end_ms - timing_now_ms();
+    CHECK_STATUS(sa2a_wait(round->ex, left_ms > 0 ? (int)left_ms : 0), SA2A_TIMEOUT);
+}
 
 /* Rank 0 runs `cut`, and `mend` when the outage is over. `round` cannot complete in between. */
 static void sit_out(rank_t *self, round_t *round, const char *cut, const char *mend)
@@ -28,18 +39,22 @@ static void sit_out(rank_t *self, round_t *round, const char *cut, const char *m
         round_send(round);
     }
     if (self->rank == 0) {
-        int64_t left_ms = end_ms - timing_now_ms();
-        CHECK_STATUS(sa2a_wait(round->ex, left_ms > 0 ? (int)left_ms : 0), SA2A_TIMEOUT);
+        wait_until(round, end_ms);
         hosts_script_at_switch(mend);
     }
     round_complete(round);
     site_exchange(self);
 }
 
+static void run_routed(const char *hosts, void (*body)(rank_t *self))
+{
+    site_run(
+        (site_t){.hosts = hosts, .at_switch = ROUTER, .deadline_ms = DEADLINE_MS, .body = body});
+}
+
 static void run_outage(void (*body)(rank_t *self))
 {
-    site_run((site_t){
-        .hosts = IMPATIENT ROUTED, .at_switch = ROUTER, .deadline_ms = DEADLINE_MS, .body = body});
+    run_routed(IMPATIENT ROOMY ROUTED, body);
 }
 
 static void drop_at_first_contact(rank_t *self)
@@ -118,6 +133,83 @@ static void reject_later(rank_t *self)
 Test(outages, a_firewall_rejects_an_open_connection)
 {
     run_outage(reject_later);
+}
+
+/* ---- Behind a closed window ---- */
+
+/* The sockets of both ends together hold far less than a LARGE chunk. */
+#define CRAMPED \
+    "for way in r w; do echo 4096 1048576 1048576 >/proc/sys/net/ipv4/tcp_${way}mem; done;"
+
+/* Rank 0 fills the socket of rank 1, which is stopped for that long, and then cuts the network. */
+static round_t *close_the_window_and_cut(rank_t *self)
+{
+    round_t *round = job_open_edge(self, 0, 0, 1, LARGE);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        rank_stop(1);
+        round_send(round);
+        CHECK_STATUS(sa2a_wait(round->ex, 50), SA2A_TIMEOUT);
+        hosts_script("while ss -ti | grep -q snd_wnd; do sleep 0.01; done");
+        hosts_script_at_switch(ROUTER_OFF);
+        job_mark_fault(self);
+        rank_resume(1);
+    }
+    return round;
+}
+
+static void sit_out_behind_a_closed_window(rank_t *self)
+{
+    int64_t end_ms = timing_now_ms() + OUTAGE_MS;
+    round_t *round = close_the_window_and_cut(self);
+    if (self->rank == 0) {
+        wait_until(round, end_ms);
+        hosts_script_at_switch(ROUTER_ON);
+    }
+    round_complete(round);
+}
+
+static void drop_behind_a_closed_window(rank_t *self)
+{
+    site_exchange(self);
+    sit_out_behind_a_closed_window(self);
+}
+
+Test(outages, behind_a_closed_window)
+{
+    run_routed(CRAMPED ROUTED, drop_behind_a_closed_window);
+}
+
+/* A kernel that is short of memory drops what it had promised to take, and closes the window. */
+static void drop_behind_a_withdrawn_window(rank_t *self)
+{
+    site_exchange(self);
+    for (int fd = 0; self->rank == 1 && fd < 256; fd++) {
+        int protocol = 0;
+        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
+        if (protocol == IPPROTO_TCP)
+            CHECK_EQ(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){64 * KIB}, sizeof(int)), 0);
+    }
+    sit_out_behind_a_closed_window(self);
+}
+
+Test(outages, behind_a_withdrawn_window)
+{
+    run_routed(CRAMPED ROUTED, drop_behind_a_withdrawn_window);
+}
+
+static void be_given_up(rank_t *self)
+{
+    site_exchange(self);
+    round_t *round = close_the_window_and_cut(self);
+    sa2a_error_t error = job_expect_loss(self, round, 1 - self->rank, DEADLINE_MS + NOTICE_MS);
+    if (self->rank == 0)
+        CHECK_HAS(error.text, "net.ipv4.tcp_retries2");
+}
+
+Test(outages, a_kernel_that_gives_up_behind_a_closed_window_is_named)
+{
+    run_routed(IMPATIENT CRAMPED ROUTED, be_given_up);
 }
 
 /* ---- Lost for good ---- */
