@@ -153,6 +153,7 @@ static void say_hello(attempt_t *attempt)
     dialer->next = 0;
     attempt->got = 0;
     keep_icmp_errors(attempt, false);
+    sa2a_tcp_keep_trying(attempt->watch.fd);
 
     sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)sa2a_context_rank(ctx),
                               sa2a_context_identity(ctx)->incarnation,

@@ -5,13 +5,16 @@
  *     listener -> dialer    verdict    after which both ends send packets
  *
  * The listener speaks first, so the dialer shows the secret to nobody else. Until a verdict has
- * accepted it, a connection carries nothing, and the dialer can simply try again. */
+ * accepted it, a connection carries nothing, and the dialer can simply try again. After its hello
+ * it must await the verdict, since the listener may have accepted. */
 #ifndef SA2A_COMM_TCP_HANDSHAKE_H
 #define SA2A_COMM_TCP_HANDSHAKE_H
 
 #include "comm/tcp/interfaces.h"
 #include "comm/transport.h"
 #include "util/error.h"
+
+#include <netinet/tcp.h>
 
 #define SA2A_TCP_MAGIC UINT32_C(0x74326173) /* "sa2t" */
 
@@ -74,6 +77,15 @@ bool sa2a_dialer_has_said_hello(const sa2a_dialer_t *dialer);
 void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error);
 
 /* ---- Sockets ---- */
+
+/* The endpoint's deadline decides when a peer has failed, so from the hello on, the kernel is to
+ * repeat a packet for 18 days. On a route with microsecond timestamps, some kernels keep only 32
+ * bits of that many microseconds. They are left with 2000 s, where INT_MAX would leave them none.
+ */
+static inline void sa2a_tcp_keep_trying(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){(3 << 29) + 2000000}, sizeof(int));
+}
 
 /* Reads more of a message of `len` bytes, of which `*got_p` have come, and nothing beyond it.
  * Returns 0 once it is whole, EAGAIN until then, or the error, with ECONNRESET for an end. */

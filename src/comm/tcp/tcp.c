@@ -27,11 +27,6 @@ enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 #define TCP_RTO_MAX_MS 44
 #endif
 
-/* The endpoint's deadline decides when a peer has failed, so the kernel is told to repeat a packet
- * for 18 days. On a route with microsecond timestamps, some kernels keep only 32 bits of that many
- * microseconds. They are left with 2000 s, where INT_MAX would leave them none. */
-#define USER_TIMEOUT_MS ((3 << 29) + 2000000)
-
 typedef struct tcp {
     sa2a_transport_base_t transport;
     sa2a_tcp_addresses_t own;
@@ -174,7 +169,6 @@ static void open_connection(void *arg, int fd)
     end_silence(connection);
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){USER_TIMEOUT_MS}, sizeof(int));
     connection->stream.fd = fd;
     bound_kernel_wait(connection);
     set_state(connection, OPEN);
@@ -240,6 +234,7 @@ static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, 
     if (connection->state != DIALING || (sa2a_dialer_has_said_hello(connection->dialer) &&
                                          sa2a_context_rank(ctx) < sa2a_endpoint_peer(ep)))
         return SA2A_TCP_CROSSED;
+    sa2a_tcp_keep_trying(fd);
     open_connection(connection, fd);
     return SA2A_TCP_ACCEPTED;
 }

@@ -2,6 +2,7 @@
 #include "fault/network/site.h"
 
 #include <netinet/in.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #define DEADLINE_MS timing_scale(4000)
@@ -65,6 +66,47 @@ static void drop_at_first_contact(rank_t *self)
 Test(outages, at_first_contact)
 {
     run_outage(drop_at_first_contact);
+}
+
+/* Rank 0 dials. The two are stopped in turn, so that the way back is cut after the greeting: rank 1
+ * accepts the hello, and rank 0 does not learn of that. */
+static void drop_in_mid_handshake(rank_t *self)
+{
+    atomic_bool *dialled = self->shared;
+    round_t *round = NULL;
+    rank_barrier(self);
+    int64_t end_ms = timing_now_ms() + OUTAGE_MS;
+    if (self->rank == 0) {
+        rank_stop(1);
+        round = job_open_with(self, 0, 1, SOME_CHUNKS);
+        round_send(round);
+        CHECK_STATUS(sa2a_wait(round->ex, 20), SA2A_TIMEOUT);
+        hosts_script("until ss -t | grep -q ESTAB; do sleep 0.01; done");
+        *dialled = true;
+        wait_until(round, end_ms);
+    } else if (self->rank == 1) {
+        hosts_script("until ss -ti | grep -q bytes_acked; do sleep 0.01; done");
+        hosts_script_at_switch(RULE("pref 9 iif switch to 10.0.1.1 blackhole"));
+        rank_resume(0);
+    } else {
+        AWAIT(*dialled);
+        rank_stop(0);
+        rank_resume(1);
+    }
+    rank_barrier(self);
+    if (self->rank == 2)
+        hosts_script_at_switch("ip rule del pref 9");
+    else
+        round_complete(round != NULL ? round : job_open_with(self, 0, 0, SOME_CHUNKS));
+}
+
+Test(outages, in_mid_handshake)
+{
+    site_run((site_t){.n_hosts = 3,
+                      .hosts = IMPATIENT ROOMY ROUTED,
+                      .at_switch = ROUTER,
+                      .deadline_ms = DEADLINE_MS,
+                      .body = drop_in_mid_handshake});
 }
 
 static void drop_while_idle(rank_t *self)
