@@ -138,6 +138,7 @@ WORLD_TEST(packing, a_short_frame_that_waits_keeps_only_its_own_size, .n_ranks =
     for (uint32_t flags = 0; flags <= SA2A_STREAMING; flags++) {
         round_spec_t spec = round_fan_in(self->comm, 1, load);
         spec.params.flags = flags;
+        AWAIT(counters_after_progress(self->comm).used_bytes == 0);
         rank_barrier(self);
         rank_barrier_idle(self);
         round_t *round = self->rank == 0 ? round_open(self->comm, spec) : NULL;
