@@ -90,7 +90,10 @@ static void serve_one_by_one(void (*wait)(sa2a_exchange_t *ex), int n_exchanges)
     pthread_barrier_wait(&all_served);
     for (int i = 0; i < N_THREADS; i++)
         CHECK_EQ(pthread_join(threads[i], NULL), 0);
-    CHECK_LE(n_switches, 9 * N_THREADS);
+
+    /* A thread switches a few times, and more while the lock's holder lacks a CPU. If every event
+     * woke all of them, it would switch N_THREADS / 2 times. */
+    CHECK_LE(n_switches / N_THREADS, N_THREADS / 10);
 
     for (int i = 0; i < n_exchanges; i++) {
         sa2a_exchange_destroy(sending[i]);
