@@ -46,9 +46,12 @@ static cost_t cost_of_ring(int n_ranks, uint32_t flags)
     size_t heap_before = heap_in_use();
     create_job(n_ranks, comms);
     for (int i = 0; i < n_ranks; i++) {
-        round_spec_t spec = round_ring(comms[i], (load_t){.n_chunks = 4, .len = 2 * KIB});
+        round_spec_t spec = round_ring(comms[i], (load_t){.n_chunks = 1, .len = 8 * KIB});
         spec.params.flags = flags;
         rounds[i] = round_open(comms[i], spec);
+
+        /* One chunk is flushed alone, or the clock would decide how many messages it takes. */
+        round_send_unfinished(rounds[i]);
         round_send(rounds[i]);
     }
     for (int i = 0; i < n_ranks; i++)
