@@ -80,8 +80,7 @@ void sa2a_dialer_explain(const sa2a_dialer_t *dialer, sa2a_error_t *error);
 
 /* The endpoint's deadline decides when a peer has failed, so from the hello on, the kernel is to
  * repeat a packet for 18 days. On a route with microsecond timestamps, some kernels keep only 32
- * bits of that many microseconds. They are left with 2000 s, where INT_MAX would leave them none.
- */
+ * bits of that many microseconds. That leaves 2000 s, where INT_MAX would leave nothing. */
 static inline void sa2a_tcp_keep_trying(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){(3 << 29) + 2000000}, sizeof(int));
