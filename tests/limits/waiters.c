@@ -76,9 +76,12 @@ static void serve_one_by_one(void (*wait)(sa2a_exchange_t *ex), int n_exchanges)
         receiving[i] = open_end(RECEIVER, (uint64_t)i);
         sending[i] = open_end(SENDER, (uint64_t)i);
     }
-    for (int i = 0; i < N_THREADS; i++)
+
+    /* One at a time, since each thread that queues for the lock wakes every millisecond. */
+    for (int i = 0; i < N_THREADS; i++) {
         CHECK_EQ(pthread_create(&threads[i], NULL, run_waiter, receiving[i % n_exchanges]), 0);
-    AWAIT(count_sleepers() == N_THREADS);
+        AWAIT(count_sleepers() == i + 1);
+    }
 
     for (int i = 0; i < N_THREADS; i++) {
         CHECK_OK(sa2a_insert(sending[i % n_exchanges], RECEIVER, NULL, 0, &i, sizeof(i)));
@@ -90,10 +93,7 @@ static void serve_one_by_one(void (*wait)(sa2a_exchange_t *ex), int n_exchanges)
     pthread_barrier_wait(&all_served);
     for (int i = 0; i < N_THREADS; i++)
         CHECK_EQ(pthread_join(threads[i], NULL), 0);
-
-    /* A thread switches a few times, and more while the lock's holder lacks a CPU. If every event
-     * woke all of them, it would switch N_THREADS / 2 times. */
-    CHECK_LE(n_switches / N_THREADS, N_THREADS / 10);
+    CHECK_LE(n_switches, 9 * N_THREADS);
 
     for (int i = 0; i < n_exchanges; i++) {
         sa2a_exchange_destroy(sending[i]);
