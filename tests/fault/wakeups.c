@@ -153,17 +153,33 @@ static void share_one_cpu(int rank, sa2a_comm_params_t *params)
     CHECK_EQ(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 }
 
+/* Returns the CPU time of some rounds. A barrier in each leaves nothing to wait for. */
+static int64_t cost_us(rank_t *self, int n_rounds, bool with_barrier)
+{
+    round_spec_t spec = round_all_to_all(self->comm, ONE_TINY);
+    int64_t before_us = timing_processor_us();
+    for (int i = 0; i < n_rounds; i++) {
+        round_t *round = round_open(self->comm, spec);
+        round_send(round);
+        if (with_barrier)
+            rank_barrier_idle(self);
+        round_complete(round);
+    }
+    return timing_processor_us() - before_us;
+}
+
 /* A rank that spun out its slice would show it in its CPU time, which, unlike the time on the
- * wall, does not depend on who else wants that CPU. The spin is longer than any slice. */
+ * wall, does not depend on who else wants that CPU. The spin is longer than any slice. Under a
+ * sanitizer a round's own work nears a slice, so that is subtracted. */
 JOB_TEST(wakeups, four_ranks_on_one_cpu_do_not_pay_a_slice_a_message, .n_ranks = 4,
          .params.spin_us = 100 * 1000, .configure = share_one_cpu)
 {
-    enum { ROUNDS = 100, SHORTEST_SLICE_US = 700 };
-    round_spec_t spec = round_all_to_all(self->comm, ONE_TINY);
-    for (int i = 0; i < 3; i++)
-        round_run(self->comm, spec);
-    int64_t before_ms = timing_processor_ms();
-    for (int i = 0; i < ROUNDS; i++)
-        round_run(self->comm, spec);
-    CHECK_LE(timing_processor_ms() - before_ms, timing_scale(ROUNDS * SHORTEST_SLICE_US / 1000));
+    enum { TURNS = 10, ROUNDS = 10, SHORTEST_SLICE_US = 700 };
+    cost_us(self, 3, false);
+    int64_t waiting_us = 0;
+    for (int i = 0; i < TURNS; i++) {
+        waiting_us += cost_us(self, ROUNDS, false);
+        waiting_us -= cost_us(self, ROUNDS, true);
+    }
+    CHECK_LE(waiting_us / TURNS / ROUNDS, timing_scale(SHORTEST_SLICE_US / 2));
 }

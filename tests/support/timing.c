@@ -35,7 +35,12 @@ int64_t timing_now_ms(void)
 
 int64_t timing_processor_ms(void)
 {
-    return read_us(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+    return timing_processor_us() / 1000;
+}
+
+int64_t timing_processor_us(void)
+{
+    return read_us(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 static void sleep_us(long us)

@@ -18,6 +18,7 @@ int64_t timing_now_us(void);
 
 /* What all threads of this process have used. Other load on the machine does not add to it. */
 int64_t timing_processor_ms(void);
+int64_t timing_processor_us(void);
 
 /* Gives the core away for a moment, between two looks at a condition. */
 void timing_pause(void);
