@@ -196,6 +196,17 @@ void job_fail(const char *format, ...)
     _Exit(EXIT_FAILURE);
 }
 
+void job_fail_if_any(const char *reason)
+{
+    int speaker = reason != NULL ? job.rank : job.size;
+
+    MPI_Allreduce(MPI_IN_PLACE, &speaker, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    if (reason != NULL && speaker == job.rank)
+        job_say("rank %d: %s", job.rank, reason);
+    if (reason != NULL || speaker < job.size)
+        exit(job_finish(EXIT_FAILURE));
+}
+
 double job_max(double value)
 {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);

@@ -31,6 +31,10 @@ JOB_PRINTF _Noreturn void job_refuse(const char *format, ...);
 /* Ends all ranks with 1, whatever the others are doing. Of those that fail, one says why. */
 JOB_PRINTF _Noreturn void job_fail(const char *format, ...);
 
+/* Collective. Unless every rank's `reason` is NULL, the lowest that has one prints it, and all exit
+ * with 1. */
+void job_fail_if_any(const char *reason);
+
 /* Collective. The largest of the ranks' values. */
 double job_max(double value);
 

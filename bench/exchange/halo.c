@@ -27,8 +27,7 @@ void halo_count(const char *path, int rank, int n_ranks, uint64_t *n_elements)
     mtx_error_t error;
     size_t n_needs = 0;
 
-    if (!mtx_read(path, &matrix, &error))
-        job_fail("%s", error.text);
+    job_fail_if_any(mtx_read(path, &matrix, &error) ? NULL : error.text);
 
     need_t *needs = job_calloc(matrix.n_entries, sizeof(*needs));
     for (size_t i = 0; i < matrix.n_entries; i++) {

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Reads a Matrix Market file, whose rows and vector are split evenly among the ranks, and adds to
- * `n_elements[r]` how many elements of `rank` rank r needs. Fails the job on a bad file. */
+ * `n_elements[r]` how many elements of `rank` rank r needs. Collective; a bad file ends the job. */
 void halo_count(const char *path, int rank, int n_ranks, uint64_t *n_elements);
 
 #endif
