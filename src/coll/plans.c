@@ -1,6 +1,10 @@
 #include "coll/plans.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* A longer message stays empty in the warm-up. Next to its own time, a cold start costs little. */
+#define WARM_UP_LEN_MAX (64 * SA2A_KIB)
 
 static sa2a_rank_t *rank_of(const sa2a_plan_t *plan)
 {
@@ -326,6 +330,27 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 
 /* ---- The poller ---- */
 
+/* Sends zeros of the usual lengths, which touch the memory and open the TCP windows that a real
+ * round needs. */
+static SA2A_NOINLINE sa2a_status_t begin_warm_up_round(sa2a_plan_t *plan)
+{
+    for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
+        sa2a_hop_t *hop = &plan->graph.hops[SA2A_STEP_FIRST][i];
+        sa2a_pipe_t *pipe = hop->pipe;
+        sa2a_status_t status;
+        if (hop->room > WARM_UP_LEN_MAX)
+            continue;
+        if (pipe->message.room < pipe->usual_len &&
+            (status = sa2a_payload_grow(&pipe->message, rank_of(plan), pipe->usual_len)) != SA2A_OK)
+            return status;
+        sa2a_payload_t *draft = sa2a_hop_draft(hop);
+        draft->len = hop->room;
+        memset(draft->data, 0, draft->len);
+    }
+    sa2a_plan_publish(plan);
+    return begin_round(plan);
+}
+
 static bool poll_plans(sa2a_poller_t *poller)
 {
     sa2a_plans_t *plans = SA2A_CONTAINER_OF(poller, sa2a_plans_t, poller);
@@ -335,8 +360,7 @@ static bool poll_plans(sa2a_poller_t *poller)
                                                             : sa2a_setup_advance(&plan->graph);
         if (status == SA2A_OK && SA2A_UNLIKELY(plan->round < SA2A_WARM_UP_ROUNDS)) {
             worked = true;
-            sa2a_plan_publish(plan);
-            if ((status = begin_round(plan)) == SA2A_OK)
+            if ((status = begin_warm_up_round(plan)) == SA2A_OK)
                 continue;
         }
         plan->connected |= status == SA2A_OK;

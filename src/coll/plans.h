@@ -17,7 +17,7 @@ typedef struct sa2a_plans {
     sa2a_list_t ready;    /* those with events not yet reported */
 } sa2a_plans_t;
 
-/* Set-up ends with this many rounds of empty messages, so that the user's first finds its code and
+/* Set-up ends with this many rounds that nobody reads, so that the user's first finds its code and
  * data in the cache. They are enough for every pipe to have sent a credit. */
 enum { SA2A_WARM_UP_ROUNDS = SA2A_PIPE_DEPTH_MAX / 2 + 1 };
 
