@@ -6,6 +6,11 @@
 #define LARGEST_FRAME (240 * SA2A_KIB)
 #define SMALLEST_FRAME (2 * SA2A_KIB)
 
+/* Frames that are lent need no system calls, so those of many edges are made smaller, down to a
+ * limit, until they fit a core's cache together. */
+#define LENT_FRAMES_TOGETHER (7 * LARGEST_FRAME)
+#define SMALLEST_LENT_FRAME (LARGEST_FRAME / 3)
+
 /* ---- Sizes ---- */
 
 static size_t alignment_of(const sa2a_framer_t *framer)
@@ -50,6 +55,9 @@ static size_t packed_room(const sa2a_framer_t *framer, size_t room)
     size_t n_edges =
         sa2a_topology_streams(topology) ? budget->n_streaming_out : topology->senders.count;
     uint64_t wanted = sa2a_budget_share(budget, n_edges) / 4;
+    if (sa2a_endpoint_lends(framer->edge->ep))
+        wanted = sa2a_min(
+            wanted, sa2a_max(LENT_FRAMES_TOGETHER / sa2a_max(n_edges, 1), SMALLEST_LENT_FRAME));
     uint64_t peer_limit = sa2a_endpoint_peer_memory_limit(framer->edge->ep);
     if (peer_limit != 0)
         wanted = sa2a_min(wanted, peer_limit / 16);
