@@ -6,7 +6,7 @@
 #include "progress/engine.h"
 
 /* These two return whether there was work. */
-bool sa2a_engine_pass(sa2a_engine_t *engine);
+bool sa2a_engine_pass(sa2a_engine_t *engine, sa2a_pass_t pass);
 bool sa2a_engine_slow_poll(sa2a_engine_t *engine, uint64_t now_ns);
 
 void sa2a_engine_run_idle_tasks(sa2a_engine_t *engine);

@@ -250,8 +250,9 @@ void sa2a_engine_hang_up(sa2a_engine_t *engine, sa2a_watch_t *watch)
     sa2a_close(&watch->fd);
 }
 
-static bool call_pollers(sa2a_engine_t *engine)
+static bool call_pollers(sa2a_engine_t *engine, sa2a_pass_t pass)
 {
+    engine->pass = pass;
     bool worked = false;
     SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node)
         worked |= poller->poll(poller);
@@ -268,12 +269,12 @@ bool sa2a_engine_poll(sa2a_engine_t *engine)
         if (poller->catch_up != NULL)
             poller->catch_up(poller);
     }
-    return call_pollers(engine);
+    return call_pollers(engine, SA2A_PASS_FULL);
 }
 
-bool sa2a_engine_pass(sa2a_engine_t *engine)
+bool sa2a_engine_pass(sa2a_engine_t *engine, sa2a_pass_t pass)
 {
-    bool worked = call_pollers(engine);
+    bool worked = call_pollers(engine, pass);
     return run_tasks(engine) || worked;
 }
 
@@ -314,7 +315,7 @@ bool sa2a_engine_slow_poll(sa2a_engine_t *engine, uint64_t now_ns)
 void sa2a_engine_catch_up(sa2a_engine_t *engine)
 {
     poll_descriptors_and_timers(engine, sa2a_engine_now(engine));
-    sa2a_engine_pass(engine);
+    sa2a_engine_pass(engine, SA2A_PASS_FULL);
 }
 
 SA2A_NOINLINE void sa2a_engine_keep_up(sa2a_engine_t *engine)

@@ -21,6 +21,14 @@ typedef struct sa2a_task {
     void (*run)(struct sa2a_task *task);
 } sa2a_task_t;
 
+/* Whom a pass is for. In any but a full one, a poller may leave bulk data where it is for a while.
+ */
+typedef enum sa2a_pass {
+    SA2A_PASS_FULL,   /* the next may be long in coming */
+    SA2A_PASS_WAITER, /* the next follows at once, unless this one gives the waiter what it wants */
+    SA2A_PASS_WRITER  /* the user is writing, and waits for nothing */
+} sa2a_pass_t;
+
 /* A poller is a source of work that has to be checked on every pass. */
 typedef struct sa2a_poller {
     sa2a_list_t node;
@@ -59,6 +67,7 @@ typedef struct sa2a_engine {
     sa2a_task_t slow_worker; /* is among the callbacks while there is some */
     sa2a_list_t notices;     /* tasks that wake the waiters of an object */
     sa2a_list_t pollers;
+    sa2a_pass_t pass;   /* in which they are being called */
     sa2a_list_t timers; /* soonest first */
     uint64_t slow_poll_due_ns;
     uint64_t idle_tasks_due_ns;
@@ -215,7 +224,7 @@ void sa2a_engine_wake(sa2a_engine_t *engine);
  * task. */
 bool sa2a_engine_poll(sa2a_engine_t *engine);
 
-/* Makes one pass on a user's behalf. It keeps the lock throughout, and so runs no callback. */
+/* Makes a writer's pass. It keeps the lock throughout, and so runs no callback. */
 void sa2a_engine_assist(sa2a_engine_t *engine);
 
 /* Makes such a pass once in many calls that need none. Otherwise the progress thread would think

@@ -63,7 +63,7 @@ static void drive_until_relieved(thread_t *thread)
     while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
         uint64_t now_ns = sa2a_now_ns();
         bool lingering = now_ns - worked_ns < linger_ns;
-        bool worked = sa2a_engine_pass(engine);
+        bool worked = sa2a_engine_pass(engine, SA2A_PASS_FULL);
         if (now_ns >= engine->slow_poll_due_ns || !lingering)
             worked |= sa2a_engine_slow_poll(engine, now_ns);
 
@@ -99,7 +99,7 @@ static void keep_alive(thread_t *thread)
     sa2a_engine_t *engine = thread->engine;
     sa2a_engine_enter(engine);
     sa2a_engine_slow_poll(engine, sa2a_now_ns());
-    for (int i = 0; i < KEEPALIVE_PASSES && sa2a_engine_pass(engine); i++)
+    for (int i = 0; i < KEEPALIVE_PASSES && sa2a_engine_pass(engine, SA2A_PASS_FULL); i++)
         continue;
     sa2a_engine_pause(engine);
     sleep_until(thread, sa2a_now_ns() + thread->keepalive_ns);

@@ -166,7 +166,7 @@ static void sleep_until_woken(waiter_t *waiter)
 
 /* ---- Driving ---- */
 
-static void user_pass(sa2a_engine_t *engine)
+static void user_pass(sa2a_engine_t *engine, sa2a_pass_t pass)
 {
     /* A pass in a callback may be the progress thread's own, so it is not counted as a user's. */
     if (engine->n_callbacks == 0 || !sa2a_in_callback()) {
@@ -174,7 +174,7 @@ static void user_pass(sa2a_engine_t *engine)
         atomic_store_explicit(&engine->user_passes, passes + 1, memory_order_relaxed);
     }
     engine->calls_since_pass = 0;
-    sa2a_engine_pass(engine);
+    sa2a_engine_pass(engine, pass);
 }
 
 /* Returns the time that it read. */
@@ -188,7 +188,7 @@ static uint64_t slow_poll_if_due(sa2a_engine_t *engine)
 
 SA2A_NOINLINE void sa2a_engine_assist(sa2a_engine_t *engine)
 {
-    user_pass(engine);
+    user_pass(engine, SA2A_PASS_WRITER);
     slow_poll_if_due(engine);
 }
 
@@ -214,7 +214,7 @@ static SA2A_NOINLINE void call_user_idle(sa2a_engine_t *engine, goal_t *goal, ui
 static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
 {
     for (int i = 0; i < PASSES_PER_CLOCK_READING; i++) {
-        *worked_p |= sa2a_engine_pass(engine);
+        *worked_p |= sa2a_engine_pass(engine, SA2A_PASS_WAITER);
         sa2a_engine_yield_lock(engine);
         sa2a_engine_settle(engine);
         if (goal->done(goal->arg))
@@ -333,7 +333,7 @@ SA2A_NOINLINE bool sa2a_engine_await(sa2a_engine_t *engine, const void *object,
                                      bool (*done)(void *arg), void *arg)
 {
     sa2a_engine_run_idle_tasks(engine);
-    user_pass(engine);
+    user_pass(engine, timeout_ms == 0 ? SA2A_PASS_FULL : SA2A_PASS_WAITER);
 
     /* A wait that ends after one pass reads the clock only now and then, for the slow poll. */
     if (++engine->n_waits % WAITS_PER_CLOCK_READING != 0 && done(arg))

@@ -87,8 +87,9 @@ static void feed(const script_t *script, const uint16_t *splits, sa2a_endpoint_t
         ssize_t written = write(fds[1], script->bytes + sent, len);
         REQUIRE(written > 0);
         sent += (size_t)written;
-        while ((result = sa2a_stream_read(&stream)) == SA2A_IO_DONE)
-            continue;
+        do
+            result = sa2a_stream_read(&stream, turn % 2 == 0);
+        while (result == SA2A_IO_DONE || result == SA2A_IO_MORE);
     }
     REQUIRE(result != SA2A_IO_FAILED || sa2a_endpoint_has_failed(ep));
     REQUIRE(script->n_received >= script->n_packets);

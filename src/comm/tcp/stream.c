@@ -3,6 +3,7 @@
 #include "comm/transport.h"
 #include "util/error.h"
 
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,6 +13,12 @@
 /* What one connection may move each way in a turn. It bounds the time for which a copy holds the
  * lock, and is more than a fragment, since the kernel does best with whole ones. */
 #define TURN_BYTES (2 * SA2A_MIB)
+
+/* A brief turn starts no read after this much, so it ends with the payload that it has begun. */
+#define BRIEF_TURN_BYTES (128 * SA2A_KIB)
+
+/* Less than this in a socket may be a small message or a control record that somebody awaits. */
+#define BULK_BYTES (32 * SA2A_KIB)
 
 /* A read between payloads takes up to this much. That gets a run of heads, or a small payload with
  * its head, in one system call, which costs more than copying those few bytes. */
@@ -228,15 +235,25 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
     return len == direct + room ? SA2A_IO_MORE : SA2A_IO_DONE;
 }
 
-sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream)
+bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream)
 {
-    size_t budget = TURN_BYTES;
+    /* The window can close when the buffer is less than half full. */
+    uint32_t memory[SK_MEMINFO_VARS];
+    socklen_t len = sizeof(memory);
+    return getsockopt(stream->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) == 0 &&
+           memory[SK_MEMINFO_RMEM_ALLOC] >= BULK_BYTES &&
+           memory[SK_MEMINFO_RMEM_ALLOC] < memory[SK_MEMINFO_RCVBUF] / 3;
+}
+
+sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, bool brief)
+{
+    size_t budget = brief ? BRIEF_TURN_BYTES : TURN_BYTES;
     sa2a_io_t result = read_once(stream, &budget);
     if (result != SA2A_IO_MORE)
         return result;
     while (result == SA2A_IO_MORE && budget > 0)
         result = read_once(stream, &budget);
-    return result == SA2A_IO_FAILED ? result : SA2A_IO_DONE;
+    return result == SA2A_IO_BLOCKED ? SA2A_IO_DONE : result;
 }
 
 void sa2a_stream_close(sa2a_tcp_stream_t *stream)

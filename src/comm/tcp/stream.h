@@ -26,7 +26,7 @@ typedef struct sa2a_tcp_stream {
 
 typedef enum sa2a_io {
     SA2A_IO_DONE,    /* some bytes moved; after a write, no more are queued */
-    SA2A_IO_MORE,    /* a write has had its turn, and has more to do */
+    SA2A_IO_MORE,    /* the turn is over, and there may be more to do */
     SA2A_IO_BLOCKED, /* the socket is empty, or full */
     SA2A_IO_FAILED   /* the endpoint has been failed */
 } sa2a_io_t;
@@ -37,10 +37,13 @@ void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 /* Says whether the last packet in the queue takes long to copy. */
 bool sa2a_stream_has_bulk(sa2a_tcp_stream_t *stream);
 
+/* Says whether much is waiting in the socket, and the peer still has room to send more. */
+bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream);
+
 /* Each makes one turn's system calls, and reports the packets that this completes to the
- * endpoint. */
+ * endpoint. A `brief` turn ends after about one frame. */
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream);
-sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream);
+sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, bool brief);
 
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);

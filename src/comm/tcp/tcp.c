@@ -17,6 +17,11 @@
  * putting it back costs about as much as BUSY_EVENTS of its packets lose. */
 enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 
+/* Bulk data that is read long before the user extracts it goes to main memory and back. So it is
+ * left in its socket while the user writes, or has a frame to read first, but only for this long.
+ */
+#define POSTPONE_NS (10 * SA2A_NS_PER_MS)
+
 /* For how long answered probes renew the deadline, at least. It covers the kernel's shortest wait
  * before it repeats a packet, which can be longer than a short deadline. */
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
@@ -34,9 +39,11 @@ typedef struct tcp {
     sa2a_poller_t poller;
     sa2a_watch_t sockets; /* an epoll set, with the open connections unless `direct` */
     bool direct;
-    size_t n_events; /* from that set, since the last sleep */
+    size_t n_events;  /* from that set, since the last sleep */
+    sa2a_pass_t pass; /* as this transport treats the present one */
+    bool has_enough;  /* its user has no need of more bulk data */
     sa2a_list_t open;
-    size_t n_open;
+    size_t n_open, n_blocked;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
 } tcp_t;
 
@@ -59,8 +66,9 @@ typedef struct connection {
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
     uint64_t renew_until_ns; /* set by the first answer to a probe during this silence, or 0 */
-    bool silent;             /* for long enough to be probed */
-    bool probed;             /* answers have renewed the deadline for long enough */
+    uint64_t read_by_ns; /* ends a postponement; only a reader that empties the socket clears it */
+    bool silent;         /* for long enough to be probed */
+    bool probed;         /* answers have renewed the deadline for long enough */
     sa2a_tcp_stream_t stream;
 } connection_t;
 
@@ -113,6 +121,7 @@ static void set_state(connection_t *connection, state_t state)
     tcp_t *tcp = tcp_of(connection->conn.transport);
     bool was_open = is_open(connection);
     SA2A_ASSERT_TRANSITION(transitions, connection->state, state);
+    tcp->n_blocked = tcp->n_blocked + (state == BLOCKED) - (connection->state == BLOCKED);
     connection->state = state;
     sa2a_list_remove(&connection->writable_node);
     if (state == OPEN)
@@ -332,12 +341,35 @@ static void tcp_flush(sa2a_transport_base_t *transport)
         sa2a_engine_wake(transport->engine);
 }
 
+/* Decides whether to leave a socket unread in this pass. */
+static SA2A_NOINLINE bool postpone(const tcp_t *tcp, connection_t *connection)
+{
+    /* A waiter is busy with another socket, so it loses nothing if this one fills up. */
+    bool known = connection->read_by_ns != 0;
+    if ((!known || tcp->pass == SA2A_PASS_WRITER) && !sa2a_stream_holds_bulk(&connection->stream))
+        return false;
+    uint64_t now_ns = sa2a_engine_now(tcp->transport.engine);
+    if (!known) {
+        connection->read_by_ns = now_ns + POSTPONE_NS;
+        sa2a_endpoint_heard(connection->conn.ep);
+    }
+    return now_ns < connection->read_by_ns;
+}
+
 static bool read_from(connection_t *connection)
 {
-    sa2a_io_t result = sa2a_stream_read(&connection->stream);
+    tcp_t *tcp = tcp_of(connection->conn.transport);
+    if (tcp->has_enough && postpone(tcp, connection))
+        return false;
+    bool brief = tcp->pass == SA2A_PASS_WAITER;
+    sa2a_io_t result = sa2a_stream_read(&connection->stream, brief);
+    if (result == SA2A_IO_MORE)
+        tcp->has_enough |= brief;
+    else if (tcp->pass != SA2A_PASS_WRITER)
+        connection->read_by_ns = 0;
     if (result == SA2A_IO_FAILED)
         set_state(connection, ENDED);
-    else if (result == SA2A_IO_DONE)
+    else if (result != SA2A_IO_BLOCKED)
         end_silence(connection);
     return result != SA2A_IO_BLOCKED;
 }
@@ -392,6 +424,10 @@ static bool tcp_poll(sa2a_poller_t *poller)
     if (tcp->n_open == 0)
         return false;
     bool wrote = write_all(tcp, false);
+
+    /* If this rank's writes are held up, its peers' may be too, and reading is what frees those. */
+    tcp->pass = tcp->n_blocked > 0 ? SA2A_PASS_FULL : tcp->transport.engine->pass;
+    tcp->has_enough = tcp->pass == SA2A_PASS_WRITER;
     return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
 
