@@ -36,6 +36,13 @@ typedef struct sa2a_frame {
 
 #define SA2A_NO_FRAME ((sa2a_frame_t){.message = NULL})
 
+/* Copies a frame whose fields have just been set, as sa2a_record_copy() does a record. */
+static inline sa2a_frame_t sa2a_frame_copy(const volatile sa2a_frame_t *from)
+{
+    return (sa2a_frame_t){from->base,  from->used,     from->room,
+                          from->count, from->may_grow, from->message};
+}
+
 /* A chunk to be copied. Its payload is the segments, whose lengths add up to `len`. */
 typedef struct sa2a_gather {
     const void *meta;

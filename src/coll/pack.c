@@ -290,6 +290,7 @@ SA2A_NOINLINE void sa2a_pack_flush(sa2a_exchange_t *ex)
 static void finish_edge(sa2a_exchange_t *ex, sa2a_sender_t *sender)
 {
     const sa2a_edge_t *edge = sa2a_sender_edge(sender);
+    sa2a_endpoint_prepare(edge->ep, 0);
     bool confirm =
         sa2a_topology_discovers(sa2a_exchange_topology(ex)) &&
         !sa2a_discovery_steps_to(edge->rank, sa2a_exchange_topology(ex)->group, edge->peer);

@@ -51,13 +51,17 @@ static bool streams(const sa2a_sender_t *sender)
     return sa2a_topology_streams(sender->topology);
 }
 
-static sa2a_record_t make_record(const sa2a_sender_t *sender, sa2a_record_type_t type)
+/* This fills a record in place, since a copy of a new one would stall; see sa2a_record_copy(). */
+static void fill_record(const sa2a_sender_t *sender, sa2a_record_type_t type, sa2a_record_t *record)
 {
-    return (sa2a_record_t){.type = (uint8_t)type,
-                           .flags = sender->topology->wire_flags,
-                           .op_id = sender->topology->op_id,
-                           .round = sender->edge.round->number,
-                           .ordinal = sender->next_ordinal};
+    record->version = 0;
+    record->type = (uint8_t)type;
+    record->flags = sender->topology->wire_flags;
+    record->count = 0;
+    record->seq = 0;
+    record->op_id = sender->topology->op_id;
+    record->round = sender->edge.round->number;
+    record->ordinal = sender->next_ordinal;
 }
 
 static sa2a_verdict_t out_of_memory(const sa2a_sender_t *sender)
@@ -139,7 +143,7 @@ static sa2a_verdict_t announce(sa2a_sender_t *sender, const sa2a_message_t *firs
     sa2a_message_t *message = sa2a_message_create(sender->edge.rank->ctx, NULL, NULL, 0);
     if (message == NULL)
         return out_of_memory(sender);
-    message->record = make_record(sender, SA2A_RECORD_FRAME);
+    fill_record(sender, SA2A_RECORD_FRAME, &message->record);
     message->record.ordinal = first->record.ordinal;
     sender->credit.state = ANNOUNCED;
     sa2a_flow_send(&sender->flow, message);
@@ -377,7 +381,7 @@ static void enqueue(sa2a_sender_t *sender, sa2a_message_t *message)
 static void enqueue_frame(sa2a_sender_t *sender, sa2a_frame_t *frame, uint16_t flags)
 {
     sa2a_message_t *message = frame->message;
-    message->record = make_record(sender, SA2A_RECORD_FRAME);
+    fill_record(sender, SA2A_RECORD_FRAME, &message->record);
     message->record.flags |= flags;
     message->record.count = frame->count;
     message->len = frame->used;
@@ -400,7 +404,7 @@ sa2a_verdict_t sa2a_sender_publish(sa2a_sender_t *sender, sa2a_frame_t *frame,
     enqueue_frame(sender, frame, attachment != NULL ? SA2A_FLAG_ATTACHED : 0);
     if (attachment != NULL) {
         sa2a_memory_kind_t memory = attachment->block->memory;
-        attachment->record = make_record(sender, SA2A_RECORD_ATTACHMENT);
+        fill_record(sender, SA2A_RECORD_ATTACHMENT, &attachment->record);
         attachment->record.flags |= memory == SA2A_MEMORY_DEVICE ? SA2A_FLAG_FROM_DEVICE : 0;
         attachment->record.flags |= memory == SA2A_MEMORY_PINNED ? SA2A_FLAG_FROM_PINNED : 0;
         enqueue(sender, attachment);
@@ -428,12 +432,16 @@ sa2a_verdict_t sa2a_sender_put(sa2a_sender_t *sender, sa2a_frame_t *frame,
         sa2a_sender_drop_frame(sender, frame);
         return SA2A_NO_VERDICT;
     }
-    sender->postbox.frame = *frame;
+    sender->postbox.frame = sa2a_frame_copy(frame);
     *frame = SA2A_NO_FRAME;
     if (chunk != NULL)
         sa2a_postbox_open(&sender->postbox, &sender->senders->postboxes, chunk,
                           sender->topology->alignment);
     sa2a_list_append(&sender->senders->buffered, &sender->buffered_node);
+
+    /* With no other edge to write, the end of this one is likely to be next. */
+    if (sender->topology->senders.count == 1)
+        sa2a_endpoint_prepare(sender->edge.ep, 0);
     return (sa2a_verdict_t){.events = SA2A_BUFFERED};
 }
 
@@ -548,7 +556,8 @@ void sa2a_sender_abort(sa2a_sender_t *sender, const sa2a_error_t *cause)
     sa2a_frame_t frame = sa2a_sender_take(sender);
     sa2a_sender_drop_frame(sender, &frame);
     if (!sender->flow.ended) {
-        sa2a_record_t record = make_record(sender, SA2A_RECORD_ABORT);
+        sa2a_record_t record;
+        fill_record(sender, SA2A_RECORD_ABORT, &record);
         record.ordinal = streams(sender) ? sender->credit.eager_spent : 0;
         sa2a_cause_post(sender->edge.ep, record, cause);
     }

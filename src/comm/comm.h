@@ -171,7 +171,8 @@ uint64_t sa2a_endpoint_peer_memory_limit(const sa2a_endpoint_t *ep);
 bool sa2a_endpoint_lends(const sa2a_endpoint_t *ep);
 bool sa2a_endpoint_prefers_pool(const sa2a_endpoint_t *ep);
 
-/* Hints that a frame of `len` bytes, which a ring could take, is being written for the peer. */
+/* Hints that a frame of `len` bytes, which a ring could take, is being written for the peer. With
+ * 0, it hints that a record is about to be sent. */
 void sa2a_endpoint_prepare(const sa2a_endpoint_t *ep, size_t len);
 
 /* Returns words for an error text if the endpoint is not carrying records yet, or else NULL. */

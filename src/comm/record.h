@@ -7,6 +7,8 @@
 
 #include "util/base.h"
 
+#include <string.h>
+
 enum { SA2A_WIRE_VERSION = 2 };
 
 typedef enum sa2a_record_type {
@@ -68,6 +70,22 @@ typedef struct sa2a_record {
     uint64_t round;
     uint64_t ordinal;
 } sa2a_record_t;
+
+/* Copies a record whose fields have just been set. A load that is wider than the stores it follows
+ * waits for every earlier store, and one to a ring takes a trip to another core. The volatile keeps
+ * the compiler from merging the loads. */
+static inline void sa2a_record_copy(void *to, const volatile sa2a_record_t *from)
+{
+    uint8_t *bytes = to;
+    uint64_t first = from->version | (uint64_t)from->type << 8 | (uint64_t)from->flags << 16 |
+                     (uint64_t)from->count << 32;
+    uint64_t seq = from->seq, op_id = from->op_id, round = from->round, ordinal = from->ordinal;
+    memcpy(bytes, &first, sizeof(first));
+    memcpy(bytes + offsetof(sa2a_record_t, seq), &seq, sizeof(seq));
+    memcpy(bytes + offsetof(sa2a_record_t, op_id), &op_id, sizeof(op_id));
+    memcpy(bytes + offsetof(sa2a_record_t, round), &round, sizeof(round));
+    memcpy(bytes + offsetof(sa2a_record_t, ordinal), &ordinal, sizeof(ordinal));
+}
 
 /* Whether a sleeping peer must be woken for it. */
 static inline bool sa2a_record_is_urgent(const sa2a_record_t *record)

@@ -102,7 +102,8 @@ typedef struct sa2a_ring_ops {
     /* Says that a peer's address has been set, so that its connect request may now be admitted. */
     void (*readmit)(sa2a_transport_base_t *transport);
 
-    /* Hints that a body of `rest_len` bytes will soon be posted. It may be NULL. */
+    /* Hints that a body of `rest_len` bytes will soon be posted, or with 0 that some head is about
+     * to be. It may be NULL. */
     void (*prepare)(sa2a_conn_t *conn, size_t rest_len);
 } sa2a_ring_ops_t;
 

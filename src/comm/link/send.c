@@ -353,31 +353,30 @@ sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet)
     return status;
 }
 
-/* Returns `record` with the endpoint's next sequence number. */
-static inline sa2a_record_t number(sa2a_endpoint_t *ep, sa2a_record_t record)
+/* Gives `record` the endpoint's next sequence number. */
+static inline void number(sa2a_endpoint_t *ep, sa2a_record_t *record)
 {
-    record.version = SA2A_WIRE_VERSION;
-    if (record.type > SA2A_RECORD_PONG)
-        record.seq = ep->tx.next_seq++;
+    record->version = SA2A_WIRE_VERSION;
+    if (record->type > SA2A_RECORD_PONG)
+        record->seq = ep->tx.next_seq++;
     ep->counters.messages_sent++;
-    return record;
 }
 
-static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t record,
-                                    const void *rest, size_t rest_len)
+static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet,
+                                    const sa2a_record_t *record, const void *rest, size_t rest_len)
 {
     if (conn->transport->ring != NULL) {
-        conn->transport->ring->post(conn, &record, rest, rest_len);
+        conn->transport->ring->post(conn, record, rest, rest_len);
         return SA2A_SEND_DONE;
     }
-    memcpy(packet->head, &record, sizeof(record));
+    sa2a_record_copy(packet->head, record);
     if (rest_len > 0)
-        memcpy(packet->head + sizeof(record), rest, rest_len);
+        memcpy(packet->head + sizeof(*record), rest, rest_len);
     return conn->transport->ops->send(conn, packet);
 }
 
-static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *record,
-                 const void *rest, size_t rest_len)
+static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t *record, const void *rest,
+                 size_t rest_len)
 {
     sa2a_endpoint_t *ep = packet->ep;
     packet->head_len = sizeof(*record) + rest_len;
@@ -387,7 +386,8 @@ static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, const sa2a_record_t *
     ep->tx.bytes_in_flight += packet->payload_len;
     if (conn == ep->network)
         ep->tx.network_bytes += packet->head_len + packet->payload_len;
-    sa2a_send_result_t result = hand_over(conn, packet, number(ep, *record), rest, rest_len);
+    number(ep, record);
+    sa2a_send_result_t result = hand_over(conn, packet, record, rest, rest_len);
     if (result != SA2A_SEND_PENDING)
         finish_packet(packet, result == SA2A_SEND_LOST);
 }
@@ -631,11 +631,11 @@ static bool ring_is_clear(sa2a_endpoint_t *ep)
 }
 
 /* Returns false if the ring declines a long body. */
-static bool write_to_ring(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *rest,
+static bool write_to_ring(sa2a_endpoint_t *ep, sa2a_record_t *record, const void *rest,
                           size_t rest_len)
 {
-    sa2a_record_t numbered = number(ep, *record);
-    if (!ep->shm->transport->ring->post(ep->shm, &numbered, rest, rest_len)) {
+    number(ep, record);
+    if (!ep->shm->transport->ring->post(ep->shm, record, rest, rest_len)) {
         ep->tx.next_seq--;
         ep->counters.messages_sent--;
         return false;
@@ -653,8 +653,10 @@ SA2A_NOINLINE void sa2a_endpoint_post(sa2a_endpoint_t *ep, const sa2a_record_t *
     assert(len <= SA2A_INLINE_MAX);
     if (ep->state != SA2A_EP_OPEN || ep->goodbye != SA2A_GOODBYE_UNSAID)
         return;
+    sa2a_record_t own;
+    sa2a_record_copy(&own, record);
     if (ring_is_clear(ep))
-        write_to_ring(ep, record, body, len);
+        write_to_ring(ep, &own, body, len);
     else
         sa2a_tx_queue_control(ep, record, body, len, completion);
 }

@@ -140,7 +140,7 @@ static inline void sa2a_ring_write(sa2a_ring_t *ring, const sa2a_record_t *recor
     } else if (rest_len > 0) {
         memcpy(place, rest, rest_len);
     }
-    memcpy(slot->head, record, sizeof(*record));
+    sa2a_record_copy(slot->head, record);
 
     /* Release: the head, and the slab bytes that it names, are written before the stamp. */
     size_t len = sizeof(*record) + rest_len;
@@ -157,6 +157,15 @@ static inline void sa2a_ring_prepare(const sa2a_ring_t *ring, size_t rest_len)
     size_t len = offsetof(sa2a_ring_slot_t, head) + sizeof(sa2a_record_t) + rest_len;
     for (size_t offset = (size_t)2 * SA2A_CACHE_LINE; offset < len; offset += SA2A_CACHE_LINE)
         sa2a_prefetch_for_write(slot + offset);
+}
+
+/* Starts taking back those two. The reader has them again within about 100 ns, so this comes just
+ * before a write. Otherwise the writes to several rings would each wait for their lines in turn. */
+static inline void sa2a_ring_claim(const sa2a_ring_t *ring)
+{
+    uintptr_t slot = (uintptr_t)&ring->memory->slots[ring->position % SA2A_RING_SLOTS];
+    sa2a_prefetch_for_write(slot + SA2A_CACHE_LINE);
+    sa2a_prefetch_for_write(slot);
 }
 
 /* Returns the next head, whose length is unchecked, or NULL. */

@@ -488,7 +488,10 @@ static bool shm_post(sa2a_conn_t *conn, const sa2a_record_t *record, const void 
 
 static void shm_prepare(sa2a_conn_t *conn, size_t rest_len)
 {
-    sa2a_ring_prepare(&tx_of(conn)->ring, rest_len);
+    if (rest_len == 0)
+        sa2a_ring_claim(&tx_of(conn)->ring);
+    else
+        sa2a_ring_prepare(&tx_of(conn)->ring, rest_len);
 }
 
 static void shm_flush(sa2a_transport_base_t *transport)
