@@ -11,6 +11,12 @@ double clock_now_us(void)
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
 }
 
+void clock_spin_until_us(double end_us)
+{
+    while (clock_now_us() < end_us)
+        continue;
+}
+
 static int compare_times(const void *left, const void *right)
 {
     double a = *(const double *)left;

@@ -7,6 +7,9 @@
 /* Microseconds since some moment in the past. */
 double clock_now_us(void);
 
+/* Keeps the CPU busy until then. */
+void clock_spin_until_us(double end_us);
+
 /* Sorts `times`, of which there is at least one, and returns their median. */
 double clock_median(double *times, size_t count);
 

@@ -39,6 +39,7 @@ static const char help[] =
     "  --seconds S     about how long to time each method (default 0.3)\n"
     "  --rounds R      instead of that, the timed rounds of a method, in all\n"
     "  --warmup W      untimed rounds after the first, which is timed alone (default: a few ms)\n"
+    "  --pause S       compute for S seconds before each timed round, and time that round alone\n"
     "  --memory SIZE   memory limit of sa2a-stream (default 16M)\n"
     "\n"
     "Methods:\n"
@@ -67,19 +68,13 @@ static const char help[] =
     "  all             those seventeen\n";
 
 static const struct option long_options[] = {
-    {"degree", required_argument, NULL, 'd'},
-    {"chunks", required_argument, NULL, 'c'},
-    {"bytes", required_argument, NULL, 'b'},
-    {"skew", required_argument, NULL, 's'},
-    {"pattern", required_argument, NULL, 'p'},
-    {"method", required_argument, NULL, 'm'},
-    {"rounds", required_argument, NULL, 'r'},
-    {"warmup", required_argument, NULL, 'w'},
-    {"memory", required_argument, NULL, 'M'},
-    {"buffers", required_argument, NULL, 'B'},
-    {"seconds", required_argument, NULL, 'S'},
-    {"paired", no_argument, NULL, 'P'},
-    ARGS_COMMON_OPTIONS,
+    {"degree", required_argument, NULL, 'd'},  {"chunks", required_argument, NULL, 'c'},
+    {"bytes", required_argument, NULL, 'b'},   {"skew", required_argument, NULL, 's'},
+    {"pattern", required_argument, NULL, 'p'}, {"method", required_argument, NULL, 'm'},
+    {"rounds", required_argument, NULL, 'r'},  {"warmup", required_argument, NULL, 'w'},
+    {"memory", required_argument, NULL, 'M'},  {"buffers", required_argument, NULL, 'B'},
+    {"seconds", required_argument, NULL, 'S'}, {"pause", required_argument, NULL, 'u'},
+    {"paired", no_argument, NULL, 'P'},        ARGS_COMMON_OPTIONS,
 };
 
 static const args_syntax_t syntax = {help, "", long_options};
@@ -122,6 +117,9 @@ static void take_option(options_t *options, int option, const char *value)
         break;
     case 'S':
         options->schedule.budget_us = 1e6 * args_seconds("--seconds", value);
+        break;
+    case 'u':
+        options->schedule.pause_us = 1e6 * args_seconds("--pause", value);
         break;
     default:
         break;

@@ -4,10 +4,11 @@
 
 #include <math.h>
 
-enum { N_BATCHES = 9, N_SLOW_BATCHES = 3, N_LONE_ROUNDS = 7 };
+enum { N_BATCHES = 9, N_SLOW_BATCHES = 3, N_LONE_ROUNDS = 7, LEAD_IN_SHARE = 8 };
 
 #define WARMUP_SHARE 0.06 /* of a method's time */
 #define SHORT_STEP_US 10e3
+#define TURN_US 4e3
 #define SETTLED_RATIO 0.75
 #define FASTEST_ROUND_US 0.02 /* an empty round can be shorter than a tick of the clock */
 
@@ -77,6 +78,54 @@ static uint64_t choose_rounds(double round_us, double budget_us)
     return N_BATCHES * (uint64_t)ceil(budget_us / N_BATCHES / fmax(round_us, FASTEST_ROUND_US));
 }
 
+/* A machine's speed can change within a batch. So short rounds are timed in turns of a few
+ * milliseconds. Untimed rounds lead each turn in, since the method's caches have gone cold and
+ * sa2a's progress thread has taken over. Returns the rounds in a turn, or 0 if a batch is not
+ * split. */
+static uint64_t choose_turn(const schedule_t *schedule, double round_us)
+{
+    uint64_t n_rounds = (uint64_t)(TURN_US / fmax(round_us, FASTEST_ROUND_US));
+
+    return schedule->rounds == SCHEDULE_AUTO && n_rounds >= 2 * (uint64_t)LEAD_IN_SHARE ? n_rounds
+                                                                                        : 0;
+}
+
+static double time_turn(trial_t *trial, const schedule_t *schedule, uint64_t n_rounds, bool split)
+{
+    double time_us = 0;
+
+    if (schedule->pause_us == 0) {
+        if (split)
+            trial_time(trial, n_rounds / LEAD_IN_SHARE + 1);
+        return trial_time(trial, n_rounds);
+    }
+    for (uint64_t i = 0; i < n_rounds; i++) {
+        clock_spin_until_us(clock_now_us() + schedule->pause_us);
+        time_us += trial_time_one(trial);
+    }
+    return time_us;
+}
+
+static void time_batch(trial_t *trials, size_t n_trials, const schedule_t *schedule,
+                       const uint64_t *turns, uint64_t batch, double batch_us[][N_BATCHES])
+{
+    uint64_t done[METHOD_COUNT] = {0};
+
+    for (bool more = true; more;) {
+        more = false;
+        for (size_t i = 0; i < n_trials; i++) {
+            uint64_t n_all = (trials[i].n_rounds + N_BATCHES - 1 - batch) / N_BATCHES;
+            uint64_t n = turns[i] > 0 && turns[i] < n_all - done[i] ? turns[i] : n_all - done[i];
+
+            if (n == 0)
+                continue;
+            batch_us[i][batch] += time_turn(&trials[i], schedule, n, turns[i] > 0) / (double)n_all;
+            done[i] += n;
+            more |= done[i] < n_all;
+        }
+    }
+}
+
 static void summarise(trial_t *trial, double *batch_us)
 {
     size_t n = trial->n_rounds < N_BATCHES ? trial->n_rounds : N_BATCHES;
@@ -89,22 +138,19 @@ static void summarise(trial_t *trial, double *batch_us)
 void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
 {
     double batch_us[METHOD_COUNT][N_BATCHES] = {0};
+    uint64_t turns[METHOD_COUNT];
 
     for (trial_t *trial = trials; trial < trials + n_trials; trial++) {
         trial->first_round_us = time_first_round(trial, schedule);
-        double round_us = warm_up(trial, schedule);
+        double round_us = warm_up(trial, schedule) + schedule->pause_us;
         trial->n_rounds = schedule->rounds == SCHEDULE_AUTO
                               ? choose_rounds(round_us, schedule->budget_us)
                               : schedule->rounds;
+        turns[trial - trials] = choose_turn(schedule, round_us);
     }
 
-    for (uint64_t batch = 0; batch < N_BATCHES; batch++) {
-        for (size_t i = 0; i < n_trials; i++) {
-            uint64_t n_rounds = (trials[i].n_rounds + N_BATCHES - 1 - batch) / N_BATCHES;
-            if (n_rounds > 0)
-                batch_us[i][batch] = trial_time(&trials[i], n_rounds) / (double)n_rounds;
-        }
-    }
+    for (uint64_t batch = 0; batch < N_BATCHES; batch++)
+        time_batch(trials, n_trials, schedule, turns, batch, batch_us);
 
     for (size_t i = 0; i < n_trials; i++) {
         summarise(&trials[i], batch_us[i]);

@@ -35,9 +35,7 @@ double trial_time_one(trial_t *trial)
 {
     if (trial->setting->machine->n_hosts > 1)
         return trial_time(trial, 1);
-    double start_us = job_max(clock_now_us()) + NOTICE_US;
-    while (clock_now_us() < start_us)
-        continue;
+    clock_spin_until_us(job_max(clock_now_us()) + NOTICE_US);
     return run_rounds(trial, 1);
 }
 

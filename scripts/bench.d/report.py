@@ -181,7 +181,12 @@ def plan_tables(folder: Path) -> Iterator[Table]:
     yield Table("Plans", note, versus(rows, "sa2a-plan", MPI_PLANNED, length, job))
     first = timed(rows, "sa2a-plan", column="first_round_us")
     cells = compare(first, timed(rows, "sa2a-plan"), length, job)
-    yield Table("A plan's first round", "The peer is its later rounds.", cells, False)
+    note = "The peer is its later rounds, which run back to back and so overlap."
+    yield Table("A plan's first round", note, cells, False)
+    alone = [row for row in rows if row["lone_round_us"]]
+    cells = compare(first, timed(alone, "sa2a-plan", column="lone_round_us"), length, job)
+    note = "The peer is a later round that is timed alone, as the first is."
+    yield Table("A plan's first round over a lone one", note, cells, False)
     note = "Each rank pushes items of 8 bytes to random ranks."
     yield Table("Items", note, versus(load(folder, "items"), "sa2a", MPI_ITEMS, case))
 

@@ -193,6 +193,15 @@ test_matrix() {
     expect_one_line 'absent\.mtx'
 }
 
+test_pause() {
+    local start=${EPOCHREALTIME/./}
+
+    exchange 2 --method sa2a-plan,probe --chunks 1 --bytes 64 --pause 0.2
+    expect_all rounds 3
+    ((${EPOCHREALTIME/./} - start >= 2 * 3 * 200000)) || fail "some round had no pause"
+    refused '--pause takes a time above 0' 2 exchange --pause 0
+}
+
 test_stream_stays_small() {
     exchange 2 --method sa2a-stream --memory 16M --chunks 65536 --bytes 16K --rounds 1 --warmup 0
     (($(field peak_resident_bytes) < 96 << 20)) || fail "96 MiB or more were resident"
