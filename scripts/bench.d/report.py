@@ -183,7 +183,7 @@ def plan_tables(folder: Path) -> Iterator[Table]:
     cells = compare(first, timed(rows, "sa2a-plan"), length, job)
     note = "The peer is its later rounds, which run back to back and so overlap."
     yield Table("A plan's first round", note, cells, False)
-    alone = [row for row in rows if row["lone_round_us"]]
+    alone = [row for row in rows if row.get("lone_round_us")]
     cells = compare(first, timed(alone, "sa2a-plan", column="lone_round_us"), length, job)
     note = "The peer is a later round that is timed alone, as the first is."
     yield Table("A plan's first round over a lone one", note, cells, False)

@@ -330,7 +330,7 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 
 /* ---- The poller ---- */
 
-/* Sends zeros of the usual lengths, which touch the memory and open the TCP windows that a real
+/* Sends zeros of the usual lengths, which touch the memory and open the network's windows that a real
  * round needs. */
 static SA2A_NOINLINE sa2a_status_t begin_warm_up_round(sa2a_plan_t *plan)
 {
