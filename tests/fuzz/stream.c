@@ -88,7 +88,7 @@ static void feed(const script_t *script, const uint16_t *splits, sa2a_endpoint_t
         REQUIRE(written > 0);
         sent += (size_t)written;
         do
-            result = sa2a_stream_read(&stream, turn % 2 == 0);
+            result = sa2a_stream_read(&stream, turn % 2 == 0 ? 1 : SA2A_MIB);
         while (result == SA2A_IO_DONE || result == SA2A_IO_MORE);
     }
     REQUIRE(result != SA2A_IO_FAILED || sa2a_endpoint_has_failed(ep));

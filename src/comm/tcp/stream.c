@@ -10,12 +10,10 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-/* What one connection may move each way in a turn. It bounds the time for which a copy holds the
- * lock, and is more than a fragment, since the kernel does best with whole ones. */
-#define TURN_BYTES (2 * SA2A_MIB)
-
-/* A brief turn starts no read after this much, so it ends with the payload that it has begun. */
-#define BRIEF_TURN_BYTES (128 * SA2A_KIB)
+/* A payload of this length takes long to copy. No read is longer than the second, which is more
+ * than a fragment, since the kernel does best with whole ones. */
+#define LONG_PAYLOAD (512 * SA2A_KIB)
+#define LONGEST_READ (2 * SA2A_MIB)
 
 /* Less than this in a socket may be a small message or a control record that somebody awaits. */
 #define BULK_BYTES (32 * SA2A_KIB)
@@ -75,13 +73,13 @@ void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
 bool sa2a_stream_has_bulk(sa2a_tcp_stream_t *stream)
 {
     const sa2a_packet_t *last = SA2A_LIST_LAST(&stream->queue, sa2a_packet_t, node);
-    return last != NULL && last->payload_len >= TURN_BYTES / 4;
+    return last != NULL && last->payload_len >= LONG_PAYLOAD;
 }
 
 /* The parts of one write. */
 typedef struct gather {
     size_t skip; /* bytes that were written before */
-    size_t len;
+    size_t len, max_len;
     size_t n_parts;
     struct iovec parts[MAX_PARTS];
 } gather_t;
@@ -90,7 +88,7 @@ static void gather_add(gather_t *gather, const uint8_t *bytes, size_t len)
 {
     size_t skipped = sa2a_min(gather->skip, len);
     gather->skip -= skipped;
-    len = sa2a_min(len - skipped, TURN_BYTES - gather->len);
+    len = sa2a_min(len - skipped, gather->max_len - gather->len);
     if (len == 0)
         return;
     gather->parts[gather->n_parts++] = (struct iovec){sa2a_unconst(bytes + skipped), len};
@@ -110,13 +108,14 @@ static void report_written(sa2a_tcp_stream_t *stream, size_t len)
     }
 }
 
-sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream)
+sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
 {
     gather_t gather; /* too large to clear for each call */
     gather.skip = stream->written;
+    gather.max_len = turn;
     gather.len = gather.n_parts = 0;
     SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node) {
-        if (gather.len == TURN_BYTES || gather.n_parts + 2 > MAX_PARTS)
+        if (gather.len == turn || gather.n_parts + 2 > MAX_PARTS)
             break;
         gather_add(&gather, prefix_of(packet), PREFIX + packet->head_len);
         gather_add(&gather, packet->payload, packet->payload_len);
@@ -210,7 +209,7 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
 {
     /* After a payload there is likely to be another, so only its head is worth reading ahead. */
     uint8_t ahead[READ_AHEAD];
-    size_t direct = stream->place != NULL ? sa2a_min(stream->unread, TURN_BYTES) : 0;
+    size_t direct = stream->place != NULL ? sa2a_min(stream->unread, LONGEST_READ) : 0;
     size_t room = sizeof(ahead) - stream->n_partial;
     if (direct > 0)
         room = direct == stream->unread ? sizeof(stream->partial) : 0;
@@ -245,9 +244,9 @@ bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream)
            memory[SK_MEMINFO_RMEM_ALLOC] < memory[SK_MEMINFO_RCVBUF] / 3;
 }
 
-sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, bool brief)
+sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn)
 {
-    size_t budget = brief ? BRIEF_TURN_BYTES : TURN_BYTES;
+    size_t budget = turn;
     sa2a_io_t result = read_once(stream, &budget);
     if (result != SA2A_IO_MORE)
         return result;

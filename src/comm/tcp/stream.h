@@ -41,9 +41,10 @@ bool sa2a_stream_has_bulk(sa2a_tcp_stream_t *stream);
 bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream);
 
 /* Each makes one turn's system calls, and reports the packets that this completes to the
- * endpoint. A `brief` turn ends after about one frame. */
-sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream);
-sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, bool brief);
+ * endpoint. A write takes up to `turn` bytes. After that many, a read ends with the payload that it
+ * has begun. */
+sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn);
+sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn);
 
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);

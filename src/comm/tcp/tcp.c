@@ -17,6 +17,13 @@
  * putting it back costs about as much as BUSY_EVENTS of its packets lose. */
 enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 
+/* What one connection may move each way in a turn, which bounds the time for which a copy holds the
+ * lock. A waiter reads about one frame. A writer that no other CPU helps makes only a pass or two
+ * for each large chunk, and would fall behind with the usual turn. */
+#define USUAL_TURN (2 * SA2A_MIB)
+#define WAITER_TURN (128 * SA2A_KIB)
+#define LONE_WRITER_TURN (6 * SA2A_MIB)
+
 /* Bulk data that is read long before the user extracts it goes to main memory and back. So it is
  * left in its socket while the user writes, or has a frame to read first, but only for this long.
  */
@@ -42,6 +49,7 @@ typedef struct tcp {
     size_t n_events;  /* from that set, since the last sleep */
     sa2a_pass_t pass; /* as this transport treats the present one */
     bool has_enough;  /* its user has no need of more bulk data */
+    size_t read_turn; /* in that pass */
     sa2a_list_t open;
     size_t n_open, n_blocked;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
@@ -314,7 +322,7 @@ static size_t tcp_undelivered(sa2a_conn_t *conn)
 }
 
 /* Gives each connection that can write one turn. Returns whether there was any. */
-static bool write_all(tcp_t *tcp, bool skip_bulk)
+static bool write_all(tcp_t *tcp, size_t turn, bool skip_bulk)
 {
     bool worked = !sa2a_list_empty(&tcp->writable);
     SA2A_LIST_FOREACH (connection_t, connection, &tcp->writable, writable_node) {
@@ -322,7 +330,7 @@ static bool write_all(tcp_t *tcp, bool skip_bulk)
             continue;
 
         /* After a failed write, what the peer sent before it went can still be read. */
-        sa2a_io_t result = sa2a_stream_write(&connection->stream);
+        sa2a_io_t result = sa2a_stream_write(&connection->stream, turn);
         if (result == SA2A_IO_BLOCKED)
             set_state(connection, BLOCKED);
         else if (result != SA2A_IO_MORE)
@@ -336,7 +344,7 @@ static void tcp_flush(sa2a_transport_base_t *transport)
     /* This can run inside an insert. Long copies are left to the next pass if the progress thread
      * has a CPU on which to make it while the user computes. */
     tcp_t *tcp = tcp_of(transport);
-    write_all(tcp, transport->engine->thread_has_spare_cpu);
+    write_all(tcp, USUAL_TURN, transport->engine->thread_has_spare_cpu);
     if (!sa2a_list_empty(&tcp->writable))
         sa2a_engine_wake(transport->engine);
 }
@@ -361,10 +369,9 @@ static bool read_from(connection_t *connection)
     tcp_t *tcp = tcp_of(connection->conn.transport);
     if (tcp->has_enough && postpone(tcp, connection))
         return false;
-    bool brief = tcp->pass == SA2A_PASS_WAITER;
-    sa2a_io_t result = sa2a_stream_read(&connection->stream, brief);
+    sa2a_io_t result = sa2a_stream_read(&connection->stream, tcp->read_turn);
     if (result == SA2A_IO_MORE)
-        tcp->has_enough |= brief;
+        tcp->has_enough |= tcp->pass == SA2A_PASS_WAITER;
     else if (tcp->pass != SA2A_PASS_WRITER)
         connection->read_by_ns = 0;
     if (result == SA2A_IO_FAILED)
@@ -423,10 +430,14 @@ static bool tcp_poll(sa2a_poller_t *poller)
     tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
     if (tcp->n_open == 0)
         return false;
-    bool wrote = write_all(tcp, false);
+    const sa2a_engine_t *engine = tcp->transport.engine;
+    bool lone_writer = engine->pass == SA2A_PASS_WRITER && !engine->thread_has_spare_cpu;
+    size_t turn = lone_writer ? LONE_WRITER_TURN : USUAL_TURN;
+    bool wrote = write_all(tcp, turn, false);
 
     /* If this rank's writes are held up, its peers' may be too, and reading is what frees those. */
-    tcp->pass = tcp->n_blocked > 0 ? SA2A_PASS_FULL : tcp->transport.engine->pass;
+    tcp->pass = tcp->n_blocked > 0 ? SA2A_PASS_FULL : engine->pass;
+    tcp->read_turn = tcp->pass == SA2A_PASS_WAITER ? WAITER_TURN : turn;
     tcp->has_enough = tcp->pass == SA2A_PASS_WRITER;
     return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
