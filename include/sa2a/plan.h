@@ -1,13 +1,13 @@
 /* Plans: an exchange on a fixed graph, set up once and repeated round after round.
  *
  *     sa2a_plan_create(comm, &params, &plan);
- *     sa2a_plan_wait(plan, timeout_ms);
+ *     sa2a_plan_wait(plan, SA2A_FOREVER);
  *     for (;;) {
  *         sa2a_plan_reserve(plan, dst, len, &data);    for each destination, and fill `data`
  *         sa2a_plan_start(plan);
- *         while (sa2a_plan_read(plan, SA2A_ANY_SOURCE, timeout_ms, &message) == SA2A_OK)
+ *         while (sa2a_plan_read(plan, SA2A_ANY_SOURCE, SA2A_FOREVER, &message) == SA2A_OK)
  *             use(&message);
- *         sa2a_plan_wait(plan, timeout_ms);
+ *         sa2a_plan_wait(plan, SA2A_FOREVER);
  *     }
  *
  * In a round, each edge carries one message, in host memory. Every member takes part in every

@@ -1,9 +1,9 @@
 /* A shuffle: chunks go to partitions, and each partition to the rank that owns it.
  *
  *     sa2a_shuffle_create(comm, &params, &shuffle);
- *     sa2a_shuffle_insert(shuffle, partition, NULL, 0, data, len, timeout_ms);    for each chunk
+ *     sa2a_shuffle_insert(shuffle, partition, NULL, 0, data, len, SA2A_FOREVER);  for each chunk
  *     sa2a_shuffle_insert_finished(shuffle);
- *     sa2a_shuffle_wait(shuffle, timeout_ms);
+ *     sa2a_shuffle_wait(shuffle, SA2A_FOREVER);
  *     sa2a_partition_open(shuffle, partition, &reader);         for each that this rank owns
  *     for (; sa2a_partition_next(reader, &piece) == SA2A_OK; sa2a_piece_release(&piece))
  *         use(&piece.chunk);

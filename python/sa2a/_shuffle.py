@@ -29,7 +29,8 @@ class Shuffle(Resource):
             of `owners`.
         owners: "round-robin", "contiguous", or a rank for each partition.
         group: The ranks that take part, by default all.
-        memory_limit: The most that this rank keeps in memory: bytes, or a size such as "2G".
+        memory_limit: This shuffle's budget on this rank: bytes, or a size such as "2G". Resident
+            memory can grow by 32 MiB more. It is not the communicator's `memory_limit`.
         spill_dir: Where the rest goes. Without it, passing the limit raises LimitError.
         write_behind: Send the spill to the disk as it grows. Use it if the page cache is too small.
         schema: That of the tables, which a rank needs only if it inserts none.
