@@ -24,9 +24,9 @@ typedef struct sa2a_task {
 /* Whom a pass is for. In any but a full one, a poller may leave bulk data where it is for a while.
  */
 typedef enum sa2a_pass {
-    SA2A_PASS_FULL,   /* the next may be long in coming */
-    SA2A_PASS_WAITER, /* the next follows at once, unless this one gives the waiter what it wants */
-    SA2A_PASS_WRITER  /* the user is writing, and waits for nothing */
+    SA2A_PASS_FULL,
+    SA2A_PASS_WAITER, /* the first of a wait; full ones follow unless this one ends it */
+    SA2A_PASS_WRITER  /* made on the way, in a call that does not rely on it to bring data */
 } sa2a_pass_t;
 
 /* A poller is a source of work that has to be checked on every pass. */

@@ -214,7 +214,7 @@ static SA2A_NOINLINE void call_user_idle(sa2a_engine_t *engine, goal_t *goal, ui
 static bool spin(sa2a_engine_t *engine, const goal_t *goal, bool *worked_p)
 {
     for (int i = 0; i < PASSES_PER_CLOCK_READING; i++) {
-        *worked_p |= sa2a_engine_pass(engine, SA2A_PASS_WAITER);
+        *worked_p |= sa2a_engine_pass(engine, SA2A_PASS_FULL);
         sa2a_engine_yield_lock(engine);
         sa2a_engine_settle(engine);
         if (goal->done(goal->arg))

@@ -49,7 +49,7 @@ typedef struct tcp {
     size_t n_events;  /* from that set, since the last sleep */
     sa2a_pass_t pass; /* as this transport treats the present one */
     bool has_enough;  /* its user has no need of more bulk data */
-    size_t read_turn; /* in that pass */
+    size_t turn;      /* in that pass, unless it is a waiter's */
     sa2a_list_t open;
     size_t n_open, n_blocked;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
@@ -349,15 +349,11 @@ static void tcp_flush(sa2a_transport_base_t *transport)
         sa2a_engine_wake(transport->engine);
 }
 
-/* Decides whether to leave a socket unread in this pass. */
-static SA2A_NOINLINE bool postpone(const tcp_t *tcp, connection_t *connection)
+/* Says whether data may still be left in the socket, and starts that time if it has not begun. */
+static SA2A_NOINLINE bool has_time(const tcp_t *tcp, connection_t *connection)
 {
-    /* A waiter is busy with another socket, so it loses nothing if this one fills up. */
-    bool known = connection->read_by_ns != 0;
-    if ((!known || tcp->pass == SA2A_PASS_WRITER) && !sa2a_stream_holds_bulk(&connection->stream))
-        return false;
     uint64_t now_ns = sa2a_engine_now(tcp->transport.engine);
-    if (!known) {
+    if (connection->read_by_ns == 0) {
         connection->read_by_ns = now_ns + POSTPONE_NS;
         sa2a_endpoint_heard(connection->conn.ep);
     }
@@ -367,12 +363,14 @@ static SA2A_NOINLINE bool postpone(const tcp_t *tcp, connection_t *connection)
 static bool read_from(connection_t *connection)
 {
     tcp_t *tcp = tcp_of(connection->conn.transport);
-    if (tcp->has_enough && postpone(tcp, connection))
+    if (tcp->has_enough && sa2a_stream_holds_bulk(&connection->stream) && has_time(tcp, connection))
         return false;
-    sa2a_io_t result = sa2a_stream_read(&connection->stream, tcp->read_turn);
-    if (result == SA2A_IO_MORE)
-        tcp->has_enough |= tcp->pass == SA2A_PASS_WAITER;
-    else if (tcp->pass != SA2A_PASS_WRITER)
+    bool brief =
+        tcp->pass == SA2A_PASS_WAITER && (connection->read_by_ns == 0 || has_time(tcp, connection));
+    sa2a_io_t result = sa2a_stream_read(&connection->stream, brief ? WAITER_TURN : tcp->turn);
+    if (result == SA2A_IO_MORE && brief)
+        tcp->has_enough |= has_time(tcp, connection);
+    else if (result != SA2A_IO_MORE && tcp->pass != SA2A_PASS_WRITER)
         connection->read_by_ns = 0;
     if (result == SA2A_IO_FAILED)
         set_state(connection, ENDED);
@@ -432,12 +430,11 @@ static bool tcp_poll(sa2a_poller_t *poller)
         return false;
     const sa2a_engine_t *engine = tcp->transport.engine;
     bool lone_writer = engine->pass == SA2A_PASS_WRITER && !engine->thread_has_spare_cpu;
-    size_t turn = lone_writer ? LONE_WRITER_TURN : USUAL_TURN;
-    bool wrote = write_all(tcp, turn, false);
+    tcp->turn = lone_writer ? LONE_WRITER_TURN : USUAL_TURN;
+    bool wrote = write_all(tcp, tcp->turn, false);
 
     /* If this rank's writes are held up, its peers' may be too, and reading is what frees those. */
     tcp->pass = tcp->n_blocked > 0 ? SA2A_PASS_FULL : engine->pass;
-    tcp->read_turn = tcp->pass == SA2A_PASS_WAITER ? WAITER_TURN : turn;
     tcp->has_enough = tcp->pass == SA2A_PASS_WRITER;
     return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
