@@ -330,8 +330,8 @@ static sa2a_status_t advance(sa2a_plan_t *plan, bool *worked_p)
 
 /* ---- The poller ---- */
 
-/* Sends zeros of the usual lengths, which touch the memory and open the network's windows that a real
- * round needs. */
+/* Sends zeros of the usual lengths, which touch the memory and open the network's windows that a
+ * real round needs. */
 static SA2A_NOINLINE sa2a_status_t begin_warm_up_round(sa2a_plan_t *plan)
 {
     for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {

@@ -21,8 +21,7 @@ typedef struct sa2a_task {
     void (*run)(struct sa2a_task *task);
 } sa2a_task_t;
 
-/* Whom a pass is for. In any but a full one, a poller may leave bulk data where it is for a while.
- */
+/* Whom a pass is for. In any but a full one, a poller may leave bulk data for later. */
 typedef enum sa2a_pass {
     SA2A_PASS_FULL,
     SA2A_PASS_WAITER, /* the first of a wait; full ones follow unless this one ends it */

@@ -25,8 +25,7 @@ enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
 #define LONE_WRITER_TURN (6 * SA2A_MIB)
 
 /* Bulk data that is read long before the user extracts it goes to main memory and back. So it is
- * left in its socket while the user writes, or has a frame to read first, but only for this long.
- */
+ * left in its socket while the user writes, or has a frame to read first, for up to this long. */
 #define POSTPONE_NS (10 * SA2A_NS_PER_MS)
 
 /* For how long answered probes renew the deadline, at least. It covers the kernel's shortest wait

@@ -1,5 +1,4 @@
-/* TCP leaves bulk data in its socket until the user wants it, unless that would hold a peer up.
- */
+/* TCP leaves bulk data in its socket until it is wanted, unless that would hold a peer up. */
 #include "fault/network/site.h"
 #include "support/counters.h"
 
