@@ -138,7 +138,7 @@ static void summarise(trial_t *trial, double *batch_us)
 void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
 {
     double batch_us[METHOD_COUNT][N_BATCHES] = {0};
-    uint64_t turns[METHOD_COUNT];
+    uint64_t turns[METHOD_COUNT] = {0};
 
     for (trial_t *trial = trials; trial < trials + n_trials; trial++) {
         trial->first_round_us = time_first_round(trial, schedule);
