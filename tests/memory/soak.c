@@ -177,6 +177,13 @@ static footprint_t replace(service_t *service, uint64_t n_times)
         service_round(service, n_times - i, 64 * KIB, 1);
         service_end_worker(service, (ending_t)(i % N_ENDINGS));
     }
+
+    /* If both ranks dialled, the listener may still have the spare connection. It sees the end of
+     * that when descriptors are next served, which is at most once a millisecond. */
+    for (int i = 0; i < 3; i++) {
+        timing_sleep_ms(2);
+        CHECK_OK(sa2a_comm_progress(service->own.comm));
+    }
     CHECK_OK(sa2a_comm_trim(service->own.comm));
     pages_t pages = count_pages();
     return (footprint_t){mallinfo2().uordblks, pages.address_space, pages.own + pages.peers,
