@@ -125,10 +125,8 @@ static bool has_active_rdma_port(void)
     bool active = false;
     for (size_t i = 0; i < states.gl_pathc && !active; i++) {
         char state[32];
-        FILE *file = fopen(states.gl_pathv[i], "re");
-        active = file != NULL && fgets(state, sizeof(state), file) && strstr(state, ": ACTIVE");
-        if (file != NULL)
-            fclose(file);
+        active = sa2a_read_kernel_file(states.gl_pathv[i], state, sizeof(state)) &&
+                 strstr(state, ": ACTIVE");
     }
     globfree(&states);
     return active;

@@ -128,11 +128,10 @@ static sa2a_status_t wrap(void *base, size_t size, int fd, sa2a_slab_t **slab_p)
 /* MADV_COLLAPSE would ignore an administrator who has turned huge pages off. */
 static bool system_allows_huge_pages(void)
 {
-    char text[64] = "";
-    int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
-    bool known = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
-    sa2a_close(&fd);
-    return known && strstr(text, "[never]") == NULL;
+    char text[64];
+    return sa2a_read_kernel_file("/sys/kernel/mm/transparent_hugepage/enabled", text,
+                                 sizeof(text)) &&
+           strstr(text, "[never]") == NULL;
 }
 
 sa2a_status_t sa2a_slab_create(size_t size, bool shareable, sa2a_slab_t **slab_p)

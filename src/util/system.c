@@ -36,6 +36,15 @@ void sa2a_close(int *fd)
     *fd = -1;
 }
 
+bool sa2a_read_kernel_file(const char *path, char *text, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t len = fd >= 0 ? read(fd, text, size - 1) : -1;
+    sa2a_close(&fd);
+    text[len > 0 ? len : 0] = '\0';
+    return len > 0;
+}
+
 sa2a_status_t sa2a_flag_create(int *fd_p)
 {
     *fd_p = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

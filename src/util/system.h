@@ -24,6 +24,9 @@ static inline struct timespec sa2a_timespec(uint64_t ns)
 /* Closes `*fd` unless it is -1, and sets it to -1. */
 void sa2a_close(int *fd);
 
+/* Reads the start of a file of /proc or /sys as a string. Returns false if there is none. */
+bool sa2a_read_kernel_file(const char *path, char *text, size_t size);
+
 /* A flag is an eventfd, which is readable while it is raised. */
 sa2a_status_t sa2a_flag_create(int *fd_p);
 void sa2a_flag_raise(int fd);

@@ -22,17 +22,15 @@ typedef union descriptor_space {
 
 sa2a_status_t sa2a_socket_host(uint64_t *host_p)
 {
-    unsigned char boot_id[64];
+    char boot_id[64];
     struct stat network;
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    ssize_t len = fd >= 0 ? read(fd, boot_id, sizeof(boot_id)) : -1;
-    sa2a_close(&fd);
-    if (len <= 0 || stat("/proc/thread-self/ns/net", &network) != 0)
+    if (!sa2a_read_kernel_file("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id)) ||
+        stat("/proc/thread-self/ns/net", &network) != 0)
         return SA2A_FAIL(SA2A_ERR_SYSTEM, "/proc does not identify the host");
 
     uint64_t hash = network.st_ino;
-    for (ssize_t i = 0; i < len; i++)
-        hash = (hash ^ boot_id[i]) * UINT64_C(0x100000001b3);
+    for (size_t i = 0; boot_id[i] != '\0'; i++)
+        hash = (hash ^ (uint8_t)boot_id[i]) * UINT64_C(0x100000001b3);
     *host_p = hash != 0 ? hash : 1;
     return SA2A_OK;
 }
