@@ -19,7 +19,8 @@ target_sources(sa2a_objects PRIVATE
   comm/link/endpoint.c comm/link/loans.c comm/link/receive.c comm/link/send.c
   comm/loopback/loopback.c comm/record.c comm/select.c
   comm/shm/readers.c comm/shm/shm.c comm/shm/socket.c
-  comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/stream.c comm/tcp/tcp.c
+  comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/patience.c comm/tcp/replay.c
+  comm/tcp/stream.c comm/tcp/tcp.c
   memory/cuda/device.c memory/cuda/driver.c memory/cooling.c memory/parts.c
   memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c

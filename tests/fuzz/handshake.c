@@ -12,11 +12,8 @@
 
 enum { TARGET, PEER, N_RANKS };
 
-enum { MESSAGE_BYTES = 32, MAX_BYTES = 1024 };
-
-static_assert(sizeof(sa2a_tcp_hello_t) == MESSAGE_BYTES &&
-                  2 * sizeof(sa2a_tcp_reply_t) == MESSAGE_BYTES,
-              "each side says as much");
+/* A listener says the most: a greeting and a verdict. */
+enum { MESSAGE_BYTES = 2 * sizeof(sa2a_tcp_reply_t), MAX_BYTES = 1024 };
 
 typedef struct scene {
     sa2a_comm_t *comm;
@@ -72,10 +69,10 @@ static void set_up(scene_t *scene)
 }
 
 /* Sends the noise over `truth`, and listens until the target hangs up. */
-static void converse(scene_t *scene, int fd, const void *truth)
+static void converse(scene_t *scene, int fd, const void *truth, size_t len)
 {
     uint8_t bytes[MAX_BYTES] = {0};
-    memcpy(bytes, truth, MESSAGE_BYTES);
+    memcpy(bytes, truth, len);
     for (size_t i = 0; i < MAX_BYTES; i++)
         bytes[i] ^= scene->noise[i];
     for (size_t sent = 0; sent < scene->n_sent; sent += scene->step) {
@@ -112,16 +109,17 @@ static void call_the_listener(scene_t *scene)
     int fd = socket(name.ss_family, SOCK_STREAM, 0);
     REQUIRE(connect(fd, (struct sockaddr *)&name, len) == 0);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    converse(scene, fd,
-             &(sa2a_tcp_hello_t){SA2A_TCP_MAGIC, PEER, scene->peer_incarnation, target->secret});
+    sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, PEER, scene->peer_incarnation, target->secret};
+    converse(scene, fd, &hello, sizeof(hello));
 
     /* Only a caller with the secret gets a verdict, and only the true peer is accepted. */
     sa2a_tcp_reply_t replies[2];
     memcpy(replies, scene->heard, sizeof(replies));
-    bool has_secret = was_true(scene, 0, sizeof(uint32_t)) &&
+    bool has_secret = scene->n_sent >= sizeof(hello) && was_true(scene, 0, sizeof(uint32_t)) &&
                       was_true(scene, offsetof(sa2a_tcp_hello_t, secret), sizeof(sa2a_secret_t));
     REQUIRE(scene->n_heard == (has_secret ? 2 : 1) * sizeof(*replies));
-    REQUIRE((replies[1].verdict == SA2A_TCP_ACCEPTED) == was_true(scene, 0, MESSAGE_BYTES));
+    REQUIRE((replies[1].verdict == SA2A_TCP_ACCEPTED) ==
+            (has_secret && was_true(scene, 0, offsetof(sa2a_tcp_hello_t, position))));
     REQUIRE(has_secret || sa2a_context_find(scene->comm->ctx, PEER) == NULL);
 }
 
@@ -135,12 +133,12 @@ static void answer_the_dialer(scene_t *scene)
     while ((fd = accept(scene->listener, NULL, NULL)) < 0)
         progress(scene->comm);
     sa2a_tcp_reply_t reply = {SA2A_TCP_MAGIC, SA2A_TCP_ACCEPTED, scene->peer_tcp.token};
-    converse(scene, fd, (sa2a_tcp_reply_t[]){reply, reply});
+    converse(scene, fd, (sa2a_tcp_reply_t[]){reply, reply}, MESSAGE_BYTES);
 
     /* Only the true greeting is answered with the secret, or can fail the endpoint. */
     sa2a_tcp_hello_t hello;
     memcpy(&hello, scene->heard, sizeof(hello));
-    if (was_true(scene, 0, sizeof(reply)))
+    if (scene->n_sent >= sizeof(reply) && was_true(scene, 0, offsetof(sa2a_tcp_reply_t, position)))
         REQUIRE(sa2a_secret_equal(&hello.secret, &scene->peer_secret));
     else
         REQUIRE(scene->n_heard == 0 && ep->state == SA2A_EP_OPEN);

@@ -2,6 +2,7 @@
  * RFC 8305, and the first right greeting wins. Rounds of that follow until the endpoint's
  * deadline. */
 #include "comm/tcp/handshake.h"
+#include "comm/tcp/patience.h"
 #include "util/error.h"
 
 #include <stdio.h>
@@ -16,6 +17,10 @@
 
 /* How long the peer's host, or the peer itself, must keep saying no before that is believed. */
 #define REFUSAL_NS (500 * SA2A_NS_PER_MS)
+
+/* A peer whose kernel gave the connection up is dialling too, and meets this rank well within this
+ * time of the reset. */
+#define RESUMPTION_NS (5 * SA2A_NS_PER_S)
 
 /* How an attempt has ended. */
 typedef enum outcome {
@@ -49,14 +54,16 @@ typedef struct target {
 
 struct sa2a_dialer {
     sa2a_endpoint_t *ep;
-    bool probe;
+    sa2a_dial_t purpose;
+    sa2a_tcp_position_t position;
     sa2a_dialed_fn *dialed;
     void *arg;
     sa2a_timer_t timer;
     attempt_t *winner; /* has sent the hello, and is the only attempt; or NULL */
     size_t next;       /* the target whose turn it is */
     uint64_t pause_ns;
-    uint64_t unreached_ns; /* the sum of the pauses after rounds that reached nobody */
+    uint64_t ungreeted_ns; /* the sum of the pauses since the peer last greeted */
+    uint64_t unreached_ns; /* the sum of those after rounds that reached nobody */
     uint64_t refused_ns;   /* the same, for the latest run of rounds that were refused */
     size_t n_targets;
     target_t targets[];
@@ -151,13 +158,14 @@ static void say_hello(attempt_t *attempt)
     sa2a_task_cancel(&dialer->timer.task);
     dialer->winner = attempt;
     dialer->next = 0;
+    dialer->ungreeted_ns = 0;
     attempt->got = 0;
     keep_icmp_errors(attempt, false);
     sa2a_tcp_keep_trying(attempt->watch.fd);
 
     sa2a_tcp_hello_t hello = {SA2A_TCP_MAGIC, (uint32_t)sa2a_context_rank(ctx),
                               sa2a_context_identity(ctx)->incarnation,
-                              sa2a_endpoint_address(dialer->ep)->secret};
+                              sa2a_endpoint_address(dialer->ep)->secret, dialer->position};
     if (send(attempt->watch.fd, &hello, sizeof(hello), MSG_NOSIGNAL) != sizeof(hello))
         fail_attempt(attempt, errno);
 }
@@ -166,8 +174,9 @@ static void take_acceptance(attempt_t *attempt)
 {
     sa2a_dialer_t *dialer = attempt->target->dialer;
     int fd = attempt->watch.fd;
-    if (dialer->probe) {
-        dialer->dialed(dialer->arg, -1);
+    sa2a_tcp_position_t peers = attempt->reply.position;
+    if (dialer->purpose == SA2A_DIAL_PROBE) {
+        dialer->dialed(dialer->arg, -1, &peers);
     } else if (dialer->winner == NULL) {
         say_hello(attempt);
     } else {
@@ -177,7 +186,7 @@ static void take_acceptance(attempt_t *attempt)
                  sa2a_endpoint_peer(dialer->ep), sa2a_tcp_text(&attempt->target->address).text);
         sa2a_engine_unwatch(engine_of(dialer), &attempt->watch);
         attempt->watch.fd = -1;
-        dialer->dialed(dialer->arg, fd);
+        dialer->dialed(dialer->arg, fd, &peers);
     }
 }
 
@@ -200,7 +209,7 @@ static void read_reply(sa2a_watch_t *watch)
         fail_attempt(attempt, failure);
     } else if (reply->magic != SA2A_TCP_MAGIC || reply->token != attempt->target->address.token) {
         end_attempt(attempt, STRANGER, 0);
-    } else if (reply->verdict == SA2A_TCP_ACCEPTED || dialer->probe) {
+    } else if (reply->verdict == SA2A_TCP_ACCEPTED || dialer->purpose == SA2A_DIAL_PROBE) {
         take_acceptance(attempt);
     } else {
         if (dialer->winner != NULL && reply->verdict == SA2A_TCP_CLOSED)
@@ -290,9 +299,13 @@ static void judge_round(sa2a_dialer_t *dialer)
     bool exhausted = count_outcomes(dialer, EXHAUSTED) > 0;
     bool refused = exhausted || (!connected && finds_no_listener(dialer));
     dialer->refused_ns = refused ? dialer->refused_ns + dialer->pause_ns : 0;
+    dialer->ungreeted_ns += dialer->pause_ns;
     dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
-    if (dialer->n_targets == 0)
+    if (dialer->purpose == SA2A_DIAL_AFTER_RESET &&
+        ((refused && !exhausted) || dialer->ungreeted_ns >= RESUMPTION_NS))
+        sa2a_endpoint_peer_gone(dialer->ep);
+    else if (dialer->n_targets == 0)
         give_up(dialer, SA2A_ERR_PEER, "they have no network in common");
     else if (count_outcomes(dialer, DENIED_HERE) == dialer->n_targets)
         give_up(dialer, SA2A_ERR_SYSTEM, "the system refused");
@@ -306,7 +319,8 @@ static void judge_round(sa2a_dialer_t *dialer)
 static void take_turn(sa2a_task_t *task)
 {
     sa2a_dialer_t *dialer = SA2A_CONTAINER_OF(task, sa2a_dialer_t, timer.task);
-    if (dialer->next == 0 && dialer->pause_ns > SHORTEST_PAUSE_NS && !dialer->probe)
+    if (dialer->next == 0 && dialer->pause_ns > SHORTEST_PAUSE_NS &&
+        dialer->purpose != SA2A_DIAL_PROBE)
         judge_round(dialer);
     while (dialer->next < dialer->n_targets) {
         target_t *target = &dialer->targets[dialer->next++];
@@ -325,14 +339,15 @@ static void take_turn(sa2a_task_t *task)
 }
 
 sa2a_status_t sa2a_dialer_create(sa2a_endpoint_t *ep, const sa2a_tcp_addresses_t *addresses,
-                                 bool probe, sa2a_dialed_fn *dialed, void *arg,
-                                 sa2a_dialer_t **dialer_p)
+                                 sa2a_dial_t purpose, sa2a_tcp_position_t own,
+                                 sa2a_dialed_fn *dialed, void *arg, sa2a_dialer_t **dialer_p)
 {
     sa2a_dialer_t *dialer = malloc(sizeof(*dialer) + addresses->count * sizeof(target_t));
     if (dialer == NULL)
         return SA2A_FAIL_NO_MEMORY("a connection");
     *dialer = (sa2a_dialer_t){.ep = ep,
-                              .probe = probe,
+                              .purpose = purpose,
+                              .position = own,
                               .dialed = dialed,
                               .arg = arg,
                               .pause_ns = SHORTEST_PAUSE_NS,

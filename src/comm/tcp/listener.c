@@ -55,9 +55,9 @@ struct sa2a_listener {
 /* ---- Pending connections ---- */
 
 /* A new socket has room for this. If it cannot be sent anyway, the connection is ended. */
-static void reply(int fd, sa2a_tcp_verdict_t verdict, uint64_t token)
+static void reply(int fd, sa2a_tcp_verdict_t verdict, uint64_t token, sa2a_tcp_position_t position)
 {
-    sa2a_tcp_reply_t message = {SA2A_TCP_MAGIC, verdict, token};
+    sa2a_tcp_reply_t message = {SA2A_TCP_MAGIC, verdict, token, position};
     if (send(fd, &message, sizeof(message), MSG_NOSIGNAL) != sizeof(message))
         shutdown(fd, SHUT_RDWR);
 }
@@ -99,8 +99,9 @@ static void read_hello(sa2a_watch_t *watch)
         return;
     if (failure == 0 && hello->magic == SA2A_TCP_MAGIC &&
         sa2a_secret_equal(&hello->secret, &sa2a_context_identity(listener->ctx)->secret)) {
-        sa2a_tcp_verdict_t verdict = listener->accept(listener->arg, hello, watch->fd);
-        reply(watch->fd, verdict, pending->token);
+        sa2a_tcp_position_t position = {0};
+        sa2a_tcp_verdict_t verdict = listener->accept(listener->arg, hello, watch->fd, &position);
+        reply(watch->fd, verdict, pending->token, position);
         if (verdict == SA2A_TCP_ACCEPTED) {
             sa2a_engine_unwatch(sa2a_context_engine(listener->ctx), watch);
             watch->fd = -1;
@@ -151,7 +152,8 @@ static void greet(sa2a_listener_t *listener, int fd)
     const sa2a_tcp_address_t *address = sa2a_tcp_accepted_at(listener->own, fd);
     bool kept = address != NULL && add_pending(listener, fd, address->token);
     if (address != NULL)
-        reply(fd, kept ? SA2A_TCP_ACCEPTED : SA2A_TCP_EXHAUSTED, address->token);
+        reply(fd, kept ? SA2A_TCP_ACCEPTED : SA2A_TCP_EXHAUSTED, address->token,
+              (sa2a_tcp_position_t){0});
     if (!kept)
         sa2a_close(&fd);
 }

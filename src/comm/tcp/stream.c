@@ -5,6 +5,8 @@
 
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -34,15 +36,31 @@ void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_endpoint_t *ep)
 {
     *stream = (sa2a_tcp_stream_t){.ep = ep, .fd = -1};
     sa2a_list_init(&stream->queue);
+    sa2a_replay_init(&stream->replay);
+}
+
+static bool kernel_has_closed(int fd)
+{
+    struct tcp_info info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 &&
+           info.tcpi_state == TCP_CLOSE;
 }
 
 /* Judges the errno value of a failed call. 0 stands for the end of the stream. */
-static sa2a_io_t judge(const sa2a_tcp_stream_t *stream, int failure)
+static sa2a_io_t judge(sa2a_tcp_stream_t *stream, int failure)
 {
     char buffer[64];
     sa2a_endpoint_t *ep = stream->ep;
     if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
         return SA2A_IO_BLOCKED;
+
+    /* The kernel gives its reason once, so after a write has had it, a read sees a plain end. */
+    if (stream->resumable && stream->broken_by == 0 &&
+        (failure == 0 || kernel_has_closed(stream->fd)))
+        stream->broken_by = failure == 0 || failure == EPIPE ? ECONNRESET : failure;
+    if (stream->broken_by != 0)
+        return SA2A_IO_BROKEN;
+
     bool outage = failure == ETIMEDOUT;
     if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
         sa2a_endpoint_peer_gone(ep);
@@ -110,6 +128,10 @@ static void report_written(sa2a_tcp_stream_t *stream, size_t len)
 
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
 {
+    if (sa2a_replay_backlog(&stream->replay) > 0)
+        return sa2a_replay_send(&stream->replay, stream->fd) < 0 ? judge(stream, errno)
+                                                                 : SA2A_IO_MORE;
+
     gather_t gather; /* too large to clear for each call */
     gather.skip = stream->written;
     gather.max_len = turn;
@@ -129,6 +151,8 @@ sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
                           : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
     if (written < 0)
         return judge(stream, errno);
+    if (stream->resumable)
+        sa2a_replay_keep(&stream->replay, stream->fd, gather.parts, (size_t)written);
     report_written(stream, (size_t)written);
     if (sa2a_list_empty(&stream->queue))
         return SA2A_IO_DONE;
@@ -143,7 +167,8 @@ size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
     size_t queued = 0;
     SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node)
         queued += packet->head_len + packet->payload_len;
-    return (size_t)in_socket + sa2a_excess(queued, stream->written);
+    return (size_t)in_socket + sa2a_replay_backlog(&stream->replay) +
+           sa2a_excess(queued, stream->written);
 }
 
 /* ---- Reading ---- */
@@ -224,6 +249,7 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
     size_t len = (size_t)got;
     size_t placed = sa2a_min(len, direct);
     *budget_p = sa2a_excess(*budget_p, len);
+    stream->received += len;
     sa2a_endpoint_heard(stream->ep);
     advance_payload(stream, placed);
     memcpy(ahead, stream->partial, stream->n_partial);
@@ -255,12 +281,35 @@ sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn)
     return result == SA2A_IO_BLOCKED ? SA2A_IO_DONE : result;
 }
 
-void sa2a_stream_close(sa2a_tcp_stream_t *stream)
+/* ---- Ending a connection ---- */
+
+void sa2a_stream_suspend(sa2a_tcp_stream_t *stream)
 {
     /* Closing alone would not end the connection while a forked child holds the descriptor. */
     if (stream->fd >= 0)
         shutdown(stream->fd, SHUT_RDWR);
     sa2a_close(&stream->fd);
+    stream->broken_by = 0;
+}
+
+bool sa2a_stream_rewind(sa2a_tcp_stream_t *stream, uint64_t received)
+{
+    sa2a_endpoint_t *ep = stream->ep;
+    if (sa2a_replay_rewind(&stream->replay, received))
+        return true;
+    if (received > stream->replay.end)
+        sa2a_endpoint_reject(ep, "a receipt for more than it was sent");
+    else
+        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY,
+                           "rank %d had no memory to keep what an outage kept from rank %d",
+                           sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep));
+    return false;
+}
+
+void sa2a_stream_close(sa2a_tcp_stream_t *stream)
+{
+    sa2a_stream_suspend(stream);
+    sa2a_replay_clear(&stream->replay);
     end_payload(stream, "the connection was closed");
     for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));)
         sa2a_endpoint_sent(packet, "the connection was closed");

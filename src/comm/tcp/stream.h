@@ -3,6 +3,7 @@
 #ifndef SA2A_COMM_TCP_STREAM_H
 #define SA2A_COMM_TCP_STREAM_H
 
+#include "comm/tcp/replay.h"
 #include "comm/transport.h"
 
 typedef struct sa2a_stream_prefix {
@@ -12,11 +13,15 @@ typedef struct sa2a_stream_prefix {
 
 typedef struct sa2a_tcp_stream {
     sa2a_endpoint_t *ep;
-    int fd; /* -1 until there is a connection; packets can be queued before that */
+    int fd;         /* -1 while there is no connection; packets can be queued even then */
+    bool resumable; /* it outlives a connection that ends */
+    int broken_by;  /* then an errno value, which is ECONNRESET if the other host ended it; or 0 */
 
     sa2a_list_t queue;
-    size_t written; /* of the first packet, with its prefix */
+    size_t written;       /* of the first packet, with its prefix */
+    sa2a_replay_t replay; /* empty unless the stream is resumable */
 
+    uint64_t received;    /* bytes */
     sa2a_recv_t *receive; /* of the payload that is being read; NULL if that is dropped */
     uint8_t *place;       /* for its next byte, or NULL */
     size_t unread;        /* of that payload */
@@ -28,6 +33,7 @@ typedef enum sa2a_io {
     SA2A_IO_DONE,    /* some bytes moved; after a write, no more are queued */
     SA2A_IO_MORE,    /* the turn is over, and there may be more to do */
     SA2A_IO_BLOCKED, /* the socket is empty, or full */
+    SA2A_IO_BROKEN,  /* the connection is over, and the stream can resume on another */
     SA2A_IO_FAILED   /* the endpoint has been failed */
 } sa2a_io_t;
 
@@ -48,6 +54,11 @@ sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn);
 
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
+
+/* The first closes the socket, which must have been read to its end. The second sends again from
+ * the first byte that the peer has not `received`, or fails the endpoint and returns false. */
+void sa2a_stream_suspend(sa2a_tcp_stream_t *stream);
+bool sa2a_stream_rewind(sa2a_tcp_stream_t *stream, uint64_t received);
 
 /* Closes the socket, and reports what was unfinished as lost. */
 void sa2a_stream_close(sa2a_tcp_stream_t *stream);

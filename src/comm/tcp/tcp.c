@@ -2,6 +2,7 @@
 #include "comm/transport.h"
 
 #include "comm/tcp/handshake.h"
+#include "comm/tcp/patience.h"
 #include "comm/tcp/stream.h"
 #include "util/error.h"
 
@@ -32,16 +33,11 @@ enum { FEW_CONNECTIONS = 16, BUSY_EVENTS = 3 };
  * before it repeats a packet, which can be longer than a short deadline. */
 #define RENEWAL_NS (500 * SA2A_NS_PER_MS)
 
-/* From Linux 6.15, this bounds the kernel's wait before it repeats a packet. It takes 1 to 120
- * s. */
-#ifndef TCP_RTO_MAX_MS
-#define TCP_RTO_MAX_MS 44
-#endif
-
 typedef struct tcp {
     sa2a_transport_base_t transport;
     sa2a_tcp_addresses_t own;
     sa2a_listener_t *listener;
+    bool wants_resumable; /* streams, since its deadline outlasts the kernel */
     sa2a_poller_t poller;
     sa2a_watch_t sockets; /* an epoll set, with the open connections unless `direct` */
     bool direct;
@@ -62,13 +58,15 @@ typedef enum state {
 } state_t;
 
 static const unsigned transitions[] = {[DIALING] = 1 << OPEN | 1 << ENDED,
-                                       [OPEN] = 1 << BLOCKED | 1 << ENDED,
-                                       [BLOCKED] = 1 << OPEN | 1 << ENDED,
+                                       [OPEN] = 1 << BLOCKED | 1 << DIALING | 1 << ENDED,
+                                       [BLOCKED] = 1 << OPEN | 1 << DIALING | 1 << ENDED,
                                        [ENDED] = 1 << ENDED};
 
 typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
+    uint32_t
+        generation; /* rises with each socket that opens, and tells a late hello from a new one */
     sa2a_list_t open_node, writable_node;
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
@@ -148,15 +146,10 @@ static void set_state(connection_t *connection, state_t state)
     }
 }
 
-/* Keeps the kernel's wait before it repeats a packet to a part of the deadline. If the peer has
- * withdrawn its window, though, the kernel gives up after twice that bound. So it is a whole
- * deadline while the peer is silent. */
 static void bound_kernel_wait(const connection_t *connection)
 {
-    uint32_t timeout_ms =
-        sa2a_context_config(connection->conn.transport->ctx)->params.peer_timeout_ms;
-    int wait_ms = (int)sa2a_min(sa2a_max(timeout_ms / (connection->silent ? 1 : 4), 1000), 120000);
-    setsockopt(connection->stream.fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &wait_ms, sizeof(wait_ms));
+    const sa2a_config_t *config = sa2a_context_config(connection->conn.transport->ctx);
+    sa2a_tcp_bound_wait(connection->stream.fd, config->params.peer_timeout_ms, connection->silent);
 }
 
 static void set_silent(connection_t *connection, bool silent)
@@ -177,22 +170,30 @@ static void end_silence(connection_t *connection)
     connection->probed = false;
 }
 
-static void open_connection(void *arg, int fd)
+static sa2a_tcp_position_t position_of(const connection_t *connection)
+{
+    return (sa2a_tcp_position_t){connection->stream.received, connection->generation,
+                                 tcp_of(connection->conn.transport)->wants_resumable};
+}
+
+static void open_connection(void *arg, int fd, const sa2a_tcp_position_t *peers)
 {
     connection_t *connection = arg;
     assert(connection->state == DIALING);
     sa2a_dialer_destroy(&connection->dialer);
     end_silence(connection);
+    connection->generation = (uint32_t)sa2a_max(connection->generation, peers->generation) + 1;
+    connection->stream.resumable = position_of(connection).resumable || peers->resumable;
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     connection->stream.fd = fd;
     bound_kernel_wait(connection);
-    set_state(connection, OPEN);
+    set_state(connection, sa2a_stream_rewind(&connection->stream, peers->received) ? OPEN : ENDED);
     sa2a_endpoint_heard(connection->conn.ep);
     sa2a_endpoint_wake(connection->conn.ep);
 }
 
-static sa2a_status_t dial(connection_t *connection, bool probe, sa2a_dialed_fn *dialed,
+static sa2a_status_t dial(connection_t *connection, sa2a_dial_t purpose, sa2a_dialed_fn *dialed,
                           sa2a_dialer_t **dialer_p)
 {
     const sa2a_context_t *ctx = connection->conn.transport->ctx;
@@ -208,7 +209,8 @@ static sa2a_status_t dial(connection_t *connection, bool probe, sa2a_dialed_fn *
                        sa2a_context_identity(ctx)->host == 0;
     sa2a_tcp_rank_addresses(&tcp_of(connection->conn.transport)->own, &offered, may_be_here,
                             &ranked);
-    return sa2a_dialer_create(ep, &ranked, probe, dialed, connection, dialer_p);
+    return sa2a_dialer_create(ep, &ranked, purpose, position_of(connection), dialed, connection,
+                              dialer_p);
 }
 
 static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
@@ -223,7 +225,8 @@ static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint
     sa2a_list_init(&connection->writable_node);
     sa2a_stream_init(&connection->stream, ep);
 
-    sa2a_status_t status = dial(connection, false, open_connection, &connection->dialer);
+    sa2a_status_t status =
+        dial(connection, SA2A_DIAL_CONNECT, open_connection, &connection->dialer);
     if (status == SA2A_OK)
         *conn_p = &connection->conn;
     else
@@ -231,7 +234,52 @@ static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint
     return status;
 }
 
-static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, int fd)
+/* Drops the socket of a resumable stream. What this host has acknowledged is read first, since the
+ * peer has no copy of that. */
+static void suspend(connection_t *connection)
+{
+    sa2a_io_t result;
+    do
+        result = sa2a_stream_read(&connection->stream, USUAL_TURN);
+    while (result == SA2A_IO_DONE || result == SA2A_IO_MORE);
+    end_silence(connection);
+    set_state(connection, DIALING);
+    sa2a_stream_suspend(&connection->stream);
+}
+
+/* A reset comes from a peer that has gone, or from one whose kernel gave up first. */
+static SA2A_COLD void redial(connection_t *connection)
+{
+    sa2a_endpoint_t *ep = connection->conn.ep;
+    bool reset = connection->stream.broken_by == ECONNRESET;
+    suspend(connection);
+    sa2a_status_t status = SA2A_OK;
+    if (sa2a_endpoint_has_failed(ep) || sa2a_endpoint_has_departed(ep))
+        sa2a_endpoint_peer_gone(ep);
+    else
+        status = dial(connection, reset ? SA2A_DIAL_AFTER_RESET : SA2A_DIAL_CONNECT,
+                      open_connection, &connection->dialer);
+    if (status != SA2A_OK)
+        sa2a_endpoint_cannot_reach(ep, status);
+    if (connection->dialer == NULL)
+        set_state(connection, ENDED);
+}
+
+/* Says whether the peer's connection is to replace what this rank has. */
+static bool gives_way(const connection_t *connection, const sa2a_tcp_hello_t *hello)
+{
+    if (hello->position.generation < connection->generation)
+        return false;
+    if (connection->state != DIALING)
+        return is_open(connection) && connection->stream.resumable;
+
+    /* If both ranks have said hello, the lower rank's connection is kept. */
+    return !sa2a_dialer_has_said_hello(connection->dialer) ||
+           (int)hello->rank < sa2a_context_rank(connection->conn.transport->ctx);
+}
+
+static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, int fd,
+                                      sa2a_tcp_position_t *own)
 {
     tcp_t *tcp = arg;
     sa2a_context_t *ctx = tcp->transport.ctx;
@@ -245,13 +293,14 @@ static sa2a_tcp_verdict_t accept_peer(void *arg, const sa2a_tcp_hello_t *hello, 
     if (conn == NULL || conn->transport != &tcp->transport)
         return sa2a_context_is_closing(ctx) ? SA2A_TCP_CLOSED : SA2A_TCP_PEER_FAILED;
 
-    /* If both ranks have said hello, the lower rank's connection is kept. */
     connection_t *connection = connection_of(conn);
-    if (connection->state != DIALING || (sa2a_dialer_has_said_hello(connection->dialer) &&
-                                         sa2a_context_rank(ctx) < sa2a_endpoint_peer(ep)))
+    if (!gives_way(connection, hello))
         return SA2A_TCP_CROSSED;
+    if (is_open(connection))
+        suspend(connection);
+    *own = position_of(connection);
     sa2a_tcp_keep_trying(fd);
-    open_connection(connection, fd);
+    open_connection(connection, fd, &hello->position);
     return SA2A_TCP_ACCEPTED;
 }
 
@@ -267,10 +316,11 @@ static void tcp_disconnect(sa2a_conn_t *conn)
 
 /* ---- Silence ---- */
 
-static void probe_answered(void *arg, int fd)
+static void probe_answered(void *arg, int fd, const sa2a_tcp_position_t *peers)
 {
     connection_t *connection = arg;
     (void)fd;
+    (void)peers;
     sa2a_dialer_destroy(&connection->prober);
     uint64_t now_ns = sa2a_engine_now(connection->conn.transport->engine);
     uint64_t outage_ns = sa2a_endpoint_silence_ns(connection->conn.ep);
@@ -290,7 +340,7 @@ static void tcp_probe(sa2a_conn_t *conn)
     bool waiting = connection->state != DIALING || sa2a_dialer_has_said_hello(connection->dialer);
     set_silent(connection, true);
     if (waiting && connection->prober == NULL && !connection->probed)
-        dial(connection, true, probe_answered, &connection->prober);
+        dial(connection, SA2A_DIAL_PROBE, probe_answered, &connection->prober);
 }
 
 static void tcp_explain(sa2a_conn_t *conn, sa2a_error_t *error)
@@ -373,6 +423,8 @@ static bool read_from(connection_t *connection)
         connection->read_by_ns = 0;
     if (result == SA2A_IO_FAILED)
         set_state(connection, ENDED);
+    else if (result == SA2A_IO_BROKEN)
+        redial(connection);
     else if (result != SA2A_IO_BLOCKED)
         end_silence(connection);
     return result != SA2A_IO_BLOCKED;
@@ -489,6 +541,8 @@ sa2a_status_t sa2a_tcp_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
         return SA2A_FAIL_NO_MEMORY("the TCP transport");
     *tcp = (tcp_t){.transport = sa2a_transport_base(&tcp_ops, ctx),
                    .poller = {.poll = tcp_poll, .arm = tcp_arm},
+                   .wants_resumable = sa2a_tcp_kernel_may_give_up(
+                       sa2a_context_config(ctx)->params.peer_timeout_ms),
                    .sockets.fd = -1};
     sa2a_list_init(&tcp->open);
     sa2a_list_init(&tcp->writable);

@@ -2,21 +2,25 @@
 #include "fault/network/site.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define DEADLINE_MS timing_scale(4000)
 #define OUTAGE_MS (DEADLINE_MS * 3 / 4)
 
-/* Left to itself, the kernel would give up a connection within a second. */
+/* Left to itself, the kernel would give up a connection within a second. A rank that finds this
+ * set when it starts has resumable streams. */
 #define IMPATIENT "echo 1 >/proc/sys/net/ipv4/tcp_retries2;"
 
 /* A socket holds a LARGE chunk unread, so its window stays open however late the rank reads. */
 #define ROOMY "echo 4096 33554432 33554432 >/proc/sys/net/ipv4/tcp_rmem;"
 
 /* Limits what reaches rank 0. The switch has that port only once the host has moved in. */
-#define THROTTLE(rate) \
-    "tc qdisc add dev port0 root tbf rate " rate " burst 32k latency 50ms || exit 77;"
+#define THROTTLE(rate) THROTTLE_TO("port0", rate)
+#define THROTTLE_TO(port, rate) \
+    "tc qdisc add dev " port " root tbf rate " rate " burst 32k latency 50ms || exit 77;"
 
 static const load_t LARGE = {.n_chunks = 1, .len = 8 * MIB};
 
@@ -53,9 +57,19 @@ static void run_routed(const char *hosts, void (*body)(rank_t *self))
         (site_t){.hosts = hosts, .at_switch = ROUTER, .deadline_ms = DEADLINE_MS, .body = body});
 }
 
+static void (*outage)(rank_t *self);
+
+/* The kernel turns impatient too late for the rank to know, so the first connection must last. */
+static void lose_patience_and_run(rank_t *self)
+{
+    hosts_script(IMPATIENT);
+    outage(self);
+}
+
 static void run_outage(void (*body)(rank_t *self))
 {
-    run_routed(IMPATIENT ROOMY ROUTED, body);
+    outage = body;
+    run_routed(ROOMY ROUTED, lose_patience_and_run);
 }
 
 static void drop_at_first_contact(rank_t *self)
@@ -242,6 +256,7 @@ Test(outages, behind_a_withdrawn_window)
 
 static void be_given_up(rank_t *self)
 {
+    hosts_script(IMPATIENT);
     site_exchange(self);
     round_t *round = close_the_window_and_cut(self);
     sa2a_error_t error = job_expect_loss(self, round, 1 - self->rank, DEADLINE_MS + NOTICE_MS);
@@ -249,9 +264,135 @@ static void be_given_up(rank_t *self)
         CHECK_HAS(error.text, "net.ipv4.tcp_retries2");
 }
 
-Test(outages, a_kernel_that_gives_up_behind_a_closed_window_is_named)
+Test(outages, a_kernel_that_turns_impatient_while_a_rank_runs_is_named)
 {
-    run_routed(IMPATIENT CRAMPED ROUTED, be_given_up);
+    run_routed(CRAMPED ROUTED, be_given_up);
+}
+
+/* ---- The kernel gives the connection up ---- */
+
+static void outlast_the_kernel(rank_t *self)
+{
+    drop_behind_a_closed_window(self);
+    site_exchange(self);
+}
+
+/* Rank 1 has a patient kernel, and keeps its copy only because rank 0 asks. */
+Test(outages, that_outlast_the_kernel_behind_a_closed_window)
+{
+    site_run((site_t){.hosts = CRAMPED ROUTED,
+                      .host[0] = IMPATIENT,
+                      .at_switch = ROUTER,
+                      .deadline_ms = DEADLINE_MS,
+                      .body = outlast_the_kernel});
+}
+
+static void outlast_the_kernel_with_no_route(rank_t *self)
+{
+    site_exchange(self);
+    rank_barrier(self);
+    hosts_script("while ss -ti | grep -q unacked; do sleep 0.01; done");
+    rank_barrier(self);
+    hosts_script("ip route del 10.0.0.0/8");
+    int64_t end_ms = timing_now_ms() + OUTAGE_MS;
+    rank_barrier(self);
+    round_t *round = job_open_with(self, 0, 1 - self->rank, LARGE);
+    round_send(round);
+    wait_until(round, end_ms);
+    hosts_script("ip route add 10.0.0.0/8 via 10.0.$1.254");
+    round_complete(round);
+}
+
+Test(outages, that_outlast_both_kernels_with_no_route)
+{
+    run_routed(IMPATIENT ROUTED, outlast_the_kernel_with_no_route);
+}
+
+static bool is_sending(int fd)
+{
+    struct tcp_info info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 &&
+           info.tcpi_state == TCP_ESTABLISHED && info.tcpi_unacked > 0;
+}
+
+/* Has the kernel give up the connection on which this rank is sending, at its first loss. */
+static void give_up_at_once(round_t *round)
+{
+    int fd = 0;
+    for (; !is_sending(fd); fd = (fd + 1) % 256)
+        CHECK(!round_step(round));
+    CHECK_EQ(setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){1}, sizeof(int)), 0);
+    hosts_script_at_switch(ROUTER_OFF);
+    while (is_sending(fd))
+        CHECK(!round_step(round));
+    hosts_script_at_switch(ROUTER_ON);
+}
+
+static void break_again_and_again(rank_t *self)
+{
+    site_exchange(self);
+    for (int i = 0; i < 4; i++) {
+        if (self->rank == 0)
+            hosts_script_at_switch(THROTTLE("2mbit") THROTTLE_TO("port1", "2mbit"));
+        rank_barrier(self);
+        load_t load = {.round = (unsigned)i, .n_chunks = 200, .len = 64 * KIB, .ragged = true};
+        round_t *round = job_open_with(self, 0, 1 - self->rank, load);
+        if (self->rank == i % 2) {
+            give_up_at_once(round);
+            hosts_script_at_switch("tc qdisc del dev port0 root; tc qdisc del dev port1 root");
+        }
+        round_complete(round);
+        rank_barrier(self);
+    }
+}
+
+Test(outages, each_end_can_lose_its_connection_again_and_again)
+{
+    site_run(
+        (site_t){.hosts = IMPATIENT ROUTED, .at_switch = ROUTER, .body = break_again_and_again});
+}
+
+/* Rank 1 dies with unread bytes, so its host resets the connection. */
+static void die_with_a_reset(rank_t *self, const char *firewall, int limit_ms)
+{
+    site_exchange(self);
+    round_t *round = job_open_edge(self, 0, 0, 1, LARGE);
+    rank_barrier(self);
+    while (self->rank == 1)
+        pause();
+    rank_stop(1);
+    round_send(round);
+    CHECK_STATUS(sa2a_wait(round->ex, 50), SA2A_TIMEOUT);
+    hosts_script(firewall);
+    job_kill(self, 1);
+    sa2a_error_t error = job_expect_loss(self, round, 1, limit_ms);
+    CHECK_HAS(error.text, "has died");
+}
+
+static void run_with_a_long_deadline(void (*body)(rank_t *self))
+{
+    site_run((site_t){
+        .hosts = CRAMPED ROUTED, .at_switch = ROUTER, .deadline_ms = 600000, .body = body});
+}
+
+static void die_in_the_open(rank_t *self)
+{
+    die_with_a_reset(self, "true", NOTICE_MS);
+}
+
+Test(outages, a_death_is_known_at_once_however_long_the_deadline)
+{
+    run_with_a_long_deadline(die_in_the_open);
+}
+
+static void die_out_of_reach(rank_t *self)
+{
+    die_with_a_reset(self, "ip route del 10.0.0.0/8", 6000 + NOTICE_MS);
+}
+
+Test(patience, a_reset_from_a_rank_that_cannot_be_dialled_is_a_death_after_the_stated_time)
+{
+    run_with_a_long_deadline(die_out_of_reach);
 }
 
 /* ---- Lost for good ---- */

@@ -12,7 +12,7 @@
 enum { TARGET, PEER, STRANGER, N_HOSTS };
 
 /* The figures of docs/networks.md and docs/wire.md. */
-enum { MAX_WAITING = 64 + N_HOSTS, WAIT_MS = 10000, GREETING_BYTES = 16, HELLO_BYTES = 32 };
+enum { MAX_WAITING = 64 + N_HOSTS, WAIT_MS = 10000, GREETING_BYTES = 32, HELLO_BYTES = 48 };
 
 static void await_input(int fd)
 {
