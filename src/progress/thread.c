@@ -98,9 +98,13 @@ static void keep_alive(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
     sa2a_engine_enter(engine);
-    sa2a_engine_slow_poll(engine, sa2a_now_ns());
-    for (int i = 0; i < KEEPALIVE_PASSES && sa2a_engine_pass(engine, SA2A_PASS_FULL); i++)
-        continue;
+
+    /* A slow poll stops at the first descriptor that is closed, and the next is a long way off. */
+    for (int i = 0; i < KEEPALIVE_PASSES; i++) {
+        bool worked = sa2a_engine_slow_poll(engine, sa2a_now_ns());
+        if (!sa2a_engine_pass(engine, SA2A_PASS_FULL) && !worked)
+            break;
+    }
     sa2a_engine_pause(engine);
     sleep_until(thread, sa2a_now_ns() + thread->keepalive_ns);
 }
