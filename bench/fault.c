@@ -2,7 +2,6 @@
 
 #include "job.h"
 
-#include <mpi.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -19,9 +18,8 @@ void fault_note(fault_t *fault, const char *format, ...)
 
 bool fault_none_in_job(const fault_t *fault, const char *method, bool explain)
 {
-    int witness = fault->text[0] != '\0' ? job_rank() : job_size();
+    int witness = job_lowest_rank_where(fault->text[0] != '\0');
 
-    MPI_Allreduce(MPI_IN_PLACE, &witness, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (explain && witness == job_rank())
         job_say("rank %d: %s: %s", witness, method, fault->text);
     return witness == job_size();

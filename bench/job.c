@@ -196,11 +196,18 @@ void job_fail(const char *format, ...)
     _Exit(EXIT_FAILURE);
 }
 
+int job_lowest_rank_where(bool condition)
+{
+    int rank = condition ? job.rank : job.size;
+
+    MPI_Allreduce(MPI_IN_PLACE, &rank, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    return rank;
+}
+
 void job_fail_if_any(const char *reason)
 {
-    int speaker = reason != NULL ? job.rank : job.size;
+    int speaker = job_lowest_rank_where(reason != NULL);
 
-    MPI_Allreduce(MPI_IN_PLACE, &speaker, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (reason != NULL && speaker == job.rank)
         job_say("rank %d: %s", job.rank, reason);
     if (reason != NULL || speaker < job.size)

@@ -2,6 +2,7 @@
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define JOB_PRINTF __attribute__((format(printf, 1, 2)))
@@ -37,6 +38,9 @@ void job_fail_if_any(const char *reason);
 
 /* Collective. The largest of the ranks' values. */
 double job_max(double value);
+
+/* Collective. Returns the size of the job if there is no such rank. */
+int job_lowest_rank_where(bool condition);
 
 /* Returns zeroed memory for free(), or fails the job. */
 void *job_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
