@@ -67,8 +67,8 @@ static sa2a_status_t send_body(sa2a_pipe_t *pipe, sa2a_record_t record, sa2a_pay
     message->record = record;
     if (sa2a_endpoint_is_down(pipe->ep))
         sa2a_message_discard(pipe->rank->ctx, message);
-    else if (!sa2a_flow_try_send(&pipe->flow, message))
-        sa2a_flow_send(&pipe->flow, message);
+    else
+        sa2a_flow_offer(&pipe->flow, message);
     return SA2A_OK;
 }
 

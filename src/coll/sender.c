@@ -69,19 +69,11 @@ static sa2a_verdict_t out_of_memory(const sa2a_sender_t *sender)
     return (sa2a_verdict_t){sa2a_cause_no_memory(sender->edge.rank, sender->topology->op_id)};
 }
 
-/* Gives back the unused end of a frame that has to wait. One that leaves at once is spared this. */
-static void shrink(const sa2a_message_t *message)
-{
-    if (message->record.type == SA2A_RECORD_FRAME && message->block != NULL)
-        sa2a_pool_shrink(message->block, message->len);
-}
-
 /* Sends `message` and returns true, or else queues it. */
 static bool send_or_queue(sa2a_sender_t *sender, sa2a_message_t *message)
 {
-    if (message->record.type == SA2A_RECORD_FRAME && sa2a_flow_try_send(&sender->flow, message))
-        return true;
-    shrink(message);
+    if (message->record.type == SA2A_RECORD_FRAME)
+        return sa2a_flow_offer(&sender->flow, message);
     sa2a_flow_send(&sender->flow, message);
     return false;
 }
@@ -193,7 +185,7 @@ static sa2a_verdict_t send_published(sa2a_sender_t *sender)
 {
     sa2a_verdict_t verdict = send_backlog(sender);
     if (!sa2a_list_empty(&sender->credit.backlog))
-        shrink(SA2A_LIST_LAST(&sender->credit.backlog, sa2a_message_t, node));
+        sa2a_message_shrink(SA2A_LIST_LAST(&sender->credit.backlog, sa2a_message_t, node));
     return verdict;
 }
 

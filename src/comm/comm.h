@@ -261,6 +261,9 @@ sa2a_message_t *sa2a_message_create(sa2a_context_t *ctx, sa2a_block_t *block, co
 /* Makes a message with an empty body, which the caller writes in `own_body`. */
 sa2a_message_t *sa2a_message_create_roomy(sa2a_context_t *ctx);
 
+/* Gives back the unused end of a frame's block, which must be the pool's. */
+void sa2a_message_shrink(const sa2a_message_t *message);
+
 /* Frees a message that was never given to a flow. */
 void sa2a_message_discard(sa2a_context_t *ctx, sa2a_message_t *message);
 
@@ -290,10 +293,10 @@ void sa2a_flow_close(sa2a_flow_t *flow);
 /* Takes `message` and queues it. */
 void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
-/* Sends and frees `message` if a ring has room and nothing waits ahead of it. `sent` is not called.
- * The body must be complete and in host memory. A frame's block, which must be the pool's, is
- * shrunk to the body before it is lent. No block may shrink afterwards. */
-bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message);
+/* Does the same, unless the message can leave inside the call. Then it returns true, and `sent` is
+ * not called. The body must be complete and in host memory. A frame that is queued or lent is
+ * shrunk first, and no block may shrink afterwards. */
+bool sa2a_flow_offer(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Notes that the peer has acknowledged the flow's end, and so all that went before it. */
 void sa2a_flow_confirm(const sa2a_flow_t *flow);

@@ -67,6 +67,9 @@ typedef struct sa2a_transport_ops {
 
     /* ---- The rest may be NULL ---- */
 
+    /* Returns true if it has sent the packet inside the call. Otherwise the packet is pending. */
+    bool (*send_now)(sa2a_conn_t *conn, sa2a_packet_t *packet);
+
     /* Follows a run of sends, on any connections. */
     void (*flush)(sa2a_transport_base_t *transport);
 

@@ -142,15 +142,11 @@ static void report_reset(sa2a_endpoint_t *ep)
     sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has reset the connection", ep->peer);
 }
 
-static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+static bool network_send_now(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
     route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
     CHECK(!route->closed, "the library sends on a connection that it has closed");
     station_trace("to", route->to, packet->head);
-    if (route->to->state == NODE_GONE && !is_cut(route) && one_in(4)) {
-        report_reset(conn->ep);
-        return SA2A_SEND_LOST;
-    }
     if (packet->head[offsetof(sa2a_record_t, type)] == SA2A_RECORD_FRAGMENT)
         report_count(COUNT_FRAGMENTS);
 
@@ -158,12 +154,22 @@ static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     transfer_t *transfer = transfer_create(route, packet, pending && packet->payload_len > 0);
     station_post(route->to, station_draw_arrival(), arrive, transfer);
     if (!pending)
-        return SA2A_SEND_DONE;
+        return true;
     transfer->packet = packet;
     sa2a_list_append(&route->from->station->sending, &transfer->sending_node);
     if (!transfer->in_place)
         post_completion(transfer);
-    return SA2A_SEND_PENDING;
+    return false;
+}
+
+static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    const route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
+    if (route->to->state == NODE_GONE && !is_cut(route) && one_in(4)) {
+        report_reset(conn->ep);
+        return SA2A_SEND_LOST;
+    }
+    return network_send_now(conn, packet) ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
 }
 
 static sa2a_status_t network_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
@@ -225,4 +231,5 @@ const sa2a_transport_ops_t network_ops = {.name = "simulated",
                                           .connect = network_connect,
                                           .disconnect = network_disconnect,
                                           .send = network_send,
+                                          .send_now = network_send_now,
                                           .destroy = network_destroy};

@@ -123,7 +123,7 @@ struct sa2a_endpoint {
     uint64_t idle_ns;      /* since this rank last sent to it */
     uint64_t sent_at_tick; /* the count of messages sent, at the last heartbeat tick */
 
-    sa2a_tx_t tx;       /* send.c */
+    sa2a_tx_t tx;       /* send.c; message.c adds to its queues */
     sa2a_rx_t rx;       /* receive.c */
     sa2a_loans_t loans; /* loans.c */
     sa2a_peer_counters_t counters;
@@ -167,13 +167,24 @@ void sa2a_endpoint_shut_down(sa2a_endpoint_t *ep);
 /* Returns the transport that carries the endpoint's payloads. */
 sa2a_transport_base_t *sa2a_endpoint_transport(const sa2a_endpoint_t *ep);
 
-/* ---- send.c ---- */
+/* ---- message.c ---- */
 
-void sa2a_tx_init(sa2a_tx_t *tx);
+/* Drops a packet's or a queue's reference. The last tells the message's flow or completion. */
+void sa2a_message_unref(sa2a_context_t *ctx, sa2a_message_t *message, bool lost);
+
+/* Tells a control record's completion at once, if it has one. */
+void sa2a_message_settle(sa2a_message_t *message);
+
+/* Moves a flow's first message from its queue to those in flight. */
+sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow);
 
 /* Like sa2a_endpoint_post(), but always queues, and in any state of the endpoint. */
 void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
                            size_t len, sa2a_completion_t *completion);
+
+/* ---- send.c ---- */
+
+void sa2a_tx_init(sa2a_tx_t *tx);
 void sa2a_tx_send_queued(sa2a_endpoint_t *ep);
 
 /* Has the flows that wait for a slab or a GPU stream try again. */

@@ -1,5 +1,5 @@
-/* An endpoint's sending side. Messages wait in flows or in the queue of control records, and are
- * turned into packets as the transport has room. */
+/* An endpoint's sending side. It turns the messages that wait into packets, as the transport has
+ * room. */
 #include "comm/gpu/gpu.h"
 #include "comm/link/link.h"
 
@@ -9,6 +9,10 @@
 #define FRAGMENT_BYTES (1 * SA2A_MIB)
 #define WINDOW_BYTES (4 * SA2A_MIB)
 enum { WINDOW_PACKETS = 64, CONTROL_PACKETS = 2 * WINDOW_PACKETS };
+
+/* A longer body is not worth sending inside the call, and one of this length is a single fragment.
+ */
+#define SEND_NOW_MAX (64 * SA2A_KIB)
 
 /* Every fragment carries these flags, which the receiver needs in order to allocate for the
  * body. */
@@ -29,193 +33,6 @@ void sa2a_tx_init(sa2a_tx_t *tx)
     sa2a_list_init(&tx->flows);
     sa2a_list_init(&tx->waiting_flows);
     sa2a_list_init(&tx->packets);
-}
-
-/* ---- Messages, flows and control records ---- */
-
-static sa2a_cache_t *cache_for(sa2a_context_t *ctx, bool roomy)
-{
-    return roomy ? &ctx->roomy_messages : &ctx->messages;
-}
-
-static sa2a_message_t *allocate(sa2a_context_t *ctx, bool roomy)
-{
-    sa2a_message_t *message =
-        sa2a_cache_get(cache_for(ctx, roomy), sizeof(*message) + (roomy ? SA2A_INLINE_MAX : 0));
-    if (message == NULL)
-        return NULL;
-    message->block = NULL;
-    message->data = message->own_body;
-    message->len = 0;
-    message->charge = 0;
-    message->flow = NULL;
-    message->completion = NULL;
-    message->staged = false;
-    message->roomy = roomy;
-    message->offset = 0;
-    message->refs = 1;
-    return message;
-}
-
-sa2a_message_t *sa2a_message_create(sa2a_context_t *ctx, sa2a_block_t *block, const uint8_t *data,
-                                    size_t len)
-{
-    sa2a_message_t *message = allocate(ctx, false);
-    if (message != NULL) {
-        message->block = sa2a_block_ref(block);
-        message->data = data;
-        message->len = len;
-    }
-    return message;
-}
-
-sa2a_message_t *sa2a_message_create_roomy(sa2a_context_t *ctx)
-{
-    return allocate(ctx, true);
-}
-
-void sa2a_message_discard(sa2a_context_t *ctx, sa2a_message_t *message)
-{
-    sa2a_block_unref(message->block);
-    sa2a_cache_put(cache_for(ctx, message->roomy), message);
-}
-
-static void join_completion(sa2a_message_t *message, sa2a_completion_t *completion)
-{
-    message->completion = completion;
-    sa2a_list_append(&completion->unsent, &message->completion_node);
-}
-
-static void leave_completion(sa2a_message_t *message)
-{
-    sa2a_list_remove(&message->completion_node);
-    message->completion = NULL;
-}
-
-static void settle_completion(sa2a_message_t *message)
-{
-    sa2a_completion_t *completion = message->completion;
-    if (completion == NULL)
-        return;
-    leave_completion(message);
-    completion->sent(completion);
-}
-
-void sa2a_completion_close(sa2a_completion_t *completion)
-{
-    SA2A_LIST_FOREACH (sa2a_message_t, message, &completion->unsent, completion_node)
-        leave_completion(message);
-}
-
-static void unref_message(sa2a_context_t *ctx, sa2a_message_t *message, bool lost)
-{
-    sa2a_flow_t *flow = message->flow;
-    if (lost && flow != NULL)
-        flow->broken = true;
-    if (--message->refs > 0)
-        return;
-
-    uint64_t charge = message->charge;
-    sa2a_list_remove(&message->node);
-    settle_completion(message);
-    sa2a_message_discard(ctx, message);
-    if (flow != NULL) {
-        flow->pending--;
-        flow->sent(flow, charge);
-    }
-}
-
-void sa2a_flow_open(sa2a_flow_t *flow, sa2a_endpoint_t *ep,
-                    void (*sent)(sa2a_flow_t *flow, uint64_t charge))
-{
-    *flow = (sa2a_flow_t){.ep = ep, .sent = sent};
-    sa2a_list_init(&flow->node);
-    sa2a_list_init(&flow->queue);
-    sa2a_list_init(&flow->in_flight);
-}
-
-void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message)
-{
-    message->flow = flow;
-    flow->pending++;
-    sa2a_list_append(&flow->queue, &message->node);
-    sa2a_list_enlist(&flow->ep->tx.flows, &flow->node);
-    sa2a_endpoint_wake(flow->ep);
-}
-
-/* Moves a flow's first message from its queue to those in flight. */
-static sa2a_message_t *pop_message(sa2a_flow_t *flow)
-{
-    sa2a_message_t *message = SA2A_LIST_POP(&flow->queue, sa2a_message_t, node);
-    sa2a_list_append(&flow->in_flight, &message->node);
-    if (sa2a_list_empty(&flow->queue))
-        sa2a_list_remove(&flow->node);
-    return message;
-}
-
-static SA2A_COLD void abandon_messages(sa2a_flow_t *flow)
-{
-    sa2a_list_remove(&flow->node);
-    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->in_flight, node) {
-        sa2a_list_remove(&message->node);
-        message->flow = NULL;
-    }
-    SA2A_LIST_FOREACH (sa2a_message_t, message, &flow->queue, node) {
-        sa2a_list_remove(&message->node);
-        message->flow = NULL;
-        if (message->offset > 0) {
-            sa2a_record_t record = {.type = SA2A_RECORD_ABANDON, .count = message->token};
-            sa2a_endpoint_post(flow->ep, &record, NULL, 0, NULL);
-        }
-        unref_message(flow->ep->ctx, message, true);
-    }
-    flow->pending = 0;
-}
-
-void sa2a_flow_close(sa2a_flow_t *flow)
-{
-    if (flow->pending > 0)
-        abandon_messages(flow);
-}
-
-void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
-                           size_t len, sa2a_completion_t *completion)
-{
-    assert(len <= SA2A_INLINE_MAX);
-    sa2a_message_t *message = allocate(ep->ctx, len > 0);
-    if (message == NULL) {
-        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a record to rank %d",
-                           ep->ctx->rank, ep->peer);
-        return;
-    }
-    message->record = *record;
-    message->len = len;
-    if (len > 0)
-        memcpy(message->own_body, body, len);
-    if (completion != NULL)
-        join_completion(message, completion);
-    sa2a_list_append(&ep->tx.control, &message->node);
-    sa2a_endpoint_wake(ep);
-}
-
-static sa2a_message_t *find_untracked(sa2a_list_t *messages, const sa2a_record_t *record)
-{
-    SA2A_LIST_FOREACH (sa2a_message_t, message, messages, node) {
-        const sa2a_record_t *other = &message->record;
-        if (message->completion == NULL && other->type == record->type &&
-            other->flags == record->flags && other->op_id == record->op_id &&
-            other->round == record->round)
-            return message;
-    }
-    return NULL;
-}
-
-void sa2a_endpoint_track(sa2a_endpoint_t *ep, const sa2a_record_t *record,
-                         sa2a_completion_t *completion)
-{
-    sa2a_message_t *message = find_untracked(&ep->tx.control_in_flight, record);
-    if (message != NULL || (message = find_untracked(&ep->tx.control, record)) != NULL)
-        join_completion(message, completion);
 }
 
 void sa2a_flow_confirm(const sa2a_flow_t *flow)
@@ -253,7 +70,7 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     sa2a_block_unref(packet->copy);
     sa2a_cache_put(&ep->ctx->packets, packet);
     if (message != NULL)
-        unref_message(ep->ctx, message, lost);
+        sa2a_message_unref(ep->ctx, message, lost);
 }
 
 /* The peer handles records in order, so a packet counts as sent only when all before it do. An
@@ -279,15 +96,15 @@ SA2A_COLD void sa2a_tx_drop_all(sa2a_endpoint_t *ep)
     }
     sa2a_tx_resume_flows(ep);
     for (sa2a_flow_t *flow; (flow = SA2A_LIST_FIRST(&ep->tx.flows, sa2a_flow_t, node)) != NULL;)
-        unref_message(ep->ctx, pop_message(flow), true);
+        sa2a_message_unref(ep->ctx, sa2a_flow_pop(flow), true);
     for (sa2a_message_t *message;
          (message = SA2A_LIST_POP(&ep->tx.control, sa2a_message_t, node)) != NULL;)
-        unref_message(ep->ctx, message, true);
+        sa2a_message_unref(ep->ctx, message, true);
 
     /* A transport may keep a lost peer's packets until it is destroyed. Nothing waits for those. */
     for (sa2a_message_t *message;
          (message = SA2A_LIST_POP(&ep->tx.control_in_flight, sa2a_message_t, node)) != NULL;)
-        settle_completion(message);
+        sa2a_message_settle(message);
 }
 
 /* Says whether anything may be waiting for room in the window, or for the window to empty. */
@@ -362,32 +179,39 @@ static inline void number(sa2a_endpoint_t *ep, sa2a_record_t *record)
     ep->counters.messages_sent++;
 }
 
-static sa2a_send_result_t hand_over(sa2a_conn_t *conn, sa2a_packet_t *packet,
-                                    const sa2a_record_t *record, const void *rest, size_t rest_len)
+static void fill_head(sa2a_packet_t *packet, const sa2a_record_t *record, const void *rest,
+                      size_t rest_len)
 {
-    if (conn->transport->ring != NULL) {
-        conn->transport->ring->post(conn, record, rest, rest_len);
-        return SA2A_SEND_DONE;
-    }
+    packet->head_len = sizeof(*record) + rest_len;
     sa2a_record_copy(packet->head, record);
     if (rest_len > 0)
         memcpy(packet->head + sizeof(*record), rest, rest_len);
-    return conn->transport->ops->send(conn, packet);
+    packet->ep->tx.network_bytes += packet->head_len + packet->payload_len;
+}
+
+static void count_in_flight(sa2a_packet_t *packet)
+{
+    sa2a_tx_t *tx = &packet->ep->tx;
+    packet->finished = false;
+    sa2a_list_append(&tx->packets, &packet->ep_node);
+    tx->packets_in_flight++;
+    tx->bytes_in_flight += packet->payload_len;
+    if (packet->slab != NULL)
+        packet->slab->n_transfers_begun++;
 }
 
 static void emit(sa2a_conn_t *conn, sa2a_packet_t *packet, sa2a_record_t *record, const void *rest,
                  size_t rest_len)
 {
-    sa2a_endpoint_t *ep = packet->ep;
-    packet->head_len = sizeof(*record) + rest_len;
-    packet->finished = false;
-    sa2a_list_append(&ep->tx.packets, &packet->ep_node);
-    ep->tx.packets_in_flight++;
-    ep->tx.bytes_in_flight += packet->payload_len;
-    if (conn == ep->network)
-        ep->tx.network_bytes += packet->head_len + packet->payload_len;
-    number(ep, record);
-    sa2a_send_result_t result = hand_over(conn, packet, record, rest, rest_len);
+    sa2a_send_result_t result = SA2A_SEND_DONE;
+    count_in_flight(packet);
+    number(packet->ep, record);
+    if (conn->transport->ring != NULL) {
+        conn->transport->ring->post(conn, record, rest, rest_len);
+    } else {
+        fill_head(packet, record, rest, rest_len);
+        result = conn->transport->ops->send(conn, packet);
+    }
     if (result != SA2A_SEND_PENDING)
         finish_packet(packet, result == SA2A_SEND_LOST);
 }
@@ -430,7 +254,7 @@ static void conclude(sa2a_flow_t *flow, const sa2a_record_t *record, size_t payl
 /* Takes a flow's first message off its queue, for the packet that ends it. */
 static sa2a_record_t *conclude_first(sa2a_flow_t *flow, size_t payload_len)
 {
-    sa2a_record_t *record = &pop_message(flow)->record;
+    sa2a_record_t *record = &sa2a_flow_pop(flow)->record;
     ask_for_ack(flow->ep, record, payload_len);
     conclude(flow, record, payload_len);
     return record;
@@ -448,9 +272,10 @@ static size_t next_fragment_len(const sa2a_conn_t *conn, const sa2a_message_t *m
     return left > fragment + fragment / 4 ? fragment : left;
 }
 
-static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
+/* Gives a packet the next fragment of its message. */
+static sa2a_span_t load_fragment(sa2a_packet_t *packet)
 {
-    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_endpoint_t *ep = packet->ep;
     sa2a_message_t *message = packet->message;
     if (message->offset == 0)
         message->token = ++ep->tx.last_token;
@@ -458,12 +283,18 @@ static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
 
     packet->payload = message->data + message->offset;
     packet->payload_len = next_fragment_len(ep->network, message);
-    if ((packet->slab = message->block->slab) != NULL)
-        packet->slab->n_transfers_begun++;
+    packet->slab = message->block->slab;
     message->offset += packet->payload_len;
     ep->counters.bytes_transport += packet->payload_len;
     ep->counters.bytes_staged += message->staged ? packet->payload_len : 0;
+    return span;
+}
 
+static void send_fragment(sa2a_flow_t *flow, sa2a_packet_t *packet)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_message_t *message = packet->message;
+    sa2a_span_t span = load_fragment(packet);
     sa2a_record_t fragment = {.type = SA2A_RECORD_FRAGMENT,
                               .flags = message->record.flags & FRAGMENT_FLAGS};
     sa2a_record_t *record = &fragment;
@@ -622,7 +453,7 @@ void sa2a_tx_send_queued(sa2a_endpoint_t *ep)
         continue;
 }
 
-/* ---- The fast path: a ring takes a record inside the call, with no queue ---- */
+/* ---- The fast paths: a ring or a socket takes a record inside the call, with no queue ---- */
 
 static bool ring_is_clear(sa2a_endpoint_t *ep)
 {
@@ -661,19 +492,17 @@ SA2A_NOINLINE void sa2a_endpoint_post(sa2a_endpoint_t *ep, const sa2a_record_t *
         sa2a_tx_queue_control(ep, record, body, len, completion);
 }
 
-bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
+/* Returns false if the message is untouched, and must be queued. */
+static bool send_by_ring(sa2a_flow_t *flow, sa2a_message_t *message)
 {
     sa2a_endpoint_t *ep = flow->ep;
     sa2a_span_t span;
-    if (flow->pending > 0 || !sa2a_list_empty(&ep->tx.flows) || !ring_is_clear(ep))
-        return false;
-
     sa2a_record_t *record = &message->record;
     ask_for_ack(ep, record, 0);
     size_t most = record->type == SA2A_RECORD_FRAME ? SA2A_RING_INLINE_MAX : SA2A_INLINE_MAX;
     bool lent = message->len > most || !write_to_ring(ep, record, message->data, message->len);
-    if (lent && record->type == SA2A_RECORD_FRAME)
-        sa2a_pool_shrink(message->block, message->len);
+    if (lent)
+        sa2a_message_shrink(message);
     if (lent && sa2a_loans_lend(ep, message, &span) != SA2A_LENT)
         return false;
     conclude(flow, record, 0);
@@ -682,4 +511,60 @@ bool sa2a_flow_try_send(sa2a_flow_t *flow, sa2a_message_t *message)
         write_to_ring(ep, record, &span, sizeof(span));
     sa2a_message_discard(ep->ctx, message);
     return true;
+}
+
+/* A queue lets records share a system call. So only the end of a holding edge with known sources
+ * skips it, since no record is likely to follow that. */
+static bool may_send_now(const sa2a_endpoint_t *ep, const sa2a_message_t *message)
+{
+    enum { KIND = SA2A_FLAG_END | SA2A_FLAG_STREAMING | SA2A_FLAG_DISCOVER };
+    return (message->record.flags & KIND) == SA2A_FLAG_END && message->len <= SEND_NOW_MAX &&
+           (ep->path == SA2A_PATH_REMOTE || ep->path == SA2A_PATH_COPY) &&
+           ep->state == SA2A_EP_OPEN && ep->network != NULL &&
+           ep->network->transport->ops->send_now != NULL && !sa2a_tx_is_busy(&ep->tx);
+}
+
+/* Returns false if the packet is still in flight. */
+static SA2A_NOINLINE bool send_now(sa2a_flow_t *flow, sa2a_packet_t *packet)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_message_t *message = packet->message;
+    sa2a_record_t *record = &message->record;
+    sa2a_span_t span;
+    bool carried = message->len > SA2A_INLINE_MAX;
+    if (carried) {
+        span = load_fragment(packet);
+        record->flags |= SA2A_FLAG_CARRIED;
+    } else {
+        count_whole(ep, message, false);
+    }
+    ask_for_ack(ep, record, packet->payload_len);
+    conclude(flow, record, packet->payload_len);
+    number(ep, record);
+    fill_head(packet, record, carried ? (const void *)&span : message->data,
+              carried ? sizeof(span) : message->len);
+    if (ep->network->transport->ops->send_now(ep->network, packet)) {
+        sa2a_cache_put(&ep->ctx->packets, packet);
+        sa2a_message_discard(ep->ctx, message);
+        return true;
+    }
+    count_in_flight(packet);
+    sa2a_flow_send(flow, message);
+    sa2a_flow_pop(flow);
+    return false;
+}
+
+bool sa2a_flow_offer(sa2a_flow_t *flow, sa2a_message_t *message)
+{
+    sa2a_endpoint_t *ep = flow->ep;
+    sa2a_packet_t *packet;
+    if (flow->pending == 0 && sa2a_list_empty(&ep->tx.flows) && ring_is_clear(ep)) {
+        if (send_by_ring(flow, message))
+            return true;
+    } else if (may_send_now(ep, message) && (packet = packet_create(ep, message)) != NULL) {
+        return send_now(flow, packet);
+    }
+    sa2a_message_shrink(message);
+    sa2a_flow_send(flow, message);
+    return false;
 }

@@ -81,10 +81,15 @@ static uint8_t *prefix_of(sa2a_packet_t *packet)
     return (uint8_t *)packet + offsetof(sa2a_packet_t, head) - PREFIX;
 }
 
-void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+static void fill_prefix(sa2a_packet_t *packet)
 {
     sa2a_stream_prefix_t prefix = {(uint32_t)packet->head_len, (uint32_t)packet->payload_len};
     memcpy(prefix_of(packet), &prefix, PREFIX);
+}
+
+void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+{
+    fill_prefix(packet);
     sa2a_list_append(&stream->queue, &packet->node);
 }
 
@@ -126,6 +131,36 @@ static void report_written(sa2a_tcp_stream_t *stream, size_t len)
     }
 }
 
+/* Returns as send() does. */
+static ssize_t write_parts(sa2a_tcp_stream_t *stream, struct iovec *parts, size_t n_parts)
+{
+    ssize_t written =
+        n_parts == 1
+            ? send(stream->fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
+            : sendmsg(stream->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = n_parts},
+                      MSG_NOSIGNAL);
+    if (SA2A_UNLIKELY(stream->resumable) && written > 0)
+        sa2a_replay_keep(&stream->replay, stream->fd, parts, (size_t)written);
+    return written;
+}
+
+bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+{
+    if (!sa2a_list_empty(&stream->queue) || sa2a_replay_backlog(&stream->replay) > 0)
+        return false;
+    fill_prefix(packet);
+    struct iovec parts[] = {{prefix_of(packet), PREFIX + packet->head_len},
+                            {sa2a_unconst(packet->payload), packet->payload_len}};
+    ssize_t written = write_parts(stream, parts, packet->payload_len > 0 ? 2 : 1);
+    if (SA2A_LIKELY((size_t)written == parts[0].iov_len + parts[1].iov_len))
+        return true;
+    if (written < 0)
+        judge(stream, errno);
+    else
+        stream->written = (size_t)written;
+    return false;
+}
+
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
 {
     if (sa2a_replay_backlog(&stream->replay) > 0)
@@ -145,14 +180,9 @@ sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
     if (gather.len == 0)
         return SA2A_IO_DONE;
 
-    struct msghdr message = {.msg_iov = gather.parts, .msg_iovlen = gather.n_parts};
-    ssize_t written = gather.n_parts == 1
-                          ? send(stream->fd, gather.parts[0].iov_base, gather.len, MSG_NOSIGNAL)
-                          : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    ssize_t written = write_parts(stream, gather.parts, gather.n_parts);
     if (written < 0)
         return judge(stream, errno);
-    if (stream->resumable)
-        sa2a_replay_keep(&stream->replay, stream->fd, gather.parts, (size_t)written);
     report_written(stream, (size_t)written);
     if (sa2a_list_empty(&stream->queue))
         return SA2A_IO_DONE;

@@ -52,6 +52,10 @@ bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream);
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn);
 sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn);
 
+/* Returns true if nothing is queued and the socket takes the whole packet, which is not reported.
+ * Otherwise the packet must be queued next, since a part may have been written. */
+bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
+
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
 

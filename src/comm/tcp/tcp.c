@@ -365,6 +365,15 @@ static sa2a_send_result_t tcp_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return SA2A_SEND_PENDING;
 }
 
+static bool tcp_send_now(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    connection_t *connection = connection_of(conn);
+    if (connection->state == OPEN && sa2a_stream_write_alone(&connection->stream, packet))
+        return true;
+    tcp_send(conn, packet);
+    return false;
+}
+
 static size_t tcp_undelivered(sa2a_conn_t *conn)
 {
     return sa2a_stream_undelivered(&connection_of(conn)->stream);
@@ -515,6 +524,7 @@ static const sa2a_transport_ops_t tcp_ops = {.name = "tcp",
                                              .connect = tcp_connect,
                                              .disconnect = tcp_disconnect,
                                              .send = tcp_send,
+                                             .send_now = tcp_send_now,
                                              .flush = tcp_flush,
                                              .undelivered = tcp_undelivered,
                                              .probe = tcp_probe,

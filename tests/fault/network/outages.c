@@ -194,8 +194,7 @@ Test(outages, a_firewall_rejects_an_open_connection)
 /* ---- Behind a closed window ---- */
 
 /* The sockets of both ends together hold far less than a LARGE chunk. */
-#define CRAMPED \
-    "for way in r w; do echo 4096 1048576 1048576 >/proc/sys/net/ipv4/tcp_${way}mem; done;"
+#define CRAMPED BUFFERS(1048576)
 
 /* Rank 0 fills the socket of rank 1, which is stopped for that long, and then cuts the network. */
 static round_t *close_the_window_and_cut(rank_t *self)
@@ -426,6 +425,30 @@ Test(outages, a_connection_that_is_lost_for_good_fails_within_twice_the_deadline
 }
 
 /* ---- Congestion ---- */
+
+/* A short edge is written inside the call that ends it, and the socket takes only a part of one. */
+static void end_edges_into_a_full_socket(rank_t *self)
+{
+    round_t *rounds[12];
+    site_exchange(self);
+    rank_barrier(self);
+    if (self->rank == 0)
+        rank_stop(1);
+    for (size_t i = 0; i < COUNT_OF(rounds); i++) {
+        load_t load = {.n_chunks = 1, .len = 50 * KIB, .way = WAY_WRITER};
+        rounds[i] = job_open_edge(self, 1 + i, 0, 1, load);
+        round_send(rounds[i]);
+    }
+    if (self->rank == 0)
+        rank_resume(1);
+    for (size_t i = 0; i < COUNT_OF(rounds); i++)
+        round_complete(rounds[i]);
+}
+
+Test(outages, short_edges_wait_for_a_full_socket)
+{
+    site_run((site_t){.hosts = BUFFERS(16384) IPV4, .body = end_edges_into_a_full_socket});
+}
 
 /* The chunk takes over twice the deadline, and so does any heartbeat that is sent behind it. */
 static void send_through_a_narrow_link(rank_t *self)

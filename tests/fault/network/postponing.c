@@ -4,10 +4,6 @@
 
 enum { READER, SENDER, ATTEMPTS = 20, PAST_THE_DELAY_MS = 15 };
 
-/* Gives each socket buffers of so many bytes. */
-#define BUFFERS(n) \
-    "for way in r w; do echo 4096 " #n " " #n " >/proc/sys/net/ipv4/tcp_${way}mem; done;"
-
 typedef enum outcome {
     READ_AT_ONCE,
     READ_LATER,

@@ -11,6 +11,10 @@
 #define IPV4 "ip address add 192.0.2.$1/24 dev wire;"
 #define IPV6 "ip address add 2001:db8::$1/64 dev wire nodad;"
 
+/* Gives each socket buffers of so many bytes. */
+#define BUFFERS(n) \
+    "for way in r w; do echo 4096 " #n " " #n " >/proc/sys/net/ipv4/tcp_${way}mem; done;"
+
 /* An interface `dead` whose cable leads nowhere. */
 #define DEAD_END "ip link add dead index 2 up type veth peer name end index 3; ip link set end up;"
 
