@@ -294,8 +294,8 @@ void sa2a_flow_close(sa2a_flow_t *flow);
 void sa2a_flow_send(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Does the same, unless the message can leave inside the call. Then it returns true, and `sent` is
- * not called. The body must be complete and in host memory. A frame that is queued or lent is
- * shrunk first, and no block may shrink afterwards. */
+ * not called. The body must be complete and in host memory. A frame that is lent or has yet to
+ * start is shrunk first, and no block may shrink afterwards. */
 bool sa2a_flow_offer(sa2a_flow_t *flow, sa2a_message_t *message);
 
 /* Notes that the peer has acknowledged the flow's end, and so all that went before it. */

@@ -62,8 +62,7 @@ struct sa2a_dialer {
     attempt_t *winner; /* has sent the hello, and is the only attempt; or NULL */
     size_t next;       /* the target whose turn it is */
     uint64_t pause_ns;
-    uint64_t ungreeted_ns; /* the sum of the pauses since the peer last greeted */
-    uint64_t unreached_ns; /* the sum of those after rounds that reached nobody */
+    uint64_t unreached_ns; /* the sum of the pauses after rounds that reached nobody */
     uint64_t refused_ns;   /* the same, for the latest run of rounds that were refused */
     size_t n_targets;
     target_t targets[];
@@ -158,7 +157,8 @@ static void say_hello(attempt_t *attempt)
     sa2a_task_cancel(&dialer->timer.task);
     dialer->winner = attempt;
     dialer->next = 0;
-    dialer->ungreeted_ns = 0;
+    if (dialer->purpose == SA2A_DIAL_AFTER_RESET)
+        dialer->unreached_ns = 0;
     attempt->got = 0;
     keep_icmp_errors(attempt, false);
     sa2a_tcp_keep_trying(attempt->watch.fd);
@@ -197,6 +197,13 @@ static outcome_t outcome_of(uint32_t verdict)
                                            : CROSSED;
 }
 
+/* A peer that once knew this rank's address, and lacks it now, has replaced the rank. */
+static bool has_dropped_this_rank(const sa2a_dialer_t *dialer, uint32_t verdict)
+{
+    return verdict == SA2A_TCP_PEER_FAILED ||
+           (verdict == SA2A_TCP_UNKNOWN && dialer->position.generation > 0);
+}
+
 static void read_reply(sa2a_watch_t *watch)
 {
     attempt_t *attempt = SA2A_CONTAINER_OF(watch, attempt_t, watch);
@@ -214,7 +221,7 @@ static void read_reply(sa2a_watch_t *watch)
     } else {
         if (dialer->winner != NULL && reply->verdict == SA2A_TCP_CLOSED)
             sa2a_endpoint_peer_closed(dialer->ep);
-        else if (dialer->winner != NULL && reply->verdict == SA2A_TCP_PEER_FAILED)
+        else if (dialer->winner != NULL && has_dropped_this_rank(dialer, reply->verdict))
             sa2a_endpoint_peer_dropped(dialer->ep);
         end_attempt(attempt, outcome_of(reply->verdict), 0);
     }
@@ -299,11 +306,11 @@ static void judge_round(sa2a_dialer_t *dialer)
     bool exhausted = count_outcomes(dialer, EXHAUSTED) > 0;
     bool refused = exhausted || (!connected && finds_no_listener(dialer));
     dialer->refused_ns = refused ? dialer->refused_ns + dialer->pause_ns : 0;
-    dialer->ungreeted_ns += dialer->pause_ns;
     dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
+    bool ended = (refused && !exhausted) || count_outcomes(dialer, STRANGER) == dialer->n_targets;
     if (dialer->purpose == SA2A_DIAL_AFTER_RESET &&
-        ((refused && !exhausted) || dialer->ungreeted_ns >= RESUMPTION_NS))
+        (ended || dialer->unreached_ns >= RESUMPTION_NS))
         sa2a_endpoint_peer_gone(dialer->ep);
     else if (dialer->n_targets == 0)
         give_up(dialer, SA2A_ERR_PEER, "they have no network in common");

@@ -43,6 +43,15 @@ static bool read_local_ip(int fd, struct in6_addr *ip)
            read_ip((struct sockaddr *)&name, ip);
 }
 
+struct in6_addr sa2a_tcp_peer_ip(int fd)
+{
+    struct sockaddr_storage name = {0};
+    struct in6_addr ip = IN6ADDR_ANY_INIT;
+    if (getpeername(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0)
+        read_ip((struct sockaddr *)&name, &ip);
+    return ip;
+}
+
 /* The number of leading bits that two addresses have in common. */
 static unsigned common_bits(const struct in6_addr *a, const struct in6_addr *b)
 {
@@ -392,6 +401,16 @@ void sa2a_tcp_rank_addresses(const sa2a_tcp_addresses_t *own, const sa2a_tcp_add
             rank(&ranking, address, UNLIKELY);
         } else {
             rank(&ranking, address, shares_subnet(own, address) ? SAME_SUBNET : ROUTED);
+        }
+    }
+}
+
+void sa2a_tcp_narrow_addresses(sa2a_tcp_addresses_t *addresses, const struct in6_addr *ip)
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        if (IN6_ARE_ADDR_EQUAL(&addresses->items[i].ip, ip)) {
+            addresses->items[0] = addresses->items[i];
+            addresses->count = 1;
         }
     }
 }

@@ -46,6 +46,12 @@ sa2a_status_t sa2a_tcp_list_addresses(const char *choice, sa2a_tcp_addresses_t *
 void sa2a_tcp_rank_addresses(const sa2a_tcp_addresses_t *own, const sa2a_tcp_addresses_t *peer,
                              bool may_be_here, sa2a_tcp_addresses_t *ranked);
 
+/* Leaves only the address that has `ip`, if there is one. */
+void sa2a_tcp_narrow_addresses(sa2a_tcp_addresses_t *addresses, const struct in6_addr *ip);
+
+/* Returns the address at the other end of a connection, or zeroes. */
+struct in6_addr sa2a_tcp_peer_ip(int fd);
+
 /* Converts `address` for bind() or connect(), and returns the length. */
 socklen_t sa2a_tcp_to_sockaddr(const sa2a_tcp_address_t *address, struct sockaddr_storage *name);
 

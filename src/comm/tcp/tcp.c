@@ -67,6 +67,7 @@ typedef struct connection {
     state_t state;
     uint32_t
         generation; /* rises with each socket that opens, and tells a late hello from a new one */
+    struct in6_addr peer_ip; /* on the last of those */
     sa2a_list_t open_node, writable_node;
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
@@ -170,10 +171,28 @@ static void end_silence(connection_t *connection)
     connection->probed = false;
 }
 
+/* Notes that the peer has answered on a new connection during a silence. That renews the deadline
+ * only for about as long as the outage took, or a stream that can carry nothing would never fail.
+ */
+static void renew_deadline(connection_t *connection)
+{
+    if (!connection->silent || connection->probed)
+        return;
+    uint64_t now_ns = sa2a_engine_now(connection->conn.transport->engine);
+    uint64_t outage_ns = sa2a_endpoint_silence_ns(connection->conn.ep);
+    if (connection->renew_until_ns == 0)
+        connection->renew_until_ns = now_ns + sa2a_max(RENEWAL_NS, outage_ns / 4 * 3);
+    connection->probed = now_ns >= connection->renew_until_ns;
+    sa2a_endpoint_heard(connection->conn.ep);
+}
+
 static sa2a_tcp_position_t position_of(const connection_t *connection)
 {
+    sa2a_transport_base_t *transport = connection->conn.transport;
+    bool is_local = sa2a_address_is_surely_local(sa2a_context_identity(transport->ctx),
+                                                 sa2a_endpoint_address(connection->conn.ep));
     return (sa2a_tcp_position_t){connection->stream.received, connection->generation,
-                                 tcp_of(connection->conn.transport)->wants_resumable};
+                                 tcp_of(transport)->wants_resumable && !is_local};
 }
 
 static void open_connection(void *arg, int fd, const sa2a_tcp_position_t *peers)
@@ -181,7 +200,12 @@ static void open_connection(void *arg, int fd, const sa2a_tcp_position_t *peers)
     connection_t *connection = arg;
     assert(connection->state == DIALING);
     sa2a_dialer_destroy(&connection->dialer);
-    end_silence(connection);
+    if (connection->generation == 0) {
+        end_silence(connection);
+        sa2a_endpoint_heard(connection->conn.ep);
+    }
+    renew_deadline(connection);
+    connection->peer_ip = sa2a_tcp_peer_ip(fd);
     connection->generation = (uint32_t)sa2a_max(connection->generation, peers->generation) + 1;
     connection->stream.resumable = position_of(connection).resumable || peers->resumable;
 
@@ -189,7 +213,6 @@ static void open_connection(void *arg, int fd, const sa2a_tcp_position_t *peers)
     connection->stream.fd = fd;
     bound_kernel_wait(connection);
     set_state(connection, sa2a_stream_rewind(&connection->stream, peers->received) ? OPEN : ENDED);
-    sa2a_endpoint_heard(connection->conn.ep);
     sa2a_endpoint_wake(connection->conn.ep);
 }
 
@@ -209,6 +232,10 @@ static sa2a_status_t dial(connection_t *connection, sa2a_dial_t purpose, sa2a_di
                        sa2a_context_identity(ctx)->host == 0;
     sa2a_tcp_rank_addresses(&tcp_of(connection->conn.transport)->own, &offered, may_be_here,
                             &ranked);
+
+    /* The address that sent a reset can be reached, whereas another may lead nowhere. */
+    if (purpose == SA2A_DIAL_AFTER_RESET)
+        sa2a_tcp_narrow_addresses(&ranked, &connection->peer_ip);
     return sa2a_dialer_create(ep, &ranked, purpose, position_of(connection), dialed, connection,
                               dialer_p);
 }
@@ -242,7 +269,6 @@ static void suspend(connection_t *connection)
     do
         result = sa2a_stream_read(&connection->stream, USUAL_TURN);
     while (result == SA2A_IO_DONE || result == SA2A_IO_MORE);
-    end_silence(connection);
     set_state(connection, DIALING);
     sa2a_stream_suspend(&connection->stream);
 }
@@ -322,18 +348,11 @@ static void probe_answered(void *arg, int fd, const sa2a_tcp_position_t *peers)
     (void)fd;
     (void)peers;
     sa2a_dialer_destroy(&connection->prober);
-    uint64_t now_ns = sa2a_engine_now(connection->conn.transport->engine);
-    uint64_t outage_ns = sa2a_endpoint_silence_ns(connection->conn.ep);
-    if (connection->renew_until_ns == 0)
-        connection->renew_until_ns = now_ns + sa2a_max(RENEWAL_NS, outage_ns / 4 * 3);
-    connection->probed = now_ns >= connection->renew_until_ns;
-    sa2a_endpoint_heard(connection->conn.ep);
+    renew_deadline(connection);
 }
 
 /* After an outage the kernel may wait as long again before it repeats a lost packet. A new
- * connection does not wait, so one that the peer answers gives the old one a new deadline. That
- * happens only for about as long as the outage took, or a connection that is lost for good would
- * never fail. */
+ * connection does not wait, so one that the peer answers gives the old one a new deadline. */
 static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);

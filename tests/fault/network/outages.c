@@ -368,10 +368,13 @@ static void die_with_a_reset(rank_t *self, const char *firewall, int limit_ms)
     CHECK_HAS(error.text, "has died");
 }
 
+/* Each host also offers an address that leads nowhere. */
 static void run_with_a_long_deadline(void (*body)(rank_t *self))
 {
-    site_run((site_t){
-        .hosts = CRAMPED ROUTED, .at_switch = ROUTER, .deadline_ms = 600000, .body = body});
+    site_run((site_t){.hosts = CRAMPED ROUTED DEAD_END "ip address add 198.51.100.$1/24 dev dead",
+                      .at_switch = ROUTER,
+                      .deadline_ms = 600000,
+                      .body = body});
 }
 
 static void die_in_the_open(rank_t *self)
@@ -394,7 +397,98 @@ Test(patience, a_reset_from_a_rank_that_cannot_be_dialled_is_a_death_after_the_s
     run_with_a_long_deadline(die_out_of_reach);
 }
 
+/* Rank 0's kernel gives up, and then resets rank 1's connection while rank 0 is stopped. */
+static void stop_after_a_reset(rank_t *self)
+{
+    site_exchange(self);
+    round_t *round = close_the_window_and_cut(self);
+    if (self->rank == 0)
+        hosts_script("while ss -t | grep -q ESTAB; do sleep 0.01; done");
+    rank_barrier(self);
+    round_t *reply = job_open_edge(self, 1, 1, 0, SOME_CHUNKS);
+    if (self->rank == 1) {
+        rank_stop(0);
+        hosts_script_at_switch(ROUTER_ON);
+        round_send(reply);
+        round_send(round);
+        CHECK_STATUS(sa2a_wait(round->ex, 7000), SA2A_TIMEOUT);
+        rank_resume(0);
+    }
+    round_complete(reply);
+    round_complete(round);
+}
+
+Test(patience, a_rank_that_is_stopped_after_a_reset_has_not_died)
+{
+    site_run((site_t){.hosts = CRAMPED ROUTED,
+                      .host[0] = IMPATIENT,
+                      .at_switch = ROUTER,
+                      .deadline_ms = 600000,
+                      .body = stop_after_a_reset});
+}
+
+static void replace_a_live_rank(rank_t *self)
+{
+    rank_meet(self, 1 - self->rank);
+    site_exchange(self);
+    round_t *round = job_open_edge(self, 0, 0, 1, LARGE);
+    rank_barrier(self);
+    if (self->rank == 1) {
+        round_send(round);
+        CHECK_HAS(job_expect_loss(self, round, 0, NOTICE_MS).text, "dropped the connection");
+        rank_barrier(self);
+        return;
+    }
+    sa2a_comm_params_t params = {
+        .struct_size = sizeof(params), .bootstrap = SA2A_BOOTSTRAP_MANUAL, .rank = 1, .n_ranks = 2};
+    sa2a_comm_t *replacement;
+    const void *address;
+    size_t len;
+    CHECK_OK(sa2a_comm_create(&params, &replacement));
+    CHECK_OK(sa2a_comm_address(replacement, &address, &len));
+    rank_stop(1);
+    CHECK_OK(sa2a_comm_fail_peer(self->comm, 1, "it is stuck"));
+    CHECK_OK(sa2a_comm_set_peer(self->comm, 1, address, len));
+    job_mark_fault(self);
+    rank_resume(1);
+    round_destroy(round);
+    rank_barrier(self);
+    sa2a_comm_close(replacement, 0);
+}
+
+Test(outages, a_rank_learns_at_once_that_it_was_replaced_however_long_the_deadline)
+{
+    site_run((site_t){.hosts = IPV4,
+                      .manual = true,
+                      .any_port = true,
+                      .deadline_ms = 600000,
+                      .body = replace_a_live_rank});
+}
+
 /* ---- Lost for good ---- */
+
+static void drop_large_packets(rank_t *self)
+{
+    site_exchange(self);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        hosts_script(
+            "while ss -ti | grep -q unacked; do sleep 0.01; done;"
+            "tc qdisc add dev wire root tbf rate 100mbit burst 400 limit 100000 || exit 77");
+        job_mark_fault(self);
+    }
+    rank_barrier(self);
+    round_t *round = job_open_edge(self, 0, 0, 1, LARGE);
+    round_send(round);
+    job_expect_loss(self, round, 1 - self->rank, 3 * DEADLINE_MS);
+}
+
+/* Each new connection opens, and carries nothing. */
+Test(outages, a_stream_that_keeps_resuming_in_vain_fails_within_three_deadlines)
+{
+    site_run(
+        (site_t){.hosts = IMPATIENT IPV4, .deadline_ms = DEADLINE_MS, .body = drop_large_packets});
+}
 
 #define DIAL_FROM(ports) "echo " ports " >/proc/sys/net/ipv4/ip_local_port_range;"
 
