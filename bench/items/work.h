@@ -23,10 +23,11 @@ static inline size_t item_word(uint64_t item)
     return item >> 32;
 }
 
-/* Items may still be in another core's cache, so this asks for them 2 KiB ahead. */
+/* Items may still be in another core's cache, so these two ask for them 2 KiB ahead. */
+enum { IN_A_LINE = 8, AHEAD = 256 };
+
 static inline void items_count(uint64_t *table, const uint64_t *items, size_t n)
 {
-    enum { IN_A_LINE = 8, AHEAD = 256 };
     size_t i = 0;
     for (; i + AHEAD < n; i += IN_A_LINE) {
         __builtin_prefetch(items + i + AHEAD);
@@ -41,7 +42,14 @@ static inline void items_count(uint64_t *table, const uint64_t *items, size_t n)
 static inline void items_look_up(const uint64_t *table, const uint64_t *items, size_t n,
                                  uint64_t *words)
 {
-    for (size_t i = 0; i < n; i++)
+    size_t i = 0;
+    for (; i + AHEAD < n; i += IN_A_LINE) {
+        __builtin_prefetch(items + i + AHEAD);
+        SA2A_PREFETCH_AHEAD((char *)(words + i), 2048);
+        for (size_t j = 0; j < IN_A_LINE; j++)
+            words[i + j] = table[item_word(items[i + j])];
+    }
+    for (; i < n; i++)
         words[i] = table[item_word(items[i])];
 }
 
