@@ -65,9 +65,8 @@ static const unsigned transitions[] = {[DIALING] = 1 << OPEN | 1 << ENDED,
 typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
-    uint32_t
-        generation; /* rises with each socket that opens, and tells a late hello from a new one */
-    struct in6_addr peer_ip; /* on the last of those */
+    uint32_t generation;     /* rises with each socket, and so shows a hello to be late */
+    struct in6_addr peer_ip; /* of the last socket */
     sa2a_list_t open_node, writable_node;
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
@@ -172,8 +171,7 @@ static void end_silence(connection_t *connection)
 }
 
 /* Notes that the peer has answered on a new connection during a silence. That renews the deadline
- * only for about as long as the outage took, or a stream that can carry nothing would never fail.
- */
+ * only for about as long as the outage took, or a useless stream would never fail. */
 static void renew_deadline(connection_t *connection)
 {
     if (!connection->silent || connection->probed)
