@@ -142,11 +142,18 @@ static void report_reset(sa2a_endpoint_t *ep)
     sa2a_endpoint_fail(ep, SA2A_ERR_PEER, "rank %d has reset the connection", ep->peer);
 }
 
-static bool network_send_now(sa2a_conn_t *conn, sa2a_packet_t *packet)
+/* Checks and traces a packet, and returns its route. */
+static route_t *begin_send(sa2a_conn_t *conn, const sa2a_packet_t *packet)
 {
     route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
     CHECK(!route->closed, "the library sends on a connection that it has closed");
     station_trace("to", route->to, packet->head);
+    return route;
+}
+
+/* Returns false if the packet is pending. */
+static bool carry(route_t *route, sa2a_packet_t *packet)
+{
     if (packet->head[offsetof(sa2a_record_t, type)] == SA2A_RECORD_FRAGMENT)
         report_count(COUNT_FRAGMENTS);
 
@@ -162,14 +169,19 @@ static bool network_send_now(sa2a_conn_t *conn, sa2a_packet_t *packet)
     return false;
 }
 
+static bool network_send_now(sa2a_conn_t *conn, sa2a_packet_t *packet)
+{
+    return carry(begin_send(conn, packet), packet);
+}
+
 static sa2a_send_result_t network_send(sa2a_conn_t *conn, sa2a_packet_t *packet)
 {
-    const route_t *route = SA2A_CONTAINER_OF(conn, route_t, conn);
+    route_t *route = begin_send(conn, packet);
     if (route->to->state == NODE_GONE && !is_cut(route) && one_in(4)) {
         report_reset(conn->ep);
         return SA2A_SEND_LOST;
     }
-    return network_send_now(conn, packet) ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
+    return carry(route, packet) ? SA2A_SEND_DONE : SA2A_SEND_PENDING;
 }
 
 static sa2a_status_t network_connect(sa2a_transport_base_t *transport, sa2a_endpoint_t *ep,
