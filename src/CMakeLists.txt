@@ -16,11 +16,11 @@ target_sources(sa2a_objects PRIVATE
   coll/match.c coll/pack.c coll/pipe.c coll/plans.c coll/receiver.c coll/route.c coll/sender.c
   coll/coll.c coll/framer.c coll/postbox.c coll/receivers.c coll/setup.c coll/writer.c
   comm/bootstrap/address.c comm/bootstrap/bootstrap.c comm/context.c comm/gpu/gpu.c
-  comm/link/endpoint.c comm/link/loans.c comm/link/message.c comm/link/receive.c comm/link/send.c
-  comm/loopback/loopback.c comm/record.c comm/select.c
+  comm/link/endpoint.c comm/link/loans.c comm/link/message.c comm/link/packet.c
+  comm/link/receive.c comm/link/send.c comm/loopback/loopback.c comm/record.c comm/select.c
   comm/shm/readers.c comm/shm/shm.c comm/shm/socket.c
-  comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/patience.c comm/tcp/replay.c
-  comm/tcp/stream.c comm/tcp/tcp.c
+  comm/tcp/dialer.c comm/tcp/interfaces.c comm/tcp/listener.c comm/tcp/patience.c
+  comm/tcp/replay.c comm/tcp/stream.c comm/tcp/tcp.c comm/tcp/traffic.c
   memory/cuda/device.c memory/cuda/driver.c memory/cooling.c memory/parts.c
   memory/pool.c memory/slab.c
   progress/engine.c progress/placement.c progress/thread.c progress/wait.c

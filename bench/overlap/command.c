@@ -15,7 +15,7 @@ static const char help[] =
     "Each rank starts sending chunks to the next, computes, and then waits for the exchange. With\n"
     "the median times of the exchange alone, the computation alone and both together,\n"
     "\n"
-    "    hidden = 1 - (both - computation) / exchange\n"
+    "    hidden = (exchange + computation - both) / min(exchange, computation)\n"
     "\n"
     "Writing and checking the chunks is not timed. Each rank needs a second core for sa2a's\n"
     "progress thread. On one host, set SA2A_SHARE=0: shared chunks do not move, so there is\n"

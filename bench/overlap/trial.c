@@ -98,7 +98,8 @@ static overlap_result_t close_trial(trial_t *trial, size_t n_rounds, bool explai
     for (int phase = 0; phase < N_PHASES; phase++)
         us[phase] = clock_median(trial->times_us[phase], n_rounds);
     /* Noise can take the quotient past either end. */
-    result.hidden = fmin(fmax(1 - (us[PHASE_BOTH] - us[PHASE_COMPUTE]) / us[PHASE_EXCHANGE], 0), 1);
+    double saved_us = us[PHASE_EXCHANGE] + us[PHASE_COMPUTE] - us[PHASE_BOTH];
+    result.hidden = fmin(fmax(saved_us / fmin(us[PHASE_EXCHANGE], us[PHASE_COMPUTE]), 0), 1);
     result.valid = fault_none_in_job(&trial->fault, result.method, explain);
     return result;
 }

@@ -299,6 +299,7 @@ void sa2a_receiver_bind(sa2a_receiver_t *receiver, sa2a_round_t *round)
     } else if (!sa2a_endpoint_is_down(receiver->edge.ep)) {
         sa2a_match_enqueue(match, &receiver->listing.match, receiver->listing.op_id,
                            receiver->edge.peer);
+        sa2a_endpoint_expect(receiver->edge.ep);
     } else {
         sa2a_receiver_refuse(receiver, sa2a_endpoint_error(receiver->edge.ep));
         set_state(receiver, ENDED);

@@ -175,6 +175,9 @@ bool sa2a_endpoint_prefers_pool(const sa2a_endpoint_t *ep);
  * 0, it hints that a record is about to be sent. */
 void sa2a_endpoint_prepare(const sa2a_endpoint_t *ep, size_t len);
 
+/* Hints that a record from the peer is likely to come soon. */
+void sa2a_endpoint_expect(const sa2a_endpoint_t *ep);
+
 /* Returns words for an error text if the endpoint is not carrying records yet, or else NULL. */
 const char *sa2a_endpoint_hindrance(const sa2a_endpoint_t *ep);
 

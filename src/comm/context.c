@@ -21,6 +21,8 @@ static void shrink_caches(sa2a_context_t *ctx, void (*shrink)(sa2a_cache_t *cach
 SA2A_COLD void sa2a_context_trim(sa2a_context_t *ctx)
 {
     sa2a_loans_shrink_orphans(ctx);
+    SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
+        sa2a_endpoint_tidy(ep);
     sa2a_pool_trim(&ctx->pool);
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node)
         sa2a_loans_trim(ep);

@@ -29,10 +29,12 @@ typedef struct sa2a_packet {
     struct sa2a_message *message;
     sa2a_list_t ep_node; /* in the order of sending */
     bool finished, lost;
+    uint32_t n_holds; /* the endpoint's, and the transport's if it has called sa2a_packet_hold() */
     const uint8_t *payload;
     size_t payload_len;
     sa2a_slab_t *slab;  /* the pool slab that holds the payload, or NULL */
-    sa2a_block_t *copy; /* the block of sa2a_packet_copy_to_pool(), or NULL */
+    sa2a_block_t *held; /* the payload's block, if the packet has a reference of its own; or NULL */
+    size_t held_len;    /* that block's size when it was taken, or 0 */
     size_t head_len;
     uint8_t envelope[16]; /* for the transport to use; the head follows it directly */
     uint8_t head[SA2A_HEAD_MAX];
@@ -70,6 +72,9 @@ typedef struct sa2a_transport_ops {
     /* Returns true if it has sent the packet inside the call. Otherwise the packet is pending. */
     bool (*send_now)(sa2a_conn_t *conn, sa2a_packet_t *packet);
 
+    /* Hints that a packet is likely to come soon. */
+    void (*expect)(sa2a_conn_t *conn);
+
     /* Follows a run of sends, on any connections. */
     void (*flush)(sa2a_transport_base_t *transport);
 
@@ -78,6 +83,10 @@ typedef struct sa2a_transport_ops {
 
     /* Returns the most bytes, of those sent, that can have yet to reach the peer's host. */
     size_t (*undelivered)(sa2a_conn_t *conn);
+
+    /* Releases the packets that it need hold no longer. It follows each heartbeat tick, and comes
+     * before a trim. */
+    void (*tidy)(sa2a_conn_t *conn);
 
     /* The first is called while the peer is silent, so that the transport can ask after it in some
      * other way. The second adds to `error` what it knows of the cause. */
@@ -166,6 +175,14 @@ sa2a_status_t sa2a_context_admit(sa2a_context_t *ctx, uint32_t rank, uint64_t in
  * An RDMA transport needs this: such memory may be read-only, and then cannot always be pinned. */
 sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet);
 
+/* The first keeps a packet that has yet to be reported, and its payload, until the second is
+ * called. That must be by the end of `disconnect`. */
+void sa2a_packet_hold(sa2a_packet_t *packet);
+void sa2a_packet_release(sa2a_packet_t *packet);
+
+/* Says whether holding the packet would keep somebody else from having their memory back. */
+bool sa2a_packet_is_awaited(const sa2a_packet_t *packet);
+
 /* Makes sure that this rank answers heartbeats even while its caller computes. */
 void sa2a_context_keep_alive(sa2a_context_t *ctx);
 
@@ -207,6 +224,9 @@ void sa2a_endpoint_sent(sa2a_packet_t *packet, const char *failure);
 
 /* Reports a sign of life from the peer that is less than a whole packet. */
 void sa2a_endpoint_heard(sa2a_endpoint_t *ep);
+
+/* Has the endpoint send a packet soon, even if it has nothing to say. */
+void sa2a_endpoint_answer(sa2a_endpoint_t *ep);
 
 /* Has the endpoint look again at what it can send. */
 void sa2a_endpoint_wake(sa2a_endpoint_t *ep);

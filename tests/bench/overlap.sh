@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.bash"
 test_hidden_share() {
     SA2A_SHARE=0 passes 2 overlap --chunks 3 --bytes 100001 --rounds 3
     expect method 'sa2a ialltoallv ialltoallv-test'
-    holds '(share = 1 - ($4 - $3) / $2) < 0 ? $1 == 0 : near($1, share > 1 ? 1 : share)' \
+    holds '(share = ($2 + $3 - $4) / ($2 < $3 ? $2 : $3)) < 0 ? $1 == 0 : near($1, share > 1 ? 1 : share)' \
         hidden exchange_us compute_us both_us
 }
 

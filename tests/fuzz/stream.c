@@ -42,8 +42,9 @@ static void append_packet(script_t *script, size_t len)
                             .seq = sa2a_counter_origin + index,
                             .ordinal = index};
     sa2a_span_t span = {.len = len};
-    sa2a_stream_prefix_t prefix = {(uint32_t)(sizeof(record) + (carried ? sizeof(span) : len)),
-                                   carried ? (uint32_t)len : 0};
+    sa2a_stream_prefix_t prefix = {.head_len =
+                                       (uint16_t)(sizeof(record) + (carried ? sizeof(span) : len)),
+                                   .payload_len = carried ? (uint32_t)len : 0};
     append(script, &prefix, sizeof(prefix));
     append(script, &record, sizeof(record));
     append(script, &span, carried ? sizeof(span) : 0);

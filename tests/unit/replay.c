@@ -1,66 +1,58 @@
-/* The copy of a resumable TCP stream, on a socket pair. There, what the other end has not read
- * counts as undelivered. */
+/* What a TCP stream holds of the packets that it has written. */
 #include "comm/tcp/replay.h"
-#include "support/pattern.h"
 
 #include <criterion/criterion.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-enum { LEN = 3000, N_WRITES = 20, TOTAL = LEN * N_WRITES };
+enum { N_PACKETS = 5, PAYLOAD = 1000, LEN = sizeof(sa2a_stream_prefix_t) + 40 + PAYLOAD };
 
 static sa2a_replay_t replay;
-static int fds[2];
-static uint8_t sent[TOTAL], got[TOTAL];
+static sa2a_packet_t packets[N_PACKETS];
 
+/* The test has a hold of its own on each packet, so none is freed. */
 static void set_up(void)
 {
     sa2a_replay_init(&replay);
-    pattern_fill(sent, sizeof(sent), 1);
-    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+    for (size_t i = 0; i < N_PACKETS; i++)
+        packets[i] = (sa2a_packet_t){.n_holds = 2, .head_len = 40, .payload_len = PAYLOAD};
 }
 
-static void tear_down(void)
-{
-    sa2a_replay_clear(&replay);
-    close(fds[0]);
-    close(fds[1]);
-}
+TestSuite(replay, .init = set_up);
 
-TestSuite(replay, .init = set_up, .fini = tear_down);
-
-/* The socket takes only a part of what was gathered. */
-static void write_one(size_t index)
+Test(replay, releases_a_packet_at_its_last_byte_and_no_sooner)
 {
-    uint8_t *bytes = sent + index * LEN;
-    struct iovec parts[] = {{bytes, 7}, {bytes + 7, LEN}};
-    cr_assert_eq(write(fds[0], bytes, LEN), LEN);
-    sa2a_replay_keep(&replay, fds[0], parts, LEN);
-}
-
-Test(replay, sends_again_from_any_undelivered_byte)
-{
-    for (size_t i = 0; i < N_WRITES; i++)
-        write_one(i);
-    cr_assert_eq(read(fds[1], got, TOTAL), TOTAL);
-    for (size_t offset = 0; offset < TOTAL; offset += LEN / 2) {
-        cr_assert(sa2a_replay_rewind(&replay, offset));
-        cr_assert_eq(sa2a_replay_backlog(&replay), TOTAL - offset);
-        while (sa2a_replay_backlog(&replay) > 0)
-            cr_assert_gt(sa2a_replay_send(&replay, fds[0]), 0);
-        cr_assert_eq((size_t)read(fds[1], got, TOTAL), TOTAL - offset);
-        cr_assert_arr_eq(got, sent + offset, TOTAL - offset);
+    for (size_t i = 0; i < N_PACKETS; i++)
+        sa2a_replay_add(&replay, &packets[i]);
+    for (size_t i = 0; i < N_PACKETS; i++) {
+        sa2a_replay_forget(&replay, (i + 1) * LEN - 1);
+        cr_assert_eq(packets[i].n_holds, 2);
+        sa2a_replay_forget(&replay, (i + 1) * LEN);
+        cr_assert_eq(packets[i].n_holds, 1);
+        cr_assert_eq(replay.start, (i + 1) * LEN);
     }
+    cr_assert_eq(replay.memory, 0);
 }
 
-Test(replay, forgets_what_was_delivered)
+Test(replay, counts_the_packets_that_it_does_not_hold)
 {
-    for (size_t i = 0; i < N_WRITES; i++) {
-        write_one(i);
-        cr_assert_eq(read(fds[1], got, LEN), LEN);
-        cr_assert_leq(replay.end - replay.start, 16 * SA2A_KIB + LEN);
+    sa2a_replay_add(&replay, &packets[0]);
+    sa2a_replay_skip(&replay, &packets[1]);
+    cr_assert(packets[0].n_holds == 1 && packets[1].n_holds == 2);
+    cr_assert(replay.start == (uint64_t)2 * LEN && replay.end == replay.start);
+}
+
+Test(replay, rewinds_to_the_front_of_the_queue_in_order)
+{
+    sa2a_list_t queue;
+    sa2a_list_init(&queue);
+    for (size_t i = 0; i < N_PACKETS - 1; i++)
+        sa2a_replay_add(&replay, &packets[i]);
+    sa2a_list_append(&queue, &packets[N_PACKETS - 1].node);
+    sa2a_replay_forget(&replay, LEN + 7);
+    sa2a_replay_rewind(&replay, &queue);
+    cr_assert(replay.start == LEN && replay.end == LEN && replay.memory == 0);
+    for (size_t i = 1; i < N_PACKETS; i++) {
+        cr_assert_eq(SA2A_LIST_POP(&queue, sa2a_packet_t, node), &packets[i]);
+        cr_assert_eq(packets[i].n_holds, 2);
     }
-    cr_assert_not(sa2a_replay_rewind(&replay, 0));
-    cr_assert_not(sa2a_replay_rewind(&replay, TOTAL + 1));
-    cr_assert(sa2a_replay_rewind(&replay, TOTAL - LEN));
+    cr_assert(sa2a_list_empty(&queue));
 }

@@ -124,6 +124,13 @@ void sa2a_endpoint_prepare(const sa2a_endpoint_t *ep, size_t len)
         ep->shm->transport->ring->prepare(ep->shm, len);
 }
 
+void sa2a_endpoint_expect(const sa2a_endpoint_t *ep)
+{
+    if (ep->path == SA2A_PATH_REMOTE && ep->network != NULL &&
+        ep->network->transport->ops->expect != NULL)
+        ep->network->transport->ops->expect(ep->network);
+}
+
 bool sa2a_endpoint_prefers_pool(const sa2a_endpoint_t *ep)
 {
     return sa2a_endpoint_lends(ep) ||
@@ -164,6 +171,12 @@ static void start_heartbeats(sa2a_endpoint_t *ep)
     sa2a_context_keep_alive(ctx);
 }
 
+void sa2a_endpoint_tidy(sa2a_endpoint_t *ep)
+{
+    if (ep->network != NULL && ep->network->transport->ops->tidy != NULL)
+        ep->network->transport->ops->tidy(ep->network);
+}
+
 static void tick(sa2a_endpoint_t *ep)
 {
     /* Silence is counted in ticks, so time for which this rank was stopped fails nobody. The
@@ -196,6 +209,7 @@ void sa2a_endpoints_tick(sa2a_task_t *task)
         if ((ep->path == SA2A_PATH_GREETING || ep->path == SA2A_PATH_REMOTE) &&
             (ep->state == SA2A_EP_OPEN || ep->state == SA2A_EP_LEAVING)) {
             tick(ep);
+            sa2a_endpoint_tidy(ep);
             needed = true;
         }
     }
@@ -485,6 +499,11 @@ void sa2a_endpoint_ask(sa2a_endpoint_t *ep, unsigned due)
 {
     ep->due |= due;
     sa2a_endpoint_wake(ep);
+}
+
+void sa2a_endpoint_answer(sa2a_endpoint_t *ep)
+{
+    sa2a_endpoint_ask(ep, SA2A_DUE_PONG);
 }
 
 static void report_down(sa2a_endpoint_t *ep)

@@ -153,6 +153,9 @@ void sa2a_endpoint_service(sa2a_endpoint_t *ep);
 void sa2a_endpoints_tick(sa2a_task_t *task);
 void sa2a_endpoint_note_packet(sa2a_endpoint_t *ep, const sa2a_record_t *record);
 
+/* Has the transport release the packets that it need hold no longer. */
+void sa2a_endpoint_tidy(sa2a_endpoint_t *ep);
+
 /* Returns the heartbeat that is due, which then no longer is. */
 sa2a_record_type_t sa2a_endpoint_take_heartbeat(sa2a_endpoint_t *ep);
 
@@ -181,6 +184,11 @@ sa2a_message_t *sa2a_flow_pop(sa2a_flow_t *flow);
 /* Like sa2a_endpoint_post(), but always queues, and in any state of the endpoint. */
 void sa2a_tx_queue_control(sa2a_endpoint_t *ep, const sa2a_record_t *record, const void *body,
                            size_t len, sa2a_completion_t *completion);
+
+/* ---- packet.c ---- */
+
+/* Makes a packet with one hold and no payload, or fails the endpoint and returns NULL. */
+sa2a_packet_t *sa2a_packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message);
 
 /* ---- send.c ---- */
 

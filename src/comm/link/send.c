@@ -67,8 +67,7 @@ static void retire_packet(sa2a_packet_t *packet, bool lost)
     ep->tx.bytes_in_flight -= packet->payload_len;
     if (packet->slab != NULL)
         packet->slab->n_transfers_ended++;
-    sa2a_block_unref(packet->copy);
-    sa2a_cache_put(&ep->ctx->packets, packet);
+    sa2a_packet_release(packet);
     if (message != NULL)
         sa2a_message_unref(ep->ctx, message, lost);
 }
@@ -137,37 +136,6 @@ static sa2a_conn_t *record_conn(sa2a_endpoint_t *ep)
     if (conn == NULL || ep->tx.packets_in_flight >= CONTROL_PACKETS)
         return NULL;
     return conn->transport->ring == NULL || conn->transport->ring->has_room(conn) ? conn : NULL;
-}
-
-static sa2a_packet_t *packet_create(sa2a_endpoint_t *ep, sa2a_message_t *message)
-{
-    sa2a_packet_t *packet = sa2a_cache_get(&ep->ctx->packets, sizeof(*packet));
-    if (packet == NULL) {
-        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY, "rank %d has no memory for a packet to rank %d",
-                           ep->ctx->rank, ep->peer);
-        return NULL;
-    }
-    packet->ep = ep;
-    packet->message = message;
-    packet->payload = NULL;
-    packet->payload_len = 0;
-    packet->slab = NULL;
-    packet->copy = NULL;
-    return packet;
-}
-
-sa2a_status_t sa2a_packet_copy_to_pool(sa2a_packet_t *packet)
-{
-    if (packet->slab != NULL || packet->payload_len == 0)
-        return SA2A_OK;
-    sa2a_status_t status =
-        sa2a_pool_alloc(&packet->ep->ctx->pool, packet->payload_len, &packet->copy);
-    if (status == SA2A_OK) {
-        packet->payload = memcpy(packet->copy->data, packet->payload, packet->payload_len);
-        packet->slab = packet->copy->slab;
-        packet->slab->n_transfers_begun++;
-    }
-    return status;
 }
 
 /* Gives `record` the endpoint's next sequence number. */
@@ -376,7 +344,7 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
 {
     sa2a_endpoint_t *ep = flow->ep;
     sa2a_message_t *message = SA2A_LIST_FIRST(&flow->queue, sa2a_message_t, node);
-    sa2a_packet_t *packet = packet_create(ep, message);
+    sa2a_packet_t *packet = sa2a_packet_create(ep, message);
     if (packet == NULL)
         return false;
 
@@ -394,7 +362,7 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
         send_fragment(flow, packet);
         break;
     case NOT_YET:
-        sa2a_cache_put(&ep->ctx->packets, packet);
+        sa2a_packet_release(packet);
         make_flow_wait(flow, message);
         break;
     }
@@ -403,7 +371,7 @@ static bool send_from_flow(sa2a_flow_t *flow, sa2a_conn_t *conn)
 
 static bool send_heartbeat(sa2a_endpoint_t *ep, sa2a_conn_t *conn)
 {
-    sa2a_packet_t *packet = packet_create(ep, NULL);
+    sa2a_packet_t *packet = sa2a_packet_create(ep, NULL);
     if (packet == NULL)
         return false;
     sa2a_record_t record = {.type = (uint8_t)sa2a_endpoint_take_heartbeat(ep)};
@@ -413,7 +381,7 @@ static bool send_heartbeat(sa2a_endpoint_t *ep, sa2a_conn_t *conn)
 
 static bool send_control(sa2a_endpoint_t *ep, sa2a_conn_t *conn, sa2a_message_t *message)
 {
-    sa2a_packet_t *packet = packet_create(ep, message);
+    sa2a_packet_t *packet = sa2a_packet_create(ep, message);
     if (packet == NULL)
         return false;
     sa2a_list_remove(&message->node);
@@ -544,7 +512,7 @@ static SA2A_NOINLINE bool send_now(sa2a_flow_t *flow, sa2a_packet_t *packet)
     fill_head(packet, record, carried ? (const void *)&span : message->data,
               carried ? sizeof(span) : message->len);
     if (ep->network->transport->ops->send_now(ep->network, packet)) {
-        sa2a_cache_put(&ep->ctx->packets, packet);
+        sa2a_packet_release(packet);
         sa2a_message_discard(ep->ctx, message);
         return true;
     }
@@ -561,7 +529,7 @@ bool sa2a_flow_offer(sa2a_flow_t *flow, sa2a_message_t *message)
     if (flow->pending == 0 && sa2a_list_empty(&ep->tx.flows) && ring_is_clear(ep)) {
         if (send_by_ring(flow, message))
             return true;
-    } else if (may_send_now(ep, message) && (packet = packet_create(ep, message)) != NULL) {
+    } else if (may_send_now(ep, message) && (packet = sa2a_packet_create(ep, message)) != NULL) {
         return send_now(flow, packet);
     }
     sa2a_message_shrink(message);

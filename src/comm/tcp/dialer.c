@@ -373,6 +373,11 @@ void sa2a_dialer_destroy(sa2a_dialer_t **dialer_p)
 {
     if (*dialer_p == NULL)
         return;
+
+    /* The peer may have accepted the hello. */
+    const attempt_t *winner = (*dialer_p)->winner;
+    if (winner != NULL && winner->watch.fd >= 0)
+        sa2a_tcp_give_up(winner->watch.fd);
     hang_up_all_but(*dialer_p, NULL);
     sa2a_task_cancel(&(*dialer_p)->timer.task);
     free(*dialer_p);

@@ -31,8 +31,7 @@ typedef enum sa2a_tcp_verdict {
 /* Where a rank stands in its stream with the peer. */
 typedef struct sa2a_tcp_position {
     uint64_t received;   /* bytes, over all connections */
-    uint32_t generation; /* of its last open connection; 0 before the first */
-    uint32_t resumable;  /* 1 if it wants both ends to keep a copy of what they write */
+    uint64_t generation; /* of its last open connection; 0 before the first */
 } sa2a_tcp_position_t;
 
 /* A greeting or a verdict. A greeting that does not accept is the last word. */

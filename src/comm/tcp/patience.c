@@ -1,8 +1,5 @@
 #include "comm/tcp/patience.h"
 
-#include "util/system.h"
-#include "util/text.h"
-
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -12,7 +9,7 @@
 #endif
 
 /* The kernel's own figures. */
-enum { FIRST_WAIT_MS = 200, LOWEST_BOUND_MS = 1000, HIGHEST_BOUND_MS = 120000, USUAL_PROBES = 15 };
+enum { LOWEST_BOUND_MS = 1000, HIGHEST_BOUND_MS = 120000 };
 
 /* This is 18 days. On a route with microsecond timestamps, some kernels keep only 32 bits of that
  * many microseconds. That leaves 2000 s, where INT_MAX would leave nothing. */
@@ -35,18 +32,8 @@ void sa2a_tcp_bound_wait(int fd, uint32_t timeout_ms, bool peer_is_silent)
     setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &wait_ms, sizeof(wait_ms));
 }
 
-/* While the kernel has bytes that it cannot send, as behind a full socket, it gives up after
- * tcp_retries2 unanswered probes, whatever it has been told. Behind a withdrawn window, older
- * kernels give up after the highest bound. */
-bool sa2a_tcp_kernel_may_give_up(uint32_t timeout_ms)
+/* Unlike a close, this works while a forked child holds the descriptor. */
+void sa2a_tcp_give_up(int fd)
 {
-    char text[16];
-    uint64_t n_probes = USUAL_PROBES, waited_ms = 0;
-    if (sa2a_read_kernel_file("/proc/sys/net/ipv4/tcp_retries2", text, sizeof(text)))
-        sa2a_parse_digits(text, &n_probes);
-    for (uint64_t wait_ms = FIRST_WAIT_MS; n_probes > 0 && waited_ms < timeout_ms; n_probes--) {
-        waited_ms += wait_ms;
-        wait_ms = sa2a_min(2 * wait_ms, bound_ms(timeout_ms, false));
-    }
-    return timeout_ms > sa2a_min(waited_ms, HIGHEST_BOUND_MS);
+    (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
 }

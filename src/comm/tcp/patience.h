@@ -11,7 +11,8 @@ void sa2a_tcp_keep_trying(int fd);
 /* Keeps the kernel's wait before it repeats a packet to a part of the deadline. */
 void sa2a_tcp_bound_wait(int fd, uint32_t timeout_ms, bool peer_is_silent);
 
-/* Says whether this host's kernel may still give a connection up within that deadline. */
-bool sa2a_tcp_kernel_may_give_up(uint32_t timeout_ms);
+/* Resets the connection, as the kernel's giving up would. The peer then dials again, whereas it
+ * takes an orderly end for this rank's last word. */
+void sa2a_tcp_give_up(int fd);
 
 #endif

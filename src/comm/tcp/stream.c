@@ -1,6 +1,6 @@
 #include "comm/tcp/stream.h"
 
-#include "comm/transport.h"
+#include "comm/tcp/patience.h"
 #include "util/error.h"
 
 #include <linux/sock_diag.h>
@@ -24,13 +24,14 @@
  * its head, in one system call, which costs more than copying those few bytes. */
 #define READ_AHEAD (12 * SA2A_KIB)
 
+/* Receipts usually free what a stream holds. Past this much memory, it also asks the socket what
+ * the peer's host has acknowledged, which takes a system call. */
+#define HELD_UNASKED (64 * SA2A_KIB)
+
 enum { MAX_PARTS = 128 };
 
 #define PREFIX sizeof(sa2a_stream_prefix_t)
-
-static_assert(offsetof(sa2a_packet_t, envelope) + sizeof(((sa2a_packet_t *)NULL)->envelope) ==
-                  offsetof(sa2a_packet_t, head),
-              "a prefix and its head are written as one part");
+#define EXCESSIVE_RECEIPT "a receipt for more than it was sent"
 
 void sa2a_stream_init(sa2a_tcp_stream_t *stream, sa2a_endpoint_t *ep)
 {
@@ -54,42 +55,53 @@ static sa2a_io_t judge(sa2a_tcp_stream_t *stream, int failure)
     if (failure == EAGAIN || failure == EINTR || failure == ENOMEM || failure == ENOBUFS)
         return SA2A_IO_BLOCKED;
 
-    /* The kernel gives its reason once, so after a write has had it, a read sees a plain end. */
-    if (stream->resumable && stream->broken_by == 0 &&
-        (failure == 0 || kernel_has_closed(stream->fd)))
+    /* The kernel gives its reason once, so after a write has had it, a read sees a plain end. An
+     * end that leaves the socket open is the peer's own doing. */
+    if (stream->resumable && stream->broken_by == 0 && kernel_has_closed(stream->fd))
         stream->broken_by = failure == 0 || failure == EPIPE ? ECONNRESET : failure;
     if (stream->broken_by != 0)
         return SA2A_IO_BROKEN;
 
-    bool outage = failure == ETIMEDOUT;
     if (failure == 0 || failure == ECONNRESET || failure == EPIPE)
         sa2a_endpoint_peer_gone(ep);
     else
-        sa2a_endpoint_fail(ep, outage ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
-                           "rank %d lost its connection to rank %d: %s%s",
+        sa2a_endpoint_fail(ep, failure == ETIMEDOUT ? SA2A_ERR_PEER : SA2A_ERR_SYSTEM,
+                           "rank %d lost its connection to rank %d: %s",
                            sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep),
-                           strerror_r(failure, buffer, sizeof(buffer)),
-                           outage ? "; the kernel gave up in an outage (net.ipv4.tcp_retries2)"
-                                  : "");
+                           strerror_r(failure, buffer, sizeof(buffer)));
     return SA2A_IO_FAILED;
 }
 
 /* ---- Writing ---- */
 
-static uint8_t *prefix_of(sa2a_packet_t *packet)
+/* Returns the offset of the next byte to write. */
+static uint64_t write_offset(const sa2a_tcp_stream_t *stream)
 {
-    return (uint8_t *)packet + offsetof(sa2a_packet_t, head) - PREFIX;
+    return stream->replay.end + stream->written;
 }
 
-static void fill_prefix(sa2a_packet_t *packet)
+/* A peer that the system watches is on this host, where no outage comes between. */
+static bool holds_packets(const sa2a_tcp_stream_t *stream)
 {
-    sa2a_stream_prefix_t prefix = {(uint32_t)packet->head_len, (uint32_t)packet->payload_len};
-    memcpy(prefix_of(packet), &prefix, PREFIX);
+    return stream->resumable && !sa2a_endpoint_is_watched(stream->ep);
+}
+
+/* This is done as late as can be, so that the receipt is fresh. */
+static void fill_prefix(const sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+{
+    sa2a_stream_prefix_t prefix = {(uint16_t)packet->head_len,
+                                   sa2a_packet_is_awaited(packet) && holds_packets(stream),
+                                   (uint32_t)packet->payload_len, stream->received};
+    memcpy(packet->envelope, &prefix, PREFIX);
+}
+
+static uint8_t *prefix_of(sa2a_packet_t *packet)
+{
+    return (uint8_t *)packet + offsetof(sa2a_packet_t, envelope);
 }
 
 void sa2a_stream_queue(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
 {
-    fill_prefix(packet);
     sa2a_list_append(&stream->queue, &packet->node);
 }
 
@@ -118,42 +130,71 @@ static void gather_add(gather_t *gather, const uint8_t *bytes, size_t len)
     gather->len += len;
 }
 
+/* Notes that a packet has been written. Returns false if it was written and reported before. */
+static bool pass_packet(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
+{
+    if (SA2A_UNLIKELY(stream->replay.end < stream->reported)) {
+        sa2a_replay_add(&stream->replay, packet);
+        return false;
+    }
+    if (holds_packets(stream)) {
+        sa2a_packet_hold(packet);
+        sa2a_replay_add(&stream->replay, packet);
+    } else {
+        sa2a_replay_skip(&stream->replay, packet);
+    }
+    stream->reported = stream->replay.end;
+    return true;
+}
+
+void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream)
+{
+    int in_socket;
+    if (stream->replay.memory > 0 && stream->fd >= 0 &&
+        ioctl(stream->fd, SIOCOUTQ, &in_socket) == 0)
+        sa2a_replay_forget(&stream->replay, sa2a_excess(write_offset(stream), (size_t)in_socket));
+}
+
+static void bound_held_memory(sa2a_tcp_stream_t *stream)
+{
+    if (SA2A_UNLIKELY(stream->replay.memory > HELD_UNASKED))
+        sa2a_stream_forget_delivered(stream);
+}
+
 static void report_written(sa2a_tcp_stream_t *stream, size_t len)
 {
     stream->written += len;
     for (sa2a_packet_t *packet; (packet = SA2A_LIST_FIRST(&stream->queue, sa2a_packet_t, node));) {
-        size_t packet_len = PREFIX + packet->head_len + packet->payload_len;
-        if (stream->written < packet_len)
+        if (stream->written < sa2a_stream_len(packet))
             return;
-        stream->written -= packet_len;
+        stream->written -= sa2a_stream_len(packet);
         sa2a_list_remove(&packet->node);
-        sa2a_endpoint_sent(packet, NULL);
+        if (pass_packet(stream, packet))
+            sa2a_endpoint_sent(packet, NULL);
     }
 }
 
 /* Returns as send() does. */
-static ssize_t write_parts(sa2a_tcp_stream_t *stream, struct iovec *parts, size_t n_parts)
+static ssize_t write_parts(int fd, struct iovec *parts, size_t n_parts)
 {
-    ssize_t written =
-        n_parts == 1
-            ? send(stream->fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
-            : sendmsg(stream->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = n_parts},
-                      MSG_NOSIGNAL);
-    if (SA2A_UNLIKELY(stream->resumable) && written > 0)
-        sa2a_replay_keep(&stream->replay, stream->fd, parts, (size_t)written);
-    return written;
+    if (n_parts == 1)
+        return send(fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL);
+    return sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = n_parts}, MSG_NOSIGNAL);
 }
 
 bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
 {
-    if (!sa2a_list_empty(&stream->queue) || sa2a_replay_backlog(&stream->replay) > 0)
+    if (!sa2a_list_empty(&stream->queue))
         return false;
-    fill_prefix(packet);
+    fill_prefix(stream, packet);
     struct iovec parts[] = {{prefix_of(packet), PREFIX + packet->head_len},
                             {sa2a_unconst(packet->payload), packet->payload_len}};
-    ssize_t written = write_parts(stream, parts, packet->payload_len > 0 ? 2 : 1);
-    if (SA2A_LIKELY((size_t)written == parts[0].iov_len + parts[1].iov_len))
+    ssize_t written = write_parts(stream->fd, parts, packet->payload_len > 0 ? 2 : 1);
+    if (SA2A_LIKELY((size_t)written == sa2a_stream_len(packet))) {
+        pass_packet(stream, packet);
+        bound_held_memory(stream);
         return true;
+    }
     if (written < 0)
         judge(stream, errno);
     else
@@ -163,10 +204,6 @@ bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
 
 sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
 {
-    if (sa2a_replay_backlog(&stream->replay) > 0)
-        return sa2a_replay_send(&stream->replay, stream->fd) < 0 ? judge(stream, errno)
-                                                                 : SA2A_IO_MORE;
-
     gather_t gather; /* too large to clear for each call */
     gather.skip = stream->written;
     gather.max_len = turn;
@@ -174,16 +211,19 @@ sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
     SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node) {
         if (gather.len == turn || gather.n_parts + 2 > MAX_PARTS)
             break;
+        if (gather.skip == 0)
+            fill_prefix(stream, packet);
         gather_add(&gather, prefix_of(packet), PREFIX + packet->head_len);
         gather_add(&gather, packet->payload, packet->payload_len);
     }
     if (gather.len == 0)
         return SA2A_IO_DONE;
 
-    ssize_t written = write_parts(stream, gather.parts, gather.n_parts);
+    ssize_t written = write_parts(stream->fd, gather.parts, gather.n_parts);
     if (written < 0)
         return judge(stream, errno);
     report_written(stream, (size_t)written);
+    bound_held_memory(stream);
     if (sa2a_list_empty(&stream->queue))
         return SA2A_IO_DONE;
     return (size_t)written < gather.len ? SA2A_IO_BLOCKED : SA2A_IO_MORE;
@@ -196,9 +236,8 @@ size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
         return SIZE_MAX;
     size_t queued = 0;
     SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node)
-        queued += packet->head_len + packet->payload_len;
-    return (size_t)in_socket + sa2a_replay_backlog(&stream->replay) +
-           sa2a_excess(queued, stream->written);
+        queued += sa2a_stream_len(packet);
+    return (size_t)in_socket + queued - stream->written;
 }
 
 /* ---- Reading ---- */
@@ -218,12 +257,16 @@ static void advance_payload(sa2a_tcp_stream_t *stream, size_t len)
     if (stream->place != NULL)
         stream->place += len;
     stream->unread -= len;
-    if (stream->unread == 0)
-        end_payload(stream, NULL);
+    if (stream->unread > 0)
+        return;
+    end_payload(stream, NULL);
+    if (SA2A_UNLIKELY(stream->owes_receipt))
+        sa2a_endpoint_answer(stream->ep);
+    stream->owes_receipt = false;
 }
 
-/* Reports the packets in bytes that were read ahead. Returns false if they are malformed. */
-static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
+/* Reports the packets in bytes that were read ahead. Returns NULL, or what is wrong. */
+static const char *decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
 {
     for (;;) {
         size_t part = sa2a_min(stream->unread, len);
@@ -238,9 +281,13 @@ static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
             break;
         memcpy(&prefix, bytes, PREFIX);
         if (prefix.head_len > SA2A_HEAD_MAX)
-            return false;
+            return "a record of an impossible length";
+        if (prefix.receipt > write_offset(stream))
+            return EXCESSIVE_RECEIPT;
         if (len < PREFIX + prefix.head_len)
             break;
+        sa2a_replay_forget(&stream->replay, prefix.receipt);
+        stream->owes_receipt = prefix.wants_receipt;
         const uint8_t *head = bytes + PREFIX;
         bytes += PREFIX + prefix.head_len;
         len -= PREFIX + prefix.head_len;
@@ -255,7 +302,7 @@ static bool decode(sa2a_tcp_stream_t *stream, const uint8_t *bytes, size_t len)
     }
     memcpy(stream->partial, bytes, len);
     stream->n_partial = len;
-    return true;
+    return NULL;
 }
 
 /* Makes one system call, and takes what it read from `*budget_p`. SA2A_IO_MORE says that the socket
@@ -283,8 +330,9 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
     sa2a_endpoint_heard(stream->ep);
     advance_payload(stream, placed);
     memcpy(ahead, stream->partial, stream->n_partial);
-    if (!decode(stream, ahead, stream->n_partial + len - placed)) {
-        sa2a_endpoint_reject(stream->ep, "a record of an impossible length");
+    const char *fault = decode(stream, ahead, stream->n_partial + len - placed);
+    if (fault != NULL) {
+        sa2a_endpoint_reject(stream->ep, fault);
         return SA2A_IO_FAILED;
     }
     return len == direct + room ? SA2A_IO_MORE : SA2A_IO_DONE;
@@ -315,32 +363,42 @@ sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn)
 
 void sa2a_stream_suspend(sa2a_tcp_stream_t *stream)
 {
-    /* Closing alone would not end the connection while a forked child holds the descriptor. */
-    if (stream->fd >= 0)
-        shutdown(stream->fd, SHUT_RDWR);
+    sa2a_tcp_give_up(stream->fd);
     sa2a_close(&stream->fd);
     stream->broken_by = 0;
 }
 
 bool sa2a_stream_rewind(sa2a_tcp_stream_t *stream, uint64_t received)
 {
-    sa2a_endpoint_t *ep = stream->ep;
-    if (sa2a_replay_rewind(&stream->replay, received))
-        return true;
-    if (received > stream->replay.end)
-        sa2a_endpoint_reject(ep, "a receipt for more than it was sent");
-    else
-        sa2a_endpoint_fail(ep, SA2A_ERR_NO_MEMORY,
-                           "rank %d had no memory to keep what an outage kept from rank %d",
-                           sa2a_context_rank(sa2a_endpoint_context(ep)), sa2a_endpoint_peer(ep));
-    return false;
+    sa2a_replay_t *replay = &stream->replay;
+    if (received < replay->start || received > write_offset(stream)) {
+        sa2a_endpoint_reject(stream->ep, received < replay->start
+                                             ? "a request for bytes that it had acknowledged"
+                                             : EXCESSIVE_RECEIPT);
+        return false;
+    }
+    sa2a_replay_forget(replay, received);
+    sa2a_replay_rewind(replay, &stream->queue);
+    stream->written = (size_t)(received - replay->start);
+    return true;
 }
 
 void sa2a_stream_close(sa2a_tcp_stream_t *stream)
 {
-    sa2a_stream_suspend(stream);
-    sa2a_replay_clear(&stream->replay);
+    /* Closing alone would not end the connection while a forked child holds the descriptor. */
+    if (stream->fd >= 0)
+        shutdown(stream->fd, SHUT_RDWR);
+    sa2a_close(&stream->fd);
     end_payload(stream, "the connection was closed");
-    for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));)
-        sa2a_endpoint_sent(packet, "the connection was closed");
+
+    sa2a_replay_forget(&stream->replay, stream->replay.end);
+
+    uint64_t offset = stream->replay.end;
+    for (sa2a_packet_t *packet; (packet = SA2A_LIST_POP(&stream->queue, sa2a_packet_t, node));) {
+        offset += sa2a_stream_len(packet);
+        if (offset <= stream->reported)
+            sa2a_packet_release(packet);
+        else
+            sa2a_endpoint_sent(packet, "the connection was closed");
+    }
 }

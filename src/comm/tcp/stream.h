@@ -1,15 +1,10 @@
-/* Packets on a connected socket. Each is a prefix with two lengths, a head and a payload. Payloads
- * are written from where they are, and read to where the endpoint wants them. */
+/* Packets on a connected socket. Payloads are written from where they are, and read to where the
+ * endpoint wants them. */
 #ifndef SA2A_COMM_TCP_STREAM_H
 #define SA2A_COMM_TCP_STREAM_H
 
 #include "comm/tcp/replay.h"
 #include "comm/transport.h"
-
-typedef struct sa2a_stream_prefix {
-    uint32_t head_len;
-    uint32_t payload_len;
-} sa2a_stream_prefix_t;
 
 typedef struct sa2a_tcp_stream {
     sa2a_endpoint_t *ep;
@@ -19,12 +14,14 @@ typedef struct sa2a_tcp_stream {
 
     sa2a_list_t queue;
     size_t written;       /* of the first packet, with its prefix */
-    sa2a_replay_t replay; /* empty unless the stream is resumable */
+    sa2a_replay_t replay; /* what is held of the packets before that one */
+    uint64_t reported;    /* the offset up to which packets have been reported sent */
 
     uint64_t received;    /* bytes */
     sa2a_recv_t *receive; /* of the payload that is being read; NULL if that is dropped */
     uint8_t *place;       /* for its next byte, or NULL */
     size_t unread;        /* of that payload */
+    bool owes_receipt;    /* once that is read */
     size_t n_partial;
     uint8_t partial[sizeof(sa2a_stream_prefix_t) + SA2A_HEAD_MAX]; /* a head that is incomplete */
 } sa2a_tcp_stream_t;
@@ -56,10 +53,13 @@ sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn);
  * Otherwise the packet must be queued next, since a part may have been written. */
 bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 
+/* Releases the held packets that the peer's host has acknowledged. */
+void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream);
+
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
 
-/* The first closes the socket, which must have been read to its end. The second sends again from
+/* The first resets the socket, which must have been read to its end. The second sends again from
  * the first byte that the peer has not `received`, or fails the endpoint and returns false. */
 void sa2a_stream_suspend(sa2a_tcp_stream_t *stream);
 bool sa2a_stream_rewind(sa2a_tcp_stream_t *stream, uint64_t received);

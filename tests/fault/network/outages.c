@@ -10,13 +10,6 @@
 #define DEADLINE_MS timing_scale(4000)
 #define OUTAGE_MS (DEADLINE_MS * 3 / 4)
 
-/* Left to itself, the kernel would give up a connection within a second. A rank that finds this
- * set when it starts has resumable streams. */
-#define IMPATIENT "echo 1 >/proc/sys/net/ipv4/tcp_retries2;"
-
-/* A socket holds a LARGE chunk unread, so its window stays open however late the rank reads. */
-#define ROOMY "echo 4096 33554432 33554432 >/proc/sys/net/ipv4/tcp_rmem;"
-
 /* Limits what reaches rank 0. The switch has that port only once the host has moved in. */
 #define THROTTLE(rate) THROTTLE_TO("port0", rate)
 #define THROTTLE_TO(port, rate) \
@@ -57,19 +50,9 @@ static void run_routed(const char *hosts, void (*body)(rank_t *self))
         (site_t){.hosts = hosts, .at_switch = ROUTER, .deadline_ms = DEADLINE_MS, .body = body});
 }
 
-static void (*outage)(rank_t *self);
-
-/* The kernel turns impatient too late for the rank to know, so the first connection must last. */
-static void lose_patience_and_run(rank_t *self)
-{
-    hosts_script(IMPATIENT);
-    outage(self);
-}
-
 static void run_outage(void (*body)(rank_t *self))
 {
-    outage = body;
-    run_routed(ROOMY ROUTED, lose_patience_and_run);
+    run_routed(IMPATIENT ROOMY ROUTED, body);
 }
 
 static void drop_at_first_contact(rank_t *self)
@@ -253,21 +236,6 @@ Test(outages, behind_a_withdrawn_window)
     run_routed(CRAMPED ROUTED, drop_behind_a_withdrawn_window);
 }
 
-static void be_given_up(rank_t *self)
-{
-    hosts_script(IMPATIENT);
-    site_exchange(self);
-    round_t *round = close_the_window_and_cut(self);
-    sa2a_error_t error = job_expect_loss(self, round, 1 - self->rank, DEADLINE_MS + NOTICE_MS);
-    if (self->rank == 0)
-        CHECK_HAS(error.text, "net.ipv4.tcp_retries2");
-}
-
-Test(outages, a_kernel_that_turns_impatient_while_a_rank_runs_is_named)
-{
-    run_routed(CRAMPED ROUTED, be_given_up);
-}
-
 /* ---- The kernel gives the connection up ---- */
 
 static void outlast_the_kernel(rank_t *self)
@@ -276,7 +244,7 @@ static void outlast_the_kernel(rank_t *self)
     site_exchange(self);
 }
 
-/* Rank 1 has a patient kernel, and keeps its copy only because rank 0 asks. */
+/* Rank 1 has a patient kernel, and learns of the loss by a reset. */
 Test(outages, that_outlast_the_kernel_behind_a_closed_window)
 {
     site_run((site_t){.hosts = CRAMPED ROUTED,
@@ -286,25 +254,43 @@ Test(outages, that_outlast_the_kernel_behind_a_closed_window)
                       .body = outlast_the_kernel});
 }
 
-static void outlast_the_kernel_with_no_route(rank_t *self)
+/* Each host runs `cut`, and `mend` when the outage is over. Its kernel cannot send meanwhile. */
+static void outlast_both_kernels(rank_t *self, const char *cut, const char *mend)
 {
     site_exchange(self);
     rank_barrier(self);
-    hosts_script("while ss -ti | grep -q unacked; do sleep 0.01; done");
+    hosts_script(IMPATIENT "while ss -ti | grep -q unacked; do sleep 0.01; done");
     rank_barrier(self);
-    hosts_script("ip route del 10.0.0.0/8");
+    hosts_script(cut);
     int64_t end_ms = timing_now_ms() + OUTAGE_MS;
     rank_barrier(self);
     round_t *round = job_open_with(self, 0, 1 - self->rank, LARGE);
     round_send(round);
     wait_until(round, end_ms);
-    hosts_script("ip route add 10.0.0.0/8 via 10.0.$1.254");
+    hosts_script(mend);
     round_complete(round);
+}
+
+static void lose_the_route(rank_t *self)
+{
+    outlast_both_kernels(self, "ip route del 10.0.0.0/8",
+                         "ip route add 10.0.0.0/8 via 10.0.$1.254");
 }
 
 Test(outages, that_outlast_both_kernels_with_no_route)
 {
-    run_routed(IMPATIENT ROUTED, outlast_the_kernel_with_no_route);
+    run_routed(ROUTED, lose_the_route);
+}
+
+static void jam_the_queue(rank_t *self)
+{
+    outlast_both_kernels(self, "tc qdisc add dev wire root pfifo limit 0 || exit 77",
+                         "tc qdisc del dev wire root");
+}
+
+Test(outages, that_outlast_both_kernels_with_transmit_queues_that_refuse_all)
+{
+    run_routed(ROUTED, jam_the_queue);
 }
 
 static bool is_sending(int fd)

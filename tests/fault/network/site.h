@@ -15,6 +15,12 @@
 #define BUFFERS(n) \
     "for way in r w; do echo 4096 " #n " " #n " >/proc/sys/net/ipv4/tcp_${way}mem; done;"
 
+/* Left to itself, the kernel would give up a connection within a second. */
+#define IMPATIENT "echo 1 >/proc/sys/net/ipv4/tcp_retries2;"
+
+/* A socket holds many megabytes unread, so its window stays open however late the rank reads. */
+#define ROOMY "echo 4096 33554432 33554432 >/proc/sys/net/ipv4/tcp_rmem;"
+
 /* An interface `dead` whose cable leads nowhere. */
 #define DEAD_END "ip link add dead index 2 up type veth peer name end index 3; ip link set end up;"
 
