@@ -206,8 +206,9 @@ void sa2a_endpoints_tick(sa2a_task_t *task)
     sa2a_context_t *ctx = SA2A_CONTAINER_OF(task, sa2a_context_t, heartbeat.task);
     bool needed = false;
     SA2A_LIST_FOREACH (sa2a_endpoint_t, ep, &ctx->endpoints, node) {
+        /* A peer that has left needs a deadline too, since packets may still be held for it. */
         if ((ep->path == SA2A_PATH_GREETING || ep->path == SA2A_PATH_REMOTE) &&
-            (ep->state == SA2A_EP_OPEN || ep->state == SA2A_EP_LEAVING)) {
+            !sa2a_endpoint_has_failed(ep)) {
             tick(ep);
             sa2a_endpoint_tidy(ep);
             needed = true;

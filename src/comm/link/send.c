@@ -501,6 +501,9 @@ static SA2A_NOINLINE bool send_now(sa2a_flow_t *flow, sa2a_packet_t *packet)
     sa2a_span_t span;
     bool carried = message->len > SA2A_INLINE_MAX;
     if (carried) {
+        /* The transport may hold the frame. One that nearly fits can be reused faster as it is. */
+        if (message->block->size > 2 * message->len)
+            sa2a_message_shrink(message);
         span = load_fragment(packet);
         record->flags |= SA2A_FLAG_CARRIED;
     } else {

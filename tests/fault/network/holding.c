@@ -3,6 +3,8 @@
 #include "support/counters.h"
 
 #include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { SENDER, READER };
 
@@ -85,4 +87,58 @@ static void send_short_wrapped(rank_t *self)
 Test(holding, leaves_a_short_chunk_of_the_users_free_even_in_an_outage)
 {
     run(send_short_wrapped);
+}
+
+static void send_short_edges_in_an_outage(rank_t *self)
+{
+    enum { N_ROUNDS = 20, N_CHUNKS = 10, LEN = 1000 };
+    site_exchange(self);
+    for (int i = 0; self->rank == SENDER && i < N_ROUNDS; i++) {
+        if (i == 0)
+            hosts_script_at_switch("ip link set port1 down");
+        load_t load = {.n_chunks = i % 2 == 0 ? N_CHUNKS : N_CHUNKS / 2 - 1, .len = LEN};
+        round_complete(job_open_edge(self, 0, SENDER, READER, load));
+    }
+    if (self->rank == SENDER) {
+        uint64_t used = counters_of(self->comm).used_bytes;
+        CHECK(used >= (uint64_t)N_ROUNDS * LEN && used <= (uint64_t)2 * N_ROUNDS * N_CHUNKS * LEN);
+        hosts_script_at_switch("ip link set port1 up");
+    }
+}
+
+Test(holding, takes_about_the_size_of_what_was_sent)
+{
+    run(send_short_edges_in_an_outage);
+}
+
+/* The chunk crawls, so that the reader's goodbye comes first. Then the reader's host is lost. */
+static void send_to_a_peer_that_leaves(rank_t *self)
+{
+    static char chunk[128 * KIB];
+    static atomic_bool released;
+    round_t *round = open_edge(self, (load_t){.n_chunks = 0});
+    if (self->rank == SENDER) {
+        hosts_script("tc qdisc add dev wire root tbf rate 8kbit burst 2k limit 4000000 || exit 77");
+        CHECK_OK(sa2a_insert_wrapped(round->ex, READER, NULL, 0, chunk, sizeof(chunk), note_release,
+                                     &released));
+        CHECK_OK(sa2a_flush(round->ex));
+    }
+    rank_barrier(self);
+    if (self->rank == READER) {
+        sa2a_comm_close(self->comm, SA2A_FOREVER);
+        pause();
+    }
+    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK &&
+          strcmp(sa2a_comm_path(self->comm, READER), "none") == 0);
+    hosts_script_at_switch("ip link set port1 down");
+    job_kill(self, READER);
+    round_destroy(round);
+    AWAIT(sa2a_comm_progress(self->comm) == SA2A_OK && released);
+}
+
+Test(holding, ends_if_a_peer_that_has_left_falls_silent)
+{
+    site_run((site_t){.hosts = BUFFERS(4194304) IPV4,
+                      .deadline_ms = timing_scale(2000),
+                      .body = send_to_a_peer_that_leaves});
 }
