@@ -240,3 +240,12 @@ bool sa2a_frame_read(sa2a_frame_reader_t *reader, sa2a_chunk_t *chunks, size_t m
         *n_p = n;
     return sound;
 }
+
+void sa2a_frame_claim(sa2a_frame_t *frame)
+{
+    volatile uint8_t *bytes = frame->base;
+    size_t end = (size_t)frame->n_unclaimed * SA2A_CACHE_LINE;
+    frame->n_unclaimed = 0;
+    for (size_t at = sa2a_align_up(frame->used, SA2A_CACHE_LINE); at < end; at += SA2A_CACHE_LINE)
+        bytes[at] = 0;
+}

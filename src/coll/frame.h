@@ -30,7 +30,8 @@ typedef struct sa2a_frame {
     size_t used;
     size_t room;
     uint32_t count;
-    bool may_grow; /* it is small, and moves to a larger block when it is full */
+    bool may_grow;        /* it is small, and moves to a larger block when it is full */
+    uint16_t n_unclaimed; /* cache lines from its start; see sa2a_frame_claim() */
     sa2a_message_t *message;
 } sa2a_frame_t;
 
@@ -39,9 +40,14 @@ typedef struct sa2a_frame {
 /* Copies a frame whose fields have just been set, as sa2a_record_copy() does a record. */
 static inline sa2a_frame_t sa2a_frame_copy(const volatile sa2a_frame_t *from)
 {
-    return (sa2a_frame_t){from->base,  from->used,     from->room,
-                          from->count, from->may_grow, from->message};
+    return (sa2a_frame_t){from->base,     from->used,        from->room,   from->count,
+                          from->may_grow, from->n_unclaimed, from->message};
 }
+
+/* The last reader of a frame's memory still caches it. AMD's processors take such lines back about
+ * one chunk at a time, prefetch or not, which can triple the time to fill a frame. Storing to the
+ * unused ones first, as this does, takes many at once. */
+void sa2a_frame_claim(sa2a_frame_t *frame);
 
 /* A chunk to be copied. Its payload is the segments, whose lengths add up to `len`. */
 typedef struct sa2a_gather {

@@ -97,6 +97,21 @@ static void uncount(const sa2a_framer_t *framer, const sa2a_frame_t *frame)
         framer->edge->rank->budget.open_room -= frame->room;
 }
 
+/* Returns how many cache lines of a new frame are worth claiming: as many as the last one filled.
+ * On Intel's processors the prefetches of a push do better. */
+static uint16_t lines_to_claim(const sa2a_framer_t *framer, size_t room)
+{
+    size_t len =
+        sa2a_min(sa2a_peer_state(framer->edge->ep)->last_frame_len, sa2a_min(room, LARGEST_FRAME));
+#ifdef __x86_64__
+    bool pays = len > SA2A_RING_INLINE_MAX && __builtin_cpu_is("amd") &&
+                sa2a_endpoint_lends(framer->edge->ep);
+#else
+    bool pays = false;
+#endif
+    return pays ? (uint16_t)(len / SA2A_CACHE_LINE) : 0;
+}
+
 static bool open_inline(const sa2a_framer_t *framer, sa2a_frame_t *frame)
 {
     sa2a_message_t *message = sa2a_message_create_roomy(framer->edge->rank->ctx);
@@ -129,6 +144,7 @@ sa2a_status_t sa2a_framer_open(const sa2a_framer_t *framer, sa2a_frame_t *frame,
     frame->message->data = frame->base = block->data;
     frame->room = sa2a_min(size.room, block->size);
     frame->may_grow = size.kind == SA2A_FRAME_SHORT;
+    frame->n_unclaimed = lines_to_claim(framer, frame->room);
     rank->budget.open_room += frame->room;
     if (size.kind == SA2A_FRAME_SHORT)
         sa2a_endpoint_prepare(framer->edge->ep, sa2a_peer_state(framer->edge->ep)->last_frame_len);

@@ -126,6 +126,8 @@ sa2a_status_t sa2a_pack_copy(sa2a_exchange_t *ex, int dst, const sa2a_gather_t *
     if (!sa2a_frame_fits(&frame, chunk->meta_len, chunk->len, alignment) &&
         (status = replace_frame(sender, room, &frame)) != SA2A_OK)
         return status;
+    if (frame.n_unclaimed > 0)
+        sa2a_frame_claim(&frame);
     sa2a_exchange_apply(ex, sa2a_sender_put(sender, &frame, chunk));
     sa2a_postbox_t *postbox = sa2a_sender_postbox(sender);
     if (sa2a_postbox_mode(postbox) == SA2A_POSTBOX_BIASED)

@@ -25,10 +25,12 @@ static void open_run(sa2a_writer_t *writer, size_t meta_len, size_t len)
 bool sa2a_writer_prepare(sa2a_writer_t *writer, size_t meta_len, size_t len)
 {
     bool expects_run = writer->cursor.end == NULL && writer->run.header == 0;
-    const sa2a_frame_t *frame = sa2a_writer_frame(writer);
+    sa2a_frame_t *frame = sa2a_writer_frame(writer);
     sa2a_writer_resume(writer);
     if (!sa2a_frame_fits(frame, meta_len, len, alignment_of(writer)))
         return false;
+    if (frame->n_unclaimed > 0)
+        sa2a_frame_claim(frame);
     if (expects_run && writer->makes_runs)
         open_run(writer, meta_len, len);
     return true;

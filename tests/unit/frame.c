@@ -38,3 +38,17 @@ Test(frame, a_malformed_run_is_refused)
     cr_assert_not(is_sound(run_of(7, 0, 0), 1, 7, 8), "its chunks take no room");
     cr_assert_not(is_sound(UINT64_MAX, 64, 7, 8), "every field is at its largest");
 }
+
+Test(frame, claiming_touches_only_the_unused_lines_and_only_once)
+{
+    enum { USED = SA2A_CACHE_LINE + 8, N_LINES = 4 };
+    uint8_t bytes[(N_LINES + 1) * SA2A_CACHE_LINE];
+    memset(bytes, 1, sizeof(bytes));
+    sa2a_frame_t frame = {bytes, USED, sizeof(bytes), .n_unclaimed = N_LINES};
+    sa2a_frame_claim(&frame);
+    for (size_t i = 0; i < sizeof(bytes); i++) {
+        bool claimed = i > USED && i % SA2A_CACHE_LINE == 0 && i / SA2A_CACHE_LINE < N_LINES;
+        cr_assert_eq(bytes[i], !claimed);
+    }
+    cr_assert_eq(frame.n_unclaimed, 0);
+}
