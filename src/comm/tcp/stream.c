@@ -147,12 +147,21 @@ static bool pass_packet(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet)
     return true;
 }
 
+/* Gives the bytes in the socket that the peer's host has not acknowledged, if that is known. */
+static bool count_unacknowledged(const sa2a_tcp_stream_t *stream, size_t *len_p)
+{
+    int len;
+    if (stream->fd < 0 || ioctl(stream->fd, SIOCOUTQ, &len) != 0)
+        return false;
+    *len_p = (size_t)len;
+    return true;
+}
+
 void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream)
 {
-    int in_socket;
-    if (stream->replay.memory > 0 && stream->fd >= 0 &&
-        ioctl(stream->fd, SIOCOUTQ, &in_socket) == 0)
-        sa2a_replay_forget(&stream->replay, sa2a_excess(write_offset(stream), (size_t)in_socket));
+    size_t in_socket;
+    if (stream->replay.memory > 0 && count_unacknowledged(stream, &in_socket))
+        sa2a_replay_forget(&stream->replay, sa2a_excess(write_offset(stream), in_socket));
 }
 
 static void bound_held_memory(sa2a_tcp_stream_t *stream)
@@ -231,13 +240,13 @@ sa2a_io_t sa2a_stream_write(sa2a_tcp_stream_t *stream, size_t turn)
 
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream)
 {
-    int in_socket;
-    if (stream->fd < 0 || ioctl(stream->fd, SIOCOUTQ, &in_socket) != 0)
+    size_t in_socket;
+    if (!count_unacknowledged(stream, &in_socket))
         return SIZE_MAX;
     size_t queued = 0;
     SA2A_LIST_FOREACH (sa2a_packet_t, packet, &stream->queue, node)
         queued += sa2a_stream_len(packet);
-    return (size_t)in_socket + queued - stream->written;
+    return in_socket + queued - stream->written;
 }
 
 /* ---- Reading ---- */

@@ -136,7 +136,7 @@ static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint
 }
 
 /* Drops the socket of a resumable stream. What this host has acknowledged is read first, since the
- * peer has no copy of that. */
+ * peer may no longer hold that. */
 static void suspend(connection_t *connection)
 {
     sa2a_io_t result;

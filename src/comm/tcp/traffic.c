@@ -121,10 +121,11 @@ static bool write_all(tcp_t *tcp, size_t turn, bool skip_bulk)
         if (skip_bulk && sa2a_stream_has_bulk(&connection->stream))
             continue;
 
-        /* After a failed write, what the peer sent before it went can still be read. */
         uint64_t before = connection->stream.reported;
         sa2a_io_t result = sa2a_stream_write(&connection->stream, turn);
         tcp->written += connection->stream.reported - before;
+
+        /* After a failed write, what the peer sent before it went can still be read. */
         if (result == SA2A_IO_BLOCKED)
             sa2a_tcp_set_state(connection, BLOCKED);
         else if (result != SA2A_IO_MORE)

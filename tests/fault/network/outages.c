@@ -245,13 +245,18 @@ static void outlast_the_kernel(rank_t *self)
 }
 
 /* Rank 1 has a patient kernel, and learns of the loss by a reset. */
-Test(outages, that_outlast_the_kernel_behind_a_closed_window)
+static void run_with_an_impatient_sender(int deadline_ms, void (*body)(rank_t *self))
 {
     site_run((site_t){.hosts = CRAMPED ROUTED,
                       .host[0] = IMPATIENT,
                       .at_switch = ROUTER,
-                      .deadline_ms = DEADLINE_MS,
-                      .body = outlast_the_kernel});
+                      .deadline_ms = deadline_ms,
+                      .body = body});
+}
+
+Test(outages, that_outlast_the_kernel_behind_a_closed_window)
+{
+    run_with_an_impatient_sender(DEADLINE_MS, outlast_the_kernel);
 }
 
 /* Each host runs `cut`, and `mend` when the outage is over. Its kernel cannot send meanwhile. */
@@ -406,11 +411,7 @@ static void stop_after_a_reset(rank_t *self)
 
 Test(patience, a_rank_that_is_stopped_after_a_reset_has_not_died)
 {
-    site_run((site_t){.hosts = CRAMPED ROUTED,
-                      .host[0] = IMPATIENT,
-                      .at_switch = ROUTER,
-                      .deadline_ms = 600000,
-                      .body = stop_after_a_reset});
+    run_with_an_impatient_sender(600000, stop_after_a_reset);
 }
 
 static void replace_a_live_rank(rank_t *self)
