@@ -136,10 +136,16 @@ static void end_attempt(attempt_t *attempt, outcome_t outcome, int failure)
     target->failure = failure;
     target->outcome = outcome;
 
+    /* A listener that closes while it is being dialled can leave that attempt connected to nothing,
+     * with no reset. Only the refusal of a later one shows it. */
+    bool orphaned = outcome == NO_LISTENER && is_connected(&target->attempts[0]);
+    if (orphaned)
+        sa2a_engine_hang_up(engine_of(dialer), &target->attempts[0].watch);
+
     /* Within a round, the next address need not wait for one that has failed. */
     if (dialer->winner == attempt)
         sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, dialer->pause_ns);
-    else if (dialer->next > 0)
+    else if (dialer->next > 0 || orphaned)
         sa2a_engine_start_timer(engine_of(dialer), &dialer->timer, 0);
     dialer->winner = NULL;
 }

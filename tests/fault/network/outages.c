@@ -388,6 +388,30 @@ Test(patience, a_reset_from_a_rank_that_cannot_be_dialled_is_a_death_after_the_s
     run_with_a_long_deadline(die_out_of_reach);
 }
 
+/* Rank 1 has ended. A socket in its place takes the first attempt, and then listens no more. */
+static void leave_an_attempt_connected_to_nothing(rank_t *self)
+{
+    int listener = -1;
+    if (self->rank == 1) {
+        CHECK_OK(sa2a_comm_close(self->comm, 0));
+        listener = site_listen(SITE_PORT);
+    }
+    rank_barrier_idle(self);
+    if (self->rank == 1) {
+        CHECK(accept(listener, NULL, NULL) >= 0);
+        job_mark_fault(self);
+        close(listener);
+        pause();
+    }
+    job_expect_loss(self, job_open_with(self, 0, 1, SOME_CHUNKS), 1, NOTICE_MS);
+    rank_kill(1);
+}
+
+Test(outages, an_attempt_that_is_connected_to_nothing_does_not_hide_a_death)
+{
+    site_run((site_t){.hosts = IPV4, .body = leave_an_attempt_connected_to_nothing});
+}
+
 /* Rank 0's kernel gives up, and then resets rank 1's connection while rank 0 is stopped. */
 static void stop_after_a_reset(rank_t *self)
 {
