@@ -27,7 +27,7 @@ run_pytest() {
     need_builder
     need software pytest numpy pyarrow polars duckdb mpi4py
     quietly "$python" -m pip install --target site "$build"/dist/*.whl
-    "$python" -m pytest -q -p no:cacheprovider -W error \
+    "$python" -m pytest -q -p no:cacheprovider -W error --tb=native \
         -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true "$@"
 }
 

@@ -546,7 +546,8 @@ def processes():
 
 
 def test_a_shuffle_spills_within_the_limit_and_gives_its_memory_back(processes):
-    n_partitions, n_rows = 56, 200_000
+    # Tasks hold some ten partitions at a time, which must fit beside the shuffle's budget.
+    n_partitions, n_rows = 140, 80_000
 
     def make(i):
         ids = np.arange(i * n_rows, (i + 1) * n_rows)
