@@ -99,6 +99,7 @@ static double time_turn(trial_t *trial, const schedule_t *schedule, uint64_t n_r
             trial_time(trial, n_rounds / LEAD_IN_SHARE + 1);
         return trial_time(trial, n_rounds);
     }
+    trial_time_one(trial); /* or the first pause would include the other methods' turns */
     for (uint64_t i = 0; i < n_rounds; i++) {
         clock_spin_until_us(clock_now_us() + schedule->pause_us);
         time_us += trial_time_one(trial);

@@ -114,6 +114,7 @@ static void conclude(sa2a_exchange_t *ex, state_t state)
 {
     set_state(ex, state);
     sa2a_match_remove_round(&ex->coll->match, &ex->round);
+    sa2a_engine_end_operation(ex->coll->engine);
     if (ex->discovery != NULL)
         sa2a_discovery_end(ex->discovery, ex->error);
     ex->discovery = NULL;
@@ -301,6 +302,7 @@ void sa2a_exchange_start(sa2a_exchange_t *ex, sa2a_task_t *on_done)
     set_state(ex, INSERTING);
     ex->on_done = on_done;
     sa2a_match_add_round(&ex->coll->match, &ex->round);
+    sa2a_engine_begin_operation(ex->coll->engine);
 
     /* Every receiver is bound before any can fail the exchange, so each edge uses up one round. */
     if (ex->discovery != NULL) {

@@ -11,6 +11,9 @@ bool sa2a_engine_slow_poll(sa2a_engine_t *engine, uint64_t now_ns);
 
 void sa2a_engine_run_idle_tasks(sa2a_engine_t *engine);
 
+/* Returns when the next timer or idle task is due, or SA2A_NEVER. */
+uint64_t sa2a_engine_next_due_ns(const sa2a_engine_t *engine);
+
 /* Drops the lock and sleeps until there may be work, or until the deadline. */
 void sa2a_engine_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns);
 

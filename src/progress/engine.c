@@ -367,6 +367,8 @@ static bool arm(sa2a_engine_t *engine)
 void sa2a_engine_wake(sa2a_engine_t *engine)
 {
     disarm(engine);
+    if (SA2A_UNLIKELY(engine->thread_dozes))
+        sa2a_thread_end_doze(engine->thread);
     if (!engine->wake_raised && (engine->sleeper != SA2A_NOBODY || engine->polled_by_user)) {
         engine->wake_raised = true;
         sa2a_flag_raise(engine->wake_fd);
@@ -380,14 +382,18 @@ static uint64_t next_timer_ns(const sa2a_engine_t *engine)
     return first != NULL ? first->due_ns : SA2A_NEVER;
 }
 
+uint64_t sa2a_engine_next_due_ns(const sa2a_engine_t *engine)
+{
+    return sa2a_min(next_timer_ns(engine),
+                    sa2a_list_empty(&engine->idle_tasks) ? SA2A_NEVER : engine->idle_tasks_due_ns);
+}
+
 void sa2a_engine_sleep(sa2a_engine_t *engine, sa2a_role_t role, uint64_t deadline_ns)
 {
     assert(engine->sleeper == SA2A_NOBODY);
     if (!arm(engine))
         return;
-    deadline_ns = sa2a_min(deadline_ns, next_timer_ns(engine));
-    if (!sa2a_list_empty(&engine->idle_tasks))
-        deadline_ns = sa2a_min(deadline_ns, engine->idle_tasks_due_ns);
+    deadline_ns = sa2a_min(deadline_ns, sa2a_engine_next_due_ns(engine));
 
     struct pollfd fds[] = {{engine->epoll_fd, POLLIN, 0}, {engine->wake_fd, POLLIN, 0}};
     struct timespec timeout = sa2a_timespec(sa2a_excess(deadline_ns, sa2a_now_ns()));

@@ -90,6 +90,8 @@ typedef struct sa2a_engine {
 
     bool thread_has_spare_cpu;
     bool thread_on_user_cpu; /* the progress thread is driving, on the users' own CPU */
+    bool thread_dozes;       /* it sleeps for longer than it should once there is work */
+    size_t n_operations;     /* the live exchanges, and the plans that are in a round */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
     unsigned n_waits;
@@ -218,6 +220,23 @@ void sa2a_waiter_subscribe(struct sa2a_waiter *waiter, const void *object, uint6
 
 /* Ends any sleep, because there is work that the pollers were not armed for. */
 void sa2a_engine_wake(sa2a_engine_t *engine);
+
+/* Has a dozing thread look again soon, without waking it now. */
+SA2A_COLD void sa2a_thread_end_doze(struct sa2a_thread *thread);
+
+/* These two count an operation, during which the progress thread answers peers at once. */
+static inline void sa2a_engine_begin_operation(sa2a_engine_t *engine)
+{
+    engine->n_operations++;
+    if (SA2A_UNLIKELY(engine->thread_dozes))
+        sa2a_thread_end_doze(engine->thread);
+}
+
+static inline void sa2a_engine_end_operation(sa2a_engine_t *engine)
+{
+    assert(engine->n_operations > 0);
+    engine->n_operations--;
+}
 
 /* Polls every source once, even the quiet ones, and returns whether any had work. It runs no
  * task. */

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/timerfd.h>
 
 /* The progress thread takes over when users have been away for this long. On their CPU, each check
  * costs them two context switches, so it checks less often. */
@@ -13,6 +14,12 @@
 /* If it has a CPU of its own, it keeps polling for this long after work, in case more follows. */
 #define LINGER_NS (20 * SA2A_NS_PER_US)
 
+/* A thread that sleeps armed has to be woken by the peers and by its own user, which costs the next
+ * round tens of microseconds. So while no operation is live it only dozes, on a timer that a user
+ * can bring forward without waking it. Each doze triples the time since the users left, up to this
+ * one, which is well inside the shortest peer deadline. */
+#define DOZING_NS (32 * SA2A_NS_PER_MS)
+
 enum { KEEPALIVE_PASSES = 64 };
 
 typedef struct sa2a_thread {
@@ -21,6 +28,8 @@ typedef struct sa2a_thread {
     uint64_t keepalive_ns; /* 0 for a progress thread */
     bool shares_cpu;       /* it has one CPU, which must be the users' too */
     unsigned seen_passes;
+    uint64_t seen_ns;  /* when it last found that users had been here */
+    int timer_fd;      /* on which a progress thread dozes */
     bool parked;       /* it sleeps until a waiter stops driving; guarded by the engine's lock */
     atomic_uint woken; /* a futex, so that sleeping does not touch the engine's lock */
     atomic_bool stopping;
@@ -46,19 +55,53 @@ void sa2a_thread_unpark(thread_t *thread)
     }
 }
 
+static uint64_t back_off_ns(const thread_t *thread)
+{
+    return thread->shares_cpu ? BACK_OFF_ON_ONE_CPU_NS : BACK_OFF_NS;
+}
+
+static void set_timer(const thread_t *thread, uint64_t delay_ns)
+{
+    struct itimerspec setting = {.it_value = sa2a_timespec(sa2a_max(delay_ns, 1))};
+    timerfd_settime(thread->timer_fd, 0, &setting, NULL);
+}
+
+/* Returns false if the thread has to sleep armed instead. */
+static bool begin_doze(thread_t *thread, uint64_t now_ns)
+{
+    sa2a_engine_t *engine = thread->engine;
+    uint64_t away_ns = now_ns - thread->seen_ns;
+    if (engine->n_operations > 0 || away_ns >= DOZING_NS)
+        return false;
+    set_timer(thread, sa2a_min(sa2a_min(2 * away_ns, DOZING_NS - away_ns),
+                               sa2a_excess(sa2a_engine_next_due_ns(engine), now_ns)));
+    engine->thread_dozes = true;
+    return true;
+}
+
+void sa2a_thread_end_doze(thread_t *thread)
+{
+    thread->engine->thread_dozes = false;
+    set_timer(thread, back_off_ns(thread));
+}
+
 /* Returns whether a user has made a pass since the last check. */
 static bool users_were_here(thread_t *thread)
 {
     unsigned before = thread->seen_passes;
     thread->seen_passes = atomic_load_explicit(&thread->engine->user_passes, memory_order_relaxed);
+    if (thread->seen_passes != before)
+        thread->seen_ns = sa2a_now_ns();
     return thread->seen_passes != before;
 }
 
-static void drive_until_relieved(thread_t *thread)
+/* Returns whether it has begun to doze. */
+static bool drive_until_relieved(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
     uint64_t linger_ns = thread->shares_cpu ? 0 : sa2a_min(LINGER_NS, engine->spin_ns);
     uint64_t worked_ns = 0;
+    bool dozes = engine->thread_dozes = false;
     engine->thread_on_user_cpu = thread->shares_cpu;
     while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
         uint64_t now_ns = sa2a_now_ns();
@@ -69,12 +112,15 @@ static void drive_until_relieved(thread_t *thread)
 
         if (worked)
             worked_ns = now_ns;
+        else if (!lingering && (dozes = begin_doze(thread, now_ns)))
+            break;
         else if (!lingering)
             sa2a_engine_sleep(engine, SA2A_THREAD, SA2A_NEVER);
         sa2a_engine_settle(engine);
         sa2a_engine_yield_lock(engine);
     }
     engine->thread_on_user_cpu = false;
+    return dozes;
 }
 
 static void serve(thread_t *thread)
@@ -84,14 +130,17 @@ static void serve(thread_t *thread)
         /* A wait that has outlasted the back-off may last hours, so the waiter reports its end. */
         sa2a_engine_enter(engine);
         bool parked = thread->parked = engine->waiter_drives;
-        drive_until_relieved(thread);
+        bool dozes = drive_until_relieved(thread);
         sa2a_engine_leave(engine);
-        if (parked)
+        if (dozes && read(thread->timer_fd, &(uint64_t){0}, sizeof(uint64_t)) > 0)
+            return;
+        if (parked) {
             sleep_until(thread, SA2A_NEVER);
+            thread->seen_ns = sa2a_now_ns();
+        }
     }
-    uint64_t back_off_ns = thread->shares_cpu ? BACK_OFF_ON_ONE_CPU_NS : BACK_OFF_NS;
     if (!thread->stopping)
-        sleep_until(thread, sa2a_now_ns() + back_off_ns);
+        sleep_until(thread, sa2a_now_ns() + back_off_ns(thread));
 }
 
 static void keep_alive(thread_t *thread)
@@ -138,10 +187,14 @@ sa2a_status_t sa2a_thread_start_keepalive(sa2a_engine_t *engine, uint64_t interv
     thread_t *thread = malloc(sizeof(*thread));
     if (thread == NULL)
         return SA2A_FAIL_NO_MEMORY("the progress thread");
-    *thread = (thread_t){.engine = engine, .keepalive_ns = interval_ns};
+    *thread = (thread_t){.engine = engine, .keepalive_ns = interval_ns, .timer_fd = -1};
 
-    sa2a_status_t status = sa2a_spawn("progress", thread_main, thread, &thread->handle);
+    sa2a_status_t status =
+        interval_ns == 0 && (thread->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0
+            ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
+            : sa2a_spawn("progress", thread_main, thread, &thread->handle);
     if (status != SA2A_OK) {
+        sa2a_close(&thread->timer_fd);
         free(thread);
         return status;
     }
@@ -166,12 +219,16 @@ void sa2a_thread_stop(sa2a_engine_t *engine)
     if (thread == NULL)
         return;
     engine->thread = NULL;
+    engine->thread_dozes = false;
     thread->stopping = true;
     sa2a_engine_wake(engine);
     wake_thread(thread);
+    if (thread->timer_fd >= 0)
+        set_timer(thread, 0);
 
     sa2a_unlock(&engine->lock);
     pthread_join(thread->handle, NULL);
     sa2a_engine_enter(engine);
+    sa2a_close(&thread->timer_fd);
     free(thread);
 }

@@ -1,7 +1,7 @@
 # Tests of parts below the public interface. The program's own copy of the library is the one that
 # the harness calls.
-sa2a_add_suite(sa2a-test-unit cache.c counters.c credit.c discard.c frame.c pipe.c
-  pool.c postbox.c replay.c ring.c slab.c timers.c)
+sa2a_add_suite(sa2a-test-unit cache.c counters.c credit.c discard.c dozing.c frame.c
+  pipe.c pool.c postbox.c replay.c ring.c slab.c timers.c)
 target_link_libraries(sa2a-test-unit PRIVATE sa2a_objects)
 
 sa2a_add_run(unit sa2a-test-unit LABELS unit ${SA2A_PATH_loopback})
