@@ -13,8 +13,9 @@ target_compile_definitions(sa2a-test-fault PRIVATE TEST_LIBRARY="$<TARGET_FILE:s
   TEST_UCX_CONFIG_DIR="${CMAKE_CURRENT_SOURCE_DIR}/site")
 
 sa2a_add_suite(sa2a-test-network network/choice.c network/holding.c network/layouts.c
-  network/outages.c network/postponing.c network/site.c network/strangers.c)
+  network/outages.c network/postponing.c network/resuming.c network/site.c network/strangers.c)
 target_link_libraries(sa2a-test-network PRIVATE sa2a_fault_rig)
+target_include_directories(sa2a-test-network PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(sa2a-test-network PRIVATE TEST_HAVE_UCX=$<BOOL:${SA2A_UCX_FOUND}>)
 
 # These reach below the public interface, and stand between the library and its memory.
@@ -46,8 +47,8 @@ add_fault_runs(peers sa2a-test-fault
   "@(cut|death|departure|forks|litter|mismatch|pauses|signals|wakeups)/*" fault 4
   ${one_host} ${hosts})
 add_fault_runs(network sa2a-test-network "*" "fault;network" 8 hosts.thread)
-add_fault_runs(network sa2a-test-network "@(holding|layouts|unreached|outages|postponing|strangers)/*" "fault;network" 8
-  hosts.caller)
+add_fault_runs(network sa2a-test-network
+  "@(holding|layouts|unreached|outages|postponing|resuming|strangers)/*" "fault;network" 8 hosts.caller)
 add_fault_runs(handshake sa2a-test-fault "handshake/*" fault 2
   ucx-copy.caller ucx-sm.caller hosts.caller)
 add_fault_runs(sandbox sa2a-test-fault "@(denied|exhaustion|fallback)/*" fault 3
