@@ -529,6 +529,8 @@ static sa2a_verdict_t end_whole(sa2a_receiver_t *receiver, bool wants_ack)
         sa2a_record_t ack = make_reply(receiver, SA2A_RECORD_ACK);
         sa2a_endpoint_post(receiver->edge.ep, &ack, NULL, 0,
                            round != NULL ? &round->replies : NULL);
+        if (round == NULL)
+            sa2a_engine_note_needed(sa2a_context_engine(receiver->edge.rank->ctx));
     }
     if (round != NULL)
         round->n_arriving--;

@@ -34,6 +34,7 @@ typedef struct sa2a_poller {
     bool (*poll)(struct sa2a_poller *poller);   /* true if there was work */
     bool (*arm)(struct sa2a_poller *poller);    /* true if new work will now wake a descriptor */
     void (*disarm)(struct sa2a_poller *poller); /* may be NULL */
+    void (*mute)(struct sa2a_poller *poller);   /* or NULL; new work need wake no descriptor */
 
     /* If it is not NULL, `poll` may miss work, as in a source that has long been quiet. This
      * returns once all that has arrived is where the next poll will find it. */
@@ -91,6 +92,7 @@ typedef struct sa2a_engine {
     bool thread_has_spare_cpu;
     bool thread_on_user_cpu; /* the progress thread is driving, on the users' own CPU */
     bool thread_dozes;       /* it sleeps for longer than it should once there is work */
+    bool is_needed;          /* see sa2a_engine_note_needed() */
     size_t n_operations;     /* the live exchanges, and the plans that are in a round */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
@@ -236,6 +238,12 @@ static inline void sa2a_engine_end_operation(sa2a_engine_t *engine)
 {
     assert(engine->n_operations > 0);
     engine->n_operations--;
+}
+
+/* Notes traffic that a dozing thread would hold up, such as bulk data, since more may follow. */
+static inline void sa2a_engine_note_needed(sa2a_engine_t *engine)
+{
+    engine->is_needed = true;
 }
 
 /* Polls every source once, even the quiet ones, and returns whether any had work. It runs no

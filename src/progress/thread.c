@@ -2,6 +2,7 @@
 #include "progress/drive.h"
 #include "progress/placement.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
@@ -20,6 +21,10 @@
  * one, which is well inside the shortest peer deadline. */
 #define DOZING_NS (32 * SA2A_NS_PER_MS)
 
+/* It does not doze for this long after traffic that needed it. So dozes hold such traffic up for
+ * under 1% of the time. */
+#define ALERT_NS (4 * SA2A_NS_PER_S)
+
 enum { KEEPALIVE_PASSES = 64 };
 
 typedef struct sa2a_thread {
@@ -28,7 +33,8 @@ typedef struct sa2a_thread {
     uint64_t keepalive_ns; /* 0 for a progress thread */
     bool shares_cpu;       /* it has one CPU, which must be the users' too */
     unsigned seen_passes;
-    uint64_t seen_ns;  /* when it last found that users had been here */
+    uint64_t seen_ns; /* when it last found that users had been here */
+    uint64_t alert_until_ns;
     int timer_fd;      /* on which a progress thread dozes */
     bool parked;       /* it sleeps until a waiter stops driving; guarded by the engine's lock */
     atomic_uint woken; /* a futex, so that sleeping does not touch the engine's lock */
@@ -71,12 +77,30 @@ static bool begin_doze(thread_t *thread, uint64_t now_ns)
 {
     sa2a_engine_t *engine = thread->engine;
     uint64_t away_ns = now_ns - thread->seen_ns;
-    if (engine->n_operations > 0 || away_ns >= DOZING_NS)
+    if (engine->is_needed)
+        thread->alert_until_ns = now_ns + ALERT_NS;
+    engine->is_needed = false;
+    if (engine->n_operations > 0 || engine->polled_by_user || away_ns >= DOZING_NS ||
+        now_ns < thread->alert_until_ns)
         return false;
+    SA2A_LIST_FOREACH (sa2a_poller_t, poller, &engine->pollers, node) {
+        if (poller->mute != NULL)
+            poller->mute(poller);
+    }
     set_timer(thread, sa2a_min(sa2a_min(2 * away_ns, DOZING_NS - away_ns),
                                sa2a_excess(sa2a_engine_next_due_ns(engine), now_ns)));
     engine->thread_dozes = true;
     return true;
+}
+
+/* A descriptor that is ready, as for a first contact, ends dozing until the users have been back.
+ */
+static void doze(thread_t *thread)
+{
+    struct pollfd fds[] = {{thread->engine->epoll_fd, POLLIN, 0}, {thread->timer_fd, POLLIN, 0}};
+    ppoll(fds, SA2A_COUNT_OF(fds), NULL, NULL);
+    if (fds[0].revents != 0)
+        thread->seen_ns = 0;
 }
 
 void sa2a_thread_end_doze(thread_t *thread)
@@ -132,8 +156,10 @@ static void serve(thread_t *thread)
         bool parked = thread->parked = engine->waiter_drives;
         bool dozes = drive_until_relieved(thread);
         sa2a_engine_leave(engine);
-        if (dozes && read(thread->timer_fd, &(uint64_t){0}, sizeof(uint64_t)) > 0)
+        if (dozes) {
+            doze(thread);
             return;
+        }
         if (parked) {
             sleep_until(thread, SA2A_NEVER);
             thread->seen_ns = sa2a_now_ns();

@@ -9,3 +9,4 @@ foreach(path tcp tcp-copy ucx-copy)
   sa2a_add_run(unit-counters-${path} sa2a-test-unit LABELS unit ARGS --filter "counters/*"
     ${SA2A_PATH_${path}})
 endforeach()
+sa2a_add_run(unit-needed sa2a-test-unit LABELS unit ARGS --filter "needed/*" ${SA2A_PATH_tcp-copy})

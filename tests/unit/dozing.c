@@ -1,8 +1,11 @@
 /* When the progress thread dozes, and when it arms the pollers. */
 #include "api/handles.h"
-#include "support/world.h"
+#include "support/round.h"
+
+#include <sys/timerfd.h>
 
 #define DOZING_NS (32 * SA2A_NS_PER_MS)
+#define LONGEST_BACK_OFF_NS (2 * SA2A_NS_PER_MS)
 
 static uint64_t armed_ns; /* the first time since the user's last pass, or 0 */
 
@@ -21,6 +24,13 @@ static bool note_arming(sa2a_poller_t *poller)
 
 static sa2a_poller_t spy = {.poll = find_nothing, .arm = note_arming};
 
+static void let_the_thread_run(sa2a_engine_t *engine)
+{
+    sa2a_engine_leave(engine);
+    timing_sleep_ms(1);
+    sa2a_engine_enter(engine);
+}
+
 /* Makes a user's pass, and holds the lock again once the thread dozes or has armed. Returns the
  * time of that pass. */
 static uint64_t go_away(sa2a_engine_t *engine)
@@ -28,10 +38,8 @@ static uint64_t go_away(sa2a_engine_t *engine)
     uint64_t left_ns = sa2a_now_ns();
     sa2a_engine_assist(engine);
     sa2a_engine_wake(engine);
-    for (armed_ns = 0; armed_ns == 0 && !engine->thread_dozes; sa2a_engine_enter(engine)) {
-        sa2a_engine_leave(engine);
-        timing_sleep_ms(1);
-    }
+    for (armed_ns = 0; armed_ns == 0 && !engine->thread_dozes;)
+        let_the_thread_run(engine);
     return left_ns;
 }
 
@@ -48,12 +56,23 @@ static void leave(sa2a_engine_t *engine)
     sa2a_engine_leave(engine);
 }
 
-/* A slow machine can miss a doze, so this tries until it has seen one. */
+/* The thread's timer is the only one in the process. */
+static uint64_t doze_left_ns(void)
+{
+    struct itimerspec left;
+    for (int fd = 0; timerfd_gettime(fd, &left) != 0; fd++)
+        CHECK(fd < 256);
+    return (uint64_t)left.it_value.tv_sec * SA2A_NS_PER_S + (uint64_t)left.it_value.tv_nsec;
+}
+
+/* Returns in a long doze. A slow machine can miss one, so this tries until it has seen it. */
 static void await_doze(sa2a_engine_t *engine)
 {
-    do
-        go_away(engine);
-    while (!engine->thread_dozes);
+    for (go_away(engine); !engine->thread_dozes || doze_left_ns() < 3 * LONGEST_BACK_OFF_NS;) {
+        let_the_thread_run(engine);
+        if (armed_ns != 0)
+            go_away(engine);
+    }
 }
 
 #define WITH_THREAD .n_ranks = 1, .params.progress = SA2A_PROGRESS_THREAD
@@ -62,10 +81,8 @@ WORLD_TEST(dozing, an_idle_thread_arms_late_but_in_the_end, WITH_THREAD)
 {
     sa2a_engine_t *engine = enter(self);
     uint64_t left_ns = go_away(engine);
-    for (; armed_ns == 0; sa2a_engine_enter(engine)) {
-        sa2a_engine_leave(engine);
-        timing_sleep_ms(1);
-    }
+    while (armed_ns == 0)
+        let_the_thread_run(engine);
     CHECK(armed_ns - left_ns >= DOZING_NS);
     CHECK(!engine->thread_dozes);
     leave(engine);
@@ -79,13 +96,40 @@ WORLD_TEST(dozing, an_exchange_ends_a_doze_and_allows_none_until_it_is_over, WIT
     sa2a_exchange_params_t params = {.struct_size = sizeof(params)};
     CHECK_OK(sa2a_exchange_prepare(&self->comm->coll, &params, &ex));
     sa2a_exchange_start(ex, NULL);
-    CHECK(!engine->thread_dozes);
+    CHECK(doze_left_ns() <= LONGEST_BACK_OFF_NS);
     go_away(engine);
     CHECK(!engine->thread_dozes);
 
     sa2a_exchange_withdraw(ex);
     sa2a_exchange_free(ex);
     await_doze(engine);
+    leave(engine);
+}
+
+static void do_nothing(sa2a_task_t *task)
+{
+    (void)task;
+}
+
+WORLD_TEST(dozing, a_doze_ends_by_the_next_timer, WITH_THREAD)
+{
+    sa2a_engine_t *engine = enter(self);
+    sa2a_timer_t timer;
+    sa2a_task_init(&timer.task, do_nothing);
+    await_doze(engine);
+    sa2a_engine_start_timer(engine, &timer, 2 * LONGEST_BACK_OFF_NS);
+    for (; !sa2a_list_empty(&timer.task.node); let_the_thread_run(engine))
+        CHECK(doze_left_ns() <= 2 * LONGEST_BACK_OFF_NS);
+    leave(engine);
+}
+
+WORLD_TEST(dozing, there_is_none_after_traffic_that_needed_the_thread, WITH_THREAD)
+{
+    sa2a_engine_t *engine = enter(self);
+    await_doze(engine);
+    sa2a_engine_note_needed(engine);
+    go_away(engine);
+    CHECK(!engine->thread_dozes);
     leave(engine);
 }
 
@@ -99,11 +143,26 @@ WORLD_TEST(dozing, a_plan_counts_only_while_it_is_set_up_or_in_a_round, WITH_THR
     sa2a_engine_t *engine = enter(self);
     await_doze(engine);
     CHECK_OK(sa2a_plan_launch(plan));
-    CHECK(!engine->thread_dozes);
+    CHECK(doze_left_ns() <= LONGEST_BACK_OFF_NS);
     CHECK_EQ(engine->n_operations, 1);
     await_doze(engine); /* The pass ends the round. */
     sa2a_plan_abort(plan, "cancelled", "");
     CHECK_EQ(engine->n_operations, 0);
     leave(engine);
     sa2a_plan_destroy(plan);
+}
+
+/* With no thread, nobody clears the note. */
+WORLD_TEST(needed, by_both_ends_of_a_bulk_body_but_not_of_a_small_one, .n_ranks = 2,
+           .needs_processes = true, .params.progress = SA2A_PROGRESS_CALLER)
+{
+    round_spec_t spec = {.load = {.n_chunks = 1, .len = KIB}};
+    *(self->rank == 0 ? &spec.dsts : &spec.srcs) = PEERS(1 - self->rank);
+    round_run(self->comm, spec);
+    CHECK(!self->comm->engine->is_needed);
+    rank_barrier(self);
+
+    spec.load.len = 100 * KIB;
+    round_run(self->comm, spec);
+    CHECK(self->comm->engine->is_needed);
 }

@@ -5,6 +5,9 @@
 
 #include "comm/transport.h"
 
+/* A longer body may not fit a socket, and then moves only while both ranks make progress. */
+#define SA2A_BULK_BODY (64 * SA2A_KIB)
+
 struct sa2a_context {
     sa2a_engine_t *engine;
     sa2a_config_t config;

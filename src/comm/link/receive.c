@@ -86,6 +86,8 @@ static reassembly_t *reassembly_for(sa2a_endpoint_t *ep, const sa2a_head_t *head
     /* Without a block the fragments are dropped, and only the exchange that they are for fails. */
     sa2a_context_t *ctx = ep->ctx;
     bool bounded = head->record.flags & SA2A_FLAG_STREAMING;
+    if (span->len > SA2A_BULK_BODY)
+        sa2a_engine_note_needed(ctx->engine);
     reassembly->unwanted = !is_wanted(ctx, head);
     if (!reassembly->unwanted)
         reassembly->block = allocate_body(ctx, head);

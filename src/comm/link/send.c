@@ -247,6 +247,8 @@ static sa2a_span_t load_fragment(sa2a_packet_t *packet)
     sa2a_message_t *message = packet->message;
     if (message->offset == 0)
         message->token = ++ep->tx.last_token;
+    if (message->len > SA2A_BULK_BODY)
+        sa2a_engine_note_needed(ep->ctx->engine);
     sa2a_span_t span = {.len = message->len, .offset = message->offset, .token = message->token};
 
     packet->payload = message->data + message->offset;

@@ -128,13 +128,16 @@ static bool rx_read_ring(rx_t *rx)
     if (head == NULL)
         return false;
     bool made_room = false;
-    for (int i = 0; i < SA2A_RING_SLOTS && head != NULL; i++) {
+    int n_read = 0;
+    for (; n_read < SA2A_RING_SLOTS && head != NULL; n_read++) {
         sa2a_ring_prefetch_following(&rx->reader.ring, len);
         sa2a_endpoint_arrive(rx->ep, head, len, 0);
         made_room |= sa2a_ring_advance(&rx->reader.ring, len);
         head = sa2a_ring_peek(&rx->reader.ring, &len);
     }
     if (made_room) {
+        if (n_read >= SA2A_RING_SLOTS / 2)
+            sa2a_engine_note_needed(rx->shm->transport.engine);
         sa2a_ring_fence();
         ring_doorbell(&rx->reader.ring, rx->watch.fd);
     }

@@ -295,10 +295,12 @@ sa2a_status_t sa2a_tcp_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
     tcp_t *tcp = malloc(sizeof(*tcp));
     if (tcp == NULL)
         return SA2A_FAIL_NO_MEMORY("the TCP transport");
-    *tcp = (tcp_t){
-        .transport = sa2a_transport_base(&tcp_ops, ctx),
-        .poller = {.poll = sa2a_tcp_poll, .arm = sa2a_tcp_arm, .catch_up = sa2a_tcp_catch_up},
-        .sockets.fd = -1};
+    *tcp = (tcp_t){.transport = sa2a_transport_base(&tcp_ops, ctx),
+                   .poller = {.poll = sa2a_tcp_poll,
+                              .arm = sa2a_tcp_arm,
+                              .mute = sa2a_tcp_mute,
+                              .catch_up = sa2a_tcp_catch_up},
+                   .sockets.fd = -1};
     sa2a_list_init(&tcp->open);
     sa2a_list_init(&tcp->writable);
     sa2a_engine_add_poller(sa2a_context_engine(ctx), &tcp->poller);

@@ -86,6 +86,7 @@ void sa2a_tcp_expect(sa2a_conn_t *conn);
 void sa2a_tcp_flush(sa2a_transport_base_t *transport);
 bool sa2a_tcp_poll(sa2a_poller_t *poller);
 bool sa2a_tcp_arm(sa2a_poller_t *poller);
+void sa2a_tcp_mute(sa2a_poller_t *poller);
 void sa2a_tcp_catch_up(sa2a_poller_t *poller);
 
 #endif

@@ -283,6 +283,13 @@ bool sa2a_tcp_poll(sa2a_poller_t *poller)
     return (tcp->direct ? poll_directly(tcp) : poll_through_epoll(tcp)) || wrote;
 }
 
+void sa2a_tcp_mute(sa2a_poller_t *poller)
+{
+    tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
+    if (tcp->n_open <= FEW_CONNECTIONS)
+        set_direct(tcp, true);
+}
+
 bool sa2a_tcp_arm(sa2a_poller_t *poller)
 {
     tcp_t *tcp = SA2A_CONTAINER_OF(poller, tcp_t, poller);
