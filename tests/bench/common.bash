@@ -51,9 +51,10 @@ expect_all() {
     [[ $(field "$1" | sort -u) == "$2" ]] || fail "$1 is not always '$2'"
 }
 
-# The launcher's event library sometimes adds a warning of its own as it ends a job.
+# The launcher sometimes adds a warning of its own, as it starts a host's daemon or ends a job.
 expect_one_line() {
-    [[ $(grep -vc '^\[warn\] Epoll' "$err") == 1 ]] || fail "stderr is not one line"
+    [[ $(grep -vcE '^\[warn\] Epoll|plm:[rs]sh: Warning: setpgid' "$err") == 1 ]] ||
+        fail "stderr is not one line"
     grep -qE -- "^sa2a-bench: .*$1" "$err" || fail "stderr does not say '$1'"
 }
 
