@@ -53,11 +53,13 @@ static void deactivate(sa2a_plan_t *plan, sa2a_plan_state_t state)
         set_sleeping(plan, false);
     /* Release: a thread that sees the failure without the lock sees its cause. */
     atomic_store_explicit(&plan->state, state, memory_order_release);
-    if (sa2a_plan_is_active(plan))
-        sa2a_engine_end_operation(plan->plans->coll->engine);
-    if (SA2A_UNLIKELY(plan->callback.run != NULL) && sa2a_plan_is_active(plan)) {
-        plan->n_unreported++;
-        sa2a_engine_schedule_callback(plan->plans->coll->engine, &plan->callback);
+    if (sa2a_plan_is_active(plan)) {
+        sa2a_engine_t *engine = plan->plans->coll->engine;
+        sa2a_engine_end_operation(engine);
+        if (SA2A_UNLIKELY(plan->callback.run != NULL)) {
+            plan->n_unreported++;
+            sa2a_engine_schedule_callback(engine, &plan->callback);
+        }
     }
     sa2a_list_remove(&plan->active_node);
     notify(plan);

@@ -93,7 +93,7 @@ typedef struct sa2a_engine {
     bool thread_on_user_cpu; /* the progress thread is driving, on the users' own CPU */
     bool thread_dozes;       /* it sleeps for longer than it should once there is work */
     bool is_needed;          /* see sa2a_engine_note_needed() */
-    size_t n_operations;     /* the live exchanges, and the plans that are in a round */
+    size_t n_operations;     /* live exchanges, and plans that are in set-up or in a round */
     atomic_bool waiter_drives;
     atomic_uint user_passes;
     unsigned n_waits;

@@ -93,8 +93,7 @@ static bool begin_doze(thread_t *thread, uint64_t now_ns)
     return true;
 }
 
-/* A descriptor that is ready, as for a first contact, ends dozing until the users have been back.
- */
+/* A ready descriptor, as for a first contact, ends dozing until the users have been back. */
 static void doze(thread_t *thread)
 {
     struct pollfd fds[] = {{thread->engine->epoll_fd, POLLIN, 0}, {thread->timer_fd, POLLIN, 0}};
@@ -114,18 +113,19 @@ static bool users_were_here(thread_t *thread)
 {
     unsigned before = thread->seen_passes;
     thread->seen_passes = atomic_load_explicit(&thread->engine->user_passes, memory_order_relaxed);
-    if (thread->seen_passes != before)
-        thread->seen_ns = sa2a_now_ns();
-    return thread->seen_passes != before;
+    if (thread->seen_passes == before)
+        return false;
+    thread->seen_ns = sa2a_now_ns();
+    return true;
 }
 
-/* Returns whether it has begun to doze. */
-static bool drive_until_relieved(thread_t *thread)
+/* This also returns once it has begun to doze. */
+static void drive_until_relieved(thread_t *thread)
 {
     sa2a_engine_t *engine = thread->engine;
     uint64_t linger_ns = thread->shares_cpu ? 0 : sa2a_min(LINGER_NS, engine->spin_ns);
     uint64_t worked_ns = 0;
-    bool dozes = engine->thread_dozes = false;
+    engine->thread_dozes = false;
     engine->thread_on_user_cpu = thread->shares_cpu;
     while (!thread->stopping && !engine->waiter_drives && !users_were_here(thread)) {
         uint64_t now_ns = sa2a_now_ns();
@@ -134,17 +134,17 @@ static bool drive_until_relieved(thread_t *thread)
         if (now_ns >= engine->slow_poll_due_ns || !lingering)
             worked |= sa2a_engine_slow_poll(engine, now_ns);
 
-        if (worked)
+        if (worked) {
             worked_ns = now_ns;
-        else if (!lingering && (dozes = begin_doze(thread, now_ns)))
-            break;
-        else if (!lingering)
+        } else if (!lingering) {
+            if (begin_doze(thread, now_ns))
+                break;
             sa2a_engine_sleep(engine, SA2A_THREAD, SA2A_NEVER);
+        }
         sa2a_engine_settle(engine);
         sa2a_engine_yield_lock(engine);
     }
     engine->thread_on_user_cpu = false;
-    return dozes;
 }
 
 static void serve(thread_t *thread)
@@ -154,7 +154,8 @@ static void serve(thread_t *thread)
         /* A wait that has outlasted the back-off may last hours, so the waiter reports its end. */
         sa2a_engine_enter(engine);
         bool parked = thread->parked = engine->waiter_drives;
-        bool dozes = drive_until_relieved(thread);
+        drive_until_relieved(thread);
+        bool dozes = engine->thread_dozes;
         sa2a_engine_leave(engine);
         if (dozes) {
             doze(thread);
@@ -215,10 +216,11 @@ sa2a_status_t sa2a_thread_start_keepalive(sa2a_engine_t *engine, uint64_t interv
         return SA2A_FAIL_NO_MEMORY("the progress thread");
     *thread = (thread_t){.engine = engine, .keepalive_ns = interval_ns, .timer_fd = -1};
 
-    sa2a_status_t status =
-        interval_ns == 0 && (thread->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0
-            ? SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create")
-            : sa2a_spawn("progress", thread_main, thread, &thread->handle);
+    sa2a_status_t status = SA2A_OK;
+    if (interval_ns == 0 && (thread->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+        status = SA2A_FAIL_ERRNO(SA2A_ERR_SYSTEM, "timerfd_create");
+    if (status == SA2A_OK)
+        status = sa2a_spawn("progress", thread_main, thread, &thread->handle);
     if (status != SA2A_OK) {
         sa2a_close(&thread->timer_fd);
         free(thread);

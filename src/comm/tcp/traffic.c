@@ -251,8 +251,8 @@ static bool poll_through_epoll(tcp_t *tcp)
 
     /* A poll that has found work ends any sleep, so nobody is left waiting on the epoll set. */
     tcp->n_events += (size_t)n_events;
-    if (tcp->n_events > BUSY_EVENTS * tcp->n_open && tcp->n_open <= FEW_CONNECTIONS)
-        set_direct(tcp, true);
+    if (tcp->n_events > BUSY_EVENTS * tcp->n_open)
+        sa2a_tcp_mute(&tcp->poller);
     return true;
 }
 
