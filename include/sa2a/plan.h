@@ -92,8 +92,8 @@ SA2A_API sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len,
 SA2A_API sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *data, size_t len);
 
 /* Says that the message to `dst` is complete, so that it may leave before sa2a_plan_start(). That
- * is optional. It pays for a long message to another host, which then travels while the next is
- * written. Until the start, any further call for `dst` returns SA2A_ERR_STATE. */
+ * is optional. It pays from about 4 KiB, since the message can then travel and be read while the
+ * next is written. Until the start, any further call for `dst` returns SA2A_ERR_STATE. */
 SA2A_API sa2a_status_t sa2a_plan_send(sa2a_plan_t *plan, int dst);
 
 /* Sends this round's messages, and ends the life of the last round's views. If it fails, no round

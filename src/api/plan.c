@@ -198,6 +198,8 @@ sa2a_status_t sa2a_plan_reserve(sa2a_plan_t *plan, int dst, size_t len, void **d
     }
     if (len > draft->room && (status = grow(plan, draft, len)) != SA2A_OK)
         return status;
+    if (hop->pipe->leg == SA2A_LEG_DIRECT && draft->len == 0)
+        sa2a_pipe_claim_message(hop->pipe, len);
     draft->len = len;
     *data_p = draft->data;
     return SA2A_OK;

@@ -21,7 +21,7 @@ static_assert(offsetof(sa2a_slot_t, data) == SA2A_PLAN_ALIGNMENT, "a slot keeps 
 
 /* A pipe is as deep as it can be while its messages in flight fit these sizes. Slots should stay
  * in the cache, whereas each credit between hosts costs as much as a message. */
-#define SLOTS_BYTES (16 * SA2A_KIB)
+#define SLOTS_BYTES (36 * SA2A_KIB)
 #define RECORDS_BYTES (4 * SA2A_MIB)
 
 /* How much of a slot is fetched ahead of its use, which hides the trip to the other core. */
@@ -149,13 +149,6 @@ static void begin_message(sa2a_pipe_t *pipe)
     pipe->message.room = polled ? pipe->stride - sizeof(sa2a_slot_t) : 0;
 }
 
-void sa2a_pipe_claim_slot(const sa2a_pipe_t *pipe)
-{
-    size_t len = pipe->slots != NULL ? sizeof(sa2a_slot_t) + pipe->usual_len : 0;
-    for (size_t i = 0; i < sa2a_min(len, PREFETCHED_BYTES); i += SA2A_CACHE_LINE)
-        sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
-}
-
 /* Ends the handshake. The blocks are kept only if each end has the other's. */
 static void settle(sa2a_pipe_t *pipe, bool polled)
 {
@@ -245,6 +238,25 @@ void sa2a_pipe_free(sa2a_pipes_t *all, sa2a_pipe_t *pipe)
 
 /* ---- Writing ---- */
 
+/* Claims the next slot from the offset `from`, for a message of `len` bytes. */
+static void claim(const sa2a_pipe_t *pipe, size_t from, size_t len)
+{
+    size_t to = pipe->slots != NULL ? sizeof(sa2a_slot_t) + sa2a_min(len, PREFETCHED_BYTES) : 0;
+    for (size_t i = from; i < to; i += SA2A_CACHE_LINE)
+        sa2a_prefetch_for_write((uintptr_t)sa2a_pipe_slot(pipe) + i);
+}
+
+void sa2a_pipe_claim_bundle(const sa2a_pipe_t *pipe)
+{
+    claim(pipe, 0, pipe->usual_len);
+}
+
+void sa2a_pipe_claim_message(const sa2a_pipe_t *pipe, size_t len)
+{
+    if (pipe->message.block == NULL)
+        claim(pipe, SA2A_CACHE_LINE, len);
+}
+
 static bool has_room(sa2a_pipe_t *pipe)
 {
     /* Acquire: the reader has finished with the slots that this frees. */
@@ -253,10 +265,13 @@ static bool has_room(sa2a_pipe_t *pipe)
     if (pipe->round - pipe->credit >= pipe->depth)
         return false;
 
-    /* The time until the next round can hide that. A carrier's slot would be lost again by then, to
-     * the prefetching of a reader that has only just been given the one before. */
-    if (pipe->leg != SA2A_LEG_SCATTER)
-        sa2a_pipe_claim_slot(pipe);
+    /* The time until the next round can hide a claim. But more than the start of each direct slot
+     * would hold up this round's reading. And a carrier's slot would be lost again by then, to the
+     * prefetching of a reader that has only just been given the one before. */
+    if (pipe->leg == SA2A_LEG_DIRECT)
+        claim(pipe, 0, sa2a_min(pipe->usual_len, SA2A_CACHE_LINE));
+    else if (pipe->leg != SA2A_LEG_SCATTER)
+        sa2a_pipe_claim_bundle(pipe);
     return true;
 }
 

@@ -118,8 +118,11 @@ static inline sa2a_slot_t *sa2a_pipe_slot(const sa2a_pipe_t *pipe)
  * has gone, since it needs nothing more in this round. Sending the next must then fail. */
 bool sa2a_pipe_is_ready(sa2a_pipe_t *pipe);
 
-/* Starts taking the next slot back from the reader's cache. */
-void sa2a_pipe_claim_slot(const sa2a_pipe_t *pipe);
+/* These start taking the next slot back from the reader's cache: as much as a bundle usually fills,
+ * or the rest of a message of `len` bytes whose first line was claimed with its room. The second
+ * needs no lock. */
+void sa2a_pipe_claim_bundle(const sa2a_pipe_t *pipe);
+void sa2a_pipe_claim_message(const sa2a_pipe_t *pipe, size_t len);
 
 /* Moves `message` to a new block of `room` bytes. */
 sa2a_status_t sa2a_payload_grow(sa2a_payload_t *message, sa2a_rank_t *rank, size_t room);

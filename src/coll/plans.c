@@ -243,7 +243,7 @@ static sa2a_status_t pass_on(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_bundle_h
     if (hop == NULL || hop->pipe->round == plan->round)
         return reject(pipe);
     if (hop->pipe->n_bundled == 0)
-        sa2a_pipe_claim_slot(hop->pipe);
+        sa2a_pipe_claim_bundle(hop->pipe);
     sa2a_status_t status = sa2a_bundle_append(hop->pipe, header, data);
     return status == SA2A_OK ? send_if_whole(hop->pipe) : status;
 }

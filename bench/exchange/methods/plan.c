@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* A message of this length is worth sending before the next is written, as the MPI methods do. */
-enum { SEND_EARLY_BYTES = 32 << 10 };
+enum { SEND_EARLY_BYTES = 4 << 10 };
 
 typedef struct state {
     sa2a_comm_t *comm;
