@@ -56,9 +56,9 @@ static inline sa2a_status_t sa2a_push(sa2a_pusher_t *pusher, int dst, const void
     if (item_size > SA2A_MAX_ITEM_SIZE || next == slot->end ||
         slot->key != (SA2A_CAST(uint64_t, item_size) << 32 | SA2A_CAST(uint32_t, dst)))
         return sa2a_pusher_push(pusher, dst, item, item_size);
+    slot->next = next + item_size; /* first, since the next push may be waiting for it */
     SA2A_PREFETCH_AHEAD(next, 512);
     memcpy(next, item, item_size);
-    slot->next = next + item_size;
     return SA2A_OK;
 }
 
