@@ -164,9 +164,14 @@ void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream)
         sa2a_replay_forget(&stream->replay, sa2a_excess(write_offset(stream), in_socket));
 }
 
+bool sa2a_stream_holds_much(const sa2a_tcp_stream_t *stream)
+{
+    return stream->replay.memory > HELD_UNASKED;
+}
+
 static void bound_held_memory(sa2a_tcp_stream_t *stream)
 {
-    if (SA2A_UNLIKELY(stream->replay.memory > HELD_UNASKED))
+    if (SA2A_UNLIKELY(sa2a_stream_holds_much(stream)))
         sa2a_stream_forget_delivered(stream);
 }
 

@@ -56,6 +56,9 @@ bool sa2a_stream_write_alone(sa2a_tcp_stream_t *stream, sa2a_packet_t *packet);
 /* Releases the held packets that the peer's host has acknowledged. */
 void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream);
 
+/* Says whether so much is held that the system call which that takes is worth making. */
+bool sa2a_stream_holds_much(const sa2a_tcp_stream_t *stream);
+
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
 

@@ -122,6 +122,7 @@ static sa2a_status_t tcp_connect(sa2a_transport_base_t *transport, sa2a_endpoint
     *connection = (connection_t){.conn = {transport, ep}, .state = DIALING};
     sa2a_list_init(&connection->open_node);
     sa2a_list_init(&connection->writable_node);
+    sa2a_list_init(&connection->holding_node);
     sa2a_stream_init(&connection->stream, ep);
     connection->stream.resumable =
         !sa2a_address_is_surely_local(sa2a_context_identity(transport->ctx), address);
@@ -303,6 +304,7 @@ sa2a_status_t sa2a_tcp_attach(sa2a_context_t *ctx, sa2a_transport_base_t **trans
                    .sockets.fd = -1};
     sa2a_list_init(&tcp->open);
     sa2a_list_init(&tcp->writable);
+    sa2a_list_init(&tcp->holding);
     sa2a_engine_add_poller(sa2a_context_engine(ctx), &tcp->poller);
     sa2a_status_t status = start(tcp, ctx);
     if (status != SA2A_OK) {

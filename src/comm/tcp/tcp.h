@@ -25,6 +25,7 @@ typedef struct tcp {
     sa2a_list_t open;
     size_t n_open, n_blocked;
     sa2a_list_t writable; /* open connections with packets to write, and perhaps room for them */
+    sa2a_list_t holding;  /* open connections that held much after a write, oldest first */
 } tcp_t;
 
 typedef enum state {
@@ -39,7 +40,7 @@ typedef struct connection {
     state_t state;
     uint64_t generation;     /* rises with each socket, and so shows a hello to be late */
     struct in6_addr peer_ip; /* of the last socket */
-    sa2a_list_t open_node, writable_node;
+    sa2a_list_t open_node, writable_node, holding_node;
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
     uint64_t renew_until_ns; /* set by the first answer to a probe during this silence, or 0 */

@@ -79,6 +79,7 @@ void sa2a_tcp_set_state(connection_t *connection, state_t state)
     } else if (was_open) {
         control_epoll(tcp, EPOLL_CTL_DEL, connection);
         sa2a_list_remove(&connection->open_node);
+        sa2a_list_remove(&connection->holding_node);
         tcp->n_open--;
     } else if (is_open(connection)) {
         set_direct(tcp, false);
@@ -124,6 +125,8 @@ static bool write_all(tcp_t *tcp, size_t turn, bool skip_bulk)
         uint64_t before = connection->stream.reported;
         sa2a_io_t result = sa2a_stream_write(&connection->stream, turn);
         tcp->written += connection->stream.reported - before;
+        if (sa2a_stream_holds_much(&connection->stream))
+            sa2a_list_enlist(&tcp->holding, &connection->holding_node);
 
         /* After a failed write, what the peer sent before it went can still be read. */
         if (result == SA2A_IO_BLOCKED)
@@ -132,6 +135,21 @@ static bool write_all(tcp_t *tcp, size_t turn, bool skip_bulk)
             sa2a_list_remove(&connection->writable_node);
     }
     return worked;
+}
+
+/* Frees the frames that have arrived since they were written, so that a writer fills those again
+ * while they are in its cache. It stops at a connection that still holds much, and so makes at most
+ * one system call in vain. */
+static SA2A_NOINLINE void free_delivered(tcp_t *tcp)
+{
+    for (connection_t *connection;
+         (connection = SA2A_LIST_POP(&tcp->holding, connection_t, holding_node)) != NULL;) {
+        sa2a_stream_forget_delivered(&connection->stream);
+        if (sa2a_stream_holds_much(&connection->stream)) {
+            sa2a_list_append(&tcp->holding, &connection->holding_node);
+            return;
+        }
+    }
 }
 
 void sa2a_tcp_flush(sa2a_transport_base_t *transport)
@@ -272,6 +290,8 @@ bool sa2a_tcp_poll(sa2a_poller_t *poller)
     const sa2a_engine_t *engine = tcp->transport.engine;
     bool lone_writer = engine->pass == SA2A_PASS_WRITER && !engine->thread_has_spare_cpu;
     tcp->turn = lone_writer ? LONE_WRITER_TURN : USUAL_TURN;
+    if (engine->pass == SA2A_PASS_WRITER && !sa2a_list_empty(&tcp->holding))
+        free_delivered(tcp);
     bool wrote = write_all(tcp, tcp->turn, false);
 
     /* If this rank's writes are held up, its peers' may be too, and reading is what frees those. */
