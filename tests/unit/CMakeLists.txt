@@ -10,3 +10,5 @@ foreach(path tcp tcp-copy ucx-copy)
     ${SA2A_PATH_${path}})
 endforeach()
 sa2a_add_run(unit-needed sa2a-test-unit LABELS unit ARGS --filter "needed/*" ${SA2A_PATH_tcp-copy})
+sa2a_add_run(unit-needed-ring sa2a-test-unit LABELS unit ARGS --filter "needed_for_a_ring/*"
+  ${SA2A_PATH_tcp})

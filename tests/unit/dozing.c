@@ -1,5 +1,6 @@
 /* When the progress thread dozes, and when it arms the pollers. */
 #include "api/handles.h"
+#include "comm/shm/ring.h"
 #include "support/round.h"
 
 #include <sys/timerfd.h>
@@ -165,4 +166,49 @@ WORLD_TEST(needed, by_both_ends_of_a_bulk_body_but_not_of_a_small_one, .n_ranks 
     spec.load.len = 100 * KIB;
     round_run(self->comm, spec);
     CHECK(self->comm->engine->is_needed);
+}
+
+/* A sender asks a receiver that has a memory limit for an acknowledgement. */
+WORLD_TEST(needed, by_a_receiver_that_acknowledges_an_edge_before_opening_it, .n_ranks = 2,
+           .needs_processes = true,
+           .params = {.progress = SA2A_PROGRESS_CALLER, .memory_limit = 16 * MIB})
+{
+    round_spec_t spec = {.load = {.n_chunks = 1, .len = KIB}};
+    *(self->rank == 0 ? &spec.dsts : &spec.srcs) = PEERS(1 - self->rank);
+    round_t *round = round_open(self->comm, spec);
+    rank_barrier(self);
+    round_complete(round);
+    CHECK(!self->comm->engine->is_needed);
+    rank_barrier(self);
+
+    if (self->rank == 0)
+        round_run(self->comm, spec);
+    rank_barrier(self);
+    CHECK_EQ(self->comm->engine->is_needed, self->rank == 1);
+    if (self->rank == 1)
+        round_run(self->comm, spec);
+}
+
+/* Rank 0 runs so many rounds ahead while rank 1 makes no progress, and then rank 1 catches up. */
+static void run_ahead(rank_t *self, int n_rounds)
+{
+    round_spec_t spec = {.load = {.n_chunks = 1, .len = 8}};
+    *(self->rank == 0 ? &spec.dsts : &spec.srcs) = PEERS(1 - self->rank);
+    for (int turn = 0; turn < 2; turn++) {
+        rank_barrier_idle(self);
+        for (int i = 0; i < n_rounds && self->rank == turn; i++)
+            round_run(self->comm, spec);
+    }
+}
+
+WORLD_TEST(needed_for_a_ring, that_is_mostly_full_but_not_for_a_few_records, .n_ranks = 2,
+           .needs_processes = true, .params.progress = SA2A_PROGRESS_CALLER)
+{
+    round_run(self->comm, round_ring(self->comm, (load_t){.n_chunks = 1, .len = 8}));
+    rank_barrier(self);
+    self->comm->engine->is_needed = false;
+    run_ahead(self, SA2A_RING_SLOTS / 3);
+    CHECK(!self->comm->engine->is_needed);
+    run_ahead(self, SA2A_RING_SLOTS * 2 / 3);
+    CHECK_EQ(self->comm->engine->is_needed, self->rank == 1);
 }
