@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import datetime
 import decimal
+import importlib.metadata
 import logging
 import os
 import signal
@@ -630,3 +631,8 @@ def test_a_worker_may_be_killed_and_replaced(processes):
     report = sa2a.dask.report(client)
     assert report.shuffles == before + 1
     assert ["shared" in worker.bytes_by_path for worker in report.workers.values()] == [True] * 2
+
+
+def test_the_extra_installs_only_a_release_that_is_accepted():
+    (requirement,) = importlib.metadata.requires("sa2a")
+    assert requirement.startswith(f"dask[dataframe,distributed]=={sa2a.dask.KNOWN_VERSIONS[-1]}.*;")
