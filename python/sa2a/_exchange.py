@@ -25,18 +25,22 @@ class Exchange(Resource):
     Insert chunks, call finish_inserting(), iterate over those that arrive, with `for` or with
     `async for`, and then wait(). The chunks of one source keep their order.
 
+    Either every rank of the group lists its edges, or every rank discovers its sources. A rank
+    that gives one list has no edges in the other direction. One that gives neither discovers.
+
     Args:
         comm: The communicator.
         destinations: The ranks that this one sends to. A discovery needs none listed.
-        sources: The ranks that send to this one. None makes the exchange a discovery, which finds
-            them, and in which every rank of the group takes part.
+        sources: The ranks that send to this one.
+        discover: Whether the exchange finds its sources, which excludes `sources` and
+            `late_sources`. By default it does if neither of those nor `destinations` is given.
         group: The ranks that make this exchange, by default all.
         streaming: Bound the memory, by making inserts wait until the receiver extracts.
         late_sources: Let any rank send, until name_sources(). It needs an `op_id`.
         into: Where payloads arrive. By default, in the kind of memory that they were sent in.
         alignment: That of each payload, in bytes.
         op_id: Pairs this exchange with the peers'. By default the order of creation does, and so
-            even a rank of the group that has no edges must make it.
+            even a rank of the group that has no edges must make it, with empty lists.
     """
 
     _handle: _core.Exchange
@@ -44,9 +48,10 @@ class Exchange(Resource):
     def __init__(
         self,
         comm: Communicator,
-        destinations: Iterable[int] = (),
+        destinations: Iterable[int] | None = None,
         sources: Iterable[int] | None = None,
         *,
+        discover: bool | None = None,
         group: Iterable[int] | None = None,
         streaming: bool = False,
         late_sources: bool = False,
@@ -56,8 +61,12 @@ class Exchange(Resource):
     ) -> None:
         if late_sources and op_id is None:
             raise InvalidError("an exchange with late sources needs an op_id")
-        discovers = sources is None and not late_sources
-        op_id, members = comm._operation(op_id, group, discovers=discovers)
+        names_sources = sources is not None or late_sources
+        if discover and names_sources:
+            raise InvalidError("a discovery takes neither `sources` nor `late_sources`")
+        if discover is None:
+            discover = destinations is None and not names_sources
+        op_id, members = comm._operation(op_id, group, discovers=discover)
         if into is not None and into not in _core.INTO:
             raise InvalidError(f"into is one of {', '.join(_core.INTO)}, not {into!r}")
         flags = _core.INTO[into] if into is not None else 0
@@ -69,10 +78,10 @@ class Exchange(Resource):
         self._handle = _core.Exchange(
             comm._handle,
             op_id,
-            destinations,
+            () if destinations is None else destinations,
             () if sources is None else sources,
-            members if discovers else None,
-            flags | _core.DISCOVER * discovers,
+            members if discover else None,
+            flags | _core.DISCOVER * discover,
             alignment,
         )
 

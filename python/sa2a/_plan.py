@@ -20,7 +20,8 @@ class Plan(Resource):
     Args:
         comm: The communicator.
         sizes: For each destination, the usual bytes of its message. A longer one is slower.
-        sources: The ranks that send to this one, or None to have the plan find them.
+        sources: The ranks that send to this one, or None to have the plan find them. Unlike in an
+            exchange, each rank chooses for itself.
         group: The ranks that take part, by default all.
         direct: Never send this rank's messages to another host through a neighbour.
         op_id: Pairs this plan with the peers'. By default, the order of creation does.

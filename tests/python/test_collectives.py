@@ -84,6 +84,15 @@ def test_a_plan(comms):
     on_each(comms, work)
 
 
+def test_a_plan_that_lists_the_wrong_sources_fails(pair):
+    with (
+        sa2a.Plan(pair[0], {1: 8}),
+        sa2a.Plan(pair[1], {}, []) as plan,
+        pytest.raises(sa2a.MismatchError),
+    ):
+        plan.wait()
+
+
 def test_awaiting_a_plan_and_cancelling_it(pair):
     plans = [sa2a.Plan(comm, {1 - comm.rank: 8}) for comm in pair]
 

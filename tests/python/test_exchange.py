@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from jobs import connect, on_each, send
+from jobs import PATIENCE_S, connect, on_each, send
 
 import sa2a
 
@@ -32,6 +32,33 @@ def test_a_ring(comms, discover):
         assert all(np.frombuffer(chunk, np.uint8).ctypes.data % 64 == 0 for chunk in chunks[1:])
 
     on_each(comms, work)
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [{"destinations": [1]}, {"sources": [0]}, {"destinations": []}],
+        [{"destinations": [1]}, {"sources": [0]}, {"discover": False}],
+        [{"destinations": [1], "discover": True}, {"discover": True}, {}],
+    ],
+    ids=str,
+)
+def test_only_no_list_or_the_keyword_makes_a_discovery(comms, edges):
+    def work(comm):
+        with sa2a.Exchange(comm, **edges[comm.rank]) as exchange:
+            if comm.rank == 0:
+                exchange.insert(1, b"hello")
+            exchange.finish_inserting()
+            exchange.wait(timeout=PATIENCE_S)
+            return [bytes(chunk) for chunk in exchange]
+
+    assert on_each(comms, work) == [[], [b"hello"], []]
+
+
+@pytest.mark.parametrize("named", [{"sources": []}, {"late_sources": True}], ids=str)
+def test_a_discovery_names_no_sources(pair, named):
+    with pytest.raises(sa2a.InvalidError, match="discovery takes neither"):
+        sa2a.Exchange(pair[0], discover=True, op_id=0, **named)
 
 
 def test_numpy_reads_in_place_and_cannot_write(comms):
