@@ -11,11 +11,11 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeAlias
 
 from sa2a import _core, _logging
-from sa2a._errors import InvalidError, Timeout
+from sa2a._errors import InvalidError, SystemFailure, Timeout
 from sa2a._types import BytesLike, Resource
 from sa2a._waiting import SLICE_MS, Deadline
 
@@ -213,12 +213,14 @@ class Communicator(Resource):
     def __repr__(self) -> str:
         return f"<{'closed ' * self.closed}sa2a.Communicator, rank {self.rank} of {self.size}>"
 
+    @contextmanager
     def _operation(
         self, op_id: int | None, group: Iterable[int] | None, *, discovers: bool = False
-    ) -> tuple[int, Members]:
-        """Return the op id and the members of a new operation.
+    ) -> Iterator[tuple[int, Members]]:
+        """Give the op id and the members to a block that creates an operation.
 
         Without an op id, the nth operation of a group here meets the nth of that group elsewhere.
+        One that is refused does not count.
         """
         members = None if group is None else tuple(sorted(map(operator.index, group)))
         if members is not None and len(members) == self.size and members == (*range(self.size),):
@@ -226,13 +228,20 @@ class Communicator(Resource):
         if op_id is not None:
             if not 0 <= op_id < _AUTOMATIC:
                 raise InvalidError(f"an op id is from 0 to 2**63 - 1, not {op_id}")
-            return op_id, members
+            yield op_id, members
+            return
 
         key = members, discovers
         count = next(self._counts.setdefault(key, itertools.count()))
         count %= _DISCOVERY_IDS if discovers else 1 << _COUNT_BITS
         digest = hashlib.blake2s(repr(key).encode(), digest_size=4).digest()
-        return _AUTOMATIC | int.from_bytes(digest) << _COUNT_BITS | count, members
+        try:
+            yield _AUTOMATIC | int.from_bytes(digest) << _COUNT_BITS | count, members
+        except SystemFailure:
+            raise  # A shuffle that fails so has cancelled the peers', which used this op id too.
+        except Exception:
+            self._counts[key] = itertools.count(count)
+            raise
 
 
 def _arguments(

@@ -66,7 +66,6 @@ class Exchange(Resource):
             raise InvalidError("a discovery takes neither `sources` nor `late_sources`")
         if discover is None:
             discover = destinations is None and not names_sources
-        op_id, members = comm._operation(op_id, group, discovers=discover)
         if into is not None and into not in _core.INTO:
             raise InvalidError(f"into is one of {', '.join(_core.INTO)}, not {into!r}")
         flags = _core.INTO[into] if into is not None else 0
@@ -75,15 +74,16 @@ class Exchange(Resource):
         self._comm = comm
         self._arrived: deque[Chunk] = deque()
         self._extracting = threading.RLock()
-        self._handle = _core.Exchange(
-            comm._handle,
-            op_id,
-            () if destinations is None else destinations,
-            () if sources is None else sources,
-            members if discover else None,
-            flags | _core.DISCOVER * discover,
-            alignment,
-        )
+        with comm._operation(op_id, group, discovers=discover) as (op_id, members):
+            self._handle = _core.Exchange(
+                comm._handle,
+                op_id,
+                () if destinations is None else destinations,
+                () if sources is None else sources,
+                members if discover else None,
+                flags | _core.DISCOVER * discover,
+                alignment,
+            )
 
     def close(self) -> None:
         """Cancel the exchange if it is unfinished, and free it. Extracted chunks stay valid."""

@@ -39,10 +39,10 @@ class Plan(Resource):
         direct: bool = False,
         op_id: int | None = None,
     ) -> None:
-        op_id, members = comm._operation(op_id, group, discovers=True)
         self._comm = comm
         self._turn = threading.RLock()  # The library allows one thread at a time.
-        self._handle = _core.Plan(comm._handle, op_id, dict(sizes), sources, members, direct)
+        with comm._operation(op_id, group, discovers=True) as (op_id, members):
+            self._handle = _core.Plan(comm._handle, op_id, dict(sizes), sources, members, direct)
 
     @property
     def sources(self) -> tuple[int, ...]:

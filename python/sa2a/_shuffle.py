@@ -60,36 +60,36 @@ class Shuffle(Resource):
     ) -> None:
         if late_senders and op_id is None:
             raise InvalidError("a shuffle with late senders needs an op_id")
-        op_id, members = comm._operation(op_id, group)
         self._keys = [on] if isinstance(on, str) else [] if on is None else list(on)
         if bool(self._keys) == (partition_column is not None):
             raise InvalidError("give either `on` or `partition_column`")
         if isinstance(owners, str) and owners not in ("round-robin", "contiguous"):
             raise InvalidError(f"owners is 'round-robin', 'contiguous' or ranks, not {owners!r}")
         table = None if isinstance(owners, str) else list(owners)
-        if partitions is None:
-            partitions = len(table or members or range(comm.size))
-        if not 1 <= partitions <= _MAX_PARTITIONS:
-            raise InvalidError(f"there are 1 to {_MAX_PARTITIONS} partitions, not {partitions}")
 
         self._comm = comm
-        self._count = partitions
         self._partition_column = partition_column
         self._whole_dictionaries = whole_dictionaries
         self._schema = None if schema is None else _core.Schema(schema.__arrow_c_schema__())
         self._dropped: set[int] = set()
-        self._handle = _core.Shuffle(
-            comm._handle,
-            op_id,
-            members,
-            partitions,
-            table,
-            table is None and owners == "contiguous",
-            late_senders,
-            0 if memory_limit is None else _core.parse_size(str(memory_limit)),
-            None if spill_dir is None else os.fsencode(spill_dir),
-            write_behind,
-        )
+        with comm._operation(op_id, group) as (op_id, members):
+            if partitions is None:
+                partitions = len(table or members or range(comm.size))
+            if not 1 <= partitions <= _MAX_PARTITIONS:
+                raise InvalidError(f"there are 1 to {_MAX_PARTITIONS} partitions, not {partitions}")
+            self._count = partitions
+            self._handle = _core.Shuffle(
+                comm._handle,
+                op_id,
+                members,
+                partitions,
+                table,
+                table is None and owners == "contiguous",
+                late_senders,
+                0 if memory_limit is None else _core.parse_size(str(memory_limit)),
+                None if spill_dir is None else os.fsencode(spill_dir),
+                write_behind,
+            )
 
     def insert(self, table: ArrowTable, *, timeout: float | None = None) -> None:
         """Copy a table's rows to their partitions, waiting while an owner has no room.

@@ -64,7 +64,8 @@ class Team(Resource):
         self._comm = comm
         self._call: _Call[Any] | None = None
         self._changing = threading.RLock()
-        self._handle = _core.Team(comm._handle, *comm._operation(op_id, group))
+        with comm._operation(op_id, group) as (op_id, members):
+            self._handle = _core.Team(comm._handle, op_id, members)
 
     def barrier(self, *, timeout: float | None = None) -> None:
         """Return once every member has called it."""

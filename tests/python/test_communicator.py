@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from jobs import ROOT, connect, on_each, run, send
+from jobs import PATIENCE_S, ROOT, connect, on_each, run, send
 
 import sa2a
 
@@ -116,6 +116,40 @@ def test_a_failed_peer_is_named_and_replaced():
             first.set_peer(1, heir.address)
             heir.set_peer(0, first.address)
             assert bytes(send(heir, first, b"again")) == b"again"
+
+
+@pytest.mark.parametrize(
+    ("refused", "error"),
+    [
+        (lambda comm: sa2a.Shuffle(comm), sa2a.InvalidError),
+        (lambda comm: sa2a.Shuffle(comm, on="key", owners=[2]), sa2a.InvalidError),
+        (lambda comm: sa2a.Exchange(comm, [2]), sa2a.InvalidError),
+        (lambda comm: sa2a.Exchange(comm, ["one"]), TypeError),
+        (lambda comm: sa2a.Exchange(comm, alignment=3), sa2a.InvalidError),
+        (lambda comm: sa2a.Plan(comm, {2: 8}), sa2a.InvalidError),
+    ],
+)
+def test_a_refused_constructor_uses_no_op_id(pair, refused, error):
+    def work(comm):
+        for _ in range(2):
+            if comm.rank == 0:
+                with pytest.raises(error):
+                    refused(comm)
+            with sa2a.Team(comm) as team, sa2a.Plan(comm, {}) as plan:
+                plan.wait(timeout=PATIENCE_S)
+                team.barrier(timeout=PATIENCE_S)
+
+    on_each(pair, work)
+
+
+def test_a_refused_team_uses_no_op_id(pair, monkeypatch):
+    def refuse(*arguments):
+        raise sa2a.NoMemoryError("no memory for a team")
+
+    with monkeypatch.context() as patch, pytest.raises(sa2a.NoMemoryError):
+        patch.setattr(sa2a._core, "Team", refuse)
+        sa2a.Team(pair[0])
+    assert on_each(pair, lambda comm: sa2a.Team(comm).allreduce(1, timeout=PATIENCE_S)) == [2, 2]
 
 
 def test_discarding(pair):

@@ -7,7 +7,7 @@ import numpy as np
 import polars
 import pyarrow as pa
 import pytest
-from jobs import on_each
+from jobs import PATIENCE_S, on_each
 
 import sa2a
 
@@ -204,6 +204,15 @@ def test_a_failing_stream_cancels_at_the_peer(pair):
             waiting.finish()
     copied = pickle.loads(pickle.dumps(caught.value))
     assert (type(copied), copied.peer, str(copied)) == (sa2a.CancelledError, 1, str(caught.value))
+
+
+def test_ranks_stay_in_step_after_a_bad_spill_dir(pair, tmp_path):
+    with sa2a.Shuffle(pair[0], on="key") as waiting:
+        with pytest.raises(sa2a.SystemFailure):
+            sa2a.Shuffle(pair[1], on="key", spill_dir=tmp_path / "missing")
+        with pytest.raises(sa2a.CancelledError, match="missing"):
+            waiting.finish()
+    on_each(pair, lambda comm: sa2a.shuffle(comm, table_of(0), "key", timeout=PATIENCE_S))
 
 
 def test_a_stream_may_close_the_communicator(pair):
