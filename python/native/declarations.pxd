@@ -182,6 +182,7 @@ cdef extern from "<sa2a/shuffle.h>" nogil:
     int sa2a_shuffle_owner(const sa2a_shuffle_t *, uint32_t)
     uint32_t sa2a_shuffle_n_partitions(const sa2a_shuffle_t *)
     sa2a_status_t sa2a_partition_drop(sa2a_shuffle_t *, uint32_t)
+    sa2a_status_t sa2a_shuffle_describe(sa2a_shuffle_t *, char **)
     sa2a_status_t sa2a_shuffle_counters(sa2a_shuffle_t *, sa2a_shuffle_counters_t *)
 
 

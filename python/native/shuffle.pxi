@@ -157,6 +157,11 @@ cdef class Shuffle(Handle):
             status = self.leave(sa2a_partition_drop(shuffle, partition))
         check(status)
 
+    def describe(self):
+        cdef char *text = NULL
+        check(sa2a_shuffle_describe(<sa2a_shuffle_t *>self.get(), &text))
+        return take_text(text)
+
     def counters(self):
         cdef sa2a_shuffle_counters_t counters
         counters.struct_size = sizeof(counters)

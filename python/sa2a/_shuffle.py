@@ -159,6 +159,10 @@ class Shuffle(Resource):
         """Fail an unfinished shuffle with CancelledError, here and at the peers."""
         self._handle.cancel(reason)
 
+    def describe(self) -> str:
+        """Say who owes what, or how the shuffle ended. It is for people."""
+        return self._handle.describe()
+
     def owner(self, partition: int) -> int:
         """Return the rank that owns a partition."""
         if not 0 <= partition < self._count:

@@ -183,6 +183,18 @@ def test_a_table_that_does_not_fit_changes_nothing(pair):
             shuffle.insert(pa.table({"key": [1]}))
 
 
+def test_describing(pair):
+    first, second = (sa2a.Shuffle(comm, on="key") for comm in pair)
+    first.finish_inserting()
+    assert "rank 1" in first.describe()
+    on_each([first, second], sa2a.Shuffle.finish)
+    pair[0].close()
+    assert "complete" in first.describe()
+    first.close()
+    with pytest.raises(sa2a.StateError, match="closed"):
+        first.describe()
+
+
 def test_reading_needs_a_schema(pair):
     with sa2a.Shuffle(pair[0], on="key", group=[0]) as shuffle:
         part = shuffle.finish()[0]
