@@ -29,8 +29,10 @@ class Shuffle(Resource):
             of `owners`.
         owners: "round-robin", "contiguous", or a rank for each partition.
         group: The ranks that take part, by default all.
-        memory_limit: This shuffle's budget on this rank: bytes, or a size such as "2G". Resident
-            memory can grow by 32 MiB more. It is not the communicator's `memory_limit`.
+        memory_limit: This shuffle's budget on this rank: a whole number of bytes, such as 4096 or
+            2e9, or digits and a suffix, such as "2G", "2GB" or "2GiB". K, M, G and T are always
+            powers of 1024. None or 0 sets no limit. Resident memory can grow by 32 MiB more. It is
+            not the communicator's `memory_limit`.
         spill_dir: Where the rest goes. Without it, passing the limit raises LimitError.
         write_behind: Send the spill to the disk as it grows. Use it if the page cache is too small.
         schema: That of the tables, which a rank needs only if it inserts none.
@@ -50,7 +52,7 @@ class Shuffle(Resource):
         partitions: int | None = None,
         owners: Literal["round-robin", "contiguous"] | Sequence[int] = "round-robin",
         group: Iterable[int] | None = None,
-        memory_limit: int | str | None = None,
+        memory_limit: float | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         write_behind: bool = False,
         schema: ArrowSchema | None = None,
@@ -65,6 +67,8 @@ class Shuffle(Resource):
             raise InvalidError("give either `on` or `partition_column`")
         if isinstance(owners, str) and owners not in ("round-robin", "contiguous"):
             raise InvalidError(f"owners is 'round-robin', 'contiguous' or ranks, not {owners!r}")
+        if isinstance(memory_limit, float) and memory_limit.is_integer():
+            memory_limit = int(memory_limit)
         table = None if isinstance(owners, str) else list(owners)
 
         self._comm = comm
@@ -260,7 +264,7 @@ class _Options(TypedDict, total=False):
     partitions: int | None
     owners: Literal["round-robin", "contiguous"] | Sequence[int]
     group: Iterable[int] | None
-    memory_limit: int | str | None
+    memory_limit: float | str | None
     spill_dir: str | os.PathLike[str] | None
     write_behind: bool
     whole_dictionaries: bool

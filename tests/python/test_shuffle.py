@@ -103,6 +103,13 @@ def test_spilling(pair, tmp_path, write_behind):
         sa2a.shuffle(pair[0], inputs[0], "key", group=[0], **options)
 
 
+def test_a_memory_limit_may_be_a_whole_float(pair):
+    table = pa.table({"key": np.arange(300000)})
+    assert len(sa2a.shuffle(pair[0], table, "key", group=[0], memory_limit=2e9)) == 1
+    with pytest.raises(sa2a.LimitError):
+        sa2a.shuffle(pair[0], table, "key", group=[0], memory_limit=2e5)
+
+
 @pytest.mark.parametrize(
     ("owners", "owned"), [("contiguous", [[0, 1], [2, 3]]), ([1, 1, 0, 1], [[2], [0, 1, 3]])]
 )
@@ -251,6 +258,10 @@ def test_a_stream_may_close_the_communicator(pair):
         {"on": "key", "owners": "random"},
         {"on": "key", "memory_limit": "plenty"},
         {"on": "key", "memory_limit": -1},
+        {"on": "key", "memory_limit": 0.5},
+        {"on": "key", "memory_limit": float("inf")},
+        {"on": "key", "memory_limit": "1.5G"},
+        {"on": "key", "memory_limit": "2 GB"},
         {"on": "key", "spill_dir": "a\0b"},
         {"on": "key", "group": [1]},
         {"on": "key", "late_senders": True},
