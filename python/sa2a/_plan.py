@@ -83,6 +83,17 @@ class Plan(Resource):
 
         return block(attempt, Deadline(timeout))
 
+    async def read_into_async(
+        self, source: int, out: BytesLike, *, timeout: float | None = None
+    ) -> int:
+        """Like read_into(). If the task is cancelled, `out` is left alone."""
+        await suspend(partial(self._message_size, _checked(source)), Deadline(timeout))
+        return self.read_into(source, out, timeout=0)
+
+    def _message_size(self, source: int, timeout_ms: int) -> int:
+        with self._turn:
+            return self._handle.message_size(source, timeout_ms)
+
     def wait(self, *, timeout: float | None = None) -> None:
         """Wait until the set-up, or the round, is complete."""
         block(self._wait, Deadline(timeout))

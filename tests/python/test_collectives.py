@@ -114,3 +114,22 @@ def test_awaiting_a_plan_and_cancelling_it(pair):
     with pytest.raises(sa2a.CancelledError, match="enough") as caught:
         plans[0].wait()
     assert caught.value.peer == 1
+
+
+def test_awaiting_a_message_into_a_buffer(pair):
+    out, into = sa2a.Plan(pair[0], {1: 8}), sa2a.Plan(pair[1], {}, [0])
+
+    async def main():
+        await asyncio.gather(out.wait_async(), into.wait_async())
+        into.start()
+        given_up, room = bytearray(8), bytearray(8)
+        with pytest.raises(sa2a.Timeout):
+            await into.read_into_async(0, given_up, timeout=0)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(into.read_into_async(0, given_up), 0.001)
+        out.write(1, b"hello")
+        out.start()
+        assert await into.read_into_async(0, room) == 5
+        assert (room, given_up) == (b"hello\0\0\0", bytes(8))
+
+    asyncio.run(main())
