@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
+import pandas
 import polars
 import pyarrow as pa
 import pytest
@@ -77,6 +78,17 @@ def test_polars_and_duckdb_write_and_read(pair):
 
     parts = sa2a.shuffle(pair[0], duckdb.sql("select * from range(5)"), "range", group=[0])
     assert pa.table(parts[0])["range"].to_pylist() == list(range(5))
+
+
+@pytest.mark.parametrize(("preserve", "labels"), [(False, [10, 11, 12]), (True, [0, 1, 2])])
+def test_a_range_index_travels_only_as_a_column(pair, preserve, labels):
+    def work(comm):
+        first = 10 * comm.rank
+        frame = pandas.DataFrame({"to": 1 - comm.rank}, index=range(first, first + 3))
+        table = pa.Table.from_pandas(frame, preserve_index=True) if preserve else frame
+        return read(sa2a.shuffle(comm, table, partition_column="to"))
+
+    assert list(on_each(pair, work)[1][1].to_pandas().index) == labels
 
 
 def test_reading_copies_nothing_and_is_read_only(comms):

@@ -25,7 +25,7 @@ need_builder() { need software pip scikit_build_core Cython auditwheel abi3audit
 # run_pytest ARGUMENT...: on the wheel, installed outside the checkout.
 run_pytest() {
     need_builder
-    need software pytest numpy pyarrow polars duckdb mpi4py
+    need software pytest numpy pandas pyarrow polars duckdb mpi4py
     quietly "$python" -m pip install --target site "$build"/dist/*.whl
     "$python" -m pytest -q -p no:cacheprovider -W error --tb=native \
         -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true "$@"
@@ -71,7 +71,7 @@ END
 test_package() { run_pytest "$here"; }
 
 test_dask() {
-    need software dask distributed pandas cryptography
+    need software dask distributed cryptography
     run_pytest "$here/with_dask.py"
 }
 
