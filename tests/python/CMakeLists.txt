@@ -8,7 +8,7 @@ if(SA2A_SANITIZE)
   return()
 endif()
 
-set(on_the_wheel package dask cuda_mock cuda)
+set(on_the_wheel package interface dask cuda_mock cuda)
 if(TARGET sa2a-bench)
   list(APPEND on_the_wheel against_c)
   set(bench $<TARGET_FILE:sa2a-bench>)

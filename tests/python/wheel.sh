@@ -70,6 +70,11 @@ END
 
 test_package() { run_pytest "$here"; }
 
+test_interface() {
+    need software distributed
+    run_pytest "$here/interface.py"
+}
+
 test_dask() {
     need software dask distributed cryptography
     run_pytest "$here/with_dask.py"
