@@ -1528,7 +1528,7 @@
       <return type-id='48b5725f'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='insert.c' language='LANG_C11'>
+  <abi-instr address-size='64' path='insert.c.2' language='LANG_C11'>
     <class-decl name='sa2a_shuffle_chunk' size-in-bits='320' is-struct='yes' visibility='default' id='c88278f0'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='partition' type-id='8f92235e' visibility='default'/>

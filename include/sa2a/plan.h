@@ -26,9 +26,10 @@ extern "C" {
 
 enum { SA2A_PLAN_ALIGNMENT = 16 }; /* of every message, where it is written and where it is read */
 
+/* No flag of an exchange has another meaning here. */
 typedef enum sa2a_plan_flags {
-    SA2A_PLAN_DISCOVER = 1 << 0, /* this rank does not list its sources */
-    SA2A_PLAN_DIRECT = 1 << 1    /* none of this rank's messages goes through a carrier */
+    SA2A_PLAN_DISCOVER = SA2A_DISCOVER, /* this rank does not list its sources */
+    SA2A_PLAN_DIRECT = 1 << 24          /* none of this rank's messages goes through a carrier */
 } sa2a_plan_flags_t;
 
 /* Runs exactly once for the set-up and for each round that was started, when that completes or
@@ -38,7 +39,7 @@ typedef void (*sa2a_plan_done_fn)(sa2a_plan_t *plan, sa2a_status_t status, void 
 
 typedef struct sa2a_plan_params {
     size_t struct_size;
-    uint64_t op_id;            /* pairs this plan with the peers'; in use until it is set up */
+    uint64_t op_id;            /* pairs it with the peers'; free for this group once it is set up */
     const sa2a_group_t *group; /* the members; NULL for all ranks */
     const int *dsts;           /* members, in any order, each once; may include this rank */
     const size_t *lens;        /* each destination's usual length; a longer message is slower */
@@ -93,11 +94,13 @@ SA2A_API sa2a_status_t sa2a_plan_write(sa2a_plan_t *plan, int dst, const void *d
 
 /* Says that the message to `dst` is complete, so that it may leave before sa2a_plan_start(). That
  * is optional. It pays from about 4 KiB, since the message can then travel and be read while the
- * next is written. Until the start, any further call for `dst` returns SA2A_ERR_STATE. */
+ * next is written. A routed message still waits for the start. Until the start, any further call
+ * for `dst` returns SA2A_ERR_STATE. */
 SA2A_API sa2a_status_t sa2a_plan_send(sa2a_plan_t *plan, int dst);
 
-/* Sends this round's messages, and ends the life of the last round's views. If it fails, no round
- * has started. */
+/* Sends this round's messages, and ends the life of the last round's views. SA2A_ERR_STATE changes
+ * nothing. After any other error the plan has failed, and the round cannot be read and runs no
+ * callback, although some peers may have its message. */
 SA2A_API sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan);
 
 /* ---- Reading ----
@@ -110,7 +113,7 @@ SA2A_API sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms
                                       sa2a_plan_message_t *message);
 
 /* Blocks for the message of `src`, which names one rank, and copies it to `data`. `len_p` may be
- * NULL. SA2A_ERR_INVALID: it is longer than `max_len`; it can still be read. */
+ * NULL. SA2A_ERR_INVALID: it is longer than `max_len`, and stays unread; `*len_p` is its length. */
 SA2A_API sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, void *data,
                                            size_t max_len, size_t *len_p);
 

@@ -274,7 +274,10 @@ typedef enum sa2a_exchange_flags {
     SA2A_INTO_DEVICE = 1 << 4,
 
     SA2A_LATE_SOURCES = 1 << 5, /* any rank may send until sa2a_exchange_name_sources() */
-    SA2A_UNREPORTED = 1 << 6    /* hidden from sa2a_comm_next_ready(), as a library needs */
+    SA2A_UNREPORTED = 1 << 6,   /* hidden from sa2a_comm_next_ready(), as a library needs */
+
+    /* Only for a shuffle whose spill the page cache cannot hold: write it out as it grows. */
+    SA2A_WRITE_BEHIND = 1 << 16
 } sa2a_exchange_flags_t;
 
 /* Runs exactly once, when the exchange completes or fails: on the progress thread or inside any

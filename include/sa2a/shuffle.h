@@ -48,10 +48,6 @@ typedef enum sa2a_ownership SA2A_MAY_GROW {
  * before sa2a_shuffle_create() returns. */
 typedef void (*sa2a_shuffle_done_fn)(sa2a_shuffle_t *shuffle, sa2a_status_t status, void *user);
 
-/* A flag for a spill that the page cache cannot hold: its file is sent to the disk as it grows. The
- * flags of an exchange stay below this bit. */
-enum { SA2A_WRITE_BEHIND = 1 << 16 };
-
 typedef struct sa2a_shuffle_params {
     size_t struct_size;
 

@@ -31,6 +31,8 @@ readonly ADDITIONS=(
     '/^} sa2a_transport_t;/i , SA2A_NEWER'
     '/^} sa2a_status_t;/i , SA2A_NEWER = -1000'
     '/^} sa2a_exchange_flags_t;/i , SA2A_NEWER = 1 << 30'
+    '/^enum { SA2A_MAX_ITEM_SIZE/a static inline int sa2a_newer(void)\n{\n    return 1;\n}'
+    's|^    char \*next = slot->next;|/* Newer. */\n& |'
 )
 
 readonly BREAKS=(
@@ -55,6 +57,12 @@ readonly BREAKS=(
     's/SA2A_DISCOVER = 1 << 1/SA2A_DISCOVER = 1 << 5/'
     's/SA2A_MAX_ALIGNMENT = 256/SA2A_MAX_ALIGNMENT = 128/'
     '/^    SA2A_ANY_PEER = /d'
+    's/\(sa2a_shuffle_declare(\)/\1int more, /'
+    '/^} sa2a_shuffle_chunk_t;/i uint64_t newer;'
+    's/sa2a_plan_flags_t/sa2a_renamed_t/'
+    's/item_size) << 32/item_size) << 40/'
+    's/sa2a_comm_create_mpi/sa2a_renamed/'
+    's/__builtin_memcpy(place, meta, 8)/__builtin_memcpy(place + 8, meta, 8)/'
 )
 
 test_abi_passes_additions() {
