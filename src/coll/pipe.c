@@ -6,7 +6,7 @@
 /* A PIPE record has its kind in `count`, and the id of the end that it is for in `op_id`. */
 typedef enum kind {
     OPEN,   /* from the reader; round: its id; the body is its block */
-    ACCEPT, /* from the writer; the body is its block; ordinal: whether that has slots */
+    ACCEPT, /* from the writer; the body is its block; ordinal: its slots; round: the other depth */
     READY,  /* from the reader; ordinal: whether it polls */
     DATA,   /* round: the message's */
     CREDIT, /* round: how many the reader has released */
@@ -20,9 +20,11 @@ static_assert(BLOCK_MIN > SA2A_INLINE_MAX, "a pipe's block can be lent");
 static_assert(offsetof(sa2a_slot_t, data) == SA2A_PLAN_ALIGNMENT, "a slot keeps the alignment");
 
 /* A pipe is as deep as it can be while its messages in flight fit these sizes. Slots should stay
- * in the cache, whereas each credit between hosts costs as much as a message. */
+ * in the cache, whereas each credit between hosts costs as much as a message. They must also
+ * fit this part of either end's memory limit. */
 #define SLOTS_BYTES (36 * SA2A_KIB)
 #define RECORDS_BYTES (4 * SA2A_MIB)
+enum { PARTS_OF_A_LIMIT = 32 };
 
 /* How much of a slot is fetched ahead of its use, which hides the trip to the other core. */
 #define PREFETCHED_BYTES (2 * SA2A_KIB)
@@ -31,17 +33,25 @@ enum { PAGE_BYTES = 4096 };
 
 static _Alignas(SA2A_PLAN_ALIGNMENT) uint8_t no_bytes[1];
 
-static unsigned depth_within(const sa2a_pipe_t *pipe, size_t bytes)
+static unsigned depth_within(const sa2a_pipe_t *pipe, uint64_t bytes)
 {
+    const uint64_t limits[] = {pipe->rank->budget.limit, sa2a_endpoint_peer_memory_limit(pipe->ep)};
+    for (size_t i = 0; i < SA2A_COUNT_OF(limits); i++)
+        bytes = limits[i] != 0 ? sa2a_min(bytes, limits[i] / PARTS_OF_A_LIMIT) : bytes;
     unsigned depth = SA2A_PIPE_DEPTH_MAX;
     while (depth > 2 && depth * pipe->stride > bytes)
         depth /= 2;
     return depth;
 }
 
+static bool is_depth(uint64_t n)
+{
+    return n >= 2 && n <= SA2A_PIPE_DEPTH_MAX && (n & (n - 1)) == 0;
+}
+
 static size_t bytes_with_slots(const sa2a_pipe_t *pipe)
 {
-    return sizeof(sa2a_pipe_flags_t) + depth_within(pipe, SLOTS_BYTES) * pipe->stride;
+    return sizeof(sa2a_pipe_flags_t) + pipe->n_slots * pipe->stride;
 }
 
 /* The depth bounds what is in flight, so the receiver's memory limit does not apply. */
@@ -162,7 +172,7 @@ static void settle(sa2a_pipe_t *pipe, bool polled)
     pipe->own_flags = (void *)pipe->own_block->data;
     pipe->peer_flags = (void *)pipe->peer_block->data;
     pipe->slots = (uint8_t *)((pipe->writes ? pipe->own_flags : pipe->peer_flags) + 1);
-    pipe->depth = depth_within(pipe, SLOTS_BYTES);
+    pipe->depth = pipe->n_slots;
     begin_message(pipe);
 
     /* The first round should not have to fault in the peer's block. */
@@ -191,13 +201,18 @@ static const char *shake_hands(sa2a_pipe_t *pipe, const sa2a_record_t *record,
 
     if (expected == OPEN) {
         pipe->peer_id = record->round;
-        sa2a_record_t accept = record_of(pipe, ACCEPT, 0);
-        accept.ordinal = is_lent(record, body, BLOCK_MIN);
+        sa2a_record_t accept = record_of(pipe, ACCEPT, pipe->depth);
+        pipe->n_slots = is_lent(record, body, BLOCK_MIN) ? depth_within(pipe, SLOTS_BYTES) : 0;
+        accept.ordinal = pipe->n_slots;
         pipe->peer_block = accept.ordinal ? sa2a_block_ref(body->block) : NULL;
         if (send_block(pipe, accept, accept.ordinal ? bytes_with_slots(pipe) : pipe->usual_len) !=
             SA2A_OK)
             run_out_of_memory(pipe);
     } else if (expected == ACCEPT) {
+        if (!is_depth(record->round) || (record->ordinal != 0 && !is_depth(record->ordinal)))
+            return "a pipe of an impossible depth";
+        pipe->depth = (unsigned)record->round;
+        pipe->n_slots = (unsigned)record->ordinal;
         sa2a_record_t ready = record_of(pipe, READY, 0);
         ready.ordinal = record->ordinal != 0 && is_lent(record, body, bytes_with_slots(pipe));
         pipe->peer_block = sa2a_block_ref(body->block);

@@ -70,6 +70,7 @@ typedef struct sa2a_pipe {
     sa2a_flow_t flow;
 
     bool writes, connected;
+    unsigned n_slots; /* in the writer's block */
     sa2a_leg_t leg;
     unsigned step;                  /* of the set-up that opened it */
     size_t n_edges;                 /* that share it */

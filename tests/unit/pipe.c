@@ -1,4 +1,4 @@
-/* What a plan's pipe does with a body in device memory, which only a faulty peer would send. */
+/* What a plan's pipe does with records that only a faulty peer would send. */
 #include "coll/pipe.h"
 #include "api/handles.h"
 #include "support/check.h"
@@ -26,14 +26,14 @@ static void open_reader(reader_t *reader, sa2a_memory_kind_t memory)
     CHECK_OK(sa2a_pipe_open(&comm->coll.pipes, &comm->coll.rank, 0, 99, 64, &reader->pipe));
 }
 
-static const char *deliver(reader_t *reader, uint32_t kind)
+static const char *deliver(reader_t *reader, uint32_t kind, uint64_t round, uint64_t ordinal)
 {
     sa2a_record_t record = {.type = SA2A_RECORD_PIPE,
                             .flags = SA2A_FLAG_SHARED,
                             .count = kind,
                             .op_id = reader->pipe->id,
-                            .round = reader->pipe->round + 1,
-                            .ordinal = 1};
+                            .round = round,
+                            .ordinal = ordinal};
     sa2a_body_t body = {&reader->block, reader->block.data, reader->block.size};
     return sa2a_pipes_handle(&reader->comm->coll.pipes, reader->pipe->ep, &record, &body);
 }
@@ -52,9 +52,23 @@ Test(pipe, a_device_block_is_refused_as_slots_and_as_a_message)
         reader_t reader;
         bool on_host = memory != SA2A_MEMORY_DEVICE;
         open_reader(&reader, memory);
-        CHECK(deliver(&reader, ACCEPT) == NULL);
+        CHECK(deliver(&reader, ACCEPT, 8, 8) == NULL);
         CHECK_EQ(reader.pipe->slots != NULL, on_host);
-        CHECK_EQ(deliver(&reader, DATA) == NULL, on_host);
+        CHECK_EQ(deliver(&reader, DATA, 1, 0) == NULL, on_host);
+        close_reader(&reader);
+    }
+}
+
+Test(pipe, a_reader_takes_the_depth_from_its_writer_if_that_is_possible)
+{
+    static const struct {
+        uint64_t depth, n_slots, expected;
+    } cases[] = {{8, 2, 2}, {4, 0, 4}, {0, 0}, {1, 2}, {3, 2}, {16, 2}, {2, 1}, {2, 6}, {2, 16}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        reader_t reader;
+        open_reader(&reader, SA2A_MEMORY_HOST);
+        const char *fault = deliver(&reader, ACCEPT, cases[i].depth, cases[i].n_slots);
+        CHECK_EQ(fault == NULL ? reader.pipe->depth : 0, cases[i].expected);
         close_reader(&reader);
     }
 }
