@@ -281,8 +281,9 @@ static bool is_settled(void *arg)
            plan->state == SA2A_PLAN_FAILED;
 }
 
-sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
-                             sa2a_plan_message_t *message)
+/* A message that is longer than `max_len` is given too, but stays unread. */
+static sa2a_status_t read_message(sa2a_plan_t *plan, int src, int timeout_ms, size_t max_len,
+                                  sa2a_plan_message_t *message)
 {
     if (plan == NULL || message == NULL)
         return SA2A_FAIL_NULL("the plan and the output");
@@ -299,9 +300,16 @@ sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
     if (request.found == NULL)
         return sa2a_leave(engine, plan->n_arrived == plan->graph.n_sources ? SA2A_END
                                                                            : sa2a_plan_check(plan));
-    sa2a_list_remove(&request.found->unread_node);
     *message = request.found->message;
+    if (message->len <= max_len)
+        sa2a_list_remove(&request.found->unread_node);
     return sa2a_leave(engine, SA2A_OK);
+}
+
+sa2a_status_t sa2a_plan_read(sa2a_plan_t *plan, int src, int timeout_ms,
+                             sa2a_plan_message_t *message)
+{
+    return read_message(plan, src, timeout_ms, SIZE_MAX, message);
 }
 
 sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, void *data,
@@ -310,17 +318,17 @@ sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, vo
     if (src == SA2A_ANY_SOURCE || (data == NULL && max_len > 0))
         return SA2A_FAIL(SA2A_ERR_INVALID, "%s needs one source, and a buffer", __func__);
     sa2a_plan_message_t message = {.data = ""};
-    sa2a_status_t status = sa2a_plan_read(plan, src, timeout_ms, &message);
+    sa2a_status_t status = read_message(plan, src, timeout_ms, max_len, &message);
     if (status != SA2A_OK)
         return status;
+    if (len_p != NULL)
+        *len_p = message.len;
     if (message.len > max_len)
         return SA2A_FAIL_PEER(SA2A_ERR_INVALID, src,
                               "the message of rank %d has %zu bytes, and the buffer only %zu", src,
                               message.len, max_len);
     if (data != NULL)
         memcpy(data, message.data, message.len);
-    if (len_p != NULL)
-        *len_p = message.len;
     return SA2A_OK;
 }
 

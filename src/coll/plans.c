@@ -148,7 +148,11 @@ sa2a_status_t sa2a_plan_send_ahead(sa2a_plan_t *plan, sa2a_hop_t *hop)
     if (plan->state == SA2A_PLAN_FAILED || hop->pipe->leg != SA2A_LEG_DIRECT)
         return sa2a_plan_check(plan);
     sa2a_pipe_publish(hop->pipe);
-    return send_on(hop->pipe) == SA2A_OK ? SA2A_OK : fail(plan);
+    if (send_on(hop->pipe) != SA2A_OK)
+        return fail(plan);
+    sa2a_fence();
+    sa2a_pipe_wake_peer(hop->pipe);
+    return SA2A_OK;
 }
 
 /* Bundles either the drafts that are in their places, or those that were too long for them. */
@@ -493,6 +497,11 @@ static bool is_blocked(const sa2a_plan_t *plan, sa2a_pipe_t *output)
     return output->round == plan->round && !sa2a_pipe_is_ready(output);
 }
 
+static bool is_on_its_route(const sa2a_plan_t *plan, const sa2a_source_t *source)
+{
+    return source->round != plan->round && source->pipe->leg != SA2A_LEG_DIRECT;
+}
+
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
 {
     sa2a_error_t error;
@@ -518,6 +527,14 @@ sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
     }
     sa2a_clause_end(&clause);
 
+    clause = (sa2a_clause_t){&error, "lacking the routed message of"};
+    for (size_t i = 0; i < plan->graph.n_sources; i++) {
+        const sa2a_source_t *other = &plan->graph.sources[i];
+        if ((source == NULL || other == source) && is_on_its_route(plan, other))
+            sa2a_clause_add(&clause, other->rank, NULL);
+    }
+    sa2a_clause_end(&clause);
+
     clause = (sa2a_clause_t){&error, "waiting to send to"};
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->graph.outputs, node) {
         if (source == NULL && is_blocked(plan, pipe))
@@ -531,11 +548,13 @@ static void list_round(sa2a_plan_t *plan, sa2a_text_t *text)
 {
     for (size_t i = 0; i < plan->graph.n_sources; i++) {
         const sa2a_source_t *source = &plan->graph.sources[i];
-        if (source->round != plan->round && source->pipe->leg != SA2A_LEG_DIRECT)
+        if (is_on_its_route(plan, source))
             sa2a_text_add(text, "the message of rank %d has yet to come by way of rank %d\n",
                           source->rank, source->pipe->peer);
     }
     SA2A_LIST_FOREACH (sa2a_pipe_t, pipe, &plan->awaited, awaited_node) {
+        if (pipe->peer == rank_of(plan)->id && pipe->leg != SA2A_LEG_DIRECT)
+            continue;
         sa2a_text_add(text, "rank %d owes %s", pipe->peer,
                       pipe->leg == SA2A_LEG_DIRECT ? "its message" : "a bundle");
         sa2a_pending_end_line(text, pipe->ep, remark_on(pipe));

@@ -1,5 +1,6 @@
 /* Plans within one host. The simulator and the benchmark's tests cover routing between hosts. */
 #include "support/counters.h"
+#include "support/pattern.h"
 #include "support/world.h"
 
 #include <poll.h>
@@ -152,12 +153,56 @@ WORLD_TEST(plans, a_sender_runs_ahead_until_it_is_owed_room, .n_ranks = 2)
     rank_barrier(self);
     for (int round = 1, value; self->rank == 1 && round <= AHEAD; round++) {
         CHECK_OK(sa2a_plan_start(plan));
-        CHECK_INVALID(sa2a_plan_read_into(plan, 0, PATIENCE_MS, &value, 1, NULL));
+        size_t len = 0;
+        CHECK_INVALID(sa2a_plan_read_into(plan, 0, PATIENCE_MS, &value, 1, &len));
+        CHECK_EQ(len, sizeof(value));
+        CHECK_OK(sa2a_plan_read(plan, SA2A_ANY_SOURCE, 0, &(sa2a_plan_message_t){0}));
         CHECK_OK(sa2a_plan_read_into(plan, 0, 0, &value, sizeof(value), NULL));
         CHECK_EQ(value, round);
         CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
     }
     CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    sa2a_plan_destroy(plan);
+}
+
+static void limit_the_reader(int rank, sa2a_comm_params_t *params)
+{
+    params->memory_limit = rank == 1 ? MIB : 0;
+}
+
+WORLD_TEST(plans, a_readers_memory_limit_shortens_the_lead, .n_ranks = 2, .needs_processes = true,
+           .configure = limit_the_reader)
+{
+    sa2a_plan_params_t params = {sizeof(params), .dsts = &(int){1}, .lens = &(size_t){100 * KIB},
+                                 .n_dsts = self->rank == 0, .flags = SA2A_DISCOVER};
+    sa2a_plan_t *plan;
+    CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+    CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    if (self->rank == 0) {
+        CHECK_OK(sa2a_plan_start(plan));
+        CHECK_STATUS(sa2a_plan_wait(plan, 50), SA2A_TIMEOUT);
+    }
+    rank_barrier(self);
+    sa2a_plan_destroy(plan);
+}
+
+/* The pause lets the reader fall asleep, and no timeout or timer wakes it. */
+WORLD_TEST(plans, a_message_that_is_sent_ahead_wakes_its_reader, .n_ranks = 2,
+           .params = {.peer_timeout_ms = 3600000,
+                      .n_settings = 1,
+                      .settings = &(sa2a_setting_t){"SA2A_IDLE_TRIM_MS", "3600000"}})
+{
+    sa2a_plan_t *plan = create_one_way(self, 1);
+    CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+    if (self->rank == 0) {
+        timing_sleep_ms(50);
+        CHECK_OK(sa2a_plan_write(plan, 1, &(int){1}, sizeof(int)));
+        CHECK_OK(sa2a_plan_send(plan, 1));
+    } else {
+        CHECK_OK(sa2a_plan_start(plan));
+        CHECK_OK(sa2a_plan_read(plan, 0, SA2A_FOREVER, &(sa2a_plan_message_t){0}));
+    }
+    rank_barrier(self);
     sa2a_plan_destroy(plan);
 }
 
@@ -439,6 +484,8 @@ WORLD_TEST(plans, misuse_is_refused_and_a_plan_outlives_its_communicator, .n_ran
     sa2a_plan_t *plan;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         CHECK_INVALID(sa2a_plan_create(self->comm, &bad[i], &plan));
+    const sa2a_plan_params_t streaming = {sizeof(streaming), .flags = SA2A_STREAMING};
+    CHECK_STATUS(sa2a_plan_create(self->comm, &streaming, &plan), SA2A_ERR_UNSUPPORTED);
 
     plan = create_dense(self, NULL, 0);
     void *data;

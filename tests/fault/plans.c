@@ -108,6 +108,24 @@ JOB_TEST(plans, the_death_of_a_carrier_is_named_by_every_member, .n_ranks = N_RA
     sa2a_plan_destroy(plan);
 }
 
+JOB_TEST(plans, a_timeout_names_a_late_source_behind_its_carrier, .n_ranks = N_RANKS)
+{
+    sa2a_plan_t *plan = open_routed(self, SMALL);
+    if (self->rank != 3)
+        CHECK_OK(sa2a_plan_start(plan));
+    if (self->rank == 0) {
+        CHECK_STATUS(sa2a_plan_read(plan, 3, 20, &(sa2a_plan_message_t){0}), SA2A_TIMEOUT);
+        CHECK_HAS(sa2a_last_error()->text,
+                  "rank 1 (a carrier); lacking the routed message of rank 3");
+    }
+    char *text;
+    CHECK_OK(sa2a_plan_describe(plan, &text));
+    CHECK(self->rank != 1 || strstr(text, "rank 1 owes") == NULL);
+    free(text);
+    rank_barrier(self);
+    sa2a_plan_destroy(plan);
+}
+
 /* Rank 0 sends the world's two headers to its carrier, as a bundle. */
 static void send_bundle(rank_t *self)
 {
