@@ -66,16 +66,18 @@ static void exercise_halves(int world_rank)
     launched_exercise(comm, rank, n_ranks);
 }
 
+static MPI_Comm silent;
+
 static bool drive_mpi(void *arg)
 {
     int found;
     (void)arg;
-    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, silent, &found, MPI_STATUS_IGNORE);
     return false;
 }
 
 /* Rank 1 enters the barrier only once it has rank 0's message. That is large and has gaps, so the
- * sender has to pack it piece by piece, inside MPI's calls. */
+ * sender has to pack it piece by piece, inside MPI's calls. It has an unreceived message too. */
 static void expect_a_send_to_advance_in_a_wait(int rank)
 {
     enum { N_BYTES = 1 << 18 };
@@ -89,15 +91,20 @@ static void expect_a_send_to_advance_in_a_wait(int rank)
     MPI_Type_vector(N_BYTES, 1, 2, MPI_CHAR, &gapped);
     MPI_Type_commit(&gapped);
 
-    MPI_Request request;
+    MPI_Comm_dup(MPI_COMM_SELF, &silent);
+    MPI_Request request, unreceived;
+    MPI_Isend(NULL, 0, MPI_CHAR, rank, 1, MPI_COMM_WORLD, &unreceived);
     MPI_Isend(bytes, 1, gapped, rank == 0 ? 1 : MPI_PROC_NULL, 0, MPI_COMM_WORLD, &request);
     if (rank == 1)
         MPI_Recv(bytes, N_BYTES, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     CHECK_OK(sa2a_barrier(team, PATIENCE));
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_CHAR, rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&unreceived, MPI_STATUS_IGNORE);
     MPI_Type_free(&gapped);
     sa2a_team_destroy(team);
     CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+    MPI_Comm_free(&silent);
 }
 
 int main(int argc, char **argv)
