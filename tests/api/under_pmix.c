@@ -24,8 +24,12 @@ int main(void)
     launched_exercise(comms[0], rank, n_ranks);
     launched_exercise(comms[1], rank, n_ranks);
 
-    /* PyTorch's variables do no harm to a job of several ranks. */
+    /* PyTorch's variables do no harm, unless they show several workers for each rank. */
     CHECK(setenv("RANK", "0", 1) == 0 && setenv("WORLD_SIZE", "1000", 1) == 0);
+    CHECK_EQ(setenv("LOCAL_WORLD_SIZE", "2", 1), 0);
+    CHECK_STATUS(sa2a_comm_create(NULL, &comms[2]), SA2A_ERR_UNSUPPORTED);
+    CHECK_HAS(sa2a_last_error()->text, "show a job of 1000");
+    CHECK_EQ(unsetenv("LOCAL_WORLD_SIZE"), 0);
     CHECK_OK(sa2a_comm_create(NULL, &comms[2]));
     launched_exercise(comms[2], rank, n_ranks);
     return EXIT_SUCCESS;

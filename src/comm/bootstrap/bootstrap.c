@@ -49,11 +49,14 @@ sa2a_status_t sa2a_bootstrap_ask_launcher(sa2a_launcher_t *launcher, sa2a_comm_p
 {
     sa2a_status_t status = find_job(launcher, params);
 
-    /* torchrun and its like set these, and offer no way to exchange addresses. A job of several
-     * ranks that PMIx gives counts for more, since scripts under mpirun often set them too. */
+    /* torchrun and its like set these, and offer no way to exchange addresses. Scripts under
+     * mpirun often set them too, so there they count only if each rank has started several workers.
+     */
     const char *size = getenv("RANK") != NULL ? getenv("WORLD_SIZE") : NULL;
     long n_workers = size != NULL ? strtol(size, NULL, 10) : 0;
-    if (status == SA2A_OK && n_workers > 1 && params->n_ranks == 1)
+    const char *local_size = getenv("LOCAL_WORLD_SIZE");
+    bool has_siblings = local_size != NULL && strtol(local_size, NULL, 10) > 1;
+    if (status == SA2A_OK && n_workers > params->n_ranks && (params->n_ranks == 1 || has_siblings))
         return SA2A_FAIL(
             SA2A_ERR_UNSUPPORTED,
             "RANK and WORLD_SIZE show a job of %ld, under a launcher that sa2a cannot "
