@@ -132,6 +132,28 @@ static bool has_active_rdma_port(void)
     return active;
 }
 
+/* Takes TCP where UCX cannot run, on the interfaces and the ports that UCX was given, unless the
+ * settings of TCP say otherwise. Devices that are no interfaces, such as RDMA ports, limit nothing.
+ */
+static sa2a_status_t stand_in_for_ucx(sa2a_context_t *ctx)
+{
+    const char *interfaces = ctx->config.tcp.interfaces, *ports = ctx->config.tcp.ports;
+    const char *devices = variable_value("UCX_NET_DEVICES");
+    const char *range = variable_value("UCX_TCP_PORT_RANGE");
+    char translated[512];
+    bool follows_ucx = strcasecmp(interfaces, "auto") == 0 && devices != NULL &&
+                       translate_devices(devices, translated, sizeof(translated));
+    ctx->config.tcp.interfaces = follows_ucx ? translated : interfaces;
+    if (strcasecmp(ports, "auto") == 0 && range != NULL && strcmp(range, "0") != 0)
+        ctx->config.tcp.ports = range;
+    sa2a_status_t status = prefer(ctx, SA2A_TRANSPORT_TCP);
+    ctx->config.tcp.interfaces = interfaces;
+    if (status == SA2A_ERR_INVALID && follows_ucx)
+        status = prefer(ctx, SA2A_TRANSPORT_TCP);
+    ctx->config.tcp.ports = ports;
+    return status;
+}
+
 static sa2a_status_t choose(sa2a_context_t *ctx)
 {
     const char *variable = ucx_variable();
@@ -152,7 +174,7 @@ static sa2a_status_t choose(sa2a_context_t *ctx)
         return status;
     snprintf(ctx->reason + len, sizeof(ctx->reason) - (size_t)len, ", but UCX cannot be used: %s",
              sa2a_last_error()->text);
-    if ((status = prefer(ctx, SA2A_TRANSPORT_TCP)) == SA2A_OK)
+    if ((status = stand_in_for_ucx(ctx)) == SA2A_OK)
         sa2a_log(&ctx->config.log, SA2A_LOG_WARN, "rank %d uses TCP: %s", ctx->rank, ctx->reason);
     return status;
 }

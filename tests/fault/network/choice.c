@@ -2,9 +2,11 @@
 #include "fault/network/site.h"
 #include "fault/rig/trial.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -153,6 +155,36 @@ Test(choice, tcp_keeps_to_the_devices_of_ucx, .init = need_ucx)
     site_run(site);
     site.manual = true;
     site_run(site);
+}
+
+static void fork_while_on_ucx(rank_t *self)
+{
+    pid_t pid = fork();
+    CHECK(pid >= 0);
+    int status = 0;
+    if (pid > 0) {
+        CHECK(waitpid(pid, &status, 0) == pid && status == 0);
+        return;
+    }
+    sa2a_comm_params_t params = {sizeof(params), SA2A_BOOTSTRAP_MANUAL, .n_ranks = 2,
+                                 .log_level = SA2A_LOG_ERROR};
+    CHECK_EQ(prctl(PR_SET_PDEATHSIG, SIGKILL), 0); /* A failed check waits to be killed. */
+    CHECK(unsetenv("SA2A_TCP_PORTS") == 0 && setenv("UCX_TCP_PORT_RANGE", "21000", 1) == 0);
+    CHECK_OK(sa2a_comm_create(&params, &self->comm));
+    CHECK_HAS(sa2a_comm_transport_reason(self->comm), "UCX cannot be used");
+    CHECK(site_connect("192.0.2.1", 21000) >= 0 && site_connect("127.0.0.1", 21000) < 0);
+    _exit(EXIT_SUCCESS);
+}
+
+Test(choice, a_child_that_cannot_use_ucx_keeps_to_its_devices_and_ports, .init = need_ucx)
+{
+#ifdef TEST_SANITIZED
+    skip_test(SKIP_INAPPLICABLE, "a sanitizer's own locks may be held at the fork");
+#endif
+    site_run((site_t){.n_hosts = 1,
+                      .hosts = IPV4,
+                      .variables[0] = "UCX_NET_DEVICES=wire",
+                      .body = fork_while_on_ucx});
 }
 
 /* Every listener of rank 0's host is UCX's, at the one port that it was given. */
