@@ -177,6 +177,15 @@ void sa2a_endpoint_tidy(sa2a_endpoint_t *ep)
         ep->network->transport->ops->tidy(ep->network);
 }
 
+/* A host that has never been reached must first be found by ARP, which asks only once a second. A
+ * short deadline is stretched so that an outage of three quarters of it still passes. */
+static uint64_t deadline_ns(const sa2a_endpoint_t *ep, uint64_t timeout_ns)
+{
+    return ep->path == SA2A_PATH_GREETING
+               ? sa2a_max(timeout_ns, timeout_ns / 4 * 3 + 1250 * SA2A_NS_PER_MS)
+               : timeout_ns;
+}
+
 static void tick(sa2a_endpoint_t *ep)
 {
     /* Silence is counted in ticks, so time for which this rank was stopped fails nobody. The
@@ -185,7 +194,7 @@ static void tick(sa2a_endpoint_t *ep)
     ep->silent_ns += step_ns;
     ep->idle_ns = ep->counters.messages_sent == ep->sent_at_tick ? ep->idle_ns + step_ns : 0;
     ep->sent_at_tick = ep->counters.messages_sent;
-    if (ep->silent_ns + step_ns >= timeout_ns) {
+    if (ep->silent_ns + step_ns >= deadline_ns(ep, timeout_ns)) {
         sa2a_endpoint_time_out(ep);
         return;
     }

@@ -18,10 +18,6 @@
 /* How long the peer's host, or the peer itself, must keep saying no before that is believed. */
 #define REFUSAL_NS (500 * SA2A_NS_PER_MS)
 
-/* A peer whose kernel gave the connection up is dialling too, and meets this rank well within this
- * time of the reset. */
-#define RESUMPTION_NS (5 * SA2A_NS_PER_S)
-
 /* How an attempt has ended. */
 typedef enum outcome {
     NO_OUTCOME,
@@ -301,6 +297,17 @@ static void give_up(const sa2a_dialer_t *dialer, sa2a_status_t status, const cha
     sa2a_endpoint_fail(ep, status, "%s", error.text);
 }
 
+static const char *explain_refusal(const sa2a_dialer_t *dialer)
+{
+    const sa2a_context_t *ctx = sa2a_endpoint_context(dialer->ep);
+    bool only_loopback =
+        sa2a_endpoint_address(dialer->ep)->host != sa2a_context_identity(ctx)->host;
+    for (size_t i = 0; i < dialer->n_targets; i++)
+        only_loopback &= dialer->targets[i].address.kind >= SA2A_IP_LOOPBACK;
+    return only_loopback ? "it is on another host, and offers only loopback addresses"
+                         : "it has ended, or is firewalled";
+}
+
 /* Fails the endpoint if another round is of no use. The endpoint keeps the deadline of a peer on
  * another host. One on this host has no deadline once the kernel has connected to it. */
 static void judge_round(sa2a_dialer_t *dialer)
@@ -315,15 +322,14 @@ static void judge_round(sa2a_dialer_t *dialer)
     dialer->unreached_ns += connected ? 0 : dialer->pause_ns;
 
     bool ended = (refused && !exhausted) || count_outcomes(dialer, STRANGER) == dialer->n_targets;
-    if (dialer->purpose == SA2A_DIAL_AFTER_RESET &&
-        (ended || dialer->unreached_ns >= RESUMPTION_NS))
+    if (dialer->purpose == SA2A_DIAL_AFTER_RESET && ended)
         sa2a_endpoint_peer_gone(dialer->ep);
     else if (dialer->n_targets == 0)
         give_up(dialer, SA2A_ERR_PEER, "they have no network in common");
     else if (count_outcomes(dialer, DENIED_HERE) == dialer->n_targets)
         give_up(dialer, SA2A_ERR_SYSTEM, "the system refused");
     else if (refused && (dialer->refused_ns >= REFUSAL_NS || sa2a_context_is_closing(ctx)))
-        give_up(dialer, SA2A_ERR_PEER, exhausted ? "it refuses" : "it has ended, or is firewalled");
+        give_up(dialer, SA2A_ERR_PEER, exhausted ? "it refuses" : explain_refusal(dialer));
     else if (sa2a_endpoint_is_watched(dialer->ep) &&
              dialer->unreached_ns >= sa2a_context_peer_timeout_ns(ctx))
         sa2a_endpoint_time_out(dialer->ep);

@@ -73,7 +73,7 @@ typedef void sa2a_dialed_fn(void *arg, int fd, const sa2a_tcp_position_t *peers)
 
 typedef enum sa2a_dial {
     SA2A_DIAL_CONNECT,
-    SA2A_DIAL_AFTER_RESET, /* the peer has gone, unless it answers soon */
+    SA2A_DIAL_AFTER_RESET, /* the peer has gone as soon as its host refuses */
     SA2A_DIAL_PROBE /* stops at the greeting, which shows that the peer's process is running */
 } sa2a_dial_t;
 

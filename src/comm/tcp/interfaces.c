@@ -43,13 +43,19 @@ static bool read_local_ip(int fd, struct in6_addr *ip)
            read_ip((struct sockaddr *)&name, ip);
 }
 
-struct in6_addr sa2a_tcp_peer_ip(int fd)
+sa2a_tcp_address_t sa2a_tcp_peer_of(int fd)
 {
+    static_assert(offsetof(struct sockaddr_in, sin_port) ==
+                      offsetof(struct sockaddr_in6, sin6_port),
+                  "both families keep the port in one place");
     struct sockaddr_storage name = {0};
-    struct in6_addr ip = IN6ADDR_ANY_INIT;
-    if (getpeername(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0)
-        read_ip((struct sockaddr *)&name, &ip);
-    return ip;
+    sa2a_tcp_address_t peer = {.kind = SA2A_IP_NONE};
+    if (getpeername(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0 &&
+        read_ip((struct sockaddr *)&name, &peer.ip)) {
+        peer.kind = SA2A_IP_PLAIN;
+        peer.port = ntohs(((struct sockaddr_in *)&name)->sin_port);
+    }
+    return peer;
 }
 
 /* The number of leading bits that two addresses have in common. */
@@ -200,16 +206,20 @@ static sa2a_status_t parse_rules(const char *choice, rules_t *rules)
     return SA2A_OK;
 }
 
-/* The place of the first rule that includes an address, or -1 if the address is left out. */
-static int apply_rules(const rules_t *rules, const char *name, const struct in6_addr *ip)
+/* The place of the first rule that includes an address, or -1 if the address is left out. One with
+ * a label such as eth0:1 has that name and its device's. */
+static int apply_rules(const rules_t *rules, const char *label, const struct in6_addr *ip)
 {
+    char device[IF_NAMESIZE];
+    snprintf(device, sizeof(device), "%.*s", (int)strcspn(label, ":"), label);
     int place = rules->includes ? -1 : 0;
     for (size_t i = rules->count; i-- > 0;) {
         const rule_t *rule = &rules->items[i];
-        bool matches = rule->pattern[0] != '\0'
-                           ? fnmatch(rule->pattern, name, 0) == 0
-                           : IN6_IS_ADDR_V4MAPPED(ip) == IN6_IS_ADDR_V4MAPPED(&rule->subnet) &&
-                                 common_bits(ip, &rule->subnet) >= rule->prefix_len;
+        bool matches =
+            rule->pattern[0] != '\0'
+                ? fnmatch(rule->pattern, label, 0) == 0 || fnmatch(rule->pattern, device, 0) == 0
+                : IN6_IS_ADDR_V4MAPPED(ip) == IN6_IS_ADDR_V4MAPPED(&rule->subnet) &&
+                      common_bits(ip, &rule->subnet) >= rule->prefix_len;
         if (matches && rule->excludes)
             return -1;
         if (matches)
@@ -248,8 +258,10 @@ static sa2a_ip_kind_t classify(const struct ifaddrs *interface, const struct in6
     if (IN6_ARE_ADDR_EQUAL(ip, &defaults[0]) || IN6_ARE_ADDR_EQUAL(ip, &defaults[1]))
         return SA2A_IP_DEFAULT_ROUTE;
     char path[sizeof("/sys/class/net//bridge") + IF_NAMESIZE];
-    snprintf(path, sizeof(path), "/sys/class/net/%s/bridge", interface->ifa_name);
-    return access(path, F_OK) == 0 ? SA2A_IP_BRIDGE : SA2A_IP_PLAIN;
+    snprintf(path, sizeof(path), "/sys/class/net/%.*s/bridge",
+             (int)strcspn(interface->ifa_name, ":"), interface->ifa_name);
+    return !(interface->ifa_flags & IFF_UP) || access(path, F_OK) == 0 ? SA2A_IP_BRIDGE
+                                                                       : SA2A_IP_PLAIN;
 }
 
 static uint8_t prefix_len_of(const struct ifaddrs *interface)
@@ -263,7 +275,8 @@ static uint8_t prefix_len_of(const struct ifaddrs *interface)
     return (uint8_t)common_bits(&mask, &ones);
 }
 
-/* Ranks the addresses that the rules allow. Returns whether the loopback interface is up. */
+/* Ranks the addresses that the rules allow. With no rules, that includes those of an interface that
+ * is down, since it may come up in time. Returns whether the loopback interface is up. */
 static bool rank_interfaces(const struct ifaddrs *interfaces, const rules_t *rules,
                             ranking_t *ranking)
 {
@@ -275,9 +288,11 @@ static bool rank_interfaces(const struct ifaddrs *interfaces, const rules_t *rul
     bool has_loopback = false;
     for (const struct ifaddrs *one = interfaces; one != NULL; one = one->ifa_next) {
         sa2a_tcp_address_t address = {0};
-        if (!(one->ifa_flags & IFF_UP) || !read_ip(one->ifa_addr, &address.ip))
+        bool is_loopback = one->ifa_flags & IFF_LOOPBACK;
+        if ((!(one->ifa_flags & IFF_UP) && (rules->count > 0 || is_loopback)) ||
+            !read_ip(one->ifa_addr, &address.ip))
             continue;
-        has_loopback |= (one->ifa_flags & IFF_LOOPBACK) != 0;
+        has_loopback |= is_loopback;
         int place = apply_rules(rules, one->ifa_name, &address.ip);
         if (place < 0)
             continue;

@@ -14,7 +14,7 @@ enum { SA2A_TCP_MAX_ADDRESSES = 64 };
 typedef enum sa2a_ip_kind {
     SA2A_IP_DEFAULT_ROUTE,
     SA2A_IP_PLAIN,
-    SA2A_IP_BRIDGE,
+    SA2A_IP_BRIDGE, /* or that of an interface that is down: either often leads nowhere */
     SA2A_IP_LINK_LOCAL,
     SA2A_IP_LOOPBACK,
     SA2A_IP_NONE /* a Unix socket, which stands in where the loopback interface is down */
@@ -49,8 +49,9 @@ void sa2a_tcp_rank_addresses(const sa2a_tcp_addresses_t *own, const sa2a_tcp_add
 /* Leaves only the address that has `ip`, if there is one. */
 void sa2a_tcp_narrow_addresses(sa2a_tcp_addresses_t *addresses, const struct in6_addr *ip);
 
-/* Returns the address at the other end of a connection, or zeroes. */
-struct in6_addr sa2a_tcp_peer_ip(int fd);
+/* Returns the address at the other end of a connection, of which only the IP address and the port
+ * are known. */
+sa2a_tcp_address_t sa2a_tcp_peer_of(int fd);
 
 /* Converts `address` for bind() or connect(), and returns the length. */
 socklen_t sa2a_tcp_to_sockaddr(const sa2a_tcp_address_t *address, struct sockaddr_storage *name);

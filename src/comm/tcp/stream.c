@@ -28,6 +28,9 @@
  * the peer's host has acknowledged, which takes a system call. */
 #define HELD_UNASKED (64 * SA2A_KIB)
 
+/* This much may be only heartbeats, which the host of a stopped rank acknowledges too. */
+#define HEARTBEAT_BYTES SA2A_KIB
+
 enum { MAX_PARTS = 128 };
 
 #define PREFIX sizeof(sa2a_stream_prefix_t)
@@ -352,13 +355,17 @@ static sa2a_io_t read_once(sa2a_tcp_stream_t *stream, size_t *budget_p)
     return len == direct + room ? SA2A_IO_MORE : SA2A_IO_DONE;
 }
 
+static bool count_memory(const sa2a_tcp_stream_t *stream, uint32_t memory[SK_MEMINFO_VARS])
+{
+    socklen_t len = SK_MEMINFO_VARS * sizeof(*memory);
+    return getsockopt(stream->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) == 0;
+}
+
 bool sa2a_stream_holds_bulk(const sa2a_tcp_stream_t *stream)
 {
     /* The window can close when the buffer is less than half full. */
     uint32_t memory[SK_MEMINFO_VARS];
-    socklen_t len = sizeof(memory);
-    return getsockopt(stream->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) == 0 &&
-           memory[SK_MEMINFO_RMEM_ALLOC] >= BULK_BYTES &&
+    return count_memory(stream, memory) && memory[SK_MEMINFO_RMEM_ALLOC] >= BULK_BYTES &&
            memory[SK_MEMINFO_RMEM_ALLOC] < memory[SK_MEMINFO_RCVBUF] / 3;
 }
 
@@ -371,6 +378,29 @@ sa2a_io_t sa2a_stream_read(sa2a_tcp_stream_t *stream, size_t turn)
     while (result == SA2A_IO_MORE && budget > 0)
         result = read_once(stream, &budget);
     return result == SA2A_IO_BLOCKED ? SA2A_IO_DONE : result;
+}
+
+/* ---- A silent peer ---- */
+
+void sa2a_stream_watch_motion(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t *motion)
+{
+    *motion = (sa2a_tcp_motion_t){.written = write_offset(stream)};
+    sa2a_stream_has_moved(stream, motion);
+}
+
+bool sa2a_stream_has_moved(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t *motion)
+{
+    size_t in_socket;
+    uint32_t memory[SK_MEMINFO_VARS];
+    if (!count_unacknowledged(stream, &in_socket) || !count_memory(stream, memory))
+        return false;
+    sa2a_tcp_motion_t last = *motion;
+    motion->acknowledged =
+        sa2a_max(last.acknowledged, sa2a_excess(write_offset(stream), in_socket));
+    motion->buffered = sa2a_max(last.buffered, memory[SK_MEMINFO_RMEM_ALLOC]);
+    return motion->buffered > last.buffered ||
+           (motion->acknowledged > last.acknowledged &&
+            last.acknowledged + HEARTBEAT_BYTES < motion->written);
 }
 
 /* ---- Ending a connection ---- */

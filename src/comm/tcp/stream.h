@@ -62,6 +62,19 @@ bool sa2a_stream_holds_much(const sa2a_tcp_stream_t *stream);
 /* The most bytes that can have yet to reach the peer's host. */
 size_t sa2a_stream_undelivered(const sa2a_tcp_stream_t *stream);
 
+/* What the kernel has done for a stream while its peer is silent. */
+typedef struct sa2a_tcp_motion {
+    uint64_t written;      /* the offset that had been written as the silence began */
+    uint64_t acknowledged; /* by the peer's host */
+    size_t buffered;       /* the memory of what has arrived and cannot be read yet */
+} sa2a_tcp_motion_t;
+
+/* On a congested link, a lost packet can hold up all that follows for several long round trips.
+ * After the first of these calls, the second says whether the stream has moved all the same since
+ * the last. A peer that has stopped can make that true only for as long as earlier data lasts. */
+void sa2a_stream_watch_motion(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t *motion);
+bool sa2a_stream_has_moved(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t *motion);
+
 /* The first resets the socket, which must have been read to its end. The second sends again from
  * the first byte that the peer has not `received`, or fails the endpoint and returns false. */
 void sa2a_stream_suspend(sa2a_tcp_stream_t *stream);

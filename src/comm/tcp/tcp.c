@@ -76,7 +76,7 @@ static void open_connection(void *arg, int fd, const sa2a_tcp_position_t *peers)
         sa2a_endpoint_heard(connection->conn.ep);
     }
     renew_deadline(connection);
-    connection->peer_ip = sa2a_tcp_peer_ip(fd);
+    connection->peer = sa2a_tcp_peer_of(fd);
     connection->generation = sa2a_max(connection->generation, peers->generation) + 1;
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -108,7 +108,7 @@ static sa2a_status_t dial(connection_t *connection, sa2a_dial_t purpose, sa2a_di
 
     /* The address that sent a reset can be reached, whereas another may lead nowhere. */
     if (purpose == SA2A_DIAL_AFTER_RESET)
-        sa2a_tcp_narrow_addresses(&ranked, &connection->peer_ip);
+        sa2a_tcp_narrow_addresses(&ranked, &connection->peer.ip);
     return sa2a_dialer_create(ep, &ranked, purpose, position_of(connection), dialed, connection,
                               dialer_p);
 }
@@ -237,6 +237,10 @@ static void tcp_probe(sa2a_conn_t *conn)
 {
     connection_t *connection = connection_of(conn);
     bool waiting = connection->state != DIALING || sa2a_dialer_has_said_hello(connection->dialer);
+    if (!connection->silent)
+        sa2a_stream_watch_motion(&connection->stream, &connection->motion);
+    else if (sa2a_stream_has_moved(&connection->stream, &connection->motion))
+        sa2a_endpoint_heard(conn->ep);
     set_silent(connection, true);
     if (waiting && connection->prober == NULL && !connection->probed)
         dial(connection, SA2A_DIAL_PROBE, probe_answered, &connection->prober);
@@ -250,7 +254,10 @@ static void tcp_explain(sa2a_conn_t *conn, sa2a_error_t *error)
     else if (connection->prober != NULL)
         sa2a_dialer_explain(connection->prober, error);
     else if (connection->probed)
-        sa2a_error_append(error, ": it is running, but the network drops its open connection");
+        sa2a_error_append(error,
+                          ": it is running, but the network drops its open connection with %s; "
+                          "check the firewall and the MTU, or set SA2A_TCP_INTERFACES",
+                          sa2a_tcp_text(&connection->peer).text);
 }
 
 /* ---- The transport ---- */

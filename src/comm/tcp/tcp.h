@@ -39,7 +39,7 @@ typedef struct connection {
     sa2a_conn_t conn;
     state_t state;
     uint64_t generation;     /* rises with each socket, and so shows a hello to be late */
-    struct in6_addr peer_ip; /* of the last socket */
+    sa2a_tcp_address_t peer; /* of the last socket */
     sa2a_list_t open_node, writable_node, holding_node;
     sa2a_dialer_t *dialer;   /* while DIALING */
     sa2a_dialer_t *prober;   /* while the peer is silent */
@@ -48,6 +48,7 @@ typedef struct connection {
     unsigned guesses;    /* how many more times to try for a packet that is expected */
     bool silent;         /* for long enough to be probed */
     bool probed;         /* answers have renewed the deadline for long enough */
+    sa2a_tcp_motion_t motion; /* during this silence */
     sa2a_tcp_stream_t stream;
 } connection_t;
 

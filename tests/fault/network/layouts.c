@@ -137,15 +137,20 @@ static bool is_listened_at(const char *ip, int port)
 
 static void choose_interfaces(rank_t *self)
 {
-    static const char *const ips[] = {"192.0.2.1", "172.17.0.1", "127.0.0.1"};
+    static const char *const ips[] = {"192.0.2.1", "172.17.0.1", "127.0.0.1", "203.0.113.1"};
     static const struct {
         const char *value;
         bool listens[COUNT_OF(ips)];
-    } cases[] = {
-        {"auto", {true, true, true}},        {"wire", {true, false, false}},
-        {"w*,lo", {true, false, true}},      {"172.16.0.0/12", {false, true, false}},
-        {"192.0.2.1", {true, false, false}}, {"2001:db8::/32", {false, false, false}},
-        {"^docker0", {true, false, true}},   {"0.0.0.0/0, ^192.0.2.0/24", {false, true, true}}};
+    } cases[] = {{"auto", {true, true, true, true}},
+                 {"wire", {true, false, false, true}},
+                 {"^wire", {false, true, true}},
+                 {"wire:1", {false, false, false, true}},
+                 {"w*,lo", {true, false, true, true}},
+                 {"172.16.0.0/12", {false, true, false}},
+                 {"192.0.2.1", {true, false, false}},
+                 {"2001:db8::/32", {false, false, false}},
+                 {"^docker0", {true, false, true, true}},
+                 {"0.0.0.0/0, ^192.0.2.0/24", {false, true, true, true}}};
     rank_close(self);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         sa2a_comm_t *comm;
@@ -159,7 +164,10 @@ static void choose_interfaces(rank_t *self)
 
 Test(settings, only_the_chosen_interfaces_are_listened_at)
 {
-    site_run((site_t){.n_hosts = 1, .hosts = DOCKER IPV4 IPV6, .body = choose_interfaces});
+    site_run(
+        (site_t){.n_hosts = 1,
+                 .hosts = DOCKER IPV4 IPV6 "ip address add 203.0.113.1/24 dev wire label wire:1",
+                 .body = choose_interfaces});
 }
 
 Test(settings, chosen_interfaces_carry_an_exchange)
@@ -255,6 +263,11 @@ Test(unreached, behind_a_firewall_that_rejects)
 Test(unreached, with_no_route)
 {
     run_unreached((site_t){.host = {IPV4, IPV6}}, "[2001:db8::2]:20000 (Network is unreachable)");
+}
+
+Test(unreached, with_only_a_loopback_address)
+{
+    run_unreached((site_t){.host = {IPV4}, .any_port = true}, "offers only loopback addresses");
 }
 
 Test(unreached, at_more_addresses_than_an_error_holds)

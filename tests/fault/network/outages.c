@@ -343,7 +343,7 @@ Test(outages, each_end_can_lose_its_connection_again_and_again)
 }
 
 /* Rank 1 dies with unread bytes, so its host resets the connection. */
-static void die_with_a_reset(rank_t *self, const char *firewall, int limit_ms)
+static void die_with_a_reset(rank_t *self, const char *firewall, int limit_ms, const char *words)
 {
     site_exchange(self);
     round_t *round = job_open_edge(self, 0, 0, 1, LARGE);
@@ -356,7 +356,7 @@ static void die_with_a_reset(rank_t *self, const char *firewall, int limit_ms)
     hosts_script(firewall);
     job_kill(self, 1);
     sa2a_error_t error = job_expect_loss(self, round, 1, limit_ms);
-    CHECK_HAS(error.text, "has died");
+    CHECK_HAS(error.text, words);
 }
 
 /* Each host also offers an address that leads nowhere. */
@@ -370,7 +370,7 @@ static void run_with_a_long_deadline(void (*body)(rank_t *self))
 
 static void die_in_the_open(rank_t *self)
 {
-    die_with_a_reset(self, "true", NOTICE_MS);
+    die_with_a_reset(self, "true", NOTICE_MS, "has died");
 }
 
 Test(outages, a_death_is_known_at_once_however_long_the_deadline)
@@ -380,12 +380,16 @@ Test(outages, a_death_is_known_at_once_however_long_the_deadline)
 
 static void die_out_of_reach(rank_t *self)
 {
-    die_with_a_reset(self, "ip route del 10.0.0.0/8", 6000 + NOTICE_MS);
+    die_with_a_reset(self, "ip route del 10.0.0.0/8", 2 * DEADLINE_MS + NOTICE_MS,
+                     "tried 10.0.2.1:20000 (Network is unreachable)");
 }
 
-Test(patience, a_reset_from_a_rank_that_cannot_be_dialled_is_a_death_after_the_stated_time)
+Test(patience, a_reset_from_a_rank_that_cannot_be_dialled_is_a_silence_and_no_death)
 {
-    run_with_a_long_deadline(die_out_of_reach);
+    site_run((site_t){.hosts = CRAMPED ROUTED,
+                      .at_switch = ROUTER,
+                      .deadline_ms = 2 * DEADLINE_MS,
+                      .body = die_out_of_reach});
 }
 
 /* Rank 1 has ended. A socket in its place takes the first attempt, and then listens no more. */
@@ -517,7 +521,8 @@ static void lose_the_connection(rank_t *self)
     rank_barrier(self);
     round_t *round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
     sa2a_error_t error = job_expect_loss(self, round, 1 - self->rank, 2 * site->deadline_ms);
-    CHECK_HAS(error.text, "it is running, but the network drops its open connection");
+    CHECK_HAS(error.text, "it is running, but the network drops its open connection with 10.0.");
+    CHECK_HAS(error.text, "SA2A_TCP_INTERFACES");
 }
 
 /* New connections get through, as after a firewall has forgotten the old one. */
@@ -527,6 +532,43 @@ Test(outages, a_connection_that_is_lost_for_good_fails_within_twice_the_deadline
                       .at_switch = ROUTER,
                       .deadline_ms = DEADLINE_MS,
                       .body = lose_the_connection});
+}
+
+/* Rank 1's interface is down as the ranks are created, and for longer than a refusal is doubted. */
+static void come_up_late(rank_t *self)
+{
+    if (self->rank == 1) {
+        timing_sleep_ms(800);
+        hosts_script("ip link set wire up");
+    }
+    round_complete(job_open_edge(self, 0, 0, 1, SOME_CHUNKS));
+}
+
+Test(outages, an_interface_that_comes_up_late_is_used)
+{
+    site_run((site_t){
+        .hosts = IPV4, .host[1] = "ip link set wire down", .any_port = true, .body = come_up_late});
+}
+
+static void lose_the_first_arp_requests(rank_t *self)
+{
+    rank_barrier(self);
+    round_t *round = job_open_with(self, 0, 1 - self->rank, SOME_CHUNKS);
+    round_send(round);
+    CHECK_STATUS(sa2a_wait(round->ex, 100), SA2A_TIMEOUT);
+    if (self->rank == 0)
+        hosts_script_at_switch("tc qdisc del dev port0 root; tc qdisc del dev port1 root");
+    round_complete(round);
+}
+
+Test(outages, at_first_contact_with_a_deadline_that_is_shorter_than_arp_takes)
+{
+    site_run((site_t){
+        .hosts = IPV4,
+        .at_switch = "for n in 0 1; do until ip link show port$n; do sleep 0.01; done;"
+                     "tc qdisc add dev port$n root pfifo limit 0 || exit 77; done >/dev/null 2>&1",
+        .deadline_ms = timing_scale(1000),
+        .body = lose_the_first_arp_requests});
 }
 
 /* ---- Congestion ---- */
@@ -591,4 +633,22 @@ Test(outages, congestion_is_no_death_where_the_receiver_has_a_longer_deadline)
     site_run((site_t){.hosts = IPV4,
                       .variables = {"SA2A_PEER_TIMEOUT_MS=600000", senders},
                       .body = send_through_a_narrow_link});
+}
+
+/* The queue takes a whole deadline to drain, so a packet that it drops is missing for longer. */
+static void send_through_a_long_queue(rank_t *self)
+{
+    site_exchange(self);
+    if (self->rank == 0)
+        hosts_script_at_switch(
+            "tc qdisc add dev port0 root tbf rate 256kbit burst 64k latency 50ms || exit 77");
+    rank_barrier(self);
+    round_complete(job_open_edge(self, 0, 1, 0, (load_t){.n_chunks = 1, .len = 384 * KIB}));
+}
+
+Test(patience, packets_that_come_out_of_order_show_life)
+{
+    site_run((site_t){.hosts = IPV4 "ip link set wire gso_max_segs 1",
+                      .deadline_ms = timing_scale(2000),
+                      .body = send_through_a_long_queue});
 }
