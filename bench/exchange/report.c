@@ -49,7 +49,6 @@ static void add_result(row_t *row, const report_t *report, const trial_t *trial)
     row_text(row, "best_mpi", mpi != NULL ? mpi->method->name : NULL);
     row_real(row, "ratio_to_best_mpi", ratio(trial, mpi), 4);
     row_real(row, "ratio_to_floor", ratio(trial, fastest(report, FAMILY_FLOOR, false, false)), 4);
-    row_real(row, "lone_round_us", trial->lone_round_us, 3);
     traffic_add_fields(row, &trial->traffic);
 }
 
@@ -78,6 +77,7 @@ static void add_fields(row_t *row, const void *results, size_t index)
 
     add_result(row, report, &report->trials[index]);
     add_conditions(row, report);
+    row_real(row, "lone_round_us", report->trials[index].lone_round_us, 3);
 }
 
 static void print_heading(const report_t *report)
