@@ -10,8 +10,8 @@
  *     groups, some may time out instead;
  *   - SA2A_ERR_PEER or SA2A_ERR_CANCELLED, if a member died or gave up. Members that had all that
  *     they needed may still succeed.
- * A call that fails in one of the last two ways is over, and the team can make the next. After
- * SA2A_ERR_NO_MEMORY the members may be out of step, so make a new team on another op id. */
+ * After SA2A_ERR_MISMATCH the team can make its next call. After the last two, and after
+ * SA2A_ERR_NO_MEMORY, a member is missing or out of step, so make a new team on another op id. */
 #ifndef SA2A_TEAM_H
 #define SA2A_TEAM_H
 
