@@ -16,6 +16,10 @@
 
 enum { MAX_ROUNDS = 1000, WARM_UP_ROUNDS = 2, SMALL_BLOCKS_IN_A_BLOCK = 8 };
 
+/* sa2a's index-gather has two blocks of requests and of replies at once, which fit a cache at this
+ * size. */
+enum { GATHERED_FROM_A_RANK = 8192 };
+
 static const char help[] =
     "Usage: mpirun -n RANKS sa2a-bench items [OPTION...]\n"
     "\n"
@@ -31,7 +35,7 @@ static const char help[] =
     "\n"
     "Methods, which take turns:\n"
     "  sa2a               sa2a_push() with discovery; after each block it reads what has come,\n"
-    "                     and an index-gather flushes\n"
+    "                     and an index-gather flushes, at least every 8192 items for each rank\n"
     "  sa2a-whole         the same with no blocks\n"
     "  alltoallv          all the items sorted into buckets, and MPI_Alltoallv\n"
     "  alltoallv-blocks   the same for each block, whose buckets stay in the cache\n"
@@ -157,6 +161,9 @@ static bool measure(run_t *run)
     for (size_t m = 0; m < N_METHODS; m++) {
         size_t divisor = methods[m].divisor, n_items = run->work.n_items;
         size_t block = divisor > 0 ? (run->block + divisor - 1) / divisor : n_items;
+        size_t cached = GATHERED_FROM_A_RANK * (size_t)job_size();
+        if (run->work.gathers && !methods[m].is_mpi && divisor > 0 && block > cached)
+            block = cached;
         run->trials[m].block = block < n_items ? block : n_items;
         if (methods[m].is_mpi)
             run->trials[m].mpi = items_mpi_create(methods[m].transfer, run->trials[m].block);

@@ -113,7 +113,7 @@ part_items() {
 
     for ranks in $(smallest_and_largest); do
         for kernel in histogram gather; do
-            measure $kernel "$ranks" items --kernel $kernel --rounds $((quick ? 1 : 21)) \
+            measure $kernel "$ranks" items --kernel $kernel --rounds $((quick ? 1 : ranks == 2 ? 61 : 21)) \
                 --items $((quick ? 10000 : 1000000))
         done
     done
