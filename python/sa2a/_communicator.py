@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeAlias
 
 from sa2a import _core, _logging
-from sa2a._errors import InvalidError, SystemFailure, Timeout
+from sa2a._errors import InvalidError, StateError, SystemFailure, Timeout
 from sa2a._types import BytesLike, Resource
 from sa2a._waiting import SLICE_MS, Deadline
 
@@ -232,15 +232,18 @@ class Communicator(Resource):
             return
 
         key = members, discovers
-        count = next(self._counts.setdefault(key, itertools.count()))
-        count %= _DISCOVERY_IDS if discovers else 1 << _COUNT_BITS
+        counter = self._counts.setdefault(key, itertools.count())
+        taken = next(counter)
+        count = taken % (_DISCOVERY_IDS if discovers else 1 << _COUNT_BITS)
         digest = hashlib.blake2s(repr(key).encode(), digest_size=4).digest()
         try:
             yield _AUTOMATIC | int.from_bytes(digest) << _COUNT_BITS | count, members
-        except SystemFailure:
-            raise  # A shuffle that fails so has cancelled the peers', which used this op id too.
+        except (StateError, SystemFailure):
+            # The op id is still in use, or a shuffle has cancelled the peers' that had it too.
+            raise
         except Exception:
-            self._counts[key] = itertools.count(count)
+            following = next(counter)  # Another thread may have taken a later one.
+            self._counts[key] = itertools.count(taken if following == taken + 1 else following)
             raise
 
 

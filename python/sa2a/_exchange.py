@@ -64,8 +64,8 @@ class Exchange(Resource):
         names_sources = sources is not None or late_sources
         if discover and names_sources:
             raise InvalidError("a discovery takes neither `sources` nor `late_sources`")
-        if discover is None:
-            discover = destinations is None and not names_sources
+        lists_nothing = destinations is None and not names_sources
+        discover = lists_nothing if discover is None else bool(discover)
         if into is not None and into not in _core.INTO:
             raise InvalidError(f"into is one of {', '.join(_core.INTO)}, not {into!r}")
         flags = _core.INTO[into] if into is not None else 0

@@ -142,6 +142,36 @@ def test_a_refused_constructor_uses_no_op_id(pair, refused, error):
     on_each(pair, work)
 
 
+def test_an_op_id_that_is_still_in_use_is_skipped(pair, monkeypatch):
+    monkeypatch.setattr(sa2a._communicator, "_DISCOVERY_IDS", 2)
+    with sa2a.Exchange(pair[0]):
+        sa2a.Exchange(pair[0]).close()
+        with pytest.raises(sa2a.StateError, match="in use"):
+            sa2a.Exchange(pair[0])
+        sa2a.Exchange(pair[0]).close()
+
+
+def test_a_refusal_does_not_give_out_a_later_op_id_again(pair):
+    def make_another():
+        made.append(sa2a.Exchange(pair[0], [0], [0]))
+        yield 99
+
+    made = []
+    with pytest.raises(sa2a.InvalidError):
+        sa2a.Exchange(pair[0], make_another())
+    with made[0], sa2a.Exchange(pair[0], []), sa2a.Exchange(pair[0], []):
+        pass
+
+
+def test_any_true_value_asks_for_the_same_discovery(pair):
+    def work(comm):
+        with sa2a.Exchange(comm, discover=(2, True)[comm.rank]) as exchange:
+            exchange.finish_inserting()
+            exchange.wait(timeout=PATIENCE_S)
+
+    on_each(pair, work)
+
+
 def test_a_refused_team_uses_no_op_id(pair, monkeypatch):
     def refuse(*arguments):
         raise sa2a.NoMemoryError("no memory for a team")
