@@ -2,6 +2,7 @@
 #include "comm/link/link.h"
 
 #include <glob.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,26 +133,42 @@ static bool has_active_rdma_port(void)
     return active;
 }
 
+/* Says whether a value of UCX_NET_DEVICES has any bearing on IP, unlike "all" or RDMA ports. */
+static bool limits_interfaces(const char *devices)
+{
+    bool limits = devices[0] == '^';
+    for (const char *item = devices; *item != '\0' && !limits; item += strspn(item, ",")) {
+        char name[IF_NAMESIZE];
+        size_t len = strcspn(item, ",");
+        snprintf(name, sizeof(name), "%.*s", (int)len, item);
+        limits = if_nametoindex(name) != 0;
+        item += len;
+    }
+    return limits;
+}
+
 /* Takes TCP where UCX cannot run, on the interfaces and the ports that UCX was given, unless the
- * settings of TCP say otherwise. Devices that are no interfaces, such as RDMA ports, limit nothing.
- */
+ * settings of TCP say otherwise. To UCX, port 0 is any port. */
 static sa2a_status_t stand_in_for_ucx(sa2a_context_t *ctx)
 {
     const char *interfaces = ctx->config.tcp.interfaces, *ports = ctx->config.tcp.ports;
     const char *devices = variable_value("UCX_NET_DEVICES");
     const char *range = variable_value("UCX_TCP_PORT_RANGE");
     char translated[512];
-    bool follows_ucx = strcasecmp(interfaces, "auto") == 0 && devices != NULL &&
-                       translate_devices(devices, translated, sizeof(translated));
-    ctx->config.tcp.interfaces = follows_ucx ? translated : interfaces;
-    if (strcasecmp(ports, "auto") == 0 && range != NULL && strcmp(range, "0") != 0)
+    if (strcasecmp(interfaces, "auto") == 0 && devices != NULL && limits_interfaces(devices) &&
+        translate_devices(devices, translated, sizeof(translated)))
+        ctx->config.tcp.interfaces = translated;
+    if (strcasecmp(ports, "auto") == 0 && range != NULL && range[0] != '0')
         ctx->config.tcp.ports = range;
+    bool follows_ucx = ctx->config.tcp.interfaces != interfaces || ctx->config.tcp.ports != ports;
     sa2a_status_t status = prefer(ctx, SA2A_TRANSPORT_TCP);
     ctx->config.tcp.interfaces = interfaces;
-    if (status == SA2A_ERR_INVALID && follows_ucx)
-        status = prefer(ctx, SA2A_TRANSPORT_TCP);
     ctx->config.tcp.ports = ports;
-    return status;
+    if (status == SA2A_OK || !follows_ucx)
+        return status;
+    sa2a_error_t cause = *sa2a_last_error();
+    return SA2A_FAIL(status, "UCX cannot be used, so TCP takes its devices and ports: %s",
+                     cause.text);
 }
 
 static sa2a_status_t choose(sa2a_context_t *ctx)

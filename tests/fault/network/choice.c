@@ -173,6 +173,15 @@ static void fork_while_on_ucx(rank_t *self)
     CHECK_OK(sa2a_comm_create(&params, &self->comm));
     CHECK_HAS(sa2a_comm_transport_reason(self->comm), "UCX cannot be used");
     CHECK(site_connect("192.0.2.1", 21000) >= 0 && site_connect("127.0.0.1", 21000) < 0);
+    CHECK_OK(sa2a_comm_close(self->comm, 0));
+
+    CHECK(setenv("UCX_NET_DEVICES", "mlx5_0:1", 1) == 0 &&
+          setenv("UCX_TCP_PORT_RANGE", "0-0", 1) == 0);
+    CHECK_OK(sa2a_comm_create(&params, &self->comm));
+    hosts_script("ip link set wire down");
+    CHECK_EQ(setenv("UCX_NET_DEVICES", "mlx5_0:1,wire", 1), 0);
+    CHECK_INVALID(sa2a_comm_create(&params, &self->comm));
+    CHECK_HAS(sa2a_last_error()->text, "TCP takes its devices");
     _exit(EXIT_SUCCESS);
 }
 
