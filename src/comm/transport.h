@@ -84,8 +84,8 @@ typedef struct sa2a_transport_ops {
     /* Returns the most bytes, of those sent, that can have yet to reach the peer's host. */
     size_t (*undelivered)(sa2a_conn_t *conn);
 
-    /* Releases the packets that it need hold no longer. It follows each heartbeat tick, and comes
-     * before a trim. */
+    /* Releases the packets that it need hold no longer, and notes any signs of life that only the
+     * system has seen. It follows each heartbeat tick, and comes before a trim. */
     void (*tidy)(sa2a_conn_t *conn);
 
     /* The first is called while the peer is silent, so that the transport can ask after it in some

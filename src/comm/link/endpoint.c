@@ -177,13 +177,11 @@ void sa2a_endpoint_tidy(sa2a_endpoint_t *ep)
         ep->network->transport->ops->tidy(ep->network);
 }
 
-/* A host that has never been reached must first be found by ARP, which asks only once a second. A
- * short deadline is stretched so that an outage of three quarters of it still passes. */
+/* A host that has never been reached must first be found by ARP, which asks only once a second. So
+ * the deadline of a first contact always leaves time to ask twice. */
 static uint64_t deadline_ns(const sa2a_endpoint_t *ep, uint64_t timeout_ns)
 {
-    return ep->path == SA2A_PATH_GREETING
-               ? sa2a_max(timeout_ns, timeout_ns / 4 * 3 + 1250 * SA2A_NS_PER_MS)
-               : timeout_ns;
+    return sa2a_max(timeout_ns, ep->path == SA2A_PATH_GREETING ? 1250 * SA2A_NS_PER_MS : 0);
 }
 
 static void tick(sa2a_endpoint_t *ep)

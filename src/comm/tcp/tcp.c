@@ -217,7 +217,10 @@ static void tcp_disconnect(sa2a_conn_t *conn)
 
 static void tcp_tidy(sa2a_conn_t *conn)
 {
-    sa2a_stream_forget_delivered(&connection_of(conn)->stream);
+    connection_t *connection = connection_of(conn);
+    sa2a_stream_forget_delivered(&connection->stream);
+    if (connection->silent && sa2a_stream_has_moved(&connection->stream, &connection->motion))
+        sa2a_endpoint_heard(conn->ep);
 }
 
 /* ---- Silence ---- */
@@ -239,8 +242,6 @@ static void tcp_probe(sa2a_conn_t *conn)
     bool waiting = connection->state != DIALING || sa2a_dialer_has_said_hello(connection->dialer);
     if (!connection->silent)
         sa2a_stream_watch_motion(&connection->stream, &connection->motion);
-    else if (sa2a_stream_has_moved(&connection->stream, &connection->motion))
-        sa2a_endpoint_heard(conn->ep);
     set_silent(connection, true);
     if (waiting && connection->prober == NULL && !connection->probed)
         dial(connection, SA2A_DIAL_PROBE, probe_answered, &connection->prober);
