@@ -397,9 +397,14 @@ void sa2a_tcp_rank_addresses(const sa2a_tcp_addresses_t *own, const sa2a_tcp_add
                              bool may_be_here, sa2a_tcp_addresses_t *ranked)
 {
     enum { HERE, SAME_SUBNET, ROUTED, UNLIKELY };
-    bool has_others = false;
-    for (size_t i = 0; i < peer->count; i++)
-        has_others |= !leads_here(own, &peer->items[i]);
+    bool has_others = false, is_neighbour = false;
+    for (size_t i = 0; i < peer->count; i++) {
+        const sa2a_tcp_address_t *address = &peer->items[i];
+        if (leads_here(own, address))
+            continue;
+        has_others = true;
+        is_neighbour |= address->kind < SA2A_IP_BRIDGE && shares_subnet(own, address);
+    }
 
     /* Addresses of equal cost stay in the peer's order. On this host any user could listen at the
      * peer's port, so this host's addresses are tried only if the peer may be here. */
@@ -411,7 +416,9 @@ void sa2a_tcp_rank_addresses(const sa2a_tcp_addresses_t *own, const sa2a_tcp_add
             if (may_be_here || !has_others)
                 rank(&ranking, address, address->kind >= SA2A_IP_LOOPBACK ? HERE : SAME_SUBNET);
         } else if (IN6_IS_ADDR_LINKLOCAL(&address->ip)) {
-            rank_on_each_link(&ranking, own, *address, UNLIKELY);
+            /* Between neighbours, this would only lead around a firewall that knows of IPv4. */
+            if (!is_neighbour)
+                rank_on_each_link(&ranking, own, *address, UNLIKELY);
         } else if (address->kind >= SA2A_IP_BRIDGE) {
             rank(&ranking, address, UNLIKELY);
         } else {

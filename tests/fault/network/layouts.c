@@ -260,6 +260,13 @@ Test(unreached, behind_a_firewall_that_rejects)
                   "10.0.2.1:20000 (No route to host)");
 }
 
+Test(unreached, behind_a_firewall_that_a_link_local_address_would_get_around)
+{
+    run_unreached((site_t){.hosts = IPV4 "ip address add fe80::$1/64 dev wire nodad;"
+                                         "ip route add prohibit 192.0.2.$((3 - $1))"},
+                  "tried 192.0.2.2:20000 (Permission denied); open");
+}
+
 Test(unreached, with_no_route)
 {
     run_unreached((site_t){.host = {IPV4, IPV6}}, "[2001:db8::2]:20000 (Network is unreachable)");
