@@ -208,10 +208,9 @@ static sa2a_status_t parse_rules(const char *choice, rules_t *rules)
 
 /* The place of the first rule that includes an address, or -1 if the address is left out. One with
  * a label such as eth0:1 has that name and its device's. */
-static int apply_rules(const rules_t *rules, const char *label, const struct in6_addr *ip)
+static int apply_rules(const rules_t *rules, const char *label, const char *device,
+                       const struct in6_addr *ip)
 {
-    char device[IF_NAMESIZE];
-    snprintf(device, sizeof(device), "%.*s", (int)strcspn(label, ":"), label);
     int place = rules->includes ? -1 : 0;
     for (size_t i = rules->count; i-- > 0;) {
         const rule_t *rule = &rules->items[i];
@@ -246,7 +245,7 @@ static struct in6_addr default_source(const char *faraway)
     return source;
 }
 
-static sa2a_ip_kind_t classify(const struct ifaddrs *interface, const struct in6_addr *ip,
+static sa2a_ip_kind_t classify(const char *device, bool is_up, const struct in6_addr *ip,
                                const struct in6_addr defaults[2])
 {
     static const struct in6_addr ipv4_link_local = {.s6_addr = {[10] = 0xff, 0xff, 169, 254}};
@@ -258,10 +257,8 @@ static sa2a_ip_kind_t classify(const struct ifaddrs *interface, const struct in6
     if (IN6_ARE_ADDR_EQUAL(ip, &defaults[0]) || IN6_ARE_ADDR_EQUAL(ip, &defaults[1]))
         return SA2A_IP_DEFAULT_ROUTE;
     char path[sizeof("/sys/class/net//bridge") + IF_NAMESIZE];
-    snprintf(path, sizeof(path), "/sys/class/net/%.*s/bridge",
-             (int)strcspn(interface->ifa_name, ":"), interface->ifa_name);
-    return !(interface->ifa_flags & IFF_UP) || access(path, F_OK) == 0 ? SA2A_IP_BRIDGE
-                                                                       : SA2A_IP_PLAIN;
+    snprintf(path, sizeof(path), "/sys/class/net/%s/bridge", device);
+    return !is_up || access(path, F_OK) == 0 ? SA2A_IP_BRIDGE : SA2A_IP_PLAIN;
 }
 
 static uint8_t prefix_len_of(const struct ifaddrs *interface)
@@ -288,15 +285,16 @@ static bool rank_interfaces(const struct ifaddrs *interfaces, const rules_t *rul
     bool has_loopback = false;
     for (const struct ifaddrs *one = interfaces; one != NULL; one = one->ifa_next) {
         sa2a_tcp_address_t address = {0};
-        bool is_loopback = one->ifa_flags & IFF_LOOPBACK;
-        if ((!(one->ifa_flags & IFF_UP) && (rules->count > 0 || is_loopback)) ||
-            !read_ip(one->ifa_addr, &address.ip))
+        bool is_up = one->ifa_flags & IFF_UP, is_loopback = one->ifa_flags & IFF_LOOPBACK;
+        if ((!is_up && (rules->count > 0 || is_loopback)) || !read_ip(one->ifa_addr, &address.ip))
             continue;
         has_loopback |= is_loopback;
-        int place = apply_rules(rules, one->ifa_name, &address.ip);
+        char device[IF_NAMESIZE];
+        snprintf(device, sizeof(device), "%.*s", (int)strcspn(one->ifa_name, ":"), one->ifa_name);
+        int place = apply_rules(rules, one->ifa_name, device, &address.ip);
         if (place < 0)
             continue;
-        address.kind = (uint8_t)classify(one, &address.ip, defaults);
+        address.kind = (uint8_t)classify(device, is_up, &address.ip, defaults);
         address.prefix_len = prefix_len_of(one);
         if (one->ifa_addr->sa_family == AF_INET6)
             address.scope = ((const struct sockaddr_in6 *)(void *)one->ifa_addr)->sin6_scope_id;

@@ -160,11 +160,21 @@ static bool count_unacknowledged(const sa2a_tcp_stream_t *stream, size_t *len_p)
     return true;
 }
 
-void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream)
+/* Gives the offset up to which the peer's host has acknowledged the stream, if that is known. */
+static bool find_acknowledged(const sa2a_tcp_stream_t *stream, uint64_t *offset_p)
 {
     size_t in_socket;
-    if (stream->replay.memory > 0 && count_unacknowledged(stream, &in_socket))
-        sa2a_replay_forget(&stream->replay, sa2a_excess(write_offset(stream), in_socket));
+    if (!count_unacknowledged(stream, &in_socket))
+        return false;
+    *offset_p = sa2a_excess(write_offset(stream), in_socket);
+    return true;
+}
+
+void sa2a_stream_forget_delivered(sa2a_tcp_stream_t *stream)
+{
+    uint64_t acknowledged;
+    if (stream->replay.memory > 0 && find_acknowledged(stream, &acknowledged))
+        sa2a_replay_forget(&stream->replay, acknowledged);
 }
 
 bool sa2a_stream_holds_much(const sa2a_tcp_stream_t *stream)
@@ -390,13 +400,12 @@ void sa2a_stream_watch_motion(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t
 
 bool sa2a_stream_has_moved(const sa2a_tcp_stream_t *stream, sa2a_tcp_motion_t *motion)
 {
-    size_t in_socket;
+    uint64_t acknowledged;
     uint32_t memory[SK_MEMINFO_VARS];
-    if (!count_unacknowledged(stream, &in_socket) || !count_memory(stream, memory))
+    if (!find_acknowledged(stream, &acknowledged) || !count_memory(stream, memory))
         return false;
     sa2a_tcp_motion_t last = *motion;
-    motion->acknowledged =
-        sa2a_max(last.acknowledged, sa2a_excess(write_offset(stream), in_socket));
+    motion->acknowledged = sa2a_max(last.acknowledged, acknowledged);
     motion->buffered = sa2a_max(last.buffered, memory[SK_MEMINFO_RMEM_ALLOC]);
     return motion->buffered > last.buffered ||
            (motion->acknowledged > last.acknowledged &&

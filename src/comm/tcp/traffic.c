@@ -138,8 +138,8 @@ static bool write_all(tcp_t *tcp, size_t turn, bool skip_bulk)
 }
 
 /* Frees the frames that have arrived since they were written, so that a writer fills those again
- * while they are in its cache. It stops at a connection that still holds much, and so makes at most
- * one system call in vain. */
+ * while they are in its cache. It stops at a connection that still holds much, so a pass does not
+ * ask every congested one. */
 static SA2A_NOINLINE void free_delivered(tcp_t *tcp)
 {
     for (connection_t *connection;
