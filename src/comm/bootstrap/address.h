@@ -63,6 +63,12 @@ static inline bool sa2a_address_is_surely_local(const sa2a_address_t *own,
     return own->host != 0 && peer->host == own->host && peer->ip_hash == own->ip_hash;
 }
 
+/* A host that is unknown may be any. */
+static inline bool sa2a_address_may_be_local(const sa2a_address_t *own, const sa2a_address_t *peer)
+{
+    return peer->host == own->host || peer->host == 0 || own->host == 0;
+}
+
 /* Whether the rank would open a second transport for a peer that has no TCP. */
 static inline bool sa2a_address_can_adapt(const sa2a_address_t *address)
 {

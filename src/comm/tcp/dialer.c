@@ -301,7 +301,7 @@ static const char *explain_refusal(const sa2a_dialer_t *dialer)
 {
     const sa2a_context_t *ctx = sa2a_endpoint_context(dialer->ep);
     bool only_loopback =
-        sa2a_endpoint_address(dialer->ep)->host != sa2a_context_identity(ctx)->host;
+        !sa2a_address_may_be_local(sa2a_context_identity(ctx), sa2a_endpoint_address(dialer->ep));
     for (size_t i = 0; i < dialer->n_targets; i++)
         only_loopback &= dialer->targets[i].address.kind >= SA2A_IP_LOOPBACK;
     return only_loopback ? "it is on another host, and offers only loopback addresses"

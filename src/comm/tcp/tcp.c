@@ -101,8 +101,7 @@ static sa2a_status_t dial(connection_t *connection, sa2a_dial_t purpose, sa2a_di
     offered.count = address->tcp_len / sizeof(*offered.items);
     memcpy(offered.items, sa2a_address_tcp(address), address->tcp_len);
 
-    bool may_be_here = address->host == sa2a_context_identity(ctx)->host || address->host == 0 ||
-                       sa2a_context_identity(ctx)->host == 0;
+    bool may_be_here = sa2a_address_may_be_local(sa2a_context_identity(ctx), address);
     sa2a_tcp_rank_addresses(&tcp_of(connection->conn.transport)->own, &offered, may_be_here,
                             &ranked);
 
