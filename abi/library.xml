@@ -1099,31 +1099,15 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='items.c' language='LANG_C11'>
-    <class-decl name='sa2a_push_slot' size-in-bits='256' is-struct='yes' visibility='default' id='a56ac3c2'>
+    <array-type-def dimensions='1' type-id='b59d7dce' size-in-bits='8256' id='0132bb65'>
+      <subrange length='129' type-id='f0981eeb' id='5aadf557'/>
+    </array-type-def>
+    <class-decl name='sa2a_pusher' size-in-bits='8256' is-struct='yes' visibility='default' id='d1e6816e'>
       <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='key' type-id='9c313c2d' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='next' type-id='26a90f95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='end' type-id='26a90f95' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='owner' type-id='eaa32e2f' visibility='default'/>
+        <var-decl name='n_slots' type-id='0132bb65' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sa2a_pusher' size-in-bits='128' is-struct='yes' visibility='default' id='d1e6816e'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='slots' type-id='eb376e91' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='mask' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='sa2a_push_slot_t' type-id='a56ac3c2' id='79eeb858'/>
     <typedef-decl name='sa2a_pusher_t' type-id='d1e6816e' id='e8a666ce'/>
-    <pointer-type-def type-id='79eeb858' size-in-bits='64' id='eb376e91'/>
     <pointer-type-def type-id='e8a666ce' size-in-bits='64' id='96d8d005'/>
     <pointer-type-def type-id='96d8d005' size-in-bits='64' id='a64fb9fd'/>
     <class-decl name='sa2a_batch' is-struct='yes' visibility='default' is-declaration-only='yes' id='22ac543e'/>

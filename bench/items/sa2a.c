@@ -85,7 +85,7 @@ static void push_block(round_t *round, sa2a_pusher_t *pusher, size_t first, size
 }
 
 /* Moves a cursor to the next replies of `src`, and serves requests while it waits for them. */
-static __attribute__((noinline)) void refill(round_t *round, int src)
+static __attribute__((cold, noinline)) void refill(round_t *round, int src)
 {
     sa2a_batch_t **batch = &round->batches[src];
     sa2a_chunk_t chunk;

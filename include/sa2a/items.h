@@ -20,19 +20,20 @@
 extern "C" {
 #endif
 
-/* These two structs are here for sa2a_push() alone. Use none of their members, and copy neither. */
+enum { SA2A_MAX_ITEM_SIZE = 1 << 20 };
+
+/* This and the two structs are here for sa2a_push() alone. Use no member, and copy neither. */
+enum { SA2A_PUSH_INLINE_MAX = 128 };
+
 typedef struct sa2a_push_slot {
-    uint64_t key; /* the item size in the upper half, and the destination in the lower */
     char *next, *end;
-    void *owner;
 } sa2a_push_slot_t;
 
+/* A slot for each rank follows this. */
 typedef struct sa2a_pusher {
-    sa2a_push_slot_t *slots;
-    size_t mask;
+    /* By item size, and 0 for all but the pusher's. So one test checks a size and a rank. */
+    size_t n_slots[SA2A_PUSH_INLINE_MAX + 1];
 } sa2a_pusher_t;
-
-enum { SA2A_MAX_ITEM_SIZE = 1 << 20 };
 
 /* Makes a pusher, which is a writer for each destination that it is given. It is used by one thread
  * at a time, and an exchange can have many. Destroying the exchange frees those still open. */
@@ -51,10 +52,14 @@ SA2A_API sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *pusher, int dst, const vo
 static inline sa2a_status_t sa2a_push(sa2a_pusher_t *pusher, int dst, const void *item,
                                       size_t item_size)
 {
-    sa2a_push_slot_t *slot = &pusher->slots[SA2A_CAST(uint32_t, dst) & pusher->mask];
-    char *next = slot->next;
-    if (item_size > SA2A_MAX_ITEM_SIZE || next == slot->end ||
-        slot->key != (SA2A_CAST(uint64_t, item_size) << 32 | SA2A_CAST(uint32_t, dst)))
+    size_t rank = SA2A_CAST(uint32_t, dst);
+    sa2a_push_slot_t *slot;
+    char *next;
+    if (__builtin_expect(item_size > SA2A_PUSH_INLINE_MAX || rank >= pusher->n_slots[item_size], 0))
+        return sa2a_pusher_push(pusher, dst, item, item_size);
+    slot = SA2A_REINTERPRET(sa2a_push_slot_t *, pusher + 1) + rank;
+    next = slot->next;
+    if (__builtin_expect(next == slot->end, 0))
         return sa2a_pusher_push(pusher, dst, item, item_size);
     slot->next = next + item_size; /* first, since the next push may be waiting for it */
     SA2A_PREFETCH_AHEAD(next, 512);

@@ -4,32 +4,40 @@
 
 #include <sa2a/items.h>
 
-enum { FIRST_SLOTS = 4 };
-
 typedef struct lane {
     struct lane *next;
-    int dst;
+    sa2a_entry_t entry;
+    sa2a_push_slot_t *slot;
     sa2a_writer_t *writer;
     char *first; /* the start of the reservation, or NULL if there is none */
 } lane_t;
 
-/* The table of slots grows until no two destinations have the same one. */
+/* The part that sa2a_push() sees follows this, in the same allocation. */
 typedef struct sa2a_pusher_state {
-    sa2a_pusher_t table;
     sa2a_exchange_t *ex;
     uint64_t item_size; /* this is each chunk's metadata too */
     lane_t *lanes;
+    sa2a_table_t by_rank;
     struct sa2a_pusher_state *next; /* of the same exchange */
 } pusher_t;
 
+static_assert(sizeof(pusher_t) % _Alignof(sa2a_pusher_t) == 0, "the slots are aligned");
+static_assert(offsetof(sa2a_push_slot_t, end) == 8 && sizeof(sa2a_push_slot_t) == 16,
+              "programs have this layout compiled in");
+
 static pusher_t *state_of(sa2a_pusher_t *table)
 {
-    return SA2A_CONTAINER_OF(table, pusher_t, table);
+    return (pusher_t *)(void *)table - 1;
 }
 
-static sa2a_push_slot_t *slot_of(const sa2a_pusher_t *table, int dst)
+static sa2a_pusher_t *table_of(pusher_t *pusher)
 {
-    return &table->slots[(uint32_t)dst & table->mask];
+    return (void *)(pusher + 1);
+}
+
+static sa2a_push_slot_t *slots_of(pusher_t *pusher)
+{
+    return (void *)(table_of(pusher) + 1);
 }
 
 static sa2a_status_t check_item_size(size_t item_size)
@@ -47,79 +55,68 @@ sa2a_status_t sa2a_pusher_open(sa2a_exchange_t *ex, size_t item_size, sa2a_pushe
     sa2a_status_t status = check_item_size(item_size);
     if (status != SA2A_OK)
         return status;
-    pusher_t *pusher = malloc(sizeof(*pusher));
-    sa2a_push_slot_t *slots = calloc(FIRST_SLOTS, sizeof(*slots));
-    if (pusher == NULL || slots == NULL) {
-        free(pusher);
-        free(slots);
+    size_t n_ranks = (size_t)sa2a_comm_size(sa2a_comm_of(ex));
+    pusher_t *pusher =
+        calloc(1, sizeof(*pusher) + sizeof(sa2a_pusher_t) + n_ranks * sizeof(sa2a_push_slot_t));
+    if (pusher == NULL)
         return SA2A_FAIL_NO_MEMORY("a pusher");
-    }
+    pusher->ex = ex;
+    pusher->item_size = item_size;
+    sa2a_table_init(&pusher->by_rank);
+    if (item_size <= SA2A_PUSH_INLINE_MAX)
+        table_of(pusher)->n_slots[item_size] = n_ranks;
 
     sa2a_handle_t *handle = sa2a_exchange_handle(ex);
     sa2a_engine_enter(sa2a_engine_of(ex));
-    *pusher = (pusher_t){{slots, FIRST_SLOTS - 1}, ex, item_size, .next = handle->pushers};
+    pusher->next = handle->pushers;
     handle->pushers = pusher;
-    *pusher_p = &pusher->table;
+    *pusher_p = table_of(pusher);
     return sa2a_leave(sa2a_engine_of(ex), SA2A_OK);
 }
 
-/* Grows the table until `dst` no longer shares a slot with `other`. */
-static bool separate(pusher_t *pusher, int dst, int other)
-{
-    size_t n_slots = (size_t)2 << __builtin_ctz((unsigned)(dst ^ other));
-    sa2a_pusher_t table = {calloc(n_slots, sizeof(*table.slots)), n_slots - 1};
-    if (table.slots == NULL)
-        return false;
-    for (const lane_t *lane = pusher->lanes; lane != NULL; lane = lane->next)
-        *slot_of(&table, lane->dst) = *slot_of(&pusher->table, lane->dst);
-    free(pusher->table.slots);
-    pusher->table = table;
-    return true;
-}
-
-static sa2a_status_t add_lane(pusher_t *pusher, int dst)
+static sa2a_status_t add_lane(pusher_t *pusher, int dst, lane_t **lane_p)
 {
     sa2a_status_t status = sa2a_check_destination(pusher->ex, dst);
     if (status != SA2A_OK)
         return status;
-    const lane_t *other = slot_of(&pusher->table, dst)->owner;
-    lane_t *lane = NULL;
-    if ((other != NULL && !separate(pusher, dst, other->dst)) ||
-        (lane = malloc(sizeof(*lane))) == NULL)
+    lane_t *lane = malloc(sizeof(*lane));
+    if (lane == NULL)
         return SA2A_FAIL_NO_MEMORY("a pusher's destination");
-    *lane = (lane_t){pusher->lanes, dst};
+    *lane = (lane_t){pusher->lanes, .slot = slots_of(pusher) + dst};
     if ((status = sa2a_writer_open(pusher->ex, dst, &lane->writer)) != SA2A_OK) {
         free(lane);
         return status;
     }
     lane->writer->makes_runs = false; /* its reservations are extended */
-    pusher->lanes = lane;
-    *slot_of(&pusher->table, dst) =
-        (sa2a_push_slot_t){pusher->item_size << 32 | (uint32_t)dst, .owner = lane};
+    sa2a_table_insert(&pusher->by_rank, &lane->entry, (uint64_t)dst, 0);
+    *lane_p = pusher->lanes = lane;
     return SA2A_OK;
 }
 
-/* Makes a chunk of the items in the slot's reservation, if it has one. */
-static sa2a_status_t commit(sa2a_push_slot_t *slot)
+static size_t bytes_pushed(const lane_t *lane)
 {
-    lane_t *lane = slot->owner;
+    return (size_t)(lane->slot->next - lane->first);
+}
+
+/* Makes a chunk of the items in the lane's reservation, if it has one. */
+static sa2a_status_t commit(lane_t *lane)
+{
     if (lane->first == NULL)
         return SA2A_OK;
-    size_t len = (size_t)(slot->next - lane->first);
-    lane->first = slot->next = slot->end = NULL;
+    size_t len = bytes_pushed(lane);
+    lane->first = lane->slot->next = lane->slot->end = NULL;
     return sa2a_writer_commit(lane->writer, len);
 }
 
-static sa2a_status_t reserve(const pusher_t *pusher, sa2a_push_slot_t *slot)
+static sa2a_status_t reserve(const pusher_t *pusher, lane_t *lane)
 {
-    lane_t *lane = slot->owner;
     void *data;
     sa2a_status_t status = sa2a_writer_reserve(lane->writer, &pusher->item_size,
                                                sizeof(pusher->item_size), pusher->item_size, &data);
     if (status == SA2A_OK) {
         size_t room = sa2a_writer_extend(lane->writer);
-        lane->first = slot->next = data;
-        slot->end = lane->first + (room - room % pusher->item_size);
+        lane->first = lane->slot->next = data;
+        lane->slot->end = lane->first + (room - room % pusher->item_size);
     }
     return status;
 }
@@ -133,14 +130,13 @@ sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *table, int dst, const void *item, 
         return SA2A_FAIL(SA2A_ERR_INVALID, "the pusher's items have %" PRIu64 " bytes, not %zu",
                          pusher->item_size, item_size);
     sa2a_status_t status;
-    const lane_t *lane = slot_of(table, dst)->owner;
-    if ((lane == NULL || lane->dst != dst) && (status = add_lane(pusher, dst)) != SA2A_OK)
+    lane_t *lane = SA2A_TABLE_FIND(&pusher->by_rank, (uint64_t)dst, 0, lane_t, entry);
+    if (lane == NULL && (status = add_lane(pusher, dst, &lane)) != SA2A_OK)
         return status;
 
-    sa2a_push_slot_t *slot = slot_of(table, dst);
-    assert(slot->owner != NULL);
+    sa2a_push_slot_t *slot = lane->slot;
     if (slot->next == slot->end &&
-        ((status = commit(slot)) != SA2A_OK || (status = reserve(pusher, slot)) != SA2A_OK))
+        ((status = commit(lane)) != SA2A_OK || (status = reserve(pusher, lane)) != SA2A_OK))
         return status;
     memcpy(slot->next, item, item_size);
     slot->next += item_size;
@@ -152,9 +148,9 @@ sa2a_status_t sa2a_pusher_flush(sa2a_pusher_t *table)
     if (table == NULL)
         return SA2A_FAIL_NULL("the pusher");
     const pusher_t *pusher = state_of(table);
-    for (const lane_t *lane = pusher->lanes; lane != NULL; lane = lane->next) {
+    for (lane_t *lane = pusher->lanes; lane != NULL; lane = lane->next) {
         /* Each of these can only fail with the exchange's failure, which the last call returns. */
-        commit(slot_of(table, lane->dst));
+        commit(lane);
         if (lane->writer->cursor.n_chunks > 0)
             sa2a_writer_flush(lane->writer);
     }
@@ -167,7 +163,7 @@ void sa2a_pushers_free(struct sa2a_pusher_state *first)
         first = pusher->next;
         for (lane_t *lane; (lane = pusher->lanes) != NULL; free(lane))
             pusher->lanes = lane->next;
-        free(pusher->table.slots);
+        sa2a_table_cleanup(&pusher->by_rank);
     }
 }
 
@@ -180,7 +176,7 @@ sa2a_status_t sa2a_pusher_close(sa2a_pusher_t *table)
     sa2a_engine_enter(sa2a_engine_of(ex));
     for (const lane_t *lane = pusher->lanes; lane != NULL; lane = lane->next) {
         if (lane->first != NULL)
-            sa2a_writer_end(lane->writer, (size_t)(slot_of(table, lane->dst)->next - lane->first));
+            sa2a_writer_end(lane->writer, bytes_pushed(lane));
         sa2a_pack_close_writer(lane->writer);
     }
 

@@ -88,6 +88,39 @@ WORLD_TEST(items, stream_past_the_memory_limit, .n_ranks = 3, .params.memory_lim
     CHECK(push_to_all(self, SA2A_STREAMING | SA2A_DISCOVER, 5000) > 0);
 }
 
+WORLD_TEST(items, of_every_size_are_checked_at_each_push, .n_ranks = 1)
+{
+    static const size_t sizes[] = {1, SA2A_PUSH_INLINE_MAX, SA2A_PUSH_INLINE_MAX + 1,
+                                   SA2A_MAX_ITEM_SIZE};
+    static uint8_t item[SA2A_MAX_ITEM_SIZE + 1];
+    enum { N_ITEMS = 5 };
+    for (const size_t *size = sizes; size < sizes + sizeof(sizes) / sizeof(*sizes); size++) {
+        sa2a_exchange_t *ex = open_exchange(self, 0, 0);
+        sa2a_pusher_t *pusher;
+        CHECK_OK(sa2a_pusher_open(ex, *size, &pusher));
+        for (int i = 0; i < N_ITEMS; i++) {
+            CHECK_OK(sa2a_push(pusher, 0, memset(item, i, *size), *size));
+            CHECK_INVALID(sa2a_push(pusher, 0, item, *size - 1));
+            CHECK_INVALID(sa2a_push(pusher, 0, item, *size + 1));
+            CHECK_INVALID(sa2a_push(pusher, self->n_ranks, item, *size));
+        }
+        CHECK_OK(sa2a_pusher_close(pusher));
+        CHECK_OK(sa2a_insert_finished(ex));
+
+        int n_read = 0;
+        for (sa2a_batch_t *batch; sa2a_extract(ex, 0, PATIENCE, &batch) == SA2A_OK;) {
+            const void *array;
+            for (size_t n; sa2a_batch_next_items(batch, *size, &array, &n) == SA2A_OK;) {
+                for (const uint8_t *next = array; n-- > 0; next += *size)
+                    CHECK(memcmp(next, memset(item, n_read++, *size), *size) == 0);
+            }
+            sa2a_batch_release(batch);
+        }
+        CHECK_EQ(n_read, N_ITEMS);
+        complete(ex);
+    }
+}
+
 WORLD_TEST(items, flushes_misuse_and_failure, .n_ranks = 1)
 {
     sa2a_exchange_t *ex = open_exchange(self, 0, 0);

@@ -98,7 +98,6 @@ static sa2a_status_t gather_on_both(sa2a_team_t *const *teams)
     return status;
 }
 
-/* The last destination shares a slot with the first, so the pusher's table has to grow. */
 static sa2a_status_t use_team_and_pusher(sa2a_comm_t *const *comms)
 {
     sa2a_group_t *group = NULL;
