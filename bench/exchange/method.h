@@ -25,6 +25,9 @@ typedef struct method_ops {
     /* Writes and sends every outgoing chunk, and gives every incoming one to round_read(). */
     void (*run)(void *state, round_t *round);
 
+    /* Replaces the method's plan, and keeps its connections. Optional. */
+    void (*replan)(void *state, const setting_t *setting);
+
     /* Optional. */
     traffic_t (*traffic)(void *state);
 

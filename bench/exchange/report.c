@@ -78,6 +78,7 @@ static void add_fields(row_t *row, const void *results, size_t index)
     add_result(row, report, &report->trials[index]);
     add_conditions(row, report);
     row_real(row, "lone_round_us", report->trials[index].lone_round_us, 3);
+    row_real(row, "replanned_round_us", report->trials[index].replanned_round_us, 3);
 }
 
 static void print_heading(const report_t *report)

@@ -33,14 +33,18 @@ static double time_first_round(trial_t *trial, const schedule_t *schedule)
     return clock_median(times_us, n);
 }
 
-static double time_lone_round(trial_t *trial, const schedule_t *schedule)
+static double time_lone_round(trial_t *trial, const schedule_t *schedule, bool replans)
 {
     double times_us[N_LONE_ROUNDS];
 
-    if (!repeats_lone_rounds(schedule, trial->median_us))
+    if (!repeats_lone_rounds(schedule, trial->median_us) ||
+        (replans && trial->method->ops->replan == NULL))
         return (double)NAN;
-    for (size_t i = 0; i < N_LONE_ROUNDS; i++)
+    for (size_t i = 0; i < N_LONE_ROUNDS; i++) {
+        if (replans)
+            trial->method->ops->replan(trial->state, trial->setting);
         times_us[i] = trial_time_one(trial);
+    }
     return clock_median(times_us, N_LONE_ROUNDS);
 }
 
@@ -155,6 +159,7 @@ void timing_run(trial_t *trials, size_t n_trials, const schedule_t *schedule)
 
     for (size_t i = 0; i < n_trials; i++) {
         summarise(&trials[i], batch_us[i]);
-        trials[i].lone_round_us = time_lone_round(&trials[i], schedule);
+        trials[i].lone_round_us = time_lone_round(&trials[i], schedule, false);
+        trials[i].replanned_round_us = time_lone_round(&trials[i], schedule, true);
     }
 }

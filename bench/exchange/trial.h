@@ -14,6 +14,7 @@ typedef struct trial {
     uint64_t n_rounds;
     double first_round_us;
     double lone_round_us;             /* a later round, timed as the first is */
+    double replanned_round_us;        /* the first of a later plan on the same communicator */
     double min_us, median_us, max_us; /* over the batches */
 
     /* Set by trial_close(). */

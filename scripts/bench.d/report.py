@@ -187,6 +187,11 @@ def plan_tables(folder: Path) -> Iterator[Table]:
     cells = compare(first, timed(alone, "sa2a-plan", column="lone_round_us"), length, job)
     note = "The peer is a later round that is timed alone, as the first is."
     yield Table("A plan's first round over a lone one", note, cells, False)
+    again = [row for row in rows if row.get("replanned_round_us")]
+    first = timed(again, "sa2a-plan", column="replanned_round_us")
+    cells = compare(first, timed(rows, "sa2a-plan"), length, job)
+    note = "The communicator has had a plan before. The peer is the rounds back to back."
+    yield Table("A later plan's first round", note, cells, False)
     note = "Each rank pushes items of 8 bytes to random ranks."
     yield Table("Items", note, versus(load(folder, "items"), "sa2a", MPI_ITEMS, case))
 

@@ -19,10 +19,10 @@ static const char *obstacle(const setting_t *setting)
                                                      : NULL;
 }
 
-static void *open_plan(const setting_t *setting)
+static void replan(void *opaque, const setting_t *setting)
 {
     const workload_t *work = setting->work;
-    state_t *state = job_calloc(1, sizeof(*state));
+    state_t *state = opaque;
     size_t *lens = job_calloc(work->out.count, sizeof(*lens));
 
     for (size_t i = 0; i < work->out.count; i++)
@@ -33,10 +33,18 @@ static void *open_plan(const setting_t *setting)
                                  .n_dsts = work->out.count,
                                  .srcs = work->in.peers,
                                  .n_srcs = work->in.count};
-    state->comm = library_open((sa2a_comm_params_t){0}, SA2A_MEMORY_HOST);
+    sa2a_plan_destroy(state->plan);
     library_require(sa2a_plan_create(state->comm, &params, &state->plan));
     library_require(sa2a_plan_wait(state->plan, SA2A_FOREVER));
     free(lens);
+}
+
+static void *open_plan(const setting_t *setting)
+{
+    state_t *state = job_calloc(1, sizeof(*state));
+
+    state->comm = library_open((sa2a_comm_params_t){0}, SA2A_MEMORY_HOST);
+    replan(state, setting);
     return state;
 }
 
@@ -77,5 +85,9 @@ static void close_plan(void *opaque)
     free(state);
 }
 
-const method_ops_t sa2a_plan_ops = {
-    .obstacle = obstacle, .open = open_plan, .run = run, .traffic = traffic, .close = close_plan};
+const method_ops_t sa2a_plan_ops = {.obstacle = obstacle,
+                                    .open = open_plan,
+                                    .run = run,
+                                    .replan = replan,
+                                    .traffic = traffic,
+                                    .close = close_plan};
