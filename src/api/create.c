@@ -28,6 +28,15 @@ static sa2a_status_t attach_gpu(sa2a_context_t *ctx, const sa2a_cuda_params_t *g
     return sa2a_context_use_gpu(ctx, &params);
 }
 
+/* Peers connect in their first round, which should not stall. Room for this many, and for a few
+ * slabs and listeners, stays within the usual limit of 1024 descriptors. */
+static void reserve_fds(const sa2a_engine_t *engine, int n_ranks)
+{
+    enum { MOST_PEERS = 100, FOR_A_PEER = 4, FOR_THE_RANK = 16 };
+    int n_peers = n_ranks > MOST_PEERS ? MOST_PEERS : n_ranks - 1;
+    sa2a_reserve_fds(engine->wake_fd, FOR_THE_RANK + FOR_A_PEER * n_peers);
+}
+
 /* Makes `n_comms` communicators on a new engine: a loopback group, or one rank that listens. */
 static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
                             sa2a_comm_t **comms)
@@ -37,6 +46,8 @@ static sa2a_status_t create(sa2a_config_t *config, bool in_process, int n_comms,
     if (status != SA2A_OK)
         return status;
 
+    if (!in_process)
+        reserve_fds(engine, config->params.n_ranks);
     engine->user_idle = config->params.idle;
     engine->user_idle_arg = config->params.idle_arg;
     engine->spin_adapts = config->spin_is_default;

@@ -67,6 +67,12 @@ int sa2a_spare_fd(void)
     return eventfd(0, EFD_CLOEXEC);
 }
 
+void sa2a_reserve_fds(int fd, int n)
+{
+    int highest = fcntl(fd, F_DUPFD_CLOEXEC, fd + n);
+    sa2a_close(&highest);
+}
+
 int sa2a_accept(int listener, int *spare_fd_p)
 {
     if (*spare_fd_p < 0)
@@ -157,7 +163,8 @@ static sa2a_status_t load(const sa2a_library_t *library)
     void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL);
     if (handle == NULL)
         return SA2A_FAIL(SA2A_ERR_UNSUPPORTED,
-                         "there is no %s: %s; install it, or add its folder to LD_LIBRARY_PATH",
+                         "cannot load the %s: %s; if it is missing, install it or add its folder "
+                         "to LD_LIBRARY_PATH",
                          library->title, dlerror());
     for (size_t i = 0; i < library->n_symbols; i++) {
         const sa2a_symbol_t *symbol = &library->symbols[i];

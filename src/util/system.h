@@ -38,6 +38,10 @@ void sa2a_flag_lower(int fd);
 int sa2a_accept(int listener, int *spare_fd_p);
 int sa2a_spare_fd(void);
 
+/* Grows the descriptor table now, as far as `n` more need. Once a process has threads, each growth
+ * blocks for 10 ms or so. `fd` is the one that was opened last. */
+void sa2a_reserve_fds(int fd, int n);
+
 /* Fills `bytes` with values that no other process can guess. */
 sa2a_status_t sa2a_random(void *bytes, size_t len);
 

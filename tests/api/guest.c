@@ -67,6 +67,30 @@ static void use_own_communicator(void)
     CHECK_OK(sa2a_comm_close(create_and_use(), PATIENCE));
 }
 
+static void count_room_for_descriptors(void)
+{
+    enum { N_PEERS = 80 };
+    sa2a_comm_params_t params = {sizeof(params), SA2A_BOOTSTRAP_MANUAL, 0, N_PEERS + 1,
+                                 SA2A_TRANSPORT_TCP};
+    sa2a_comm_t *comm;
+    CHECK_OK(sa2a_comm_create(&params, &comm));
+    FILE *status = fopen("/proc/self/status", "r");
+    CHECK(status != NULL);
+    long room = 0;
+    for (char line[256]; fgets(line, sizeof(line), status) != NULL;) {
+        if (strncmp(line, "FDSize:", strlen("FDSize:")) == 0)
+            room = strtol(line + strlen("FDSize:"), NULL, 10);
+    }
+    fclose(status);
+    CHECK_LE(4 * N_PEERS, room);
+    CHECK_OK(sa2a_comm_close(comm, 0));
+}
+
+Test(guest, the_descriptor_table_grows_before_the_first_round)
+{
+    CHECK_EQ(run_in_child(count_room_for_descriptors), 0);
+}
+
 Test(guest, a_forked_child_makes_a_communicator_of_its_own)
 {
 #ifdef TEST_SANITIZED
@@ -189,7 +213,7 @@ Test(missing, hwloc_leaves_things_unplaced_and_is_no_error)
     CHECK_OK(sa2a_last_error()->status);
     char *text;
     CHECK_OK(sa2a_comm_placement(comm, &text));
-    CHECK_HAS(text, "not placed: there is no hwloc library");
+    CHECK_HAS(text, "not placed: cannot load the hwloc library");
     free(text);
     CHECK_OK(sa2a_comm_close(comm, PATIENCE));
 }

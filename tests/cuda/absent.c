@@ -12,7 +12,7 @@ Test(absent, a_missing_driver_is_named)
     sa2a_comm_params_t params = {.struct_size = sizeof(params), .cuda = &cuda};
     sa2a_comm_t *comm;
     CHECK_STATUS(sa2a_comm_create_loopback(&params, 1, &comm), SA2A_ERR_UNSUPPORTED);
-    CHECK_HAS(sa2a_last_error()->text, "there is no CUDA driver: libcuda.so.1");
+    CHECK_HAS(sa2a_last_error()->text, "cannot load the CUDA driver: libcuda.so.1");
 }
 
 WORLD_TEST(absent, a_communicator_without_cuda_loads_no_driver_and_refuses_its_calls, .n_ranks = 1)
