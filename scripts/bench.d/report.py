@@ -4,11 +4,16 @@
 import argparse
 import csv
 import importlib.util
+import itertools
 import statistics
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Row = dict[str, str]
 Label = Callable[[Row], str]
@@ -19,7 +24,8 @@ MPI_PLANNED = (*MPI, "persistent")
 MPI_ITEMS: tuple[str, ...] = ("alltoallv", "alltoallv-blocks", "isend")
 MPI_ITEMS += ("isend-prefetch", "isend-ahead", "isend-small")
 WORKLOADS = ("1 × 64 B", "10000 × 64 B", "64 × 16 KiB", "4 × 4 MiB")
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#555555")
+RATIO = "sa2a's time over the best MPI's"
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,10 @@ def duration(us: float) -> str:
 
 def work(row: Row) -> str:
     return f"{row['chunks']} × {size(row['bytes'])}"
+
+
+def volume(row: Row) -> int:
+    return int(row["chunks"]) * int(row["bytes"])
 
 
 def length(row: Row) -> str:
@@ -297,59 +307,80 @@ def headline(tables: dict[str, Table]) -> dict[str, float]:
     return bars
 
 
+def draw_headline(axes: "Axes", bars: dict[str, float]) -> None:
+    drawn = axes.barh(list(bars), list(bars.values()), height=0.6, color=COLOURS[0])
+    axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white")
+    axes.axvline(1, color="black", linewidth=1, zorder=0)
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", length=0)
+    axes.set_xlabel(f"{RATIO} (shorter is faster)")
+
+
+def draw_lines(axes: "Axes", cells: Cells, field: str) -> None:
+    """Draw a line for each column, over the rows' bytes or over their chunks of 64 B."""
+    series: dict[str, dict[int, float]] = {}
+    for (_, across), cell in cells.items():
+        if field == "bytes" or cell.row["bytes"] == "64":
+            series.setdefault(across, {})[int(cell.row[field])] = cell.ratio
+    jobs = list(dict.fromkeys(label.split(",")[0] for label in series))
+    for label, points in series.items():
+        colour = COLOURS[jobs.index(label.split(",")[0]) % len(COLOURS)]
+        style = "--" if "," in label else "-"
+        axes.plot(list(points), list(points.values()), style, marker=".", color=colour, label=label)
+    axes.set_xscale("log")
+
+
+def draw_bars(axes: "Axes", cells: Cells) -> None:
+    """Draw a group of bars for each row, with a colour for each column."""
+    downs = list(dict.fromkeys(down for down, _ in cells))
+    downs.sort(key=lambda down: next(volume(c.row) for key, c in cells.items() if key[0] == down))
+    heads = list(dict.fromkeys(across for _, across in cells))
+    keys = [(down, head) for down in downs for head in heads if (down, head) in cells]
+    places = {key: i + downs.index(key[0]) for i, key in enumerate(keys)}
+    for head, colour in zip(heads, itertools.cycle(COLOURS)):
+        own = [key for key in keys if key[1] == head]
+        ratios = [cells[key].ratio for key in own]
+        drawn = axes.bar([places[key] for key in own], ratios, color=colour, label=head)
+        axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white", rotation=90)
+    middles = [statistics.mean(places[key] for key in keys if key[0] == down) for down in downs]
+    axes.set_xticks(middles, downs)
+
+
 def draw(folder: Path, tables: dict[str, Table]) -> dict[str, str]:
     """Draw the charts, and return their files by the title of the table that each follows."""
     import matplotlib as mpl
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     mpl.rc("svg", fonttype="none", hashsalt="sa2a")
     mpl.rc("axes.spines", top=False, right=False)
-    files = {}
-
-    def new_axes(height: float) -> tuple[Figure, Axes]:
-        figure = Figure(figsize=(7.5, height), layout="constrained")
-        return figure, figure.add_subplot()
-
-    def save(figure: Figure, title: str, name: str) -> None:
-        figure.savefig(folder / name, metadata={"Date": None, "Creator": None})
-        files[title] = name
-
+    figures = {}
     if bars := headline(tables):
-        figure, axes = new_axes(0.9 + 0.32 * len(bars))
-        drawn = axes.barh(list(bars), list(bars.values()), height=0.6, color=COLOURS[0])
-        axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white")
-        axes.axvline(1, color="black", linewidth=1, zorder=0)
-        axes.invert_yaxis()
-        axes.tick_params(axis="y", length=0)
-        axes.set_xlabel("sa2a's time over the best MPI's (shorter is faster)")
-        save(figure, "", "headline.svg")
+        figures["", "headline.svg"] = Figure((7.5, 0.9 + 0.32 * len(bars)), layout="constrained")
+        draw_headline(figures["", "headline.svg"].add_subplot(), bars)
 
     for title, name, field, x_label in (
         ("One small chunk", "sizes.svg", "bytes", "bytes in the one chunk of an edge"),
         ("Many tiny chunks", "counts.svg", "chunks", "chunks of 64 B on an edge"),
         ("Sweep of sizes", "sweep.svg", "bytes", "bytes in the one chunk of an edge"),
+        ("Between hosts", "hosts.svg", "", "chunks on an edge, with one rank on each host"),
+        ("Plans", "plans.svg", "", "the message of an edge"),
     ):
         if title not in tables:
             continue
-        series: dict[str, dict[int, float]] = {}
-        for (_, across), cell in tables[title].cells.items():
-            if field == "bytes" or cell.row["bytes"] == "64":
-                series.setdefault(across, {})[int(cell.row[field])] = cell.ratio
-        figure, axes = new_axes(3.4)
-        jobs = list(dict.fromkeys(label.split(",")[0] for label in series))
-        for label, points in series.items():
-            colour = COLOURS[jobs.index(label.split(",")[0]) % len(COLOURS)]
-            style = "--" if "," in label else "-"
-            axes.plot(
-                list(points), list(points.values()), style, marker=".", color=colour, label=label
-            )
+        figures[title, name] = Figure((7.5, 3.4), layout="constrained")
+        axes = figures[title, name].add_subplot()
+        if field:
+            draw_lines(axes, tables[title].cells, field)
+        else:
+            draw_bars(axes, tables[title].cells)
         axes.axhline(1, color="black", linewidth=1)
-        axes.set(xscale="log", xlabel=x_label, ylabel="sa2a's time over the best MPI's")
+        axes.set(xlabel=x_label, ylabel=RATIO)
         axes.set_ylim(bottom=0)
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-        save(figure, title, name)
-    return files
+
+    for (_, name), figure in figures.items():
+        figure.savefig(folder / name, metadata={"Date": None, "Creator": None})
+    return dict(figures.keys())
 
 
 def write_ratios(path: Path, tables: dict[str, Table]) -> None:

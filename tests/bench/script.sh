@@ -81,8 +81,10 @@ test_the_fastest_mpi_counts() {
 
 test_charts() {
     "$PYTHON" -c 'import matplotlib' 2>/dev/null || skip software "$PYTHON lacks matplotlib"
-    report shared,sizes,ob1,2,1,{64,512},{sa2a\,3,probe\,4},true
-    expect_lines '\(headline.svg\)$' '\(sizes.svg\)$'
+    report shared,sizes,ob1,2,1,{64,512},{sa2a\,3,probe\,4},true \
+        plans,one\ host,ob1,2,1,64,{sa2a-plan\,1,persistent\,4},true
+    expect_lines '\(headline.svg\)$' '\(sizes.svg\)$' '\(plans.svg\)$'
+    grep -q '>0.25<' "$results/plans.svg" || fail "the bar lacks its ratio"
     grep -q '>0.75<' "$results/headline.svg" || fail "the headline lacks its ratio"
     grep -q '>2 ranks<' "$results/sizes.svg" || fail "the line has no label"
 }
