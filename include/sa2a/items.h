@@ -1,7 +1,7 @@
 /* Items: many small values of one size, pushed one by one to any destination and read as arrays.
  *
  *     sa2a_pusher_open(ex, sizeof(item), &pusher);
- *     sa2a_push(pusher, dst, &item, sizeof(item));    for each item
+ *     sa2a_push(pusher, dst, &item, sizeof(item));    for each item, and again after SA2A_AGAIN
  *     sa2a_pusher_close(pusher);
  *     sa2a_insert_finished(ex);
  *
