@@ -69,7 +69,8 @@ int sa2a_spare_fd(void)
 
 void sa2a_reserve_fds(int fd, int n)
 {
-    int highest = fcntl(fd, F_DUPFD_CLOEXEC, fd + n);
+    long most = sysconf(_SC_OPEN_MAX) - 1;
+    int highest = fcntl(fd, F_DUPFD_CLOEXEC, fd + n < most ? fd + n : (int)most);
     sa2a_close(&highest);
 }
 

@@ -59,4 +59,6 @@ add_fault_runs(allocations sa2a-test-fault-inside "allocations/*" fault 2 tcp.ca
 add_fault_runs(local sa2a-test-fault-inside "@(roster|steady|stranger|wire)/*" fault 1 tcp.thread tcp.caller)
 add_fault_runs(plans sa2a-test-fault-inside "plans/*" fault 1 tcp.thread tcp.caller)
 add_fault_runs(wire sa2a-test-fault-inside "wire/*" fault 1 tcp-copy.caller hosts.thread)
-add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 tcp.caller tcp-copy.caller ucx-sm.thread ${hosts})
+add_fault_runs(slow sa2a-test-fault "slow/*" slow 2 tcp.caller tcp-copy.caller ${hosts})
+# UCX itself aborts when it runs out of address space.
+add_fault_runs(slow sa2a-test-fault "slow/!(exhaustion*)" slow 2 ucx-sm.thread)

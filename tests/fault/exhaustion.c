@@ -29,11 +29,9 @@ static void on_new_thread(void *(*work)(void *arg), void *arg)
 
 static void check_want_of_memory(const sa2a_error_t *error)
 {
-    /* A thread's stack is the system's to refuse, and a dropped endpoint looks like a death. The
-     * loader says only in words why it has failed. */
+    /* A thread's stack is the system's to refuse, and a dropped endpoint looks like a death. */
     CHECK_THAT(error->status == SA2A_OK || error->status == SA2A_ERR_NO_MEMORY ||
-                   error->status == SA2A_ERR_SYSTEM || error->status == SA2A_ERR_PEER ||
-                   strstr(error->text, "failed to map segment") != NULL,
+                   error->status == SA2A_ERR_SYSTEM || error->status == SA2A_ERR_PEER,
                "%s", error->text);
 }
 
