@@ -26,7 +26,7 @@ test_machine() {
     expect_line '  loopback +works'
     expect_line '  verbs +(works|no): .+'
     expect_line '  RDMA.* +(works|no): .+'
-    expect_line '  GPU 99999 +no: there is no (CUDA driver|GPU 99999).*'
+    expect_line '  GPU 99999 +no: (cannot load the CUDA driver|there is no GPU 99999).*'
     expect_line '  DPA +(works|no): .+'
     expect_line '  SA2A_MEMORY_LIMIT +16MiB +A .+ \(default: 0\)'
     expect_line '  SA2A_VERBS_GID_INDEX +auto +[^()]+'
@@ -112,7 +112,7 @@ test_self_test() {
     expect_rows self 10 30 '0 to 0' "${ON_GPU[@]}"
     expect_rows shared 10 20 '0 to 1' "${ON_GPU[@]}"
     expect_rows tcp 10 30 '0 to 2' "${ON_GPU[@]}"
-    expect_line 'Not tested: pinned and device memory from 1 of 3 ranks\. On rank 2, there is no .+'
+    expect_line 'Not tested: pinned and device memory from 1 of 3 ranks\. On rank 2, (cannot load|there is no) .+'
     expect_line 'The self-test passed\.'
 }
 

@@ -32,7 +32,7 @@ readonly ADDITIONS=(
     '/^} sa2a_status_t;/i , SA2A_NEWER = -1000'
     '/^} sa2a_exchange_flags_t;/i , SA2A_NEWER = 1 << 30'
     '/^enum { SA2A_MAX_ITEM_SIZE/a static inline int sa2a_newer(void)\n{\n    return 1;\n}'
-    's|^    char \*next = slot->next;|/* Newer. */\n& |'
+    's|^    next = slot->next;|/* Newer. */\n& |'
 )
 
 readonly BREAKS=(
@@ -60,7 +60,7 @@ readonly BREAKS=(
     's/\(sa2a_shuffle_declare(\)/\1int more, /'
     '/^} sa2a_shuffle_chunk_t;/i uint64_t newer;'
     's/sa2a_plan_flags_t/sa2a_renamed_t/'
-    's/item_size) << 32/item_size) << 40/'
+    's/pusher + 1) + rank/pusher + 2) + rank/'
     's/sa2a_comm_create_mpi/sa2a_renamed/'
     's/__builtin_memcpy(place, meta, 8)/__builtin_memcpy(place + 8, meta, 8)/'
 )
