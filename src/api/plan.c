@@ -332,9 +332,51 @@ sa2a_status_t sa2a_plan_read_into(sa2a_plan_t *plan, int src, int timeout_ms, vo
     return SA2A_OK;
 }
 
+static bool is_inactive(void *plan)
+{
+    return !sa2a_plan_is_active(plan);
+}
+
 static bool is_over(void *plan)
 {
-    return !sa2a_plan_is_active(plan) && (callback_returned(plan) || sa2a_in_callback());
+    return is_inactive(plan) && !sa2a_plan_is_due_to_rehearse(plan) &&
+           (callback_returned(plan) || sa2a_in_callback());
+}
+
+static SA2A_COLD void rehearse_round(sa2a_plan_t *plan, int timeout_ms, uint64_t start_ns)
+{
+    const sa2a_hop_t *hops = plan->graph.hops[SA2A_STEP_FIRST];
+    for (size_t i = 0; i < plan->graph.n_hops[SA2A_STEP_FIRST]; i++) {
+        size_t len = sa2a_hop_warm_up_len(&hops[i]);
+        void *data;
+        if (len > 0 && sa2a_plan_reserve(plan, hops[i].dst, len, &data) == SA2A_OK)
+            memset(data, 0, len);
+    }
+    sa2a_plan_message_t message;
+    for (sa2a_status_t status = sa2a_plan_start(plan); status == SA2A_OK;)
+        status = sa2a_plan_read(plan, SA2A_ANY_SOURCE, sa2a_time_left_ms(timeout_ms, start_ns),
+                                &message);
+}
+
+/* Waits for the set-up, and makes its warm-up rounds through the calls that the user's will make.
+ * Warming those takes a third off a small first round. Returns false if the time runs out. */
+static SA2A_COLD bool rehearse(sa2a_plan_t *plan, int timeout_ms)
+{
+    sa2a_engine_t *engine = sa2a_comm_of_plan(plan)->engine;
+    uint64_t start_ns = sa2a_now_ns();
+    bool over;
+    sa2a_plan_set_rehearsing(plan, true);
+    while ((over = sa2a_engine_wait(engine, plan, sa2a_time_left_ms(timeout_ms, start_ns),
+                                    is_inactive, plan)) &&
+           sa2a_plan_is_due_to_rehearse(plan)) {
+        plan->writable = true;
+        sa2a_engine_leave(engine);
+        rehearse_round(plan, timeout_ms, start_ns);
+        sa2a_engine_enter(engine);
+    }
+    sa2a_plan_set_rehearsing(plan, false);
+    plan->has_started = false;
+    return over;
 }
 
 sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
@@ -342,7 +384,9 @@ sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
     if (plan == NULL)
         return SA2A_FAIL_NULL("the plan");
     sa2a_engine_t *engine = enter(plan);
-    if (!sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan))
+    bool rehearses = SA2A_UNLIKELY(!plan->connected) && plan->done == NULL && !plan->rehearsing;
+    if ((rehearses && !rehearse(plan, timeout_ms)) ||
+        !sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan))
         return sa2a_leave(engine, sa2a_time_out_plan(plan, SA2A_ANY_SOURCE, timeout_ms));
     plan->writable = true;
     return sa2a_leave(engine, sa2a_plan_check(plan));

@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A longer message stays empty in the warm-up. Next to its own time, a cold start costs little. */
-#define WARM_UP_LEN_MAX (64 * SA2A_KIB)
-
 static sa2a_rank_t *rank_of(const sa2a_plan_t *plan)
 {
     return &plan->plans->coll->rank;
@@ -201,12 +198,16 @@ static SA2A_NOINLINE sa2a_status_t begin_round(sa2a_plan_t *plan)
     return SA2A_OK;
 }
 
-sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
+static void forget_messages(sa2a_plan_t *plan)
 {
-    /* The last round's messages are gone after this call, whatever it returns. */
     while (!sa2a_list_empty(&plan->unread))
         sa2a_list_remove(plan->unread.next);
     plan->n_arrived = 0;
+}
+
+sa2a_status_t sa2a_plan_launch(sa2a_plan_t *plan)
+{
+    forget_messages(plan); /* whatever this call returns */
     if (plan->state == SA2A_PLAN_FAILED) {
         plan->round++;
         return sa2a_plan_check(plan);
@@ -231,7 +232,7 @@ static sa2a_status_t deliver(sa2a_plan_t *plan, sa2a_pipe_t *pipe, sa2a_plan_mes
     if (source == NULL || source->pipe != pipe || source->round == plan->round)
         return reject(pipe);
     source->round = plan->round;
-    if (SA2A_UNLIKELY(!plan->connected))
+    if (SA2A_UNLIKELY(!plan->connected) && !plan->rehearsing)
         return SA2A_OK;
     source->message = message;
     plan->n_arrived++;
@@ -347,7 +348,7 @@ static SA2A_NOINLINE sa2a_status_t begin_warm_up_round(sa2a_plan_t *plan)
         sa2a_hop_t *hop = &plan->graph.hops[SA2A_STEP_FIRST][i];
         sa2a_pipe_t *pipe = hop->pipe;
         sa2a_status_t status;
-        if (hop->room > WARM_UP_LEN_MAX)
+        if (sa2a_hop_warm_up_len(hop) == 0)
             continue;
         if (pipe->message.room < pipe->usual_len &&
             (status = sa2a_payload_grow(&pipe->message, rank_of(plan), pipe->usual_len)) != SA2A_OK)
@@ -367,12 +368,13 @@ static bool poll_plans(sa2a_poller_t *poller)
     SA2A_LIST_FOREACH (sa2a_plan_t, plan, &plans->active, active_node) {
         sa2a_status_t status = SA2A_LIKELY(plan->round > 0) ? advance(plan, &worked)
                                                             : sa2a_setup_advance(&plan->graph);
-        if (status == SA2A_OK && SA2A_UNLIKELY(plan->round < SA2A_WARM_UP_ROUNDS)) {
+        if (status == SA2A_OK && SA2A_UNLIKELY(plan->round < SA2A_WARM_UP_ROUNDS) &&
+            !plan->rehearsing) {
             worked = true;
             if ((status = begin_warm_up_round(plan)) == SA2A_OK)
                 continue;
         }
-        plan->connected |= status == SA2A_OK;
+        plan->connected |= status == SA2A_OK && plan->round >= SA2A_WARM_UP_ROUNDS;
         if (status == SA2A_OK)
             deactivate(plan, SA2A_PLAN_IDLE);
         else if (status != SA2A_AGAIN)
@@ -441,6 +443,13 @@ sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *para
     return SA2A_OK;
 }
 
+void sa2a_plan_set_rehearsing(sa2a_plan_t *plan, bool rehearsing)
+{
+    assert(plan->callback.run == NULL && !sa2a_plan_is_due_to_rehearse(plan));
+    plan->rehearsing = rehearsing;
+    forget_messages(plan);
+}
+
 void sa2a_plan_abort(sa2a_plan_t *plan, const char *verb, const char *reason)
 {
     if (plan->state == SA2A_PLAN_FAILED)
@@ -466,6 +475,8 @@ void sa2a_plan_free(sa2a_plan_t *plan)
 
 uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src)
 {
+    if (plan->rehearsing)
+        return plan->connected || plan->state == SA2A_PLAN_FAILED ? SA2A_DONE : 0;
     const sa2a_source_t *source = sa2a_graph_source(&plan->graph, src);
     bool unread = !sa2a_list_empty(source != NULL ? &source->unread_node : &plan->unread);
     return (unread ? wanted & SA2A_READABLE : 0U) | (sa2a_plan_is_active(plan) ? 0U : SA2A_DONE);
@@ -576,7 +587,7 @@ void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text)
     sa2a_text_add(text, "plan %" PRIu64 " on rank %d ", plan->graph.op_id, rank_of(plan)->id);
     if (plan->state == SA2A_PLAN_FAILED) {
         sa2a_text_add(text, "has failed: %s\n", plan->error->text);
-    } else if (plan->state == SA2A_PLAN_IDLE) {
+    } else if (plan->state == SA2A_PLAN_IDLE && plan->connected) {
         sa2a_text_add(text, "is ready to start round %" PRIu64 "\n", round_of(plan) + 1);
     } else {
         if (plan->connected)

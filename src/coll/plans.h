@@ -21,6 +21,12 @@ typedef struct sa2a_plans {
  * data in the cache. They are enough for every pipe to have sent a credit. */
 enum { SA2A_WARM_UP_ROUNDS = SA2A_PIPE_DEPTH_MAX / 2 + 1 };
 
+/* A long message stays empty in the warm-up. Next to its own time, a cold start costs little. */
+static inline size_t sa2a_hop_warm_up_len(const sa2a_hop_t *hop)
+{
+    return hop->room <= 64 * SA2A_KIB ? hop->room : 0;
+}
+
 typedef enum sa2a_plan_state {
     SA2A_PLAN_CONNECTING,
     SA2A_PLAN_IDLE,
@@ -38,6 +44,7 @@ struct sa2a_plan {
     sa2a_list_t unread;       /* sources, in order of arrival */
     sa2a_list_t *next_output; /* those before it are ready for the next round */
     bool connected;           /* its set-up has succeeded */
+    bool rehearsing;          /* see sa2a_plan_set_rehearsing() */
     bool armed;
     sa2a_error_t *error;
     sa2a_list_t live_node, active_node, ready_node;
@@ -75,6 +82,16 @@ uint32_t sa2a_plan_events(const sa2a_plan_t *plan, uint32_t wanted, int src);
 
 sa2a_status_t sa2a_plan_open(sa2a_plans_t *plans, const sa2a_plan_params_t *params,
                              sa2a_plan_t **plan_p);
+
+/* The poller starts the warm-up rounds, except while the plan is rehearsing. Then it is idle before
+ * each, and its caller writes, starts and reads it. Such a plan has no callback, and a rehearsal
+ * does not end while one of those rounds is due. */
+void sa2a_plan_set_rehearsing(sa2a_plan_t *plan, bool rehearsing);
+
+static inline bool sa2a_plan_is_due_to_rehearse(const sa2a_plan_t *plan)
+{
+    return plan->state == SA2A_PLAN_IDLE && !plan->connected;
+}
 
 /* Cancels the plan, unless it has failed. Only a failed plan can be freed. */
 void sa2a_plan_abort(sa2a_plan_t *plan, const char *verb, const char *reason);

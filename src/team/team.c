@@ -323,13 +323,6 @@ static sa2a_status_t begin(sa2a_team_t *team, const call_t *call, const void *da
     return status == SA2A_OK && team->n_steps == 0 ? sa2a_insert_finished(team->ex) : status;
 }
 
-static int time_left_ms(int timeout_ms, uint64_t start_ns)
-{
-    if (timeout_ms <= 0)
-        return timeout_ms;
-    return (int)sa2a_excess((uint64_t)timeout_ms, (sa2a_now_ns() - start_ns) / SA2A_NS_PER_MS);
-}
-
 /* Begins or resumes a call. After SA2A_OK, the caller reads the result and ends the call. */
 static sa2a_status_t run(sa2a_team_t *team, call_t call, const void *data, size_t len,
                          int timeout_ms)
@@ -342,7 +335,7 @@ static sa2a_status_t run(sa2a_team_t *team, call_t call, const void *data, size_
     uint64_t start_ns = timeout_ms > 0 ? sa2a_now_ns() : 0;
     sa2a_status_t status = team->ex == NULL ? begin(team, &call, data, len) : SA2A_OK;
     while (status == SA2A_OK && team->n_taken < team->n_messages)
-        status = advance(team, time_left_ms(timeout_ms, start_ns));
+        status = advance(team, sa2a_time_left_ms(timeout_ms, start_ns));
     if (status == SA2A_TIMEOUT)
         return SA2A_FAIL_PEER(SA2A_TIMEOUT, awaited_rank(team),
                               "%s on op id %" PRIu64
@@ -350,9 +343,9 @@ static sa2a_status_t run(sa2a_team_t *team, call_t call, const void *data, size_
                               kind_names[call.kind], team->op_id, awaited_rank(team));
 
     while (status == SA2A_OK)
-        status = receive(team, time_left_ms(timeout_ms, start_ns));
+        status = receive(team, sa2a_time_left_ms(timeout_ms, start_ns));
     if (status == SA2A_END)
-        status = sa2a_wait(team->ex, time_left_ms(timeout_ms, start_ns));
+        status = sa2a_wait(team->ex, sa2a_time_left_ms(timeout_ms, start_ns));
     return status < 0 ? end(team, status) : status;
 }
 

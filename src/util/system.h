@@ -16,6 +16,14 @@
 /* Reads CLOCK_MONOTONIC. */
 uint64_t sa2a_now_ns(void);
 
+/* Returns what is left of a call's timeout, for its next wait. */
+static inline int sa2a_time_left_ms(int timeout_ms, uint64_t start_ns)
+{
+    if (timeout_ms <= 0)
+        return timeout_ms;
+    return (int)sa2a_excess((uint64_t)timeout_ms, (sa2a_now_ns() - start_ns) / SA2A_NS_PER_MS);
+}
+
 static inline struct timespec sa2a_timespec(uint64_t ns)
 {
     return (struct timespec){(time_t)(ns / SA2A_NS_PER_S), (long)(ns % SA2A_NS_PER_S)};

@@ -119,6 +119,32 @@ WORLD_TEST(plans, lengths_vary_and_an_op_id_is_free_once_set_up, .n_ranks = 3)
     sa2a_plan_destroy(second);
 }
 
+static void check_has_no_round(sa2a_plan_t *plan)
+{
+    sa2a_plan_message_t message;
+    sa2a_poll_entry_t entry = {.plan = plan, .events = SA2A_READABLE, .src = SA2A_ANY_PEER};
+    CHECK_STATUS(sa2a_plan_read(plan, SA2A_ANY_SOURCE, 0, &message), SA2A_ERR_STATE);
+    CHECK(sa2a_poll(&entry, 1, 0) >= SA2A_OK && (entry.found & SA2A_READABLE) == 0);
+}
+
+/* One rank blocks, one keeps giving up, and one waits only when the set-up is over. */
+WORLD_TEST(plans, the_warm_up_rounds_stay_hidden_however_members_wait, .n_ranks = 3)
+{
+    sa2a_plan_t *plan = create_dense(self, NULL, 0);
+    sa2a_poll_entry_t done = {.plan = plan, .src = SA2A_ANY_PEER};
+    if (self->rank == 2)
+        CHECK_OK(sa2a_poll(&done, 1, PATIENCE_MS));
+    sa2a_status_t status;
+    while ((status = sa2a_plan_wait(plan, self->rank == 1 ? 0 : PATIENCE_MS)) == SA2A_TIMEOUT) {
+        CHECK_STATUS(sa2a_plan_start(plan), SA2A_ERR_STATE);
+        check_has_no_round(plan);
+    }
+    CHECK_OK(status);
+    check_has_no_round(plan);
+    run_round(self, plan, 0);
+    sa2a_plan_destroy(plan);
+}
+
 WORLD_TEST(plans, a_group_leaves_the_others_out, .n_ranks = 3)
 {
     if (self->rank == 1)
