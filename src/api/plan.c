@@ -150,10 +150,16 @@ size_t sa2a_plan_sources(sa2a_plan_t *plan, int *srcs, size_t max)
 
 /* ---- Writing ---- */
 
+/* A rehearsal's rounds are not for the callbacks and idle functions that run during it. */
+static bool interrupts_rehearsal(const sa2a_plan_t *plan)
+{
+    return SA2A_UNLIKELY(plan->rehearsing) && sa2a_in_callback();
+}
+
 static sa2a_status_t check_writable(const sa2a_plan_t *plan)
 {
     sa2a_status_t status = sa2a_plan_check(plan);
-    if (status != SA2A_OK || SA2A_LIKELY(plan->writable))
+    if (status != SA2A_OK || SA2A_LIKELY(plan->writable && !interrupts_rehearsal(plan)))
         return status;
     return SA2A_FAIL(SA2A_ERR_STATE,
                      "plan %" PRIu64 " has no round to write until sa2a_plan_wait() has succeeded",
@@ -287,7 +293,7 @@ static sa2a_status_t read_message(sa2a_plan_t *plan, int src, int timeout_ms, si
 {
     if (plan == NULL || message == NULL)
         return SA2A_FAIL_NULL("the plan and the output");
-    if (!plan->has_started)
+    if (!plan->has_started || interrupts_rehearsal(plan))
         return SA2A_FAIL(SA2A_ERR_STATE, "plan %" PRIu64 " has not started a round",
                          plan->graph.op_id);
     request_t request = {plan};
@@ -384,7 +390,7 @@ sa2a_status_t sa2a_plan_wait(sa2a_plan_t *plan, int timeout_ms)
     if (plan == NULL)
         return SA2A_FAIL_NULL("the plan");
     sa2a_engine_t *engine = enter(plan);
-    bool rehearses = SA2A_UNLIKELY(!plan->connected) && plan->done == NULL && !plan->rehearsing;
+    bool rehearses = SA2A_UNLIKELY(!plan->connected) && plan->done == NULL && !sa2a_in_callback();
     if ((rehearses && !rehearse(plan, timeout_ms)) ||
         !sa2a_engine_wait(engine, plan, timeout_ms, is_over, plan))
         return sa2a_leave(engine, sa2a_time_out_plan(plan, SA2A_ANY_SOURCE, timeout_ms));

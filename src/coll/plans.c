@@ -516,7 +516,7 @@ static bool is_on_its_route(const sa2a_plan_t *plan, const sa2a_source_t *source
 sa2a_status_t sa2a_plan_time_out(sa2a_plan_t *plan, int src)
 {
     sa2a_error_t error;
-    if (plan->round == 0) {
+    if (plan->graph.ex != NULL) {
         sa2a_exchange_time_out(plan->graph.ex, SA2A_ANY_SOURCE);
         sa2a_error_set(&error, SA2A_TIMEOUT, sa2a_last_error()->peer,
                        "plan %" PRIu64 " is not set up, since %s", plan->graph.op_id,
@@ -594,9 +594,9 @@ void sa2a_plan_list_pending(sa2a_plan_t *plan, sa2a_text_t *text)
             sa2a_text_add(text, "is in round %" PRIu64 "\n", round_of(plan));
         else
             sa2a_text_add(text, "is being set up\n");
-        if (plan->round > 0)
-            list_round(plan, text);
-        else
+        if (plan->graph.ex != NULL)
             sa2a_exchange_list_pending(plan->graph.ex, text);
+        else if (!sa2a_plan_is_due_to_rehearse(plan))
+            list_round(plan, text);
     }
 }

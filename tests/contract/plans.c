@@ -4,6 +4,7 @@
 #include "support/world.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sa2a/plan.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -143,6 +144,43 @@ WORLD_TEST(plans, the_warm_up_rounds_stay_hidden_however_members_wait, .n_ranks 
     check_has_no_round(plan);
     run_round(self, plan, 0);
     sa2a_plan_destroy(plan);
+}
+
+static _Thread_local sa2a_plan_t *being_set_up;
+
+static bool meddle(void *arg)
+{
+    (void)arg;
+    sa2a_plan_message_t message;
+    if (being_set_up != NULL)
+        CHECK_STATUS(sa2a_plan_read(being_set_up, SA2A_ANY_SOURCE, 0, &message), SA2A_ERR_STATE);
+    return false;
+}
+
+static void *describe_until_set_up(void *plan)
+{
+    for (bool ready = false; !ready;) {
+        char *text;
+        CHECK_OK(sa2a_plan_describe(plan, &text));
+        ready = strstr(text, "is being set up") == NULL;
+        CHECK_THAT(!ready || strstr(text, "is ready to start round 1\n") != NULL, "%s", text);
+        free(text);
+    }
+    return NULL;
+}
+
+WORLD_TEST(plans, the_warm_up_rounds_stay_hidden_from_idle_functions_and_describe, .n_ranks = 2,
+           .params.idle = meddle)
+{
+    for (int i = 0; i < 50; i++) {
+        sa2a_plan_t *plan = being_set_up = create_dense(self, NULL, 0);
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, describe_until_set_up, plan), 0);
+        CHECK_OK(sa2a_plan_wait(plan, PATIENCE_MS));
+        being_set_up = NULL;
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+        sa2a_plan_destroy(plan);
+    }
 }
 
 WORLD_TEST(plans, a_group_leaves_the_others_out, .n_ranks = 3)
