@@ -78,7 +78,7 @@ def client(shared_client):
     with shared_client.as_current(), dask.config.set(scheduler=shared_client):
         yield shared_client
         sa2a.dask.disable(shared_client)
-        shared_client.cancel([Future(key, shared_client) for key in list(shared_client.futures)])
+        cancel_all(shared_client)
         until(lambda: is_idle(shared_client))
 
 
@@ -87,6 +87,12 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def cancel_all(client):
+    client.cancel([Future(key, client) for key in list(client.futures)])
+    # The scheduler's answer to that must arrive now, or it could cancel later work with those keys.
+    client.submit(int, pure=False).result(PATIENCE_S)
 
 
 def is_idle(client):
@@ -375,7 +381,7 @@ def test_a_column_that_arrow_cannot_hold_gets_dasks_own_answer(client, caplog, o
     def assert_fails():
         with pytest.raises(RuntimeError, match=r"P2P .* failed during") as raised:
             client.compute(frame).result(PATIENCE_S)
-        client.cancel([Future(key, client) for key in list(client.futures)])
+        cancel_all(client)
         assert cause in repr(raised.value.__cause__)
 
     assert_fails()
