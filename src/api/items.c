@@ -138,6 +138,7 @@ sa2a_status_t sa2a_pusher_push(sa2a_pusher_t *table, int dst, const void *item, 
     if (slot->next == slot->end &&
         ((status = commit(lane)) != SA2A_OK || (status = reserve(pusher, lane)) != SA2A_OK))
         return status;
+    assert(slot->next != NULL);
     memcpy(slot->next, item, item_size);
     slot->next += item_size;
     return SA2A_OK;
