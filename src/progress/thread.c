@@ -197,6 +197,9 @@ static void *thread_main(void *arg)
     thread->engine->thread_has_spare_cpu = !thread->shares_cpu && thread->keepalive_ns == 0;
     sa2a_unlock(&thread->engine->lock);
 
+    /* The creator's first calls are likely to follow, and would have to wake an armed thread. */
+    if (thread->keepalive_ns == 0)
+        sleep_until(thread, sa2a_now_ns() + back_off_ns(thread));
     while (!thread->stopping) {
         if (thread->keepalive_ns != 0)
             keep_alive(thread);

@@ -6,6 +6,7 @@
 #include <sys/timerfd.h>
 
 #define DOZING_NS (32 * SA2A_NS_PER_MS)
+#define SHORTEST_BACK_OFF_NS (500 * SA2A_NS_PER_US)
 #define LONGEST_BACK_OFF_NS (2 * SA2A_NS_PER_MS)
 
 static uint64_t armed_ns; /* the first time since the user's last pass, or 0 */
@@ -76,14 +77,34 @@ static void await_doze(sa2a_engine_t *engine)
     }
 }
 
+static void await_arming(sa2a_engine_t *engine)
+{
+    while (armed_ns == 0)
+        let_the_thread_run(engine);
+}
+
+Test(dozing, a_new_thread_leaves_the_first_calls_to_its_creator)
+{
+    sa2a_engine_t *engine;
+    CHECK_OK(sa2a_engine_create(0, &engine));
+    sa2a_engine_enter(engine);
+    sa2a_engine_add_poller(engine, &spy);
+    CHECK_OK(sa2a_thread_start(engine, &(sa2a_log_t){0}));
+    uint64_t started_ns = sa2a_now_ns(); /* The thread is waiting for the lock. */
+    await_arming(engine);
+    CHECK(armed_ns - started_ns >= SHORTEST_BACK_OFF_NS);
+    sa2a_thread_stop(engine);
+    engine->refs--;
+    leave(engine);
+}
+
 #define WITH_THREAD .n_ranks = 1, .params.progress = SA2A_PROGRESS_THREAD
 
 WORLD_TEST(dozing, an_idle_thread_arms_late_but_in_the_end, WITH_THREAD)
 {
     sa2a_engine_t *engine = enter(self);
     uint64_t left_ns = go_away(engine);
-    while (armed_ns == 0)
-        let_the_thread_run(engine);
+    await_arming(engine);
     CHECK(armed_ns - left_ns >= DOZING_NS);
     CHECK(!engine->thread_dozes);
     leave(engine);
@@ -149,6 +170,26 @@ WORLD_TEST(dozing, a_plan_counts_only_while_it_is_set_up_or_in_a_round, WITH_THR
     await_doze(engine); /* The pass ends the round. */
     sa2a_plan_abort(plan, "cancelled", "");
     CHECK_EQ(engine->n_operations, 0);
+    leave(engine);
+    sa2a_plan_destroy(plan);
+}
+
+WORLD_TEST(dozing, an_armed_thread_backs_off_for_the_creator_of_a_plan, WITH_THREAD)
+{
+    sa2a_engine_t *engine = enter(self);
+    go_away(engine);
+    await_arming(engine);
+    armed_ns = 0;
+    sa2a_engine_leave(engine);
+
+    sa2a_plan_t *plan;
+    sa2a_plan_params_t params = {.struct_size = sizeof(params)};
+    uint64_t created_ns = sa2a_now_ns();
+    CHECK_OK(sa2a_plan_create(self->comm, &params, &plan));
+    sa2a_engine_enter(engine);
+    await_arming(engine);
+    CHECK(armed_ns - created_ns >= SHORTEST_BACK_OFF_NS);
+    CHECK(plan->connected); /* although nobody has waited for it */
     leave(engine);
     sa2a_plan_destroy(plan);
 }
