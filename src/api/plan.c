@@ -380,6 +380,8 @@ static SA2A_COLD bool rehearse(sa2a_plan_t *plan, int timeout_ms)
     while ((over = sa2a_engine_wait(engine, plan, sa2a_time_left_ms(timeout_ms, start_ns),
                                     is_inactive, plan)) &&
            sa2a_plan_is_due_to_rehearse(plan)) {
+        if (plan->round == 0)
+            sa2a_engine_catch_up(engine); /* so that no system call falls due in the first round */
         plan->writable = true;
         sa2a_engine_leave(engine);
         rehearse_round(plan, timeout_ms, start_ns);
