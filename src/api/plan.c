@@ -85,9 +85,10 @@ sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *para
     if ((status = sa2a_check_open(comm)) != SA2A_OK)
         return sa2a_leave(comm->engine, status);
 
-    /* This makes the progress thread back off. If it did the set-up in place of a waiter, the first
-     * round would start cold, and would have to wake it. */
-    sa2a_engine_assist(comm->engine);
+    /* This makes the progress thread back off when it wakes. If it did the set-up in place of a
+     * waiter, the first round would start cold, and would have to wake it again. */
+    if (comm->engine->sleeper == SA2A_THREAD)
+        sa2a_engine_assist(comm->engine);
     if ((status = sa2a_plan_open(&comm->plans, &own, plan_p)) == SA2A_OK) {
         (*plan_p)->user = own.user;
         (*plan_p)->done = own.done;
