@@ -34,15 +34,16 @@ static void print_totals(const tally_t *tallies, int n_ranks, double seconds)
         sum.n_distinct += tallies[rank].n_distinct;
     }
     fprintf(stderr,
-            "%" PRIu64 " words, %" PRIu64 " distinct, %" PRIu64 " bytes in %.3f s: ", sum.n_words,
-            sum.n_distinct, sum.bytes_read, seconds);
-    fprintf(stderr, "%.1f MB/s, %.1f million words/s\n", mega(sum.bytes_read) / seconds,
+            "%" PRIu64 " words, %" PRIu64 " distinct, %" PRIu64
+            " bytes in %.3f s: %.1f MB/s, %.1f million words/s\n",
+            sum.n_words, sum.n_distinct, sum.bytes_read, seconds, mega(sum.bytes_read) / seconds,
             mega(sum.n_words) / seconds);
 }
 
 /* What a rank sends to itself says nothing of the path. */
-static void print_paths(const tally_t *tallies, int n_ranks)
+static void print_paths(const sa2a_comm_t *comm, const tally_t *tallies, bool streaming)
 {
+    int n_ranks = sa2a_comm_size(comm);
     sa2a_peer_counters_t sum = {0};
     for (const tally_t *tally = tallies; tally < tallies + n_ranks; tally++) {
         sum.bytes_shared += tally->to_all.bytes_shared - tally->to_self.bytes_shared;
@@ -50,16 +51,16 @@ static void print_paths(const tally_t *tallies, int n_ranks)
         sum.bytes_inline += tally->to_all.bytes_inline - tally->to_self.bytes_inline;
     }
     fprintf(stderr,
-            "between ranks, %" PRIu64 " bytes shared with no copy, %" PRIu64
+            "%d rank%s on %s, %s: between ranks, %" PRIu64 " bytes shared with no copy, %" PRIu64
             " through the transport, %" PRIu64 " inline\n",
-            sum.bytes_shared, sum.bytes_transport, sum.bytes_inline);
+            n_ranks, n_ranks == 1 ? "" : "s", sa2a_comm_transport(comm),
+            streaming ? "streaming" : "holding", sum.bytes_shared, sum.bytes_transport,
+            sum.bytes_inline);
 }
 
+/* Each line is one write, since a launcher mixes this output with the words. */
 void report_summary(const sa2a_comm_t *comm, const tally_t *tallies, bool streaming, double seconds)
 {
-    int n_ranks = sa2a_comm_size(comm);
-    print_totals(tallies, n_ranks, seconds);
-    fprintf(stderr, "%d rank%s on %s, %s: ", n_ranks, n_ranks == 1 ? "" : "s",
-            sa2a_comm_transport(comm), streaming ? "streaming" : "holding");
-    print_paths(tallies, n_ranks);
+    print_totals(tallies, sa2a_comm_size(comm), seconds);
+    print_paths(comm, tallies, streaming);
 }
