@@ -19,7 +19,7 @@ from sa2a._errors import InvalidError, StateError, SystemFailure, Timeout
 from sa2a._types import BytesLike, Resource
 from sa2a._waiting import SLICE_MS, Deadline
 
-Setting: TypeAlias = str | int | bool | None
+Setting: TypeAlias = str | int | float | bool | None
 Members: TypeAlias = tuple[int, ...] | None
 
 # An automatic op id has the top bit set, then 32 bits that stand for the group, and then a count.
@@ -254,7 +254,8 @@ def _arguments(
     named = {} if os.environ.get("SA2A_LOG_LEVEL") else {"SA2A_LOG_LEVEL": _logging.level_setting()}
     for name, value in settings.items():
         if value is not None:
-            named[f"SA2A_{name.upper()}"] = str(int(value) if isinstance(value, bool) else value)
+            is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+            named[f"SA2A_{name.upper()}"] = str(int(value) if is_whole else value)
     return named, device, _logging.descriptor()
 
 

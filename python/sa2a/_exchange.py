@@ -26,12 +26,13 @@ class Exchange(Resource):
     `async for`, and then wait(). The chunks of one source keep their order.
 
     Either every rank of the group lists its edges, or every rank discovers its sources. A rank
-    that gives one list has no edges in the other direction. One that gives neither discovers.
+    that gives neither list discovers. One that gives only `sources` sends to nobody.
 
     Args:
         comm: The communicator.
         destinations: The ranks that this one sends to. A discovery needs none listed.
-        sources: The ranks that send to this one.
+        sources: The ranks that send to this one. With `destinations`, give these, even if there are
+            none, or else `discover` or `late_sources`.
         discover: Whether the exchange finds its sources, which excludes `sources` and
             `late_sources`. By default it does if neither of those nor `destinations` is given.
         group: The ranks that make this exchange, by default all.
@@ -64,8 +65,9 @@ class Exchange(Resource):
         names_sources = sources is not None or late_sources
         if discover and names_sources:
             raise InvalidError("a discovery takes neither `sources` nor `late_sources`")
-        lists_nothing = destinations is None and not names_sources
-        discover = lists_nothing if discover is None else bool(discover)
+        if destinations is not None and discover is None and not names_sources:
+            raise InvalidError("with `destinations`, give `sources` ([] for none) or discover=True")
+        discover = not names_sources if discover is None else bool(discover)
         if into is not None and into not in _core.INTO:
             raise InvalidError(f"into is one of {', '.join(_core.INTO)}, not {into!r}")
         flags = _core.INTO[into] if into is not None else 0

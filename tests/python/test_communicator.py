@@ -64,18 +64,16 @@ def example(marker):
 
 def test_mpi_and_the_launcher(tmp_path):
     program = f"""
-import polars, sa2a
 from mpi4py import MPI
-table = polars.DataFrame({{"key": range(1000)}})
-{example("MPI.COMM_WORLD").replace("/scratch", str(tmp_path))}
-n_rows = sum(len(polars.DataFrame(part)) for part in parts.values())
-with sa2a.Communicator.from_launcher() as launched:
-    assert launched.rank == comm.rank == MPI.COMM_WORLD.rank
-    n_rows = sa2a.Team(launched).allreduce(n_rows)
+{example("from_launcher()").replace('"."', repr(str(tmp_path)))}
+n_rows = sum(pyarrow.table(part).num_rows for part in parts.values())
+with sa2a.Communicator.from_mpi(MPI.COMM_WORLD) as joined:
+    assert joined.rank == comm.rank == MPI.COMM_WORLD.rank
+    n_rows = sa2a.Team(joined).allreduce(n_rows)
 if comm.rank == 0:
-    print(n_rows, len(parts))
+    print(f"in all {{n_rows}} rows; {{len(parts)}} partitions here")
 """
-    assert run("-m", "mpi4py", "-c", program, ranks=2) == "2000 32\n"
+    assert "in all 2000 rows; 2 partitions here" in run("-m", "mpi4py", "-c", program, ranks=2)
 
 
 def test_multiprocessing(tmp_path):
@@ -89,6 +87,9 @@ def test_settings():
         sa2a.Communicator.loopback(1, transprot="tcp")
     with pytest.raises(sa2a.InvalidError, match="pigeon"):
         sa2a.Communicator.manual(0, 1, transport="pigeon")
+    with pytest.raises(sa2a.InvalidError, match=r"2\.5"):
+        sa2a.Communicator.manual(0, 1, memory_limit=2.5)
+    sa2a.Communicator.manual(0, 1, memory_limit=2e9).close()
     for size in 0, -1:
         with pytest.raises(sa2a.InvalidError):
             sa2a.Communicator.loopback(size)
@@ -123,8 +124,8 @@ def test_a_failed_peer_is_named_and_replaced():
     [
         (lambda comm: sa2a.Shuffle(comm), sa2a.InvalidError),
         (lambda comm: sa2a.Shuffle(comm, on="key", owners=[2]), sa2a.InvalidError),
-        (lambda comm: sa2a.Exchange(comm, [2]), sa2a.InvalidError),
-        (lambda comm: sa2a.Exchange(comm, ["one"]), TypeError),
+        (lambda comm: sa2a.Exchange(comm, [2], []), sa2a.InvalidError),
+        (lambda comm: sa2a.Exchange(comm, ["one"], []), TypeError),
         (lambda comm: sa2a.Exchange(comm, alignment=3), sa2a.InvalidError),
         (lambda comm: sa2a.Plan(comm, {2: 8}), sa2a.InvalidError),
     ],
@@ -158,8 +159,8 @@ def test_a_refusal_does_not_give_out_a_later_op_id_again(pair):
 
     made = []
     with pytest.raises(sa2a.InvalidError):
-        sa2a.Exchange(pair[0], make_another())
-    with made[0], sa2a.Exchange(pair[0], []), sa2a.Exchange(pair[0], []):
+        sa2a.Exchange(pair[0], make_another(), [])
+    with made[0], sa2a.Exchange(pair[0], [], []), sa2a.Exchange(pair[0], [], []):
         pass
 
 

@@ -37,8 +37,8 @@ def test_a_ring(comms, discover):
 @pytest.mark.parametrize(
     "edges",
     [
-        [{"destinations": [1]}, {"sources": [0]}, {"destinations": []}],
-        [{"destinations": [1]}, {"sources": [0]}, {"discover": False}],
+        [{"destinations": [1], "sources": []}, {"sources": [0]}, {"sources": []}],
+        [{"destinations": [1], "discover": False}, {"sources": [0]}, {"discover": False}],
         [{"destinations": [1], "discover": True}, {"discover": True}, {}],
     ],
     ids=str,
@@ -53,6 +53,11 @@ def test_only_no_list_or_the_keyword_makes_a_discovery(comms, edges):
             return [bytes(chunk) for chunk in exchange]
 
     assert on_each(comms, work) == [[], [b"hello"], []]
+
+
+def test_destinations_alone_are_refused_since_nothing_would_arrive(pair):
+    with pytest.raises(sa2a.InvalidError, match="give `sources`"):
+        sa2a.Exchange(pair[0], destinations=[1])
 
 
 @pytest.mark.parametrize("named", [{"sources": []}, {"late_sources": True}], ids=str)
