@@ -8,7 +8,7 @@
  *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
  * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit. When it
- * runs out, the call returns SA2A_TIMEOUT.
+ * runs out, the call returns SA2A_TIMEOUT. Its error names no peer if the timeout was 0.
  * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default.
  *
  * The interface only grows. A later version may add calls, flags, settings, negative statuses, and
