@@ -16,7 +16,7 @@ from typing import Any, Self, TypeAlias
 
 from sa2a import _core, _logging
 from sa2a._errors import InvalidError, StateError, SystemFailure, Timeout
-from sa2a._types import BytesLike, Resource
+from sa2a._types import BytesLike, Resource, setting_text
 from sa2a._waiting import SLICE_MS, Deadline
 
 Setting: TypeAlias = str | int | float | bool | None
@@ -254,8 +254,8 @@ def _arguments(
     named = {} if os.environ.get("SA2A_LOG_LEVEL") else {"SA2A_LOG_LEVEL": _logging.level_setting()}
     for name, value in settings.items():
         if value is not None:
-            is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
-            named[f"SA2A_{name.upper()}"] = str(int(value) if is_whole else value)
+            text = setting_text(int(value) if isinstance(value, bool) else value)
+            named[f"SA2A_{name.upper()}"] = text
     return named, device, _logging.descriptor()
 
 

@@ -9,7 +9,7 @@ from typing import Literal, TypedDict, Unpack
 from sa2a import _core
 from sa2a._communicator import Communicator
 from sa2a._errors import InvalidError, StateError, SystemFailure, Timeout
-from sa2a._types import ArrowSchema, ArrowTable, Resource
+from sa2a._types import ArrowSchema, ArrowTable, Resource, setting_text
 from sa2a._waiting import Deadline, block, suspend
 
 _MAX_PARTITIONS = 1 << 24
@@ -67,8 +67,6 @@ class Shuffle(Resource):
             raise InvalidError("give either `on` or `partition_column`")
         if isinstance(owners, str) and owners not in ("round-robin", "contiguous"):
             raise InvalidError(f"owners is 'round-robin', 'contiguous' or ranks, not {owners!r}")
-        if isinstance(memory_limit, float) and memory_limit.is_integer():
-            memory_limit = int(memory_limit)
         table = None if isinstance(owners, str) else list(owners)
 
         self._comm = comm
@@ -90,7 +88,7 @@ class Shuffle(Resource):
                 table,
                 table is None and owners == "contiguous",
                 late_senders,
-                0 if memory_limit is None else _core.parse_size(str(memory_limit)),
+                0 if memory_limit is None else _core.parse_size(setting_text(memory_limit)),
                 None if spill_dir is None else os.fsencode(spill_dir),
                 write_behind,
             )

@@ -14,6 +14,11 @@ else:
     BytesLike = Any
 
 
+def setting_text(value: str | float) -> str:
+    """Return a value as the library reads it, to which 2e9 is a whole number."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 class _Array(Protocol):
     @property
     def __array_interface__(self) -> Any: ...
