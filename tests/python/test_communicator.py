@@ -64,16 +64,23 @@ def example(marker):
 
 def test_mpi_and_the_launcher(tmp_path):
     program = f"""
+import io, sys, polars
 from mpi4py import MPI
+sys.stdout = printed = io.StringIO()
 {example("from_launcher()").replace('"."', repr(str(tmp_path)))}
-n_rows = sum(pyarrow.table(part).num_rows for part in parts.values())
+sys.stdout = sys.__stdout__
+counts = {{pid: len(polars.DataFrame(part)) for pid, part in parts.items()}}
+assert printed.getvalue().splitlines() == [f"{{pid}} {{n}}" for pid, n in counts.items()]
 with sa2a.Communicator.from_mpi(MPI.COMM_WORLD) as joined:
     assert joined.rank == comm.rank == MPI.COMM_WORLD.rank
+    parts = sa2a.shuffle(joined, polars.DataFrame(table), on=["key"], partitions=64)
+    n_rows = sum(len(polars.DataFrame(part)) for part in parts.values())
     n_rows = sa2a.Team(joined).allreduce(n_rows)
+assert sa2a.Team(comm).allreduce(sum(counts.values())) == n_rows
 if comm.rank == 0:
-    print(f"in all {{n_rows}} rows; {{len(parts)}} partitions here")
+    print(n_rows, len(parts))
 """
-    assert "in all 2000 rows; 2 partitions here" in run("-m", "mpi4py", "-c", program, ranks=2)
+    assert run("-m", "mpi4py", "-c", program, ranks=2) == "2000 32\n"
 
 
 def test_multiprocessing(tmp_path):
