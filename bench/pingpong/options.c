@@ -38,7 +38,7 @@ static const char help[] =
     "                  sa2a-copy and, where it can run, device-copy)\n"
     "\n"
     "Methods:\n"
-    "  sa2a          payloads are written in place; on one host, no byte is copied\n"
+    "  sa2a          payloads are written in place; on one host, only small ones are copied\n"
     "  sa2a-copy     payloads are inserted by copy from the user's memory, cudaMalloc's on a GPU\n"
     "  sa2a-loopback as sa2a, but one thread of rank 0 plays both ends on the loopback transport\n"
     "  mpi           MPI's sends and receives, from host memory; not with --buffers cuda\n"
