@@ -1,4 +1,5 @@
 /* What takes the mock driver: several GPUs, and counting what sa2a asks of them. */
+#include "memory/cuda/driver.h"
 #include "cuda/mock/mock.h"
 #include "cuda/ring.h"
 
@@ -86,6 +87,22 @@ Test(two_gpus, the_pool_is_open_to_the_listed_devices_only)
     sa2a_buffer_release(buffer);
     CHECK_OK(sa2a_comm_close(comm, PATIENCE));
     gpu_check_leaks();
+}
+
+/* The legacy stream is idle here, but work on it would wait for the thread's own stream. */
+GPU_TEST(driver, the_legacy_stream_waits_for_blocking_streams_by_either_name, .n_ranks = 1)
+{
+    mock_settings.allows_stream_0 = true;
+    for (uintptr_t handle = 0; handle <= SA2A_CU_STREAM_LEGACY; handle++) {
+        sa2a_buffer_t *buffer;
+        CHECK_OK(sa2a_cuda_buffer_alloc(self->comm, SA2A_MEMORY_DEVICE, MIB, &buffer));
+        gpu_gate_t *gate = gpu_hold(gpu_stream_per_thread());
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        sa2a_cuda_buffer_release(buffer, (sa2a_stream_t)handle);
+        CHECK_EQ(counters_after_progress(self->comm).device_used_bytes, MIB);
+        gpu_open(gate);
+        AWAIT(counters_after_progress(self->comm).device_used_bytes == 0);
+    }
 }
 
 static void send_many_small(sa2a_comm_t *comm)

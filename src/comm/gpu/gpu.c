@@ -306,6 +306,11 @@ static bool join_run(sa2a_gpu_t *gpu, sa2a_stream_t stream, const sa2a_fence_wor
     return true;
 }
 
+static bool is_legacy(sa2a_stream_t stream)
+{
+    return stream == NULL || (uintptr_t)stream == SA2A_CU_STREAM_LEGACY;
+}
+
 void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence_work_t work)
 {
     if (join_run(gpu, stream, &work))
@@ -314,7 +319,7 @@ void sa2a_gpu_fence(sa2a_gpu_t *gpu, sa2a_stream_t stream, bool busy, sa2a_fence
     /* Even an event on an idle stream is work for the GPU, and can cost a switch of processes. A
      * stream that has a fence pending has had work too lately to be worth asking. The legacy
      * stream may call itself idle while the streams that an event on it would wait for are not. */
-    busy |= oldest_of(gpu, stream) != NULL || (uintptr_t)stream == SA2A_CU_STREAM_LEGACY;
+    busy |= oldest_of(gpu, stream) != NULL || is_legacy(stream);
     bool entered = sa2a_device_enter(gpu->device) == SA2A_OK;
     if (entered && !busy && sa2a_cu.cuStreamQuery(stream) == SA2A_CU_SUCCESS)
         perform(gpu, &work, SA2A_OK);

@@ -22,7 +22,8 @@ typedef struct mock_settings {
     bool no_peer_access;
     bool no_batches; /* cuMemcpyBatchAsync is refused */
     bool no_vmm;
-    int first_visible; /* as with CUDA_VISIBLE_DEVICES, ordinal 0 is this GPU of the host */
+    bool allows_stream_0; /* as the legacy stream; otherwise it is taken for an accident */
+    int first_visible;    /* as with CUDA_VISIBLE_DEVICES, ordinal 0 is this GPU of the host */
 } mock_settings_t;
 
 typedef struct mock_counts {

@@ -157,7 +157,9 @@ static void stream_destroy(sa2a_stream_t stream)
 static sa2a_stream_t named_by(sa2a_stream_t handle)
 {
     bool per_thread = (uintptr_t)handle == SA2A_CU_STREAM_PER_THREAD;
-    if (!per_thread && (uintptr_t)handle != SA2A_CU_STREAM_LEGACY)
+    bool is_legacy = (uintptr_t)handle == SA2A_CU_STREAM_LEGACY ||
+                     (handle == NULL && mock_settings.allows_stream_0);
+    if (!per_thread && !is_legacy)
         return handle;
     sa2a_stream_t *stream = per_thread ? &threads_own : &legacy;
     if (*stream == NULL) {
