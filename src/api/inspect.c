@@ -58,7 +58,7 @@ sa2a_status_t sa2a_comm_setting(const sa2a_comm_t *comm, size_t index, const cha
     if (name_p != NULL)
         *name_p = sa2a_setting_name(index);
     if (value_p != NULL)
-        *value_p = comm != NULL ? sa2a_context_config(comm->ctx)->values[index]
+        *value_p = comm != NULL ? sa2a_config_value(sa2a_context_config(comm->ctx), index)
                                 : sa2a_setting_default(index);
     if (help_p != NULL)
         *help_p = sa2a_setting_help(index);

@@ -104,15 +104,15 @@ sa2a_context_t *sa2a_context_create(sa2a_engine_t *engine, const sa2a_config_t *
                                     bool in_process, sa2a_sink_t sink)
 {
     const sa2a_comm_params_t *params = &config->params;
-    sa2a_context_t *ctx = malloc(sizeof(*ctx));
+    sa2a_context_t *ctx = malloc(sizeof(*ctx) + sa2a_config_texts_size(config));
     if (ctx == NULL)
         return NULL;
     *ctx = (sa2a_context_t){.engine = engine,
-                            .config = *config,
                             .sink = sink,
                             .rank = params->rank,
                             .n_ranks = params->n_ranks,
                             .reason = "all ranks are in this process"};
+    sa2a_config_copy(config, &ctx->config, (char *)(ctx + 1));
     sa2a_table_init(&ctx->endpoints_by_rank);
     sa2a_list_init(&ctx->endpoints);
     sa2a_list_init(&ctx->woken);

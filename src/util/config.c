@@ -158,7 +158,6 @@ static sa2a_status_t resolve(const setting_t *setting, sa2a_config_t *config,
         text = setting->fallback;
     if (setting->kind == TEXT) {
         memcpy(field, &text, sizeof(text));
-        snprintf(shown, sizeof(sa2a_setting_text_t), "%s", text);
         return SA2A_OK;
     }
 
@@ -225,6 +224,33 @@ sa2a_status_t sa2a_config_read(const sa2a_comm_params_t *params, sa2a_config_t *
         config->log.write = sa2a_log_to_stderr;
     warn_of_unknown_variables(&config->log);
     return SA2A_OK;
+}
+
+const char *sa2a_config_value(const sa2a_config_t *config, size_t index)
+{
+    const char *text = config->values[index];
+    if (settings[index].kind == TEXT)
+        memcpy(&text, (const char *)config + settings[index].offset, sizeof(text));
+    return text;
+}
+
+size_t sa2a_config_texts_size(const sa2a_config_t *config)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++)
+        size += settings[i].kind == TEXT ? strlen(sa2a_config_value(config, i)) + 1 : 0;
+    return size;
+}
+
+void sa2a_config_copy(const sa2a_config_t *config, sa2a_config_t *copy, char *texts)
+{
+    *copy = *config;
+    for (size_t i = 0; i < SA2A_COUNT_OF(settings); i++) {
+        if (settings[i].kind == TEXT) {
+            memcpy((char *)copy + settings[i].offset, &texts, sizeof(texts));
+            texts = stpcpy(texts, sa2a_config_value(config, i)) + 1;
+        }
+    }
 }
 
 const char *sa2a_transport_name(unsigned transport)

@@ -151,6 +151,31 @@ Test(settings, the_defaults_need_no_communicator_and_are_what_one_gets)
     CHECK_OK(sa2a_comm_close(comm, PATIENCE));
 }
 
+Test(settings, a_long_text_is_given_back_whole_after_the_params_have_gone)
+{
+    static const char subnets[] = "10.100.1.0/24,10.100.2.0/24,10.100.3.0/24,10.100.4.0/24,"
+                                  "10.100.5.0/24,10.100.6.0/24,lo";
+    char given[sizeof(subnets)];
+    memcpy(given, subnets, sizeof(given));
+    sa2a_setting_t entries[] = {{"SA2A_TCP_INTERFACES", given}, {"SA2A_TCP_PORTS", "7000-7009"}};
+    sa2a_comm_params_t params = {sizeof(params), .settings = entries,
+                                 .n_settings = COUNT_OF(entries)};
+    sa2a_comm_t *comm = NULL;
+    CHECK_OK(sa2a_comm_create_loopback(&params, 1, &comm));
+    memset(given, 0, sizeof(given));
+    entries[0].value = subnets;
+
+    size_t n_found = 0;
+    const char *name = NULL;
+    const char *value = NULL;
+    for (size_t i = 0; sa2a_comm_setting(comm, i, &name, &value, NULL) == SA2A_OK; i++) {
+        if (n_found < COUNT_OF(entries) && strcmp(name, entries[n_found].name) == 0)
+            cr_assert_str_eq(value, entries[n_found++].value);
+    }
+    CHECK_EQ(n_found, COUNT_OF(entries));
+    CHECK_OK(sa2a_comm_close(comm, PATIENCE));
+}
+
 Test(settings, the_manual_has_a_row_for_each_and_for_no_other)
 {
     FILE *page = fopen(TEST_SETTINGS_PAGE, "r");
