@@ -53,6 +53,26 @@ WORLD_TEST(late, a_sender_that_is_not_named_is_an_error, .n_ranks = 3)
     sa2a_shuffle_destroy(shuffle);
 }
 
+/* The members cannot tell such a sender from one that is early for the op id's next round. */
+WORLD_TEST(late, an_unnamed_sender_that_starts_after_the_naming_is_left_out, .n_ranks = 3)
+{
+    deal_t deal = {.n_chunks = 4, .len = 100, .senders = 0x3};
+    sa2a_shuffle_t *shuffle = self->rank < 2 ? create_among_0_and_1(self) : NULL;
+    if (self->rank < 2)
+        CHECK_OK(sa2a_shuffle_name_senders(shuffle, NULL, 0));
+    rank_barrier(self);
+    if (self->rank == 2) {
+        deal.senders = 0x4;
+        deal_complete(self, shuffle = create_among_0_and_1(self), deal);
+    }
+    rank_barrier(self);
+    if (self->rank < 2) {
+        deal_complete(self, shuffle, deal);
+        deal_check(self, shuffle, deal);
+    }
+    sa2a_shuffle_destroy(shuffle);
+}
+
 WORLD_TEST(late, a_sender_that_is_named_after_a_failure_hears_of_it, .n_ranks = 3)
 {
     sa2a_shuffle_t *shuffle = self->rank < 2 ? create_among_0_and_1(self) : NULL;
