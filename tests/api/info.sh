@@ -126,6 +126,12 @@ test_self_test_notices_damage() {
     expect_text err "lost or damaged in 4 rows"
 }
 
+test_a_stalled_rank_is_named() {
+    mpirun -n 1 "$PROGRAM" --timeout 1 "${NO_GPU[@]}" : -n 1 env STALLS=1 "$DAMAGED"
+    expect_status 1
+    grep -qE '^sa2a-info: .*timed out.* rank 1 ' err || die "rank 1 is not named in: $(cat err)"
+}
+
 test_meeting_under_mpich() {
     command -v mpiexec.hydra >/dev/null || skip software "needs MPICH"
     mkdir folder
@@ -168,6 +174,8 @@ test_usage() {
     expect_failure 2 "unexpected argument 'extra'"
     run --gpu -1
     expect_failure 2 "--gpu takes a whole number"
+    run --timeout 0
+    expect_failure 2 "--timeout takes a whole number"
     SA2A_SHARE=maybe run
     expect_failure 1 "SA2A_SHARE is 'maybe'"
     OUTPUT=/dev/full run "${NO_GPU[@]}"

@@ -1,5 +1,6 @@
 /* sa2a-info: what sa2a can do on this machine, and between the ranks of a job. */
 #include "cli.h"
+#include "collective.h"
 #include "fail.h"
 #include "job.h"
 #include "launcher.h"
@@ -16,7 +17,7 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: sa2a-info [--ranks N] [--gpu N] [--self-test] [--meet FOLDER]\n"
+    "Usage: sa2a-info [--ranks N] [--gpu N] [--self-test] [--meet FOLDER] [--timeout S]\n"
     "       mpirun -n N sa2a-info\n"
     "\n"
     "Prints sa2a's version; the transports and devices that carry a chunk here, and why the\n"
@@ -28,7 +29,11 @@ static const char help[] =
     "  --gpu N          try only this GPU, and make no context on the others; without it,\n"
     "                   the self-test uses GPU 0\n"
     "  --meet FOLDER    form the job through an empty folder that all ranks share, under a\n"
-    "                   launcher with no PMIx, or with RANK and WORLD_SIZE set\n" CLI_COMMON_HELP;
+    "                   launcher with no PMIx, or with RANK and WORLD_SIZE set\n"
+    "  --timeout S      once the job has formed, fail if a rank does not answer in S seconds\n"
+    "                   (120)\n" CLI_COMMON_HELP;
+
+enum { DEFAULT_TIMEOUT_MS = 120000 };
 
 typedef struct options {
     bool self_test;
@@ -104,16 +109,20 @@ int main(int argc, char **argv)
     static const struct option table[] = {{"gpu", required_argument, 0, 'g'},
                                           {"meet", required_argument, 0, 'm'},
                                           {"self-test", no_argument, 0, 's'},
+                                          {"timeout", required_argument, 0, 't'},
                                           CLI_COMMON_OPTIONS};
     cli_t cli = {.options = table, .help = help};
     options_t options = {0};
     meeting_t meeting = {.rank = (int)launcher_rank()};
     int gpu = PROBE_ALL_GPUS;
+    collective_timeout_ms = DEFAULT_TIMEOUT_MS;
     for (int option; (option = cli_next(&cli, argc, argv)) != -1;) {
         if (option == 'g')
             gpu = (int)cli_number("--gpu", 0, INT_MAX);
         else if (option == 'm')
             meeting = meeting_at(optarg);
+        else if (option == 't')
+            collective_timeout_ms = 1000 * (int)cli_number("--timeout", 1, INT_MAX / 1000);
         else
             options.self_test = true;
     }
