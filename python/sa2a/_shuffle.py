@@ -245,7 +245,7 @@ class Partitions(Resource, Mapping[int, Partition]):
         return len(self._owned) - len(self._shuffle._dropped)
 
     def __delitem__(self, partition: int) -> None:
-        """Free a partition once its open streams and batches are gone, even while iterating."""
+        """Drop a partition once its open streams and batches are gone, even while iterating."""
         self._shuffle._handle.drop(self[partition]._partition)
         self._shuffle._dropped.add(partition)
 
