@@ -103,12 +103,8 @@ static uint16_t lines_to_claim(const sa2a_framer_t *framer, size_t room)
 {
     size_t len =
         sa2a_min(sa2a_peer_state(framer->edge->ep)->last_frame_len, sa2a_min(room, LARGEST_FRAME));
-#ifdef __x86_64__
-    bool pays = len > SA2A_RING_INLINE_MAX && __builtin_cpu_is("amd") &&
-                sa2a_endpoint_lends(framer->edge->ep);
-#else
-    bool pays = false;
-#endif
+    bool pays =
+        len > SA2A_RING_INLINE_MAX && sa2a_cpu_is_amd() && sa2a_endpoint_lends(framer->edge->ep);
     return pays ? (uint16_t)(len / SA2A_CACHE_LINE) : 0;
 }
 

@@ -29,6 +29,9 @@ enum { PARTS_OF_A_LIMIT = 32 };
 /* How much of a slot is fetched ahead of its use, which hides the trip to the other core. */
 #define PREFETCHED_BYTES (2 * SA2A_KIB)
 
+/* On AMD's processors, claiming more than this just before writing it delays the writing. */
+#define AMD_CLAIMED_BYTES (SA2A_KIB + SA2A_CACHE_LINE)
+
 enum { PAGE_BYTES = 4096 };
 
 static _Alignas(SA2A_PLAN_ALIGNMENT) uint8_t no_bytes[1];
@@ -269,7 +272,7 @@ void sa2a_pipe_claim_bundle(const sa2a_pipe_t *pipe)
 void sa2a_pipe_claim_message(const sa2a_pipe_t *pipe, size_t len)
 {
     if (pipe->message.block == NULL)
-        claim(pipe, SA2A_CACHE_LINE, len);
+        claim(pipe, SA2A_CACHE_LINE, sa2a_cpu_is_amd() ? sa2a_min(len, AMD_CLAIMED_BYTES) : len);
 }
 
 static bool has_room(sa2a_pipe_t *pipe)
