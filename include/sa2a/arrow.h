@@ -97,7 +97,7 @@ SA2A_API sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle,
 
 /* Copies the rows of `batch`, which has the writer's schema, to their partitions. It works in
  * blocks of rows, waits while an owner has no room, and looks at the time after each block.
- * After SA2A_TIMEOUT, repeat the call with the same batch, and it goes on where it stopped.
+ * After SA2A_TIMEOUT, repeat the call with the same batch, unchanged. It goes on where it stopped.
  * An error that leaves the batch partly inserted cancels the shuffle.
  * SA2A_ERR_INVALID: the batch does not fit the schema, or a partition id is null or out of range.
  * SA2A_ERR_LIMIT: a block's rows hold more than their type's offsets can count.

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* A stream's batches are merged if they have fewer rows than this for each partition. */
@@ -17,6 +18,7 @@ struct sa2a_arrow_writer {
 
     /* The insert in progress. These outlast a call only when it times out. */
     const void *source;       /* the caller's batch or stream, or NULL */
+    struct ArrowArray given;  /* what that batch's struct held */
     struct ArrowArray pulled; /* the stream's batch, if it has a `release` */
     bool stream_ended;
     sa2a_merger_t merger;            /* the batches that came before `pulled` */
@@ -146,6 +148,11 @@ sa2a_status_t sa2a_arrow_insert(sa2a_arrow_writer_t *writer, const struct ArrowA
     sa2a_status_t status = check_source(writer, batch);
     if (status != SA2A_OK)
         return status;
+
+    /* A loop usually reads each batch into the same struct, so its address does not tell. */
+    if (writer->source != NULL && memcmp(batch, &writer->given, sizeof(*batch)) != 0)
+        return SA2A_FAIL(SA2A_ERR_STATE, "the batch has changed since its insert timed out");
+    writer->given = *batch;
     return end_call(writer, batch, insert_batch(writer, batch, deadline_after(timeout_ms)));
 }
 

@@ -128,6 +128,33 @@ WORLD_TEST(tables, that_are_long_go_in_blocks_and_spill, .n_ranks = 2)
     sample_free(&sample);
 }
 
+WORLD_TEST(tables, take_no_other_batch_until_one_that_timed_out_is_in, .n_ranks = 1)
+{
+    sample_t sample = {0};
+    struct ArrowSchema *schema = sample_key_schema(&sample, "l");
+    struct ArrowArray *first = sample_batch(&sample, schema, 100000);
+    struct ArrowArray *second = sample_batch(&sample, schema, 100000);
+    sa2a_shuffle_t *shuffle = create(self, 0, 1, 1 << 20);
+    sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
+
+    struct ArrowArray reused = *first;
+    CHECK_STATUS(sa2a_arrow_insert(writer, &reused, 0), SA2A_TIMEOUT);
+    CHECK_STATUS(sa2a_arrow_insert(writer, second, WAIT_MS), SA2A_ERR_STATE);
+    reused = *second;
+    CHECK_STATUS(sa2a_arrow_insert(writer, &reused, WAIT_MS), SA2A_ERR_STATE);
+    reused = *first;
+    CHECK_OK(sa2a_arrow_insert(writer, &reused, WAIT_MS));
+    reused = *second;
+    CHECK_OK(sa2a_arrow_insert(writer, &reused, WAIT_MS));
+    finish(shuffle, writer);
+
+    struct ArrowArrayStream stream;
+    CHECK_OK(sa2a_arrow_read(shuffle, 0, schema, &stream));
+    expect_rows(&stream, schema, (struct ArrowArray *[]){first, second}, 2, 0, 1);
+    sa2a_shuffle_destroy(shuffle);
+    sample_free(&sample);
+}
+
 WORLD_TEST(tables, go_by_ids_and_a_column_outlives_everything, .n_ranks = 1)
 {
     static const uint8_t ids[] = {200, 0, 200}, bad[] = {0, 201};
