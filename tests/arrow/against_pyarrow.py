@@ -161,6 +161,7 @@ def test_every_type() -> None:
 
 def test_arrows_own_files() -> None:
     if "TEST_ARROW_FILES" not in os.environ:
+        assert "data" in os.environ.get("TEST_MAY_LACK", "data").split()
         pytest.skip("TEST_ARROW_FILES is not set")
     paths = sorted(Path(os.environ["TEST_ARROW_FILES"]).glob("*.stream"))
     assert paths
