@@ -61,7 +61,8 @@ typedef struct sa2a_plan_message {
 /* Begins to set up a plan, which every member must create. It waits for nobody: sa2a_plan_wait()
  * returns once all members are connected, or with SA2A_ERR_MISMATCH if one has listed the wrong
  * sources. SA2A_ERR_STATE: an exchange with SA2A_DISCOVER could not have this op id and group now,
- * or a member's address is not set. */
+ * or a member's address is not set. With SA2A_PLAN_DIRECT or SA2A_SHARE=0, the set-up waits for
+ * the address instead. */
 SA2A_API sa2a_status_t sa2a_plan_create(sa2a_comm_t *comm, const sa2a_plan_params_t *params,
                                         sa2a_plan_t **plan_p);
 
@@ -100,7 +101,8 @@ SA2A_API sa2a_status_t sa2a_plan_send(sa2a_plan_t *plan, int dst);
 
 /* Sends this round's messages, and ends the life of the last round's views. SA2A_ERR_STATE changes
  * nothing. After any other error the plan has failed, and the round cannot be read and runs no
- * callback, although some peers may have its message. */
+ * callback, although some peers may have its message. If the plan had already failed, no round
+ * starts, and reads still give the last round's messages. */
 SA2A_API sa2a_status_t sa2a_plan_start(sa2a_plan_t *plan);
 
 /* ---- Reading ----

@@ -8,7 +8,8 @@
  *   - changes nothing when it refuses, and explains itself through sa2a_last_error();
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
  * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit. When it
- * runs out, the call returns SA2A_TIMEOUT. Its error names no peer if the timeout was 0.
+ * runs out, the call returns SA2A_TIMEOUT. Its error may name no peer if the timeout was 0. In the
+ * callbacks of this header and of plans, every timeout counts as 0.
  * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default.
  *
  * The interface only grows. A later version may add calls, flags, settings, negative statuses, and
@@ -69,15 +70,15 @@ typedef enum sa2a_status SA2A_MAY_GROW {
     SA2A_OK = 0,
     SA2A_END = 1,     /* everything has arrived and has been read */
     SA2A_AGAIN = 2,   /* a streaming exchange has no room now; nothing changed */
-    SA2A_TIMEOUT = 3, /* the time ran out; nothing changed */
+    SA2A_TIMEOUT = 3, /* the time ran out; nothing changed, unless the call says otherwise */
 
     SA2A_ERR_INVALID = -1,     /* a bad argument or setting */
     SA2A_ERR_STATE = -2,       /* the call is out of order */
     SA2A_ERR_NO_MEMORY = -3,   /* an allocation failed */
-    SA2A_ERR_LIMIT = -4,       /* a holding exchange passed the memory limit, here or at a peer */
+    SA2A_ERR_LIMIT = -4,       /* a memory limit, a budget or a type's capacity was passed */
     SA2A_ERR_CANCELLED = -5,   /* this rank or a peer cancelled, or discarded the op id */
     SA2A_ERR_PEER = -6,        /* a peer died, fell silent or left */
-    SA2A_ERR_MISMATCH = -7,    /* two ranks disagree on a mode or a version */
+    SA2A_ERR_MISMATCH = -7,    /* two ranks, or two tables, disagree */
     SA2A_ERR_PROTOCOL = -8,    /* a peer sent something malformed */
     SA2A_ERR_UNSUPPORTED = -9, /* not built in, not present here, or of a later version */
     SA2A_ERR_SYSTEM = -10      /* the system, the transport or the launcher refused */
@@ -172,7 +173,7 @@ typedef struct sa2a_comm_params {
     int n_ranks;
 
     /* A setting comes from its field; if that is zero or it has none, from `settings`, where the
-     * last of a name counts; then from the environment; and otherwise it has its default. */
+     * last value of a name counts; then from the environment; and otherwise it has its default. */
     sa2a_transport_t transport; /* SA2A_TRANSPORT */
     sa2a_progress_t progress;   /* SA2A_PROGRESS */
     sa2a_switch_t share;        /* SA2A_SHARE */
@@ -182,7 +183,7 @@ typedef struct sa2a_comm_params {
     uint32_t launch_timeout_ms; /* SA2A_LAUNCH_TIMEOUT_MS */
     sa2a_switch_t cuda_copy;    /* SA2A_CUDA_COPY */
     uint64_t memory_limit;      /* SA2A_MEMORY_LIMIT, in bytes: from 64 KiB */
-    uint64_t cuda_memory_limit; /* SA2A_CUDA_MEMORY_LIMIT, in bytes */
+    uint64_t cuda_memory_limit; /* SA2A_CUDA_MEMORY_LIMIT, in bytes: from 2 MiB */
     const sa2a_setting_t *settings;
     size_t n_settings;
 
@@ -209,8 +210,10 @@ SA2A_API sa2a_status_t sa2a_comm_create_loopback(const sa2a_comm_params_t *param
 
 /* Cancels unfinished exchanges, waits until peers have what was sent, and frees the communicator,
  * whatever it returns. Exchanges, batches and buffers stay valid until destroyed or released.
- * NULL is ignored. Overlaps no other call on `comm`, its exchanges or its writers.
- * SA2A_ERR_STATE, and no effect: in a completion or release callback.
+ * NULL is ignored. Overlaps no other call on `comm`, or on its exchanges, writers, pushers, plans
+ * or teams.
+ * SA2A_ERR_STATE, and no effect: in an exchange's or a plan's callback, in a release or idle
+ * function, or in a forked child.
  * SA2A_TIMEOUT: a peer did not acknowledge in time, and may see this rank as failed. */
 SA2A_API sa2a_status_t sa2a_comm_close(sa2a_comm_t *comm, int timeout_ms);
 
@@ -218,11 +221,13 @@ SA2A_API int sa2a_comm_rank(const sa2a_comm_t *comm);
 SA2A_API int sa2a_comm_size(const sa2a_comm_t *comm);
 
 /* Gives the bytes that peers need to reach this rank, valid until it closes. They admit a process
- * to the job, so show them to no one else. SA2A_ERR_UNSUPPORTED on loopback. */
+ * to the job, so show them to no one else. SA2A_ERR_UNSUPPORTED on loopback, which includes a job
+ * of one rank from SA2A_BOOTSTRAP_LAUNCHER. */
 SA2A_API sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_t *len_p);
 
 /* Sets a peer's address, at any time. Traffic between two ranks waits until each has the other's.
- * A new address for a failed or closed peer replaces that rank; for a live one, SA2A_ERR_STATE.
+ * A new address replaces that rank.
+ * SA2A_ERR_STATE: the two have been in contact, and the old one has not failed or closed.
  * SA2A_ERR_MISMATCH: the address is of another wire version, rank or job size, or the two ranks
  * have no transport in common. */
 SA2A_API sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *address,
@@ -268,7 +273,8 @@ typedef enum sa2a_exchange_flags {
     SA2A_DISCOVER = 1 << 1,  /* sources are unknown; every rank of the group takes part */
 
     /* At most one of these says where payloads are delivered. By default they are in the kind of
-     * memory that they were sent in, or on the host if this rank has no `cuda` params. */
+     * memory that they were sent in, or on the host if this rank has no `cuda` params. A small
+     * pinned chunk can arrive on the host too; the `memory` of a chunk says where it is. */
     SA2A_INTO_HOST = 1 << 2,
     SA2A_INTO_PINNED = 1 << 3,
     SA2A_INTO_DEVICE = 1 << 4,
@@ -371,8 +377,8 @@ SA2A_API sa2a_status_t sa2a_insert_gather(sa2a_exchange_t *ex, int dst, const vo
                                           size_t meta_len, const sa2a_segment_t *segments,
                                           size_t n_segments);
 
-/* Sends the first `len` bytes of `buffer`, which SA2A_OK takes from the caller. One from
- * another communicator is sent like wrapped memory. */
+/* Sends the first `len` bytes of `buffer`, which SA2A_OK takes from the caller. One from another
+ * communicator is sent like wrapped memory. Device memory needs sa2a_cuda_insert_buffer(). */
 SA2A_API sa2a_status_t sa2a_insert_buffer(sa2a_exchange_t *ex, int dst, const void *meta,
                                           size_t meta_len, sa2a_buffer_t *buffer, size_t len);
 
@@ -537,7 +543,7 @@ typedef struct sa2a_peer_counters {
     uint64_t bytes_transport;                  /* sent through the transport */
     uint64_t mappings_refused;                 /* slabs and rings that could not be shared */
     uint64_t bytes_staged;  /* device bytes that were sent by way of host memory */
-    uint64_t bytes_copied;  /* sent from the user's GPU memory, or received into another kind */
+    uint64_t bytes_copied;  /* sent from the user's GPU memory, or copied on arrival */
     uint64_t chunks_routed; /* messages of plans, from any rank, that were sent in bundles */
 } sa2a_peer_counters_t;
 
@@ -547,7 +553,7 @@ typedef struct sa2a_comm_counter_set {
     uint64_t pool_bytes, pool_bytes_peak; /* mapped for the pool */
     uint64_t used_bytes, used_bytes_peak; /* of those, in use */
     uint64_t lent_bytes, lent_bytes_peak; /* of those, handed to peers and not yet released */
-    uint64_t held_bytes, held_bytes_peak; /* arrived and not yet extracted */
+    uint64_t held_bytes, held_bytes_peak; /* not yet extracted, as the limit counts it */
     uint64_t stalls, stall_ns;            /* from an SA2A_AGAIN until that edge had room */
     uint64_t device_pool_bytes, device_pool_bytes_peak; /* like the first two rows, on the GPU */
     uint64_t device_used_bytes, device_used_bytes_peak;

@@ -17,7 +17,9 @@
  * The conventions are those of sa2a.h. A call that has a timeout may block. Any callback of the
  * communicator can run on a shuffle's thread. So no callback may destroy a shuffle, or wait for one
  * except with a timeout of 0. Before closing a communicator, destroy its shuffles or wait until
- * they have completed or failed. */
+ * they have completed or failed.
+ *
+ * The rank that finds a fault gets its status. Others may get SA2A_ERR_CANCELLED with that text. */
 #ifndef SA2A_SHUFFLE_H
 #define SA2A_SHUFFLE_H
 
@@ -45,7 +47,8 @@ typedef enum sa2a_ownership SA2A_MAY_GROW {
 
 /* Runs exactly once, on the shuffle's thread, when it completes or fails. sa2a_last_error() then
  * describes the failure. Must not block, and must not destroy the shuffle. A failure can run it
- * before sa2a_shuffle_create() returns. */
+ * before sa2a_shuffle_create() returns. sa2a_shuffle_wait() may return before it has run, but
+ * sa2a_shuffle_destroy() waits for it. */
 typedef void (*sa2a_shuffle_done_fn)(sa2a_shuffle_t *shuffle, sa2a_status_t status, void *user);
 
 typedef struct sa2a_shuffle_params {
@@ -59,7 +62,9 @@ typedef struct sa2a_shuffle_params {
     const int *owners;  /* with SA2A_OWNERS_TABLE: a member's rank for each partition */
     uint32_t alignment; /* of payloads: a power of two from 8, and 64 by default */
 
-    uint32_t flags;        /* SA2A_LATE_SOURCES, SA2A_WRITE_BEHIND, at most one SA2A_INTO_ flag */
+    uint32_t flags; /* SA2A_LATE_SOURCES, SA2A_WRITE_BEHIND, at most one SA2A_INTO_ flag */
+
+    /* In `host_budget`, a chunk that another rank of this host has lent counts twice. */
     uint64_t host_budget;  /* for what this rank keeps on the host, in bytes; 0 for no limit */
     uint64_t cuda_budget;  /* for what it keeps on the device; 0 for no limit */
     const char *spill_dir; /* NULL: passing `host_budget` fails the shuffle with SA2A_ERR_LIMIT */
@@ -81,7 +86,8 @@ SA2A_API sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle
 /* With SA2A_LATE_SOURCES, names the ranks outside the group that have created the shuffle, or will.
  * Members may be listed too. Each member calls this once, and on other ranks it has no effect.
  * If a rank has sent and is not named, the shuffle fails with SA2A_ERR_MISMATCH. One that is not
- * named and starts later is left out, with no error. */
+ * named and starts later is left out, with no error. With more than about 32 KiB for a member, it
+ * waits until that member discards the op id. */
 SA2A_API sa2a_status_t sa2a_shuffle_name_senders(sa2a_shuffle_t *shuffle, const int *ranks,
                                                  size_t n_ranks);
 
@@ -151,7 +157,8 @@ SA2A_API size_t sa2a_shuffle_reserve_hint(const sa2a_shuffle_t *shuffle);
  * some may have left, so write no more: repeat the call to send the rest, or release it. */
 SA2A_API sa2a_status_t sa2a_reservation_commit(sa2a_reservation_t *reservation, int timeout_ms);
 
-/* Like sa2a_reservation_commit(), for chunks that work on `stream` may still be writing. */
+/* Like sa2a_reservation_commit(), for chunks that work on `stream` may still be writing. Device
+ * memory always needs this call. */
 SA2A_API sa2a_status_t sa2a_reservation_cuda_commit(sa2a_reservation_t *reservation,
                                                     sa2a_stream_t stream, int timeout_ms);
 

@@ -144,8 +144,8 @@ class Communicator(Resource):
     def close(self, timeout: float | None = _core.CLOSE_TIMEOUT_S) -> None:
         """Cancel what is unfinished, wait until the peers have what was sent, and leave the job.
 
-        Chunks, and the partitions of complete shuffles, stay valid. If a peer does not answer in
-        time this raises Timeout, and the communicator is closed all the same.
+        Extracted chunks, and the partitions that finish() has returned, stay valid. If a peer does
+        not answer in time this raises Timeout, and the communicator is closed all the same.
         """
         if not self.closed:
             try:
@@ -190,7 +190,7 @@ class Communicator(Resource):
         self._handle.check_peer(peer)
 
     def path(self, peer: int) -> str:
-        """Name the way to a peer: "self", "shared", a transport, or "none" before any contact."""
+        """Name the way to a peer: "self", "shared", a transport, or "none" with no connection."""
         return self._handle.path(peer)
 
     def counters(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ class Error(Exception):
 
 
 class Timeout(Error, TimeoutError):
-    """The time ran out. The message names the ranks that were awaited."""
+    """The time ran out. The message usually names the ranks that were awaited."""
 
 
 class InvalidError(Error, ValueError):
@@ -26,7 +26,7 @@ class NoMemoryError(Error, MemoryError):
 
 
 class LimitError(Error):
-    """A memory limit was passed, here or at a peer."""
+    """A memory limit was passed, here or at a peer. A shuffle's peers get CancelledError."""
 
 
 class CancelledError(Error):

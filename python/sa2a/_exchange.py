@@ -36,7 +36,8 @@ class Exchange(Resource):
         discover: Whether the exchange finds its sources, which excludes `sources` and
             `late_sources`. By default it does if neither of those nor `destinations` is given.
         group: The ranks that make this exchange, by default all.
-        streaming: Bound the memory, by making inserts wait until the receiver extracts.
+        streaming: Bound the memory, by making inserts wait until the receiver extracts. So extract
+            on another thread or task while you insert.
         late_sources: Let any rank send, until name_sources(). It needs an `op_id`.
         into: Where payloads arrive. By default, in the kind of memory that they were sent in.
         alignment: That of each payload, in bytes.
@@ -175,7 +176,10 @@ class Exchange(Resource):
             yield chunk
 
     def wait(self, *, timeout: float | None = None) -> None:
-        """Wait until no peer needs more from this rank. Closing before then cancels."""
+        """Wait until this rank has finished, all has arrived, and no peer needs more from it.
+
+        Closing before then cancels.
+        """
         block(self._handle.wait, Deadline(timeout))
 
     async def wait_async(self, *, timeout: float | None = None) -> None:
@@ -192,7 +196,7 @@ class Exchange(Resource):
         return self._handle.sources()
 
     def cancel(self, reason: str = "") -> None:
-        """Fail an unfinished exchange with CancelledError, here and at the peers."""
+        """Fail an unfinished exchange with CancelledError, here and at peers that need it."""
         self._handle.cancel(reason)
 
     def describe(self) -> str:

@@ -33,7 +33,8 @@ class Shuffle(Resource):
             2e9, or digits and a suffix, such as "2G", "2GB" or "2GiB". K, M, G and T are always
             powers of 1024. None or 0 sets no limit. Resident memory can grow by 32 MiB more. It is
             not the communicator's `memory_limit`.
-        spill_dir: Where the rest goes. Without it, passing the limit raises LimitError.
+        spill_dir: Where the rest goes. Without it, passing the limit raises LimitError. Rows that
+            another rank of this host has lent count twice.
         write_behind: Send the spill to the disk as it grows. Use it if the page cache is too small.
         schema: That of the tables, which a rank needs only if it inserts none.
         whole_dictionaries: Keep the unused values of dictionaries, as pandas' categories need.
@@ -96,15 +97,19 @@ class Shuffle(Resource):
     def insert(self, table: ArrowTable, *, timeout: float | None = None) -> None:
         """Copy a table's rows to their partitions, waiting while an owner has no room.
 
-        A table whose columns do not fit is refused, and nothing changes. Any later exception,
-        Timeout and KeyboardInterrupt included, cancels the shuffle, since rows would be missing.
+        A table that lacks a key, or differs from this rank's schema, is refused, and nothing
+        changes. Any later exception, Timeout and KeyboardInterrupt included, cancels the shuffle,
+        since rows would be missing.
         """
         deadline = Deadline(timeout)
         with self._insertion(table) as insertion:
             block(insertion.advance, deadline)
 
     async def insert_async(self, table: ArrowTable, *, timeout: float | None = None) -> None:
-        """Like insert(). The table is read on another thread."""
+        """Like insert(). The table's batches are read on another thread.
+
+        Its stream is opened on this one, which for a pandas frame converts all of it.
+        """
         deadline = Deadline(timeout)
         with self._insertion(table) as insertion:
             await suspend(insertion.advance, deadline)
@@ -158,7 +163,7 @@ class Shuffle(Resource):
         return Partitions(self)
 
     def cancel(self, reason: str = "") -> None:
-        """Fail an unfinished shuffle with CancelledError, here and at the peers."""
+        """Fail an unfinished shuffle with CancelledError, here and at peers that need it."""
         self._handle.cancel(reason)
 
     def describe(self) -> str:
@@ -245,7 +250,7 @@ class Partitions(Resource, Mapping[int, Partition]):
         return len(self._owned) - len(self._shuffle._dropped)
 
     def __delitem__(self, partition: int) -> None:
-        """Drop a partition once its open streams and batches are gone, even while iterating."""
+        """Drop a partition, even while iterating. Its open streams and batches stay valid."""
         self._shuffle._handle.drop(self[partition]._partition)
         self._shuffle._dropped.add(partition)
 
@@ -289,7 +294,8 @@ def shuffle(
 ) -> Partitions:
     """Shuffle one table from each rank, and return this rank's partitions.
 
-    `on` and the options are those of Shuffle. An exception here cancels the shuffle at the peers.
+    `on` and the options are those of Shuffle. If they are refused, nothing has begun, and the
+    peers go on waiting. Any later exception cancels the shuffle at the peers.
     """
     deadline = Deadline(timeout)
     with _closed_on_error(Shuffle(comm, on=on, **options)) as one:

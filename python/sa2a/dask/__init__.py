@@ -43,7 +43,10 @@ class Report:
     """What sa2a has done on a cluster since `enable`."""
 
     shuffles: int
-    """How many shuffles have sent all their rows through sa2a. A merge has two."""
+    """How many shuffles have sent all their rows through sa2a. A merge has two.
+
+    One that restarts after its barrier counts again.
+    """
     fallbacks: list[str]
     """Each reason for which Dask's own shuffle was used."""
     workers: dict[str, WorkerReport]
