@@ -31,6 +31,8 @@ static void create_comm(node_t *node, sa2a_engine_t *engine)
                                        .share = node->shares ? SA2A_ON : SA2A_OFF,
                                        .peer_timeout_ms = world.peer_timeout_ms,
                                        .memory_limit = node->memory_limit},
+                            .verbs = {"auto", "auto", "auto", "auto"},
+                            .tcp = {"auto", "auto"},
                             .idle_trim_ms = idle_trim_ms,
                             .log = {report_tracing ? log_line : NULL, NULL, SA2A_LOG_DEBUG}};
     oracle_check_call(node, sa2a_comm_new(engine, &config, world.loopback, &node->comm));
