@@ -102,6 +102,7 @@ SA2A_API sa2a_status_t sa2a_arrow_writer_open(sa2a_shuffle_t *shuffle,
  * SA2A_ERR_INVALID: the batch does not fit the schema, or a partition id is null or out of range.
  * SA2A_ERR_LIMIT: a block's rows hold more than their type's offsets can count.
  * SA2A_ERR_STATE: the shuffle has finished, or another insert that timed out was not repeated.
+ * That check compares the struct's address and fields, and not the memory that they point to.
  * It can also return the shuffle's failure. */
 SA2A_API sa2a_status_t sa2a_arrow_insert(sa2a_arrow_writer_t *writer,
                                          const struct ArrowArray *batch, int timeout_ms);

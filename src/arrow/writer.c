@@ -17,8 +17,11 @@ struct sa2a_arrow_writer {
     char *declaration; /* of the keys and the columns; NULL once it has been sent */
 
     /* The insert in progress. These outlast a call only when it times out. */
-    const void *source;       /* the caller's batch or stream, or NULL */
-    struct ArrowArray given;  /* what that batch's struct held */
+    const void *source; /* the caller's batch or stream, or NULL */
+    union {
+        struct ArrowArray batch;
+        struct ArrowArrayStream stream;
+    } given;                  /* what that struct held when the call timed out */
     struct ArrowArray pulled; /* the stream's batch, if it has a `release` */
     bool stream_ended;
     sa2a_merger_t merger;            /* the batches that came before `pulled` */
@@ -120,20 +123,26 @@ static void drop_insert(sa2a_arrow_writer_t *writer)
     drop_pulled(writer);
 }
 
-static sa2a_status_t check_source(const sa2a_arrow_writer_t *writer, const void *source)
+/* A loop usually reads each source into the same struct, so its address alone does not tell. */
+static sa2a_status_t check_source(const sa2a_arrow_writer_t *writer, const void *source,
+                                  size_t size)
 {
     if (writer == NULL || source == NULL)
         return SA2A_FAIL(SA2A_ERR_INVALID, "the writer and what it inserts must not be NULL");
-    if (writer->source != NULL && writer->source != source)
+    if (writer->source != NULL &&
+        (writer->source != source || memcmp(source, &writer->given, size) != 0))
         return SA2A_FAIL(SA2A_ERR_STATE, "repeat the insert that timed out before another");
     return SA2A_OK;
 }
 
-static sa2a_status_t end_call(sa2a_arrow_writer_t *writer, const void *source, sa2a_status_t status)
+static sa2a_status_t end_call(sa2a_arrow_writer_t *writer, const void *source, size_t size,
+                              sa2a_status_t status)
 {
     writer->source = status == SA2A_TIMEOUT ? source : NULL;
-    if (status == SA2A_TIMEOUT)
+    if (status == SA2A_TIMEOUT) {
+        memcpy(&writer->given, source, size);
         return status;
+    }
     sa2a_error_t error = *sa2a_last_error();
     if (status != SA2A_OK && writer->irreversible)
         sa2a_shuffle_cancel(writer->shuffle, error.text);
@@ -145,15 +154,11 @@ static sa2a_status_t end_call(sa2a_arrow_writer_t *writer, const void *source, s
 sa2a_status_t sa2a_arrow_insert(sa2a_arrow_writer_t *writer, const struct ArrowArray *batch,
                                 int timeout_ms)
 {
-    sa2a_status_t status = check_source(writer, batch);
+    sa2a_status_t status = check_source(writer, batch, sizeof(*batch));
     if (status != SA2A_OK)
         return status;
-
-    /* A loop usually reads each batch into the same struct, so its address does not tell. */
-    if (writer->source != NULL && memcmp(batch, &writer->given, sizeof(*batch)) != 0)
-        return SA2A_FAIL(SA2A_ERR_STATE, "the batch has changed since its insert timed out");
-    writer->given = *batch;
-    return end_call(writer, batch, insert_batch(writer, batch, deadline_after(timeout_ms)));
+    status = insert_batch(writer, batch, deadline_after(timeout_ms));
+    return end_call(writer, batch, sizeof(*batch), status);
 }
 
 static sa2a_status_t stream_status(struct ArrowArrayStream *stream, int number)
@@ -225,7 +230,7 @@ static sa2a_status_t take_pulled(sa2a_arrow_writer_t *writer, int64_t deadline)
 sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct ArrowArrayStream *stream,
                                        int timeout_ms)
 {
-    sa2a_status_t status = check_source(writer, stream);
+    sa2a_status_t status = check_source(writer, stream, sizeof(*stream));
     if (status != SA2A_OK)
         return status;
     if (stream->release == NULL)
@@ -241,7 +246,7 @@ sa2a_status_t sa2a_arrow_insert_stream(sa2a_arrow_writer_t *writer, struct Arrow
         else
             status = take_pulled(writer, deadline);
     }
-    return end_call(writer, stream, status);
+    return end_call(writer, stream, sizeof(*stream), status);
 }
 
 static sa2a_status_t describe_table(const sa2a_arrow_params_t *params, sa2a_table_t *table)

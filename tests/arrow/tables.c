@@ -239,6 +239,33 @@ static sa2a_status_t insert_listed(sa2a_arrow_writer_t *writer, listing_t listin
     return status;
 }
 
+WORLD_TEST(tables, take_no_other_stream_until_one_that_timed_out_is_in, .n_ranks = 1)
+{
+    sample_t sample = {0};
+    struct ArrowSchema *schema = sample_key_schema(&sample, "l");
+    struct ArrowArray *batches[] = {sample_batch(&sample, schema, 10),
+                                    sample_batch(&sample, schema, 20)};
+    listing_t first = {schema, batches, batches + 1}, second = {schema, batches + 1, batches + 2};
+    sa2a_shuffle_t *shuffle = create(self, 0, 1, 0);
+    sa2a_arrow_writer_t *writer = open_writer(shuffle, schema, false);
+
+    struct ArrowArrayStream reused = {list_schema, list_next, NULL, forget_stream, &first};
+    CHECK_STATUS(sa2a_arrow_insert_stream(writer, &reused, 0), SA2A_TIMEOUT);
+    reused.private_data = &second;
+    CHECK_STATUS(sa2a_arrow_insert_stream(writer, &reused, WAIT_MS), SA2A_ERR_STATE);
+    reused.private_data = &first;
+    CHECK_OK(sa2a_arrow_insert_stream(writer, &reused, WAIT_MS));
+    reused.private_data = &second;
+    CHECK_OK(sa2a_arrow_insert_stream(writer, &reused, WAIT_MS));
+    finish(shuffle, writer);
+
+    struct ArrowArrayStream stream;
+    CHECK_OK(sa2a_arrow_read(shuffle, 0, schema, &stream));
+    expect_rows(&stream, schema, batches, 2, 0, 1);
+    sa2a_shuffle_destroy(shuffle);
+    sample_free(&sample);
+}
+
 static bool can_merge(const struct ArrowSchema *schema)
 {
     bool result = schema->dictionary == NULL &&
