@@ -5,15 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-int collective_timeout_ms = SA2A_FOREVER;
-
-static sa2a_status_t in_time(sa2a_status_t status)
-{
-    if (status == SA2A_TIMEOUT)
-        fail("%s", sa2a_last_error()->text);
-    return check(status);
-}
-
 sa2a_exchange_t *open_with_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
                                  uint32_t flags)
 {
@@ -47,7 +38,7 @@ size_t receive_from(sa2a_exchange_t *ex, int src, void *into, size_t max_len)
 {
     size_t len = 0;
     sa2a_batch_t *batch = NULL;
-    while (in_time(sa2a_extract(ex, src, collective_timeout_ms, &batch)) == SA2A_OK) {
+    while (in_time(sa2a_extract(ex, src, fail_timeout_ms, &batch)) == SA2A_OK) {
         for (sa2a_chunk_t chunk; check(sa2a_batch_next(batch, &chunk)) == SA2A_OK;) {
             if (chunk.len > max_len - len)
                 fail("rank %d sent more than the %zu bytes expected", src, max_len);
@@ -61,7 +52,7 @@ size_t receive_from(sa2a_exchange_t *ex, int src, void *into, size_t max_len)
 
 void complete_and_destroy(sa2a_exchange_t *ex)
 {
-    in_time(sa2a_wait(ex, collective_timeout_ms));
+    in_time(sa2a_wait(ex, fail_timeout_ms));
     sa2a_exchange_destroy(ex);
 }
 

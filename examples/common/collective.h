@@ -4,10 +4,6 @@
 
 #include <sa2a/sa2a.h>
 
-/* How long each wait below may take before the job fails; at first, SA2A_FOREVER. Set it before the
- * job starts. */
-extern int collective_timeout_ms;
-
 /* Creates an exchange that sends to each rank below `n_dsts` and hears from each below `n_srcs`. */
 sa2a_exchange_t *open_with_first(sa2a_comm_t *comm, uint64_t op_id, int n_dsts, int n_srcs,
                                  uint32_t flags);

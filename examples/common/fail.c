@@ -22,6 +22,8 @@ enum {
 /* Rank r reports on op id `report_ops + r`, far above those of the programs. */
 static const uint64_t report_ops = UINT64_C(1) << 63;
 
+int fail_timeout_ms = SA2A_FOREVER;
+
 static sa2a_comm_t *watched;
 static sa2a_exchange_t **reports; /* on rank 0, by source */
 
@@ -148,11 +150,11 @@ void fail_watch_begin(sa2a_comm_t *comm)
 void fail_watch_end(void)
 {
     if (sa2a_comm_rank(watched) != 0) {
-        check(send_report(NULL, SA2A_FOREVER));
+        in_time(send_report(NULL, fail_timeout_ms));
         return;
     }
     for (int rank = 1; rank < sa2a_comm_size(watched); rank++) {
-        check(sa2a_wait(reports[rank], SA2A_FOREVER));
+        in_time(sa2a_wait(reports[rank], fail_timeout_ms));
         sa2a_exchange_destroy(reports[rank]);
     }
     free(reports);

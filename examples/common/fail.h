@@ -18,6 +18,18 @@ static inline sa2a_status_t check(sa2a_status_t status)
     return status;
 }
 
+/* How long this folder's code waits for another rank before it fails the job; at first,
+ * SA2A_FOREVER. Set it before the job starts. */
+extern int fail_timeout_ms;
+
+/* Like check(), but SA2A_TIMEOUT is a failure too. */
+static inline sa2a_status_t in_time(sa2a_status_t status)
+{
+    if (status == SA2A_TIMEOUT)
+        fail("%s", sa2a_last_error()->text);
+    return check(status);
+}
+
 /* Like calloc() and reallocarray(), but they never return NULL. */
 void *must_allocate(size_t count, size_t size);
 void *must_resize(void *memory, size_t count, size_t size);

@@ -43,7 +43,7 @@ if(TARGET sa2a-info)
   add_executable(sa2a-info-damaged damage.c)
   target_link_libraries(sa2a-info-damaged PRIVATE sa2a_info)
   target_link_options(sa2a-info-damaged PRIVATE LINKER:--wrap=sample_insert_buffer
-    LINKER:--wrap=paths_report)
+    LINKER:--wrap=paths_report LINKER:--wrap=fail_watch_end)
   set_target_properties(sa2a-info-damaged PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   include(../programs/harness.cmake)

@@ -1,18 +1,34 @@
 /* Linked into sa2a-info, this makes the faults that it must notice. */
+#include "fail.h"
 #include "paths.h"
 #include "sample.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-/* With STALLS set, the rank joins the job and then does nothing. */
+/* STALLS=first stops the rank once it has joined the job, and STALLS=last before it leaves. */
+static void stall_if_asked(const char *moment)
+{
+    const char *asked = getenv("STALLS");
+    while (asked != NULL && strcmp(asked, moment) == 0)
+        pause();
+}
+
 __typeof__(paths_report) __real_paths_report, __wrap_paths_report;
 
 const char **__wrap_paths_report(sa2a_comm_t *comm)
 {
-    while (getenv("STALLS") != NULL)
-        pause();
+    stall_if_asked("first");
     return __real_paths_report(comm);
+}
+
+__typeof__(fail_watch_end) __real_fail_watch_end, __wrap_fail_watch_end;
+
+void __wrap_fail_watch_end(void)
+{
+    stall_if_asked("last");
+    __real_fail_watch_end();
 }
 
 /* Changes the seed of some chunks that are forwarded to rank 1, so that the payload is no longer

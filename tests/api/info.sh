@@ -127,9 +127,12 @@ test_self_test_notices_damage() {
 }
 
 test_a_stalled_rank_is_named() {
-    mpirun -n 1 "$PROGRAM" --timeout 1 "${NO_GPU[@]}" : -n 1 env STALLS=1 "$DAMAGED"
-    expect_status 1
-    grep -qE '^sa2a-info: .*timed out.* rank 1 ' err || die "rank 1 is not named in: $(cat err)"
+    local moment
+    for moment in first last; do
+        mpirun -n 1 "$PROGRAM" --timeout 2 "${NO_GPU[@]}" : -n 1 env STALLS=$moment "$DAMAGED" "${NO_GPU[@]}"
+        expect_status 1
+        grep -qE '^sa2a-info: .*timed out.* rank 1 ' err || die "rank 1 is not named in: $(cat err)"
+    done
 }
 
 test_meeting_under_mpich() {

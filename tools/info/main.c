@@ -1,6 +1,5 @@
 /* sa2a-info: what sa2a can do on this machine, and between the ranks of a job. */
 #include "cli.h"
-#include "collective.h"
 #include "fail.h"
 #include "job.h"
 #include "launcher.h"
@@ -115,14 +114,14 @@ int main(int argc, char **argv)
     options_t options = {0};
     meeting_t meeting = {.rank = (int)launcher_rank()};
     int gpu = PROBE_ALL_GPUS;
-    collective_timeout_ms = DEFAULT_TIMEOUT_MS;
+    fail_timeout_ms = DEFAULT_TIMEOUT_MS;
     for (int option; (option = cli_next(&cli, argc, argv)) != -1;) {
         if (option == 'g')
             gpu = (int)cli_number("--gpu", 0, INT_MAX);
         else if (option == 'm')
             meeting = meeting_at(optarg);
         else if (option == 't')
-            collective_timeout_ms = 1000 * (int)cli_number("--timeout", 1, INT_MAX / 1000);
+            fail_timeout_ms = 1000 * (int)cli_number("--timeout", 1, INT_MAX / 1000);
         else
             options.self_test = true;
     }

@@ -4,7 +4,6 @@
 #include "selftest.h"
 
 #include "cli.h"
-#include "collective.h"
 #include "fail.h"
 #include "job.h"
 #include "sample.h"
@@ -52,8 +51,8 @@ static sa2a_status_t expect(const test_t *test, sa2a_status_t status)
 static void reduce(const test_t *test, void *values, size_t count, sa2a_datatype_t type,
                    sa2a_reduction_t reduction)
 {
-    expect(test, sa2a_allreduce(test->team, values, count, type, reduction, collective_timeout_ms,
-                                values));
+    expect(test,
+           sa2a_allreduce(test->team, values, count, type, reduction, fail_timeout_ms, values));
 }
 
 static bool can_send(const test_t *test)
@@ -63,7 +62,7 @@ static bool can_send(const test_t *test)
 
 static void complete(const test_t *test, sa2a_exchange_t *ex)
 {
-    expect(test, sa2a_wait(ex, collective_timeout_ms));
+    expect(test, sa2a_wait(ex, fail_timeout_ms));
     sa2a_exchange_destroy(ex);
 }
 
@@ -114,8 +113,7 @@ static void forward(test_t *test, sa2a_exchange_t *ex, sa2a_batch_t *batch,
 static void receive_samples(test_t *test, sa2a_exchange_t *ex, sa2a_exchange_t *next)
 {
     sa2a_batch_t *batch;
-    while (expect(test, sa2a_extract(ex, SA2A_ANY_SOURCE, collective_timeout_ms, &batch)) ==
-           SA2A_OK) {
+    while (expect(test, sa2a_extract(ex, SA2A_ANY_SOURCE, fail_timeout_ms, &batch)) == SA2A_OK) {
         sa2a_chunk_t chunk;
         while (expect(test, sa2a_batch_next(batch, &chunk)) == SA2A_OK) {
             const sample_t *sample = chunk.meta;
@@ -138,7 +136,7 @@ static void check_memory(test_t *test)
     sa2a_exchange_t *first = open_to_partners(test, FIRST_HOP);
     send_samples(test, first);
     expect(test, sa2a_insert_finished(first));
-    expect(test, sa2a_wait(first, collective_timeout_ms));
+    expect(test, sa2a_wait(first, fail_timeout_ms));
 
     test->stage = "forwarding";
     sa2a_exchange_t *second = open_to_partners(test, SECOND_HOP);
@@ -170,7 +168,7 @@ static void send_chunks(const test_t *test, sa2a_exchange_t *ex, int dst, int n,
 static void await_chunks(const test_t *test, sa2a_exchange_t *ex, int src, int n)
 {
     sa2a_batch_t *batch;
-    while (n > 0 && expect(test, sa2a_extract(ex, src, collective_timeout_ms, &batch)) == SA2A_OK) {
+    while (n > 0 && expect(test, sa2a_extract(ex, src, fail_timeout_ms, &batch)) == SA2A_OK) {
         n -= (int)sa2a_batch_count(batch);
         sa2a_batch_release(batch);
     }
@@ -290,7 +288,7 @@ static void report_missing_gpus(const test_t *test, const char *no_gpu)
 {
     sa2a_segment_t *reasons;
     expect(test, sa2a_allgather(test->team, no_gpu, no_gpu != NULL ? strlen(no_gpu) : 0,
-                                collective_timeout_ms, &reasons));
+                                fail_timeout_ms, &reasons));
     int n_missing = 0, first = 0;
     for (int rank = test->size - 1; rank >= 0; rank--) {
         n_missing += reasons[rank].len > 0;
