@@ -9,7 +9,8 @@
  *   - can return SA2A_ERR_INVALID for a bad argument and SA2A_ERR_NO_MEMORY.
  * A timeout is in milliseconds: 0 makes one progress pass, and a negative one has no limit. When it
  * runs out, the call returns SA2A_TIMEOUT. Its error may name no peer if the timeout was 0. In the
- * callbacks of this header and of plans, every timeout counts as 0.
+ * `done` of an exchange or a plan, and in a release, `free` or idle function, every timeout counts
+ * as 0.
  * In a struct that leads with `struct_size`, set that to its sizeof; zero is every default.
  *
  * The interface only grows. A later version may add calls, flags, settings, negative statuses, and
@@ -226,8 +227,9 @@ SA2A_API int sa2a_comm_size(const sa2a_comm_t *comm);
 SA2A_API sa2a_status_t sa2a_comm_address(sa2a_comm_t *comm, const void **address_p, size_t *len_p);
 
 /* Sets a peer's address, at any time. Traffic between two ranks waits until each has the other's.
- * A new address replaces that rank.
- * SA2A_ERR_STATE: the two have been in contact, and the old one has not failed or closed.
+ * A different address replaces that rank's process.
+ * SA2A_ERR_STATE: this rank has listed or heard from the old process, which has not failed or
+ * closed. Call sa2a_comm_fail_peer() first.
  * SA2A_ERR_MISMATCH: the address is of another wire version, rank or job size, or the two ranks
  * have no transport in common. */
 SA2A_API sa2a_status_t sa2a_comm_set_peer(sa2a_comm_t *comm, int peer, const void *address,
@@ -342,8 +344,8 @@ SA2A_API void *sa2a_exchange_user(const sa2a_exchange_t *ex);
 SA2A_API sa2a_status_t sa2a_exchange_status(sa2a_exchange_t *ex, sa2a_error_t *error);
 
 /* With SA2A_LATE_SOURCES, completes the list of sources. Those in the params, and repeats, may be
- * among `srcs`. The exchange cannot complete before this, and a rank that has sent to it and is in
- * neither list fails it with SA2A_ERR_MISMATCH. Returns the exchange's failure, if it has one.
+ * among `srcs`. The exchange cannot complete before this. If it has heard from a rank that is in
+ * neither list, it fails with SA2A_ERR_MISMATCH. Returns the exchange's failure, if it has one.
  * SA2A_ERR_STATE: it lacks the flag, or this was said twice. */
 SA2A_API sa2a_status_t sa2a_exchange_name_sources(sa2a_exchange_t *ex, const int *srcs,
                                                   size_t n_srcs);
@@ -401,7 +403,7 @@ SA2A_API sa2a_status_t sa2a_insert_finished(sa2a_exchange_t *ex);
 
 /* ---- Writing in place ----
  * A writer is used by one thread at a time, and takes no lock until its frame is full. Its chunks
- * keep their order; between writers and inserts, order is that of their flushes. */
+ * keep their order, but until a flush they can interleave with inserts and other writers'. */
 
 SA2A_API sa2a_status_t sa2a_writer_open(sa2a_exchange_t *ex, int dst, sa2a_writer_t **writer_p);
 

@@ -85,9 +85,9 @@ SA2A_API sa2a_status_t sa2a_shuffle_create(sa2a_comm_t *comm, const sa2a_shuffle
 
 /* With SA2A_LATE_SOURCES, names the ranks outside the group that have created the shuffle, or will.
  * Members may be listed too. Each member calls this once, and on other ranks it has no effect.
- * If a rank has sent and is not named, the shuffle fails with SA2A_ERR_MISMATCH. One that is not
- * named and starts later is left out, with no error. With more than about 32 KiB for a member, it
- * waits until that member discards the op id. */
+ * If this member has heard from a rank that is not named, the shuffle fails with SA2A_ERR_MISMATCH.
+ * One whose first message arrives later is left out, with no error. It may then wait until this
+ * member discards the op id. */
 SA2A_API sa2a_status_t sa2a_shuffle_name_senders(sa2a_shuffle_t *shuffle, const int *ranks,
                                                  size_t n_ranks);
 
