@@ -27,7 +27,8 @@ target_sources(sa2a_objects PRIVATE
   shuffle/checksum.c shuffle/file.c shuffle/flusher.c shuffle/insert.c shuffle/piece.c
   shuffle/shuffle.c shuffle/store.c
   team/reduce.c team/team.c
-  util/cache.c util/config.c util/container.c util/error.c util/lock.c util/system.c util/text.c)
+  util/cache.c util/config.c util/container.c util/cpu.c util/error.c util/lock.c util/system.c
+  util/text.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(sa2a_objects PRIVATE shuffle/checksum_avx2.c)
   set_source_files_properties(shuffle/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)

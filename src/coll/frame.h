@@ -44,9 +44,9 @@ static inline sa2a_frame_t sa2a_frame_copy(const volatile sa2a_frame_t *from)
                           from->may_grow, from->n_unclaimed, from->message};
 }
 
-/* The last reader of a frame's memory still caches it. AMD's processors take such lines back about
- * one chunk at a time, prefetch or not, which can triple the time to fill a frame. Storing to the
- * unused ones first, as this does, takes many at once. */
+/* The last reader of a frame's memory still caches it. AMD's processors before Zen 5 take such
+ * lines back about one chunk at a time, prefetch or not, which can triple the time to fill a frame.
+ * Storing to the unused ones first, as this does, takes many at once. */
 void sa2a_frame_claim(sa2a_frame_t *frame);
 
 /* A chunk to be copied. Its payload is the segments, whose lengths add up to `len`. */

@@ -1,5 +1,7 @@
 #include "coll/framer.h"
 
+#include "util/cpu.h"
+
 /* A frame costs a progress pass, a turn at the lock, and a record or system calls. At the largest
  * size it is still in cache when it leaves, and with its last chunk it fits four packets of 64
  * KiB. */
@@ -98,13 +100,13 @@ static void uncount(const sa2a_framer_t *framer, const sa2a_frame_t *frame)
 }
 
 /* Returns how many cache lines of a new frame are worth claiming: as many as the last one filled.
- * On Intel's processors the prefetches of a push do better. */
+ * On Intel's processors, and on AMD's from Zen 5, filling the frame unclaimed is faster. */
 static uint16_t lines_to_claim(const sa2a_framer_t *framer, size_t room)
 {
     size_t len =
         sa2a_min(sa2a_peer_state(framer->edge->ep)->last_frame_len, sa2a_min(room, LARGEST_FRAME));
-    bool pays =
-        len > SA2A_RING_INLINE_MAX && sa2a_cpu_is_amd() && sa2a_endpoint_lends(framer->edge->ep);
+    bool pays = len > SA2A_RING_INLINE_MAX && sa2a_cpu_is_amd() &&
+                sa2a_cpu_family() < SA2A_FAMILY_ZEN_5 && sa2a_endpoint_lends(framer->edge->ep);
     return pays ? (uint16_t)(len / SA2A_CACHE_LINE) : 0;
 }
 

@@ -1,5 +1,7 @@
 #include "coll/pipe.h"
 
+#include "util/cpu.h"
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -101,16 +101,6 @@ static inline void sa2a_prefetch_for_write(uintptr_t address)
 #endif
 }
 
-/* AMD's processors differ from Intel's in how best to take cache lines back from another core. */
-static inline bool sa2a_cpu_is_amd(void)
-{
-#if defined(__x86_64__)
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
-
 /* Prefetches bytes that will be read soon, though not next. */
 static inline void sa2a_prefetch_for_later(const uint8_t *bytes, size_t len)
 {

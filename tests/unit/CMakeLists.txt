@@ -1,6 +1,6 @@
 # Tests of parts below the public interface. The program's own copy of the library is the one that
 # the harness calls.
-sa2a_add_suite(sa2a-test-unit cache.c counters.c credit.c discard.c dozing.c frame.c
+sa2a_add_suite(sa2a-test-unit cache.c counters.c cpu.c credit.c discard.c dozing.c frame.c
   pipe.c pool.c postbox.c replay.c ring.c slab.c timers.c)
 target_link_libraries(sa2a-test-unit PRIVATE sa2a_objects)
 
